@@ -1,0 +1,1 @@
+"""Arguments in, printing out: one module per command."""

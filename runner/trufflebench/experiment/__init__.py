@@ -1,0 +1,1 @@
+"""The controller: preflight, and the order of passes."""

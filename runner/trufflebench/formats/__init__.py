@@ -1,0 +1,1 @@
+"""Typed models of every file and reply that is read or written."""

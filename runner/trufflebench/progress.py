@@ -1,0 +1,39 @@
+"""Progress for people. It goes to a logger, which the command line points at stderr."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+log = logging.getLogger("trufflebench")
+
+HEARTBEAT_SECONDS = 5.0
+
+
+@dataclass
+class Step:
+    """Work in progress. Set `detail` to say how far it has come."""
+
+    detail: str = ""
+
+
+@contextmanager
+def step(label: str) -> Iterator[Step]:
+    """Announce a piece of work, and repeat its latest detail for as long as it lasts."""
+    current = Step()
+    started = time.monotonic()
+    finished = threading.Event()
+
+    def beat() -> None:
+        while not finished.wait(HEARTBEAT_SECONDS):
+            elapsed = time.monotonic() - started
+            log.info("%s", f"  {label} ({elapsed:.0f} s) {current.detail}".rstrip())
+
+    log.info("%s", label)
+    threading.Thread(target=beat, daemon=True).start()
+    try:
+        yield current
+    finally:
+        finished.set()

@@ -1,0 +1,1 @@
+"""Where a subject lives: one interface, with Docker and the bare host behind it."""

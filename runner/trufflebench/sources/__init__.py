@@ -1,0 +1,1 @@
+"""Corpora and other files from outside: git, hash-checked downloads, snapshots."""

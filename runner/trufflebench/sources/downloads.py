@@ -1,0 +1,124 @@
+"""Files fetched once, checked against a SHA-256, and kept in the cache under it."""
+
+import hashlib
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Literal
+from urllib.parse import urlsplit
+
+from trufflebench import progress
+from trufflebench.errors import InputError
+from trufflebench.locations import cache_directory
+
+_TIMEOUT_SECONDS = (10, 120)  # to connect, and between two reads
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def check_sha256(path: Path, expected: str, origin: str) -> None:
+    found = sha256_of(path)
+    if found != expected:
+        raise InputError(
+            f"{origin} has SHA-256 {found}, not the pinned {expected}. "
+            "Correct the source, or the hash if you trust this file."
+        )
+
+
+def download(url: str, sha256: str) -> Path:
+    return _cached(sha256, lambda: url)
+
+
+def download_release(
+    project: str, version: str, kind: Literal["sdist", "wheel"], sha256: str
+) -> Path:
+    """A release file from the user's Python package index. Nothing in it is installed or run."""
+    return _cached(sha256, lambda: _release_url(project, version, kind, sha256))
+
+
+def without_credentials(url: str) -> str:
+    """A URL that is fit to print or record. Anything that is no URL comes back as it is."""
+    scheme, separator, rest = url.partition("://")
+    if not separator:
+        return url
+    authority, slash, path = rest.partition("?")[0].partition("/")
+    return f"{scheme}://{authority.rpartition('@')[2]}{slash}{path}"
+
+
+def configured_package_index() -> str | None:
+    """The index that the user's pip or uv would use, if it is not their default."""
+    for variable in ("PIP_INDEX_URL", "UV_DEFAULT_INDEX", "UV_INDEX_URL"):
+        if os.environ.get(variable):
+            return os.environ[variable]
+    listing = subprocess.run(
+        [sys.executable, "-m", "pip", "config", "list"], capture_output=True, text=True
+    ).stdout
+    settings = dict(line.split("=", 1) for line in listing.splitlines() if "=" in line)
+    index = settings.get("install.index-url") or settings.get("global.index-url")
+    return index.strip("'\"") if index else None
+
+
+def _cached(sha256: str, find_url: Callable[[], str]) -> Path:
+    destination = cache_directory("downloads") / sha256
+    if destination.is_file() and sha256_of(destination) == sha256:
+        return destination
+    url = find_url()
+    with tempfile.TemporaryDirectory(prefix=".staging-", dir=destination.parent) as staging:
+        partial = Path(staging, "download")
+        _fetch(url, partial)
+        check_sha256(partial, sha256, without_credentials(url))
+        partial.replace(destination)
+    return destination
+
+
+def _fetch(url: str, destination: Path) -> None:
+    import requests
+
+    shown = without_credentials(url)
+    try:
+        with (
+            progress.step(f"Downloading {Path(urlsplit(url).path).name}") as step,
+            requests.get(
+                url, stream=True, timeout=_TIMEOUT_SECONDS, headers={"Accept-Encoding": "identity"}
+            ) as response,
+            destination.open("wb") as file,
+        ):
+            response.raise_for_status()
+            for chunk in response.iter_content(1 << 20):
+                file.write(chunk)
+                step.detail = f"{file.tell() / 2**20:.0f} MiB"
+    except (requests.RequestException, ValueError) as error:
+        raise InputError(
+            f"cannot download {shown} ({_describe(error)}). Check the address and the network."
+        ) from error
+
+
+def _release_url(project: str, version: str, kind: str, sha256: str) -> str:
+    import pypi_simple
+    import requests
+
+    index = configured_package_index() or pypi_simple.PYPI_SIMPLE_ENDPOINT
+    advice = "Check the name and version, the network, and pip's index-url."
+    try:
+        with pypi_simple.PyPISimple(index) as client:
+            page = client.get_project_page(project, timeout=_TIMEOUT_SECONDS)
+    except (requests.RequestException, pypi_simple.NoSuchProjectError, ValueError) as error:
+        raise InputError(
+            f"cannot list {project} at {without_credentials(index)} ({_describe(error)}). {advice}"
+        ) from error
+    files = [file for file in page.packages if (file.version, file.package_type) == (version, kind)]
+    if not files:
+        raise InputError(f"the package index has no {kind} of {project} {version}. {advice}")
+    return max(files, key=lambda file: file.digests.get("sha256") == sha256).url
+
+
+def _describe(error: Exception) -> str:
+    """The error's own text would repeat the URL, credentials included."""
+    response = getattr(error, "response", None)
+    return type(error).__name__ if response is None else f"HTTP {response.status_code}"

@@ -1,0 +1,1 @@
+"""Driving a binary that speaks trufflepig's command line."""

@@ -1,0 +1,1 @@
+"""Resource readings, taken from outside the sandbox."""

@@ -1,0 +1,33 @@
+"""Exact `o200k_base` token counts."""
+
+import os
+from pathlib import Path
+
+TOKENIZER = "o200k_base"
+VOCABULARY_VARIABLE = "TIKTOKEN_CACHE_DIR"
+
+
+class Tokenizer:
+    def __init__(self, vocabulary_directory: Path) -> None:
+        """Load from a directory that `sources.vocabulary` filled, so with no download."""
+        import tiktoken
+
+        # tiktoken takes the place of its vocabulary from the environment alone.
+        previous = os.environ.get(VOCABULARY_VARIABLE)
+        os.environ[VOCABULARY_VARIABLE] = str(vocabulary_directory)
+        try:
+            self._encoding = tiktoken.get_encoding(TOKENIZER)
+        finally:
+            if previous is None:
+                del os.environ[VOCABULARY_VARIABLE]
+            else:
+                os.environ[VOCABULARY_VARIABLE] = previous
+
+    def count(self, output: bytes) -> int | None:
+        """The tokens in `output`, or None where no exact count exists."""
+        try:
+            # Unlike encode_ordinary, encode reports an overflow of its splitting pattern (on a
+            # megabyte of spaces, say) as a ValueError rather than as a Rust panic.
+            return len(self._encoding.encode(output.decode(), disallowed_special=()))
+        except ValueError:  # that overflow, or bytes that are not UTF-8
+            return None
