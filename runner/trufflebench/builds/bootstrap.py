@@ -1,0 +1,140 @@
+"""A stand-in for Debian's image, made from Debian's packages where no registry can be reached.
+
+The host only unpacks archives into a seed. The packages' scripts need root, so they run in a
+container of that seed, and nothing is installed on the host.
+"""
+
+import io
+import subprocess
+import tarfile
+import tempfile
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+import docker
+from docker.errors import NotFound
+
+from trufflebench import progress
+from trufflebench.builds import host_settings
+from trufflebench.builds.debian_packages import download_essential_packages
+from trufflebench.builds.work_log import WorkLog
+from trufflebench.errors import InputError
+
+BOOTSTRAPPED_LABEL = "trufflebench.bootstrapped"
+
+# Debian 12 requires these to be links into /usr, though its packages still ship them as folders.
+_MERGED_INTO_USR = ("bin", "lib", "lib64", "sbin")
+
+_INSTALL_SCRIPT = """
+export DEBIAN_FRONTEND=noninteractive
+echo force-unsafe-io > /etc/dpkg/dpkg.cfg.d/no-fsync
+printf '#!/bin/sh\\nexit 101\\n' > /usr/sbin/policy-rc.d  # packages start no services
+chmod 755 /usr/sbin/policy-rc.d
+touch /var/lib/dpkg/status
+
+# Essential packages use each other without saying so; all of them need the system's users.
+dpkg --install --force-depends /debs/base-passwd_*.deb
+dpkg --install --force-depends /debs/mawk_*.deb /debs/base-files_*.deb
+dpkg --install --force-depends --skip-same-version /debs/*.deb
+apt-get check
+
+echo 'Acquire::Languages "none"; Dir::Cache { pkgcache ""; srcpkgcache ""; };' \\
+    > /etc/apt/apt.conf.d/slim
+echo "$APT_SOURCES" > /etc/apt/sources.list
+rm -r /debs /usr/share/locale/* /var/cache/apt/*.bin
+"""
+
+
+def bootstrap_base(client: docker.DockerClient, tag: str) -> None:
+    with (
+        progress.step("Bootstrapping a Debian base image") as step,
+        tempfile.TemporaryDirectory(prefix="trufflebench-bootstrap-") as scratch,
+    ):
+        log = WorkLog(step)
+        packages = download_essential_packages(Path(scratch, "apt"), log)
+        seed = Path(scratch, "seed.tar")
+        _write_seed(seed, packages, log)
+        _install_and_import(client, seed, tag, log)
+
+
+def _write_seed(destination: Path, packages: list[Path], log: WorkLog) -> None:
+    """A root file system in which dpkg can run, with the packages for it to install."""
+    with tarfile.open(destination, "w") as seed:
+        for package in packages:
+            log.add(f"Extracting {package.name}")
+            _add_contents(seed, package)
+            seed.add(package, f"debs/{package.name}", filter=_owned_by_root)
+        folders = set(seed.getnames())
+        for folder in _MERGED_INTO_USR:
+            if f"usr/{folder}" in folders:
+                link = tarfile.TarInfo(folder)
+                link.type, link.linkname = tarfile.SYMTYPE, f"usr/{folder}"
+                seed.addfile(link)
+
+
+def _add_contents(seed: tarfile.TarFile, package: Path) -> None:
+    unpacked = subprocess.run(["dpkg-deb", "--fsys-tarfile", package], capture_output=True)
+    if unpacked.returncode != 0:
+        raise InputError(
+            f"cannot unpack {package.name}: {unpacked.stderr.decode(errors='replace').strip()}. "
+            "Check that `dpkg-deb` works and that the temporary directory has room."
+        )
+    present = set(seed.getnames())
+    with tarfile.open(fileobj=io.BytesIO(unpacked.stdout)) as contents:
+        for entry in contents:
+            data = contents.extractfile(entry) if entry.isfile() else None
+            entry.name = _merged_path(entry.name)
+            if entry.islnk():
+                entry.linkname = _merged_path(entry.linkname)
+            if entry.name not in present:  # packages share folders, and the engine refuses repeats
+                present.add(entry.name)
+                seed.addfile(entry, data)
+
+
+def _merged_path(name: str) -> str:
+    path = name.removeprefix("./")
+    return f"usr/{path}" if path.partition("/")[0] in _MERGED_INTO_USR else path
+
+
+def _owned_by_root(entry: tarfile.TarInfo) -> tarfile.TarInfo:
+    """A rootless engine may have no mapping for the caller's uid."""
+    entry.uid = entry.gid = 0
+    return entry
+
+
+def _install_and_import(client: docker.DockerClient, seed: Path, tag: str, log: WorkLog) -> None:
+    # Named in advance, so that both can be removed wherever Ctrl-C falls.
+    name = f"trufflebench-seed-{uuid.uuid4().hex}"
+    sources = host_settings.hide_credentials("\n".join(host_settings.debian_sources()))
+    try:
+        client.api.import_image_from_file(
+            str(seed), repository=name, changes=["LABEL trufflebench.image=seed"]
+        )
+        container = client.containers.create(
+            name,
+            ["sh", "-ec", _INSTALL_SCRIPT],
+            name=name,
+            environment={"APT_SOURCES": sources},
+            network_mode="none",
+        )
+        output = container.attach(stream=True)
+        container.start()
+        for chunk in output:
+            log.add(chunk.decode(errors="replace"))
+        if container.wait()["StatusCode"] != 0:
+            raise log.failure(
+                "cannot install Debian's packages into a base image. "
+                "Check the engine's free space, or bring a base with `docker load`."
+            )
+        log.add("Importing the installed system")
+        client.api.import_image_from_stream(
+            container.export(),
+            repository=tag,
+            changes=[f"LABEL trufflebench.image=base {BOOTSTRAPPED_LABEL}=true", 'CMD ["bash"]'],
+        )
+    finally:
+        with suppress(NotFound):
+            client.api.remove_container(name, force=True)
+        with suppress(NotFound):
+            client.api.remove_image(name)

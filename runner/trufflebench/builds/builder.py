@@ -1,0 +1,110 @@
+"""One build by the engine's classic builder, which leaves its image and nothing else."""
+
+import io
+import re
+import tarfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import docker
+from docker.errors import APIError
+
+from trufflebench import progress
+from trufflebench.builds import host_settings
+from trufflebench.builds.recipes import Recipe
+from trufflebench.builds.work_log import WorkLog
+
+_COLOUR_CODE = re.compile(r"\x1b\[\d*m")  # the builder paints stderr red
+
+
+def build_image(client: docker.DockerClient, recipe: Recipe, base_id: str) -> None:
+    """Build the recipe on that base, under `recipe.tag(base_id)`."""
+    with progress.step(f"Building the {recipe.stage} image") as step, ThreadPoolExecutor(1) as pool:
+        build = _Build(client, WorkLog(step))
+        # Ctrl-C would break the stream that tells us what to clean up, so a thread reads it.
+        try:
+            pool.submit(build.run, recipe, base_id).result()
+        except KeyboardInterrupt:
+            build.cancel()
+            raise
+
+
+class _Build:
+    def __init__(self, client: docker.DockerClient, log: WorkLog) -> None:
+        self._client = client
+        self._log = log
+        self._cancelled = False
+        self._instruction = ""
+        self._container: str | None = None
+        self._step_images: list[str] = []
+
+    def run(self, recipe: Recipe, base_id: str) -> None:
+        messages = self._client.api.build(
+            fileobj=_context(recipe),
+            custom_context=True,
+            tag=recipe.tag(base_id),
+            buildargs={"BASE": base_id, **host_settings.proxy_variables()},
+            network_mode="host",  # a mirror or proxy may listen on the host's loopback
+            nocache=True,  # so that every step's image is this build's own, to delete
+            forcerm=True,
+            decode=True,
+        )
+        error = None
+        try:
+            for message in messages:
+                self._follow(_COLOUR_CODE.sub("", message.get("stream", "")))
+                error = message.get("error", error)
+        finally:
+            self._remove_unused_step_images()
+        if error:
+            # For a failed RUN, the engine's message repeats the whole script.
+            self._log.add(re.sub(r"^The command '.*' returned", "The command returned", error))
+            raise self._log.failure(
+                f"cannot build the {recipe.stage} image. Check the network, pip's index-url and "
+                f"the Debian mirror ({host_settings.MIRROR_VARIABLE}), and that the base has apt."
+            )
+
+    def cancel(self) -> None:
+        """Make the build fail, by removing the container of its current or next command."""
+        self._cancelled = True
+        if self._container:
+            with suppress(APIError):  # the builder removed it first
+                self._client.api.remove_container(self._container, force=True)
+
+    def _follow(self, output: str) -> None:
+        if started := re.match(r"Step \d+/\d+ : (\w+)", output):
+            self._instruction = started[1]
+            self._log.add(started[0])
+        elif running := re.fullmatch(r" ---> Running in (\w+)\n", output):
+            self._container = running[1]
+            if self._cancelled:
+                self.cancel()
+        elif made := re.fullmatch(r" ---> ([0-9a-f]{12})\n", output):
+            if self._instruction != "FROM":  # which reports an image that was already there
+                self._step_images.append(made[1])
+        elif not re.search(r"Remov\w+ intermediate container", output):
+            self._log.add(output)
+
+    def _remove_unused_step_images(self) -> None:
+        """Stages that only downloaded hold the host's settings, so they must not stay."""
+        for image in reversed(self._step_images):
+            with suppress(APIError):  # the engine keeps the ancestors of the result
+                if not self._client.api.inspect_image(image)["RepoTags"]:
+                    self._client.api.remove_image(image, noprune=True)
+
+
+def _context(recipe: Recipe) -> io.BytesIO:
+    settings = host_settings.settings_files()
+    files = {
+        "Dockerfile": recipe.dockerfile.encode(),
+        **recipe.files,
+        **{f"host-settings/{name}": content for name, content in settings.items()},
+    }
+    context = io.BytesIO()
+    with tarfile.open(fileobj=context, mode="w") as archive:
+        for path, content in files.items():
+            entry = tarfile.TarInfo(path)  # root's, with mode 644, whatever the host's umask
+            entry.size = len(content)
+            archive.addfile(entry, io.BytesIO(content))
+    context.seek(0)
+    return context

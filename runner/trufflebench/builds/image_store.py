@@ -1,0 +1,38 @@
+"""Looking an image up in the engine, and making it once if it is not there."""
+
+from collections.abc import Callable
+
+import docker
+import filelock
+from docker.errors import ImageNotFound
+from docker.models.images import Image as EngineImage
+
+from trufflebench import progress
+from trufflebench.locations import cache_directory
+
+
+def find_image(client: docker.DockerClient, reference: str) -> EngineImage | None:
+    try:
+        return client.images.get(reference)
+    except ImageNotFound:
+        return None
+
+
+def find_or_make_image(
+    client: docker.DockerClient, tag: str, make: Callable[[], None]
+) -> EngineImage:
+    """Of several callers that miss the same tag, one calls `make` and the others wait."""
+    if image := find_image(client, tag):
+        return image
+    lock = filelock.FileLock(cache_directory("locks") / f"{tag}.lock")
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        with progress.step(f"Waiting for another run to make {tag}"):
+            lock.acquire()
+    try:
+        if find_image(client, tag) is None:
+            make()
+        return client.images.get(tag)
+    finally:
+        lock.release()

@@ -1,0 +1,25 @@
+"""The output of a long job: its last line is the progress, and its end explains a failure."""
+
+from collections import deque
+
+from trufflebench.builds.host_settings import hide_credentials
+from trufflebench.errors import InputError
+from trufflebench.progress import Step
+
+_KEPT_LINES = 25
+_DETAIL_COLUMNS = 80
+
+
+class WorkLog:
+    def __init__(self, step: Step) -> None:
+        self._step = step
+        self._lines: deque[str] = deque(maxlen=_KEPT_LINES)
+
+    def add(self, output: str) -> None:
+        for line in hide_credentials(output).splitlines():
+            if line.strip():
+                self._lines.append(line.rstrip())
+                self._step.detail = line.strip()[:_DETAIL_COLUMNS]
+
+    def failure(self, problem: str) -> InputError:
+        return InputError("\n    ".join([f"{problem} The log ends:", *self._lines]))
