@@ -1,0 +1,94 @@
+"""Writes executable copies of the trufflepig double, each with its own script."""
+
+from pathlib import Path
+
+
+def _names(*lines):
+    return set(" ".join(lines).split())
+
+
+KEYS = _names(
+    "generation hits page_hits show_rows daemon_mib rescan_seconds call_spike_mib index_spike_mib",
+    "cold_searches lanes_on_by_default faults search_faults show_faults",
+)
+CALL_FAULTS = (
+    "hang wedge_daemon crash flood non_json non_utf8 json_array error exit_2_with_hits "
+    "noisy_stderr timed_out budget_too_small"
+)
+FAULTS = {
+    "faults": _names(
+        "index_error index_unpublished index_empty always_warming foreign_daemon no_help",
+        "lexical_fallback rerank_fallback ignores_lane_flags handshake_mismatch model_load_fails",
+        "worker_on_cpu worker_wrong_uuid worker_dies worker_never_starts",
+        "prepare_failed prepare_missing prepare_capacity",
+    ),
+    "search_faults": _names(
+        CALL_FAULTS,
+        "escaping_paths malformed_hits warming warming_once skipped skipped_once",
+        "unavailable unavailable_once",
+    ),
+    "show_faults": _names(
+        CALL_FAULTS,
+        "unverified wrong_text wrong_member wrong_repository stale_source expired_result",
+        "source_excluded",
+    ),
+}
+
+
+def install_double(path, **script) -> Path:
+    """Write the double to `path`, with `script` embedded. Unknown keys and faults are refused.
+
+    generation           1 to 6 (default 5): the dialect.
+    hits                 {query: ["member/path:FIRST-LAST", ...]}; other queries find nothing.
+                         From generation 2 a file's first hit is its only one. Outside a
+                         workspace the member is the root directory's name.
+    page_hits            Hits a page (default 10), and
+    show_rows            rows a show (default 200): both stand in for the token budget.
+    daemon_mib           Touched memory that the coordinator holds.
+    rescan_seconds       The coordinator burns CPU this long; searches say "rescanning": true.
+    call_spike_mib       Memory that each search holds for 0.3 s.
+    index_spike_mib      The same for `index`.
+    cold_searches        Uncached --sem searches that fail with semantic_loading once a worker
+                         is up. A search that has to start the worker always fails that way.
+    lanes_on_by_default  Both lanes run unless switched off.
+
+    faults, a list for the whole run:
+        index_error, index_unpublished, index_empty: exit 2; generation 0; no indexed files.
+        always_warming: every search is `warming`.
+        foreign_daemon: the coordinator runs a modified copy of the script, from the cache.
+        lexical_fallback, rerank_fallback: that lane is `unavailable`, with exit 0.
+        ignores_lane_flags: both lanes run despite --no-sem and --no-rerank.
+        worker_on_cpu, worker_wrong_uuid: only the worker's status shows it.
+        handshake_mismatch, model_load_fails: the status shows it, and lanes are `unavailable`.
+        worker_dies: gone for good after the first search with hits.
+        worker_never_starts: unless the caller runs semantic-worker-serve.
+        prepare_failed, prepare_capacity, prepare_missing: nested in a reply with exit 0.
+        no_help: --help fails.
+
+    search_faults {query: fault} and show_faults {"member/path": fault}:
+        hang, crash: half a reply, then sleep or SIGSEGV.
+        wedge_daemon: hangs, as does every later call to that coordinator process, `stop` too.
+        flood, non_json, non_utf8, json_array: bad stdout.
+        error, timed_out, budget_too_small: exit 2 with {"error"}.
+        exit_2_with_hits, noisy_stderr: a good reply, with exit 2 or with text on stderr.
+    Search only:
+        escaping_paths, malformed_hits: two, or four, bad hits precede the scripted ones.
+        warming: exit 0, no hits. skipped, unavailable: the status of each lane that is on.
+        These three have a form ending in _once, for the query's first search in a cache.
+    Show only:
+        unverified, wrong_text, wrong_member, wrong_repository: a false reply, with exit 0.
+        stale_source, expired_result, source_excluded: that error.
+    """
+    unknown = set(script) - KEYS
+    for key, known in FAULTS.items():
+        given = script.get(key, ())
+        unknown |= set(given.values() if isinstance(given, dict) else given) - known
+    if unknown:
+        raise ValueError(f"the double knows no key or fault named {sorted(unknown)}")
+    source = Path(__file__).with_name("trufflepig.py").read_text()
+    source = source.replace("\nSCRIPT = {}\n", f"\nSCRIPT = {script!a}\n", 1)
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("#!/usr/bin/env -S python3 -IS\n" + source)
+    path.chmod(0o755)
+    return path
