@@ -3,6 +3,7 @@
 import io
 import re
 import tarfile
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -37,6 +38,8 @@ class _Build:
         self._instruction = ""
         self._container: str | None = None
         self._step_images: list[str] = []
+        # The build can end before a cancel has removed the container that still pins an image.
+        self._removing = threading.Lock()
 
     def run(self, recipe: Recipe, base_id: str) -> None:
         messages = self._client.api.build(
@@ -68,7 +71,7 @@ class _Build:
         """Make the build fail, by removing the container of its current or next command."""
         self._cancelled = True
         if self._container:
-            with suppress(APIError):  # the builder removed it first
+            with self._removing, suppress(APIError):  # the builder removed it first
                 self._client.api.remove_container(self._container, force=True)
 
     def _follow(self, output: str) -> None:
@@ -88,8 +91,8 @@ class _Build:
     def _remove_unused_step_images(self) -> None:
         """Stages that only downloaded hold the host's settings, so they must not stay."""
         for image in reversed(self._step_images):
-            with suppress(APIError):  # the engine keeps the ancestors of the result
-                if not self._client.api.inspect_image(image)["RepoTags"]:
+            with self._removing, suppress(APIError):  # the engine keeps the ancestors of the result
+                if not self._client.images.get(image).tags:
                     self._client.api.remove_image(image, noprune=True)
 
 
