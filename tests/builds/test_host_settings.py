@@ -1,0 +1,94 @@
+import configparser
+import shutil
+
+import pytest
+
+from trufflebench.builds import host_settings
+from trufflebench.errors import InputError
+
+DEB = "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg]"
+
+
+@pytest.fixture
+def apt_root(tmp_path, monkeypatch):
+    """The apt configuration of a Debian 13 host. Nothing is ever fetched from its sources."""
+    if not shutil.which("apt-get"):
+        pytest.skip("this host has no apt")
+    (tmp_path / "etc/apt").mkdir(parents=True)
+    (tmp_path / "var/lib/apt/lists").mkdir(parents=True)
+    (tmp_path / "status").touch()
+    (tmp_path / "apt.conf").write_text(
+        f'Dir "{tmp_path}/"; Dir::State::status "{tmp_path}/status"; Dir::Cache "{tmp_path}";\n'
+        'Acquire::Check-Date "false"; Acquire::http::Proxy "http://127.0.0.1:3142";\n'
+        'Acquire::http::Proxy-Auto-Detect "/bin/true"; DPkg::Post-Invoke { "true"; };\n'
+    )
+    monkeypatch.setenv("APT_CONFIG", str(tmp_path / "apt.conf"))
+    monkeypatch.delenv("TRUFFLEBENCH_DEBIAN_MIRROR", raising=False)
+    monkeypatch.setattr(
+        "platform.freedesktop_os_release", lambda: {"ID": "debian", "VERSION_CODENAME": "trixie"}
+    )
+    return tmp_path
+
+
+def test_the_hosts_debian_archives_are_asked_for_our_release(apt_root):
+    (apt_root / "etc/apt/sources.list").write_text(
+        "deb http://vendor.invalid/apt trixie main\n"
+        "deb file:/srv/debian trixie main\n"
+        "deb http://me:secret@mirror.invalid/debian trixie main contrib\n"
+        "deb http://mirror.invalid/security trixie-security main\n"
+        "deb http://mirror.invalid/debian trixie-backports main\n"
+    )
+    lists = apt_root / "var/lib/apt/lists"
+    (lists / "vendor.invalid_apt_dists_trixie_Release").write_text("Origin: A Vendor\n")
+    (lists / "vendor.invalid_apt_dists_trixie_main_binary-all_Packages").touch()
+    assert host_settings.debian_sources() == [
+        f"{DEB} http://me:secret@mirror.invalid/debian/ bookworm main",
+        f"{DEB} http://mirror.invalid/security/ bookworm-security main",
+    ]
+
+
+def test_another_distributions_archive_is_not_taken_for_debians(apt_root, monkeypatch):
+    (apt_root / "etc/apt/sources.list").write_text("deb http://mirror.invalid/ubuntu noble main")
+    monkeypatch.setattr(
+        "platform.freedesktop_os_release", lambda: {"ID": "ubuntu", "VERSION_CODENAME": "noble"}
+    )
+    assert host_settings.debian_sources() == []
+
+
+def test_apt_options_that_name_the_hosts_programs_stay_behind(apt_root):
+    assert sorted(host_settings.apt_options()) == [
+        'Acquire::Check-Date "false";',
+        'Acquire::http::Proxy "http://127.0.0.1:3142";',
+    ]
+
+
+def test_a_named_mirror_replaces_the_hosts(monkeypatch):
+    monkeypatch.setenv("TRUFFLEBENCH_DEBIAN_MIRROR", "https://mirror.invalid/debian")
+    assert host_settings.debian_sources() == [f"{DEB} https://mirror.invalid/debian bookworm main"]
+
+
+def test_a_mirror_that_is_no_address_is_refused(monkeypatch):
+    monkeypatch.setenv("TRUFFLEBENCH_DEBIAN_MIRROR", "/srv/debian")
+    with pytest.raises(InputError, match="TRUFFLEBENCH_DEBIAN_MIRROR is '/srv/debian'"):
+        host_settings.debian_sources()
+
+
+def test_pip_and_apt_get_the_hosts_index_and_certificates(tmp_path, monkeypatch):
+    (tmp_path / "ca.pem").write_text("our authority")
+    monkeypatch.setenv("PIP_CERT", str(tmp_path / "ca.pem"))
+    monkeypatch.setenv("PIP_INDEX_URL", "https://index.invalid/simple")
+    monkeypatch.setenv("PIP_TRUSTED_HOST", "index.invalid")
+    files = host_settings.settings_files()
+    pip = configparser.RawConfigParser()
+    pip.read_string(files["pip.conf"].decode())
+    assert pip["global"]["index-url"] == "https://index.invalid/simple"
+    assert pip["global"]["trusted-host"] == "index.invalid"
+    assert pip["global"]["cert"] == "/build/ca-bundle.crt"
+    assert b'Acquire::https::CaInfo "/build/ca-bundle.crt";' in files["apt.conf"]
+    assert files["ca-bundle.crt"] == b"our authority"
+
+
+def test_an_upper_case_proxy_reaches_apt(monkeypatch):
+    monkeypatch.delenv("http_proxy", raising=False)
+    monkeypatch.setenv("HTTP_PROXY", "http://127.0.0.1:3128")
+    assert host_settings.proxy_variables()["http_proxy"] == "http://127.0.0.1:3128"
