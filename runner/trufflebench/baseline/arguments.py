@@ -1,0 +1,136 @@
+"""The command line: one flat list, with flags before or after the verb."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from trufflebench.baseline.errors import CallError
+
+USAGE = """\
+Usage: PROGRAM --cache DIR [FLAGS] [VERB [ARGUMENT]]
+
+Verbs:
+  index            index the root, or one member of a workspace
+  status           the index's generation and coverage (the default verb)
+  search QUERY     one hit per file; in a workspace, add ws:all, ws:home or in:NAME
+  more CURSOR      the next page of a search
+  show TARGET      the source of a hit's handle, a read: continuation or path:FILE:A-B
+  ctx HANDLE       what a hit uses and what mentions it, judged by names alone
+  stop             stop the daemon
+  serve            run the daemon in the foreground
+
+Flags:
+  --cache DIR      where everything is written
+  --root DIR       the corpus, or a workspace's home member (default: the current directory)
+  --workspace FILE, --no-workspace
+  --member NAME    act on this member alone
+  -b, --budget N   the most o200k_base tokens to print (default: 600, or 1500 for show)
+  -n, --limit N    the most hits on a page (default: 20)
+  --no-daemon      answer in this process
+  --json, --no-sem, --no-rerank
+                   accepted, and always so
+  --help, --version
+"""
+
+_VERBS_WITH_ARGUMENT = ("search", "more", "show", "ctx")
+_BARE_VERBS = ("index", "status", "stop", "serve")
+_VALUED_FLAGS = ("--root", "--workspace", "--member", "--cache", "--budget", "--limit")
+_SWITCHES = ("--no-workspace", "--no-daemon", "--json", "--no-sem", "--no-rerank")
+_FLAG_VERBS = {"--help": "help", "--version": "version"}
+_SHORT_FLAGS = {"-b": "--budget", "-n": "--limit", "-h": "--help"}
+
+
+class Call(NamedTuple):
+    """One parsed command line. Its paths are absolute, with links resolved."""
+
+    ranker: str
+    verb: str
+    argument: str
+    root: Path
+    workspace_file: Path | None
+    member: str | None
+    cache: Path
+    budget: int
+    limit: int
+    no_daemon: bool
+
+    @property
+    def state_directory(self) -> Path:
+        """Apart for each ranker, so that neither can answer in the other's place."""
+        return self.cache / self.ranker
+
+
+def parse_call(ranker: str, arguments: list[str], working_directory: Path) -> Call:
+    flags, words = _separate(arguments)
+    verb, argument = _verb_and_argument(flags, words)
+    if "--workspace" in flags and "--no-workspace" in flags:
+        raise _invalid("--workspace and --no-workspace exclude each other")
+    if "--member" in flags and "--workspace" not in flags:
+        raise _invalid("--member needs --workspace")
+    if "--cache" not in flags and verb not in _FLAG_VERBS.values():
+        raise _invalid("--cache DIR is required")
+
+    def path(flag: str) -> Path:
+        return (working_directory / flags.get(flag, ".")).resolve()
+
+    default_budget = "1500" if verb == "show" else "600"
+    return Call(
+        ranker=ranker,
+        verb=verb,
+        argument=argument,
+        root=path("--root"),
+        workspace_file=path("--workspace") if "--workspace" in flags else None,
+        member=flags.get("--member"),
+        cache=path("--cache"),
+        budget=_number("--budget", flags.get("--budget", default_budget), 0, 1_000_000),
+        limit=_number("--limit", flags.get("--limit", "20"), 1, 10_000),
+        no_daemon="--no-daemon" in flags,
+    )
+
+
+def _separate(arguments: list[str]) -> tuple[dict[str, str], list[str]]:
+    """Flags and words. argparse can mix the two only by mutating a parser that threads share."""
+    flags: dict[str, str] = {}
+    words: list[str] = []
+    remaining = iter(arguments)
+    for argument in remaining:
+        flag, equals, attached = _SHORT_FLAGS.get(argument, argument).partition("=")
+        if argument == "--":
+            words.extend(remaining)
+        elif not flag.startswith("-"):
+            words.append(argument)
+        elif flag in _VALUED_FLAGS:
+            flags[flag] = attached if equals else next(remaining, "")
+            if not flags[flag]:
+                raise _invalid(f"{flag} needs a value")
+        elif flag in (*_SWITCHES, *_FLAG_VERBS) and not equals:
+            flags[flag] = ""
+        elif flag in ("--sem", "--rerank"):
+            raise CallError("unsupported_lane", f"this engine is lexical only; leave out {flag}")
+        else:
+            raise _invalid(f"unknown flag {argument}; see --help")
+    return flags, words
+
+
+def _verb_and_argument(flags: dict[str, str], words: list[str]) -> tuple[str, str]:
+    for flag, verb in _FLAG_VERBS.items():
+        if flag in flags:
+            return verb, ""
+    verb, *rest = words or ["status"]
+    if verb not in _VERBS_WITH_ARGUMENT + _BARE_VERBS:
+        raise CallError("unknown_command", f"{verb}; see --help")
+    argument = " ".join(rest).strip()
+    if verb in _BARE_VERBS and argument:
+        raise _invalid(f"{verb} takes no argument")
+    if verb in _VERBS_WITH_ARGUMENT and not argument:
+        raise _invalid(f"{verb} needs an argument")
+    return verb, argument
+
+
+def _number(flag: str, text: str, lowest: int, highest: int) -> int:
+    if not (text.isdecimal() and lowest <= int(text) <= highest):
+        raise _invalid(f"{flag} takes {lowest} to {highest}, not {text}")
+    return int(text)
+
+
+def _invalid(text: str) -> CallError:
+    return CallError("invalid_arguments", text)

@@ -1,0 +1,172 @@
+"""`search` and `more`: choosing members, merging their hits and printing a page."""
+
+import itertools
+import os
+import re
+from typing import NamedTuple
+
+from trufflebench.baseline import result_sets
+from trufflebench.baseline.arguments import Call
+from trufflebench.baseline.client import Reply
+from trufflebench.baseline.errors import CallError, describe
+from trufflebench.baseline.index import open_index
+from trufflebench.baseline.rankers import RANKERS
+from trufflebench.baseline.replies import Body, longest_reply
+from trufflebench.baseline.result_sets import SET_ID, Hit, ResultSet
+from trufflebench.baseline.workspace import Member, Workspace
+from trufflebench.formats.wire import encode_uri
+from trufflebench.tokens import TOKENIZER
+
+_MOST_HITS_PER_MEMBER = 100
+_SELECTOR = re.compile(r"(?<!\S)(?:in:\S+|ws:home|ws:all)(?!\S)")
+_CURSOR = re.compile(SET_ID + r"@(?P<offset>[0-9]{1,9})")
+
+
+class _Findings(NamedTuple):
+    """What one member gave."""
+
+    hits: list[Hit]
+    truncated: bool
+    generation: int
+    coverage: dict[str, int]
+
+
+def search(call: Call, workspace: Workspace) -> Reply:
+    if workspace.name is None:
+        found = _search_member(call, workspace.members[0], call.argument)
+        heading = {
+            "generation": found.generation,
+            "truncated": found.truncated,
+            "coverage": found.coverage,
+        }
+        results = ResultSet(call.argument, heading, found.hits)
+    else:
+        results = _search_workspace(call, workspace)
+    result_sets.store(call, results)
+    return _page(call, results, offset=0)
+
+
+def more(call: Call, workspace: Workspace) -> Reply:
+    cursor = _CURSOR.fullmatch(call.argument)
+    if cursor is None:
+        raise CallError("invalid_cursor", "pass the `next` of a page, which reads SET@N")
+    results = result_sets.load(call, cursor["set"])
+    offset = int(cursor["offset"])
+    if offset > len(results.hits):
+        raise CallError("invalid_cursor", f"the set has only {len(results.hits)} hits")
+    return _page(call, results, offset)
+
+
+def _search_workspace(call: Call, workspace: Workspace) -> ResultSet:
+    query = _SELECTOR.sub("", call.argument)
+    selected = _selected_members(call, workspace)
+    if selected is None:
+        scope, outcomes = _search_home_first(call, workspace, query)
+    else:
+        scope, outcomes = None, _search_members(call, selected, query)
+    searched = [outcome for outcome in outcomes.values() if isinstance(outcome, _Findings)]
+    if not searched:
+        raise CallError("workspace_unavailable", "; ".join(map(str, outcomes.values())))
+    heading: dict[str, object] = {
+        "workspace": workspace.name,
+        "home": workspace.home.name if workspace.home else None,
+        "scope": scope,
+        "truncated": any(found.truncated for found in searched),
+        "coverage": [_coverage_row(member, outcome) for member, outcome in outcomes.items()],
+    }
+    # Scores from different indexes do not compare, so the members take turns.
+    turns = itertools.zip_longest(*(found.hits for found in searched))
+    return ResultSet(query, heading, [hit for turn in turns for hit in turn if hit])
+
+
+def _selected_members(call: Call, workspace: Workspace) -> list[Member] | None:
+    """The members that --member and the query's selectors name, if there are any."""
+    choices = [[workspace.member(call.member)]] if call.member else []
+    for selector in _SELECTOR.findall(call.argument):
+        if selector == "ws:all":
+            choices.append(workspace.members)
+        elif selector == "ws:home":
+            choices.append([workspace.member_or_home(None)])
+        else:
+            choices.append([workspace.member(selector.removeprefix("in:"))])
+    if any(choice != choices[0] for choice in choices):
+        raise CallError("invalid_scope", "the selectors and --member must name the same members")
+    return choices[0] if choices else None
+
+
+def _search_home_first(
+    call: Call, workspace: Workspace, query: str
+) -> tuple[str, dict[Member, _Findings | str]]:
+    """The scope that was searched, in words, and what each member in it gave."""
+    if workspace.home is None:
+        return "all", _search_members(call, workspace.members, query)
+    home, *others = workspace.members
+    outcomes = _search_members(call, [home], query)
+    if not others:
+        return "home", outcomes
+    at_home = outcomes[home]
+    # A home that could not be searched is not widened from: that would pass for a miss.
+    if isinstance(at_home, _Findings) and not at_home.hits:
+        return "all (no home hits)", outcomes | _search_members(call, others, query)
+    return f"home (ws:all adds {len(others)} member{'s' if len(others) > 1 else ''})", outcomes
+
+
+def _search_members(call: Call, members: list[Member], query: str) -> dict[Member, _Findings | str]:
+    """Each member's findings, or the reason that it has none."""
+    outcomes: dict[Member, _Findings | str] = {}
+    for member in members:
+        try:
+            outcomes[member] = _search_member(call, member, query)
+        except CallError as error:
+            outcomes[member] = describe(error)
+    return outcomes
+
+
+def _search_member(call: Call, member: Member, query: str) -> _Findings:
+    with open_index(call.state_directory, member) as index:
+        ranking = RANKERS[call.ranker].rank(index, query)
+        best = itertools.islice(ranking, _MOST_HITS_PER_MEMBER)
+        hits = [Hit(member, index.generation, region) for region in best]
+        return _Findings(hits, next(ranking, None) is not None, index.generation, index.coverage)
+
+
+def _coverage_row(member: Member, outcome: _Findings | str) -> Body:
+    if isinstance(outcome, str):
+        return {"member": member.name, "state": "unavailable", "reason": outcome}
+    counts = outcome.coverage
+    return {
+        "member": member.name,
+        "state": "searched",
+        "generation": outcome.generation,
+        "retained": len(outcome.hits),
+        "truncated": outcome.truncated,
+        "partial": counts["walk_failures"] > 0,
+        "issues": {key: counts[key] for key in ("excluded_files", "walk_failures") if counts[key]},
+    }
+
+
+def _page(call: Call, results: ResultSet, offset: int) -> Reply:
+    set_id = results.id()
+    in_workspace = "workspace" in results.heading
+    hits = [
+        _compact_hit(f"{set_id}:{number}", hit, in_workspace)
+        for number, hit in enumerate(results.hits[offset : offset + call.limit], start=offset + 1)
+    ]
+
+    def page_with(count: int) -> Body:
+        cursor = f"{set_id}@{offset + count}" if offset + count < len(results.hits) else None
+        return {**results.heading, "tokenizer": TOKENIZER, "next": cursor, "hits": hits[:count]}
+
+    return longest_reply(page_with, 1, len(hits), call.budget)
+
+
+def _compact_hit(handle: str, hit: Hit, in_workspace: bool) -> Body:
+    fields = {
+        "handle": handle,
+        "member": hit.member.name if in_workspace else None,
+        "file": encode_uri(os.fsencode(hit.member.root / hit.region.path)),
+        "start_line": hit.region.start_line,
+        "end_line": hit.region.end_line,
+        "name": hit.region.name,
+    }
+    return {key: value for key, value in fields.items() if value is not None}
