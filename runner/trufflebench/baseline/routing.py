@@ -36,5 +36,7 @@ def _route(call: Call, arguments: list[str]) -> Reply:
 
         return answer(call)
     from trufflebench.baseline.launcher import ask_or_start_daemon
+    from trufflebench.baseline.workspace import open_workspace
 
+    open_workspace(call)  # refuses a cache inside the corpus before the daemon writes there
     return ask_or_start_daemon(call, arguments)
