@@ -5,6 +5,9 @@ import pytest
 from trufflebench.sources.vocabulary import vocabulary_directory
 from trufflebench.tokens import Tokenizer
 
+# Tests reach the package cache and no other host, so no image registry.
+os.environ["TRUFFLEBENCH_PULL"] = "never"
+
 
 @pytest.fixture(scope="session")
 def vocabulary():

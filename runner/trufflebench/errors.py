@@ -1,4 +1,8 @@
-"""The two ways in which trufflebench gives up. Any other exception is a bug."""
+"""The ways in which trufflebench gives up. Any other exception is a bug."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 
 class InputError(Exception):
@@ -11,3 +15,41 @@ class InputError(Exception):
 
 class ArmError(Exception):
     """An arm could not run. The run records why, and goes on with the next arm."""
+
+
+class VoidArmError(ArmError):
+    """An arm ran, but was not what it claims to be."""
+
+
+class Problems:
+    """Collects what is wrong with the input, so that all of it is reported at once."""
+
+    def __init__(self) -> None:
+        self.found: list[str] = []
+
+    def add(self, file: Path, field: str, message: str) -> None:
+        self.found.append(f"{file}: {field}: {message}" if field else f"{file}: {message}")
+
+    @contextmanager
+    def blaming(self, file: Path, field: str) -> Iterator[None]:
+        """Note an InputError of the block as this field's, and carry on after the block."""
+        try:
+            yield
+        except InputError as error:
+            for problem in error.problems:
+                self.add(file, field, problem)
+
+    @contextmanager
+    def collecting(self) -> Iterator[None]:
+        """Like `blaming`, for errors that name their own place."""
+        try:
+            yield
+        except InputError as error:
+            self.found += error.problems
+
+    def as_error(self) -> InputError:
+        return InputError(*dict.fromkeys(self.found))
+
+    def raise_if_any(self) -> None:
+        if self.found:
+            raise self.as_error()

@@ -1,0 +1,151 @@
+"""Reading TOML and JSON into models, with errors that name the file, the field and the fix."""
+
+import copy
+import difflib
+import json
+import tomllib
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from trufflebench.errors import InputError, Problems
+
+Model = TypeVar("Model", bound=BaseModel)
+_Location = Sequence[str | int]
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from error
+
+
+def parse_toml(path: Path, content: bytes) -> Any:
+    try:
+        return tomllib.loads(_decode(path, content))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: is not valid TOML: {error}. Correct it there.") from error
+
+
+def parse_json(path: Path, content: bytes) -> Any:
+    try:
+        return json.loads(_decode(path, content), object_pairs_hook=_without_repeated_keys)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: is not valid JSON: {error}. Correct it there.") from error
+
+
+def validate(model: type[Model], data: Any, path: Path) -> Model:
+    problems = Problems()
+    valid = salvage(model, data, path, problems)
+    if valid is None or problems.found:
+        raise problems.as_error()
+    return valid
+
+
+def salvage(model: type[Model], data: Any, path: Path, problems: Problems) -> Model | None:
+    """Note every fault in `data`, and return what is valid without the faulty entries.
+
+    Later checks then run on the rest, so that one mistake does not hide the others.
+    """
+    remaining = data
+    while True:
+        try:
+            return model.model_validate(remaining)
+        except ValidationError as error:
+            faults = error.errors()
+        if remaining is data:  # later rounds only see the holes that pruning left
+            for fault in faults:
+                problems.add(path, field_name(fault["loc"]), _explain(model, fault))
+            remaining = copy.deepcopy(data)
+        # Backwards, so that removing a list's entry does not move the next one to remove.
+        entries = dict.fromkeys(_faulty_entry(fault) for fault in reversed(faults))
+        if not any([_remove(remaining, entry) for entry in entries]):  # noqa: C419 - remove all
+            return None
+
+
+def field_name(location: _Location) -> str:
+    parts = (f"[{part}]" if isinstance(part, int) else f".{part}" for part in location)
+    return "".join(parts).removeprefix(".").removesuffix(".[key]")
+
+
+def suggest(wrong: str, known: Iterable[str]) -> str:
+    """The fix for a name that is not among the known ones."""
+    names = list(known)
+    if close := difflib.get_close_matches(wrong.lower(), names, n=1):
+        return f"Did you mean {close[0]!r}?"
+    listed = ", ".join(names[:20]) + (", ..." if len(names) > 20 else "")
+    return f"Use one of: {listed}." if names else "None is defined yet."
+
+
+def repeated(names: Iterable[str]) -> list[str]:
+    return [name for name, count in Counter(names).items() if count > 1]
+
+
+def _decode(path: Path, content: bytes) -> str:
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: is not UTF-8 (byte {error.start}). Save it as UTF-8.") from error
+
+
+def _without_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    table = dict(pairs)
+    if len(table) < len(pairs):
+        raise ValueError(f"the key {repeated(key for key, _ in pairs)[0]!r} is given twice")
+    return table
+
+
+def _explain(model: type[BaseModel], fault: ErrorDetails) -> str:
+    match fault["type"]:
+        case "missing":
+            return "is missing. Add it."
+        case "extra_forbidden":
+            *parent, key = fault["loc"]
+            return f"is not a known key. {suggest(str(key), _keys_at(model, parent))}"
+        case "value_error":
+            return fault["msg"].removeprefix("Value error, ")
+        case "too_short":
+            return "is empty. Add at least one entry."
+        case "model_type" | "dict_type":
+            expected = "should be a table of keys and values"
+        case _:
+            expected = fault["msg"].removeprefix("Input ")
+    return f"{expected}, not {fault['input']!r:.80}."
+
+
+def _keys_at(model: type[BaseModel], location: _Location) -> list[str]:
+    in_collection = False
+    for part in location:
+        if in_collection:  # this part is an entry's name or index
+            in_collection = False
+            continue
+        annotation = model.model_fields[str(part)].annotation
+        in_collection = getattr(annotation, "__origin__", None) in (dict, list)
+        model = next(
+            inner
+            for inner in (annotation, *get_args(annotation))
+            if isinstance(inner, type) and issubclass(inner, BaseModel)
+        )
+    return list(model.model_fields)
+
+
+def _faulty_entry(fault: ErrorDetails) -> tuple[str | int, ...]:
+    """An unknown key goes alone. Any other fault takes its whole task, arm or corpus along."""
+    return fault["loc"] if fault["type"] == "extra_forbidden" else fault["loc"][:2]
+
+
+def _remove(data: Any, location: _Location) -> bool:
+    if not location:
+        return False
+    try:
+        for part in location[:-1]:
+            data = data[part]
+        del data[location[-1]]
+    except (LookupError, TypeError):
+        return False
+    return True

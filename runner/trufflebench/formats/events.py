@@ -1,0 +1,132 @@
+"""The lines of `events.jsonl`. Each line is a Stamp and one event, merged into one object."""
+
+import base64
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
+
+Phase = Literal["index", "prepare", "warmup", "measure"]
+SandboxKind = Literal["docker", "local"]
+
+
+class Record(BaseModel):
+    """Part of a run directory. Unknown keys are passed over, so that a format can gain some."""
+
+    model_config = ConfigDict(frozen=True, validate_by_name=True, serialize_by_alias=True)
+
+
+class Stamp(Record):
+    """Where in the run something happened. Samples carry the same stamp, on the same clock."""
+
+    monotonic_ns: int = 0
+    pass_number: int | None = Field(default=None, alias="pass")
+    round: int | None = None
+    workload: str | None = None
+    phase: Phase | None = None
+    task: str | None = None
+    attempt: int | None = None
+
+
+def _store_output(output: bytes) -> str | dict[str, str]:
+    try:
+        return output.decode()
+    except UnicodeDecodeError:
+        return {"base64": base64.b64encode(output).decode()}
+
+
+def _load_output(stored: Any) -> Any:
+    if isinstance(stored, dict) and isinstance(stored.get("base64"), str):
+        return base64.b64decode(stored["base64"], validate=True)
+    return stored
+
+
+Output = Annotated[bytes, BeforeValidator(_load_output), PlainSerializer(_store_output)]
+
+
+class Execution(Record):
+    """One command, as the probe saw it."""
+
+    argv: list[str]
+    ending: Literal["exited", "timeout", "output_limit", "not_started"]
+    return_code: int | None  # negative for a signal; null unless it ended by itself
+    stdout: Output
+    stderr: Output
+    started_ns: int
+    elapsed_ns: int
+    max_rss_bytes: int | None  # null when it cannot be told from the probe's own
+
+    @property
+    def seconds(self) -> float:
+        return self.elapsed_ns / 1e9
+
+
+class Call(Execution):
+    type: Literal["call"] = "call"
+    operation: str
+    argument: str | None = None
+    budget: int
+
+
+class SandboxRecord(Record):
+    kind: SandboxKind
+    isolation_enforced: bool  # read-only mounts, no network and the limits below
+    user: str
+    container_id: str | None = None
+    memory_limit_bytes: int | None = None
+    cpu_limit: float | None = None
+    pid_limit: int | None = None
+
+
+class PassStart(Record):
+    type: Literal["pass_start"] = "pass_start"
+    started_at: str
+    sandbox: SandboxRecord
+    roots: dict[str, str]  # each corpus's path as the subject sees it
+
+
+class PassEnd(Record):
+    type: Literal["pass_end"] = "pass_end"
+
+
+class CorpusState(Record):
+    type: Literal["corpus_state"] = "corpus_state"
+    fingerprints: dict[str, str]
+
+
+class CacheReady(Record):
+    type: Literal["cache_ready"] = "cache_ready"
+    key: str
+    reused: bool
+
+
+class Check(Record):
+    type: Literal["check"] = "check"
+    name: str
+    passed: bool
+    detail: str
+
+
+class Caution(Record):
+    """A reason to doubt the arm's figures that does not void them."""
+
+    type: Literal["warning"] = "warning"
+    message: str
+
+
+class AttemptEnd(Record):
+    type: Literal["attempt_end"] = "attempt_end"
+    snapshot_error: str | None = None
+    unready: str | None = None  # why its search did not count, and was tried again
+    out_of_time: bool = False
+
+
+class Abort(Record):
+    type: Literal["abort"] = "abort"
+    status: Literal["void", "failed"]
+    reason: str
+
+
+Event = Annotated[
+    Call | PassStart | PassEnd | CorpusState | CacheReady | Check | Caution | AttemptEnd | Abort,
+    Field(discriminator="type"),
+]

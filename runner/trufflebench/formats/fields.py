@@ -1,0 +1,77 @@
+"""Kinds of value that several files share."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, ConfigDict
+
+from trufflebench.errors import InputError
+
+
+class Table(BaseModel):
+    """A table that a person wrote, where an unknown key is most likely a misspelt one."""
+
+    model_config = ConfigDict(strict=True, frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class OpenTable(BaseModel):
+    """A table of someone else's format, which may hold keys that we have no use for."""
+
+    model_config = ConfigDict(strict=True, frozen=True, extra="ignore")
+
+
+def _check_text(text: str) -> str:
+    if not text.strip():
+        raise ValueError("is blank. Fill it in.")
+    if re.search("[\0\ud800-\udfff]", text):
+        raise ValueError("holds a NUL or a lone surrogate. Remove that character.")
+    return text
+
+
+def _check_name(name: str) -> str:
+    # trufflepig's rule for members, less the leading dash that it would read as a flag.
+    if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,63}", name):
+        raise ValueError(
+            f"{name!r} cannot be a name. Use 1 to 64 letters, digits, '_' and '-', not '-' first."
+        )
+    return name
+
+
+def _check_sha256(digest: str) -> str:
+    if not re.fullmatch(r"[0-9A-Fa-f]{64}", digest):
+        raise ValueError(f"{digest!r} is no SHA-256. Give 64 hex digits, as sha256sum prints them.")
+    return digest.lower()
+
+
+def _check_corpus_path(path: str) -> str:
+    if any(part in ("", ".", "..") for part in path.split("/")):
+        raise ValueError(
+            f"{path!r} is not a plain path inside the corpus. "
+            "Write it from the corpus root, as in 'src/net.rs', with no '.', '..' or '//'."
+        )
+    return path
+
+
+Text = Annotated[str, AfterValidator(_check_text)]
+Name = Annotated[str, AfterValidator(_check_name)]
+Sha256 = Annotated[str, AfterValidator(_check_sha256)]
+CorpusPath = Annotated[Text, AfterValidator(_check_corpus_path)]
+
+
+def expand_variables(text: str) -> str:
+    """Replace `${VAR}` and `${VAR:-default}`. An empty variable counts as unset."""
+
+    def replace(match: re.Match[str]) -> str:
+        value = os.environ.get(match["name"]) or match["default"]
+        if value is None:
+            raise InputError(f"${{{match['name']}}} is not set. Export it, or write out its value.")
+        return value
+
+    return re.sub(r"\$\{(?P<name>\w+)(?::-(?P<default>[^}]*))?\}", replace, text)
+
+
+def resolve_path(text: str, written_in: Path) -> Path:
+    """The canonical path that `text` means, relative to the file that it is written in."""
+    return Path(os.path.realpath(written_in.parent / os.path.expanduser(expand_variables(text))))

@@ -1,0 +1,95 @@
+"""An arm's two append-only files: each line reaches the disk as it happens."""
+
+import json
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from trufflebench import progress
+from trufflebench.errors import ArmError, InputError, VoidArmError
+from trufflebench.formats.documents import field_name
+from trufflebench.formats.events import Caution, Check, Event, Record, Stamp
+from trufflebench.formats.samples import Sample
+
+EVENTS_FILE = "events.jsonl"
+SAMPLES_FILE = "samples.jsonl"
+
+_Line = TypeVar("_Line")
+
+
+class Journal:
+    def __init__(self, arm_directory: Path) -> None:
+        arm_directory.mkdir()
+        self._directory = arm_directory
+        self._lock = threading.Lock()
+        self.stamp = Stamp()
+        for name in (EVENTS_FILE, SAMPLES_FILE):
+            (arm_directory / name).touch()
+
+    @contextmanager
+    def at(self, **place: Any) -> Iterator[None]:
+        """Stamp all that the block writes with these fields of Stamp."""
+        outer = self.stamp
+        self.stamp = outer.model_copy(update=place)
+        try:
+            yield
+        finally:
+            self.stamp = outer
+
+    def event(self, event: Event) -> None:
+        self._append(EVENTS_FILE, event)
+
+    def sample(self, sample: Sample) -> None:
+        self._append(SAMPLES_FILE, sample)
+
+    def warn(self, message: str) -> None:
+        progress.log.warning("%s: %s", self._directory.name, message)
+        self.event(Caution(message=message))
+
+    def check(
+        self, name: str, passed: bool, detail: str, *, otherwise: type[ArmError] = VoidArmError
+    ) -> None:
+        """Record one line of the arm's proof, and end the arm if it does not hold."""
+        self.event(Check(name=name, passed=passed, detail=detail))
+        if not passed:
+            raise otherwise(f"{name}: {detail}")
+
+    def _append(self, name: str, record: Record) -> None:
+        body = record.model_dump()
+        with self._lock, (self._directory / name).open("a", encoding="ascii") as file:
+            stamp = self.stamp.model_dump() | {"monotonic_ns": time.monotonic_ns()}
+            file.write(json.dumps({"type": body["type"], **stamp, **body}) + "\n")
+
+
+def read_events(arm_directory: Path) -> Iterator[tuple[Stamp, Event]]:
+    return _read(arm_directory / EVENTS_FILE, TypeAdapter(Event))
+
+
+def read_samples(arm_directory: Path) -> Iterator[tuple[Stamp, Sample]]:
+    return _read(arm_directory / SAMPLES_FILE, TypeAdapter(Sample))
+
+
+def _read(path: Path, adapter: TypeAdapter[_Line]) -> Iterator[tuple[Stamp, _Line]]:
+    advice = "Restore it from a copy of the run."
+    try:
+        file = path.open("rb")
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror}). {advice}") from error
+    with file:
+        for number, line in enumerate(file, start=1):
+            try:
+                data = json.loads(line)
+                yield Stamp.model_validate(data), adapter.validate_python(data)
+            except ValidationError as error:
+                fault = error.errors()[0]
+                cause = f"{field_name(fault['loc'])}: {fault['msg']}"
+                raise InputError(f"{path}: line {number} is damaged ({cause}). {advice}") from error
+            except (ValueError, RecursionError) as error:
+                # A last line without its end is what a killed run leaves behind.
+                if line.endswith(b"\n"):
+                    raise InputError(f"{path}: line {number} is not JSON. {advice}") from error

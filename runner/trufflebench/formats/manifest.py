@@ -1,0 +1,126 @@
+"""The version-2 manifest: tasks, and the byte spans that answer them."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+
+from trufflebench.errors import Problems
+from trufflebench.formats.documents import parse_json, repeated, salvage, suggest
+from trufflebench.formats.fields import CorpusPath, Name, OpenTable, Sha256, Table, Text
+
+
+class Limits(Table):
+    maximum_tool_calls: PositiveInt
+    maximum_emitted_tokens: PositiveInt
+    maximum_output_tokens_per_call: PositiveInt
+    task_timeout_seconds: float = Field(gt=0)
+
+
+class ManifestCorpus(OpenTable):
+    root: Text
+    parent_revision: Text
+    language: Text
+
+
+class ManifestArm(OpenTable):
+    id: Text
+
+
+class SnapshotFile(OpenTable):
+    path: CorpusPath
+    sha256: Sha256
+
+
+class Snapshot(OpenTable):
+    parent_revision: Text
+    files: list[SnapshotFile] = Field(min_length=1)
+
+
+class Label(OpenTable):
+    path: CorpusPath
+    start: NonNegativeInt
+    end: PositiveInt
+    sha256: Sha256
+    provenance: Text
+
+    @model_validator(mode="after")
+    def _span_is_not_empty(self) -> Self:
+        if self.start >= self.end:
+            raise ValueError(f"the span {self.start}..{self.end} is empty. Put end after start.")
+        return self
+
+
+class Task(OpenTable):
+    id: Text
+    corpus: Text
+    language: Text
+    intent: Text
+    query: Text
+    prompt: Text
+    labels: list[Label] = Field(min_length=1)
+    snapshot: Snapshot
+
+
+class Manifest(OpenTable):
+    schema_version: Literal[2]
+    workflow_version: Literal["gpu-navigation-v1"]
+    label: str | None = None
+    split: Text
+    held_out_claim: bool
+    limits: Limits
+    solver_arms: list[Text]
+    arms: list[ManifestArm]
+    corpora: dict[Name, ManifestCorpus] = Field(min_length=1)
+    tasks: list[Task] = Field(min_length=1)
+
+
+def load_manifest(path: Path, content: bytes, problems: Problems) -> Manifest | None:
+    """The valid part of a manifest. It is the whole only if `problems` gained nothing."""
+    data = parse_json(path, content)
+    if isinstance(data, dict) and data.get("schema_version") == 1:
+        problems.add(path, "schema_version", "is 1, but retrieval needs a version-2 manifest.")
+        return None
+    manifest = salvage(Manifest, data, path, problems)
+    if manifest is None:
+        return None
+    for field, entries in (("arms", manifest.arms), ("tasks", manifest.tasks)):
+        for name in repeated(entry.id for entry in entries):
+            problems.add(path, field, f"the id {name!r} is used twice. Rename one.")
+    for task in manifest.tasks:
+        for field, message in (*_corpus_faults(task, manifest, data), *_label_faults(task)):
+            problems.add(path, f"{task_field(task)}.{field}", message)
+    return manifest
+
+
+def task_field(task: Task) -> str:
+    return f"tasks[{task.id!r}]"
+
+
+def _corpus_faults(task: Task, manifest: Manifest, data: Any) -> Iterator[tuple[str, str]]:
+    corpus = manifest.corpora.get(task.corpus)
+    if corpus is None:
+        if task.corpus not in data["corpora"]:  # otherwise its own fault is already noted
+            yield (
+                "corpus",
+                f"{task.corpus!r} is not in corpora. {suggest(task.corpus, data['corpora'])}",
+            )
+        return
+    for field, own, expected in (
+        ("language", task.language, corpus.language),
+        ("snapshot.parent_revision", task.snapshot.parent_revision, corpus.parent_revision),
+    ):
+        if own != expected:
+            yield field, f"is {own!r}, but its corpus has {expected!r}. Make them agree."
+
+
+def _label_faults(task: Task) -> Iterator[tuple[str, str]]:
+    for path in repeated(file.path for file in task.snapshot.files):
+        yield "snapshot.files", f"{path!r} is listed twice. Remove one."
+    hashes = {file.path: file.sha256 for file in task.snapshot.files}
+    for index, label in enumerate(task.labels):
+        if label.path not in hashes:
+            yield f"labels[{index}].path", f"{label.path!r} is not in snapshot.files. Add it there."
+        elif label.sha256 != hashes[label.path]:
+            yield f"labels[{index}].sha256", "differs from that in snapshot.files. Make them agree."

@@ -1,0 +1,175 @@
+"""The subject's replies, in every generation's shape.
+
+A subject may print anything, so a field of the wrong type reads as absent rather than failing.
+"""
+
+import json
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar
+
+from pydantic import ValidationError, ValidatorFunctionWrapHandler, WrapValidator, field_validator
+
+from trufflebench.formats.events import Call
+from trufflebench.formats.fields import OpenTable
+from trufflebench.formats.wire import decode_path
+
+CallStatus = Literal["ok", "error", "crashed", "timeout", "output_limit", "invalid_response"]
+
+_Value = TypeVar("_Value")
+_Reply = TypeVar("_Reply", bound="Reply")
+
+
+def _or_none(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    try:
+        return validate(value)
+    except ValidationError:
+        return None
+
+
+Maybe = Annotated[_Value | None, WrapValidator(_or_none)]
+
+
+class Location(NamedTuple):
+    member: str
+    path: bytes
+
+
+class Located(OpenTable):
+    """A hit or a `show`: something that names a file."""
+
+    member: Maybe[str] = None
+    path: Maybe[str] = None
+    file: Maybe[str] = None
+    uri: Maybe[str] = None
+    revision: Maybe[str] = None
+
+    @field_validator("path", "file", "uri", mode="before")
+    @classmethod
+    def _unwrap(cls, value: Any) -> Any:
+        return (value.get("uri") or value.get("path")) if isinstance(value, dict) else value
+
+    def locate(self, roots: Mapping[str, str]) -> Location | None:
+        """The corpus file that this names, or None if it names none or leaves its root."""
+        path = decode_path(self.path or self.file or self.uri or "")
+        if path is None:
+            return None
+        member = self.member if self.member in roots else None
+        if path.startswith(b"/"):
+            for candidate in [member] if member else roots:
+                prefix = roots[candidate].encode(errors="surrogateescape") + b"/"
+                if path.startswith(prefix):
+                    member, path = candidate, path.removeprefix(prefix)
+                    break
+        parts = [part for part in path.split(b"/") if part != b"."]
+        if member is None or not parts or b"" in parts or b".." in parts:
+            return None
+        return Location(member, b"/".join(parts))
+
+
+class Reply(OpenTable):
+    pass
+
+
+class Hit(Located):
+    handle: Maybe[str] = None
+
+
+class LaneStatus(OpenTable):
+    semantic_status: Maybe[str] = None
+    semantic_reason: Maybe[str] = None
+    rerank_status: Maybe[str] = None
+    rerank_reason: Maybe[str] = None
+
+
+class Coverage(OpenTable):
+    member: Maybe[str] = None
+    state: Maybe[str] = None
+    issues: Maybe[LaneStatus] = None
+
+
+class Page(Reply):
+    hits: list[Maybe[Hit]]  # an entry that is no hit still takes up its rank
+    next: Maybe[str] = None
+    truncated: Maybe[bool] = None
+    coverage: Maybe[list[Coverage]] = None
+
+    @field_validator("coverage", mode="before")
+    @classmethod
+    def _single_root_is_one_row(cls, value: Any) -> Any:
+        return [{"state": "searched", "issues": value}] if isinstance(value, dict) else value
+
+
+class Row(OpenTable):
+    start: int
+    end: int
+    text: str
+    encoding: str
+
+
+class Shown(Reply, Located):
+    verified: Maybe[bool] = None
+    repository: Any = None  # not Maybe: a malformed root must not pass as an absent one
+    lines: list[Maybe[Row]]
+
+
+class IndexCoverage(OpenTable):
+    indexed_files: Maybe[int] = None
+
+
+class IndexStatus(Reply):
+    generation: int
+    coverage: Maybe[IndexCoverage] = None
+
+
+def read_reply(call: Call, shape: type[_Reply]) -> tuple[CallStatus, _Reply | None]:
+    """The call's status, with its reply only if it was whole, successful and of this shape."""
+    if call.ending in ("timeout", "output_limit"):
+        return call.ending, None
+    if call.return_code is None:
+        return "error", None
+    if call.return_code < 0:
+        return "crashed", None
+    body = _json_object(call.stdout)
+    if body is None:
+        return "invalid_response", None
+    refused = "status" not in shape.model_fields and body.get("status") not in (
+        None,
+        "ok",
+        "success",
+    )
+    if (
+        call.return_code != 0
+        or refused
+        or ("error" not in shape.model_fields and body.get("error"))
+    ):
+        return "error", None
+    try:
+        return "ok", shape.model_validate(body)
+    except ValidationError:
+        return "invalid_response", None
+
+
+def describe_failure(call: Call) -> str:
+    """What went wrong with a call, in a line for people."""
+    if call.ending == "timeout":
+        return f"{call.operation} gave no answer in {call.seconds:.1f} s"
+    if call.ending == "output_limit":
+        return f"{call.operation} flooded its output, and was stopped"
+    # Stderr first: an error too long for the budget is replaced on stdout.
+    output = (call.stderr.strip() or call.stdout.strip()).decode(errors="replace")
+    said = " ".join(output[:300].split()) or "no output"
+    if call.return_code is None:
+        return f"{call.operation} could not start: {said}"
+    if call.return_code < 0:
+        return f"{call.operation} was killed by signal {-call.return_code}: {said}"
+    if call.return_code == 0:
+        return f"{call.operation} gave no usable reply: {said}"
+    return f"{call.operation} exited with {call.return_code}: {said}"
+
+
+def _json_object(stdout: bytes) -> dict[str, Any] | None:
+    try:
+        body = json.loads(stdout.decode())
+    except (ValueError, RecursionError):
+        return None
+    return body if isinstance(body, dict) else None

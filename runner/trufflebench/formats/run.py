@@ -1,0 +1,110 @@
+"""`run.json`: what was run, on what, with what. It is written once, before the first pass."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any, Final, Literal
+
+from trufflebench.errors import InputError, Problems
+from trufflebench.formats.config import Ranker, Scope, Workload
+from trufflebench.formats.documents import parse_json, read_bytes, validate
+from trufflebench.formats.events import Record, SandboxKind
+from trufflebench.formats.manifest import Manifest, load_manifest
+
+FORMAT: Final = 1
+RUN_FILE = "run.json"
+MANIFEST_FILE = "manifest.json"
+SUMMARY_FILE = "summary.json"
+
+
+class HostRecord(Record):
+    name: str
+    kernel: str
+    cpu: str
+    cpu_count: int | None
+    memory_bytes: int
+    python: str
+    docker: str | None
+
+
+class ImageRecord(Record):
+    id: str
+    base: str
+    base_id: str
+    bootstrapped: bool
+
+
+class BuildRecord(Record):
+    name: str
+    baseline: Ranker | None = None
+    binary_sha256: str
+    commit: str | None = None
+    image_id: str | None = None
+
+
+class ArmRecord(Record):
+    build: BuildRecord
+
+
+class CorpusRecord(Record):
+    root: str
+    commit: str | None
+    fingerprint: str
+    files: int
+
+
+class RunRecord(Record):
+    format: Literal[1] = FORMAT
+    trufflebench: str
+    started_at: str
+    config_path: str
+    config: dict[str, Any]
+    manifest_path: str
+    manifest_sha256: str
+    task_ids: list[str]
+    stale_tasks: dict[str, str]  # those whose labelled files differed at the start, and how
+    workloads: list[Workload]
+    rounds: int
+    scope: Scope
+    sandbox: SandboxKind
+    tokenizer: str | None
+    host: HostRecord
+    image: ImageRecord | None
+    corpora: dict[str, CorpusRecord]
+    arms: dict[str, ArmRecord]
+
+
+def render_record(record: Record) -> str:
+    return json.dumps(record.model_dump(mode="json"), indent=2, allow_nan=False) + "\n"
+
+
+def write_record(path: Path, record: Record) -> None:
+    """Replace a file whole, so that a crash never leaves half of one."""
+    partial = path.with_name(f".{path.name}.partial")
+    partial.write_text(render_record(record), encoding="ascii")
+    partial.replace(path)
+
+
+def load_run(directory: Path) -> tuple[RunRecord, Manifest]:
+    path = directory / RUN_FILE
+    if not path.is_file():
+        raise InputError(f"{directory}: has no {RUN_FILE}. Name a run's own directory.")
+    data = parse_json(path, read_bytes(path))
+    written_as = data.get("format") if isinstance(data, dict) else None
+    if isinstance(written_as, int) and written_as > FORMAT:
+        raise InputError(
+            f"{path}: format: {written_as} is newer than {FORMAT}. Upgrade trufflebench."
+        )
+    run = validate(RunRecord, data, path)
+
+    manifest_path = directory / MANIFEST_FILE
+    content = read_bytes(manifest_path)
+    if hashlib.sha256(content).hexdigest() != run.manifest_sha256:
+        raise InputError(
+            f"{manifest_path}: is not the manifest that was run. Restore it from {run.manifest_path}."
+        )
+    problems = Problems()
+    manifest = load_manifest(manifest_path, content, problems)
+    if manifest is None or problems.found:
+        raise problems.as_error()
+    return run, manifest

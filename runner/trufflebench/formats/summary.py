@@ -1,0 +1,144 @@
+"""`summary.json`: every derived figure. docs/metrics.md says what each one counts."""
+
+from typing import Literal
+
+from trufflebench.formats.config import Scope
+from trufflebench.formats.events import Phase, Record, SandboxKind
+from trufflebench.formats.run import FORMAT, BuildRecord
+
+ArmStatus = Literal["ok", "void", "failed"]
+TaskStatus = Literal["ok", "error", "unavailable", "incomplete", "invalid_snapshot"]
+PeakSource = Literal["sampled_total_rss", "process_high_water_mark", "call_max_rss"]
+
+
+class Usage(Record):
+    tool_calls: int
+    stdout_bytes: int
+    stderr_bytes: int
+    latency_seconds: float
+    tokenizer: str | None
+    emitted_tokens: int | None
+    emitted_tokens_lower_bound: int  # over the calls that have an exact count
+    token_cost_censored: bool
+
+
+class Span(Record):
+    path: str
+    start: int
+    end: int
+
+
+class TaskRow(Record):
+    task_id: str
+    corpus: str
+    status: TaskStatus
+    reason: str | None = None
+    attempts: int = 0
+    file_recall_at_5: float | None = None
+    file_recall_at_10: float | None = None
+    reciprocal_rank: float | None = None
+    top_1: float | None = None
+    hits_emitted: int | None = None
+    ranking: list[str | None] = []  # MEMBER/PATH, or null for a hit that names no corpus file
+    page_complete: bool | None = None
+    has_next_page: bool | None = None
+    metadata_discovered: int | None = None
+    source_evidenced: int | None = None
+    source_evidenced_within_limits: int | None = None
+    relevant_total: int
+    missed_evidence: list[Span] = []
+    absent_fields: list[str] = []
+    limits_exceeded: list[str] = []
+    over_budget_responses: int = 0
+    search_seconds: float | None = None
+    usage: Usage | None = None
+
+
+class Latency(Record):
+    requests: int
+    p50_seconds: float
+    p95_seconds: float
+    maximum_seconds: float
+
+
+class RetrievalSummary(Record):
+    graded_tasks: int = 0
+    snapshot_invalid: int = 0
+    mean_file_recall_at_5: float | None = None
+    mean_file_recall_at_10: float | None = None
+    mrr: float | None = None
+    top_1: float | None = None
+    mean_hits_emitted: float | None = None
+    misses: int | None = None
+    unavailable: int | None = None
+    errors: int | None = None
+    truncated_searches: int | None = None
+    metadata_discovered: int | None = None
+    source_evidenced: int | None = None
+    relevant_total: int | None = None
+    mean_latency_seconds: float | None = None
+    search_latency: Latency | None = None
+    usage: Usage | None = None
+    tasks: list[TaskRow]
+
+
+class PhaseResources(Record):
+    seconds: float
+    samples: int
+    peak_rss_bytes: int | None
+    peak_rss_source: PeakSource | None
+    pss_bytes: int | None
+    cpu_seconds: float | None
+    cpu_source: str | None
+    cgroup_peak_bytes: int | None
+    cgroup_anonymous_bytes: int | None
+    cgroup_file_bytes: int | None
+    unknown: dict[str, str]
+
+
+class Resources(Record):
+    """The headline figures are those of the `measure` phase."""
+
+    peak_rss_bytes: int | None = None
+    peak_rss_source: PeakSource | None = None
+    cpu_seconds: float | None = None
+    peak_gpu_memory_bytes: int | None = None
+    gpu_energy_joules: float | None = None
+    unknown: dict[str, str] = {}
+    phases: dict[Phase, PhaseResources] = {}
+
+
+class CheckRow(Record):
+    name: str
+    passed: bool
+    detail: str
+
+
+class ArmSummary(Record):
+    status: ArmStatus
+    reason: str | None
+    build: BuildRecord
+    index_reused: bool | None
+    checks: list[CheckRow]
+    warnings: list[str]
+    retrieval: RetrievalSummary
+    latency: None = None
+    resources: Resources
+
+
+class Summary(Record):
+    format: Literal[1] = FORMAT
+    label: str | None
+    split: str
+    held_out_claim: bool
+    manifest_sha256: str
+    scope: Scope
+    sandbox: SandboxKind
+    rounds: int
+    tokenizer: str | None
+    void_tasks: dict[str, str]
+    arms: dict[str, ArmSummary]
+
+    @property
+    def passed(self) -> bool:
+        return not self.void_tasks and all(arm.status == "ok" for arm in self.arms.values())

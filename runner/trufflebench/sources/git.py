@@ -1,0 +1,139 @@
+"""One commit of a git source, resolved and exported without touching the source's own files."""
+
+import hashlib
+import os
+import re
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock
+
+from trufflebench import progress
+from trufflebench.errors import InputError
+from trufflebench.locations import cache_directory, staged_directory
+from trufflebench.sources.downloads import without_credentials
+from trufflebench.sources.tree import make_world_readable
+
+# Set by git around hooks and aliases, these would point every command at another repository.
+_REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
+
+# The bytes of a plain Linux checkout, whatever the user's own settings are.
+_PLAIN_CHECKOUT = (
+    *("-c", "core.autocrlf=false", "-c", "core.eol=lf", "-c", "core.symlinks=true"),
+    *("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false"),
+    *("-c", "core.fsmonitor=false", "-c", "submodule.recurse=false"),
+)
+
+
+@dataclass(frozen=True)
+class Commit:
+    repository: Path
+    id: str
+
+
+def is_url(source: str) -> bool:
+    return re.match(r"[a-z+]+://|[\w.-]+@[\w.-]+:", source) is not None
+
+
+def resolve_commit(source: Path | str, revision: str) -> Commit:
+    """The commit that `revision` names now, in a local repository or at a URL."""
+    if isinstance(source, str):
+        return _fetch_commit(source, revision)
+    if not source.is_dir() or git(source, "rev-parse", "--git-dir", check=False) is None:
+        raise InputError(f"{source} is not a git repository. Name the root of a checkout.")
+    commit = _find_commit(source, revision)
+    if commit is None:
+        shallow = git(source, "rev-parse", "--is-shallow-repository") == "true"
+        fetch = "git fetch --unshallow" if shallow else "git fetch"
+        raise InputError(
+            f"{source} has no revision {revision!r}. Correct it, or run `{fetch}` there."
+        )
+    return Commit(source, commit)
+
+
+def checked_out_commit(root: Path) -> str | None:
+    return _find_commit(root, "HEAD") if (root / ".git").exists() else None
+
+
+def export_commit(commit: Commit) -> Path:
+    """A cached directory of the commit's files, with no history and no submodule contents."""
+    destination = cache_directory("exports") / commit.id
+    if destination.is_dir():
+        return destination
+    # Not `git archive`: export-ignore and export-subst would drop or rewrite labelled files.
+    with (
+        progress.step(f"Exporting commit {commit.id[:12]}"),
+        staged_directory(destination) as tree,
+        tempfile.TemporaryDirectory() as scratch,
+    ):
+        private = {
+            "GIT_INDEX_FILE": str(Path(scratch, "index")),
+            "GIT_WORK_TREE": str(tree),
+            "GIT_LFS_SKIP_SMUDGE": "1",
+        }
+        git(commit.repository, *_PLAIN_CHECKOUT, "read-tree", commit.id, variables=private)
+        git(commit.repository, *_PLAIN_CHECKOUT, "checkout-index", "--all", variables=private)
+        make_world_readable(tree)
+    return destination
+
+
+def git(
+    repository: Path, *arguments: str, check: bool = True, variables: dict[str, str] | None = None
+) -> str | None:
+    """Git's output. If it fails: an InputError, or None when not checked."""
+    environment = {k: v for k, v in os.environ.items() if k not in _REPOSITORY_VARIABLES} | {
+        # Otherwise a plain directory would pass for the repository that it lies in.
+        "GIT_CEILING_DIRECTORIES": str(repository.parent),
+        "GIT_OPTIONAL_LOCKS": "0",
+        "GIT_TERMINAL_PROMPT": "0",
+        **(variables or {}),
+    }
+    command = ["git", "-C", str(repository), "-c", f"safe.directory={repository}", *arguments]
+    try:
+        done = subprocess.run(
+            command, env=environment, stdin=subprocess.DEVNULL, capture_output=True
+        )
+    except FileNotFoundError as error:
+        if check:
+            raise InputError("git is not on PATH. Install it.") from error
+        return None
+    if done.returncode == 0:
+        return os.fsdecode(done.stdout).rstrip("\n")
+    if check:
+        said = " ".join(map(without_credentials, done.stderr.decode(errors="replace").split()))
+        raise InputError(f"git failed: {said}")
+    return None
+
+
+def _find_commit(repository: Path, revision: str) -> str | None:
+    arguments = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
+    return git(repository, *arguments, check=False)
+
+
+def _fetch_commit(url: str, revision: str) -> Commit:
+    shown = without_credentials(url)
+    mirror = cache_directory("git") / hashlib.sha256(shown.encode()).hexdigest()[:24]
+    with FileLock(mirror.with_suffix(".lock")):
+        mirror.mkdir(exist_ok=True)
+        git(mirror, "init", "--quiet", "--bare")
+        # Only a full commit id cannot have moved since the last fetch.
+        commit = _find_commit(mirror, revision) if re.fullmatch("[0-9a-f]{40}", revision) else None
+        if commit is None:
+            with progress.step(f"Fetching {revision} from {shown}"):
+                commit = _fetch(mirror, url, revision)
+        if commit is None:
+            raise InputError(f"{shown} has no revision {revision!r}. Name a branch, tag or commit.")
+        git(mirror, "update-ref", f"refs/pinned/{commit}", commit)
+    return Commit(mirror, commit)
+
+
+def _fetch(mirror: Path, url: str, revision: str) -> str | None:
+    if git(mirror, "fetch", "--quiet", "--depth=1", "--", url, revision, check=False) is not None:
+        return _find_commit(mirror, "FETCH_HEAD")
+    # An abbreviated id, or a form such as main~2, needs the history.
+    deepen = ["--unshallow"] if (mirror / "shallow").exists() else []
+    every_ref = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
+    git(mirror, "fetch", "--quiet", "--prune", *deepen, "--", url, *every_ref)
+    return _find_commit(mirror, revision)
