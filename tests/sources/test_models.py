@@ -1,0 +1,162 @@
+"""Obtaining models: made-up ones from a loopback hub or a folder, and the baseline's for real."""
+
+import functools
+import hashlib
+import http.server
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from trufflebench.errors import InputError
+from trufflebench.locations import CACHE_VARIABLE
+from trufflebench.sources.models import (
+    BASELINE_MODEL,
+    HUB_VARIABLE,
+    Model,
+    ModelFile,
+    is_cached,
+    obtain_model,
+)
+
+
+def sha256(content):
+    return hashlib.sha256(content).hexdigest()
+
+
+CONTENTS = {"onnx/model.onnx": b"weights", "tokenizer.json": b"{}"}
+TINY = Model(
+    "maker/tiny",
+    "abc123",
+    tuple(ModelFile(path, len(content), sha256(content)) for path, content in CONTENTS.items()),
+)
+OPEN_MODES = {".": 0o755, "onnx": 0o755, "onnx/model.onnx": 0o644, "tokenizer.json": 0o644}
+
+
+def contents(directory):
+    files = (path for path in directory.rglob("*") if path.is_file() and not path.is_symlink())
+    return {str(path.relative_to(directory)): path.read_bytes() for path in files}
+
+
+def modes(directory):
+    return {path: (directory / path).stat().st_mode & 0o777 for path in OPEN_MODES}
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv(CACHE_VARIABLE, str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def folder(tmp_path, cache):
+    """The tiny model's files, where the hub serves them from."""
+    folder = tmp_path / "hub/maker/tiny/resolve/abc123"
+    (folder / "onnx").mkdir(parents=True)
+    for path, content in CONTENTS.items():
+        (folder / path).write_bytes(content)
+    for path, mode in OPEN_MODES.items():
+        (folder / path).chmod(mode)
+    return folder
+
+
+@pytest.fixture
+def requested(tmp_path, folder, monkeypatch):
+    """Runs a hub, and lists the names of the files that it was asked for."""
+    names = []
+
+    class Handler(http.server.SimpleHTTPRequestHandler):
+        def log_request(self, *_):
+            names.append(os.path.basename(self.path))
+
+    handler = functools.partial(Handler, directory=tmp_path / "hub")
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        monkeypatch.setenv(HUB_VARIABLE, f"http://127.0.0.1:{server.server_port}/")
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        yield names
+        server.shutdown()
+
+
+def test_a_model_is_fetched_once_and_kept_once(cache, requested):
+    assert not is_cached(TINY)
+    with ThreadPoolExecutor(3) as pool:
+        [directory] = set(pool.map(obtain_model, [TINY] * 3))
+    assert directory == cache / "models/maker--tiny--abc123"
+    assert contents(directory) == CONTENTS
+    assert contents(cache / "downloads") == {}
+    assert requested == ["model.onnx", "tokenizer.json"]
+    assert is_cached(TINY)
+
+
+def test_a_fetched_model_is_world_readable_whatever_the_umask(requested):
+    previous = os.umask(0o077)
+    try:
+        assert modes(obtain_model(TINY)) == OPEN_MODES
+    finally:
+        os.umask(previous)
+
+
+def test_only_a_damaged_file_is_fetched_again(requested):
+    (obtain_model(TINY) / "tokenizer.json").write_bytes(b"[]")
+    assert contents(obtain_model(TINY)) == CONTENTS
+    assert requested == ["model.onnx", "tokenizer.json", "tokenizer.json"]
+
+
+def test_a_wrong_download_is_refused_and_the_good_files_are_kept(cache, folder, requested):
+    (folder / "tokenizer.json").write_bytes(b"[]")
+    with pytest.raises(InputError, match=f"tokenizer.json has SHA-256 {sha256(b'[]')}, not the"):
+        obtain_model(TINY)
+    assert contents(cache / "models/maker--tiny--abc123") == {"onnx/model.onnx": b"weights"}
+    assert not is_cached(TINY)
+
+
+def test_a_hub_without_the_model_is_reported_with_the_ways_around_it(folder, requested):
+    (folder / "onnx/model.onnx").unlink()
+    with pytest.raises(InputError, match=r"HTTP 404.* Or set HF_ENDPOINT .* holds maker/tiny\.$"):
+        obtain_model(TINY)
+
+
+def test_a_plain_folder_is_used_where_it_lies(cache, folder):
+    assert obtain_model(TINY, folder) == folder
+    assert not cache.exists()
+
+
+def test_every_fault_of_a_folder_is_reported_at_once(folder):
+    (folder / "onnx/model.onnx").write_bytes(b"other")
+    (folder / "tokenizer.json").unlink()
+    with pytest.raises(InputError) as caught:
+        obtain_model(TINY, folder)
+    fix = f"Get it with `hf download maker/tiny --revision abc123 --local-dir {folder}`."
+    assert caught.value.problems == (
+        f"{folder}/onnx/model.onnx has SHA-256 {sha256(b'other')}; "
+        f"expected SHA-256 {sha256(b'weights')}. {fix}",
+        f"{folder}/tokenizer.json is missing; expected SHA-256 {sha256(b'{}')}. {fix}",
+    )
+
+
+def test_a_mistyped_folder_is_one_problem(folder):
+    with pytest.raises(InputError, match=r"^\S+/typo is not a directory\. Correct the path"):
+        obtain_model(TINY, folder / "typo")
+
+
+def test_a_snapshot_of_links_becomes_real_files_that_share_its_blobs(tmp_path, folder):
+    blob = (folder / "onnx/model.onnx").rename(tmp_path / "blob")
+    (folder / "onnx/model.onnx").symlink_to(os.path.relpath(blob, folder / "onnx"))
+    directory = obtain_model(TINY, folder)
+    assert contents(directory) == CONTENTS
+    assert (directory / "onnx/model.onnx").samefile(blob)
+
+
+@pytest.mark.parametrize("private", ["onnx", "tokenizer.json"])
+def test_a_private_folder_is_left_private_and_gets_a_readable_twin(folder, private):
+    (folder / private).chmod(0o700)
+    directory = obtain_model(TINY, folder)
+    assert (contents(directory), modes(directory)) == (CONTENTS, OPEN_MODES)
+    assert modes(folder) == OPEN_MODES | {private: 0o700}
+
+
+def test_the_baseline_model_really_downloads():
+    assert (obtain_model(BASELINE_MODEL) / "onnx/model.onnx").stat().st_size == 90_387_606
+    assert is_cached(BASELINE_MODEL)
