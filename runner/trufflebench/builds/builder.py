@@ -46,7 +46,7 @@ class _Build:
             fileobj=_context(recipe),
             custom_context=True,
             tag=recipe.tag(base_id),
-            buildargs={"BASE": base_id, **host_settings.proxy_variables()},
+            buildargs={recipe.base_argument: base_id, **host_settings.proxy_variables()},
             network_mode="host",  # a mirror or proxy may listen on the host's loopback
             nocache=True,  # so that every step's image is this build's own, to delete
             forcerm=True,

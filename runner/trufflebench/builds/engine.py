@@ -2,6 +2,8 @@
 
 import ipaddress
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
@@ -9,6 +11,7 @@ import docker
 from docker.context import ContextAPI
 from docker.context.config import get_current_context_name
 from docker.errors import DockerException
+from requests import RequestException
 
 from trufflebench.errors import InputError
 from trufflebench.sources.downloads import without_credentials
@@ -52,6 +55,18 @@ def connect() -> docker.DockerClient:
             f"cannot reach the Docker engine at {endpoint}: {_diagnose(error)} {_WITHOUT_DOCKER}"
         ) from error
     return client
+
+
+@contextmanager
+def engine_errors(work: str) -> Iterator[None]:
+    """Turn the engine's refusal, or its loss, into an error that names the work."""
+    try:
+        yield
+    except (DockerException, RequestException) as error:
+        raise InputError(
+            f"the Docker engine cannot {work}: {getattr(error, 'explanation', error)}. "
+            "Check container.base_image, and that the engine is running and has free space."
+        ) from error
 
 
 def _resolve_endpoint() -> _Endpoint:

@@ -3,12 +3,10 @@
 from collections.abc import Callable
 
 import docker
-import filelock
 from docker.errors import ImageNotFound
 from docker.models.images import Image as EngineImage
 
-from trufflebench import progress
-from trufflebench.locations import cache_directory
+from trufflebench.builds.locks import taking_turns
 
 
 def find_image(client: docker.DockerClient, reference: str) -> EngineImage | None:
@@ -24,15 +22,7 @@ def find_or_make_image(
     """Of several callers that miss the same tag, one calls `make` and the others wait."""
     if image := find_image(client, tag):
         return image
-    lock = filelock.FileLock(cache_directory("locks") / f"{tag}.lock")
-    try:
-        lock.acquire(blocking=False)
-    except filelock.Timeout:
-        with progress.step(f"Waiting for another run to make {tag}"):
-            lock.acquire()
-    try:
+    with taking_turns(tag, f"make {tag}"):
         if find_image(client, tag) is None:
             make()
         return client.images.get(tag)
-    finally:
-        lock.release()

@@ -1,20 +1,34 @@
 """The images that arms run in: tagged by content, built once, and known by ID."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
+from typing import Literal
 
 import docker
-from docker.errors import DockerException
-from requests import RequestException
 
 from trufflebench.builds.base_image import DEFAULT_BASE, resolve_base
 from trufflebench.builds.bootstrap import BOOTSTRAPPED_LABEL
 from trufflebench.builds.builder import build_image
+from trufflebench.builds.engine import engine_errors
 from trufflebench.builds.image_store import find_or_make_image
 from trufflebench.builds.recipes import Recipe, read_recipe
-from trufflebench.errors import InputError
+from trufflebench.builds.versions import versions_in
 from trufflebench.locations import bundled_file
 
-__all__ = ["DEFAULT_BASE", "Image", "image_of", "runtime_image"]
+__all__ = [
+    "CUDNN_LIBRARY",
+    "DEFAULT_BASE",
+    "ONNXRUNTIME_LIBRARY",
+    "Image",
+    "image_of",
+    "library_versions",
+    "runtime_image",
+    "toolchain_image",
+]
+
+# Where Dockerfile.cuda puts them. ONNX Runtime's provider libraries lie beside it.
+ONNXRUNTIME_LIBRARY = PurePosixPath("/opt/onnxruntime/libonnxruntime.so.1.29.0")
+CUDNN_LIBRARY = PurePosixPath("/opt/cudnn/libcudnn.so.9")
 
 
 @dataclass(frozen=True)
@@ -26,22 +40,44 @@ class Image:
     bootstrapped: bool  # whether a stand-in made from Debian's packages served as the base
 
 
-def runtime_image(client: docker.DockerClient, base: str = DEFAULT_BASE) -> Image:
-    """The image of a CPU arm: Python with the baseline engine's libraries, and ripgrep."""
-    return image_of(client, read_recipe(bundled_file("Dockerfile.cuda"), "runtime"), base)
+def runtime_image(
+    client: docker.DockerClient,
+    base: str = DEFAULT_BASE,
+    provider: Literal["cpu", "cuda"] | None = None,
+) -> Image:
+    """Python with the baseline engine's libraries, ripgrep, and the provider's ONNX Runtime."""
+    runtime = image_of(client, _recipe("runtime"), base)
+    return _extend(client, runtime, f"runtime-{provider}") if provider else runtime
+
+
+def toolchain_image(client: docker.DockerClient, base: str = DEFAULT_BASE) -> Image:
+    """The runtime with Rust, and all else that trufflepig's build calls."""
+    runtime = runtime_image(client, base)
+    # Only Debian 12 has rustc-web. What is compiled there also runs on any newer base.
+    if library_versions(client, runtime)["os"] != "debian 12":
+        runtime = runtime_image(client, DEFAULT_BASE)
+    return _extend(client, runtime, "toolchain")
+
+
+def library_versions(client: docker.DockerClient, image: Image) -> dict[str, str]:
+    """Of the system, glibc, Python, SQLite, ripgrep, any compilers, and every wheel."""
+    return versions_in(client, image.id)
 
 
 def image_of(client: docker.DockerClient, recipe: Recipe, base: str) -> Image:
     """Build the recipe unless the engine has its image, in which case only the engine is asked."""
-    try:
+    with engine_errors(f"make the {recipe.stage} image on the base {base!r}"):
         base_image = resolve_base(client, base)
         base_id = str(base_image.id)
         tag = recipe.tag(base_id)
         image = find_or_make_image(client, tag, lambda: build_image(client, recipe, base_id))
-    except (DockerException, RequestException) as error:
-        raise InputError(
-            f"the Docker engine cannot make the {recipe.stage} image on the base {base!r}: "
-            f"{getattr(error, 'explanation', error)}. "
-            "Check base_image, and that the engine is running and has free space."
-        ) from error
     return Image(str(image.id), tag, base, base_id, BOOTSTRAPPED_LABEL in base_image.labels)
+
+
+def _extend(client: docker.DockerClient, runtime: Image, stage: str) -> Image:
+    extended = image_of(client, _recipe(stage), runtime.id)
+    return replace(runtime, id=extended.id, tag=extended.tag)
+
+
+def _recipe(stage: str) -> Recipe:
+    return read_recipe(bundled_file("Dockerfile.cuda"), stage)

@@ -19,6 +19,11 @@ class Recipe:
     dockerfile: str
     files: dict[str, bytes]
 
+    @property
+    def base_argument(self) -> str:
+        """The build argument that names the image on which the stages start."""
+        return str(re.findall(r"^FROM \$\{(\w+)\}", self.dockerfile, re.M)[0])
+
     def tag(self, base_id: str) -> str:
         """A name that changes exactly when the instructions, the files or the base do."""
         content = repr((self.dockerfile, sorted(self.files.items()), base_id))

@@ -1,0 +1,83 @@
+"""Short-lived containers that do one job for a build, and are gone however it ends."""
+
+import codecs
+import os
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import docker
+from docker.errors import NotFound
+from docker.models.containers import Container
+from docker.types import LogConfig, Mount
+
+_NOBODY = "65534:65534"
+
+
+@dataclass(frozen=True)
+class Job:
+    """A command without privileges, which can write only to /tmp and its mounts."""
+
+    image_id: str
+    command: Sequence[str]
+    user: str = _NOBODY
+    mounts: Sequence[Mount] = ()
+    environment: Mapping[str, str] = field(default_factory=dict)
+    online: bool = False
+    name: str | None = None
+
+
+def run_job(client: docker.DockerClient, job: Job, on_output: Callable[[str], None]) -> int:
+    """The job's exit code. Its stdout and stderr go to `on_output` as they come."""
+    with temporary_container(
+        client,
+        job.image_id,
+        job.name,
+        entrypoint=list(job.command),  # a base image may have one of its own
+        user=job.user,
+        mounts=list(job.mounts),
+        environment=dict(job.environment),
+        network_mode="host" if job.online else "none",  # a mirror may be on the host's loopback
+        read_only=True,
+        tmpfs={"/tmp": "exec,mode=1777"},
+        cap_drop=["ALL"],
+        log_config=LogConfig(type="none"),
+        labels={"trufflebench.job": "build"},
+    ) as container:
+        output = container.attach(stream=True)
+        container.start()
+        for text in codecs.iterdecode(output, "utf-8", errors="replace"):
+            on_output(text)
+        return int(container.wait()["StatusCode"])
+
+
+@contextmanager
+def temporary_container(
+    client: docker.DockerClient, image_id: str, name: str | None = None, **options: Any
+) -> Iterator[Container]:
+    """A created container. One that a killed run left under the same name is replaced."""
+    if name:
+        _remove(client, name)
+    name = name or f"trufflebench-job-{uuid.uuid4().hex}"
+    try:
+        # In a thread, so that Ctrl-C waits until there is a container to remove.
+        with ThreadPoolExecutor(1) as pool:
+            creation = pool.submit(client.containers.create, image_id, name=name, **options)
+            container = creation.result()
+        yield container
+    finally:
+        _remove(client, name)
+
+
+def calling_user(client: docker.DockerClient) -> str:
+    """The user in a container whose files belong to us outside it."""
+    rootless = "name=rootless" in (client.info().get("SecurityOptions") or ())
+    return "0:0" if rootless else f"{os.getuid()}:{os.getgid()}"
+
+
+def _remove(client: docker.DockerClient, name: str) -> None:
+    with suppress(NotFound):
+        client.api.remove_container(name, force=True)
