@@ -9,7 +9,7 @@ from pathlib import Path
 from trufflebench.errors import InputError
 from trufflebench.locations import cache_directory
 
-_PROGRAM_SIGNATURES = (b"\x7fELF", b"#!")
+ELF_SIGNATURE = b"\x7fELF"
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Binary:
 def pin_binary(content_or_path: bytes | Path, name: str) -> Binary:
     """A copy that anyone can run and nobody can write, alone in its directory."""
     content = content_or_path if isinstance(content_or_path, bytes) else _read(content_or_path)
-    if not content.startswith(_PROGRAM_SIGNATURES):
+    if not content.startswith((ELF_SIGNATURE, b"#!")):
         shown = content_or_path if isinstance(content_or_path, Path) else name
         raise InputError(
             f"{shown} is neither an ELF executable nor a #! script. Name a program built for Linux."
