@@ -32,7 +32,7 @@ def settings_files() -> dict[str, bytes]:
     apt = apt_options()
     pip = _pip_options()
     files = {}
-    if bundle := _ca_bundle(pip.pop("cert", None)):
+    if bundle := ca_bundle(pip.pop("cert", None)):
         files["ca-bundle.crt"] = bundle.read_bytes()
         apt.append(f'Acquire::https::CaInfo "{_CA_BUNDLE_IN_BUILD}";')
         pip["cert"] = _CA_BUNDLE_IN_BUILD
@@ -70,6 +70,16 @@ def debian_sources() -> list[str]:
         f"deb [signed-by={DEBIAN_KEYRING}] {url} {DEBIAN_RELEASE}{suffix} main"
         for suffix, url in archives.items()
     ]
+
+
+def ca_bundle(configured: str | None) -> Path | None:
+    """The bundle that a tool's own settings name, else the host's."""
+    candidates = (
+        configured,
+        os.environ.get("REQUESTS_CA_BUNDLE"),
+        ssl.get_default_verify_paths().cafile,  # honours SSL_CERT_FILE
+    )
+    return next((Path(path) for path in candidates if path and os.path.isfile(path)), None)
 
 
 def hide_credentials(log: str) -> str:
@@ -115,15 +125,6 @@ def _pip_options() -> dict[str, str]:
     if index := configured_package_index():
         options["index-url"] = index
     return options
-
-
-def _ca_bundle(pip_cert: str | None) -> Path | None:
-    candidates = (
-        pip_cert,
-        os.environ.get("REQUESTS_CA_BUNDLE"),
-        ssl.get_default_verify_paths().cafile,  # honours SSL_CERT_FILE
-    )
-    return next((Path(path) for path in candidates if path and os.path.isfile(path)), None)
 
 
 def _output_lines(*command: str) -> list[str]:

@@ -21,5 +21,5 @@ class WorkLog:
                 self._lines.append(line.rstrip())
                 self._step.detail = line.strip()[:_DETAIL_COLUMNS]
 
-    def failure(self, problem: str) -> InputError:
-        return InputError("\n    ".join([f"{problem} The log ends:", *self._lines]))
+    def failure(self, problem: str, kind: type[InputError] = InputError) -> InputError:
+        return kind("\n    ".join([f"{problem} The log ends:", *self._lines]))

@@ -1,0 +1,74 @@
+"""How this host's cargo reaches its registry, in a form that a container's cargo can use."""
+
+import json
+import os
+import re
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from trufflebench.builds import host_settings
+from trufflebench.errors import InputError
+
+SETTINGS_DIRECTORY = "/settings"  # where the files are to be mounted
+CONFIG_FILE = "config.toml"
+
+_CA_BUNDLE_FILE = "ca-bundle.crt"
+# Only settings that mean the same in a container, and that cannot change what is compiled.
+_SETTING = re.compile(
+    r"http\.(low-speed-limit|multiplexing|proxy|timeout)|net\.retry"
+    r"|registries\..+\.(index|protocol)|source\..+\.(registry|replace-with)"
+)
+_VARIABLE = re.compile(
+    r"CARGO_(HTTP_(LOW_SPEED_LIMIT|MULTIPLEXING|PROXY|TIMEOUT)|NET_RETRY"
+    r"|REGISTRIES_.+_(INDEX|PROTOCOL))"
+)
+
+_Key = tuple[str, ...]
+
+
+def settings_files() -> dict[str, bytes]:
+    """Cargo's configuration and certificates, by file name. They may hold credentials."""
+    host = dict(_flatten(_host_config()))
+    settings = {key: value for key, value in host.items() if _SETTING.fullmatch(".".join(key))}
+    # A folder of vendored crates is not in the container, so nothing may be replaced with it.
+    folders = {key[1] for key in host if key[-1] in ("directory", "local-registry")}
+    settings = {key: value for key, value in settings.items() if value not in folders}
+    files = {}
+    own_bundle = os.environ.get("CARGO_HTTP_CAINFO") or host.get(("http", "cainfo"))
+    if bundle := host_settings.ca_bundle(own_bundle):
+        files[_CA_BUNDLE_FILE] = bundle.read_bytes()
+        settings["http", "cainfo"] = f"{SETTINGS_DIRECTORY}/{_CA_BUNDLE_FILE}"
+    # JSON's strings, numbers and booleans are TOML's too.
+    files[CONFIG_FILE] = "".join(
+        f"{'.'.join(map(json.dumps, key))} = {json.dumps(value)}\n"
+        for key, value in settings.items()
+    ).encode()
+    return files
+
+
+def settings_variables() -> dict[str, str]:
+    own = {name: value for name, value in os.environ.items() if _VARIABLE.fullmatch(name)}
+    return host_settings.proxy_variables() | own
+
+
+def _host_config() -> dict[str, Any]:
+    home = Path(os.environ.get("CARGO_HOME") or Path.home() / ".cargo")
+    for path in (home / "config", home / "config.toml"):  # in cargo's order of preference
+        if os.path.isfile(path):
+            try:
+                return tomllib.loads(path.read_text())
+            except (OSError, ValueError) as error:
+                raise InputError(
+                    f"cannot read cargo's settings in {path} ({error}). Correct that file."
+                ) from error
+    return {}
+
+
+def _flatten(table: dict[str, Any], prefix: _Key = ()) -> Iterator[tuple[_Key, Any]]:
+    for name, value in table.items():
+        if isinstance(value, dict):
+            yield from _flatten(value, (*prefix, name))
+        else:
+            yield (*prefix, name), value

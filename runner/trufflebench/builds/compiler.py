@@ -1,0 +1,104 @@
+"""Compiling trufflepig from one revision, once."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import docker
+
+from trufflebench import progress
+from trufflebench.builds.binaries import Binary, find_binary, pin_binary
+from trufflebench.builds.cargo import Cargo, exclusive_cargo
+from trufflebench.builds.engine import engine_errors
+from trufflebench.builds.images import library_versions, toolchain_image
+from trufflebench.builds.revisions import SourceRevision
+from trufflebench.builds.versions import TOOLCHAIN_PROGRAMS
+from trufflebench.builds.work_log import WorkLog
+from trufflebench.errors import InputError
+from trufflebench.locations import cache_directory
+
+_PROGRAM = "trufflepig"
+
+_FETCH = "cd /source; cargo fetch --locked"
+
+# Cargo takes an output that is newer than its sources for up to date, whichever revision made
+# it. So the sources get the present time, and the workspace's own outputs are deleted, which
+# holds even if the clock has gone back. The registry's crates never change, and are kept.
+_BUILD = f"""
+cp -R /source /tmp/source
+cd /tmp/source
+cargo clean --release --locked --offline --workspace --quiet
+cargo build --release --locked --offline --package {_PROGRAM} --bin {_PROGRAM} --features="$1"
+"""
+
+
+class CompileError(InputError):
+    """A revision gave no binary. The message ends with cargo's last lines."""
+
+
+@dataclass(frozen=True)
+class Compiled:
+    binary: Binary
+    toolchain: dict[str, str]  # versions by program
+
+
+def compile_binary(
+    client: docker.DockerClient, revision: SourceRevision, features: Sequence[str], base: str
+) -> Compiled:
+    """The binary of these files, features and toolchain. A repeat starts no container."""
+    source = _cargo_project(revision)
+    toolchain = toolchain_image(client, base)
+    feature_list = ",".join(sorted(set(features)))
+    inputs = (revision.worktree_sha256 or revision.commit, feature_list, toolchain.id, _BUILD)
+    record = cache_directory("compiled") / hashlib.sha256(repr(inputs).encode()).hexdigest()
+    binary = _recorded_binary(record)
+    if binary is None:
+        with engine_errors(f"compile {revision}"), exclusive_cargo(client, toolchain.id) as cargo:
+            # The run that we waited for may have compiled the same.
+            binary = _recorded_binary(record) or _compile(cargo, revision, source, feature_list)
+            record.write_text(binary.sha256)
+    versions = library_versions(client, toolchain)
+    return Compiled(binary, {program: versions[program] for program in TOOLCHAIN_PROGRAMS})
+
+
+def _cargo_project(revision: SourceRevision) -> Path:
+    source = revision.export()
+    for name in ("Cargo.toml", "Cargo.lock"):
+        if not (source / name).is_file():
+            raise InputError(
+                f"{revision} has no {name}. Set source to the root of {_PROGRAM}'s repository, "
+                "and revision to one that holds that file."
+            )
+    return source
+
+
+def _recorded_binary(record: Path) -> Binary | None:
+    return find_binary(record.read_text(), _PROGRAM) if record.is_file() else None
+
+
+def _compile(cargo: Cargo, revision: SourceRevision, source: Path, feature_list: str) -> Binary:
+    subject = f"{revision} with {feature_list}" if feature_list else str(revision)
+    output = cargo.target_directory / "release" / _PROGRAM
+    output.unlink(missing_ok=True)
+    with progress.step(f"Compiling {subject}") as step:
+        log = WorkLog(step)
+        if not cargo.run(_FETCH, [], source, log, online=True):
+            raise log.failure(
+                f"cannot fetch the crates of {revision}. Check the network, cargo's mirror "
+                "settings, and that Cargo.lock matches Cargo.toml.",
+                CompileError,
+            )
+        if not cargo.run(_BUILD, [feature_list], source, log, online=False):
+            raise log.failure(
+                f"cannot compile {subject}. Correct the source, or the build's revision or "
+                "features.",
+                CompileError,
+            )
+    if not output.is_file():
+        raise log.failure(
+            f"{subject} compiled, but not to target/release/{_PROGRAM}. Remove build.target from "
+            "its .cargo/config.toml, or name the program with `binary`.",
+            CompileError,
+        )
+    return pin_binary(output, _PROGRAM)
