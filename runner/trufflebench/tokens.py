@@ -5,6 +5,8 @@ from pathlib import Path
 
 TOKENIZER = "o200k_base"
 VOCABULARY_VARIABLE = "TIKTOKEN_CACHE_DIR"
+# The only name that tiktoken looks for there: the SHA-1 of the vocabulary's download address.
+VOCABULARY_FILE = "fb374d419588a4632f3f557e76b4b70aebbca790"
 
 
 class Tokenizer:
