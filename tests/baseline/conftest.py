@@ -5,12 +5,16 @@ import os
 import shutil
 import subprocess
 import sys
+import time
+import zipfile
 from pathlib import Path
 
 import psutil
 import pytest
 
+from trufflebench.baseline.semantic.settings import SETTINGS_VARIABLE
 from trufflebench.builds.baseline_program import pack
+from trufflebench.sources.models import BASELINE_MODEL, obtain_model
 from trufflebench.tokens import VOCABULARY_VARIABLE
 
 CORPUS = {
@@ -82,6 +86,26 @@ class Baseline:
     def handle(self, *arguments):
         return self.ask("--budget", "9000", "search", *arguments)["hits"][0]["handle"]
 
+    def configure(self, **settings):
+        file = self.program.with_name("inference.toml")
+        lines = (f"{key} = {json.dumps(value, default=str)}\n" for key, value in settings.items())
+        file.write_text("".join(lines))
+        self.environment[SETTINGS_VARIABLE] = str(file)
+
+    def replace_module(self, name, source):
+        """The program's own archive is searched before the installed libraries."""
+        with zipfile.ZipFile(self.program, "a") as archive:
+            archive.writestr(f"{name}.py", source)
+
+    def settled_worker(self):
+        """The worker's status, once the reranker, which loads last, has loaded or failed."""
+        for _ in range(600):
+            status = self.ask("semantic", "worker", "status")
+            if status["rerank_loaded"] or status["rerank_error"]:
+                return status
+            time.sleep(0.1)
+        pytest.fail(f"the worker never settled: {status}")
+
     def daemons(self):
         return [
             process
@@ -111,6 +135,22 @@ def bm25(tmp_path_factory, vocabulary):
 @pytest.fixture(scope="session")
 def grep(tmp_path_factory, vocabulary):
     yield from _baseline("grep", tmp_path_factory, vocabulary, ["alpha", "beta"])
+
+
+@pytest.fixture(scope="session")
+def model():
+    return obtain_model(BASELINE_MODEL)
+
+
+@pytest.fixture(scope="session")
+def prepared(tmp_path_factory, vocabulary, model):
+    """As `bm25`, with its regions embedded and the real model loaded for both lanes."""
+    for baseline in _baseline("bm25", tmp_path_factory, vocabulary, ["alpha", "beta"]):
+        baseline.configure(provider="cpu", model_dir=model, rerank_model_dir=model, arena_bytes=1)
+        baseline.ask("stop")  # the next daemon has the settings in its environment
+        baseline.ask("semantic", "prepare", "--wait")
+        baseline.settled_worker()
+        yield baseline
 
 
 @pytest.fixture(params=["bm25", "grep"])

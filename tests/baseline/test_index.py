@@ -24,7 +24,7 @@ def test_status_and_index_report_the_generation_and_coverage(lone):
         "repository": str(lone.corpus / "beta"),
     }
     assert lone.ask("--member", "beta", "index") == published
-    abilities = {"semantic_feature": False, "tokenizer": "o200k_base"}
+    abilities = {"semantic_feature": True, "tokenizer": "o200k_base"}
     assert lone.ask("--member", "beta", "status") == published | abilities
 
 

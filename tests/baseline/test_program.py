@@ -26,9 +26,15 @@ def test_help_and_version_need_no_cache_daemon_or_tokenizer(fresh):
 
     assert output("--version") == "trufflebench baseline (bm25)\n"
     words = output("--help", "--budget", "20000").replace(",", " ").split()
-    assert {"--no-sem", "--no-rerank", "--member"} <= set(words)
-    assert not {"--sem", "--rerank"} & set(words)
-    assert "trufflepig" not in "".join(words).lower()
+    assert {"--sem", "--no-sem", "--rerank", "--no-rerank", "--member"} <= set(words)
+
+
+def test_grep_neither_lists_nor_accepts_the_lanes(grep):
+    usage = grep.run("--help").stdout
+    for name in ("--sem", "--rerank", "semantic prepare"):
+        assert name.encode() not in usage
+        refusal = f"unsupported_lane: this engine is lexical only; leave out {name}"
+        assert grep.error(*name.split()) == refusal
 
 
 def test_the_client_imports_almost_nothing(bm25):
@@ -66,14 +72,10 @@ def test_flags_may_follow_the_verb_and_a_query_may_start_with_a_dash(bm25):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (
-            ["--sem", "search", "x"],
-            "unsupported_lane: this engine is lexical only; leave out --sem",
-        ),
-        (["--rerank"], "unsupported_lane: this engine is lexical only; leave out --rerank"),
-        (["semantic", "prepare"], "unknown_command: semantic; see --help"),
+        (["--sem", "--no-sem"], "invalid_arguments: --sem and --no-sem exclude each other"),
+        (["semantic", "worker"], "unknown_command: semantic worker; see --help"),
         (["caf\udce9"], "unknown_command: caf?; see --help"),
-        (["--wait"], "invalid_arguments: unknown flag --wait; see --help"),
+        (["--fast"], "invalid_arguments: unknown flag --fast; see --help"),
         (["search", " "], "invalid_arguments: search needs an argument"),
         (["status", "now"], "invalid_arguments: status takes no argument"),
         (["--limit", "0"], "invalid_arguments: --limit takes 1 to 10000, not 0"),

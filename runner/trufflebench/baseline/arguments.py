@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from trufflebench.baseline.errors import CallError
 
-USAGE = """\
+_USAGE = """\
 Usage: PROGRAM --cache DIR [FLAGS] [VERB [ARGUMENT]]
 
 Verbs:
@@ -27,8 +27,17 @@ Flags:
   -n, --limit N    the most hits on a page (default: 20)
   --no-daemon      answer in this process
   --json, --no-sem, --no-rerank
-                   accepted, and always so
+                   the defaults
   --help, --version
+"""
+_LANE_USAGE = """
+Search by meaning, with the settings in the file at $TRUFFLEPIG_INFERENCE_CONFIG:
+  --sem                      add the regions whose embeddings lie nearest to the query's
+  --rerank                   reorder the top hits, token by token
+  semantic prepare [--wait]  embed every region of every member, or of --member
+  semantic status            whether that has been done
+  semantic worker status     whether the model is loaded, and where it runs
+  semantic worker stop       the same as stop, since the daemon holds the model
 """
 
 _VERBS_WITH_ARGUMENT = ("search", "more", "show", "ctx")
@@ -37,6 +46,13 @@ _VALUED_FLAGS = ("--root", "--workspace", "--member", "--cache", "--budget", "--
 _SWITCHES = ("--no-workspace", "--no-daemon", "--json", "--no-sem", "--no-rerank")
 _FLAG_VERBS = {"--help": "help", "--version": "version"}
 _SHORT_FLAGS = {"-b": "--budget", "-n": "--limit", "-h": "--help"}
+_LANE_VERBS = (
+    "semantic prepare",
+    "semantic status",
+    "semantic worker status",
+    "semantic worker stop",
+)
+_LANE_SWITCHES = ("--sem", "--rerank", "--wait")
 
 
 class Call(NamedTuple):
@@ -52,6 +68,9 @@ class Call(NamedTuple):
     budget: int
     limit: int
     no_daemon: bool
+    semantic: bool
+    rerank: bool
+    wait: bool
 
     @property
     def state_directory(self) -> Path:
@@ -59,11 +78,24 @@ class Call(NamedTuple):
         return self.cache / self.ranker
 
 
+def has_lanes(ranker: str) -> bool:
+    """Whether it offers --sem and --rerank. grep stands for what an agent has without a model."""
+    return ranker == "bm25"
+
+
+def usage(ranker: str) -> str:
+    return _USAGE + _LANE_USAGE if has_lanes(ranker) else _USAGE
+
+
 def parse_call(ranker: str, arguments: list[str], working_directory: Path) -> Call:
     flags, words = _separate(arguments)
     verb, argument = _verb_and_argument(flags, words)
-    if "--workspace" in flags and "--no-workspace" in flags:
-        raise _invalid("--workspace and --no-workspace exclude each other")
+    for name in (verb, *flags):
+        if name in _LANE_VERBS + _LANE_SWITCHES and not has_lanes(ranker):
+            raise CallError("unsupported_lane", f"this engine is lexical only; leave out {name}")
+    for name in ("workspace", "sem", "rerank"):
+        if f"--{name}" in flags and f"--no-{name}" in flags:
+            raise _invalid(f"--{name} and --no-{name} exclude each other")
     if "--member" in flags and "--workspace" not in flags:
         raise _invalid("--member needs --workspace")
     if "--cache" not in flags and verb not in _FLAG_VERBS.values():
@@ -75,7 +107,7 @@ def parse_call(ranker: str, arguments: list[str], working_directory: Path) -> Ca
     default_budget = "1500" if verb == "show" else "600"
     return Call(
         ranker=ranker,
-        verb=verb,
+        verb="stop" if verb == "semantic worker stop" else verb,
         argument=argument,
         root=path("--root"),
         workspace_file=path("--workspace") if "--workspace" in flags else None,
@@ -84,6 +116,9 @@ def parse_call(ranker: str, arguments: list[str], working_directory: Path) -> Ca
         budget=_number("--budget", flags.get("--budget", default_budget), 0, 1_000_000),
         limit=_number("--limit", flags.get("--limit", "20"), 1, 10_000),
         no_daemon="--no-daemon" in flags,
+        semantic="--sem" in flags,
+        rerank="--rerank" in flags,
+        wait="--wait" in flags,
     )
 
 
@@ -102,10 +137,8 @@ def _separate(arguments: list[str]) -> tuple[dict[str, str], list[str]]:
             flags[flag] = attached if equals else next(remaining, "")
             if not flags[flag]:
                 raise _invalid(f"{flag} needs a value")
-        elif flag in (*_SWITCHES, *_FLAG_VERBS) and not equals:
+        elif flag in (*_SWITCHES, *_LANE_SWITCHES, *_FLAG_VERBS) and not equals:
             flags[flag] = ""
-        elif flag in ("--sem", "--rerank"):
-            raise CallError("unsupported_lane", f"this engine is lexical only; leave out {flag}")
         else:
             raise _invalid(f"unknown flag {argument}; see --help")
     return flags, words
@@ -115,8 +148,8 @@ def _verb_and_argument(flags: dict[str, str], words: list[str]) -> tuple[str, st
     for flag, verb in _FLAG_VERBS.items():
         if flag in flags:
             return verb, ""
-    verb, *rest = words or ["status"]
-    if verb not in _VERBS_WITH_ARGUMENT + _BARE_VERBS:
+    verb, *rest = [" ".join(words)] if words[:1] == ["semantic"] else words or ["status"]
+    if verb not in _VERBS_WITH_ARGUMENT + _BARE_VERBS + _LANE_VERBS:
         raise CallError("unknown_command", f"{verb}; see --help")
     argument = " ".join(rest).strip()
     if verb in _BARE_VERBS and argument:

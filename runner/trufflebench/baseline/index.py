@@ -35,6 +35,14 @@ class Index:
     def region(self, region_id: int) -> Region:
         return self._regions_where("rowid", region_id)[0]
 
+    def regions(self) -> Iterator[Region]:
+        """All of them, by id. Ids run from 1 with no gaps."""
+        return map(self.region, range(1, self.region_count() + 1))
+
+    def region_count(self) -> int:
+        count: int = self.database.execute("SELECT count(*) FROM regions").fetchone()[0]
+        return count
+
     def regions_of(self, path: str) -> list[Region]:
         return self._regions_where("path", os.fsencode(path))
 

@@ -7,21 +7,20 @@ import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from trufflebench.baseline.arguments import USAGE, Call
+from trufflebench.baseline.arguments import Call, usage
 from trufflebench.baseline.client import Reply
 from trufflebench.baseline.errors import CallError, describe
-from trufflebench.tokens import VOCABULARY_VARIABLE, Tokenizer
+from trufflebench.tokens import VOCABULARY_FILE, VOCABULARY_VARIABLE, Tokenizer
 
 Body = Mapping[str, object]
 
 _LONGEST_TOKEN_BYTES = 128
-_VOCABULARY_FILE = "fb374d419588a4632f3f557e76b4b70aebbca790"  # tiktoken's name for o200k_base
 
 
 def about_reply(call: Call) -> Reply:
     """For --help and --version: plain text, outside any budget."""
     title = f"trufflebench baseline ({call.ranker})\n"
-    text = f"{title}\n{USAGE}" if call.verb == "help" else title
+    text = f"{title}\n{usage(call.ranker)}" if call.verb == "help" else title
     return 0, text.encode(), b""
 
 
@@ -65,7 +64,7 @@ def error_reply(error: Exception, call: Call | None) -> Reply:
 def load_tokenizer() -> Tokenizer:
     directory = Path(os.environ.get(VOCABULARY_VARIABLE, ""))
     # Checked here because tiktoken would try to download what it does not find.
-    if not os.path.isfile(directory / _VOCABULARY_FILE):
+    if not os.path.isfile(directory / VOCABULARY_FILE):
         text = f"set {VOCABULARY_VARIABLE} to a directory that holds the o200k_base vocabulary"
         raise CallError("tokenizer_unavailable", text)
     try:

@@ -26,17 +26,23 @@ def _route(call: Call, arguments: list[str]) -> Reply:
     if call.verb == "stop":
         reply = ask_daemon(str(call.state_directory), arguments)
         return reply or whole_reply({"status": "not_running"}, call.budget)
+    if call.verb == "semantic worker status":
+        return ask_daemon(str(call.state_directory), arguments) or _answer_here(call)
     if call.verb == "serve":
         from trufflebench.baseline.daemon import serve
 
         serve(call.ranker, call.state_directory)
         return 0, b"", b""
     if call.no_daemon:
-        from trufflebench.baseline.verbs import answer
-
-        return answer(call)
+        return _answer_here(call)
     from trufflebench.baseline.launcher import ask_or_start_daemon
     from trufflebench.baseline.workspace import open_workspace
 
     open_workspace(call)  # refuses a cache inside the corpus before the daemon writes there
     return ask_or_start_daemon(call, arguments)
+
+
+def _answer_here(call: Call) -> Reply:
+    from trufflebench.baseline.verbs import answer
+
+    return answer(call)

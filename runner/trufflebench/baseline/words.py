@@ -21,9 +21,13 @@ def identifiers(text: str) -> list[str]:
     return _IDENTIFIER.findall(text)
 
 
+def identifier_parts(identifier: str) -> list[str]:
+    return [part.lower() for part in _PART_BOUNDARY.split(identifier) if part]
+
+
 def search_terms(identifier: str) -> list[str]:
     """Its parts and their join, so that `openDoor`, `open_door` and `open door` all meet."""
-    parts = [part.lower() for part in _PART_BOUNDARY.split(identifier) if part]
+    parts = identifier_parts(identifier)
     return [*parts, "".join(parts)] if len(parts) > 1 else parts
 
 

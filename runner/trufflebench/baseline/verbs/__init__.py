@@ -19,4 +19,8 @@ _VERBS = {
 
 
 def answer(call: Call) -> Reply:
+    if call.verb.startswith("semantic"):
+        from trufflebench.baseline.verbs.semantic import semantic  # lexical calls never compile it
+
+        return semantic(call, open_workspace(call))
     return _VERBS[call.verb](call, open_workspace(call))

@@ -8,7 +8,7 @@ import os
 import sqlite3
 from pathlib import Path
 
-from trufflebench.baseline.arguments import Call
+from trufflebench.baseline.arguments import Call, has_lanes
 from trufflebench.baseline.client import Reply
 from trufflebench.baseline.index import SCHEMA, index_file, open_index, require_root
 from trufflebench.baseline.rankers import RANKERS, Ranker
@@ -43,7 +43,7 @@ def index(call: Call, workspace: Workspace) -> Reply:
 def status(call: Call, workspace: Workspace) -> Reply:
     member = workspace.member_or_home(call.member)
     require_root(member)
-    abilities = {"semantic_feature": False, "tokenizer": TOKENIZER}
+    abilities = {"semantic_feature": has_lanes(call.ranker), "tokenizer": TOKENIZER}
     body = {**_summary(call, member), **abilities, **workspace.origin(member)}
     return whole_reply(body, call.budget)
 

@@ -29,6 +29,7 @@ class _Findings(NamedTuple):
     truncated: bool
     generation: int
     coverage: dict[str, int]
+    lane_fields: dict[str, str]  # how --sem and --rerank fared
 
 
 def search(call: Call, workspace: Workspace) -> Reply:
@@ -37,7 +38,7 @@ def search(call: Call, workspace: Workspace) -> Reply:
         heading = {
             "generation": found.generation,
             "truncated": found.truncated,
-            "coverage": found.coverage,
+            "coverage": {**found.coverage, **found.lane_fields},
         }
         results = ResultSet(call.argument, heading, found.hits)
     else:
@@ -125,15 +126,22 @@ def _search_members(call: Call, members: list[Member], query: str) -> dict[Membe
 def _search_member(call: Call, member: Member, query: str) -> _Findings:
     with open_index(call.state_directory, member) as index:
         ranking = RANKERS[call.ranker].rank(index, query)
-        best = itertools.islice(ranking, _MOST_HITS_PER_MEMBER)
-        hits = [Hit(member, index.generation, region) for region in best]
-        return _Findings(hits, next(ranking, None) is not None, index.generation, index.coverage)
+        regions = list(itertools.islice(ranking, _MOST_HITS_PER_MEMBER))
+        lane_fields: dict[str, str] = {}
+        if call.semantic or call.rerank:
+            from trufflebench.baseline.semantic.lanes import apply_lanes
+
+            regions, lane_fields = apply_lanes(call, member, index, query, regions)
+        hits = [Hit(member, index.generation, region) for region in regions[:_MOST_HITS_PER_MEMBER]]
+        truncated = len(regions) > len(hits) or next(ranking, None) is not None
+        return _Findings(hits, truncated, index.generation, index.coverage, lane_fields)
 
 
 def _coverage_row(member: Member, outcome: _Findings | str) -> Body:
     if isinstance(outcome, str):
         return {"member": member.name, "state": "unavailable", "reason": outcome}
     counts = outcome.coverage
+    left_out = {key: counts[key] for key in ("excluded_files", "walk_failures") if counts[key]}
     return {
         "member": member.name,
         "state": "searched",
@@ -141,7 +149,7 @@ def _coverage_row(member: Member, outcome: _Findings | str) -> Body:
         "retained": len(outcome.hits),
         "truncated": outcome.truncated,
         "partial": counts["walk_failures"] > 0,
-        "issues": {key: counts[key] for key in ("excluded_files", "walk_failures") if counts[key]},
+        "issues": {**left_out, **outcome.lane_fields},
     }
 
 

@@ -1,0 +1,61 @@
+"""A member's embeddings: one file beside its index, which is replaced whole and never edited.
+
+It holds the fingerprints of the index and of the model, then a float32 row for each region.
+"""
+
+import fcntl
+import itertools
+import mmap
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from trufflebench.baseline.index import Index, index_file
+from trufflebench.baseline.semantic.passages import passages
+from trufflebench.baseline.workspace import Member
+
+if TYPE_CHECKING:
+    from trufflebench.baseline.semantic.encoder import Encoder
+
+_HEADER_BYTES = 128  # two SHA-256 digests in hex
+_CHUNK_REGIONS = 512  # enough to find texts of like length, and few enough to hold in memory
+
+
+class Vectors:
+    def __init__(self, state_directory: Path, member: Member, index: Index) -> None:
+        self._index = index
+        self._file = index_file(state_directory, member).with_suffix(".vectors")
+
+    def are_prepared(self) -> bool:
+        """For this index, by whichever model."""
+        return self._stored_header().startswith(self._index.fingerprint.encode())
+
+    def are_prepared_by(self, encoder: "Encoder") -> bool:
+        return self._stored_header() == self._header(encoder)
+
+    def prepare(self, encoder: "Encoder") -> None:
+        with self._file.with_suffix(".vectors-lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if self.are_prepared_by(encoder):
+                return
+            texts = passages(self._index.root, self._index.regions())
+            draft = self._file.with_suffix(".vectors-draft")
+            with draft.open("wb") as file:
+                file.write(self._header(encoder))
+                while chunk := list(itertools.islice(texts, _CHUNK_REGIONS)):
+                    file.write(encoder.embed(chunk).tobytes())
+            draft.replace(self._file)
+
+    def nearest(self, encoder: "Encoder", query: str) -> list[int]:
+        """The ids of all regions, the closest to the query first."""
+        with self._file.open("rb") as file:
+            stored = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        return [row + 1 for row in encoder.nearest(query, stored, _HEADER_BYTES)]
+
+    def _header(self, encoder: "Encoder") -> bytes:
+        return f"{self._index.fingerprint}{encoder.fingerprint}".encode()
+
+    def _stored_header(self) -> bytes:
+        if not self._file.exists():
+            return b""
+        with self._file.open("rb") as file:
+            return file.read(_HEADER_BYTES)
