@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from trufflebench.builds.recipes import read_recipe
@@ -80,3 +82,18 @@ def test_the_tag_follows_the_base(dockerfile):
 def test_the_runtime_stage_takes_one_file_from_the_checkout():
     recipe = read_recipe(bundled_file("Dockerfile.cuda"), "runtime")
     assert list(recipe.files) == ["requirements/image.txt"]
+
+
+@pytest.mark.parametrize(
+    ("stage", "unwanted"),
+    [
+        ("runtime", "cuda|cargo|onnx"),
+        ("runtime-cpu", "cuda|cargo"),
+        ("runtime-cuda", "cargo"),
+        ("toolchain", "cuda|onnx"),
+    ],
+)
+def test_no_image_pays_for_anothers_downloads(stage, unwanted):
+    recipe = read_recipe(bundled_file("Dockerfile.cuda"), stage)
+    assert re.findall(unwanted, recipe.dockerfile) == []
+    assert recipe.base_argument == ("BASE" if stage == "runtime" else "RUNTIME")

@@ -8,16 +8,13 @@ from pathlib import PurePosixPath
 
 import docker
 
-from trufflebench.builds.binaries import Binary
+from trufflebench.builds.binaries import SUBJECT_DIRECTORY, Binary
 from trufflebench.builds.engine import engine_errors
 from trufflebench.builds.image_store import find_or_make_image
 from trufflebench.builds.images import Image
 from trufflebench.builds.jobs import temporary_container
 from trufflebench.builds.start_check import why_it_cannot_start
 from trufflebench.errors import InputError
-
-SUBJECT_DIRECTORY = PurePosixPath("/subject")
-
 
 
 def arm_image(

@@ -4,10 +4,12 @@ import hashlib
 import os
 import tempfile
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from trufflebench.errors import InputError
 from trufflebench.locations import cache_directory
+
+SUBJECT_DIRECTORY = PurePosixPath("/subject")  # where an arm's image holds its binary
 
 ELF_SIGNATURE = b"\x7fELF"
 

@@ -16,7 +16,7 @@ from trufflebench.builds.locks import taking_turns
 from trufflebench.builds.work_log import WorkLog
 from trufflebench.locations import cache_directory
 
-# The configuration comes first on cargo's line, so scripts call it through this function.
+# Gives the host's settings to every call of cargo in a script.
 _PRELUDE = (
     "cargo() { command cargo --config "
     f'{cargo_settings.SETTINGS_DIRECTORY}/{cargo_settings.CONFIG_FILE} "$@"; }}'
@@ -49,7 +49,9 @@ class Cargo:
             user=calling_user(self.client),
             mounts=[
                 Mount("/source", str(source), "bind", read_only=True),
-                Mount(cargo_settings.SETTINGS_DIRECTORY, str(self.settings), "bind", True),
+                Mount(
+                    cargo_settings.SETTINGS_DIRECTORY, str(self.settings), "bind", read_only=True
+                ),
                 Mount("/cargo", str(home), "bind"),
                 Mount("/target", str(self.target_directory), "bind"),
             ],

@@ -48,7 +48,9 @@ def resolve_source(source: Path | str, revision: str) -> SourceRevision:
         progress.log.warning(
             '%s has uncommitted changes, which the build of %s ignores. Set revision = "%s" to '
             "build them.",
-            *(source, revision, WORKTREE),
+            source,
+            revision,
+            WORKTREE,
         )
     return SourceRevision(commit.repository, commit.id, None)
 

@@ -1,0 +1,162 @@
+import json
+import os
+import shutil
+import signal
+import subprocess
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.doubles.cargo_project import (
+    GREETING_FILE,
+    HIT_FILE,
+    commit_files,
+    create_cargo_project,
+    run_git,
+    write_files,
+)
+from trufflebench.builds.compiler import CompileError, compile_binary
+from trufflebench.builds.images import DEFAULT_BASE, runtime_image, toolchain_image
+from trufflebench.builds.revisions import resolve_source
+from trufflebench.builds.work_log import WorkLog
+from trufflebench.errors import InputError
+from trufflebench.locations import cache_directory
+
+pytestmark = pytest.mark.docker
+
+LEXICAL = "semantic=false cuda=false"
+
+
+@pytest.fixture(scope="module")
+def original(engine, tmp_path_factory):
+    """The tests share one cache, so each compiles on top of what the others left."""
+    root = tmp_path_factory.mktemp("compiler")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TRUFFLEBENCH_CACHE", str(root / "cache"))
+        create_cargo_project(engine, root / "project", "old.py", "new.py")
+        yield root / "project"
+
+
+@pytest.fixture
+def project(original, tmp_path):
+    shutil.rmtree(cache_directory("compiled"))
+    return shutil.copytree(original, tmp_path / "project")
+
+
+@pytest.fixture
+def build(engine, project):
+    def build(revision, *features):
+        return compile_binary(engine, resolve_source(project, revision), features, DEFAULT_BASE)
+
+    return build
+
+
+@pytest.fixture
+def cargo_output(monkeypatch):
+    output = []
+    monkeypatch.setattr(WorkLog, "add", lambda _, text: output.append(text))
+    return output
+
+
+def run(compiled, *arguments):
+    return subprocess.check_output([compiled.binary.path, *arguments], text=True)
+
+
+def identity(compiled):
+    return run(compiled, "--version").strip().removeprefix("trufflepig 0.1.0 ")
+
+
+def test_two_commits_compiled_at_once_answer_differently(build):
+    with ThreadPoolExecutor(2) as pool:
+        builds = list(pool.map(build, ["main~1", "main"]))
+    replies = [run(compiled, "--root", "/corpus/m", "search", "q") for compiled in builds]
+    assert [json.loads(reply)["hits"] for reply in replies] == [
+        [{"member": "m", "file": "file:///corpus/m/old.py"}],
+        [{"member": "m", "file": "file:///corpus/m/new.py"}],
+    ]
+    toolchain = builds[0].toolchain
+    assert set(toolchain) == {"cargo", "clang", "gcc", "mold", "rustc", "sccache"}
+    content = builds[0].binary.path.read_bytes()
+    assert f"mold {toolchain['mold']}".encode() in content
+    assert f"rustc version {toolchain['rustc']}".encode() in content
+    owners = {path.lstat().st_uid for path in cache_directory("cargo").rglob("*")}
+    assert owners == {os.getuid()}
+
+
+def test_going_back_keeps_the_dependencies_and_nothing_of_the_newer_commit(
+    build, project, cargo_output
+):
+    commit_files(project, {GREETING_FILE: 'pub const GREETING: &str = "howdy";'})
+    assert identity(build("main")) == f"howdy new.py {LEXICAL}"
+    # As after the clock has been set back, every output looks newer than any source.
+    tomorrow = time.time() + 86_400
+    for path in cache_directory("cargo").glob("target-*/**/*"):
+        os.utime(path, (tomorrow, tomorrow))
+    cargo_output.clear()
+    assert identity(build("main~2")) == f"hello old.py {LEXICAL}"
+    assert "Compiling greeting" in "".join(cargo_output)
+    assert "itoa" not in "".join(cargo_output)
+
+
+def test_each_set_of_features_has_its_own_binary(build):
+    assert identity(build("main", "semantic-cuda")) == "hello new.py semantic=true cuda=true"
+    assert identity(build("main")) == f"hello new.py {LEXICAL}"
+
+
+def test_a_repeat_starts_no_container_unless_the_binary_is_gone(engine, build, monkeypatch):
+    first = build("main", "semantic", "semantic-cuda")
+    with monkeypatch.context() as patch:
+        patch.setattr(engine.api, "post", lambda url, **_: pytest.fail(f"posted to {url}"))
+        assert build("main", "semantic-cuda", "semantic") == first
+    first.binary.path.unlink()
+    assert build("main", "semantic", "semantic-cuda") == first
+
+
+def test_a_failed_compile_shows_its_log_and_never_yields_the_last_binary(build, project):
+    write_files(project, {HIT_FILE: "edit.py"})
+    assert identity(build("worktree")) == f"hello edit.py {LEXICAL}"
+    write_files(project, {"src/main.rs": "fn main() { truffle() }"})
+    for _ in range(2):
+        with pytest.raises(CompileError, match="cannot compile worktree") as raised:
+            build("worktree")
+        assert "cannot find function `truffle`" in str(raised.value)
+
+
+def test_an_unknown_feature_is_named(build):
+    with pytest.raises(CompileError, match=r"does not contain this feature: cuda"):
+        build("main", "cuda")
+
+
+def test_the_lock_file_is_required_and_obeyed(build, project):
+    commit_files(project, {"Cargo.lock": "version = 4\n"})
+    with pytest.raises(CompileError, match=r"(?s)cannot fetch the crates.*--locked"):
+        build("main")
+    run_git(project, "rm", "Cargo.lock")
+    with pytest.raises(InputError, match=r"has no Cargo\.lock"):
+        build("worktree")
+
+
+@pytest.mark.parametrize(("system", "is_kept"), [("debian 12", True), ("ubuntu 24.04", False)])
+def test_only_debian_12_serves_as_the_toolchains_base(engine, monkeypatch, system, is_kept):
+    base = runtime_image(engine).base_id
+    monkeypatch.setattr("trufflebench.builds.images.versions_in", lambda *_: {"os": system})
+    assert toolchain_image(engine, base).base == (base if is_kept else DEFAULT_BASE)
+
+
+def test_ctrl_c_leaves_no_container(engine, build, project, monkeypatch):
+    def containers():
+        return engine.api.containers(all=True, filters={"volume": cargo_home})
+
+    def interrupt_once_compiling(_, output):
+        if "trufflepig v0.1.0" in output:
+            assert len(containers()) == 1
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    cargo_home = str(cache_directory("cargo/home"))
+    commit_files(project, {"build.rs": "fn main() { loop { std::thread::park() } }"})
+    monkeypatch.setattr(WorkLog, "add", interrupt_once_compiling)
+    with pytest.raises(KeyboardInterrupt):
+        build("main")
+    assert containers() == []

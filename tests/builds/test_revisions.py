@@ -1,0 +1,109 @@
+import shutil
+
+import pytest
+
+from tests.doubles.cargo_project import commit_files, run_git, write_files
+from trufflebench.builds.revisions import resolve_source
+from trufflebench.errors import InputError
+
+COMMITTED = {".gitignore": "/target\n", "a.rs": "a", "src/b.rs": "b"}
+
+
+@pytest.fixture
+def checkout(tmp_path, monkeypatch):
+    monkeypatch.setenv("TRUFFLEBENCH_CACHE", str(tmp_path / "cache"))
+    run_git(tmp_path, "init", "--initial-branch=main", "checkout")
+    commit_files(tmp_path / "checkout", COMMITTED)
+    return tmp_path / "checkout"
+
+
+def files_in(root):
+    return {str(p.relative_to(root)): p.read_text() for p in root.rglob("*") if p.is_file()}
+
+
+def worktree_hash(checkout):
+    return resolve_source(checkout, "worktree").worktree_sha256
+
+
+def test_a_revision_is_fixed_when_it_is_resolved(checkout, caplog):
+    head = run_git(checkout, "rev-parse", "HEAD")
+    write_files(checkout, {"target/ignored": ""})
+    revision = resolve_source(checkout, "main")
+    commit_files(checkout, {"a.rs": "later"})
+    assert (revision.commit, revision.worktree_sha256) == (head, None)
+    assert files_in(revision.export()) == COMMITTED
+    assert "uncommitted" not in caplog.text
+
+
+def test_a_url_is_a_source(checkout):
+    assert files_in(resolve_source(checkout.as_uri(), "main").export()) == COMMITTED
+
+
+@pytest.mark.parametrize("name", ["a.rs", "untracked.rs"])
+def test_edits_are_ignored_with_a_warning(checkout, caplog, name):
+    write_files(checkout, {name: "edit"})
+    assert files_in(resolve_source(checkout, "main").export()) == COMMITTED
+    assert caplog.messages[0] == (
+        f"{checkout} has uncommitted changes, which the build of main ignores. "
+        'Set revision = "worktree" to build them.'
+    )
+
+
+def test_a_worktree_holds_the_edits_of_that_moment(checkout):
+    write_files(checkout, {"a.rs": "edit", "new file.rs": "new", "target/ignored": ""})
+    (checkout / "src/b.rs").unlink()
+    revision = resolve_source(checkout, "worktree")
+    write_files(checkout, {"a.rs": "later"})
+    assert revision.commit == run_git(checkout, "rev-parse", "HEAD")
+    assert files_in(revision.export()) == {
+        ".gitignore": "/target\n",
+        "a.rs": "edit",
+        "new file.rs": "new",
+    }
+
+
+@pytest.mark.parametrize(
+    ("change", "counts"),
+    [
+        (lambda root: (root / "a.rs").write_text("b"), True),
+        (lambda root: (root / "a.rs").chmod(0o755), True),
+        (lambda root: (root / "a.rs").rename(root / "c.rs"), True),
+        (lambda root: (root / "link").symlink_to("nowhere"), True),
+        (lambda root: (root / "a.rs").touch(), False),
+        (lambda root: write_files(root, {"target/ignored": ""}), False),
+    ],
+    ids=["content", "mode", "name", "link", "time", "ignored"],
+)
+def test_the_hash_follows_what_a_build_would_see(checkout, change, counts):
+    before = worktree_hash(checkout)
+    change(checkout)
+    assert (worktree_hash(checkout) != before) == counts
+
+
+def test_a_directory_that_became_a_link_is_copied_as_the_link(checkout, tmp_path):
+    shutil.move(checkout / "src", tmp_path / "elsewhere")
+    (checkout / "src").symlink_to(tmp_path / "elsewhere")
+    snapshot = resolve_source(checkout, "worktree").export()
+    assert (snapshot / "src").readlink() == tmp_path / "elsewhere"
+
+
+@pytest.mark.parametrize("revision", ["main", "worktree"])
+def test_the_checkout_is_left_as_it_was(checkout, revision):
+    def state():
+        return {path: path.lstat().st_mtime_ns for path in checkout.rglob("*")}
+
+    write_files(checkout, {"a.rs": "edit", "src/b.rs": "b", "new.rs": "new"})
+    before = state()
+    resolve_source(checkout, revision).export()
+    assert state() == before
+
+
+def test_an_unknown_revision_is_bad_input(checkout):
+    with pytest.raises(InputError, match="has no revision 'mian'"):
+        resolve_source(checkout, "mian")
+
+
+def test_only_a_local_checkout_has_a_worktree(checkout):
+    for source in (checkout.as_uri(), checkout / "src", checkout / ".git"):
+        with pytest.raises(InputError, match="needs the root of a local checkout"):
+            resolve_source(source, "worktree")
