@@ -3,8 +3,8 @@ import uuid
 import pytest
 
 from trufflebench.builds import start_check
-from trufflebench.builds.arm_image import SUBJECT_DIRECTORY, arm_image
-from trufflebench.builds.binaries import pin_binary
+from trufflebench.builds.arm_image import arm_image
+from trufflebench.builds.binaries import SUBJECT_DIRECTORY, pin_binary
 from trufflebench.builds.images import runtime_image
 from trufflebench.errors import InputError
 
