@@ -37,3 +37,8 @@ def step(label: str) -> Iterator[Step]:
         yield current
     finally:
         finished.set()
+
+
+def printable(text: str) -> str:
+    """Escape what could move a terminal's cursor, or fail to encode."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)

@@ -1,10 +1,19 @@
 """The TOML config. Paths stay as written until they are needed, so unused ones may be absent."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import ByteSize, Field, PositiveInt, field_validator, model_validator
+from pydantic import (
+    ByteSize,
+    Field,
+    PositiveInt,
+    TypeAdapter,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from trufflebench.errors import Problems
 from trufflebench.formats.documents import parse_toml, read_bytes, repeated, salvage, suggest
@@ -12,6 +21,7 @@ from trufflebench.formats.fields import Name, Sha256, Table, Text
 
 Workload = Literal["retrieval"]
 Scope = Literal["member", "all", "native"]
+Provider = Literal["cpu", "cuda"]
 Ranker = Literal["grep", "bm25"]
 Seconds = Annotated[float, Field(gt=0, le=7 * 24 * 3600)]
 
@@ -61,16 +71,57 @@ class CorpusConfig(Table):
 class BuildConfig(Table):
     baseline: Ranker | None = None
     binary: Text | None = None
+    source: Text | None = None
+    revision: Text | None = None
+    features: list[Text] = []
 
     @model_validator(mode="after")
     def _is_of_one_kind(self) -> Self:
-        _check_kind(self, {"baseline": (), "binary": ()})
+        _check_kind(self, {"baseline": (), "binary": (), "source": ("revision", "features")})
         return self
 
 
 class ArmConfig(Table):
     build: Text
+    semantic: bool = False
+    rerank: bool = False
+    provider: Provider | None = None
+    gpu: Text | None = None
+    rerank_gpu: Text | None = None
+    inference: Text | None = None
     warmup_seconds: Seconds = 120
+
+    @field_validator("gpu", "rerank_gpu", mode="before")
+    @classmethod
+    def _an_index_is_text_too(cls, card: Any) -> Any:
+        return str(card) if type(card) is int else card
+
+    @model_validator(mode="after")
+    def _says_how_its_lanes_run(self) -> Self:
+        given = self.model_fields_set & {"provider", "gpu", "rerank_gpu", "inference"}
+        if given and not self.has_lanes:
+            raise ValueError(
+                f"{min(given)} has no effect on a lexical arm. Add semantic = true, or remove it."
+            )
+        if self.has_lanes and not (self.provider or self.inference):
+            raise ValueError('does not say where inference runs. Add provider = "cuda" or "cpu".')
+        if self.provider == "cpu" and (self.gpu or self.rerank_gpu):
+            raise ValueError('names a GPU, but its provider is "cpu". Keep one of the two.')
+        if self.rerank_gpu and not self.rerank:
+            raise ValueError("rerank_gpu has no effect here. Add rerank = true, or remove it.")
+        return self
+
+    @property
+    def has_lanes(self) -> bool:
+        return self.semantic or self.rerank
+
+
+class ModelFolders(Table):
+    """Where the pinned models already are. One that is not named is downloaded."""
+
+    embedder: str = ""
+    reranker: str = ""
+    baseline: str = ""
 
 
 class Timeouts(Table):
@@ -80,16 +131,17 @@ class Timeouts(Table):
 
 class ContainerConfig(Table):
     base_image: Text = "debian:bookworm-slim"
-    memory: ByteSize = Field(default=ByteSize(16 << 30), strict=False)
+    memory: int = 16 << 30
     cpus: float | None = Field(default=None, ge=0.01)
     pids: int = Field(default=4096, ge=16)
 
-    @field_validator("memory")
+    @field_validator("memory", mode="before")
     @classmethod
-    def _is_enough_to_start(cls, memory: ByteSize) -> ByteSize:
-        if memory < 32 << 20:
-            raise ValueError(f"{memory} bytes is too little. Give a unit, as in '16GiB'.")
-        return memory
+    def _in_bytes(cls, written: Any) -> int:
+        with suppress(ValidationError):
+            if (size := TypeAdapter(ByteSize).validate_python(written)) >= 32 << 20:
+                return int(size)
+        raise ValueError(f"{written!r} is no size of 32 MiB or more. Write it as '16GiB'.")
 
 
 class Config(Table):
@@ -102,6 +154,7 @@ class Config(Table):
     corpora: dict[Name, CorpusConfig] = {}
     builds: dict[Name, BuildConfig] = {}
     arms: dict[Name, ArmConfig] = {}
+    models: ModelFolders = ModelFolders()
     timeouts: Timeouts = Timeouts()
     container: ContainerConfig = ContainerConfig()
 

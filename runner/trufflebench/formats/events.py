@@ -97,6 +97,7 @@ class CacheReady(Record):
     type: Literal["cache_ready"] = "cache_ready"
     key: str
     reused: bool
+    seeded_from: str | None = None  # with --reuse-cache, the binary whose index it started from
 
 
 class Check(Record):
@@ -117,7 +118,6 @@ class AttemptEnd(Record):
     type: Literal["attempt_end"] = "attempt_end"
     snapshot_error: str | None = None
     unready: str | None = None  # why its search did not count, and was tried again
-    out_of_time: bool = False
 
 
 class Abort(Record):

@@ -84,6 +84,7 @@ class LaneStatus(OpenTable):
 class Coverage(OpenTable):
     member: Maybe[str] = None
     state: Maybe[str] = None
+    retained: Maybe[int] = None
     issues: Maybe[LaneStatus] = None
 
 
@@ -121,6 +122,38 @@ class IndexStatus(Reply):
     coverage: Maybe[IndexCoverage] = None
 
 
+class PreparationCounts(OpenTable):
+    total: int
+    missing: int
+    error: Maybe[str] = None
+
+
+class Preparation(OpenTable):
+    state: str
+    status: Maybe[PreparationCounts] = None
+
+
+class MemberPreparation(OpenTable):
+    member: str
+    status: Preparation
+
+
+class Prepared(Reply):
+    status: Maybe[str] = None  # says "scheduled", whatever came of it
+    waited: list[MemberPreparation]
+
+
+class WorkerStatus(Reply):
+    state: str
+    provider: Maybe[str] = None
+    gpu_uuid: Maybe[str] = None
+    handshake_match: Maybe[bool] = None
+    error: Maybe[str] = None
+    rerank_loaded: Maybe[bool] = None
+    rerank_gpu_uuid: Maybe[str] = None
+    rerank_error: Maybe[str] = None
+
+
 def read_reply(call: Call, shape: type[_Reply]) -> tuple[CallStatus, _Reply | None]:
     """The call's status, with its reply only if it was whole, successful and of this shape."""
     if call.ending in ("timeout", "output_limit"):
@@ -132,16 +165,7 @@ def read_reply(call: Call, shape: type[_Reply]) -> tuple[CallStatus, _Reply | No
     body = _json_object(call.stdout)
     if body is None:
         return "invalid_response", None
-    refused = "status" not in shape.model_fields and body.get("status") not in (
-        None,
-        "ok",
-        "success",
-    )
-    if (
-        call.return_code != 0
-        or refused
-        or ("error" not in shape.model_fields and body.get("error"))
-    ):
+    if call.return_code != 0 or _reports_failure(body, shape):
         return "error", None
     try:
         return "ok", shape.model_validate(body)
@@ -165,6 +189,12 @@ def describe_failure(call: Call) -> str:
     if call.return_code == 0:
         return f"{call.operation} gave no usable reply: {said}"
     return f"{call.operation} exited with {call.return_code}: {said}"
+
+
+def _reports_failure(body: dict[str, Any], shape: type[Reply]) -> bool:
+    """By `error` or `status`, unless this shape of reply gives that key a meaning of its own."""
+    said = {key: body.get(key) for key in ("error", "status") if key not in shape.model_fields}
+    return bool(said.get("error")) or said.get("status") not in (None, "ok", "success")
 
 
 def _json_object(stdout: bytes) -> dict[str, Any] | None:

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any, Final, Literal
 
 from trufflebench.errors import InputError, Problems
-from trufflebench.formats.config import Ranker, Scope, Workload
+from trufflebench.formats.config import Provider, Ranker, Scope, Workload
 from trufflebench.formats.documents import parse_json, read_bytes, validate
 from trufflebench.formats.events import Record, SandboxKind
+from trufflebench.formats.gpu import GpuHost
 from trufflebench.formats.manifest import Manifest, load_manifest
 
 FORMAT: Final = 1
@@ -25,13 +26,17 @@ class HostRecord(Record):
     memory_bytes: int
     python: str
     docker: str | None
+    gpus: GpuHost | None  # looked up only for a run with a CUDA arm
 
 
-class ImageRecord(Record):
-    id: str
+class RuntimeRecord(Record):
+    """The image that an arm's binary was baked into."""
+
+    image_id: str
     base: str
     base_id: str
     bootstrapped: bool
+    libraries: dict[str, str]
 
 
 class BuildRecord(Record):
@@ -39,11 +44,21 @@ class BuildRecord(Record):
     baseline: Ranker | None = None
     binary_sha256: str
     commit: str | None = None
+    worktree_sha256: str | None = None
+    features: list[str] | None = None  # null for a binary that we did not compile
+    toolchain: dict[str, str] | None = None
     image_id: str | None = None
 
 
 class ArmRecord(Record):
     build: BuildRecord
+    runtime: RuntimeRecord | None
+    semantic: bool
+    rerank: bool
+    provider: Provider | None
+    gpu_uuid: str | None
+    rerank_gpu_uuid: str | None
+    models: dict[str, str]  # for each model folder, one SHA-256 over its files
 
 
 class CorpusRecord(Record):
@@ -69,7 +84,6 @@ class RunRecord(Record):
     sandbox: SandboxKind
     tokenizer: str | None
     host: HostRecord
-    image: ImageRecord | None
     corpora: dict[str, CorpusRecord]
     arms: dict[str, ArmRecord]
 
@@ -101,7 +115,8 @@ def load_run(directory: Path) -> tuple[RunRecord, Manifest]:
     content = read_bytes(manifest_path)
     if hashlib.sha256(content).hexdigest() != run.manifest_sha256:
         raise InputError(
-            f"{manifest_path}: is not the manifest that was run. Restore it from {run.manifest_path}."
+            f"{manifest_path}: is not the manifest that was run. "
+            f"Restore it from {run.manifest_path}."
         )
     problems = Problems()
     manifest = load_manifest(manifest_path, content, problems)

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from trufflebench.formats.events import Record
+from trufflebench.formats.gpu import GpuIdle, GpuSample
 
 
 class ProcessSample(Record):
@@ -32,4 +33,4 @@ class PhaseEnd(Record):
     unknown: dict[str, str] = {}  # for each null figure of the summary, why
 
 
-Sample = Annotated[ProcessSample | PhaseEnd, Field(discriminator="type")]
+Sample = Annotated[ProcessSample | PhaseEnd | GpuSample | GpuIdle, Field(discriminator="type")]

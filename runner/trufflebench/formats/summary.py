@@ -2,8 +2,9 @@
 
 from typing import Literal
 
-from trufflebench.formats.config import Scope
+from trufflebench.formats.config import Provider, Scope
 from trufflebench.formats.events import Phase, Record, SandboxKind
+from trufflebench.formats.gpu import CardUsage, GpuMemorySource
 from trufflebench.formats.run import FORMAT, BuildRecord
 
 ArmStatus = Literal["ok", "void", "failed"]
@@ -93,6 +94,7 @@ class PhaseResources(Record):
     cgroup_peak_bytes: int | None
     cgroup_anonymous_bytes: int | None
     cgroup_file_bytes: int | None
+    gpus: dict[str, CardUsage]  # by UUID
     unknown: dict[str, str]
 
 
@@ -103,7 +105,9 @@ class Resources(Record):
     peak_rss_source: PeakSource | None = None
     cpu_seconds: float | None = None
     peak_gpu_memory_bytes: int | None = None
+    peak_gpu_memory_source: GpuMemorySource | None = None
     gpu_energy_joules: float | None = None
+    gpu_idle_energy_joules: float | None = None
     unknown: dict[str, str] = {}
     phases: dict[Phase, PhaseResources] = {}
 
@@ -118,7 +122,11 @@ class ArmSummary(Record):
     status: ArmStatus
     reason: str | None
     build: BuildRecord
+    semantic: bool
+    rerank: bool
+    provider: Provider | None
     index_reused: bool | None
+    index_seeded_from: str | None
     checks: list[CheckRow]
     warnings: list[str]
     retrieval: RetrievalSummary

@@ -2,54 +2,55 @@
 
 import hashlib
 import os
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from trufflebench.formats.manifest import SnapshotFile, Task
 
 
-class StaleSnapshotError(Exception):
+class _StaleFileError(Exception):
     """A labelled file is not as the manifest froze it."""
 
 
-def read_labelled_files(task: Task, root: Path) -> dict[str, bytes]:
-    """The frozen bytes of each of the task's files, by path."""
-    contents: dict[str, bytes] = {}
-    faults: list[str] = []
-    for file in task.snapshot.files:
-        try:
-            contents[file.path] = _read_frozen(file, root)
-        except StaleSnapshotError as error:
-            faults.append(f"{task.corpus}/{file.path} {error}")
-    faults += (
-        f"a label ends at byte {label.end} of {task.corpus}/{label.path}, which has {size}"
-        for label in task.labels
-        if label.path in contents and label.end > (size := len(contents[label.path]))
-    )
-    if faults:
-        raise StaleSnapshotError("; ".join(faults))
-    return contents
+class LabelledFiles:
+    """The frozen bytes of the tasks' files, and the tasks whose files are no longer those."""
+
+    def __init__(self, tasks: Iterable[Task], roots: Mapping[str, Path]) -> None:
+        self.by_sha256: dict[str, bytes] = {}
+        self.stale: dict[str, str] = {}
+        for task in tasks:
+            if faults := list(self._read(task, roots[task.corpus])):
+                self.stale[task.id] = "; ".join(faults)
+
+    def _read(self, task: Task, root: Path) -> Iterator[str]:
+        for file in task.snapshot.files:
+            try:
+                content = _read_frozen(file, root)
+            except _StaleFileError as error:
+                yield f"{task.corpus}/{file.path} {error}"
+                continue
+            self.by_sha256.setdefault(file.sha256, content)
+            end = max((label.end for label in task.labels if label.path == file.path), default=0)
+            if end > len(content):
+                yield f"{task.corpus}/{file.path} has {len(content)} bytes; a label ends at {end}"
 
 
 def snapshot_error(task: Task, root: Path) -> str | None:
-    try:
-        read_labelled_files(task, root)
-    except StaleSnapshotError as error:
-        return str(error)
-    return None
+    return LabelledFiles([task], {task.corpus: root}).stale.get(task.id)
 
 
 def _read_frozen(file: SnapshotFile, root: Path) -> bytes:
     path = Path(os.path.realpath(root / file.path))
     if not path.is_relative_to(root):
-        raise StaleSnapshotError("is a link that leaves the corpus")
+        raise _StaleFileError("is a link that leaves the corpus")
     if not os.path.isfile(path):
-        raise StaleSnapshotError("is missing")
+        raise _StaleFileError("is missing")
     try:
         content = path.read_bytes()
     except OSError as error:
-        raise StaleSnapshotError(f"cannot be read ({error.strerror})") from error
+        raise _StaleFileError(f"cannot be read ({error.strerror})") from error
     if hashlib.sha256(content).hexdigest() == file.sha256:
         return content
     if hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest() == file.sha256:
-        raise StaleSnapshotError("has CRLF line ends (check it out with core.autocrlf=false)")
-    raise StaleSnapshotError("has changed since it was labelled")
+        raise _StaleFileError("has CRLF line ends (check it out with core.autocrlf=false)")
+    raise _StaleFileError("has changed since it was labelled")

@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint setup check-cuda-image benchmarks lock
+
+demo: .venv/.run
+	@$(BIN)/trufflebench demo $(ARGS)
+
+test: .venv/.dev
+	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+setup: .venv/.run
+
+check-cuda-image: .venv/.dev
+	$(BIN)/pytest -m cuda_image
+
+benchmarks: .venv/.dev
+	$(BIN)/python -m benchmarks $(ARGS)
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.run .venv/.dev: .venv/.%: requirements/%.txt pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --require-hashes --requirement $<
+	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .
+	@touch $@
+
+# Needs uv.
+LOCK := uv pip compile --quiet --universal --python-version 3.11.4 --generate-hashes --no-header --no-annotate
+lock:
+	$(LOCK) pyproject.toml --group build --group dev --extra semantic --output-file requirements/dev.txt
+	$(LOCK) pyproject.toml --group build --constraint requirements/dev.txt --output-file requirements/run.txt

@@ -1,0 +1,3 @@
+from trufflebench.cli.app import main
+
+main()

@@ -1,0 +1,39 @@
+from typing import Annotated
+
+import typer
+
+from trufflebench.cli import options
+
+Semantic = Annotated[
+    bool,
+    typer.Option("--semantic", help="Add an embedding arm and a reranking arm, on a GPU if any."),
+]
+
+
+def demo(
+    semantic: Semantic = False,
+    arms: options.Arms = None,
+    tasks: options.Tasks = None,
+    sandbox: options.SandboxChoice = "docker",
+    out: options.Out = None,
+    reindex: options.Reindex = False,
+    checks: options.Checks = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Run the built-in baseline engines over three real projects."""
+    from trufflebench.cli.results import finish
+    from trufflebench.experiment.controller import execute
+    from trufflebench.experiment.demo import demo_config, semantic_arms
+    from trufflebench.experiment.preflight import plan_run
+    from trufflebench.experiment.selection import Request
+
+    request = Request(
+        demo_config(),
+        arms or (),
+        tasks or (),
+        added_arms=semantic_arms() if semantic else {},
+        sandbox=sandbox,
+        out=out,
+        reindex=reindex,
+    )
+    finish(*execute(plan_run(request)), as_json=as_json, checks=checks)

@@ -1,0 +1,28 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from trufflebench.cli import options
+
+RunDirectory = Annotated[Path, typer.Argument(metavar="RUN", help="A run's directory.")]
+Roots = Annotated[
+    list[str] | None,
+    typer.Option("--root", metavar="NAME=DIR", help="Where that corpus is now. Repeatable."),
+]
+
+
+def grade(
+    run: RunDirectory,
+    roots: Roots = None,
+    checks: options.Checks = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Recompute a run's summary.json from its raw events.
+
+    Writes nothing if a labelled file has since changed. Exit codes are those of `run`.
+    """
+    from trufflebench.cli.results import finish
+    from trufflebench.experiment.regrade import regrade
+
+    finish(run, regrade(run, options.named_paths("--root", roots)), as_json=as_json, checks=checks)

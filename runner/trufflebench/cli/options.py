@@ -1,0 +1,48 @@
+"""Arguments that several commands take."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from trufflebench.errors import InputError
+
+ConfigPath = Annotated[Path, typer.Argument(metavar="CONFIG", help="The TOML config.")]
+Arms = Annotated[
+    list[str] | None, typer.Option("--arm", metavar="NAME", help="Only this arm. Repeatable.")
+]
+Tasks = Annotated[
+    list[str] | None,
+    typer.Option("--task", metavar="GLOB", help="Only tasks whose id matches. Repeatable."),
+]
+Binaries = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--binary", metavar="BUILD=PATH", help="Use this file for that build. Repeatable."
+    ),
+]
+SandboxChoice = Annotated[
+    Literal["docker", "local"],
+    typer.Option("--sandbox", help="`local` needs no Docker, and enforces no isolation."),
+]
+Out = Annotated[
+    Path | None,
+    typer.Option(
+        "--out", metavar="DIR", help="The run's directory. [default: results/TIME-CONFIG]"
+    ),
+]
+Reindex = Annotated[
+    bool, typer.Option("--reindex", help="Index again although a cache is kept, and measure that.")
+]
+Checks = Annotated[bool, typer.Option("--checks", help="List the proof of lexical arms too.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON in place of the table.")]
+
+
+def named_paths(option: str, assignments: list[str] | None) -> dict[str, Path]:
+    paths = {}
+    for assignment in assignments or ():
+        name, _, path = assignment.partition("=")
+        if not name or not path or name in paths:
+            raise InputError(f"{option}: cannot use {assignment!r}. Write NAME=PATH, once a name.")
+        paths[name] = Path(path).expanduser()
+    return paths

@@ -1,0 +1,22 @@
+"""How a command that has a summary ends."""
+
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+import typer
+from rich.console import Console
+
+from trufflebench import progress
+from trufflebench.formats.run import render_record
+from trufflebench.formats.summary import Summary
+from trufflebench.report.terminal import print_summary
+
+
+def finish(directory: Path, summary: Summary, *, as_json: bool, checks: bool) -> NoReturn:
+    if as_json:
+        sys.stdout.write(render_record(summary))
+    else:
+        print_summary(summary, Console(), all_checks=checks)
+    progress.log.info("Results are in %s", directory)
+    raise typer.Exit(0 if summary.passed else 1)

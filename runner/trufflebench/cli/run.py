@@ -1,0 +1,48 @@
+from typing import Annotated
+
+import typer
+
+from trufflebench.cli import options
+from trufflebench.errors import InputError
+
+ReuseCache = Annotated[
+    bool,
+    typer.Option("--reuse-cache", help="Start from the index of the build's previous binary."),
+]
+
+
+def run(
+    config: options.ConfigPath,
+    arms: options.Arms = None,
+    tasks: options.Tasks = None,
+    sandbox: options.SandboxChoice = "docker",
+    out: options.Out = None,
+    binaries: options.Binaries = None,
+    reindex: options.Reindex = False,
+    reuse_cache: ReuseCache = False,
+    checks: options.Checks = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Run a config's arms over its tasks, and grade them.
+
+    Exits with 0 if every arm is ok, 1 if an arm or task is void or an arm failed, 2 on bad input
+    or an unfit host, and 130 if interrupted.
+    """
+    from trufflebench.cli.results import finish
+    from trufflebench.experiment.controller import execute
+    from trufflebench.experiment.preflight import plan_run
+    from trufflebench.experiment.selection import Request
+
+    if reindex and reuse_cache:
+        raise InputError("--reindex and --reuse-cache contradict each other. Keep one.")
+    request = Request(
+        config,
+        arms or (),
+        tasks or (),
+        options.named_paths("--binary", binaries),
+        sandbox=sandbox,
+        out=out,
+        reindex=reindex,
+        reuse_cache=reuse_cache,
+    )
+    finish(*execute(plan_run(request)), as_json=as_json, checks=checks)

@@ -1,0 +1,25 @@
+import typer
+
+from trufflebench.cli import options
+
+
+def validate(
+    config: options.ConfigPath,
+    arms: options.Arms = None,
+    tasks: options.Tasks = None,
+    binaries: options.Binaries = None,
+) -> None:
+    """Check a config and all that it names, and list every problem.
+
+    Starts no container. Exits with 2 if there is a problem.
+    """
+    from trufflebench.experiment import preflight
+    from trufflebench.experiment.selection import Request
+
+    request = Request(config, arms or (), tasks or (), options.named_paths("--binary", binaries))
+    selection, workset = preflight.validate(request)
+    typer.echo(
+        f"{config} is valid. Arms: {', '.join(selection.arms)}. "
+        f"Corpora: {', '.join(workset.corpora)}. Tasks: {len(workset.tasks)}. "
+        f"Labelled files, all unchanged: {len(workset.labelled.by_sha256)}."
+    )

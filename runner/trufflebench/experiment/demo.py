@@ -1,0 +1,28 @@
+"""The demo, which needs no trufflepig."""
+
+from pathlib import Path
+
+from trufflebench import progress
+from trufflebench.formats.config import ArmConfig, Provider
+from trufflebench.locations import bundled_file
+from trufflebench.telemetry.cards import NoGpuError, gpu_host
+
+
+def demo_config() -> Path:
+    return bundled_file("configs/demo.toml")
+
+
+def semantic_arms() -> dict[str, ArmConfig]:
+    """Named for their provider, which each must then prove, as any arm does."""
+    provider: Provider = "cuda"
+    try:
+        gpu_host()
+    except NoGpuError as error:
+        provider = "cpu"
+        progress.log.info("The semantic arms run on the CPU. %s", error)
+    return {
+        f"bm25_{provider}": ArmConfig(build="bm25", semantic=True, provider=provider),
+        f"bm25_{provider}_rerank": ArmConfig(
+            build="bm25", semantic=True, rerank=True, provider=provider
+        ),
+    }

@@ -1,0 +1,147 @@
+"""An arm's inference settings, from its config: the provider, then cards, models and runtime."""
+
+import hashlib
+import importlib.util
+from functools import cache
+from pathlib import Path
+
+from trufflebench.builds.images import CUDNN_LIBRARY, ONNXRUNTIME_LIBRARY
+from trufflebench.errors import InputError
+from trufflebench.experiment.selection import Selection
+from trufflebench.formats.config import ArmConfig
+from trufflebench.formats.fields import expand_variables, resolve_path
+from trufflebench.formats.gpu import GpuHost
+from trufflebench.formats.inference import InferenceSettings, load_inference
+from trufflebench.sources.downloads import sha256_of
+from trufflebench.sources.models import BASELINE_MODEL, EMBEDDER, RERANKER, Model, obtain_model
+from trufflebench.sources.tree import every_path
+from trufflebench.telemetry.cards import select_card
+
+PINNED_MODELS = {"embedder": EMBEDDER, "reranker": RERANKER, "baseline": BASELINE_MODEL}
+
+
+def stated_settings(arm: ArmConfig, config_path: Path) -> InferenceSettings | None:
+    """What the config and the operator's own file say, with nothing asked of the host yet."""
+    if not arm.inference:
+        return InferenceSettings(provider=arm.provider) if arm.provider else None
+    path = resolve_path(arm.inference, config_path)
+    settings = load_inference(path)
+    if arm.provider not in (None, settings.provider):
+        raise InputError(
+            f"{path}: provider: is {settings.provider!r}, but the arm's is {arm.provider!r}. "
+            "Make them agree."
+        )
+    if settings.provider == "cpu" and (arm.gpu or arm.rerank_gpu):
+        raise InputError(f'{path}: provider: is "cpu", but the arm names a GPU. Keep one of them.')
+    # Left in, these would load the reranker, and its memory would count against this arm.
+    changes: dict[str, str | None] = {"rerank_model_dir": None}
+    if not arm.rerank or settings.provider == "cpu":
+        changes["rerank_gpu_uuid"] = None
+    if settings.provider == "cpu":
+        changes["gpu_uuid"] = None
+    for key in ("model_dir", "rerank_model_dir") if arm.rerank else ("model_dir",):
+        folder = getattr(settings, key) and resolve_path(getattr(settings, key), path)
+        if not folder or not folder.is_dir():
+            fault = f"{folder} is not a directory" if folder else "is missing"
+            raise InputError(f"{path}: {key}: {fault}. Name the model's folder there.")
+        changes[key] = str(folder)
+    return settings.model_copy(update=changes)
+
+
+def with_cards(settings: InferenceSettings, arm: ArmConfig, host: GpuHost) -> InferenceSettings:
+    """Real UUIDs, since NVML and CUDA may number the cards differently."""
+    first = expand_variables(arm.gpu or "") or settings.gpu_uuid or str(host.cards[0].index)
+    second = expand_variables(arm.rerank_gpu or "") or settings.rerank_gpu_uuid
+    return settings.model_copy(
+        update={
+            "gpu_uuid": select_card(host, first).uuid,
+            "rerank_gpu_uuid": select_card(host, second).uuid if second else None,
+        }
+    )
+
+
+def models_needed(selection: Selection, arm: ArmConfig) -> dict[str, str]:
+    """For each key of the settings that a pinned model fills, that model's name."""
+    if arm.inference or not arm.has_lanes or arm.build not in selection.builds:
+        return {}
+    is_baseline = selection.builds[arm.build].baseline is not None
+    needed = {"model_dir": "baseline" if is_baseline else "embedder"}
+    if arm.rerank:
+        needed["rerank_model_dir"] = "baseline" if is_baseline else "reranker"
+    return needed
+
+
+def model_folder(selection: Selection, name: str) -> Path | None:
+    written = getattr(selection.config.models, name)
+    return resolve_path(written, selection.path) if expand_variables(written) else None
+
+
+def with_models(
+    settings: InferenceSettings, selection: Selection, arm: ArmConfig
+) -> InferenceSettings:
+    folders = {}
+    for key, name in models_needed(selection, arm).items():
+        with selection.problems.blaming(selection.path, f"models.{name}"):
+            folders[key] = str(_obtain_once(PINNED_MODELS[name], model_folder(selection, name)))
+    selection.problems.raise_if_any()
+    return settings.model_copy(update=folders)
+
+
+def with_image_runtime(settings: InferenceSettings) -> InferenceSettings:
+    """The image's libraries take the place of any that the operator's file names on the host."""
+    return settings.model_copy(
+        update={
+            "runtime_library": str(ONNXRUNTIME_LIBRARY),
+            "cuda_preload_library": str(CUDNN_LIBRARY) if settings.provider == "cuda" else None,
+        }
+    )
+
+
+def with_host_runtime(settings: InferenceSettings) -> InferenceSettings:
+    cuda = settings.provider == "cuda"
+    library = settings.runtime_library or _installed("onnxruntime", "capi/libonnxruntime.so*")
+    if library is None:
+        raise InputError(
+            "the local sandbox needs ONNX Runtime on the host. "
+            f"Run `pip install 'trufflebench[{'cuda' if cuda else 'semantic'}]'`."
+        )
+    preload = settings.cuda_preload_library or _installed("nvidia", "cudnn/lib/libcudnn.so.9")
+    return settings.model_copy(
+        update={"runtime_library": library, "cuda_preload_library": preload if cuda else None}
+    )
+
+
+def model_hashes(settings: InferenceSettings | None) -> dict[str, str]:
+    keys = ("model_dir", "rerank_model_dir")
+    return {key: _folder_sha256(Path(it)) for key in keys if (it := getattr(settings, key, None))}
+
+
+@cache  # each call reads gigabytes, and several arms share a model
+def _obtain_once(model: Model, folder: Path | None) -> Path:
+    return obtain_model(model, folder)
+
+
+def _folder_sha256(folder: Path) -> str:
+    digest = hashlib.sha256()
+    for path in sorted(every_path(folder)):
+        relative = path.relative_to(folder)
+        if path.is_file() and not relative.parts[0].startswith("."):  # .git, or a hub's .cache
+            seen = path.stat()
+            digest.update(bytes(relative) + b"\0" + _sha256_once(path, seen.st_ctime_ns).encode())
+    return digest.hexdigest()
+
+
+@cache
+def _sha256_once(path: Path, version: int) -> str:
+    try:
+        return sha256_of(path)
+    except OSError as error:
+        raise InputError(f"{path} cannot be read ({error.strerror}). Check its mode.") from error
+
+
+def _installed(package: str, pattern: str) -> str | None:
+    spec = importlib.util.find_spec(package)
+    directories = (spec and spec.submodule_search_locations) or ()
+    return next(
+        (str(it) for directory in directories for it in Path(directory).glob(pattern)), None
+    )

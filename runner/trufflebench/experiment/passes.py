@@ -1,0 +1,164 @@
+"""One arm's passes: first one that prepares its cache, if none is kept, then the measured ones."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from trufflebench import progress
+from trufflebench.errors import ArmError
+from trufflebench.experiment.preflight import Arm, Plan
+from trufflebench.experiment.prepared import PreparedCache
+from trufflebench.formats.events import CacheReady, CorpusState, PassEnd, PassStart
+from trufflebench.formats.gpu import GpuIdle
+from trufflebench.formats.journal import Journal
+from trufflebench.sandbox.interface import Limits, Spec
+from trufflebench.sources.fingerprints import Fingerprint, fingerprint
+from trufflebench.subject import indexing, proof
+from trufflebench.subject.client import Client
+from trufflebench.subject.running import Subject
+from trufflebench.subject.setup import Lanes, Layout
+from trufflebench.telemetry.card_locks import claim_cards
+from trufflebench.telemetry.card_meter import CardMeter, memory_proof
+from trufflebench.telemetry.sampler import Sampler
+from trufflebench.workloads.retrieval import run_retrieval
+
+
+@dataclass(frozen=True)
+class _Pass:
+    client: Client
+    sampler: Sampler
+    idle_cards: list[GpuIdle]
+
+
+class ArmRunner:
+    def __init__(self, plan: Plan, arm: Arm, journal: Journal, pass_numbers: Iterator[int]) -> None:
+        self._plan, self._arm, self.journal = plan, arm, journal
+        self._pass_numbers = pass_numbers
+        self._cache: PreparedCache | None = None
+
+    def run(self, round_number: int, workload: str) -> None:
+        with claim_cards(self._arm.cards):
+            corpora = self._corpus_state()
+            self._cache = self._cache or self._prepared_cache(corpora)
+            with self.journal.at(round=round_number, workload=workload):
+                self._measure(self._cache, corpora, f"{workload}, round {round_number}")
+            self._corpus_state()
+
+    def _prepared_cache(self, corpora: dict[str, Fingerprint]) -> PreparedCache:
+        request, roots = self._plan.request, self._arm.setup.roots
+        members = {name: (roots[name], state.digest) for name, state in corpora.items()}
+        cache = PreparedCache.of(self._arm.record, self._plan.backend.kind, members)
+        reused = cache.exists() and not request.reindex
+        seed = cache.predecessor() if request.reuse_cache and not reused else None
+        if seed:
+            cache = cache.seeded_by(seed)
+            self.journal.warn(
+                f"--reuse-cache: its index began as one of binary {seed.binary_sha256[:12]}, "
+                "so a change to indexing or embedding may not show"
+            )
+        if not reused:
+            self._prepare(cache, seed, corpora)
+        cache.mark_as_latest()
+        seeded_from = seed.binary_sha256 if seed else None
+        self.journal.event(CacheReady(key=cache.key, reused=reused, seeded_from=seeded_from))
+        return cache
+
+    def _prepare(
+        self, cache: PreparedCache, seed: PreparedCache | None, corpora: dict[str, Fingerprint]
+    ) -> None:
+        with self._pass(seed, corpora) as live:
+            with live.sampler.phase("index"):
+                indexing.index_members(live.client, self._arm.name)
+                indexing.check_published(live.client, corpora)
+            if self._arm.setup.lanes.semantic:
+                with live.sampler.phase("prepare"):
+                    indexing.embed_members(live.client, self._arm.name)
+                # Vectors are kept, so it must be known now which provider made them.
+                if seed is None:  # a seeded cache may have needed no worker
+                    proof.check_worker(live.client, "after embedding", Lanes(semantic=True))
+            proof.check_daemons(live.client, "after indexing")
+            live.client.sandbox.end_all()
+            if self._corpus_state() != corpora:
+                raise ArmError("a corpus changed while it was indexed. Run again once it is quiet.")
+            cache.store(live.client.layout.cache_on_host)
+
+    def _measure(self, cache: PreparedCache, corpora: dict[str, Fingerprint], label: str) -> None:
+        with (
+            progress.step(f"{self._arm.name}: {label}") as step,
+            self._pass(cache, corpora) as live,
+        ):
+            try:
+                indexing.check_published(live.client, corpora)
+            except ArmError:
+                cache.discard()  # so that the next run indexes afresh
+                raise
+            step.detail = "warming up"
+            subject = Subject(live.client, live.sampler)
+            subject.warm_up()
+            self._prove(live, "before measuring")
+            workset = self._plan.workset
+            with live.sampler.phase("measure"):
+                run_retrieval(subject, workset.valid_tasks, workset.manifest.limits, step)
+            self._prove(live, "after measuring")
+
+    @contextmanager
+    def _pass(
+        self, cache: PreparedCache | None, corpora: dict[str, Fingerprint]
+    ) -> Iterator[_Pass]:
+        backend, journal, setup = self._plan.backend, self.journal, self._arm.setup
+        with journal.at(pass_number=next(self._pass_numbers)), backend.scratch() as scratch:
+            layout = Layout(setup, backend, scratch)
+            if cache:
+                cache.copy_to(layout.cache_on_host)
+            meters = [CardMeter(card) for card in self._arm.cards]
+            idle_cards = [meter.idle() for meter in meters]
+            for idle in idle_cards:
+                journal.sample(idle)
+            spec = self._spec(layout)
+            with backend.start(spec) as sandbox:
+                now = datetime.now(UTC).isoformat(timespec="seconds")
+                journal.event(PassStart(started_at=now, sandbox=sandbox.record, roots=layout.roots))
+                client = Client(setup, layout, sandbox, journal)
+                proof.check_binary(client)
+                proof.check_corpora_readable(client, corpora)
+                if spec.gpus and sandbox.record.isolation_enforced:
+                    proof.check_gpus_visible(client, list(spec.gpus))
+                live = _Pass(client, Sampler(journal, sandbox.processes, meters), idle_cards)
+                try:
+                    yield live
+                except ArmError:
+                    self._check_cards(live, "in mid-run", only_lost=True)  # the deeper cause
+                    raise
+            journal.event(PassEnd())
+
+    def _spec(self, layout: Layout) -> Spec:
+        container = self._plan.config.container
+        return Spec(
+            mounts=layout.mounts,
+            environment=layout.environment,
+            limits=Limits(container.memory, container.cpus, container.pids),
+            image_id=self._arm.record.build.image_id,
+            gpus=[card.uuid for card in self._arm.cards],
+        )
+
+    def _prove(self, live: _Pass, when: str) -> None:
+        proof.check_daemons(live.client, when)
+        proof.check_worker(live.client, when, self._arm.setup.lanes)
+        self._check_cards(live, when)
+
+    def _check_cards(self, live: _Pass, when: str, *, only_lost: bool = False) -> None:
+        for idle in live.idle_cards:
+            sample = live.sampler.latest_by_card.get(idle.card)
+            if sample and (sample.lost or not only_lost):
+                self.journal.check(f"{idle.card[:12]} {when}", *memory_proof(idle, sample))
+
+    def _corpus_state(self) -> dict[str, Fingerprint]:
+        now = {name: fingerprint(root) for name, root in self._arm.setup.roots.items()}
+        self.journal.event(CorpusState(fingerprints={name: now[name].digest for name in now}))
+        for name, at_start in self._plan.workset.fingerprints.items():
+            if now[name] != at_start:
+                self.journal.warn(
+                    f"{name} changed during the run, so arms may have seen other files"
+                )
+        return now

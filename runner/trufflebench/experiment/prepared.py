@@ -1,0 +1,104 @@
+"""Prepared caches: a subject's index and vectors, kept as they were before any task query."""
+
+import hashlib
+import json
+import os
+import shutil
+import stat
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from filelock import FileLock
+
+from trufflebench.formats.events import SandboxKind
+from trufflebench.formats.run import ArmRecord
+from trufflebench.locations import cache_directory, staged_directory
+
+
+@dataclass(frozen=True)
+class PreparedCache:
+    key: str
+    lineage: str  # shared by the caches that differ only in the binary of one named build
+    binary_sha256: str
+
+    @classmethod
+    def of(
+        cls, arm: ArmRecord, sandbox: SandboxKind, corpora: Mapping[str, tuple[Path, str]]
+    ) -> Self:
+        """`corpora` has each one's root and fingerprint."""
+        # An index holds its root's path, which only a container keeps the same.
+        members = {
+            name: (str(root) if sandbox == "local" else None, fingerprint)
+            for name, (root, fingerprint) in corpora.items()
+        }
+        embedder = (arm.provider, arm.models["model_dir"]) if arm.semantic else None
+        shared = (members, embedder, arm.runtime and arm.runtime.image_id)
+        binary = arm.build.binary_sha256
+        return cls(_digest(shared, binary), _digest(shared, arm.build.name), binary)
+
+    @property
+    def directory(self) -> Path:
+        return cache_directory("prepared") / self.key
+
+    def exists(self) -> bool:
+        return self.directory.is_dir()
+
+    def predecessor(self) -> Self | None:
+        """The cache that this build last used with these corpora, under whichever binary."""
+        try:
+            previous = type(self)(**json.loads(self._lineage_file.read_text()))
+        except (OSError, ValueError):
+            return None
+        return previous if previous.exists() else None
+
+    def seeded_by(self, previous: Self) -> Self:
+        """Apart from this one, so that a run without --reuse-cache never meets a mixed index."""
+        return type(self)(_digest(self.key, previous.key), self.lineage, self.binary_sha256)
+
+    def mark_as_latest(self) -> None:
+        with self._lock:
+            self._lineage_file.write_text(json.dumps(vars(self)))
+
+    def store(self, cache: Path) -> None:
+        with self._lock:
+            shutil.rmtree(self.directory, ignore_errors=True)
+            with staged_directory(self.directory) as staging:
+                _copy(cache, staging)
+
+    def copy_to(self, cache: Path) -> None:
+        with self._lock:
+            _copy(self.directory, cache)
+
+    def discard(self) -> None:
+        with self._lock:
+            shutil.rmtree(self.directory, ignore_errors=True)
+
+    @property
+    def _lock(self) -> FileLock:
+        return FileLock(cache_directory("locks") / f"prepared-{self.lineage}.lock")
+
+    @property
+    def _lineage_file(self) -> Path:
+        return cache_directory("prepared") / f"{self.lineage}.latest"
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def _copy(source: Path, destination: Path) -> None:
+    shutil.copytree(
+        source,
+        destination,
+        symlinks=True,
+        ignore=_sockets_and_pipes,
+        dirs_exist_ok=True,
+        copy_function=shutil.copyfile,
+    )
+
+
+def _sockets_and_pipes(directory: str, names: list[str]) -> list[str]:
+    modes = {name: os.lstat(os.path.join(directory, name)).st_mode for name in names}
+    return [name for name, mode in modes.items() if stat.S_ISSOCK(mode) or stat.S_ISFIFO(mode)]

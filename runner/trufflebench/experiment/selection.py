@@ -1,0 +1,58 @@
+"""A config, narrowed and overridden by the command line."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from trufflebench.errors import Problems
+from trufflebench.formats.config import ArmConfig, BuildConfig, ConfigFile
+from trufflebench.formats.documents import suggest
+from trufflebench.formats.events import SandboxKind
+
+
+@dataclass(frozen=True)
+class Request:
+    config: Path
+    arms: Sequence[str] = ()
+    tasks: Sequence[str] = ()
+    binaries: Mapping[str, Path] = field(default_factory=dict)
+    added_arms: Mapping[str, ArmConfig] = field(default_factory=dict)
+    sandbox: SandboxKind = "docker"
+    out: Path | None = None
+    reindex: bool = False
+    reuse_cache: bool = False
+
+
+class Selection:
+    """Faults go to `problems`, and the rest is still selected so that it can be checked too."""
+
+    def __init__(self, request: Request, problems: Problems) -> None:
+        self.request, self.path, self.problems = request, request.config, problems
+        self.file = ConfigFile(request.config, problems)
+        config = self.file.config
+        overrides = {
+            name: BuildConfig(binary=str(path.absolute()))
+            for name, path in request.binaries.items()
+        }
+        self.config = config.model_copy(
+            update={
+                "arms": {**config.arms, **request.added_arms},
+                "builds": config.builds | overrides,
+            }
+        )
+        self._check_names("--arm", request.arms, [*self.file.declared("arms"), *request.added_arms])
+        self._check_names("--binary", list(overrides), self.file.declared("builds"))
+
+        self.arms = {
+            name: self.config.arms[name]
+            for name in request.arms or self.config.arms
+            if name in self.config.arms
+        }
+        used = {arm.build for arm in self.arms.values()}
+        self.builds = {name: build for name, build in self.config.builds.items() if name in used}
+
+    def _check_names(self, option: str, given: Sequence[str], known: list[str]) -> None:
+        for name in given:
+            if name not in known:
+                message = f"{name!r} is not in this config. {suggest(name, known)}"
+                self.problems.add(self.path, option, message)

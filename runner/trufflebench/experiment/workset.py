@@ -1,0 +1,175 @@
+"""The tasks of a run, and the corpora that they are about."""
+
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import NamedTuple
+
+from trufflebench import progress
+from trufflebench.errors import InputError
+from trufflebench.experiment.selection import Selection
+from trufflebench.formats.config import CorpusConfig
+from trufflebench.formats.documents import read_bytes, suggest
+from trufflebench.formats.fields import resolve_path
+from trufflebench.formats.manifest import Manifest, Task, load_manifest, task_field
+from trufflebench.formats.workspace import MOST_MEMBERS, load_workspace
+from trufflebench.locations import cache_directory
+from trufflebench.sources.corpora import Corpus, obtain_corpus
+from trufflebench.sources.fingerprints import Fingerprint, fingerprint
+from trufflebench.sources.labelled import LabelledFiles
+
+
+@dataclass(frozen=True)
+class Workset:
+    manifest: Manifest
+    manifest_path: Path
+    manifest_content: bytes
+    tasks: list[Task]
+    corpora: dict[str, Corpus]
+    fingerprints: dict[str, Fingerprint]
+    labelled: LabelledFiles
+
+    @property
+    def roots(self) -> dict[str, Path]:
+        return {name: corpus.root for name, corpus in self.corpora.items()}
+
+    @property
+    def valid_tasks(self) -> list[Task]:
+        return [task for task in self.tasks if task.id not in self.labelled.stale]
+
+    def stale_problems(self) -> list[str]:
+        return [
+            f"{self.manifest_path}: {task_field(task)}: {self.labelled.stale[task.id]}. "
+            f"Use {task.corpus} at {task.snapshot.parent_revision}, or label the task again."
+            for task in self.tasks
+            if task.id in self.labelled.stale
+        ]
+
+
+class _Entry(NamedTuple):
+    """How to get a corpus, and where that is written."""
+
+    config: CorpusConfig
+    file: Path
+    field: str
+
+
+def load_workset(selection: Selection) -> Workset | None:
+    problems = selection.problems
+    content = manifest = None
+    with problems.blaming(selection.path, "manifest"):
+        path = resolve_path(selection.config.manifest, selection.path)
+        content = read_bytes(path)
+    noted = len(problems.found)
+    if content is not None:
+        with problems.collecting():
+            manifest = load_manifest(path, content, problems)
+    if content is None or manifest is None:
+        return None
+    tasks = _select_tasks(selection, manifest, is_whole=len(problems.found) == noted)
+    corpora, fingerprints = _obtain_corpora(selection, manifest, path, {t.corpus for t in tasks})
+    tasks = [task for task in tasks if task.corpus in corpora]
+    labelled = LabelledFiles(tasks, {name: corpus.root for name, corpus in corpora.items()})
+    workset = Workset(manifest, path, content, tasks, corpora, fingerprints, labelled)
+    _warn_of_unindexed_labels(workset)
+    return workset
+
+
+def check_outside_corpora(selection: Selection, workset: Workset, out: Path | None) -> None:
+    """A corpus is mounted whole, and would show an arm the labels or another arm's cache."""
+    private = (
+        ("the manifest", workset.manifest_path, "Move it"),
+        ("trufflebench's cache", cache_directory("prepared").parent, "Set TRUFFLEBENCH_CACHE"),
+        ("the run directory", out, "Pass --out to put it elsewhere"),
+    )
+    for name, root in workset.roots.items():
+        for what, path, fix in private:
+            if path and path.resolve().is_relative_to(root):
+                selection.problems.add(
+                    selection.path,
+                    f"corpora.{name}",
+                    f"holds {what}, {path}, which no arm may see. {fix}, "
+                    "or give the corpus as a source and a revision.",
+                )
+
+
+def _select_tasks(selection: Selection, manifest: Manifest, *, is_whole: bool) -> list[Task]:
+    tasks = manifest.tasks
+    for field, patterns in (("tasks", selection.config.tasks), ("--task", selection.request.tasks)):
+        ids = [task.id for task in tasks]
+        chosen: set[str] = set()
+        for pattern in patterns or ["*"]:
+            matches = [id for id in ids if id == pattern or fnmatchcase(id, pattern)]
+            if not matches and is_whole and ids:
+                message = f"{pattern!r} matches no task. {suggest(pattern, ids)}"
+                selection.problems.add(selection.path, field, message)
+            chosen.update(matches)
+        tasks = [task for task in tasks if task.id in chosen]
+    return tasks
+
+
+def _obtain_corpora(
+    selection: Selection, manifest: Manifest, manifest_path: Path, needed: set[str]
+) -> tuple[dict[str, Corpus], dict[str, Fingerprint]]:
+    corpora, fingerprints = {}, {}
+    for name, entry in _entries(selection, manifest, manifest_path, needed).items():
+        # Beyond the member's own scope, every corpus competes for the page.
+        if name not in needed and selection.config.scope == "member":
+            continue
+        revision = manifest.corpora[name].parent_revision if name in manifest.corpora else None
+        with selection.problems.blaming(entry.file, entry.field):
+            try:
+                corpus = obtain_corpus(entry.config, entry.file, revision)
+            except InputError as error:
+                if name in needed:
+                    raise
+                progress.log.warning("%s is left out of the searches: %s", name, error)
+                continue
+            with progress.step(f"Reading {name}"):
+                fingerprints[name] = fingerprint(corpus.root)
+            corpora[name] = corpus
+    if len(corpora) > MOST_MEMBERS:
+        message = f"trufflepig takes {MOST_MEMBERS} at most. Choose fewer with --task."
+        selection.problems.add(selection.path, "corpora", message)
+    return corpora, fingerprints
+
+
+def _entries(
+    selection: Selection, manifest: Manifest, manifest_path: Path, needed: set[str]
+) -> dict[str, _Entry]:
+    config, problems = selection.config, selection.problems
+    if config.workspace:
+        workspace, noted = None, len(problems.found)
+        with problems.blaming(selection.path, "workspace"):
+            file = resolve_path(config.workspace, selection.path)
+            workspace = load_workspace(file, problems)
+        if workspace is None:
+            return {}
+        entries = {
+            name: _Entry(CorpusConfig(path=member.path), file, f"members.{name}.path")
+            for name, member in workspace.members.items()
+        }
+        table, declared = "members", needed if len(problems.found) > noted else set(entries)
+    elif declared := set(selection.file.declared("corpora")):
+        file, table = selection.path, "corpora"
+        entries = {name: _Entry(it, file, f"corpora.{name}") for name, it in config.corpora.items()}
+    else:
+        return {
+            name: _Entry(CorpusConfig(path=corpus.root), manifest_path, f"corpora.{name}.root")
+            for name, corpus in manifest.corpora.items()
+        }
+    for name in sorted(needed & manifest.corpora.keys() - declared):
+        message = "is missing, and selected tasks need it. Add it, or choose others with --task."
+        problems.add(file, f"{table}.{name}", message)
+    return entries
+
+
+def _warn_of_unindexed_labels(workset: Workset) -> None:
+    indexed = {name: set(state.files) for name, state in workset.fingerprints.items()}
+    labelled = {(task.corpus, label.path) for task in workset.valid_tasks for label in task.labels}
+    for corpus, path in sorted(labelled):
+        if path not in indexed[corpus]:
+            progress.log.warning(
+                "%s/%s is labelled, but no arm can find it: it is ignored, pruned or a link",
+                *(corpus, path),
+            )

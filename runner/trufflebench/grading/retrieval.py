@@ -1,0 +1,156 @@
+"""Grading the retrieval workload: one row for each task, and their means."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from trufflebench.formats.events import Call
+from trufflebench.formats.manifest import Limits, Task
+from trufflebench.formats.replies import Location, Page, Shown, describe_failure, read_reply
+from trufflebench.formats.summary import RetrievalSummary, Span, TaskRow, TaskStatus, Usage
+from trufflebench.formats.wire import encode_path
+from trufflebench.grading.evidence import Evidence, location_of
+from trufflebench.grading.ranking import recall_at, reciprocal_rank
+from trufflebench.grading.usage import latency_of, limits_exceeded, total, usage_of
+from trufflebench.tokens import Tokenizer
+
+_RANKS_GRADED = 10
+
+
+@dataclass(frozen=True)
+class TaskGrader:
+    limits: Limits
+    labelled: Mapping[str, bytes]  # by SHA-256
+    tokenizer: Tokenizer | None
+
+    def grade(
+        self, task: Task, calls: Sequence[Call], roots: Mapping[str, str], attempts: int
+    ) -> TaskRow:
+        """`calls` is the task's search, then its shows."""
+        search = calls[0]
+        _, page = read_reply(search, Page)
+        hits = page.hits if page else []
+        found = [hit.locate(roots) if hit else None for hit in hits]
+        ranking = found[:_RANKS_GRADED]
+        relevant = {location_of(task, label) for label in task.labels}
+        usages = [usage_of(call, self.tokenizer) for call in calls]
+        exceeded = limits_exceeded(usages, self.limits)
+
+        evidence = Evidence(task, roots, self.labelled)
+        for hit in filter(None, hits):
+            evidence.add_hit(hit)
+        failures = [] if page else [search]
+        missed_within_limits = task.labels
+        for number, show in enumerate(calls[1:], start=2):
+            _, shown = read_reply(show, Shown)
+            if shown is None:
+                failures.append(show)
+                continue
+            evidence.add_show(shown)
+            if not exceeded or not limits_exceeded(usages[:number], self.limits):
+                missed_within_limits = evidence.missed()
+        missed = evidence.missed()
+
+        return TaskRow(
+            task_id=task.id,
+            corpus=task.corpus,
+            status=_status(exceeded, page, failures),
+            reason=describe_failure(failures[0]) if failures else ", ".join(exceeded) or None,
+            attempts=attempts,
+            file_recall_at_5=recall_at(5, ranking, relevant),
+            file_recall_at_10=recall_at(10, ranking, relevant),
+            reciprocal_rank=reciprocal_rank(ranking, relevant),
+            top_1=float(reciprocal_rank(ranking, relevant) == 1),
+            hits_emitted=len(hits),
+            ranking=[location and _spell(location) for location in ranking],
+            page_complete=not page.truncated if page else None,
+            has_next_page=page.next is not None if page else None,
+            metadata_discovered=sum(location_of(task, label) in found for label in task.labels),
+            source_evidenced=len(task.labels) - len(missed),
+            source_evidenced_within_limits=len(task.labels) - len(missed_within_limits),
+            relevant_total=len(task.labels),
+            missed_evidence=[Span(path=it.path, start=it.start, end=it.end) for it in missed],
+            absent_fields=sorted(evidence.absent_fields),
+            limits_exceeded=exceeded,
+            over_budget_responses=sum(map(self._is_over_budget, calls, usages)),
+            search_seconds=search.seconds,
+            usage=total(usages),
+        )
+
+    def _is_over_budget(self, call: Call, usage: Usage) -> bool:
+        """The budget covers stdout alone."""
+        if self.tokenizer is None or usage.emitted_tokens_lower_bound <= call.budget:
+            return False
+        return (self.tokenizer.count(call.stdout) or 0) > call.budget
+
+
+def ungraded_row(task: Task, status: TaskStatus, reason: str | None) -> TaskRow:
+    return TaskRow(
+        task_id=task.id,
+        corpus=task.corpus,
+        status=status,
+        reason=reason,
+        relevant_total=len(task.labels),
+    )
+
+
+def summarize_retrieval(rows: list[TaskRow], search_seconds: Sequence[float]) -> RetrievalSummary:
+    """Every graded task counts alike, whether or not its search worked."""
+    void = sum(row.status == "invalid_snapshot" for row in rows)
+    graded = [row for row in rows if row.usage]
+    if not graded:
+        return RetrievalSummary(snapshot_invalid=void, tasks=rows)
+
+    def column(name: str) -> list[int]:
+        return [getattr(row, name) for row in graded]
+
+    usage = total([row.usage for row in graded if row.usage])
+    return RetrievalSummary(
+        graded_tasks=len(graded),
+        snapshot_invalid=void,
+        mean_file_recall_at_5=fmean(column("file_recall_at_5")),
+        mean_file_recall_at_10=fmean(column("file_recall_at_10")),
+        mrr=fmean(column("reciprocal_rank")),
+        top_1=fmean(column("top_1")),
+        mean_hits_emitted=fmean(column("hits_emitted")),
+        misses=sum(row.file_recall_at_10 == 0 for row in graded),
+        unavailable=sum(row.status == "unavailable" for row in graded),
+        errors=sum(row.status in ("error", "incomplete") for row in graded),
+        truncated_searches=sum(row.page_complete is False for row in graded),
+        metadata_discovered=sum(column("metadata_discovered")),
+        source_evidenced=sum(column("source_evidenced")),
+        relevant_total=sum(column("relevant_total")),
+        mean_latency_seconds=usage.latency_seconds / usage.tool_calls,
+        search_latency=latency_of(search_seconds),
+        usage=usage,
+        tasks=rows,
+    )
+
+
+def retrieval_warnings(rows: Sequence[TaskRow]) -> list[str]:
+    graded = [row for row in rows if row.usage]
+    troubles = {
+        "had their search fail, and score 0": [r for r in graded if r.status == "unavailable"],
+        "had a show fail": [r for r in graded if r.status == "error"],
+        "passed a limit of the manifest": [r for r in graded if r.status == "incomplete"],
+        "got a reply over its token budget": [r for r in graded if r.over_budget_responses],
+        "were shown source with no member or repository": [r for r in graded if r.absent_fields],
+    }
+    return [
+        f"{len(found)} of {len(graded)} tasks {trouble} "
+        f"(first: {': '.join(filter(None, (found[0].task_id, found[0].reason)))})"
+        for trouble, found in troubles.items()
+        if found
+    ]
+
+
+def _status(exceeded: list[str], page: Page | None, failures: list[Call]) -> TaskStatus:
+    if exceeded:
+        return "incomplete"
+    if page is None:
+        return "unavailable"
+    return "error" if failures else "ok"
+
+
+def _spell(location: Location) -> str:
+    return f"{location.member}/{encode_path(location.path)}"

@@ -1,0 +1,89 @@
+"""The controller's end of the probe's frames; probe.py describes them."""
+
+import json
+import select
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+from trufflebench.errors import ArmError
+from trufflebench.formats.events import Execution
+
+OUTPUT_LIMIT_BYTES = 1 << 20  # a stream; a reply at the largest budget that we ask for is smaller
+
+_PATIENCE_SECONDS = 60.0  # for the probe's own work, beyond a call's timeout
+
+
+class Channel(Protocol):
+    """The probe's stdin and stdout."""
+
+    def fileno(self) -> int: ...
+
+    def write(self, data: bytes) -> None: ...
+
+    def read(self) -> bytes | None:
+        """What has arrived on stdout, or None at its end."""
+
+    def last_words(self) -> str:
+        """What the probe said on stderr."""
+
+
+class Connection:
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._received = bytearray()
+        self.pid_namespace: str = json.loads(self._frame(_PATIENCE_SECONDS))["pid_namespace"]
+
+    def run(
+        self, commands: Sequence[list[str]], environment: Mapping[str, str], timeout_seconds: float
+    ) -> list[Execution]:
+        self._send(
+            run=commands,
+            environment=dict(environment),
+            timeout_seconds=timeout_seconds,
+            output_limit=OUTPUT_LIMIT_BYTES,
+        )
+        patience = timeout_seconds + _PATIENCE_SECONDS
+        return [
+            Execution(
+                argv=argv,
+                **json.loads(self._frame(patience)),
+                stdout=self._frame(patience),
+                stderr=self._frame(patience),
+            )
+            for argv in commands
+        ]
+
+    def end_all(self) -> None:
+        self._send(end_all=True)
+        self._frame(_PATIENCE_SECONDS)
+
+    def _send(self, **request: Any) -> None:
+        payload = json.dumps(request).encode()
+        try:
+            self._channel.write(len(payload).to_bytes(4, "big") + payload)
+        except OSError as error:
+            raise self._lost() from error
+
+    def _frame(self, patience: float) -> bytes:
+        deadline = time.monotonic() + patience
+        return self._take(int.from_bytes(self._take(4, deadline), "big"), deadline)
+
+    def _take(self, size: int, deadline: float) -> bytes:
+        while len(self._received) < size:
+            if not select.select([self._channel], [], [], max(0, deadline - time.monotonic()))[0]:
+                raise ArmError("the sandbox stopped answering")
+            try:
+                chunk = self._channel.read()
+            except OSError as error:
+                raise self._lost() from error
+            if chunk is None:
+                raise self._lost()
+            self._received += chunk
+        taken = bytes(self._received[:size])
+        del self._received[:size]
+        return taken
+
+    def _lost(self) -> ArmError:
+        cause = self._channel.last_words().strip()[-500:] or "it was killed, or ran out of memory"
+        return ArmError(f"the sandbox ended before its work was done: {cause}")

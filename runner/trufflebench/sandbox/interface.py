@@ -1,0 +1,95 @@
+"""What every kind of sandbox offers. tests/sandbox/test_contract.py holds each to it."""
+
+import json
+import shutil
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+from trufflebench.errors import ArmError
+from trufflebench.formats.events import Execution, SandboxKind, SandboxRecord
+from trufflebench.sandbox.connection import Connection
+from trufflebench.sources.tree import make_world_readable
+from trufflebench.telemetry.processes import SubjectProcesses
+
+PYTHON_FLAGS = ("-I", "-S", "-Xutf8")
+
+_INSPECTION_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class Mount:
+    source: Path
+    target: str
+    writable: bool = False
+
+
+@dataclass(frozen=True)
+class Limits:
+    memory_bytes: int
+    cpus: float | None
+    pids: int
+
+
+@dataclass(frozen=True)
+class Spec:
+    mounts: Sequence[Mount]
+    environment: Mapping[str, str]  # all that a command gets, besides PATH
+    limits: Limits
+    image_id: str | None = None
+    gpus: Sequence[str] = ()  # by UUID
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    """One live sandbox."""
+
+    record: SandboxRecord
+    processes: SubjectProcesses | None  # None where the controller cannot see them
+    python: str
+    _connection: Connection
+    _environment: Mapping[str, str]
+    _tools: str
+
+    def run(self, argv: list[str], timeout_seconds: float) -> Execution:
+        return self.run_together([argv], timeout_seconds)[0]
+
+    def run_together(
+        self, commands: Sequence[list[str]], timeout_seconds: float
+    ) -> list[Execution]:
+        return self._connection.run(commands, self._environment, timeout_seconds)
+
+    def end_all(self) -> None:
+        """End every process of the subject, and keep the sandbox."""
+        self._connection.end_all()
+
+    def inspect(self, question: str, *arguments: str) -> Any:
+        """The answer of the function of that name in inspector.py."""
+        argv = [self.python, *PYTHON_FLAGS, f"{self._tools}/inspector.py", question, *arguments]
+        done = self.run(argv, _INSPECTION_SECONDS)
+        if done.return_code != 0:
+            said = done.stderr.decode(errors="replace").strip()[-300:] or done.ending
+            raise ArmError(f"the sandbox could not be inspected for {question}: {said}")
+        return json.loads(done.stdout)
+
+
+class Backend(Protocol):
+    kind: SandboxKind
+
+    def scratch(self) -> AbstractContextManager[Path]:
+        """A private, temporary directory whose contents this backend can mount."""
+
+    def path_of(self, mount: Mount) -> str:
+        """Where the subject finds a mount."""
+
+    def start(self, spec: Spec) -> AbstractContextManager[Sandbox]:
+        """When the block ends, however it ends, none of the sandbox's processes is left."""
+
+
+def stage_tools(directory: Path) -> None:
+    """Copy the scripts that run inside, since the installed ones may be private to their owner."""
+    for name in ("probe.py", "inspector.py"):
+        shutil.copyfile(Path(__file__).with_name(name), directory / name)
+    make_world_readable(directory)

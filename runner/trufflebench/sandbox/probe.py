@@ -1,0 +1,259 @@
+"""The probe: starts, times and reaps the subject's commands from inside its sandbox.
+
+It runs as a script, with the standard library alone. Every message is a frame: a four-byte length,
+then that many bytes. The probe greets with one JSON frame, then answers each JSON request:
+
+    {"run": [ARGV, ...], "environment", "timeout_seconds", "output_limit"}
+        runs the commands at once, and answers three frames for each: JSON, stdout, stderr
+    {"end_all": true}
+        ends every process that the subject left, and answers {}
+
+When its stdin closes, in mid-call too, it ends all that it started, and then itself.
+"""
+
+import ctypes
+import json
+import os
+import resource
+import select
+import signal
+import sys
+import time
+from contextlib import suppress
+from typing import Any
+
+STDIN = 0
+PR_SET_CHILD_SUBREAPER = 36
+SYS_PIDFD_OPEN = 434  # the same on every architecture; not every Python has os.pidfd_open
+REAP_INTERVAL_MS = 100
+GRACE_SECONDS = 1.0
+# The kernel's RSS counters lag a little, so a child at the floor can read just above it.
+FLOOR_MARGIN_BYTES = 1 << 20
+# Python ignores SIGPIPE and SIGXFSZ, and a shell's background job SIGINT and SIGQUIT.
+RESTORED_SIGNALS = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT)
+
+libc = ctypes.CDLL(None, use_errno=True)
+
+
+class Command:
+    def __init__(self, argv: list[str], timeout_seconds: float, output_limit: int) -> None:
+        self.argv = argv
+        self.timeout_ns = int(timeout_seconds * 1e9)
+        self.output_limit = output_limit
+        self.pipes = [os.pipe(), os.pipe()]
+        self.outputs = {read_end: bytearray() for read_end, _ in self.pipes}
+        for read_end in self.outputs:
+            os.set_blocking(read_end, False)
+        self.pid = self.pidfd = -1
+        self.started_ns = self.ended_ns = 0
+        self.ending = "exited"
+        self.return_code: int | None = None
+        self.max_rss_bytes: int | None = None
+
+    def start(self, environment: dict[str, str]) -> bool:
+        streams: list[tuple[Any, ...]] = [
+            (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
+            (os.POSIX_SPAWN_DUP2, self.pipes[0][1], 1),
+            (os.POSIX_SPAWN_DUP2, self.pipes[1][1], 2),
+        ]
+        self.started_ns = time.monotonic_ns()
+        try:
+            self.pid = os.posix_spawn(
+                self.argv[0],
+                self.argv,
+                environment,
+                file_actions=streams,
+                setpgroup=0,
+                setsigdef=RESTORED_SIGNALS,
+            )
+        except (OSError, ValueError) as error:  # ValueError: a NUL in an argument
+            self.ended_ns = time.monotonic_ns()
+            self.ending = "not_started"
+            self.outputs[self.pipes[1][0]] += str(error).encode(errors="replace")
+            return False
+        finally:
+            for _, write_end in self.pipes:
+                os.close(write_end)
+        self.pidfd = libc.syscall(SYS_PIDFD_OPEN, self.pid, 0)
+        if self.pidfd < 0:
+            sys.exit(f"pidfd_open: {os.strerror(ctypes.get_errno())}; Linux 5.3 or later is needed")
+        return True
+
+    def read(self, pipe: int) -> bool:
+        """Take what the pipe holds. False once nothing more is to be had from it."""
+        output = self.outputs[pipe]
+        with suppress(BlockingIOError):
+            while chunk := os.read(pipe, 1 << 16):
+                output += chunk
+                if len(output) > self.output_limit:
+                    del output[self.output_limit :]
+                    self.kill("output_limit")
+                    break
+            return False
+        return True
+
+    def kill(self, ending: str) -> None:
+        if self.ending == "exited":
+            self.ending = ending
+            with suppress(ProcessLookupError):  # it may have left its group
+                os.killpg(self.pid, signal.SIGKILL)
+            os.kill(self.pid, signal.SIGKILL)
+
+    def finish(self, ended_ns: int) -> None:
+        """The call ends with its process, although a daemon may still hold its pipes."""
+        self.ended_ns = ended_ns
+        for pipe in self.outputs:
+            self.read(pipe)
+        _, status, usage = os.wait4(self.pid, 0)
+        os.close(self.pidfd)
+        self.max_rss_bytes = usage.ru_maxrss * 1024
+        if self.ending == "exited":
+            self.return_code = os.waitstatus_to_exitcode(status)
+
+    def report(self, rss_floor: int) -> None:
+        above_floor = self.max_rss_bytes is not None and self.max_rss_bytes > rss_floor
+        send_json(
+            {
+                "ending": self.ending,
+                "return_code": self.return_code,
+                "started_ns": self.started_ns,
+                "elapsed_ns": self.ended_ns - self.started_ns,
+                "max_rss_bytes": self.max_rss_bytes if above_floor else None,
+            }
+        )
+        for pipe, output in self.outputs.items():
+            os.close(pipe)
+            send(output)
+
+
+def run(request: dict[str, Any]) -> None:
+    commands = [
+        Command(argv, request["timeout_seconds"], request["output_limit"])
+        for argv in request["run"]
+    ]
+    watch([command for command in commands if command.start(request["environment"])])
+    # A child's ru_maxrss starts from the peak of the process that spawned it.
+    rss_floor = own_peak_rss() + FLOOR_MARGIN_BYTES
+    for command in commands:
+        command.report(rss_floor)
+
+
+def watch(running: list[Command]) -> None:
+    owners = {fd: command for command in running for fd in (*command.outputs, command.pidfd)}
+    poller = select.poll()
+    for fd in (STDIN, *owners):
+        poller.register(fd, select.POLLIN)
+    while running:
+        ready = poller.poll(enforce_deadlines(running))
+        now = time.monotonic_ns()
+        for fd, _ in ready:
+            if fd == STDIN:  # the controller sends nothing during a call, so it is gone
+                sys.exit()
+            command = owners.get(fd)
+            if command and fd == command.pidfd:
+                for own in [own for own, owner in owners.items() if owner is command]:
+                    poller.unregister(own)
+                    del owners[own]
+                command.finish(now)
+                running.remove(command)
+            elif command and not command.read(fd):
+                poller.unregister(fd)
+                del owners[fd]
+        if not ready:
+            reap_orphans(spare={command.pid for command in running})
+
+
+def enforce_deadlines(running: list[Command]) -> float:
+    """Kill what is overdue, and give the milliseconds that may pass before the next look."""
+    wait_ms: float = REAP_INTERVAL_MS
+    for command in running:
+        left_ns = command.started_ns + command.timeout_ns - time.monotonic_ns()
+        if left_ns <= 0:
+            command.kill("timeout")
+        else:
+            wait_ms = min(wait_ms, left_ns / 1e6)
+    return wait_ms
+
+
+def reap_orphans(spare: set[int]) -> bool:
+    """Collect the children that have ended. False if there is no child left at all."""
+    try:
+        while ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+            if ended.si_pid in spare:
+                break
+            os.waitpid(ended.si_pid, 0)
+    except ChildProcessError:
+        return False
+    return True
+
+
+def end_all() -> None:
+    """Signal our children until none is left. As each ends, its own children become ours."""
+    patience_ends = time.monotonic() + GRACE_SECONDS
+    asked: set[int] = set()
+    while reap_orphans(spare=set()):
+        for pid in children():
+            if time.monotonic() > patience_ends:
+                os.kill(pid, signal.SIGKILL)
+            elif pid not in asked:
+                os.kill(pid, signal.SIGTERM)
+                asked.add(pid)
+        time.sleep(0.002)
+
+
+def children() -> list[int]:
+    found = []
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb") as stat:
+            if int(stat.read().rpartition(b")")[2].split()[1]) == os.getpid():
+                found.append(int(pid))
+    return found
+
+
+def own_peak_rss() -> int:
+    with open("/proc/self/status") as status:
+        return next(int(line.split()[1]) * 1024 for line in status if line.startswith("VmHWM:"))
+
+
+def receive(size: int) -> bytes:
+    data = b""
+    while len(data) < size:
+        while not select.select([STDIN], [], [], REAP_INTERVAL_MS / 1000)[0]:
+            reap_orphans(spare=set())
+        chunk = os.read(STDIN, size - len(data))
+        if not chunk:
+            sys.exit()
+        data += chunk
+    return data
+
+
+def send(payload: bytes | bytearray) -> None:
+    sys.stdout.buffer.write(len(payload).to_bytes(4, "big"))
+    sys.stdout.buffer.write(payload)
+
+
+def send_json(message: dict[str, Any]) -> None:
+    send(json.dumps(message).encode())
+
+
+def main() -> None:
+    libc.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    try:
+        send_json({"pid_namespace": os.readlink("/proc/self/ns/pid")})
+        while True:
+            sys.stdout.buffer.flush()
+            request = json.loads(receive(int.from_bytes(receive(4), "big")))
+            if "run" in request:
+                run(request)
+            else:
+                end_all()
+                send_json({})
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        end_all()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,77 @@
+"""Making calls of the subject, each of which is recorded before anything reads it."""
+
+from trufflebench.errors import ArmError
+from trufflebench.formats.events import Call
+from trufflebench.formats.journal import Journal
+from trufflebench.formats.replies import describe_failure
+from trufflebench.sandbox.interface import Sandbox
+from trufflebench.subject.command_line import (
+    HELP_BUDGET,
+    CommandLine,
+    flags_in,
+    flags_needed,
+    scoped_query,
+)
+from trufflebench.subject.setup import Lanes, Layout, Setup
+
+PAGE_BUDGET = 600
+SHOW_BUDGET = 900
+_CONTROL_BUDGET = 100_000  # control verbs fit whole or fail
+
+
+class Client:
+    def __init__(self, setup: Setup, layout: Layout, sandbox: Sandbox, journal: Journal) -> None:
+        self.setup, self.layout, self.sandbox, self.journal = setup, layout, sandbox, journal
+        self._command_line = CommandLine(layout, self._find_flags())
+
+    def query(self, verb: str, argument: str, corpus: str, budget: int, timeout: float) -> Call:
+        """A call as an agent would make it, with the arm's lanes and scope."""
+        argv = self._command_line.argv(
+            verb,
+            scoped_query(argument, self.setup.scope) if verb == "search" else argument,
+            corpus=corpus,
+            budget=budget,
+            lanes=self.setup.lanes,
+            only_member=self.setup.scope == "member",
+        )
+        return self._call(
+            verb, argument, argv, budget, min(timeout, self.setup.timeouts.call_seconds)
+        )
+
+    def control(self, verb: str, corpus: str, *options: str, slow: bool = False) -> Call:
+        """A call that manages one member."""
+        argv = self._command_line.argv(
+            verb,
+            None,
+            corpus=corpus,
+            budget=_CONTROL_BUDGET,
+            lanes=self.setup.lanes if verb.startswith("semantic") else Lanes(),
+            only_member=True,
+            options=options,
+        )
+        timeouts = self.setup.timeouts
+        timeout = timeouts.index_seconds if slow else timeouts.call_seconds
+        return self._call(verb, corpus, argv, _CONTROL_BUDGET, timeout)
+
+    def _find_flags(self) -> frozenset[str]:
+        argv = [self.layout.binary, "--help", "--budget", str(HELP_BUDGET)]
+        call = self._call("help", None, argv, HELP_BUDGET, self.setup.timeouts.call_seconds)
+        flags = flags_in(call.stdout) if call.return_code == 0 else frozenset()
+        missing = [flag for flag in flags_needed(self.setup.lanes) if flag not in flags]
+        if not flags:
+            detail = describe_failure(call)
+        elif missing:
+            detail = f"this build has no {', '.join(missing)}; give the arm one that has"
+        else:
+            known = [flag for flag in ("--no-sem", "--no-rerank") if flag in flags]
+            detail = f"lane switches: {', '.join(known) or 'none'}"
+        self.journal.check("flags", not missing, detail, otherwise=ArmError)
+        return flags
+
+    def _call(
+        self, verb: str, argument: str | None, argv: list[str], budget: int, timeout: float
+    ) -> Call:
+        execution = self.sandbox.run(argv, timeout)
+        call = Call(**dict(execution), operation=verb, argument=argument, budget=budget)
+        self.journal.event(call)
+        return call

@@ -1,0 +1,65 @@
+"""A container's cgroup, in version 1 or 2."""
+
+from collections.abc import Set
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from trufflebench.formats.samples import CgroupMemory
+
+
+@dataclass(frozen=True)
+class Cgroup:
+    root: Path
+    unified: bool
+
+    @classmethod
+    def holding_only(cls, root: Path, pids: Set[int]) -> Self | None:
+        """The cgroup mounted at `root`, unless others share it and would be counted too."""
+        cgroup = cls(root, unified=(root / "cgroup.controllers").exists())
+        try:
+            return cgroup if cgroup.pids() == pids else None
+        except OSError:
+            return None
+
+    def pids(self) -> set[int]:
+        listing = self.root / ("cgroup.procs" if self.unified else "memory/cgroup.procs")
+        return set(map(int, listing.read_bytes().split()))
+
+    def cpu_seconds(self) -> float | None:
+        if self.unified:
+            microseconds = self._table("cpu.stat").get("usage_usec")
+            return None if microseconds is None else microseconds / 1e6
+        nanoseconds = self._number("cpuacct/cpuacct.usage")
+        return None if nanoseconds is None else nanoseconds / 1e9
+
+    def memory(self) -> CgroupMemory:
+        if self.unified:
+            usage = self._table("memory.stat")
+            return CgroupMemory(
+                peak_bytes=self._number("memory.peak"),  # from Linux 5.19
+                anonymous_bytes=usage.get("anon"),
+                file_bytes=usage.get("file"),
+                oom_kills=self._table("memory.events").get("oom_kill"),
+            )
+        usage = self._table("memory/memory.stat")
+        return CgroupMemory(
+            peak_bytes=self._number("memory/memory.max_usage_in_bytes"),
+            anonymous_bytes=usage.get("total_rss"),
+            file_bytes=usage.get("total_cache"),
+            oom_kills=self._table("memory/memory.oom_control").get("oom_kill"),
+        )
+
+    def _number(self, name: str) -> int | None:
+        words = self._words(name)
+        return int(words[0]) if words else None
+
+    def _table(self, name: str) -> dict[str, int]:
+        words = self._words(name)
+        return dict(zip(words[::2], map(int, words[1::2]), strict=True))
+
+    def _words(self, name: str) -> list[str]:
+        try:
+            return (self.root / name).read_text().split()
+        except OSError:
+            return []

@@ -1,0 +1,139 @@
+"""Sampling the subject at 10 Hz, phase by phase."""
+
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from trufflebench.formats.events import Phase
+from trufflebench.formats.gpu import GpuSample
+from trufflebench.formats.journal import Journal
+from trufflebench.formats.samples import PhaseEnd, ProcessSample
+from trufflebench.telemetry.card_meter import CardMeter
+from trufflebench.telemetry.processes import SubjectProcesses
+
+INTERVAL_SECONDS = 0.1
+
+_PROCESS_FIGURES = ("peak_rss_bytes", "pss_bytes", "cpu_seconds", "cgroup_peak_bytes")
+_INVISIBLE = "the sandbox's processes cannot be seen from the controller"
+
+
+class Sampler:
+    def __init__(
+        self, journal: Journal, processes: SubjectProcesses | None, meters: Sequence[CardMeter] = ()
+    ) -> None:
+        self.journal, self.processes, self.meters = journal, processes, meters
+        self.latest_by_card: dict[str, GpuSample] = {}
+        self._stretch: _Stretch | None = None
+
+    @contextmanager
+    def phase(self, phase: Phase | None) -> Iterator[None]:
+        """Charge the block to `phase`, or to none. A phase around it pauses meanwhile."""
+        paused = self._end_stretch()
+        with self.journal.at(phase=phase):
+            self._stretch = _Stretch(self) if phase else None
+            try:
+                yield
+            finally:
+                self._end_stretch()
+        if paused:
+            self._stretch = _Stretch(self)
+
+    def _end_stretch(self) -> bool:
+        stretch, self._stretch = self._stretch, None
+        if stretch:
+            stretch.end()
+        return stretch is not None
+
+
+class _Stretch:
+    """An unbroken part of a phase."""
+
+    def __init__(self, sampler: Sampler) -> None:
+        self._sampler, self._processes = sampler, sampler.processes
+        self._blind_because = None if self._processes else _INVISIBLE
+        self._stale_marks: set[int] = set()
+        self._cpu_at_start: float | None = None
+        with self._noting_errors():
+            if self._processes:
+                self._stale_marks = self._processes.reset_high_water_marks()
+                self._cpu_at_start = self._processes.cpu_seconds()
+        self._started = time.monotonic()
+        self._sample(full=True)
+        self._ending = threading.Event()
+        self._thread = threading.Thread(target=self._keep_sampling, daemon=True)
+        self._thread.start()
+
+    def end(self) -> None:
+        self._ending.set()
+        self._thread.join()
+        self._sample(full=True)
+        seconds = time.monotonic() - self._started
+        readings = None
+        with self._noting_errors():
+            if self._processes:
+                readings = self._final_readings(self._processes, seconds)
+        if readings is None or self._blind_because:
+            unknown = dict.fromkeys(_PROCESS_FIGURES, self._blind_because or _INVISIBLE)
+            readings = PhaseEnd(seconds=seconds, unknown=unknown)
+        self._sampler.journal.sample(readings)
+
+    def _keep_sampling(self) -> None:
+        while not self._ending.wait(INTERVAL_SECONDS):
+            with self._noting_errors():
+                self._sample(full=False)
+
+    def _sample(self, *, full: bool) -> None:
+        pids = None
+        with self._noting_errors():
+            if self._processes:
+                pids = self._processes.pids()
+                self._sampler.journal.sample(self._read(self._processes, pids))
+        for meter in self._sampler.meters:
+            sample = self._sampler.latest_by_card[meter.card.uuid] = meter.sample(pids, full=full)
+            self._sampler.journal.sample(sample)
+
+    def _read(self, processes: SubjectProcesses, pids: set[int]) -> ProcessSample:
+        memory = processes.memory(pids)
+        marks = (memory[pid].high_water_mark for pid in memory.keys() - self._stale_marks)
+        return ProcessSample(
+            processes=len(memory),
+            rss_bytes=sum(reading.rss for reading in memory.values()),
+            high_water_mark_bytes=max(marks, default=0),
+            cpu_seconds=self._cpu_used(processes),
+        )
+
+    def _final_readings(self, processes: SubjectProcesses, seconds: float) -> PhaseEnd:
+        cpu, pss = self._cpu_used(processes), processes.pss_bytes()
+        cgroup = processes.cgroup.memory() if processes.cgroup else None
+        unknown = {}
+        if cpu is None:
+            unknown["cpu_seconds"] = "the sandbox had ended"
+        if pss is None:
+            unknown["pss_bytes"] = "a process's memory map is closed to the controller"
+        if cgroup is None:
+            unknown["cgroup_peak_bytes"] = "the sandbox has no cgroup of its own"
+        elif cgroup.peak_bytes is None:
+            unknown["cgroup_peak_bytes"] = "the cgroup keeps no peak (version 2 needs Linux 5.19)"
+        return PhaseEnd(
+            seconds=seconds,
+            cpu_seconds=cpu,
+            cpu_source=None if cpu is None else processes.cpu_source,
+            pss_bytes=pss,
+            cgroup=cgroup,
+            unknown=unknown,
+        )
+
+    def _cpu_used(self, processes: SubjectProcesses) -> float | None:
+        now = processes.cpu_seconds()
+        if now is None or self._cpu_at_start is None:
+            return None
+        return round(max(0.0, now - self._cpu_at_start), 6)  # the probe's share comes in ticks
+
+    @contextmanager
+    def _noting_errors(self) -> Iterator[None]:
+        """A gap in the samples could hide the peak, so the phase then has no figures."""
+        try:
+            yield
+        except OSError as error:
+            self._blind_because = f"sampling failed ({error.strerror})"
