@@ -2,11 +2,17 @@ import os
 
 import pytest
 
+from tests.project import Project
+from trufflebench.builds.engine import connect
+from trufflebench.builds.images import runtime_image
+from trufflebench.errors import InputError
 from trufflebench.sources.vocabulary import vocabulary_directory
-from trufflebench.tokens import Tokenizer
+from trufflebench.tokens import VOCABULARY_FILE, Tokenizer
 
 # Tests reach the package cache and no other host, so no image registry.
 os.environ["TRUFFLEBENCH_PULL"] = "never"
+# The corpora that tests write must be readable by a container's user.
+os.umask(0o022)
 
 
 @pytest.fixture(scope="session")
@@ -23,12 +29,27 @@ def tokenizer(vocabulary):
 @pytest.fixture(scope="session")
 def engine():
     """A Docker client. Without an engine the test skips, except in CI."""
-    from trufflebench.builds.engine import connect
-    from trufflebench.errors import InputError
-
     try:
-        return connect()
+        client = connect()
     except InputError as error:
         if os.environ.get("CI") == "true":
             pytest.fail(f"CI must run the container tests: {error}")
         pytest.skip(f"no Docker engine: {error}")
+    runtime_image(client)  # here, under the shared cache's lock, so that workers build it once
+    return client
+
+
+@pytest.fixture(params=["local", pytest.param("docker", marks=pytest.mark.docker)])
+def sandbox_kind(request):
+    if request.param == "docker":
+        request.getfixturevalue("engine")
+    return request.param
+
+
+@pytest.fixture
+def project(tmp_path, vocabulary, monkeypatch):
+    """A benchmark with no arm yet, and a cache of its own."""
+    monkeypatch.setenv("TRUFFLEBENCH_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("TRUFFLEBENCH_LOCKS", str(tmp_path / "locks"))
+    monkeypatch.setenv("TRUFFLEBENCH_VOCABULARY", str(vocabulary / VOCABULARY_FILE))
+    return Project(tmp_path / "project")

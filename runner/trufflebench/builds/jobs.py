@@ -74,8 +74,11 @@ def temporary_container(
 
 def calling_user(client: docker.DockerClient) -> str:
     """The user in a container whose files belong to us outside it."""
-    rootless = "name=rootless" in (client.info().get("SecurityOptions") or ())
-    return "0:0" if rootless else f"{os.getuid()}:{os.getgid()}"
+    return "0:0" if is_rootless(client) else f"{os.getuid()}:{os.getgid()}"
+
+
+def is_rootless(client: docker.DockerClient) -> bool:
+    return "name=rootless" in (client.info().get("SecurityOptions") or ())
 
 
 def _remove(client: docker.DockerClient, name: str) -> None:

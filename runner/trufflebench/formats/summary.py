@@ -46,6 +46,8 @@ class TaskRow(Record):
     metadata_discovered: int | None = None
     source_evidenced: int | None = None
     source_evidenced_within_limits: int | None = None
+    label_overlap_count: int | None = None
+    label_overlap_recall: float | None = None
     relevant_total: int
     missed_evidence: list[Span] = []
     absent_fields: list[str] = []
@@ -76,6 +78,7 @@ class RetrievalSummary(Record):
     truncated_searches: int | None = None
     metadata_discovered: int | None = None
     source_evidenced: int | None = None
+    label_overlap_count: int | None = None
     relevant_total: int | None = None
     mean_latency_seconds: float | None = None
     search_latency: Latency | None = None

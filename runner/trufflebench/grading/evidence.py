@@ -63,6 +63,16 @@ class Evidence:
             if not covers(self._spans[location_of(self._task, label)], label.start, label.end)
         ]
 
+    def overlapped(self) -> int:
+        """How many labels had any of their bytes delivered."""
+        return sum(
+            any(
+                start < label.end and label.start < end
+                for start, end in self._spans[location_of(self._task, label)]
+            )
+            for label in self._task.labels
+        )
+
     def _is_own_root(self, repository: object) -> bool:
         root = self._roots[self._task.corpus].encode(errors="surrogateescape")
         return repository is None or (

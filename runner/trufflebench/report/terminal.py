@@ -61,6 +61,9 @@ _QUALITY: _Rows = {
     "Top-1": lambda arm: _fixed(arm.retrieval.top_1, 3),
     "Hits on the page": lambda arm: _fixed(arm.retrieval.mean_hits_emitted, 1),
     "Missed tasks": lambda arm: _share(arm.retrieval.misses, arm.retrieval.graded_tasks),
+    "Labels seen in part": lambda arm: _share(
+        arm.retrieval.label_overlap_count, arm.retrieval.relevant_total
+    ),
     "Labels evidenced": lambda arm: _share(
         arm.retrieval.source_evidenced, arm.retrieval.relevant_total
     ),

@@ -15,6 +15,7 @@ from docker.types import DeviceRequest, LogConfig
 from requests import RequestException
 
 from trufflebench import progress
+from trufflebench.builds.jobs import calling_user, is_rootless
 from trufflebench.errors import ArmError
 from trufflebench.formats.events import SandboxKind, SandboxRecord
 from trufflebench.locations import cache_directory
@@ -40,14 +41,11 @@ class DockerBackend:
     def __init__(self, client: docker.DockerClient) -> None:
         self._client = client
         self._engine: dict[str, Any] = client.info()
-        self._hands_over_files = False
-        if "name=rootless" in (self._engine.get("SecurityOptions") or ()):
-            self._uid = self._gid = 0  # which a rootless engine maps to the caller
-        elif os.getuid() == 0:
-            self._uid = self._gid = _NOBODY
-            self._hands_over_files = True
-        else:  # any other user's /proc entries would be closed to the controller
-            self._uid, self._gid = os.getuid(), os.getgid()
+        # The caller, since another user's /proc entries would be closed to the controller.
+        self._user = calling_user(client)
+        self._hands_over_files = os.getuid() == 0 and not is_rootless(client)
+        if self._hands_over_files:
+            self._user = f"{_NOBODY}:{_NOBODY}"
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
@@ -85,12 +83,12 @@ class DockerBackend:
 
     def _stage(self, tools: Path, spec: Spec) -> list[Mount]:
         home = spec.environment.get("HOME", "/tmp")
-        (tools / "passwd").write_text(f"subject:x:{self._uid}:{self._gid}::{home}:/bin/sh\n")
+        (tools / "passwd").write_text(f"subject:x:{self._user}::{home}:/bin/sh\n")
         stage_tools(tools)
         for mount in spec.mounts:
             if mount.writable and self._hands_over_files:
                 for path in every_path(mount.source):
-                    os.lchown(path, self._uid, self._gid)
+                    os.lchown(path, _NOBODY, _NOBODY)
         return [Mount(tools, _TOOLS), Mount(tools / "passwd", "/etc/passwd")]
 
     def _create(self, name: str, spec: Spec, mounts: Sequence[Mount]) -> str:
@@ -117,7 +115,7 @@ class DockerBackend:
             entrypoint=[_PYTHON, *PYTHON_FLAGS, f"{_TOOLS}/probe.py"],
             name=name,
             hostname="sandbox",
-            user=f"{self._uid}:{self._gid}",
+            user=self._user,
             working_dir="/",
             stdin_open=True,
             labels={SANDBOX_LABEL: str(os.getpid())},

@@ -11,6 +11,7 @@ import psutil
 from trufflebench.telemetry.cgroups import Cgroup
 
 _MEMORY_LINES = re.compile(rb"VmSize:\s+(\d+).*?VmHWM:\s+(\d+).*?VmRSS:\s+(\d+)", re.DOTALL)
+_FORKED_BUT_NOT_EXECUTED = 0x40  # PF_FORKNOEXEC, among the flags in /proc/PID/stat
 _RESET_HIGH_WATER_MARK = b"5"  # see clear_refs in proc(5)
 
 
@@ -26,6 +27,8 @@ class SubjectProcesses:
         self._probe = psutil.Process(probe)
         self._harness = {probe, init}
         self._descendants = _Descendants(probe)
+        self._seen: set[int] = set()
+        self._executed: set[int] = set()
         self.cpu_source: Literal["cgroup", "processes"] = (
             "cgroup" if cgroup and cgroup.cpu_seconds() is not None else "processes"
         )
@@ -36,14 +39,19 @@ class SubjectProcesses:
         return {pid for pid in everyone if pid not in self._harness}
 
     def memory(self, pids: Set[int]) -> dict[int, Memory]:
-        readings = {pid: _read_memory(pid) for pid in pids}
-        probe = _read_memory(self._probe.pid)
-        # Between its spawn and its exec, a call still lives in the probe's memory.
-        return {
-            pid: memory
-            for pid, memory in readings.items()
-            if memory and not (probe and memory.virtual == probe.virtual)
-        }
+        """Leaves out a child that is still its parent's double, between its fork and its exec.
+
+        It would count the whole of a daemon twice, or the probe as the subject.
+        """
+        known, self._seen = self._seen, set(pids)
+        self._executed &= pids
+        self._executed |= {pid for pid in pids - self._executed if _has_executed(pid)}
+        readings = {}
+        for pid in pids & (known | self._executed):
+            memory = _read_memory(pid)
+            if memory and (pid in self._executed or memory != _read_parents_memory(pid)):
+                readings[pid] = memory
+        return readings
 
     def reset_high_water_marks(self) -> set[int]:
         """Gives the processes that refused, whose marks still hold earlier peaks."""
@@ -114,6 +122,22 @@ class _Descendants:
                 parent > 1 and self._descends(parent)
             )
         return self._verdicts[pid]
+
+
+def _has_executed(pid: int) -> bool:
+    try:
+        with open(f"/proc/{pid}/stat", "rb", buffering=0) as stat:
+            flags = int(stat.read(1024).rpartition(b")")[2].split()[6])
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+    return not flags & _FORKED_BUT_NOT_EXECUTED
+
+
+def _read_parents_memory(pid: int) -> Memory | None:
+    try:
+        return _read_memory(psutil.Process(pid).ppid())
+    except psutil.NoSuchProcess:
+        return None
 
 
 def _read_memory(pid: int) -> Memory | None:
