@@ -1,0 +1,158 @@
+"""Samples one card, and says what the samples prove."""
+
+import time
+from collections.abc import Callable, Set
+from statistics import fmean
+from typing import Any
+
+from trufflebench.formats.gpu import Card, GpuIdle, GpuSample
+from trufflebench.telemetry import nvml
+from trufflebench.telemetry.gpu_attribution import NOISE_BYTES, Attribution
+
+IDLE_READINGS = 10
+IDLE_INTERVAL_SECONDS = 0.1
+FULL_SAMPLE_EVERY = 5  # utilization is itself an average over 1/6 s to 1 s
+
+
+class CardMeter:
+    """Never raises: what NVML cannot tell, a lost card included, is recorded in the reading."""
+
+    def __init__(self, card: Card) -> None:
+        self.card = card
+        self._device: nvml.Device | None = None
+        self._attribution = Attribution(idle_bytes=None, idle_listing=None)
+        self._samples = 0
+        self._other_pids: set[int] = set()
+
+    def idle(self) -> GpuIdle:
+        """Take the baseline for the pass that is about to start."""
+        self._samples = 0
+        try:
+            return self._read_idle(self._open())
+        except nvml.NvmlError as error:
+            self._attribution = Attribution(idle_bytes=None, idle_listing=None)
+            return GpuIdle(card=self.card.uuid, lost=str(error))
+
+    def sample(self, subject_pids: Set[int] | None, *, full: bool = False) -> GpuSample:
+        """Read the card. Slow-changing fields are read now and then, or when `full` is set."""
+        full = full or self._samples % FULL_SAMPLE_EVERY == 0
+        self._samples += 1
+        try:
+            return self._read_sample(self._open(), subject_pids, full)
+        except nvml.NvmlError as error:
+            return GpuSample(card=self.card.uuid, lost=str(error))
+
+    def _open(self) -> nvml.Device:
+        self._device = self._device or nvml.open_device(self.card.uuid)
+        return self._device
+
+    def _read_idle(self, device: nvml.Device) -> GpuIdle:
+        unknown: dict[str, str] = {}
+        power = nvml.probe("power_watts", lambda: _mean_power_watts(device), unknown)
+        # Read last, which gives the previous pass's processes the most time to leave.
+        memory = nvml.probe("device_memory_bytes", lambda: device.memory().used_bytes, unknown)
+        listing = nvml.probe("other_processes", device.processes, unknown)
+        self._attribution = Attribution(memory, listing)
+        return GpuIdle(
+            card=self.card.uuid,
+            device_memory_bytes=memory,
+            power_watts=power,
+            other_processes=None if listing is None else self._attribution.others(),
+            unknown=unknown,
+        )
+
+    def _read_sample(
+        self, device: nvml.Device, subject_pids: Set[int] | None, full: bool
+    ) -> GpuSample:
+        unknown: dict[str, str] = {}
+        memory = nvml.probe("device_memory_bytes", lambda: device.memory().used_bytes, unknown)
+        listing = nvml.probe("other_processes", device.processes, unknown)
+        subject = self._attribution.subject_memory(memory, listing, subject_pids)
+        if subject.why_unknown:
+            unknown["subject_memory_bytes"] = subject.why_unknown
+
+        others = self._attribution.others()
+        known_pids, self._other_pids = self._other_pids, {other.pid for other in others}
+        list_others = listing is not None and (full or self._other_pids != known_pids)
+
+        gauges = _read_gauges(device, full, unknown)
+        return GpuSample(
+            card=self.card.uuid,
+            subject_memory_bytes=subject.held_bytes,
+            subject_memory_source=subject.source,
+            device_memory_bytes=memory,
+            other_processes=others if list_others else None,
+            unknown=unknown,
+            **gauges,
+        )
+
+
+def _mean_power_watts(device: nvml.Device) -> float:
+    readings = []
+    for _ in range(IDLE_READINGS):
+        time.sleep(IDLE_INTERVAL_SECONDS)
+        readings.append(device.power_watts())
+    return fmean(readings)
+
+
+def _read_gauges(device: nvml.Device, full: bool, unknown: dict[str, str]) -> dict[str, Any]:
+    # Any sample may be a phase's last, so each one reads the energy counter.
+    readers: dict[str, Callable[[], object]] = {
+        "power_watts": device.power_watts,
+        "energy_millijoules": device.energy_millijoules,
+    }
+    if full:
+        readers |= {
+            "utilization_percent": device.utilization_percent,
+            "temperature_celsius": device.temperature_celsius,
+            "sm_clock_mhz": device.sm_clock_mhz,
+            "memory_clock_mhz": device.memory_clock_mhz,
+            "throttle_reasons": device.throttle_reasons,
+        }
+    return {field: nvml.probe(field, read, unknown) for field, read in readers.items()}
+
+
+def memory_proof(idle: GpuIdle, sample: GpuSample) -> tuple[bool, str]:
+    """Whether NVML saw the subject hold memory on the card, and what it saw."""
+    card, held = sample.card, sample.subject_memory_bytes
+    if lost := sample.lost or idle.lost:
+        return False, (
+            f"{card} was lost during the run ({lost}). Look for Xid errors in `dmesg`; "
+            "in a container, `systemctl daemon-reload` on the host can also take a GPU away."
+        )
+    if held is None:
+        return False, (
+            f"NVML cannot show that the subject holds memory on {card}: "
+            f"{sample.unknown['subject_memory_bytes']}. Watch `nvidia-smi` during a run, "
+            "on a card that nothing else uses."
+        )
+    if sample.subject_memory_source == "process":
+        passed = held > 0
+        seen = f"the subject's processes hold {_mebibytes(held)} on {card}"
+    else:
+        passed = held > NOISE_BYTES
+        seen = (
+            f"device memory on {card} is {_mebibytes(held)} over idle "
+            f"(no per-process figure; up to {_mebibytes(NOISE_BYTES)} counts as noise)"
+        )
+    advice = ". It may have fallen back to the CPU: look for CUDA errors in its output."
+    return passed, seen if passed else seen + advice
+
+
+def other_processes_warning(reading: GpuIdle | GpuSample) -> str | None:
+    if not reading.other_processes:
+        return None
+    described = ", ".join(
+        f"{other.label} with {_mebibytes(other.memory_bytes)}"
+        if other.memory_bytes
+        else other.label
+        for other in reading.other_processes
+    )
+    return (
+        f"{reading.card} is also used by {described}. Device memory, utilization, power and "
+        "energy include that use, and latency may suffer. Stop it, or choose another card."
+    )
+
+
+def _mebibytes(size: int) -> str:
+    return f"{size / 2**20:,.0f} MiB"

@@ -1,0 +1,213 @@
+"""The one place that touches NVML. Support varies field by field, so each is asked for alone."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any, TypeVar
+
+from trufflebench.formats.gpu import Card, GpuHost
+
+_Value = TypeVar("_Value")
+
+# nvml.h's nvmlClocksEventReason bits.
+_THROTTLE_REASONS = {
+    0x002: "applications_clocks_setting",
+    0x004: "sw_power_cap",
+    0x008: "hw_slowdown",
+    0x010: "sync_boost",
+    0x020: "sw_thermal_slowdown",
+    0x040: "hw_thermal_slowdown",
+    0x080: "hw_power_brake_slowdown",
+    0x100: "display_clock_setting",
+    0x200: "board_limit",
+    0x400: "reliability",
+}
+_CLOCKS_LOWERED_FOR_LACK_OF_WORK = 0x001
+
+_LOST_CARD_ERRORS = {
+    "NVMLError_DriverNotLoaded",
+    "NVMLError_GpuIsLost",
+    "NVMLError_GpuNotFound",
+    "NVMLError_ResetRequired",
+}
+
+
+class NvmlError(Exception):
+    """NVML gave no answer. `kind` is the name of pynvml's class, such as `NVMLError_Unknown`."""
+
+    def __init__(self, reason: str, kind: str = "") -> None:
+        super().__init__(reason)
+        self.kind = kind
+
+
+class CardLostError(NvmlError):
+    """The card answers nothing any more."""
+
+
+@dataclass(frozen=True)
+class Memory:
+    used_bytes: int
+    total_bytes: int
+
+
+def _pynvml() -> Any:
+    return import_module("pynvml")
+
+
+def _call(function: str, *arguments: object) -> Any:
+    try:
+        return getattr(_pynvml(), function)(*arguments)
+    # Not only NVMLError: a binding that does not match its driver raises what it likes.
+    except Exception as error:
+        kind = type(error).__name__
+        failure = CardLostError if kind in _LOST_CARD_ERRORS else NvmlError
+        raise failure(f"NVML: {error}", kind) from error
+
+
+def _text(value: str | bytes) -> str:
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
+
+
+def probe(field: str, read: Callable[[], _Value], unknown: dict[str, str]) -> _Value | None:
+    """Read one field, or note in `unknown` why not. Only a lost card raises."""
+    try:
+        return read()
+    except CardLostError:
+        raise
+    except NvmlError as error:
+        unknown[field] = str(error)
+        return None
+
+
+class Device:
+    """One card. Every method raises NvmlError if NVML has no figure."""
+
+    def __init__(self, handle: object) -> None:
+        self._handle = handle
+        self.mig = self._is_in_mig_mode()
+        # Under MIG the card's own handle refuses questions about memory; its slices answer them.
+        self._memory_handles = self._mig_slices() if self.mig else [handle]
+        # Chosen once, because a rise over idle must not compare one version with the other.
+        self._memory_version = self._newest_memory_version()
+
+    def describe(self, index: int) -> Card:
+        unknown: dict[str, str] = {}
+        memory = probe("memory_total_bytes", self.memory, unknown)
+        return Card(
+            uuid=_text(self._get("UUID")),
+            index=index,
+            name=probe("name", lambda: _text(self._get("Name")), unknown),
+            memory_total_bytes=memory.total_bytes if memory else None,
+            power_limit_watts=probe(
+                "power_limit_watts", lambda: self._get("EnforcedPowerLimit") / 1000, unknown
+            ),
+            mig=self.mig,
+            unknown=unknown,
+        )
+
+    def memory(self) -> Memory:
+        try:
+            parts = self._get_from_memory_handles("MemoryInfo", self._memory_version)
+        except NvmlError as error:
+            # This is how a container finds that its access to the device was taken away.
+            if error.kind == "NVMLError_Unknown":
+                raise CardLostError(str(error), error.kind) from error
+            raise
+        return Memory(sum(part.used for part in parts), sum(part.total for part in parts))
+
+    def processes(self) -> dict[int, int | None]:
+        """The bytes that each listed PID holds, or None where the driver does not say."""
+        lists = self._get_from_memory_handles("ComputeRunningProcesses")
+        with suppress(NvmlError):  # the subject is in the first list, which is enough to go on
+            lists += self._get_from_memory_handles("GraphicsRunningProcesses")
+        # A process of both kinds is listed twice, with the same memory. A CUDA context is never
+        # empty, so 0 is a driver that does not know: 560 says so of container PIDs.
+        return {entry.pid: entry.usedGpuMemory or None for listed in lists for entry in listed}
+
+    def utilization_percent(self) -> int:
+        return int(self._get("UtilizationRates").gpu)
+
+    def power_watts(self) -> float:
+        return int(self._get("PowerUsage")) / 1000
+
+    def energy_millijoules(self) -> int:
+        return int(self._get("TotalEnergyConsumption"))
+
+    def temperature_celsius(self) -> int:
+        return int(self._get("Temperature", _pynvml().NVML_TEMPERATURE_GPU))
+
+    def sm_clock_mhz(self) -> int:
+        return int(self._get("ClockInfo", _pynvml().NVML_CLOCK_SM))
+
+    def memory_clock_mhz(self) -> int:
+        return int(self._get("ClockInfo", _pynvml().NVML_CLOCK_MEM))
+
+    def throttle_reasons(self) -> list[str]:
+        mask = self._get("CurrentClocksEventReasons") & ~_CLOCKS_LOWERED_FOR_LACK_OF_WORK
+        bits = (1 << place for place in range(mask.bit_length()))
+        return [_THROTTLE_REASONS.get(bit, hex(bit)) for bit in bits if mask & bit]
+
+    def _get(self, field: str, *arguments: object) -> Any:
+        return _call(f"nvmlDeviceGet{field}", self._handle, *arguments)
+
+    def _get_from_memory_handles(self, field: str, *arguments: object) -> list[Any]:
+        if not self._memory_handles:
+            raise NvmlError("the card is in MIG mode, and none of its slices is visible")
+        return [_call(f"nvmlDeviceGet{field}", each, *arguments) for each in self._memory_handles]
+
+    def _is_in_mig_mode(self) -> bool:
+        try:
+            current, _pending = self._get("MigMode")
+        except NvmlError:
+            return False
+        return bool(current == _pynvml().NVML_DEVICE_MIG_ENABLE)
+
+    def _mig_slices(self) -> list[object]:
+        slices = []
+        for index in range(self._get("MaxMigDeviceCount")):
+            with suppress(NvmlError):  # an empty slot, or a slice that is not ours to see
+                slices.append(self._get("MigDeviceHandleByIndex", index))
+        return slices
+
+    def _newest_memory_version(self) -> int | None:
+        """Version 2 leaves out what the driver reserves, as nvidia-smi does."""
+        try:
+            version: int = _pynvml().nvmlMemory_v2
+            self._get_from_memory_handles("MemoryInfo", version)
+        except (NvmlError, AttributeError):
+            return None
+        return version
+
+
+def open_device(uuid: str) -> Device:
+    """NVML then stays open for the life of the process; it counts its users."""
+    _call("nvmlInit")
+    return Device(_call("nvmlDeviceGetHandleByUUID", uuid))
+
+
+def read_host() -> GpuHost:
+    _call("nvmlInit")
+    try:
+        cards, unreadable = [], {}
+        for index in range(_call("nvmlDeviceGetCount")):
+            try:
+                cards.append(Device(_call("nvmlDeviceGetHandleByIndex", index)).describe(index))
+            except NvmlError as error:
+                unreadable[index] = str(error)
+        return GpuHost(
+            driver_version=_text(_call("nvmlSystemGetDriverVersion")),
+            cuda_driver_version=_cuda_driver_version(),
+            cards=cards,
+            unreadable_cards=unreadable,
+        )
+    finally:
+        _call("nvmlShutdown")
+
+
+def _cuda_driver_version() -> str | None:
+    try:
+        major, rest = divmod(_call("nvmlSystemGetCudaDriverVersion"), 1000)
+    except NvmlError:
+        return None
+    return f"{major}.{rest // 10}"
