@@ -1,6 +1,8 @@
 """Source archives, unpacked once into the cache."""
 
 import lzma
+import shutil
+import stat
 import tarfile
 import tempfile
 import zipfile
@@ -39,7 +41,7 @@ def _extract(archive: Path, destination: str) -> None:
     try:
         if tarfile.is_tarfile(archive):
             with tarfile.open(archive) as tar:
-                tar.extractall(destination, filter=_without_outward_links)
+                _extract_regular_files(tar, Path(destination))
         else:
             with zipfile.ZipFile(archive) as zipped:
                 zipped.extractall(destination)
@@ -49,8 +51,21 @@ def _extract(archive: Path, destination: str) -> None:
         ) from error
 
 
-def _without_outward_links(member: tarfile.TarInfo, destination: str) -> tarfile.TarInfo | None:
-    try:
-        return tarfile.data_filter(member, destination)
-    except (tarfile.AbsoluteLinkError, tarfile.LinkOutsideDestinationError):
-        return None  # real projects ship such links, and trufflepig indexes no link
+def _extract_regular_files(tar: tarfile.TarFile, destination: Path) -> None:
+    """Debian 12's Python has no extraction filters. With no link made, no path can lead out.
+
+    Real projects ship symbolic links, and trufflepig indexes none, so they are left out.
+    """
+    for member in tar:
+        if ".." in member.name.split("/"):
+            raise tarfile.TarError(f"{member.name!r} lies outside it")
+        try:
+            content = tar.extractfile(member) if member.isfile() or member.islnk() else None
+        except KeyError:  # a hard link to a file that the archive lacks
+            continue
+        if content:
+            path = destination / member.name.lstrip("/")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("wb") as file:
+                shutil.copyfileobj(content, file)
+            path.chmod(0o644 | member.mode & stat.S_IXUSR)
