@@ -212,7 +212,8 @@ def inference_config():
     require(provider in ("cpu", "cuda"), f"TOML parse error: unknown variant {provider}")
     whole = re.fullmatch(r"GPU-(?i:[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})", str(uuid))
     require(provider == "cpu" or whole, "invalid_config: cuda needs a full gpu_uuid")
-    return {"provider": provider, "gpu_uuid": uuid}
+    second = config.get("rerank_gpu_uuid", uuid)
+    return {"provider": provider, "gpu_uuid": uuid, "rerank_gpu_uuid": second}
 
 
 def ensure_worker():
@@ -227,16 +228,17 @@ def worker_status():
     seen = dict(state["config"] if state else config)
     match = bool(state) and seen == config and "handshake_mismatch" not in FAULTS
     if state and "worker_on_cpu" in FAULTS:
-        seen = {"provider": "cpu", "gpu_uuid": None}
+        seen = {"provider": "cpu", "gpu_uuid": None, "rerank_gpu_uuid": None}
     if state and "worker_wrong_uuid" in FAULTS:
         seen["gpu_uuid"] = "GPU-deadbeef-dead-beef-dead-beefdeadbeef"
     error = "model checksum mismatch" if state and "model_load_fails" in FAULTS else None
     loaded = bool(state) and not error
+    second = seen.pop("rerank_gpu_uuid")
     status = {"state": "Ready" if loaded else "Loading" if state else "NotRunning", **seen}
     status |= {"loaded": loaded, "pending": 0, "handshake_match": match, "error": error}
     status |= {"config_fingerprint": digest(repr(seen)), "model_fingerprint": digest("model")}
     if GEN >= 3:
-        status |= {"rerank_loaded": loaded, "rerank_gpu_uuid": seen["gpu_uuid"]}
+        status |= {"rerank_loaded": loaded, "rerank_gpu_uuid": second}
         status |= {"rerank_error": None, "rerank_pending": 0}
     return status
 

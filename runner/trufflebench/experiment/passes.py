@@ -19,7 +19,7 @@ from trufflebench.subject.client import Client
 from trufflebench.subject.running import Subject
 from trufflebench.subject.setup import Lanes, Layout
 from trufflebench.telemetry.card_locks import claim_cards
-from trufflebench.telemetry.card_meter import CardMeter, memory_proof
+from trufflebench.telemetry.card_meter import CardMeter, memory_proof, other_processes_warning
 from trufflebench.telemetry.sampler import Sampler
 from trufflebench.workloads.retrieval import run_retrieval
 
@@ -115,6 +115,8 @@ class ArmRunner:
             idle_cards = [meter.idle() for meter in meters]
             for idle in idle_cards:
                 journal.sample(idle)
+                if shared := other_processes_warning(idle):
+                    journal.warn(shared)
             spec = self._spec(layout)
             with backend.start(spec) as sandbox:
                 now = datetime.now(UTC).isoformat(timespec="seconds")

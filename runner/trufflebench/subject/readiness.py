@@ -7,7 +7,6 @@ from trufflebench.formats.replies import Coverage, LaneStatus, Page, WorkerStatu
 from trufflebench.subject.setup import Lanes
 
 _FILTER_WORDS = ("file:", "-file:", "lang:", "kind:", "in:", "ws:")
-_LANES_THAT_RAN = ("ready", "partial")
 
 
 def page_problem(page: Page, query: str, lanes: Lanes) -> str | None:
@@ -50,8 +49,8 @@ def _row_problem(row: Coverage, page: Page, query: str, lanes: Lanes) -> str | N
         ("rerank", lanes.rerank, seen.rerank_status, seen.rerank_reason),
     ):
         if not wanted:
-            if status in _LANES_THAT_RAN:
-                return f"the {lane} lane ran, although it was switched off"
+            if status not in (None, "skipped"):
+                return f"the {lane} lane is on, although it was switched off"
             continue
         needless = (status is None and _takes_no_lane(query)) or (
             lane == "rerank" and status == "skipped" and not found_any

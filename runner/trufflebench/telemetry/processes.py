@@ -2,6 +2,7 @@
 
 import re
 import threading
+import time
 from collections.abc import Set
 from contextlib import suppress
 from typing import Literal, NamedTuple
@@ -12,6 +13,7 @@ from trufflebench.telemetry.cgroups import Cgroup
 
 _MEMORY_LINES = re.compile(rb"VmSize:\s+(\d+).*?VmHWM:\s+(\d+).*?VmRSS:\s+(\d+)", re.DOTALL)
 _FORKED_BUT_NOT_EXECUTED = 0x40  # PF_FORKNOEXEC, among the flags in /proc/PID/stat
+_FORK_SETTLES_SECONDS = 0.05  # under one sampling interval
 _RESET_HIGH_WATER_MARK = b"5"  # see clear_refs in proc(5)
 
 
@@ -27,7 +29,7 @@ class SubjectProcesses:
         self._probe = psutil.Process(probe)
         self._harness = {probe, init}
         self._descendants = _Descendants(probe)
-        self._seen: set[int] = set()
+        self._first_seen: dict[int, float] = {}
         self._executed: set[int] = set()
         self.cpu_source: Literal["cgroup", "processes"] = (
             "cgroup" if cgroup and cgroup.cpu_seconds() is not None else "processes"
@@ -43,15 +45,14 @@ class SubjectProcesses:
 
         It would count the whole of a daemon twice, or the probe as the subject.
         """
-        known, self._seen = self._seen, set(pids)
+        now = time.monotonic()
+        self._first_seen = {pid: self._first_seen.get(pid, now) for pid in pids}
+        settled = {pid for pid in pids if now - self._first_seen[pid] > _FORK_SETTLES_SECONDS}
         self._executed &= pids
         self._executed |= {pid for pid in pids - self._executed if _has_executed(pid)}
-        readings = {}
-        for pid in pids & (known | self._executed):
-            memory = _read_memory(pid)
-            if memory and (pid in self._executed or memory != _read_parents_memory(pid)):
-                readings[pid] = memory
-        return readings
+        readings = {pid: _read_memory(pid) for pid in self._executed}
+        readings |= {pid: _read_fork(pid) for pid in settled - self._executed}
+        return {pid: memory for pid, memory in readings.items() if memory}
 
     def reset_high_water_marks(self) -> set[int]:
         """Gives the processes that refused, whose marks still hold earlier peaks."""
@@ -124,20 +125,24 @@ class _Descendants:
         return self._verdicts[pid]
 
 
-def _has_executed(pid: int) -> bool:
+def _has_executed(pid: int) -> bool | None:
+    """None for a process that has ended."""
     try:
         with open(f"/proc/{pid}/stat", "rb", buffering=0) as stat:
             flags = int(stat.read(1024).rpartition(b")")[2].split()[6])
     except (FileNotFoundError, ProcessLookupError):
-        return False
+        return None
     return not flags & _FORKED_BUT_NOT_EXECUTED
 
 
-def _read_parents_memory(pid: int) -> Memory | None:
+def _read_fork(pid: int) -> Memory | None:
+    """The memory of a process made by fork alone, once it has gone its own way."""
     try:
-        return _read_memory(psutil.Process(pid).ppid())
+        memory, parents = _read_memory(pid), _read_memory(psutil.Process(pid).ppid())
     except psutil.NoSuchProcess:
         return None
+    # Asked again, since an exec between the two readings would let the parent move on.
+    return None if memory == parents or _has_executed(pid) is not False else memory
 
 
 def _read_memory(pid: int) -> Memory | None:

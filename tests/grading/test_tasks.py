@@ -1,0 +1,227 @@
+"""One task's grade, from replies written out here."""
+
+import hashlib
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.project import LIMITS, manifest_data
+from trufflebench.formats.events import Call
+from trufflebench.formats.manifest import Limits, Task
+from trufflebench.grading.retrieval import TaskGrader, summarize_retrieval
+
+SOURCE = b"ab\n\xe9\ncd\r\n"
+SHA256 = hashlib.sha256(SOURCE).hexdigest()
+ROOTS = {"alpha": "/corpus/alpha", "beta": "/corpus/beta"}
+FIRST = {"start": 0, "end": 3, "encoding": "utf8", "text": "ab\n"}
+SECOND = {"start": 3, "end": 5, "encoding": "byte-escaped", "text": "\\xe9\\x0a"}
+HIT = {"member": "alpha", "file": "file:///corpus/alpha/a.rs"}
+OTHER = {"member": "alpha", "file": "file:///corpus/alpha/other.rs"}
+
+
+def call(operation, reply, **changes):
+    stdout = reply if isinstance(reply, bytes) else json.dumps(reply).encode() + b"\n"
+    fields = {"ending": "exited", "return_code": 0, "stderr": b"", "elapsed_ns": 10**8}
+    fields |= {"budget": 600 if operation == "search" else 900, **changes}
+    return Call(
+        operation=operation, argv=[], stdout=stdout, started_ns=0, max_rss_bytes=None, **fields
+    )
+
+
+def search(*hits, **changes):
+    return call("search", {"hits": hits, "next": None, "truncated": False}, **changes)
+
+
+def show(*lines, process=None, **changes):
+    reply = {"member": "alpha", "repository": "/corpus/alpha", "path": "a.rs", "revision": "r1"}
+    return call("show", {**reply, "verified": True, "lines": lines, **changes}, **(process or {}))
+
+
+@pytest.fixture(scope="module")
+def grade(tokenizer):
+    def graded(*calls, labels=(("a.rs", 1, 4),), counter=tokenizer, **limits):
+        spans = [
+            {"path": path, "start": start, "end": end, "sha256": SHA256, "provenance": "test"}
+            for path, start, end in labels
+        ]
+        task = Task.model_validate({**manifest_data()["tasks"][0], "labels": spans})
+        grader = TaskGrader(Limits(**LIMITS | limits), {SHA256: SOURCE}, counter)
+        return grader.grade(task, calls, ROOTS, 1)
+
+    return graded
+
+
+@pytest.mark.parametrize(
+    ("hit", "path", "found"),
+    [
+        (HIT, "a.rs", True),
+        ({"file": "file://localhost/corpus/alpha/a.rs"}, "a.rs", True),
+        ({"member": "alpha", "file": "file:a.rs"}, "a.rs", True),
+        ({"member": "alpha", "path": {"uri": "./a.rs"}}, "a.rs", True),
+        ({"member": "alpha", "path": "a%20b.rs"}, "a b.rs", True),
+        ({"member": "alpha", "path": "caf%C3%A9.rs"}, "café.rs", True),
+        ({"member": "alpha", "path": "%2541.rs"}, "%41.rs", True),
+        ({"member": "alpha", "path": "%2541.rs"}, "A.rs", False),
+        ({"path": "a.rs"}, "a.rs", False),
+        ({"member": "beta", "path": "a.rs"}, "a.rs", False),
+        ({"member": "beta", "file": "file:///corpus/alpha/a.rs"}, "a.rs", False),
+        ({"file": "file://elsewhere/corpus/alpha/a.rs"}, "a.rs", False),
+        ({"file": "file:///corpus/alphaa.rs"}, "a.rs", False),
+        ({"member": "alpha", "path": "../alpha/a.rs"}, "a.rs", False),
+        ({"member": "alpha", "path": "x/%2E%2E/a.rs"}, "a.rs", False),
+        ({"member": "alpha", "path": "/a.rs"}, "a.rs", False),
+    ],
+)
+def test_a_hits_path_is_decoded_once_and_held_to_its_corpus(grade, hit, path, found):
+    row = grade(search(hit), labels=[(path, 1, 4)])
+    assert (row.file_recall_at_5, row.metadata_discovered) == (found, found)
+    assert row.source_evidenced == 0
+
+
+def test_stray_and_repeated_hits_take_up_their_ranks(grade):
+    row = grade(search(None, {"file": "file:///etc/passwd"}, OTHER, OTHER, OTHER, HIT))
+    assert (row.file_recall_at_5, row.file_recall_at_10) == (0, 1)
+    assert (row.reciprocal_rank, row.top_1, row.hits_emitted) == (1 / 6, 0, 6)
+    assert row.ranking == [None, None, *["alpha/other.rs"] * 3, "alpha/a.rs"]
+
+
+def test_recall_counts_files_and_discovery_counts_labels(grade):
+    row = grade(search(*[HIT] * 10), labels=[("a.rs", 0, 1), ("a.rs", 1, 2), ("b.rs", 0, 1)])
+    assert (row.file_recall_at_10, row.metadata_discovered, row.relevant_total) == (0.5, 2, 3)
+
+
+@pytest.mark.parametrize(
+    "failed",
+    [
+        search(HIT, return_code=2),
+        search(HIT, return_code=-11),
+        search(HIT, ending="timeout", return_code=None),
+        search(HIT, ending="output_limit", return_code=None),
+        call("search", {"hits": [HIT], "status": "degraded"}),
+        call("search", {"hits": [HIT], "error": "timed_out"}),
+        call("search", {"hits": "many"}),
+        call("search", b"[" * 100_000),
+    ],
+    ids=["exit", "signal", "timeout", "flood", "status", "error", "shape", "deep"],
+)
+def test_only_a_whole_successful_page_counts(grade, failed):
+    row = grade(failed, maximum_emitted_tokens=10**6, maximum_output_tokens_per_call=10**6)
+    assert (row.status, row.file_recall_at_10, row.page_complete) == ("unavailable", 0, None)
+
+
+def test_adjoining_lines_from_any_shows_evidence_a_label(grade):
+    row = grade(search(), show(SECOND), show(FIRST))
+    assert (row.status, row.source_evidenced, row.missed_evidence) == ("ok", 1, [])
+    assert (row.metadata_discovered, row.absent_fields) == (0, [])
+
+
+@pytest.mark.parametrize(
+    "second",
+    [
+        show(SECOND, verified=False),
+        show(SECOND, verified=1),
+        show(SECOND, revision=""),
+        show(SECOND, revision="r2"),
+        show(SECOND, member="beta"),
+        show(SECOND, member="gamma", path="/corpus/alpha/a.rs"),
+        show(SECOND, repository="/corpus/beta"),
+        show(SECOND, repository=7),
+        show(SECOND, path="b.rs"),
+        show(SECOND, status="partial"),
+        show(SECOND, process={"ending": "timeout", "return_code": None}),
+        show(SECOND, process={"return_code": 2}),
+        show({**SECOND, "text": "\\xE9\\x0A"}),
+        show({**SECOND, "text": "é\n", "encoding": "utf8"}),
+        show({**SECOND, "encoding": "latin1"}),
+        show({**SECOND, "start": 3.0}),
+        show({"start": 4, "end": 5, "encoding": "utf8", "text": "\n"}),
+        show({"start": 3, "end": 99, "encoding": "byte-escaped", "text": "\\xe9\\x0acd\\x0d\\x0a"}),
+    ],
+)
+def test_a_label_is_not_evidenced_by_a_doubtful_half(grade, second):
+    row = grade(search(HIT), show(FIRST), second)
+    assert (row.source_evidenced, row.label_overlap_count) == (0, 1)
+    assert [span.path for span in row.missed_evidence] == ["a.rs"]
+
+
+def test_a_line_keeps_its_carriage_return(grade):
+    line = {"start": 5, "end": 9, "encoding": "utf8"}
+    counts = [
+        grade(search(), show({**line, "text": text}), labels=[("a.rs", 5, 9)]).source_evidenced
+        for text in ("cd\r\n", "cd\n")
+    ]
+    assert counts == [1, 0]
+
+
+def test_a_full_hit_fixes_the_revision(grade):
+    hit = {"member": "alpha", "path": "a.rs", "revision": "r0"}
+    assert grade(search(hit), show(FIRST, SECOND)).source_evidenced == 0
+    assert grade(search(hit), show(FIRST, SECOND, revision="r0")).source_evidenced == 1
+
+
+def test_a_show_without_its_repository_counts_and_is_flagged(grade):
+    row = grade(search(), show(FIRST, SECOND, repository=None))
+    assert (row.source_evidenced, row.absent_fields) == (1, ["repository"])
+
+
+def test_tokens_are_those_of_both_streams(grade):
+    row = grade(call("search", b"hello world\n", stderr=b"hello"))
+    assert (row.usage.emitted_tokens, row.usage.token_cost_censored) == (4, False)
+    assert (row.usage.stdout_bytes, row.usage.stderr_bytes) == (12, 5)
+
+
+@pytest.mark.parametrize(
+    "uncountable",
+    [
+        call("show", b"\xff"),
+        call("show", b" " * (1 << 20)),
+        call("show", b"half", ending="timeout", return_code=None),
+    ],
+    ids=["bytes", "spaces", "timeout"],
+)
+def test_one_unknown_count_censors_the_total_and_not_the_limit(grade, uncountable):
+    row = grade(call("search", b"hello world\n"), uncountable, maximum_emitted_tokens=2)
+    assert (row.usage.emitted_tokens, row.usage.token_cost_censored) == (None, True)
+    assert row.usage.emitted_tokens_lower_bound == 3
+    assert (row.status, row.limits_exceeded) == ("incomplete", ["maximum_emitted_tokens"])
+
+
+def test_without_a_tokenizer_counts_are_null_and_grades_stand(grade):
+    row = grade(search(HIT), show(FIRST, SECOND), counter=None)
+    assert (row.usage.emitted_tokens, row.usage.tokenizer, row.source_evidenced) == (None, None, 1)
+    assert row.usage.token_cost_censored
+
+
+def test_evidence_past_a_limit_is_told_apart(grade):
+    row = grade(search(HIT), show(FIRST), show(SECOND), task_timeout_seconds=0.25)
+    assert (row.status, row.limits_exceeded) == ("incomplete", ["task_timeout_seconds"])
+    assert (row.source_evidenced, row.source_evidenced_within_limits) == (1, 0)
+
+
+def test_a_reply_over_its_budget_is_counted(grade):
+    assert grade(search(HIT, budget=5)).over_budget_responses == 1
+    assert grade(search(HIT, stderr=b"word " * 700)).over_budget_responses == 0
+
+
+def test_a_failed_search_stays_in_the_means(grade):
+    summary = summarize_retrieval([grade(search(HIT)), grade(call("search", b"panic"))], [])
+    assert (summary.mean_file_recall_at_5, summary.mrr, summary.top_1) == (0.5, 0.5, 0.5)
+    assert (summary.graded_tasks, summary.misses, summary.unavailable) == (2, 1, 1)
+
+
+NAMES = "hits lines path uri coverage issues verified revision repository"
+KEYS = st.sampled_from([*HIT, *FIRST, *NAMES.split()])
+LEAVES = st.none() | st.booleans() | st.integers() | st.text(st.characters()) | st.just("\ud800")
+JSON = st.recursive(
+    LEAVES, lambda inner: st.lists(inner) | st.dictionaries(KEYS, inner), max_leaves=12
+)
+
+
+@settings(derandomize=True, deadline=None, max_examples=150)
+@given(st.lists(JSON, max_size=3), st.dictionaries(KEYS, JSON, max_size=3))
+def test_no_json_breaks_the_grader_or_earns_anything(grade, entries, fields):
+    reply = {"hits": entries, "lines": entries, **fields}
+    row = grade(call("search", reply), call("show", reply))
+    assert (row.file_recall_at_10, row.source_evidenced) == (0, 0)

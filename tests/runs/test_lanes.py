@@ -1,0 +1,171 @@
+"""The proof of semantic, reranking and CUDA arms: the double, with a fake NVML in this process."""
+
+import os
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from tests.doubles.nvml import MIB, OLD_DRIVER, UUIDS, FakeCard, FakeNvml
+from tests.project import Outcome
+from trufflebench.errors import InputError
+from trufflebench.experiment.controller import execute
+from trufflebench.experiment.preflight import plan_run
+from trufflebench.experiment.selection import Request
+
+BOTH_LANES = 'semantic = true\nrerank = true\ninference = "inference.toml"\n'
+
+
+def workers():
+    found = []
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            found += [process.pid] * (process.cmdline()[-1:] == ["semantic-worker-serve"])
+    return found
+
+
+@pytest.fixture
+def nvml(monkeypatch):
+    cards = [FakeCard(uuid) for uuid in UUIDS]
+    return FakeNvml(cards, holdings=lambda _: dict.fromkeys(workers(), 900 * MIB)).install(
+        monkeypatch
+    )
+
+
+@pytest.fixture
+def run(project, nvml):
+    (project.root / "models").mkdir()
+    (project.root / "models" / "model.onnx").write_bytes(b"weights")
+    (project.root / "inference.toml").write_text(
+        'provider = "cuda"\nmodel_dir = "models"\nrerank_model_dir = "models"\narena_bytes = 1024\n'
+    )
+
+    def in_process(*tasks):
+        request = Request(project.config, tasks=tasks, sandbox="local", out=project.root / "run")
+        directory, summary = execute(plan_run(request))
+        return Outcome(int(not summary.passed), "", "", directory)
+
+    return in_process
+
+
+def test_a_cuda_arm_is_proven_on_each_of_its_cards(project, run):
+    project.add_double(arm=BOTH_LANES + "gpu = 1\nrerank_gpu = 0", cold_searches=2)
+    done = run()
+    arm = done.arm()
+    assert (arm["status"], arm["provider"], arm["retrieval"]["mean_file_recall_at_5"]) == (
+        "ok",
+        "cuda",
+        1,
+    )
+    checks = {check["name"]: check["detail"] for check in arm["checks"]}
+    for when in ("before measuring", "after measuring"):
+        assert checks[f"worker {when}"] == f"cuda on {UUIDS[1]}, {UUIDS[0]}"
+        for uuid in UUIDS:
+            assert (
+                checks[f"{uuid[:12]} {when}"] == f"the subject's processes hold 900 MiB on {uuid}"
+            )
+    resources = arm["resources"]
+    assert (resources["peak_gpu_memory_bytes"], resources["peak_gpu_memory_source"]) == (
+        1800 * MIB,
+        "process",
+    )
+    assert list(resources["phases"]) == ["index", "prepare", "warmup", "measure"]
+    # The cold searches fell on throwaway queries, so no task had to try again.
+    assert [row["attempts"] for row in done.rows().values()] == [1, 1, 1]
+    assert done.events(operation="search", task="door")[0]["argv"][-4:-2] == ["--sem", "--rerank"]
+    assert "--sem" not in done.events(operation="index")[0]["argv"]
+
+
+@pytest.mark.parametrize(
+    ("script", "status", "reason"),
+    [
+        ({"faults": ["lexical_fallback"]}, "void", "semantic_status is unavailable"),
+        ({"faults": ["rerank_fallback"]}, "void", "rerank"),
+        ({"faults": ["worker_on_cpu"]}, "void", "provider is cpu, not cuda"),
+        ({"faults": ["worker_wrong_uuid"]}, "void", f"not {UUIDS[0]}"),
+        ({"faults": ["handshake_mismatch"]}, "void", "handshake"),
+        ({"faults": ["worker_dies"]}, "void", "after measuring: the worker's state is NotRunning"),
+        ({"faults": ["model_load_fails"]}, "failed", "the worker reports"),
+        ({"faults": ["worker_never_starts"]}, "failed", "embeddings of beta"),
+        ({"faults": ["prepare_failed"]}, "failed", "embeddings of beta: failed"),
+        ({"faults": ["prepare_capacity"]}, "failed", "embeddings of beta: capacity"),
+        ({"faults": ["prepare_missing"]}, "failed", "embeddings of beta: completed, "),
+        ({"search_faults": {"which drink": "skipped"}}, "void", "not ready in 3 tries"),
+        ({"generation": 1}, "failed", "this build has no --no-sem, --rerank"),
+        ({"generation": 2}, "failed", "this build has no --rerank"),
+    ],
+)
+def test_a_fallback_that_exits_0_is_never_scored(project, run, script, status, reason):
+    project.add_double(arm=BOTH_LANES + "warmup_seconds = 3", **script)
+    done = run("drink")
+    arm = done.arm()
+    assert (done.code, arm["status"], arm["retrieval"]["mrr"]) == (1, status, None), arm["reason"]
+    assert reason in arm["reason"]
+
+
+def test_an_unready_search_is_tried_again(project, run):
+    project.add_double(arm=BOTH_LANES, search_faults={"which drink": "unavailable_once"})
+    done = run("drink")
+    assert (done.code, done.rows()["drink"]["attempts"]) == (0, 2)
+    assert "semantic_status is unavailable" in done.events(type="attempt_end")[0]["unready"]
+
+
+def test_a_lane_that_will_not_switch_off_voids_its_arm(project, run):
+    lanes = 'semantic = true\ninference = "inference.toml"\nwarmup_seconds = 3'
+    project.add_double(arm=lanes, faults=["ignores_lane_flags"])
+    assert "the rerank lane is on" in run("drink").arm()["reason"]
+
+
+def test_a_worker_that_says_cuda_and_holds_no_gpu_memory_is_void(project, run, nvml):
+    nvml.holdings = lambda _: {os.getppid(): 5000 * MIB}
+    project.add_double(arm=BOTH_LANES)
+    arm = run("drink").arm()
+    assert arm["status"] == "void"
+    assert "hold 0 MiB" in arm["reason"]
+    assert any(f"PID {os.getppid()}" in warning for warning in arm["warnings"])
+
+
+def test_hidden_pids_are_proven_by_a_labelled_rise_over_idle(project, run, nvml):
+    nvml.mode = "wsl2"
+    project.add_double(arm=BOTH_LANES)
+    arm = run("drink").arm()
+    assert arm["status"] == "ok"
+    assert arm["resources"]["peak_gpu_memory_source"] == "device_over_idle"
+    assert "900 MiB over idle" in arm["checks"][-1]["detail"]
+
+
+def test_a_lost_gpu_voids_its_arm_and_finished_arms_keep_their_results(project, run, nvml):
+    def holdings(_):
+        if '"phase": "measure"' in (project.root / "run/cuda/events.jsonl").read_text():
+            nvml.lose()
+        return dict.fromkeys(workers(), 900 * MIB)
+
+    project.add_double("lexical")
+    project.add_double("cuda", arm=BOTH_LANES)
+    nvml.holdings = holdings
+    done = run()
+    assert done.arm("lexical")["retrieval"]["mean_file_recall_at_5"] == 1
+    assert done.arm("cuda")["status"] == "void"
+    assert "was lost during the run" in done.arm("cuda")["reason"]
+
+
+def test_an_old_driver_or_an_absent_card_is_refused_before_any_work(project, run, nvml):
+    project.add_double(arm=BOTH_LANES + "gpu = 7")
+    with pytest.raises(InputError, match=r"arms\.a: there is no usable GPU 7"):
+        run()
+    vars(nvml).update(OLD_DRIVER)
+    with pytest.raises(InputError, match="needs NVIDIA driver 580"):
+        run()
+    assert not (project.root / "run").exists()
+
+
+def test_a_host_without_a_gpu_is_told_which_arms_can_run(project, run, nvml):
+    nvml.cards.clear()
+    project.add_double("lexical")
+    project.add_double("cuda", arm=BOTH_LANES)
+    project.add('[builds.slow]\nsource = "absent"\nrevision = "main"\n[arms.slow]\nbuild = "slow"')
+    with pytest.raises(InputError) as refusal:
+        run()
+    [problem] = refusal.value.problems
+    assert "arms.cuda: No usable GPU" in problem
+    assert problem.endswith("These can run here: --arm lexical --arm slow")
