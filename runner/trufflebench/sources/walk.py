@@ -1,18 +1,28 @@
 """Which files of a corpus trufflepig would index."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from pathspec import GitIgnoreSpec
 
 PRUNED_NAMES = frozenset({".git", ".trufflepig", "node_modules", "target"})
 LARGEST_INDEXED_BYTES = 2 * 1024 * 1024  # a larger file is findable by its name alone
 
-# Weakest first: within a directory, a later file's rules override an earlier one's.
+# Weakest first. As in ripgrep, only among files of one kind does the nearest win.
 _IGNORE_FILES = (".git/info/exclude", ".gitignore", ".ignore")
 
-_Rules = list[tuple[str, GitIgnoreSpec]]  # each with the directory that it is relative to
+# pathspec lets a pattern match all that lies below a match, so `!src` would bring back
+# `src/x.log`. Git judges each entry alone. Ending both pattern and path with a mark does that.
+_FILE_MARK, _DIRECTORY_MARK, _EITHER_MARK = "\0f", "\0d", "\0?"
+
+
+class _Rules(NamedTuple):
+    strength: int
+    directory: str
+    spec: GitIgnoreSpec
 
 
 def indexable_files(root: Path) -> Iterator[str]:
@@ -23,8 +33,8 @@ def indexable_files(root: Path) -> Iterator[str]:
     return _walk(root, "", [])
 
 
-def _walk(root: Path, prefix: str, inherited: _Rules) -> Iterator[str]:
-    rules = inherited + [(prefix, spec) for spec in _ignore_specs(root / prefix)]
+def _walk(root: Path, prefix: str, inherited: list[_Rules]) -> Iterator[str]:
+    rules = sorted([*inherited, *_rules_in(root, prefix)], key=lambda it: it.strength)
     with os.scandir(root / prefix) as listing:
         entries = sorted(listing, key=lambda entry: os.fsencode(entry.name))
     for entry in entries:
@@ -32,31 +42,39 @@ def _walk(root: Path, prefix: str, inherited: _Rules) -> Iterator[str]:
         if entry.name in PRUNED_NAMES:
             continue
         if entry.is_dir(follow_symlinks=False):
-            if not _is_ignored(path + "/", rules):
+            if not _is_ignored(path + _DIRECTORY_MARK, rules):
                 yield from _walk(root, path + "/", rules)
-        elif entry.is_file(follow_symlinks=False) and not _is_ignored(path, rules):
+        elif entry.is_file(follow_symlinks=False) and not _is_ignored(path + _FILE_MARK, rules):
             yield path
 
 
-def _ignore_specs(directory: Path) -> Iterator[GitIgnoreSpec]:
-    for name in _IGNORE_FILES:
-        if os.path.isfile(directory / name):
-            text = (directory / name).read_text("utf-8-sig", errors="surrogateescape")
-            yield GitIgnoreSpec.from_lines(filter(_is_pattern, text.split("\n")))
+def _rules_in(root: Path, directory: str) -> Iterator[_Rules]:
+    for strength, name in enumerate(_IGNORE_FILES):
+        if os.path.isfile(file := root / directory / name):
+            lines = file.read_text("utf-8-sig", errors="surrogateescape").split("\n")
+            patterns = filter(_is_pattern, map(_marked, lines))
+            yield _Rules(strength, directory, GitIgnoreSpec.from_lines(patterns))
+
+
+def _marked(line: str) -> str:
+    pattern = re.sub(r"(?<!\\) +$", "", line)
+    mark = _DIRECTORY_MARK if pattern.endswith("/") else _EITHER_MARK
+    # `**` spans directories only as a whole component, which the mark would end.
+    return re.sub(r"(?<=/)\*\*$", "**/*", pattern.removesuffix("/")) + mark
 
 
 def _is_pattern(line: str) -> bool:
     """Git passes over a malformed line, where pathspec would refuse the whole file."""
     try:
         GitIgnoreSpec.from_lines([line])
-    except ValueError:
+    except (ValueError, re.error):
         return False
     return True
 
 
-def _is_ignored(path: str, rules: _Rules) -> bool:
-    for directory, spec in reversed(rules):
-        verdict = spec.check_file(path.removeprefix(directory)).include
+def _is_ignored(marked_path: str, rules: list[_Rules]) -> bool:
+    for _, directory, spec in reversed(rules):
+        verdict = spec.check_file(marked_path.removeprefix(directory)).include
         if verdict is not None:
             return verdict
     return False
