@@ -40,8 +40,8 @@ class Selection:
                 "builds": config.builds | overrides,
             }
         )
-        self._check_names("--arm", request.arms, [*self.file.declared("arms"), *request.added_arms])
-        self._check_names("--binary", list(overrides), self.file.declared("builds"))
+        self._check_names("--arm", request.arms, "arms", list(request.added_arms))
+        self._check_names("--binary", list(overrides), "builds", [])
 
         self.arms = {
             name: self.config.arms[name]
@@ -51,8 +51,9 @@ class Selection:
         used = {arm.build for arm in self.arms.values()}
         self.builds = {name: build for name, build in self.config.builds.items() if name in used}
 
-    def _check_names(self, option: str, given: Sequence[str], known: list[str]) -> None:
+    def _check_names(self, option: str, given: Sequence[str], table: str, added: list[str]) -> None:
+        known = self.file.declared(table) + added
         for name in given:
-            if name not in known:
+            if name not in known and not self.file.lost(table):
                 message = f"{name!r} is not in this config. {suggest(name, known)}"
                 self.problems.add(self.path, option, message)

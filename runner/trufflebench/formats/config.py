@@ -16,14 +16,24 @@ from pydantic import (
 )
 
 from trufflebench.errors import Problems
-from trufflebench.formats.documents import parse_toml, read_bytes, repeated, salvage, suggest
-from trufflebench.formats.fields import Name, Sha256, Table, Text
+from trufflebench.formats.documents import (
+    closest,
+    parse_toml,
+    quoted,
+    read_bytes,
+    repeated,
+    salvage,
+    suggest,
+)
+from trufflebench.formats.fields import Name, Sha256, Table, Text, TextOrBlank
 
 Workload = Literal["retrieval"]
 Scope = Literal["member", "all", "native"]
 Provider = Literal["cpu", "cuda"]
 Ranker = Literal["grep", "bm25"]
 Seconds = Annotated[float, Field(gt=0, le=7 * 24 * 3600)]
+
+_NO_MANIFEST = "(none)"
 
 
 def _check_kind(table: Table, companions: dict[str, tuple[str, ...]]) -> None:
@@ -56,7 +66,7 @@ class CorpusConfig(Table):
     @classmethod
     def _names_one_release(cls, package: str) -> str:
         if not re.fullmatch(r"[\w.-]+==[\w.+!-]+", package):
-            raise ValueError(f"{package!r} is not one release. Write it as 'psutil==7.0.0'.")
+            raise ValueError(f"{quoted(package)} is not one release. Write it as 'psutil==7.0.0'.")
         return package
 
     @model_validator(mode="after")
@@ -119,9 +129,9 @@ class ArmConfig(Table):
 class ModelFolders(Table):
     """Where the pinned models already are. One that is not named is downloaded."""
 
-    embedder: str = ""
-    reranker: str = ""
-    baseline: str = ""
+    embedder: TextOrBlank = ""
+    reranker: TextOrBlank = ""
+    baseline: TextOrBlank = ""
 
 
 class Timeouts(Table):
@@ -138,7 +148,7 @@ class ContainerConfig(Table):
     @field_validator("memory", mode="before")
     @classmethod
     def _in_bytes(cls, written: Any) -> int:
-        with suppress(ValidationError):
+        with suppress(ValidationError, OverflowError):
             if (size := TypeAdapter(ByteSize).validate_python(written)) >= 32 << 20:
                 return int(size)
         raise ValueError(f"{written!r} is no size of 32 MiB or more. Write it as '16GiB'.")
@@ -165,7 +175,7 @@ class ConfigFile:
     def __init__(self, path: Path, problems: Problems) -> None:
         self.path = path
         self._data = parse_toml(path, read_bytes(path))
-        config = salvage(Config, self._data, path, problems)
+        config = salvage(Config, self._data, path, problems, {"manifest": _NO_MANIFEST})
         if config is None:
             raise problems.as_error()
         self.config = config
@@ -176,8 +186,14 @@ class ConfigFile:
         entries = self._data.get(table)
         return list(entries) if isinstance(entries, dict) else []
 
+    def lost(self, key: str) -> bool:
+        """Whether a top-level key is faulty or misspelt, so that nothing can be judged by it."""
+        if key in self.config.model_fields_set:
+            return bool(getattr(self.config, key) == _NO_MANIFEST)
+        return any(closest(written, Config.model_fields) == key for written in self._data)
+
     def _check_references(self, problems: Problems) -> None:
-        if not self.declared("arms"):
+        if not self.declared("arms") and not self.lost("arms"):
             problems.add(self.path, "arms", 'is missing. Add [arms.NAME] with build = "BUILD".')
         if self.config.workspace and self.declared("corpora"):
             problems.add(self.path, "workspace", "cannot stand beside [corpora]. Keep one of them.")
@@ -185,6 +201,6 @@ class ConfigFile:
             problems.add(self.path, "workloads", f"{workload!r} is listed twice. Remove one.")
         builds = self.declared("builds")
         for name, arm in self.config.arms.items():
-            if arm.build not in builds:
+            if arm.build not in builds and not self.lost("builds"):
                 message = f"there is no [builds.{arm.build}]. {suggest(arm.build, builds)}"
                 problems.add(self.path, f"arms.{name}.build", message)

@@ -5,7 +5,7 @@ import difflib
 import json
 import tomllib
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -47,10 +47,13 @@ def validate(model: type[Model], data: Any, path: Path) -> Model:
     return valid
 
 
-def salvage(model: type[Model], data: Any, path: Path, problems: Problems) -> Model | None:
+def salvage(
+    model: type[Model], data: Any, path: Path, problems: Problems, stand_ins: Mapping[str, Any] = {}
+) -> Model | None:
     """Note every fault in `data`, and return what is valid without the faulty entries.
 
-    Later checks then run on the rest, so that one mistake does not hide the others.
+    Later checks then run on the rest, so that one mistake does not hide the others. A required
+    key cannot be left out: if it is faulty, its value in `stand_ins` takes its place.
     """
     remaining = data
     while True:
@@ -59,9 +62,12 @@ def salvage(model: type[Model], data: Any, path: Path, problems: Problems) -> Mo
         except ValidationError as error:
             faults = error.errors()
         if remaining is data:  # later rounds only see the holes that pruning left
-            for fault in faults:
+            for fault in _without_echoes(model, faults):
                 problems.add(path, field_name(fault["loc"]), _explain(model, fault))
             remaining = copy.deepcopy(data)
+        if replaced := {fault["loc"][0] for fault in faults if fault["loc"]} & stand_ins.keys():
+            remaining |= {key: stand_ins[key] for key in stand_ins if key in replaced}
+            continue
         # Backwards, so that removing a list's entry does not move the next one to remove.
         entries = dict.fromkeys(_faulty_entry(fault) for fault in reversed(faults))
         if not any([_remove(remaining, entry) for entry in entries]):  # noqa: C419 - remove all
@@ -76,10 +82,21 @@ def field_name(location: _Location) -> str:
 def suggest(wrong: str, known: Iterable[str]) -> str:
     """The fix for a name that is not among the known ones."""
     names = list(known)
-    if close := difflib.get_close_matches(wrong.lower(), names, n=1):
-        return f"Did you mean {close[0]!r}?"
+    if meant := closest(wrong, names):
+        return f"Did you mean {meant!r}?"
     listed = ", ".join(names[:20]) + (", ..." if len(names) > 20 else "")
     return f"Use one of: {listed}." if names else "None is defined yet."
+
+
+def closest(written: str, known: Iterable[str]) -> str | None:
+    by_lower_case = {name.lower(): name for name in known}
+    close = difflib.get_close_matches(written.lower(), by_lower_case, n=1)
+    return by_lower_case[close[0]] if close else None
+
+
+def quoted(value: object) -> str:
+    """A value for a message, unless it holds a URL, which may hold a password."""
+    return "a value with a URL" if "://" in repr(value) else f"{value!r:.80}"
 
 
 def repeated(names: Iterable[str]) -> list[str]:
@@ -100,12 +117,21 @@ def _without_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return table
 
 
+def _without_echoes(model: type[BaseModel], faults: list[ErrorDetails]) -> list[ErrorDetails]:
+    """A misspelt key is one mistake, although it also leaves the right key missing."""
+    unknown = (fault["loc"] for fault in faults if fault["type"] == "extra_forbidden")
+    meant = {(*parent, closest(str(key), _keys_at(model, parent))) for *parent, key in unknown}
+    return [fault for fault in faults if fault["type"] != "missing" or fault["loc"] not in meant]
+
+
 def _explain(model: type[BaseModel], fault: ErrorDetails) -> str:
     match fault["type"]:
         case "missing":
             return "is missing. Add it."
         case "extra_forbidden":
             *parent, key = fault["loc"]
+            if key in model.model_fields:  # TOML gives each key to the last [table] above it
+                return "belongs at the top level. Move it above the first table."
             return f"is not a known key. {suggest(str(key), _keys_at(model, parent))}"
         case "value_error":
             return fault["msg"].removeprefix("Value error, ")
@@ -115,7 +141,7 @@ def _explain(model: type[BaseModel], fault: ErrorDetails) -> str:
             expected = "should be a table of keys and values"
         case _:
             expected = fault["msg"].removeprefix("Input ")
-    return f"{expected}, not {fault['input']!r:.80}."
+    return f"{expected}, not {quoted(fault['input'])}."
 
 
 def _keys_at(model: type[BaseModel], location: _Location) -> list[str]:

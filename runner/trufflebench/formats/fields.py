@@ -22,9 +22,13 @@ class OpenTable(BaseModel):
     model_config = ConfigDict(strict=True, frozen=True, extra="ignore")
 
 
-def _check_text(text: str) -> str:
+def _check_not_blank(text: str) -> str:
     if not text.strip():
         raise ValueError("is blank. Fill it in.")
+    return text
+
+
+def _check_characters(text: str) -> str:
     if re.search("[\0\ud800-\udfff]", text):
         raise ValueError("holds a NUL or a lone surrogate. Remove that character.")
     return text
@@ -54,24 +58,39 @@ def _check_corpus_path(path: str) -> str:
     return path
 
 
-Text = Annotated[str, AfterValidator(_check_text)]
+TextOrBlank = Annotated[str, AfterValidator(_check_characters)]
+Text = Annotated[TextOrBlank, AfterValidator(_check_not_blank)]
 Name = Annotated[str, AfterValidator(_check_name)]
 Sha256 = Annotated[str, AfterValidator(_check_sha256)]
 CorpusPath = Annotated[Text, AfterValidator(_check_corpus_path)]
 
 
 def expand_variables(text: str) -> str:
-    """Replace `${VAR}` and `${VAR:-default}`. An empty variable counts as unset."""
+    """Replace `${VAR}` and `${VAR:-default}`, whose default may name another variable.
+
+    An empty variable counts as unset.
+    """
 
     def replace(match: re.Match[str]) -> str:
-        value = os.environ.get(match["name"]) or match["default"]
-        if value is None:
+        if value := os.environ.get(match["name"]):
+            return value
+        if match["default"] is None:
             raise InputError(f"${{{match['name']}}} is not set. Export it, or write out its value.")
-        return value
+        return expand_variables(match["default"])
 
-    return re.sub(r"\$\{(?P<name>\w+)(?::-(?P<default>[^}]*))?\}", replace, text)
+    return re.sub(r"\$\{(?P<name>\w+)(?::-(?P<default>(?:\$\{[^}]*\}|[^}])*))?\}", replace, text)
+
+
+def is_url(text: str) -> bool:
+    """Git's `user@host:path` counts too."""
+    return re.match(r"[A-Za-z][\w+.-]*://|[\w.-]+@[\w.-]+:", text) is not None
 
 
 def resolve_path(text: str, written_in: Path) -> Path:
     """The canonical path that `text` means, relative to the file that it is written in."""
-    return Path(os.path.realpath(written_in.parent / os.path.expanduser(expand_variables(text))))
+    expanded = expand_variables(text)
+    if not expanded:  # it would mean the file's own directory
+        raise InputError(f"{text} expands to nothing. Export the variable, or write out the path.")
+    if is_url(expanded):
+        raise InputError("is a URL, but must be a path. Only `source` and `archive` take a URL.")
+    return Path(os.path.realpath(written_in.parent / os.path.expanduser(expanded)))

@@ -76,13 +76,25 @@ class Manifest(OpenTable):
     tasks: list[Task] = Field(min_length=1)
 
 
+# The tasks can be checked whatever is wrong with these.
+_STAND_INS = {
+    "schema_version": 2,
+    "workflow_version": "gpu-navigation-v1",
+    "split": "unknown",
+    "held_out_claim": False,
+    "limits": dict.fromkeys(Limits.model_fields, 1),
+    "solver_arms": [],
+    "arms": [],
+}
+
+
 def load_manifest(path: Path, content: bytes, problems: Problems) -> Manifest | None:
     """The valid part of a manifest. It is the whole only if `problems` gained nothing."""
     data = parse_json(path, content)
     if isinstance(data, dict) and data.get("schema_version") == 1:
         problems.add(path, "schema_version", "is 1, but retrieval needs a version-2 manifest.")
         return None
-    manifest = salvage(Manifest, data, path, problems)
+    manifest = salvage(Manifest, data, path, problems, _STAND_INS)
     if manifest is None:
         return None
     for field, entries in (("arms", manifest.arms), ("tasks", manifest.tasks)):

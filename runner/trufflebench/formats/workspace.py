@@ -3,9 +3,8 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Self
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from trufflebench.errors import Problems
 from trufflebench.formats.documents import parse_toml, read_bytes, salvage
@@ -39,18 +38,15 @@ class Workspace(Table):
     semantic: _Semantic = _Semantic()
     output: _Output = _Output()
 
-    @model_validator(mode="after")
-    def _lists_each_member_once(self) -> Self:
-        listed = self.workspace.members
-        if listed is not None and sorted(listed) != sorted(self.members):
-            raise ValueError(
-                "workspace.members differs from the [members.NAME] tables. List each exactly once."
-            )
-        return self
-
 
 def load_workspace(path: Path, problems: Problems) -> Workspace | None:
-    return salvage(Workspace, parse_toml(path, read_bytes(path)), path, problems)
+    data = parse_toml(path, read_bytes(path))
+    workspace = salvage(Workspace, data, path, problems)
+    listed = workspace.workspace.members if workspace else None
+    if listed is not None and sorted(listed) != sorted(data["members"]):
+        message = "differs from the [members.NAME] tables. List each exactly once."
+        problems.add(path, "workspace.members", message)
+    return workspace
 
 
 def render_workspace(roots: Mapping[str, str]) -> str:
