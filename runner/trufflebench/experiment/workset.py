@@ -14,7 +14,7 @@ from trufflebench.formats.fields import resolve_path
 from trufflebench.formats.manifest import Manifest, Task, load_manifest, task_field
 from trufflebench.formats.workspace import MOST_MEMBERS, load_workspace
 from trufflebench.locations import cache_directory
-from trufflebench.sources.corpora import Corpus, obtain_corpus
+from trufflebench.sources.corpora import Corpus, obtain_corpus, pending_work
 from trufflebench.sources.fingerprints import Fingerprint, fingerprint
 from trufflebench.sources.labelled import LabelledFiles
 
@@ -28,6 +28,7 @@ class Workset:
     corpora: dict[str, Corpus]
     fingerprints: dict[str, Fingerprint]
     labelled: LabelledFiles
+    pending: dict[str, str]  # by corpus, the fetching that was left undone on request
 
     @property
     def roots(self) -> dict[str, Path]:
@@ -54,7 +55,10 @@ class _Entry(NamedTuple):
     field: str
 
 
-def load_workset(selection: Selection) -> Workset | None:
+def load_workset(selection: Selection, *, fetch: bool = True) -> Workset | None:
+    """Without `fetch`, a corpus that is not on disk yet is left out, and so are its tasks."""
+    if selection.file.lost("manifest"):
+        return None
     problems = selection.problems
     content = manifest = None
     with problems.blaming(selection.path, "manifest"):
@@ -67,10 +71,11 @@ def load_workset(selection: Selection) -> Workset | None:
     if content is None or manifest is None:
         return None
     tasks = _select_tasks(selection, manifest, is_whole=len(problems.found) == noted)
-    corpora, fingerprints = _obtain_corpora(selection, manifest, path, {t.corpus for t in tasks})
+    needed = {task.corpus for task in tasks} & manifest.corpora.keys()
+    corpora, fingerprints, pending = _obtain_corpora(selection, manifest, path, needed, fetch)
     tasks = [task for task in tasks if task.corpus in corpora]
     labelled = LabelledFiles(tasks, {name: corpus.root for name, corpus in corpora.items()})
-    workset = Workset(manifest, path, content, tasks, corpora, fingerprints, labelled)
+    workset = Workset(manifest, path, content, tasks, corpora, fingerprints, labelled, pending)
     _warn_of_unindexed_labels(workset)
     return workset
 
@@ -94,7 +99,7 @@ def check_outside_corpora(selection: Selection, workset: Workset, out: Path | No
 
 
 def _select_tasks(selection: Selection, manifest: Manifest, *, is_whole: bool) -> list[Task]:
-    tasks = manifest.tasks
+    tasks = [] if selection.file.lost("tasks") else manifest.tasks
     for field, patterns in (("tasks", selection.config.tasks), ("--task", selection.request.tasks)):
         ids = [task.id for task in tasks]
         chosen: set[str] = set()
@@ -109,9 +114,9 @@ def _select_tasks(selection: Selection, manifest: Manifest, *, is_whole: bool) -
 
 
 def _obtain_corpora(
-    selection: Selection, manifest: Manifest, manifest_path: Path, needed: set[str]
-) -> tuple[dict[str, Corpus], dict[str, Fingerprint]]:
-    corpora, fingerprints = {}, {}
+    selection: Selection, manifest: Manifest, manifest_path: Path, needed: set[str], fetch: bool
+) -> tuple[dict[str, Corpus], dict[str, Fingerprint], dict[str, str]]:
+    corpora, fingerprints, pending = {}, {}, {}
     for name, entry in _entries(selection, manifest, manifest_path, needed).items():
         # Beyond the member's own scope, every corpus competes for the page.
         if name not in needed and selection.config.scope == "member":
@@ -119,6 +124,9 @@ def _obtain_corpora(
         revision = manifest.corpora[name].parent_revision if name in manifest.corpora else None
         with selection.problems.blaming(entry.file, entry.field):
             try:
+                if not fetch and (work := pending_work(entry.config, entry.file, revision)):
+                    pending[name] = work
+                    continue
                 corpus = obtain_corpus(entry.config, entry.file, revision)
             except InputError as error:
                 if name in needed:
@@ -131,7 +139,7 @@ def _obtain_corpora(
     if len(corpora) > MOST_MEMBERS:
         message = f"trufflepig takes {MOST_MEMBERS} at most. Choose fewer with --task."
         selection.problems.add(selection.path, "corpora", message)
-    return corpora, fingerprints
+    return corpora, fingerprints, pending
 
 
 def _entries(
@@ -153,12 +161,14 @@ def _entries(
     elif declared := set(selection.file.declared("corpora")):
         file, table = selection.path, "corpora"
         entries = {name: _Entry(it, file, f"corpora.{name}") for name, it in config.corpora.items()}
+    elif selection.file.lost("workspace") or selection.file.lost("corpora"):
+        return {}
     else:
         return {
             name: _Entry(CorpusConfig(path=corpus.root), manifest_path, f"corpora.{name}.root")
             for name, corpus in manifest.corpora.items()
         }
-    for name in sorted(needed & manifest.corpora.keys() - declared):
+    for name in sorted(needed - declared):
         message = "is missing, and selected tasks need it. Add it, or choose others with --task."
         problems.add(file, f"{table}.{name}", message)
     return entries

@@ -1,14 +1,21 @@
 """Turning a corpus's entry in the config into a directory."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
 from trufflebench.errors import InputError
 from trufflebench.formats.config import CorpusConfig
-from trufflebench.formats.fields import expand_variables, resolve_path
+from trufflebench.formats.fields import expand_variables, is_url, resolve_path
+from trufflebench.locations import cache_directory
 from trufflebench.sources import git
 from trufflebench.sources.archives import unpacked_archive
-from trufflebench.sources.downloads import check_sha256, download, download_release
+from trufflebench.sources.downloads import (
+    check_sha256,
+    download,
+    download_release,
+    without_credentials,
+)
 
 
 @dataclass(frozen=True)
@@ -18,28 +25,51 @@ class Corpus:
 
 
 def obtain_corpus(entry: CorpusConfig, written_in: Path, manifest_revision: str | None) -> Corpus:
-    if entry.source and entry.revision:
-        revision = manifest_revision if entry.revision == "manifest" else entry.revision
-        if revision is None:
-            raise InputError("the manifest has no revision for this corpus. Name one here.")
-        commit = git.resolve_commit(
-            locate_source(entry.source, written_in), expand_variables(revision)
-        )
+    if entry.source:
+        source = locate_source(entry.source, written_in)
+        commit = git.resolve_commit(source, _revision(entry, manifest_revision))
         return Corpus(git.export_commit(commit), commit.id)
     if sha256 := entry.sha256:
         return Corpus(unpacked_archive(sha256, lambda: _checked_archive(entry, sha256, written_in)))
     root = resolve_path(entry.path or "", written_in)
-    if not root.is_dir():
+    if not os.path.isdir(root):
         raise InputError(
             f"{root} is not a directory. Correct the path, or choose other tasks with --task."
         )
     return Corpus(root, git.checked_out_commit(root))
 
 
+def pending_work(
+    entry: CorpusConfig, written_in: Path, manifest_revision: str | None
+) -> str | None:
+    """What `obtain_corpus` would have to fetch or write. What is local is checked meanwhile."""
+    if entry.source:
+        source = locate_source(entry.source, written_in)
+        revision = _revision(entry, manifest_revision)
+        if isinstance(source, str):
+            return f"look up {revision} at {without_credentials(source)}"
+        commit = git.resolve_commit(source, revision)
+        return None if git.export_directory(commit).is_dir() else f"export {commit.id[:12]}"
+    if not entry.sha256 or (cache_directory("archives") / entry.sha256).is_dir():
+        return None
+    origin = entry.package or locate_source(entry.archive or "", written_in)
+    if isinstance(origin, str):
+        return f"download {without_credentials(origin)}"
+    return f"unpack {_checked_archive(entry, entry.sha256, written_in)}"
+
+
 def locate_source(text: str, written_in: Path) -> Path | str:
     """A URL as a string, or else a local path."""
     expanded = expand_variables(text)
-    return expanded if git.is_url(expanded) else resolve_path(text, written_in)
+    return expanded if is_url(expanded) else resolve_path(text, written_in)
+
+
+def _revision(entry: CorpusConfig, manifest_revision: str | None) -> str:
+    written = expand_variables(entry.revision or "")
+    revision = manifest_revision if written == "manifest" else written
+    if not revision:
+        raise InputError("neither the manifest nor this entry gives a revision. Name one here.")
+    return revision
 
 
 def _checked_archive(entry: CorpusConfig, sha256: str, written_in: Path) -> Path:
@@ -49,7 +79,7 @@ def _checked_archive(entry: CorpusConfig, sha256: str, written_in: Path) -> Path
     archive = locate_source(entry.archive or "", written_in)
     if isinstance(archive, str):
         return download(archive, sha256)
-    if not archive.is_file():
+    if not os.path.isfile(archive):
         raise InputError(f"{archive} is not a file. Correct the path.")
     check_sha256(archive, sha256, str(archive))
     return archive

@@ -2,13 +2,13 @@
 
 import hashlib
 import os
+import re
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
-from urllib.parse import urlsplit
 
 from trufflebench import progress
 from trufflebench.errors import InputError
@@ -47,6 +47,8 @@ def without_credentials(url: str) -> str:
     scheme, separator, rest = url.partition("://")
     if not separator:
         return url
+    # A colon that starts no port number starts a password, which may hold a bare '/' or '?'.
+    rest = re.sub(r"^[^/?:@\[]*:(?!\d*(/|$)).*@", "", rest)
     authority, slash, path = rest.partition("?")[0].partition("/")
     return f"{scheme}://{authority.rpartition('@')[2]}{slash}{path}"
 
@@ -81,9 +83,11 @@ def _fetch(url: str, destination: Path) -> None:
     import requests
 
     shown = without_credentials(url)
+    if not url.lower().startswith(("http://", "https://")):
+        raise InputError(f"cannot download {shown}. Give an http(s) address, or a plain path.")
     try:
         with (
-            progress.step(f"Downloading {Path(urlsplit(url).path).name}") as step,
+            progress.step(f"Downloading {Path(shown).name}") as step,
             requests.get(
                 url, stream=True, timeout=_TIMEOUT_SECONDS, headers={"Accept-Encoding": "identity"}
             ) as response,
@@ -108,7 +112,12 @@ def _release_url(project: str, version: str, kind: str, sha256: str) -> str:
     try:
         with pypi_simple.PyPISimple(index) as client:
             page = client.get_project_page(project, timeout=_TIMEOUT_SECONDS)
-    except (requests.RequestException, pypi_simple.NoSuchProjectError, ValueError) as error:
+    except (
+        requests.RequestException,
+        pypi_simple.NoSuchProjectError,
+        pypi_simple.UnsupportedRepoVersionError,
+        ValueError,
+    ) as error:
         raise InputError(
             f"cannot list {project} at {without_credentials(index)} ({_describe(error)}). {advice}"
         ) from error

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import shutil
 import subprocess
 import tempfile
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ _PLAIN_CHECKOUT = (
     *("-c", "core.autocrlf=false", "-c", "core.eol=lf", "-c", "core.symlinks=true"),
     *("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false"),
     *("-c", "core.fsmonitor=false", "-c", "submodule.recurse=false"),
+    *("-c", "core.attributesFile=/dev/null", "-c", "core.hooksPath=/dev/null"),
 )
 
 
@@ -33,15 +35,13 @@ class Commit:
     id: str
 
 
-def is_url(source: str) -> bool:
-    return re.match(r"[a-z+]+://|[\w.-]+@[\w.-]+:", source) is not None
-
-
 def resolve_commit(source: Path | str, revision: str) -> Commit:
     """The commit that `revision` names now, in a local repository or at a URL."""
+    if not shutil.which("git"):
+        raise InputError("git is not on PATH. Install it.")
     if isinstance(source, str):
         return _fetch_commit(source, revision)
-    if not source.is_dir() or git(source, "rev-parse", "--git-dir", check=False) is None:
+    if git(source, "rev-parse", "--git-dir", check=False) is None:
         raise InputError(f"{source} is not a git repository. Name the root of a checkout.")
     commit = _find_commit(source, revision)
     if commit is None:
@@ -57,9 +57,13 @@ def checked_out_commit(root: Path) -> str | None:
     return _find_commit(root, "HEAD") if (root / ".git").exists() else None
 
 
+def export_directory(commit: Commit) -> Path:
+    return cache_directory("exports") / commit.id
+
+
 def export_commit(commit: Commit) -> Path:
     """A cached directory of the commit's files, with no history and no submodule contents."""
-    destination = cache_directory("exports") / commit.id
+    destination = export_directory(commit)
     if destination.is_dir():
         return destination
     # Not `git archive`: export-ignore and export-subst would drop or rewrite labelled files.
@@ -95,10 +99,10 @@ def git(
         done = subprocess.run(
             command, env=environment, stdin=subprocess.DEVNULL, capture_output=True
         )
-    except FileNotFoundError as error:
+    except FileNotFoundError:
         if check:
-            raise InputError("git is not on PATH. Install it.") from error
-        return None
+            raise
+        return None  # a corpus that is a checkout needs no git; its commit is then unknown
     if done.returncode == 0:
         return os.fsdecode(done.stdout).rstrip("\n")
     if check:
@@ -134,6 +138,12 @@ def _fetch(mirror: Path, url: str, revision: str) -> str | None:
         return _find_commit(mirror, "FETCH_HEAD")
     # An abbreviated id, or a form such as main~2, needs the history.
     deepen = ["--unshallow"] if (mirror / "shallow").exists() else []
-    every_ref = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
-    git(mirror, "fetch", "--quiet", "--prune", *deepen, "--", url, *every_ref)
+    refs = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]
+    if revision.startswith(("HEAD~", "HEAD^")):  # the mirror's own HEAD may be another branch
+        refs, revision = ["HEAD"], f"FETCH_{revision}"
+    try:
+        git(mirror, "fetch", "--quiet", "--prune", *deepen, "--", url, *refs)
+    except InputError as error:
+        advice = "Check the address and the network, and that git needs no password typed."
+        raise InputError(f"{str(error).rstrip('.')}. {advice}") from error
     return _find_commit(mirror, revision)

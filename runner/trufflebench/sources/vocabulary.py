@@ -29,9 +29,9 @@ def vocabulary_directory(*, try_tiktoken_download: bool = True) -> Path:
     """A directory for `Tokenizer`, whose one file has been checked against its hash."""
     directory = cache_directory("vocabulary")
     cached = directory / VOCABULARY_FILE
-    configured = _configured_file()
-    if not _is_vocabulary(cached):
-        content = configured.read_bytes() if configured else _fetch(try_tiktoken_download)
+    local = local_vocabulary()
+    if local != cached:
+        content = local.read_bytes() if local else _fetch(try_tiktoken_download)
         with tempfile.NamedTemporaryFile(dir=directory, prefix=".staging-", delete=False) as file:
             file.write(content)
         Path(file.name).replace(cached)
@@ -42,12 +42,21 @@ def vocabulary_directory(*, try_tiktoken_download: bool = True) -> Path:
     return directory
 
 
+def local_vocabulary() -> Path | None:
+    """A checked copy that needs no download. A wrong setting is refused even if there is one."""
+    configured = _configured_file()
+    cached = cache_directory("vocabulary") / VOCABULARY_FILE
+    return cached if _is_vocabulary(cached) else configured
+
+
 def _configured_file() -> Path | None:
     if named := os.environ.get(FILE_VARIABLE):
-        path = Path(named).expanduser()
-        if not path.is_file():
-            raise InputError(f"{FILE_VARIABLE}: {path} is not a file. Correct or unset it.")
-        check_sha256(path, _SHA256, f"{FILE_VARIABLE}: {path}")
+        path = Path(os.path.expanduser(named))
+        if not _is_vocabulary(path):
+            raise InputError(
+                f"{FILE_VARIABLE}: {path} is no readable copy of o200k_base.tiktoken "
+                f"(SHA-256 {_SHA256}). Correct or unset it."
+            )
         return path
     default = Path(tempfile.gettempdir(), "data-gym-cache")
     in_tiktoken_cache = Path(os.environ.get(VOCABULARY_VARIABLE) or default, VOCABULARY_FILE)
@@ -55,7 +64,7 @@ def _configured_file() -> Path | None:
 
 
 def _is_vocabulary(path: Path) -> bool:
-    return os.access(path, os.R_OK) and sha256_of(path) == _SHA256
+    return os.path.isfile(path) and os.access(path, os.R_OK) and sha256_of(path) == _SHA256
 
 
 def _fetch(try_tiktoken_download: bool) -> bytes:

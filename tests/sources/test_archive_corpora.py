@@ -1,0 +1,127 @@
+"""Corpora that are archives: a file, a download, or a release on the package index."""
+
+import io
+import logging
+import shutil
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from tests.sources.trees import read_tree, write_tree
+from trufflebench.errors import InputError
+from trufflebench.formats.config import CorpusConfig
+from trufflebench.sources.corpora import obtain_corpus
+from trufflebench.sources.downloads import sha256_of, without_credentials
+
+FILES = {"src/a b.rs": b"a\r\n", "README": b"\xff"}
+
+
+@pytest.fixture
+def obtain(server, cache, caplog):
+    caplog.set_level(logging.INFO, "trufflebench")
+    yield lambda **entry: obtain_corpus(CorpusConfig(**entry), server.folder / "b.toml", None).root
+    assert not [it for it in caplog.get_records("call") if "secret" in it.getMessage()]
+
+
+@pytest.fixture
+def pack(tmp_path, server):
+    def pack(kind="gztar", top="tiny-1.0"):
+        write_tree(tmp_path / "tree" / top, FILES)
+        return Path(shutil.make_archive(server.folder / "tiny-1.0", kind, tmp_path / "tree"))
+
+    return pack
+
+
+@pytest.mark.parametrize("top", ["tiny-1.0", "."])
+@pytest.mark.parametrize("kind", ["gztar", "xztar", "zip"])
+def test_an_archive_from_a_path(obtain, pack, kind, top):
+    archive = pack(kind, top)
+    assert read_tree(obtain(archive=archive.name, sha256=sha256_of(archive))) == FILES
+
+
+@pytest.mark.parametrize("kind", ["gztar", "zip"])
+def test_an_archive_is_downloaded_once(obtain, pack, server, kind):
+    archive = pack(kind)
+    for _ in range(2):
+        root = obtain(archive=f"{server.secret_url}/{archive.name}", sha256=sha256_of(archive))
+        assert read_tree(root) == FILES
+    assert server.requests == [f"/{archive.name}"]
+
+
+@pytest.mark.parametrize("remote", [False, True])
+def test_a_wrong_hash_is_refused_and_nothing_is_kept(obtain, pack, server, cache, remote):
+    archive = pack()
+    with pytest.raises(InputError) as raised:
+        obtain(archive=f"{server.secret_url if remote else '.'}/{archive.name}", sha256="0" * 64)
+    assert str(raised.value) == (
+        f"{server.url if remote else server.folder}/{archive.name} has SHA-256 "
+        f"{sha256_of(archive)}, not the pinned {'0' * 64}. "
+        "Correct the source, or the hash if you trust this file."
+    )
+    assert read_tree(cache) == {}
+
+
+def test_a_failed_download_shows_no_credentials(obtain, server):
+    with pytest.raises(InputError) as raised:
+        obtain(archive=f"{server.secret_url}/gone.zip?token=secret", sha256="0" * 64)
+    assert str(raised.value) == (
+        f"cannot download {server.url}/gone.zip (HTTP 404). Check the address and the network."
+    )
+
+
+def test_a_package_comes_from_the_users_index(obtain, pack, server):
+    archive = pack()
+    link = f'<a href="../../{archive.name}">{archive.name}</a>'
+    write_tree(server.folder, {"simple/tiny/index.html": link.encode()})
+    with pytest.raises(InputError, match=r"has no sdist of tiny 2\.0"):
+        obtain(package="tiny==2.0", sha256="0" * 64)
+    with pytest.raises(InputError, match=f"cannot list gone at {server.url}/simple/ "):
+        obtain(package="gone==1.0", sha256="0" * 64)
+    assert read_tree(obtain(package="Tiny==1.0", sha256=sha256_of(archive))) == FILES
+
+
+@pytest.mark.parametrize("kept_bytes", [1, 100])
+def test_a_truncated_archive_is_refused(obtain, pack, kept_bytes):
+    archive = pack()
+    archive.write_bytes(archive.read_bytes()[:kept_bytes])
+    with pytest.raises(InputError, match="cannot be unpacked"):
+        obtain(archive=archive.name, sha256=sha256_of(archive))
+
+
+def write_tar(path, members):
+    """Each member is a link to its value or, for an empty value, a file."""
+    with tarfile.open(path, "w") as tar:
+        for name, target in members.items():
+            member = tarfile.TarInfo(name)
+            member.type, member.linkname = tarfile.SYMTYPE if target else tarfile.REGTYPE, target
+            tar.addfile(member, io.BytesIO())
+    return {"archive": str(path), "sha256": sha256_of(path)}
+
+
+def test_links_that_leave_an_archive_are_dropped(obtain, tmp_path):
+    members = {"a": "", "absolute": str(tmp_path), "upward": "../.."}
+    root = obtain(**write_tar(tmp_path / "a.tar", members))
+    assert [path.name for path in root.iterdir()] == ["a"]
+
+
+def test_a_member_cannot_be_written_outside(obtain, tmp_path, cache):
+    with pytest.raises(InputError, match="cannot be unpacked"):
+        obtain(**write_tar(tmp_path / "a.tar", {"../outside": ""}))
+    assert read_tree(cache) == {}
+
+
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("https://token@host/a?key=secret", "https://host/a"),
+        ("https://me:p@ss@host:8/a", "https://host:8/a"),
+        ("https://me:pa/s?s@host/a", "https://host/a"),
+        ("https://me:p@s/s@host/a", "https://host/a"),
+        ("https://host:8/@scope/a", "https://host:8/@scope/a"),
+        ("http://[::1]:8/a@1", "http://[::1]:8/a@1"),
+        ("git@host:a/b", "git@host:a/b"),
+    ],
+)
+def test_credentials_are_cut_from_a_url(url, shown):
+    assert without_credentials(url) == shown
