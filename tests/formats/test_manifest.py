@@ -1,0 +1,152 @@
+"""The version-2 manifest: ours, upstream's, and faulty ones."""
+
+import json
+import tomllib
+from functools import reduce
+from operator import getitem
+from pathlib import Path
+
+import pytest
+
+from tests.formats.validation import ARM, problems_of
+from tests.project import manifest_data
+from trufflebench.errors import Problems
+from trufflebench.experiment.preflight import validate
+from trufflebench.experiment.selection import Request
+from trufflebench.formats.manifest import load_manifest
+
+REPOSITORY = Path(__file__).parents[2]
+LABEL = ("tasks", 0, "labels", 0)
+NOT_PLAIN = (
+    "is not a plain path inside the corpus. "
+    "Write it from the corpus root, as in 'src/net.rs', with no '.', '..' or '//'."
+)
+STALE_DRINK = (
+    "manifest.json: tasks['drink']: beta/menu.luau has changed since it was labelled. "
+    "Use beta at v1, or label the task again."
+)
+
+
+def write_changed(project, location, value):
+    """A value of None removes the key."""
+    data = manifest_data()
+    table = reduce(getitem, location[:-1], data)
+    table[location[-1]] = value
+    if value is None:
+        del table[location[-1]]
+    project.write_manifest(data)
+    project.add(ARM)
+
+
+@pytest.mark.parametrize(
+    ("location", "value", "problem"),
+    [
+        (("split",), None, "split: is missing. Add it."),
+        (("split",), " ", "split: is blank. Fill it in."),
+        (("solver_arms",), None, "solver_arms: is missing. Add it."),
+        (("held_out_claim",), "no", "held_out_claim: should be a valid boolean, not 'no'."),
+        (("schema_version",), 3, "schema_version: should be 2, not 3."),
+        (("label",), 1, "label: should be a valid string, not 1."),
+        (("arms",), ["x"], "arms[0]: should be a table of keys and values, not 'x'."),
+        (("limits", "maximum_tool_calls"), None, "limits.maximum_tool_calls: is missing. Add it."),
+        (("corpora", "alpha", "root"), None, "corpora.alpha.root: is missing. Add it."),
+        (("tasks", 0, "intent"), None, "tasks[0].intent: is missing. Add it."),
+        (("tasks", 0, "id"), "retry", "tasks: the id 'retry' is used twice. Rename one."),
+        (
+            ("tasks", 0, "corpus"),
+            "alhpa",
+            "tasks['door'].corpus: 'alhpa' is not in corpora. Did you mean 'alpha'?",
+        ),
+        (
+            ("tasks", 0, "language"),
+            "c",
+            "tasks['door'].language: is 'c', but its corpus has 'mixed'. Make them agree.",
+        ),
+        ((*LABEL, "start"), True, "tasks[0].labels[0].start: should be a valid integer, not True."),
+        ((*LABEL, "end"), 9, "tasks[0].labels[0]: the span 9..9 is empty. Put end after start."),
+        (
+            (*LABEL, "sha256"),
+            "0" * 64,
+            "tasks['door'].labels[0].sha256: differs from that in snapshot.files. Make them agree.",
+        ),
+        (
+            (*LABEL, "path"),
+            "README.md",
+            "tasks['door'].labels[0].path: 'README.md' is not in snapshot.files. Add it there.",
+        ),
+        *(
+            ((*LABEL, "path"), path, f"tasks[0].labels[0].path: {path!r} {NOT_PLAIN}")
+            for path in ("../beta/menu.luau", "/src/net.rs", "./a", "a//b", "a/")
+        ),
+    ],
+)
+def test_one_mistake_is_one_problem_and_hides_no_changed_file(project, location, value, problem):
+    write_changed(project, location, value)
+    project.file("beta/menu.luau").write_text("changed")
+    assert problems_of(project) == [f"manifest.json: {problem}", STALE_DRINK]
+
+
+def test_a_hash_in_upper_case_matches(project):
+    digest = manifest_data()["tasks"][0]["labels"][0]["sha256"]
+    write_changed(project, (*LABEL, "sha256"), digest.upper())
+    assert problems_of(project) == []
+
+
+def test_a_label_cannot_end_past_its_file(project):
+    write_changed(project, (*LABEL, "end"), 47)
+    [problem] = problems_of(project)
+    assert "alpha/src/door lock.rs has 46 bytes; a label ends at 47." in problem
+
+
+@pytest.mark.parametrize(
+    ("text", "problem"),
+    [
+        ("[]", "should be a table of keys and values, not []."),
+        ('{"a": 1, "a": 2}', "is not valid JSON: the key 'a' is given twice. Correct it there."),
+    ],
+)
+def test_a_file_that_is_no_manifest(project, text, problem):
+    project.add(ARM)
+    project.manifest.write_text(text)
+    assert problems_of(project) == [f"manifest.json: {problem}"]
+
+
+@pytest.mark.parametrize(
+    ("name", "without_arm", "counts"),
+    [
+        ("gpu-navigation-manifest.json", None, (4, 3, 12)),
+        ("gpu-navigation-manifest.json", "cuda_rerank", (3, 3, 12)),
+        ("concept-audit.json", None, (4, 1, 15)),
+    ],
+)
+def test_upstreams_manifests_load(name, without_arm, counts):
+    path = REPOSITORY.parent / "shared/upstream-data" / name
+    if not path.exists():
+        pytest.skip(f"upstream's {name} is not beside this checkout")
+    data = json.loads(path.read_text())
+    data["arms"] = [arm for arm in data["arms"] if arm["id"] != without_arm]
+    problems = Problems()
+    manifest = load_manifest(path, json.dumps(data).encode(), problems)
+    assert problems.found == []
+    assert (len(manifest.arms), len(manifest.corpora), len(manifest.tasks)) == counts
+
+
+def test_the_demo_manifest_agrees_with_its_source_and_the_real_archives():
+    _, workset = validate(Request(REPOSITORY / "configs/demo.toml"))
+
+    def as_lines(label):
+        content = workset.labelled.by_sha256[label.sha256]
+        before, through = content[: label.start], content[: label.end]
+        assert before[-1:] in (b"", b"\n")
+        assert through.endswith(b"\n") or through == content
+        return f"{label.path}:{len(before.splitlines()) + 1}-{len(through.splitlines())}"
+
+    written = tomllib.loads((REPOSITORY / "manifests/demo.tasks.toml").read_text())["tasks"]
+    assert written == [
+        task.model_dump(include={"id", "corpus", "intent", "query", "prompt"})
+        | {"labels": list(map(as_lines, task.labels))}
+        for task in workset.tasks
+    ]
+    labels = [(task.corpus, label) for task in workset.tasks for label in task.labels]
+    assert all(label.path in workset.fingerprints[corpus].files for corpus, label in labels)
+    assert {label.provenance for _, label in labels} == {"model-labelled"}

@@ -1,0 +1,16 @@
+"""What `trufflebench validate` finds in a project, without the cost of a subprocess."""
+
+from trufflebench.errors import InputError
+from trufflebench.experiment.preflight import validate
+from trufflebench.experiment.selection import Request
+
+ARM = '[builds.b]\nbinary = "/bin/sh"\n[arms.a]\nbuild = "b"\n'
+
+
+def problems_of(project, **options):
+    """With the project's own directory left out of each path."""
+    try:
+        validate(Request(project.config, **options))
+    except InputError as error:
+        return [problem.replace(f"{project.root}/", "") for problem in error.problems]
+    return []
