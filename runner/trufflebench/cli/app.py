@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from trufflebench import progress
-from trufflebench.cli import build, demo, grade, run, validate
+from trufflebench.cli import build, demo, doctor, grade, run, validate
 from trufflebench.errors import InputError
 
 BAD_INPUT = 2
@@ -20,7 +20,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo.demo, run.run, validate.validate, build.build, grade.grade):
+for command in (demo.demo, run.run, validate.validate, doctor.doctor, build.build, grade.grade):
     app.command()(command)
 
 
