@@ -4,6 +4,7 @@ import io
 import logging
 import shutil
 import tarfile
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -125,3 +126,23 @@ def test_a_member_cannot_be_written_outside(obtain, tmp_path, cache):
 )
 def test_credentials_are_cut_from_a_url(url, shown):
     assert without_credentials(url) == shown
+
+
+def test_a_zips_links_and_finder_folder_are_left_out(obtain, server):
+    archive = server.folder / "mac.zip"
+    link = zipfile.ZipInfo("tiny/link.rs")
+    link.external_attr = 0o120777 << 16
+    with zipfile.ZipFile(archive, "w") as zipped:
+        zipped.writestr("tiny/a.rs", "a")
+        zipped.writestr("__MACOSX/tiny/._a.rs", "resource fork")
+        zipped.writestr(link, "a.rs")
+    assert read_tree(obtain(archive=archive.name, sha256=sha256_of(archive))) == {"a.rs": b"a"}
+
+
+def test_an_encrypted_zip_is_refused(obtain, server):
+    archive = server.folder / "locked.zip"
+    with zipfile.ZipFile(archive, "w") as zipped:
+        zipped.writestr("a.rs", "a")
+        zipped.getinfo("a.rs").flag_bits |= 1
+    with pytest.raises(InputError, match=r"cannot be unpacked .*encrypted"):
+        obtain(archive=archive.name, sha256=sha256_of(archive))

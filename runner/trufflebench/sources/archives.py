@@ -7,14 +7,24 @@ import tarfile
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
+from typing import IO
 
 from trufflebench.errors import InputError
 from trufflebench.locations import cache_directory, staged_directory
 from trufflebench.sources.tree import make_world_readable
 
-_DAMAGED = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError)
+# RuntimeError: a zip that is encrypted, or compressed in a way that Python lacks.
+_DAMAGED = (
+    RuntimeError,
+    tarfile.TarError,
+    zipfile.BadZipFile,
+    zlib.error,
+    lzma.LZMAError,
+    EOFError,
+)
 
 
 def unpacked_archive(sha256: str, checked_archive: Callable[[], Path]) -> Path:
@@ -27,9 +37,9 @@ def unpacked_archive(sha256: str, checked_archive: Callable[[], Path]) -> Path:
         staged_directory(destination) as tree,
         tempfile.TemporaryDirectory(prefix=".staging-", dir=destination.parent) as unpacked,
     ):
-        _extract(archive, unpacked)
+        _extract(archive, Path(unpacked))
         entries = list(Path(unpacked).iterdir())
-        if len(entries) == 1 and entries[0].is_dir() and not entries[0].is_symlink():
+        if len(entries) == 1 and entries[0].is_dir():
             entries = list(entries[0].iterdir())
         for entry in entries:
             entry.rename(tree / entry.name)
@@ -37,35 +47,38 @@ def unpacked_archive(sha256: str, checked_archive: Callable[[], Path]) -> Path:
     return destination
 
 
-def _extract(archive: Path, destination: str) -> None:
+def _extract(archive: Path, destination: Path) -> None:
+    """Regular files only: trufflepig indexes no link, and without links no path can lead out.
+
+    Not by `extractall`, since Debian 12's Python has no extraction filters.
+    """
     try:
-        if tarfile.is_tarfile(archive):
-            with tarfile.open(archive) as tar:
-                _extract_regular_files(tar, Path(destination))
-        else:
-            with zipfile.ZipFile(archive) as zipped:
-                zipped.extractall(destination)
+        for name, mode, content in (_in_tar if tarfile.is_tarfile(archive) else _in_zip)(archive):
+            if ".." in name.split("/"):
+                raise tarfile.TarError(f"{name!r} lies outside it")
+            path = destination / name.lstrip("/")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with content, path.open("wb") as file:
+                shutil.copyfileobj(content, file)
+            path.chmod(0o644 | mode & stat.S_IXUSR)
     except _DAMAGED as error:
         raise InputError(
             f"the archive cannot be unpacked ({error}). Give a tar or zip file of the source."
         ) from error
 
 
-def _extract_regular_files(tar: tarfile.TarFile, destination: Path) -> None:
-    """Debian 12's Python has no extraction filters. With no link made, no path can lead out.
+def _in_tar(archive: Path) -> Iterator[tuple[str, int, IO[bytes]]]:
+    with tarfile.open(archive) as tar:
+        for member in tar:
+            with suppress(KeyError):  # a hard link to a file that the archive lacks
+                if (member.isfile() or member.islnk()) and (content := tar.extractfile(member)):
+                    yield member.name, member.mode, content
 
-    Real projects ship symbolic links, and trufflepig indexes none, so they are left out.
-    """
-    for member in tar:
-        if ".." in member.name.split("/"):
-            raise tarfile.TarError(f"{member.name!r} lies outside it")
-        try:
-            content = tar.extractfile(member) if member.isfile() or member.islnk() else None
-        except KeyError:  # a hard link to a file that the archive lacks
-            continue
-        if content:
-            path = destination / member.name.lstrip("/")
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with path.open("wb") as file:
-                shutil.copyfileobj(content, file)
-            path.chmod(0o644 | member.mode & stat.S_IXUSR)
+
+def _in_zip(archive: Path) -> Iterator[tuple[str, int, IO[bytes]]]:
+    with zipfile.ZipFile(archive) as zipped:
+        for member in zipped.infolist():
+            mode = member.external_attr >> 16
+            from_finder = member.filename.startswith("__MACOSX/")
+            if not (member.is_dir() or stat.S_ISLNK(mode) or from_finder):
+                yield member.filename, mode, zipped.open(member)
