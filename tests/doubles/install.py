@@ -9,7 +9,8 @@ def _names(*lines):
 
 KEYS = _names(
     "generation hits page_hits show_rows daemon_mib rescan_seconds call_spike_mib index_spike_mib",
-    "cold_searches lanes_on_by_default faults search_faults show_faults",
+    "cold_searches lanes_on_by_default member_daemons prepare_states",
+    "faults search_faults show_faults",
 )
 CALL_FAULTS = (
     "hang wedge_daemon crash flood non_json non_utf8 json_array error exit_2_with_hits "
@@ -21,11 +22,12 @@ FAULTS = {
         "lexical_fallback rerank_fallback ignores_lane_flags handshake_mismatch model_load_fails",
         "worker_on_cpu worker_wrong_uuid worker_dies worker_never_starts",
         "prepare_failed prepare_missing prepare_capacity",
+        "rescan_blocks foreign_member_daemon every_search_fails",
     ),
     "search_faults": _names(
         CALL_FAULTS,
         "escaping_paths malformed_hits warming warming_once skipped skipped_once",
-        "unavailable unavailable_once",
+        "unavailable unavailable_once other_member_timed_out daemon_dies",
     ),
     "show_faults": _names(
         CALL_FAULTS,
@@ -51,6 +53,8 @@ def install_double(path, **script) -> Path:
     cold_searches        Uncached --sem searches that fail with semantic_loading once a worker
                          is up. A search that has to start the worker always fails that way.
     lanes_on_by_default  Both lanes run unless switched off.
+    member_daemons       The coordinator starts a daemon for each member.
+    prepare_states       The states in which a member's first preparations end, with nothing done.
 
     faults, a list for the whole run:
         index_error, index_unpublished, index_empty: exit 2; generation 0; no indexed files.
@@ -63,7 +67,9 @@ def install_double(path, **script) -> Path:
         worker_dies: gone for good after the first search with hits.
         worker_never_starts: unless the caller runs semantic-worker-serve.
         prepare_failed, prepare_capacity, prepare_missing: nested in a reply with exit 0.
-        no_help: --help fails.
+        no_help: --help fails. every_search_fails: exit 2.
+        rescan_blocks: no call is answered until the rescan is over.
+        foreign_member_daemon: as foreign_daemon, for the coordinator's children.
 
     search_faults {query: fault} and show_faults {"member/path": fault}:
         hang, crash: half a reply, then sleep or SIGSEGV.
@@ -75,6 +81,7 @@ def install_double(path, **script) -> Path:
         escaping_paths, malformed_hits: two, or four, bad hits precede the scripted ones.
         warming: exit 0, no hits. skipped, unavailable: the status of each lane that is on.
         These three have a form ending in _once, for the query's first search in a cache.
+        other_member_timed_out: the state of each member but home. daemon_dies: a good reply.
     Show only:
         unverified, wrong_text, wrong_member, wrong_repository: a false reply, with exit 0.
         stale_source, expired_result, source_excluded: that error.

@@ -400,6 +400,8 @@ class Call:
         mode = ["--workspace", self.file, "workspace-serve"] if self.name else ["serve"]
         self.daemon.ensure(*root, "--cache", self.base, *mode, foreign="foreign_daemon" in FAULTS)
         self.hang_if_wedged()
+        if "rescan_blocks" in FAULTS:
+            time.sleep(max(0, self.daemon.state()["busy_until"] - time.time()))
 
     def deliver(self, reply, fault):
         if fault == "wedge_daemon" and (state := self.daemon.state()):
@@ -409,6 +411,17 @@ class Call:
     def serve(self):
         require(not self.direct, "invalid_options: --no-daemon cannot start a server")
         self.ballast = touch_memory("daemon_mib", seconds=0)
+        if self.name and SCRIPT.get("member_daemons"):
+            for member, root in self.roots.items():
+                folder = self.stored(member, "index").parent
+                Daemon(folder).ensure(
+                    "--root",
+                    root,
+                    "--cache",
+                    folder,
+                    "serve",
+                    foreign="foreign_member_daemon" in FAULTS,
+                )
         self.daemon.serve(SCRIPT.get("rescan_seconds", 0))
 
     def stop(self):
@@ -461,12 +474,15 @@ class Call:
         status = self.preparation(member)
         total, missing = status["total"], int("prepare_missing" in FAULTS)
         status |= {"state": "completed", "error": None}
+        asked = tally(self.stored(member, "asked"))
         no_model = not self.direct and not worker_status()["loaded"]
         if no_model or "prepare_failed" in FAULTS:
             status, missing = status | {"state": "failed"}, total
             status["error"] = "preparation_worker_timeout"
         elif "prepare_capacity" in FAULTS:
             status, missing = status | {"state": "capacity"}, total
+        elif asked <= len(unfinished := SCRIPT.get("prepare_states", ())):
+            status, missing = status | {"state": unfinished[asked - 1]}, total
         status |= {"cursor": total, "cached": total - missing, "missing": missing}
         save(self.stored(member, "preparation"), status)
         return status
@@ -566,6 +582,8 @@ class Call:
         index = self.published(member)
         if not index or fault == "warming":
             return {"member": member, "state": "warming"}, []
+        if fault == "other_member_timed_out" and member != self.home:
+            return {"member": member, "state": "timed_out"}, []
         entries = []
         for hit in SCRIPT.get("hits", {}).get(query, ()):
             name, path, first, last = re.fullmatch(r"(?s)([^/]+)/(.+):(\d+)-(\d+)", hit).groups()
@@ -607,6 +625,9 @@ class Call:
         self.reach_daemon()
         touch_memory("call_spike_mib")
         fault = self.search_fault(query)
+        require("every_search_fails" not in FAULTS, "daemon: cannot bind its socket")
+        if fault == "daemon_dies":
+            self.daemon.stop()
         lanes, scope, found = self.lanes(query, fault), None, []
         for member in sorted(chosen or self.roots, key=lambda name: name != self.home):
             found.append(self.search_member(member, query, lanes, fault))

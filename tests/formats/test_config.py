@@ -108,7 +108,7 @@ def test_a_file_saved_on_windows_loads_with_the_documented_defaults(project):
     assert problems.found == []
     assert (config.tasks, config.workloads) == (["*"], ["retrieval"])
     assert (config.rounds, config.scope, config.arms["a"].warmup_seconds) == (1, "member", 120)
-    assert (config.timeouts.call_seconds, config.timeouts.index_seconds) == (60, 3600)
+    assert (config.timeouts.call_seconds, config.timeouts.index_seconds) == (60, 21600)
     assert (config.container.memory, config.container.pids) == (16 * 2**30, 4096)
 
 

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from ir_measures import RR, R
 
 from trufflebench.grading.evidence import covers
+from trufflebench.grading.latency import percentiles
 from trufflebench.grading.ranking import recall_at, reciprocal_rank
-from trufflebench.grading.usage import latency_of
 
 FILES = st.sampled_from("abcdefghijklmnop")
 repeatable = settings(derandomize=True, deadline=None, max_examples=300)
@@ -41,5 +41,4 @@ def test_spans_cover_a_label_exactly_when_they_hold_each_of_its_bytes(spans, lab
     ("count", "p50", "p95"), [(1, 0, 0), (20, 10, 18), (100, 50, 94), (120, 60, 113)]
 )
 def test_percentiles_are_elements_of_the_sorted_times(count, p50, p95):
-    latency = latency_of([float(value) for value in reversed(range(count))])
-    assert (latency.requests, latency.p50_seconds, latency.p95_seconds) == (count, p50, p95)
+    assert percentiles([float(value) for value in reversed(range(count))]) == (p50, p95)

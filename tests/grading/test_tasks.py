@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from tests.project import LIMITS, manifest_data
 from trufflebench.formats.events import Call
 from trufflebench.formats.manifest import Limits, Task
-from trufflebench.grading.retrieval import TaskGrader, summarize_retrieval
+from trufflebench.grading.latency import SearchTimes
+from trufflebench.grading.retrieval import TaskGrader, retrieval_warnings, summarize_retrieval
 
 SOURCE = b"ab\n\xe9\ncd\r\n"
 SHA256 = hashlib.sha256(SOURCE).hexdigest()
@@ -206,9 +207,25 @@ def test_a_reply_over_its_budget_is_counted(grade):
 
 
 def test_a_failed_search_stays_in_the_means(grade):
-    summary = summarize_retrieval([grade(search(HIT)), grade(call("search", b"panic"))], [])
+    summary = summarize_retrieval([grade(search(HIT)), grade(call("search", b"panic"))], None)
     assert (summary.mean_file_recall_at_5, summary.mrr, summary.top_1) == (0.5, 0.5, 0.5)
     assert (summary.graded_tasks, summary.misses, summary.unavailable) == (2, 1, 1)
+
+
+def test_no_failure_in_any_round_makes_an_arm_look_faster(grade):
+    times = SearchTimes()
+    times.add(search(HIT, elapsed_ns=2 * 10**9), 1)
+    for _ in range(5):
+        times.add(search(HIT, return_code=2, elapsed_ns=1), 1)
+    times.add_unready(search(HIT, elapsed_ns=3 * 10**9))
+    times.add(search(HIT, elapsed_ns=1), 2)
+    times.add(search(ending="timeout", return_code=None, elapsed_ns=60 * 10**9), 1)
+    latency = times.summarize()
+    assert (latency.requests, latency.p50_seconds, latency.p95_seconds) == (3, 3, 60)
+    assert retrieval_warnings(summarize_retrieval([grade(search(HIT))], latency)) == [
+        "searches that failed, over all rounds: 6",
+        "searches that were not ready, and were tried again: 1",
+    ]
 
 
 NAMES = "hits lines path uri coverage issues verified revision repository"

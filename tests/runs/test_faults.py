@@ -91,11 +91,13 @@ def test_an_unproven_arm_has_no_means_and_the_others_go_on(project):
         "index_error": ("failed", "index exited with 2"),
         "index_unpublished": ("failed", "not published: generation 0"),
         "index_empty": ("failed", "not published: generation 1, 0 of 1 text files"),
+        "every_search_fails": ("failed", "searches: not one gave a page"),
+        "foreign_member_daemon": ("void", "'serve' runs"),
         "always_warming": ("void", "not ready in 1 s: beta: state is warming"),
         "foreign_daemon": ("void", "not the measured binary"),
     }
     for fault in expected:
-        project.add_double(fault, arm="warmup_seconds = 1", faults=[fault])
+        project.add_double(fault, arm="warmup_seconds = 1", faults=[fault], member_daemons=True)
     project.add_double("never_ready", search_faults={"which drink": "warming"})
     expected["never_ready"] = ("void", "task drink was not ready in 3 tries")
     project.add_double("sound")
@@ -110,6 +112,38 @@ def test_an_unproven_arm_has_no_means_and_the_others_go_on(project):
         assert arm["reason"] in run.stdout
         assert (arm["retrieval"]["mrr"], arm["resources"]["peak_rss_bytes"]) == (None, None)
         assert run.rows(name)["drink"]["file_recall_at_5"] is None
+
+
+def test_a_first_answer_that_is_slower_than_any_call_may_be_is_waited_for(project):
+    project.configure("timeouts.call_seconds = 3")
+    project.add_double(generation=1, rescan_seconds=4, faults=["rescan_blocks"])
+    arm = project.run("--task", "drink").arm()
+    assert (arm["status"], arm["retrieval"]["mrr"], arm["warnings"]) == ("ok", 1, [])
+
+
+def test_a_member_that_times_out_or_a_daemon_that_dies_is_a_warning(project):
+    project.configure('scope = "all"')
+    faults = {"which drink": "other_member_timed_out", "open a door": "daemon_dies"}
+    project.add_double(search_faults=faults)
+    arm = project.run().arm()
+    assert (arm["status"], arm["retrieval"]["mean_file_recall_at_5"]) == ("ok", 1)
+    assert arm["warnings"] == [
+        "task drink is graded without alpha, whose search timed out",
+        "a daemon ended while it was measured: workspace-serve",
+    ]
+
+
+def test_an_index_that_lacks_many_files_is_a_warning(project):
+    (project.root / "thin").write_text(
+        """#!/bin/sh
+echo '{"help": "--workspace --member --no-daemon", "hits": [], "generation": 1,'
+echo ' "coverage": {"indexed_files": 2, "walk_failures": 1}}'"""
+    )
+    project.add('[builds.a]\nbinary = "thin"\n[arms.a]\nbuild = "a"')
+    assert project.run("--task", "door").arm()["warnings"] == [
+        "the index of alpha holds only 2 of 3 text files",
+        "the index of alpha lacks 1 unreadable paths",
+    ]
 
 
 @pytest.mark.docker

@@ -10,8 +10,10 @@ from tests.doubles.nvml import MIB, OLD_DRIVER, UUIDS, FakeCard, FakeNvml
 from tests.project import Outcome
 from trufflebench.errors import InputError
 from trufflebench.experiment.controller import execute
+from trufflebench.experiment.inference import with_image_runtime
 from trufflebench.experiment.preflight import plan_run
 from trufflebench.experiment.selection import Request
+from trufflebench.formats.inference import InferenceSettings
 
 BOTH_LANES = 'semantic = true\nrerank = true\ninference = "inference.toml"\n'
 
@@ -90,6 +92,7 @@ def test_a_cuda_arm_is_proven_on_each_of_its_cards(project, run):
         ({"faults": ["prepare_failed"]}, "failed", "embeddings of beta: failed"),
         ({"faults": ["prepare_capacity"]}, "failed", "embeddings of beta: capacity"),
         ({"faults": ["prepare_missing"]}, "failed", "embeddings of beta: completed, "),
+        ({"prepare_states": ["running"] * 3}, "failed", "embeddings of beta: running, 1 of 1"),
         ({"search_faults": {"which drink": "skipped"}}, "void", "not ready in 3 tries"),
         ({"generation": 1}, "failed", "this build has no --no-sem, --rerank"),
         ({"generation": 2}, "failed", "this build has no --rerank"),
@@ -101,6 +104,19 @@ def test_a_fallback_that_exits_0_is_never_scored(project, run, script, status, r
     arm = done.arm()
     assert (done.code, arm["status"], arm["retrieval"]["mrr"]) == (1, status, None), arm["reason"]
     assert reason in arm["reason"]
+
+
+def test_a_preparation_that_was_cut_short_is_asked_for_again(project, run):
+    project.add_double(arm=BOTH_LANES, prepare_states=["running", "superseded"])
+    done = run("drink")
+    assert (done.code, len(done.events(operation="semantic prepare"))) == (0, 3)
+
+
+def test_a_model_folder_of_links_is_refused_for_a_container(tmp_path):
+    (tmp_path / "snapshot").mkdir()
+    (tmp_path / "snapshot" / "model.onnx").symlink_to("../blob")
+    with pytest.raises(InputError, match=r"model\.onnx is a link that would dangle"):
+        with_image_runtime(InferenceSettings(model_dir=str(tmp_path / "snapshot")))
 
 
 def test_an_unready_search_is_tried_again(project, run):

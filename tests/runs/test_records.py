@@ -8,6 +8,11 @@ import pytest
 from tests.doubles.install import install_double
 from tests.project import HITS
 from tests.sandbox.commands import wait_for
+from trufflebench.experiment import preflight
+from trufflebench.experiment.controller import execute
+from trufflebench.experiment.regrade import regrade
+from trufflebench.experiment.selection import Request
+from trufflebench.locations import cache_directory
 
 
 @pytest.fixture
@@ -116,16 +121,15 @@ def test_reuse_cache_marks_its_run_and_spoils_no_other(project):
     assert seeded.arm()["index_seeded_from"] == first["build"]["binary_sha256"]
     assert "--reuse-cache: its index began as" in seeded.stdout
     assert seeded.events(operation="index")
+    install_double(project.root / "a.bin", hits=HITS, page_hits=8)
+    again = project.run("--task", "drink", "--reuse-cache").arm()
+    assert again["index_seeded_from"] == first["build"]["binary_sha256"]
+    assert len([it for it in cache_directory("prepared").iterdir() if it.is_dir()]) == 2
     clean = project.run("--task", "drink").arm()
     assert (clean["index_reused"], clean["index_seeded_from"]) == (False, None)
 
 
 def test_without_a_vocabulary_tokens_are_null_and_all_else_stands(project, tmp_path, monkeypatch):
-    from trufflebench.experiment import preflight
-    from trufflebench.experiment.controller import execute
-    from trufflebench.experiment.regrade import regrade
-    from trufflebench.experiment.selection import Request
-
     def unavailable():
         raise preflight.VocabularyUnavailableError("offline")
 

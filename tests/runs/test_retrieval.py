@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 
 import pytest
 
@@ -80,6 +81,19 @@ def test_the_scope_decides_whether_other_corpora_compete(project, scope, old_see
     assert run.summary["scope"] == scope
 
 
+def test_a_corpus_that_is_absent_from_a_wide_scope_is_named(project):
+    project.configure('scope = "all"')
+    project.add_double()
+    shutil.rmtree(project.file("alpha"))
+    run = project.run("--task", "drink")
+    assert (run.code, run.summary["corpora"], run.summary["absent_corpora"]) == (
+        0,
+        ["beta"],
+        ["alpha"],
+    )
+    assert "Absent, so not competing for the page: alpha." in run.stdout
+
+
 def test_a_query_that_starts_with_a_dash_is_no_flag(project):
     manifest = manifest_data()
     manifest["tasks"][0]["query"] = "--force flag"
@@ -125,11 +139,11 @@ def test_timing_waits_for_the_daemons_rescan(project):
 
 
 def test_memory_is_the_whole_subjects_and_phase_by_phase(project, sandbox_kind):
-    project.add_double(daemon_mib=400, index_spike_mib=100)
+    project.add_double(daemon_mib=200, member_daemons=True, index_spike_mib=100)
     resources = project.run("--task", "drink", sandbox=sandbox_kind).arm()["resources"]
     mebibytes = {name: it["peak_rss_bytes"] / 2**20 for name, it in resources["phases"].items()}
     assert 100 < mebibytes["index"] < 140
-    assert 400 < mebibytes["measure"] < 480  # with a router and a call, each an interpreter
+    assert 400 < mebibytes["measure"] < 500  # a coordinator, its child, a router and a call
     assert resources["peak_rss_bytes"] == resources["phases"]["measure"]["peak_rss_bytes"]
     assert resources["peak_gpu_memory_bytes"] is None
     assert resources["unknown"]["peak_gpu_memory_bytes"] == "no GPU was sampled"

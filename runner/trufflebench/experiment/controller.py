@@ -98,6 +98,7 @@ def _run_record(plan: Plan, started: datetime) -> RunRecord:
             )
             for name, corpus in workset.corpora.items()
         },
+        absent_corpora=workset.absent,
         arms={arm.name: arm.record for arm in plan.arms},
     )
 

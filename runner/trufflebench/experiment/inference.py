@@ -89,6 +89,13 @@ def with_models(
 
 def with_image_runtime(settings: InferenceSettings) -> InferenceSettings:
     """The image's libraries take the place of any that the operator's file names on the host."""
+    for folder in map(Path, filter(None, (settings.model_dir, settings.rerank_model_dir))):
+        for link in filter(Path.is_symlink, every_path(folder)):
+            if link.readlink().is_absolute() or not link.resolve().is_relative_to(folder):
+                raise InputError(
+                    f"{link} is a link that would dangle in a container. "
+                    f"Name a copy of the folder, made by `cp -rL {folder} DIR`."
+                )
     return settings.model_copy(
         update={
             "runtime_library": str(ONNXRUNTIME_LIBRARY),

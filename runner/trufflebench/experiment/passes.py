@@ -49,19 +49,21 @@ class ArmRunner:
         request, roots = self._plan.request, self._arm.setup.roots
         members = {name: (roots[name], state.digest) for name, state in corpora.items()}
         cache = PreparedCache.of(self._arm.record, self._plan.backend.kind, members)
-        reused = cache.exists() and not request.reindex
-        seed = cache.predecessor() if request.reuse_cache and not reused else None
+        seed = cache.predecessor() if request.reuse_cache and not cache.exists() else None
         if seed:
             cache = cache.seeded_by(seed)
-            self.journal.warn(
-                f"--reuse-cache: its index began as one of binary {seed.binary_sha256[:12]}, "
-                "so a change to indexing or embedding may not show"
-            )
+        reused = cache.exists() and not request.reindex
         if not reused:
             self._prepare(cache, seed, corpora)
         cache.mark_as_latest()
-        seeded_from = seed.binary_sha256 if seed else None
-        self.journal.event(CacheReady(key=cache.key, reused=reused, seeded_from=seeded_from))
+        if cache.seeded_from:
+            self.journal.warn(
+                f"--reuse-cache: its index began as one of binary {cache.seeded_from[:12]}, "
+                "so a change to indexing or embedding may not show"
+            )
+        if seed and seed.seeded_from and seed != cache:
+            seed.discard()  # otherwise each edit would leave gigabytes behind
+        self.journal.event(CacheReady(key=cache.key, reused=reused, seeded_from=cache.seeded_from))
         return cache
 
     def _prepare(
@@ -90,17 +92,18 @@ class ArmRunner:
         ):
             try:
                 indexing.check_published(live.client, corpora)
-            except ArmError:
-                cache.discard()  # so that the next run indexes afresh
-                raise
+            except ArmError as error:
+                raise ArmError(f"{error}. If the kept index is damaged, pass --reindex.") from error
             step.detail = "warming up"
             subject = Subject(live.client, live.sampler)
             subject.warm_up()
-            self._prove(live, "before measuring")
+            before = self._prove(live, "before measuring")
             workset = self._plan.workset
             with live.sampler.phase("measure"):
                 run_retrieval(subject, workset.valid_tasks, workset.manifest.limits, step)
-            self._prove(live, "after measuring")
+            after = self._prove(live, "after measuring")
+            if ended := sorted({before[pid] for pid in before.keys() - after.keys()}):
+                self.journal.warn(f"a daemon ended while it was measured: {', '.join(ended)}")
 
     @contextmanager
     def _pass(
@@ -144,10 +147,11 @@ class ArmRunner:
             gpus=[card.uuid for card in self._arm.cards],
         )
 
-    def _prove(self, live: _Pass, when: str) -> None:
-        proof.check_daemons(live.client, when)
+    def _prove(self, live: _Pass, when: str) -> dict[int, str]:
+        daemons = proof.check_daemons(live.client, when)
         proof.check_worker(live.client, when, self._arm.setup.lanes)
         self._check_cards(live, when)
+        return daemons
 
     def _check_cards(self, live: _Pass, when: str, *, only_lost: bool = False) -> None:
         for idle in live.idle_cards:

@@ -6,7 +6,7 @@ import os
 import shutil
 import stat
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -22,6 +22,7 @@ class PreparedCache:
     key: str
     lineage: str  # shared by the caches that differ only in the binary of one named build
     binary_sha256: str
+    seeded_from: str | None = None  # the binary that first built it, if that was another
 
     @classmethod
     def of(
@@ -55,7 +56,8 @@ class PreparedCache:
 
     def seeded_by(self, previous: Self) -> Self:
         """Apart from this one, so that a run without --reuse-cache never meets a mixed index."""
-        return type(self)(_digest(self.key, previous.key), self.lineage, self.binary_sha256)
+        first = previous.seeded_from or previous.binary_sha256
+        return replace(self, key=_digest(self.key, first), seeded_from=first)
 
     def mark_as_latest(self) -> None:
         with self._lock:

@@ -29,6 +29,7 @@ class Workset:
     fingerprints: dict[str, Fingerprint]
     labelled: LabelledFiles
     pending: dict[str, str]  # by corpus, the fetching that was left undone on request
+    absent: list[str]  # the corpora that would have competed for the page
 
     @property
     def roots(self) -> dict[str, Path]:
@@ -72,10 +73,19 @@ def load_workset(selection: Selection, *, fetch: bool = True) -> Workset | None:
         return None
     tasks = _select_tasks(selection, manifest, is_whole=len(problems.found) == noted)
     needed = {task.corpus for task in tasks} & manifest.corpora.keys()
-    corpora, fingerprints, pending = _obtain_corpora(selection, manifest, path, needed, fetch)
+    # Beyond the member's own scope, every corpus competes for the page.
+    entries = {
+        name: entry
+        for name, entry in _entries(selection, manifest, path, needed).items()
+        if name in needed or selection.config.scope != "member"
+    }
+    corpora, fingerprints, pending = _obtain_corpora(selection, manifest, entries, needed, fetch)
     tasks = [task for task in tasks if task.corpus in corpora]
     labelled = LabelledFiles(tasks, {name: corpus.root for name, corpus in corpora.items()})
-    workset = Workset(manifest, path, content, tasks, corpora, fingerprints, labelled, pending)
+    absent = [name for name in entries if name not in corpora]
+    workset = Workset(
+        manifest, path, content, tasks, corpora, fingerprints, labelled, pending, absent
+    )
     _warn_of_unindexed_labels(workset)
     return workset
 
@@ -114,13 +124,14 @@ def _select_tasks(selection: Selection, manifest: Manifest, *, is_whole: bool) -
 
 
 def _obtain_corpora(
-    selection: Selection, manifest: Manifest, manifest_path: Path, needed: set[str], fetch: bool
+    selection: Selection,
+    manifest: Manifest,
+    entries: dict[str, _Entry],
+    needed: set[str],
+    fetch: bool,
 ) -> tuple[dict[str, Corpus], dict[str, Fingerprint], dict[str, str]]:
     corpora, fingerprints, pending = {}, {}, {}
-    for name, entry in _entries(selection, manifest, manifest_path, needed).items():
-        # Beyond the member's own scope, every corpus competes for the page.
-        if name not in needed and selection.config.scope == "member":
-            continue
+    for name, entry in entries.items():
         revision = manifest.corpora[name].parent_revision if name in manifest.corpora else None
         with selection.problems.blaming(entry.file, entry.field):
             try:

@@ -136,7 +136,7 @@ class ModelFolders(Table):
 
 class Timeouts(Table):
     call_seconds: Seconds = 60
-    index_seconds: Seconds = 3600
+    index_seconds: Seconds = 6 * 3600
 
 
 class ContainerConfig(Table):

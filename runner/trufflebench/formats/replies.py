@@ -115,6 +115,7 @@ class Shown(Reply, Located):
 
 class IndexCoverage(OpenTable):
     indexed_files: Maybe[int] = None
+    walk_failures: Maybe[int] = None
 
 
 class IndexStatus(Reply):

@@ -85,6 +85,7 @@ class RunRecord(Record):
     tokenizer: str | None
     host: HostRecord
     corpora: dict[str, CorpusRecord]
+    absent_corpora: list[str]  # which the scope would have searched too
     arms: dict[str, ArmRecord]
 
 

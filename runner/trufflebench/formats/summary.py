@@ -58,10 +58,12 @@ class TaskRow(Record):
 
 
 class Latency(Record):
-    requests: int
-    p50_seconds: float
-    p95_seconds: float
-    maximum_seconds: float
+    requests: int  # those that the percentiles cover
+    p50_seconds: float | None
+    p95_seconds: float | None
+    maximum_seconds: float | None
+    errors: int
+    nonready_responses: int
 
 
 class RetrievalSummary(Record):
@@ -144,6 +146,8 @@ class Summary(Record):
     held_out_claim: bool
     manifest_sha256: str
     scope: Scope
+    corpora: list[str]
+    absent_corpora: list[str]
     sandbox: SandboxKind
     rounds: int
     tokenizer: str | None

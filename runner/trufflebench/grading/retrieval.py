@@ -7,11 +7,11 @@ from statistics import fmean
 from trufflebench.formats.events import Call
 from trufflebench.formats.manifest import Limits, Task
 from trufflebench.formats.replies import Location, Page, Shown, describe_failure, read_reply
-from trufflebench.formats.summary import RetrievalSummary, Span, TaskRow, TaskStatus, Usage
+from trufflebench.formats.summary import Latency, RetrievalSummary, Span, TaskRow, TaskStatus, Usage
 from trufflebench.formats.wire import encode_path
 from trufflebench.grading.evidence import Evidence, location_of
 from trufflebench.grading.ranking import recall_at, reciprocal_rank
-from trufflebench.grading.usage import latency_of, limits_exceeded, total, usage_of
+from trufflebench.grading.usage import limits_exceeded, total, usage_of
 from trufflebench.tokens import Tokenizer
 
 _RANKS_GRADED = 10
@@ -96,7 +96,7 @@ def ungraded_row(task: Task, status: TaskStatus, reason: str | None) -> TaskRow:
     )
 
 
-def summarize_retrieval(rows: list[TaskRow], search_seconds: Sequence[float]) -> RetrievalSummary:
+def summarize_retrieval(rows: list[TaskRow], latency: Latency) -> RetrievalSummary:
     """Every graded task counts alike, whether or not its search worked."""
     void = sum(row.status == "invalid_snapshot" for row in rows)
     graded = [row for row in rows if row.usage]
@@ -124,14 +124,14 @@ def summarize_retrieval(rows: list[TaskRow], search_seconds: Sequence[float]) ->
         label_overlap_count=sum(column("label_overlap_count")),
         relevant_total=sum(column("relevant_total")),
         mean_latency_seconds=usage.latency_seconds / usage.tool_calls,
-        search_latency=latency_of(search_seconds),
+        search_latency=latency,
         usage=usage,
         tasks=rows,
     )
 
 
-def retrieval_warnings(rows: Sequence[TaskRow]) -> list[str]:
-    graded = [row for row in rows if row.usage]
+def retrieval_warnings(summary: RetrievalSummary) -> list[str]:
+    graded = [row for row in summary.tasks if row.usage]
     troubles = {
         "had their search fail, and score 0": [r for r in graded if r.status == "unavailable"],
         "had a show fail": [r for r in graded if r.status == "error"],
@@ -139,12 +139,20 @@ def retrieval_warnings(rows: Sequence[TaskRow]) -> list[str]:
         "got a reply over its token budget": [r for r in graded if r.over_budget_responses],
         "were shown source with no member or repository": [r for r in graded if r.absent_fields],
     }
-    return [
+    warnings = [
         f"{len(found)} of {len(graded)} tasks {trouble} "
         f"(first: {': '.join(filter(None, (found[0].task_id, found[0].reason)))})"
         for trouble, found in troubles.items()
         if found
     ]
+    if latency := summary.search_latency:
+        if latency.errors > (summary.unavailable or 0):
+            warnings.append(f"searches that failed, over all rounds: {latency.errors}")
+        if latency.nonready_responses:
+            warnings.append(
+                f"searches that were not ready, and were tried again: {latency.nonready_responses}"
+            )
+    return warnings
 
 
 def _status(exceeded: list[str], page: Page | None, failures: list[Call]) -> TaskStatus:

@@ -9,6 +9,7 @@ from trufflebench.formats.journal import read_events, read_samples
 from trufflebench.formats.manifest import Manifest, Task
 from trufflebench.formats.run import RunRecord
 from trufflebench.formats.summary import ArmStatus, ArmSummary, CheckRow, Summary, TaskRow
+from trufflebench.grading.latency import SearchTimes
 from trufflebench.grading.resources import summarize_resources
 from trufflebench.grading.retrieval import (
     TaskGrader,
@@ -57,6 +58,8 @@ def summarize_run(
         held_out_claim=manifest.held_out_claim,
         manifest_sha256=run.manifest_sha256,
         scope=run.scope,
+        corpora=list(run.corpora),
+        absent_corpora=run.absent_corpora,
         sandbox=run.sandbox,
         rounds=run.rounds,
         tokenizer=TOKENIZER if tokenizer else None,
@@ -74,7 +77,7 @@ class _ArmTally:
         self._roots: dict[str, str] = {}
         self._calls: list[events.Call] = []
         self._rows: dict[str, TaskRow] = {}
-        self._search_seconds: list[float] = []
+        self._search_times = SearchTimes()
         self._call_peaks: dict[events.Phase, int] = defaultdict(int)
         self._finished_passes: set[tuple[int, str | None]] = set()
         self._checks: dict[str, CheckRow] = {}
@@ -104,6 +107,7 @@ class _ArmTally:
     def summarize(self, directory: Path, run: RunRecord, name: str) -> ArmSummary:
         status, reason = self._outcome(run)
         rows = [self._row(task, status) for task in self._tasks.values()]
+        retrieval = summarize_retrieval(rows, self._search_times.summarize())
         resources, resource_warnings = summarize_resources(
             read_samples(directory / name), self._call_peaks, arm_is_ok=status == "ok"
         )
@@ -120,10 +124,10 @@ class _ArmTally:
             checks=list(self._checks.values()),
             warnings=[
                 *dict.fromkeys(self._warnings),
-                *retrieval_warnings(rows),
+                *retrieval_warnings(retrieval),
                 *resource_warnings,
             ],
-            retrieval=summarize_retrieval(rows, self._search_seconds),
+            retrieval=retrieval,
             resources=resources,
         )
 
@@ -136,9 +140,12 @@ class _ArmTally:
     def _end_attempt(self, stamp: events.Stamp, end: events.AttemptEnd) -> None:
         calls, self._calls = self._calls, []
         task = self._tasks.get(stamp.task or "")
-        if task is None or task.id in self._void or end.unready or not calls:
+        if task is None or task.id in self._void or not calls:
             return
-        self._search_seconds.append(calls[0].seconds)
+        if end.unready:
+            self._search_times.add_unready(calls[0])
+            return
+        self._search_times.add(calls[0], stamp.attempt or 1)
         if stamp.round == 1:
             self._rows[task.id] = self._grader.grade(task, calls, self._roots, stamp.attempt or 1)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from trufflebench.formats.events import Call
 from trufflebench.formats.manifest import Limits
-from trufflebench.formats.summary import Latency, Usage
+from trufflebench.formats.summary import Usage
 from trufflebench.tokens import TOKENIZER, Tokenizer
 
 
@@ -55,16 +55,3 @@ def limits_exceeded(calls: Sequence[Usage], limits: Limits) -> list[str]:
         ),
     }
     return [name for name, value in reached.items() if value > getattr(limits, name)]
-
-
-def latency_of(seconds: Sequence[float]) -> Latency | None:
-    """Upstream's percentiles: elements of the sorted times, with no interpolation."""
-    if not seconds:
-        return None
-    ordered, count = sorted(seconds), len(seconds)
-    return Latency(
-        requests=count,
-        p50_seconds=ordered[count // 2],
-        p95_seconds=ordered[math.ceil(count * 95 / 100) - 1],
-        maximum_seconds=ordered[-1],
-    )

@@ -124,6 +124,8 @@ def _table(summary: Summary) -> Table:
 def _notes(summary: Summary, all_checks: bool) -> Iterator[str]:
     if summary.sandbox == "local":
         yield "Local sandbox: mounts, network and limits were not enforced."
+    if summary.absent_corpora:
+        yield f"Absent, so not competing for the page: {', '.join(summary.absent_corpora)}."
     if summary.tokenizer is None:
         yield "Tokens are unknown: the run had no o200k_base vocabulary."
     for task, reason in summary.void_tasks.items():

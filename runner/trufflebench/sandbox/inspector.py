@@ -52,7 +52,7 @@ def daemons() -> list[dict[str, Any]]:
             with open(f"/proc/{pid}/cmdline", "rb") as file:
                 argv = os.fsdecode(file.read()).rstrip("\0").split("\0")
             if parent == probe or argv[-1].endswith("serve"):
-                found.append({"verb": argv[-1][:80], **_origin(pid, argv)})
+                found.append({"pid": pid, "verb": argv[-1][:80], **_origin(pid, argv)})
     return found
 
 

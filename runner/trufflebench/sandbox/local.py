@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -36,8 +37,9 @@ class LocalBackend:
         # Our own Python comes first: it has the baseline engine's libraries.
         path = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
         environment = {"PATH": path, **spec.environment}
-        if "LD_LIBRARY_PATH" in os.environ:
-            environment["LD_LIBRARY_PATH"] = os.environ["LD_LIBRARY_PATH"]
+        libraries = [os.environ.get("LD_LIBRARY_PATH"), *(_cuda_wheels() if spec.gpus else ())]
+        if any(libraries):
+            environment["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, libraries))
         record = SandboxRecord(
             kind=self.kind, isolation_enforced=False, user=f"{os.getuid()}:{os.getgid()}"
         )
@@ -49,6 +51,11 @@ class LocalBackend:
                 yield Sandbox(
                     record, processes, sys.executable, connection, environment, str(tools)
                 )
+
+
+def _cuda_wheels() -> list[str]:
+    """Where pip put CUDA's libraries, which the loader does not search by itself."""
+    return sorted(map(str, Path(sysconfig.get_path("platlib")).glob("nvidia/*/lib")))
 
 
 class _ProbeProcess:

@@ -34,11 +34,9 @@ class Client:
             lanes=self.setup.lanes,
             only_member=self.setup.scope == "member",
         )
-        return self._call(
-            verb, argument, argv, budget, min(timeout, self.setup.timeouts.call_seconds)
-        )
+        return self._call(verb, argument, argv, budget, timeout)
 
-    def control(self, verb: str, corpus: str, *options: str, slow: bool = False) -> Call:
+    def control(self, verb: str, corpus: str, *options: str, timeout: float | None = None) -> Call:
         """A call that manages one member."""
         argv = self._command_line.argv(
             verb,
@@ -49,8 +47,7 @@ class Client:
             only_member=True,
             options=options,
         )
-        timeouts = self.setup.timeouts
-        timeout = timeouts.index_seconds if slow else timeouts.call_seconds
+        timeout = timeout or self.setup.timeouts.call_seconds
         return self._call(verb, corpus, argv, _CONTROL_BUDGET, timeout)
 
     def _find_flags(self) -> frozenset[str]:

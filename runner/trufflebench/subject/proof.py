@@ -54,7 +54,8 @@ def check_gpus_visible(client: Client, uuids: list[str]) -> None:
     client.journal.check("GPU access", not missing, detail, otherwise=ArmError)
 
 
-def check_daemons(client: Client, when: str) -> None:
+def check_daemons(client: Client, when: str) -> dict[int, str]:
+    """Gives each daemon's verb, by its PID."""
     pinned = client.setup.binary.sha256
     daemons, foreign = _daemons(client.sandbox, pinned)
     if foreign:  # one that is just starting passes through env or a shell
@@ -71,6 +72,7 @@ def check_daemons(client: Client, when: str) -> None:
     else:
         detail = "none is running"
     client.journal.check(f"daemons {when}", not foreign, detail)
+    return {daemon["pid"]: daemon["verb"] for daemon in daemons}
 
 
 def check_worker(client: Client, when: str, lanes: Lanes) -> None:

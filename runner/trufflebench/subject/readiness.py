@@ -13,9 +13,14 @@ def page_problem(page: Page, query: str, lanes: Lanes) -> str | None:
     if not page.coverage:
         return None if lanes == Lanes() else "the reply has no coverage, so no lane is proven"
     for row in page.coverage:
-        if problem := _row_problem(row, page, query, lanes):
+        if row.state != "timed_out" and (problem := _row_problem(row, page, query, lanes)):
             return f"{row.member or 'the corpus'}: {problem}"
     return None
+
+
+def timed_out_members(page: Page) -> list[str]:
+    """Such a member gave no hits. That is the subject's own failure, and no fallback."""
+    return [row.member or "" for row in page.coverage or () if row.state == "timed_out"]
 
 
 def worker_problem(worker: WorkerStatus, settings: InferenceSettings, lanes: Lanes) -> str | None:

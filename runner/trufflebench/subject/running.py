@@ -1,18 +1,20 @@
 """A subject that is ready to be measured, and is kept so."""
 
 import itertools
+import re
 import time
 
 from trufflebench.formats.events import Call
 from trufflebench.formats.replies import Page, describe_failure, read_reply
 from trufflebench.subject import proof
 from trufflebench.subject.client import PAGE_BUDGET, Client
-from trufflebench.subject.readiness import page_problem
+from trufflebench.subject.readiness import page_problem, timed_out_members
 from trufflebench.subject.setup import Lanes
 from trufflebench.telemetry.sampler import Sampler
 
 _RETRY_SECONDS = 0.25
-# Idle means under a fifth of a core: on the bare host, CPU time comes in ticks of 10 ms.
+_STILL_STARTING = re.compile(rb"warming|timed_out|daemon_busy")
+# Idle means under a sixth of a core: on the bare host, CPU time comes in ticks of 10 ms.
 _IDLE_WINDOW_SECONDS = 0.15
 _IDLE_CPU_SECONDS = 0.025
 
@@ -21,11 +23,14 @@ class Subject:
     def __init__(self, client: Client, sampler: Sampler) -> None:
         self._client, self._sampler = client, sampler
         self.setup, self.journal = client.setup, client.journal
+        self.has_answered = False  # whether any search, of warm-up or of a task, gave a page
         # Never a task's query, and never one twice: trufflepig caches each query's vector.
         self._throwaway_queries = (f"return value {number}" for number in itertools.count(1))
 
     def call(self, verb: str, argument: str, corpus: str, budget: int, timeout: float) -> Call:
+        timeout = min(timeout, self.setup.timeouts.call_seconds)
         call = self._client.query(verb, argument, corpus, budget, timeout)
+        self.has_answered = self.has_answered or read_reply(call, Page)[1] is not None
         if call.ending == "timeout":
             # Older daemons serve one request at a time, so one hang would cost every later call.
             self.journal.warn("the subject was restarted after a call timed out")
@@ -40,47 +45,56 @@ class Subject:
         limit = self.setup.warmup_seconds
         with self._sampler.phase("warmup"):
             deadline = time.monotonic() + limit
-            problem = self._wait_until_ready(deadline)
-            detail = f"not ready in {limit:g} s: {problem}" if problem else "ready"
-            self.journal.check("warm-up", problem is None, detail)
-            if not self._wait_until_idle(deadline):
-                self.journal.warn(f"the subject was still busy after {limit:g} s of warm-up")
+            broken = [name for name in self.setup.roots if not self._warm_member(name, deadline)]
+            detail = f"ready, but for a failed search of {', '.join(broken)}" if broken else "ready"
+            self.journal.check("warm-up", True, detail)
+            self._wait_until_idle(deadline)
 
-    def _wait_until_ready(self, deadline: float) -> str | None:
-        for corpus in self.setup.roots:
-            while problem := self._try_member(corpus):
-                if time.monotonic() >= deadline:
-                    cause = proof.find_worker_problem(self._client, self.setup.lanes)
-                    return f"{problem}; {cause}" if cause and cause != problem else problem
-                time.sleep(_RETRY_SECONDS)
-        return None
+    def _warm_member(self, corpus: str, deadline: float) -> bool:
+        """False if a lexical search fails outright. Its tasks then show whether all do."""
+        while True:
+            query = next(self._throwaway_queries)
+            # A daemon may hold its first answer until it has rescanned the corpus.
+            timeout = max(self.setup.timeouts.call_seconds, deadline - time.monotonic())
+            call = self._client.query("search", query, corpus, PAGE_BUDGET, timeout)
+            _, page = read_reply(call, Page)
+            if page is None and self.setup.lanes == Lanes() and not _is_starting(call):
+                self.journal.warn(f"a warm-up {describe_failure(call)}")
+                return False
+            self.has_answered = self.has_answered or page is not None
+            problem = self._problem(page, query) if page else describe_failure(call)
+            if problem is None:
+                return True
+            if time.monotonic() >= deadline:
+                self._give_up(problem)
+            time.sleep(_RETRY_SECONDS)
 
-    def _try_member(self, corpus: str) -> str | None:
-        query = next(self._throwaway_queries)
-        timeout = self.setup.timeouts.call_seconds
-        call = self._client.query("search", query, corpus, PAGE_BUDGET, timeout)
-        _, page = read_reply(call, Page)
-        if page is not None:
-            problem = page_problem(page, query, self.setup.lanes)
-            return problem or proof.find_worker_problem(self._client, self.setup.lanes)
-        if self.setup.lanes != Lanes() or b"warming" in call.stdout + call.stderr:
-            return describe_failure(call)
-        # A lexical arm has no lane to prove. If its searches fail, they score as misses.
-        self.journal.warn(f"a warm-up {describe_failure(call)}")
-        if call.ending == "timeout":
-            self._client.sandbox.end_all()
-        return None
+    def _problem(self, page: Page, query: str) -> str | None:
+        if late := timed_out_members(page):
+            return f"{late[0]}: state is timed_out"
+        lanes = self.setup.lanes
+        return page_problem(page, query, lanes) or proof.find_worker_problem(self._client, lanes)
 
-    def _wait_until_idle(self, deadline: float) -> bool:
+    def _give_up(self, problem: str) -> None:
+        cause = proof.find_worker_problem(self._client, self.setup.lanes)
+        detail = f"{problem}; {cause}" if cause and cause != problem else problem
+        limit = self.setup.warmup_seconds
+        self.journal.check("warm-up", False, f"not ready in {limit:g} s: {detail}")
+
+    def _wait_until_idle(self, deadline: float) -> None:
         """Daemons rescan their corpus when they start, which would slow the first searches."""
         processes = self._client.sandbox.processes
         before = processes.cpu_seconds() if processes else None
         while processes and before is not None:
             time.sleep(_IDLE_WINDOW_SECONDS)
             after = processes.cpu_seconds()
-            if after is None or after - before < _IDLE_CPU_SECONDS:
-                break
+            if after is not None and after - before < _IDLE_CPU_SECONDS:
+                return
             if time.monotonic() >= deadline:
-                return False
+                break
             before = after
-        return True
+        self.journal.warn("warm-up never saw the subject idle, so its first searches may read slow")
+
+
+def _is_starting(call: Call) -> bool:
+    return call.ending == "timeout" or bool(_STILL_STARTING.search(call.stdout + call.stderr))

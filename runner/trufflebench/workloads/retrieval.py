@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from trufflebench.errors import ArmError
 from trufflebench.formats.events import AttemptEnd
 from trufflebench.formats.manifest import Limits, Task
 from trufflebench.formats.replies import Page, read_reply
@@ -9,35 +10,31 @@ from trufflebench.progress import Step
 from trufflebench.sources.labelled import snapshot_error
 from trufflebench.subject.client import PAGE_BUDGET, SHOW_BUDGET
 from trufflebench.subject.command_line import HIT_LIMIT
-from trufflebench.subject.readiness import page_problem
+from trufflebench.subject.readiness import page_problem, timed_out_members
 from trufflebench.subject.running import Subject
 
 MOST_ATTEMPTS = 3
 
 
 def run_retrieval(subject: Subject, tasks: Sequence[Task], limits: Limits, step: Step) -> None:
-    retries = 0
     for number, task in enumerate(tasks, start=1):
         step.detail = f"task {number} of {len(tasks)}"
-        retries += _run_task(subject, task, limits) - 1
-    subject.journal.check("searches", True, f"no fallback was graded; {retries} tried again")
+        _run_task(subject, task, limits)
+    detail = "no fallback was graded" if subject.has_answered else "not one gave a page"
+    subject.journal.check("searches", subject.has_answered, detail, otherwise=ArmError)
 
 
-def _run_task(subject: Subject, task: Task, limits: Limits) -> int:
-    """Try until a search is ready, and give the number of attempts."""
-    journal = subject.journal
+def _run_task(subject: Subject, task: Task, limits: Limits) -> None:
     for attempt in range(1, MOST_ATTEMPTS + 1):
         if attempt > 1:
             subject.warm_up()
-        with journal.at(task=task.id, attempt=attempt):
+        with subject.journal.at(task=task.id, attempt=attempt):
             end = _attempt(subject, task, limits)
-            journal.event(end)
+            subject.journal.event(end)
         if end.snapshot_error or not end.unready:
-            break
-    else:
-        detail = f"task {task.id} was not ready in {MOST_ATTEMPTS} tries: {end.unready}"
-        journal.check("searches", False, detail)
-    return attempt
+            return
+    detail = f"task {task.id} was not ready in {MOST_ATTEMPTS} tries: {end.unready}"
+    subject.journal.check("searches", False, detail)
 
 
 def _attempt(subject: Subject, task: Task, limits: Limits) -> AttemptEnd:
@@ -59,6 +56,8 @@ def _search_and_show(subject: Subject, task: Task, limits: Limits) -> str | None
         return None
     if unready := page_problem(page, task.query, subject.setup.lanes):
         return unready
+    for member in timed_out_members(page):
+        subject.journal.warn(f"task {task.id} is graded without {member}, whose search timed out")
     seconds_left -= search.seconds
     handles = dict.fromkeys(hit.handle for hit in page.hits[:HIT_LIMIT] if hit and hit.handle)
     for handle in list(handles)[: limits.maximum_tool_calls - 1]:

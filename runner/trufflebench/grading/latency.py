@@ -1,0 +1,44 @@
+"""Search times over all rounds, counted so that no failure makes an arm look faster."""
+
+import math
+from collections.abc import Sequence
+
+from trufflebench.formats.events import Call
+from trufflebench.formats.replies import Page, read_reply
+from trufflebench.formats.summary import Latency
+
+
+def percentiles(seconds: Sequence[float]) -> tuple[float, float]:
+    """Upstream's p50 and p95: elements of the sorted times, with no interpolation."""
+    ordered, count = sorted(seconds), len(seconds)
+    return ordered[count // 2], ordered[math.ceil(count * 95 / 100) - 1]
+
+
+class SearchTimes:
+    def __init__(self) -> None:
+        self._seconds: list[float] = []
+        self._slowest_unready = 0.0
+        self._errors = self._unready = 0
+
+    def add_unready(self, search: Call) -> None:
+        self._unready += 1
+        self._slowest_unready = max(self._slowest_unready, search.seconds)
+
+    def add(self, search: Call, attempt: int) -> None:
+        """A retry may find its vector cached, so a task takes the time of its slowest try."""
+        earlier, self._slowest_unready = self._slowest_unready if attempt > 1 else 0.0, 0.0
+        status, _ = read_reply(search, Page)
+        self._errors += status != "ok"
+        if status in ("ok", "timeout"):  # a crash is quick, and is no answer
+            self._seconds.append(max(earlier, search.seconds))
+
+    def summarize(self) -> Latency:
+        p50, p95 = percentiles(self._seconds) if self._seconds else (None, None)
+        return Latency(
+            requests=len(self._seconds),
+            p50_seconds=p50,
+            p95_seconds=p95,
+            maximum_seconds=max(self._seconds, default=None),
+            errors=self._errors,
+            nonready_responses=self._unready,
+        )
