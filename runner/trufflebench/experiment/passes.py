@@ -72,7 +72,7 @@ class ArmRunner:
         with self._pass(seed, corpora) as live:
             with live.sampler.phase("index"):
                 indexing.index_members(live.client, self._arm.name)
-                indexing.check_published(live.client, corpora)
+                indexing.check_published(live.client, corpora, "--no-daemon")
             if self._arm.setup.lanes.semantic:
                 with live.sampler.phase("prepare"):
                     indexing.embed_members(live.client, self._arm.name)
@@ -90,13 +90,10 @@ class ArmRunner:
             progress.step(f"{self._arm.name}: {label}") as step,
             self._pass(cache, corpora) as live,
         ):
-            try:
-                indexing.check_published(live.client, corpora)
-            except ArmError as error:
-                raise ArmError(f"{error}. If the kept index is damaged, pass --reindex.") from error
             step.detail = "warming up"
             subject = Subject(live.client, live.sampler)
             subject.warm_up()
+            indexing.check_published(live.client, corpora)  # as the daemons now serve it
             before = self._prove(live, "before measuring")
             workset = self._plan.workset
             with live.sampler.phase("measure"):

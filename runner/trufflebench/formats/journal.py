@@ -61,9 +61,9 @@ class Journal:
 
     def _append(self, name: str, record: Record) -> None:
         body = record.model_dump()
-        with self._lock, (self._directory / name).open("a", encoding="ascii") as file:
+        with self._lock, open(f"{self._directory}/{name}", "ab") as file:
             stamp = self.stamp.model_dump() | {"monotonic_ns": time.monotonic_ns()}
-            file.write(json.dumps({"type": body["type"], **stamp, **body}) + "\n")
+            file.write(json.dumps({"type": body["type"], **stamp, **body}).encode() + b"\n")
 
 
 def read_events(arm_directory: Path) -> Iterator[tuple[Stamp, Event]]:

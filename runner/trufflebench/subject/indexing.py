@@ -32,10 +32,10 @@ def index_members(client: Client, arm: str) -> None:
             raise ArmError(f"{corpus}: {describe_failure(call)}{advice}")
 
 
-def check_published(client: Client, fingerprints: Mapping[str, Fingerprint]) -> None:
+def check_published(client: Client, fingerprints: Mapping[str, Fingerprint], *options: str) -> None:
     for corpus, fingerprint in fingerprints.items():
         name = f"index of {corpus}"
-        call = client.control("status", corpus, "--no-daemon")
+        call = client.control("status", corpus, *options)
         _, status = read_reply(call, IndexStatus)
         if status is None:
             client.journal.check(name, False, describe_failure(call), otherwise=ArmError)

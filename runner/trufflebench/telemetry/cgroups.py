@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from trufflebench.formats.samples import CgroupMemory
+from trufflebench.telemetry.kernel_files import read_kernel_file
 
 
 @dataclass(frozen=True)
@@ -23,8 +24,8 @@ class Cgroup:
             return None
 
     def pids(self) -> set[int]:
-        listing = self.root / ("cgroup.procs" if self.unified else "memory/cgroup.procs")
-        return set(map(int, listing.read_bytes().split()))
+        listing = "cgroup.procs" if self.unified else "memory/cgroup.procs"
+        return set(map(int, read_kernel_file(f"{self.root}/{listing}").split()))
 
     def cpu_seconds(self) -> float | None:
         if self.unified:
@@ -60,6 +61,6 @@ class Cgroup:
 
     def _words(self, name: str) -> list[str]:
         try:
-            return (self.root / name).read_text().split()
+            return read_kernel_file(f"{self.root}/{name}").decode().split()
         except OSError:
             return []

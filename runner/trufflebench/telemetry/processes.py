@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 import psutil
 
 from trufflebench.telemetry.cgroups import Cgroup
+from trufflebench.telemetry.kernel_files import read_kernel_file
 
 _MEMORY_LINES = re.compile(rb"VmSize:\s+(\d+).*?VmHWM:\s+(\d+).*?VmRSS:\s+(\d+)", re.DOTALL)
 _FORKED_BUT_NOT_EXECUTED = 0x40  # PF_FORKNOEXEC, among the flags in /proc/PID/stat
@@ -128,8 +129,7 @@ class _Descendants:
 def _has_executed(pid: int) -> bool | None:
     """None for a process that has ended."""
     try:
-        with open(f"/proc/{pid}/stat", "rb", buffering=0) as stat:
-            flags = int(stat.read(1024).rpartition(b")")[2].split()[6])
+        flags = int(read_kernel_file(f"/proc/{pid}/stat").rpartition(b")")[2].split()[6])
     except (FileNotFoundError, ProcessLookupError):
         return None
     return not flags & _FORKED_BUT_NOT_EXECUTED
@@ -148,8 +148,7 @@ def _read_fork(pid: int) -> Memory | None:
 def _read_memory(pid: int) -> Memory | None:
     """Not through psutil, which lacks VmHWM. None for a process that has ended."""
     try:
-        with open(f"/proc/{pid}/status", "rb", buffering=0) as status:
-            lines = _MEMORY_LINES.search(status.read(8192))
+        lines = _MEMORY_LINES.search(read_kernel_file(f"/proc/{pid}/status"))
     except (FileNotFoundError, ProcessLookupError):
         return None
     return Memory(*(int(kibibytes) * 1024 for kibibytes in lines.groups())) if lines else None
