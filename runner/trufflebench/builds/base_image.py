@@ -11,8 +11,8 @@ from trufflebench import progress
 from trufflebench.builds.bootstrap import bootstrap_base
 from trufflebench.builds.image_store import find_image, find_or_make_image
 from trufflebench.errors import InputError
+from trufflebench.formats.config import DEFAULT_BASE
 
-DEFAULT_BASE = "debian:bookworm-slim"
 BOOTSTRAP_TAG = "trufflebench-base:bookworm"
 PULL_VARIABLE = "TRUFFLEBENCH_PULL"
 

@@ -12,9 +12,9 @@ from docker.types import Mount
 
 from trufflebench.builds import cargo_settings
 from trufflebench.builds.jobs import Job, calling_user, run_job
-from trufflebench.builds.locks import taking_turns
 from trufflebench.builds.work_log import WorkLog
 from trufflebench.locations import cache_directory
+from trufflebench.locks import taking_turns
 
 # Gives the host's settings to every call of cargo in a script.
 _PRELUDE = (

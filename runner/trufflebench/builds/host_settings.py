@@ -1,24 +1,22 @@
 """How this host reaches its package mirrors, in a form that a build can use."""
 
-import ast
 import os
 import platform
 import re
 import shutil
 import ssl
 import subprocess
-import sys
 from pathlib import Path
 
 from trufflebench.errors import InputError
-from trufflebench.sources.downloads import configured_package_index, without_credentials
+from trufflebench.sources.downloads import without_credentials
+from trufflebench.sources.pip_settings import pip_settings
 
 MIRROR_VARIABLE = "TRUFFLEBENCH_DEBIAN_MIRROR"
 DEBIAN_RELEASE = "bookworm"
 DEBIAN_KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 
 _CA_BUNDLE_IN_BUILD = "/build/ca-bundle.crt"  # where Dockerfile.cuda copies it
-_PIP_OPTIONS = ("cert", "extra-index-url", "proxy", "retries", "timeout", "trusted-host")
 # Only options that mean the same in a container: none that names a file or a hook of the host.
 _APT_OPTION = re.compile(
     r"Acquire::(Check-Date|Check-Valid-Until|ForceIPv[46]|Retries"
@@ -30,7 +28,7 @@ _APT_OPTION = re.compile(
 def settings_files() -> dict[str, bytes]:
     """Configuration for apt and pip, by file name. It may hold credentials."""
     apt = apt_options()
-    pip = _pip_options()
+    pip = pip_settings()
     files = {}
     if bundle := ca_bundle(pip.pop("cert", None)):
         files["ca-bundle.crt"] = bundle.read_bytes()
@@ -111,20 +109,6 @@ def _host_archives() -> dict[str, str]:
         for suffix in ("", "-updates", "-security")
         if codename + suffix in urls_by_suite
     }
-
-
-def _pip_options() -> dict[str, str]:
-    listing = _output_lines(sys.executable, "-m", "pip", "config", "list")
-    configured = dict(line.split("=", 1) for line in listing if "=" in line)
-    options = {}
-    for name in _PIP_OPTIONS:
-        quoted = configured.get(f"install.{name}") or configured.get(f"global.{name}", "''")
-        value = os.environ.get(f"PIP_{name.upper().replace('-', '_')}") or ast.literal_eval(quoted)
-        if value:
-            options[name] = value.replace("\n", " ")
-    if index := configured_package_index():
-        options["index-url"] = index
-    return options
 
 
 def _output_lines(*command: str) -> list[str]:

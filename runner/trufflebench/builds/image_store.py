@@ -6,7 +6,7 @@ import docker
 from docker.errors import ImageNotFound
 from docker.models.images import Image as EngineImage
 
-from trufflebench.builds.locks import taking_turns
+from trufflebench.locks import taking_turns
 
 
 def find_image(client: docker.DockerClient, reference: str) -> EngineImage | None:

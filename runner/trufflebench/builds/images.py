@@ -6,13 +6,14 @@ from typing import Literal
 
 import docker
 
-from trufflebench.builds.base_image import DEFAULT_BASE, resolve_base
+from trufflebench.builds.base_image import resolve_base
 from trufflebench.builds.bootstrap import BOOTSTRAPPED_LABEL
 from trufflebench.builds.builder import build_image
 from trufflebench.builds.engine import engine_errors
 from trufflebench.builds.image_store import find_or_make_image
 from trufflebench.builds.recipes import Recipe, read_recipe
 from trufflebench.builds.versions import versions_in
+from trufflebench.formats.config import DEFAULT_BASE
 from trufflebench.locations import bundled_file
 
 __all__ = [

@@ -14,7 +14,7 @@ from docker.errors import NotFound
 from docker.models.containers import Container
 from docker.types import LogConfig, Mount
 
-_NOBODY = "65534:65534"
+NOBODY = 65534  # as both uid and gid
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Job:
 
     image_id: str
     command: Sequence[str]
-    user: str = _NOBODY
+    user: str = f"{NOBODY}:{NOBODY}"
     mounts: Sequence[Mount] = ()
     environment: Mapping[str, str] = field(default_factory=dict)
     online: bool = False

@@ -10,7 +10,7 @@ from pathlib import Path
 from trufflebench import progress
 from trufflebench.errors import InputError
 from trufflebench.locations import cache_directory, staged_directory
-from trufflebench.sources.downloads import without_credentials
+from trufflebench.sources.downloads import sha256_of, without_credentials
 from trufflebench.sources.git import Commit, export_commit, git, resolve_commit
 from trufflebench.sources.tree import make_world_readable
 
@@ -114,5 +114,4 @@ def _describe(path: Path) -> tuple[str, str]:
     if path.is_symlink():
         return "link", os.readlink(path)
     kind = "program" if path.stat().st_mode & stat.S_IXUSR else "file"
-    with path.open("rb") as file:
-        return kind, hashlib.file_digest(file, "sha256").hexdigest()
+    return kind, sha256_of(path)

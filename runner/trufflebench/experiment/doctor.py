@@ -126,8 +126,7 @@ class _Examination:
             seen = f"only semantic arms need any. In the cache: {', '.join(cached) or 'none'}"
             yield Finding("models", "note", seen)
             return
-        needs = (inference.models_needed(selection, arm) for arm in selection.arms.values())
-        names = sorted({name for need in needs for name in need.values()})
+        names = inference.all_models_needed(selection)
         if not names:
             yield Finding("models", "ok", "no arm needs a pinned model")
         for name in names:

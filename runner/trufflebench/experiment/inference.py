@@ -71,6 +71,11 @@ def models_needed(selection: Selection, arm: ArmConfig) -> dict[str, str]:
     return needed
 
 
+def all_models_needed(selection: Selection) -> list[str]:
+    needs = (models_needed(selection, arm) for arm in selection.arms.values())
+    return sorted({name for need in needs for name in need.values()})
+
+
 def model_folder(selection: Selection, name: str) -> Path | None:
     written = getattr(selection.config.models, name)
     return resolve_path(written, selection.path) if expand_variables(written) else None

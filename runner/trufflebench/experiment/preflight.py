@@ -46,8 +46,7 @@ def validate(request: Request) -> tuple[Selection, Workset]:
     selection = Selection(request, Problems())
     plan_inference(selection)
     pin_builds(selection)
-    needed = (inference.models_needed(selection, arm).values() for arm in selection.arms.values())
-    for name in sorted(set().union(*needed)):
+    for name in inference.all_models_needed(selection):
         with selection.problems.blaming(selection.path, f"models.{name}"):
             if folder := inference.model_folder(selection, name):
                 obtain_model(inference.PINNED_MODELS[name], folder)

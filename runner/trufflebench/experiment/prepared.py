@@ -6,15 +6,15 @@ import os
 import shutil
 import stat
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from filelock import FileLock
-
 from trufflebench.formats.events import SandboxKind
 from trufflebench.formats.run import ArmRecord
 from trufflebench.locations import cache_directory, staged_directory
+from trufflebench.locks import taking_turns
 
 
 @dataclass(frozen=True)
@@ -60,30 +60,30 @@ class PreparedCache:
         return replace(self, key=_digest(self.key, first), seeded_from=first)
 
     def mark_as_latest(self) -> None:
-        with self._lock:
+        with _using(self.lineage):
             self._lineage_file.write_text(json.dumps(vars(self)))
 
     def store(self, cache: Path) -> None:
-        with self._lock:
+        with _using(self.key):
             shutil.rmtree(self.directory, ignore_errors=True)
             with staged_directory(self.directory) as staging:
                 _copy(cache, staging)
 
     def copy_to(self, cache: Path) -> None:
-        with self._lock:
+        with _using(self.key):
             _copy(self.directory, cache)
 
     def discard(self) -> None:
-        with self._lock:
+        with _using(self.key):
             shutil.rmtree(self.directory, ignore_errors=True)
-
-    @property
-    def _lock(self) -> FileLock:
-        return FileLock(cache_directory("locks") / f"prepared-{self.lineage}.lock")
 
     @property
     def _lineage_file(self) -> Path:
         return cache_directory("prepared") / f"{self.lineage}.latest"
+
+
+def _using(name: str) -> AbstractContextManager[None]:
+    return taking_turns(f"prepared-{name}", "finish with a kept index")
 
 
 def _digest(*parts: object) -> str:

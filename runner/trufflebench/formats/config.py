@@ -27,6 +27,8 @@ from trufflebench.formats.documents import (
 )
 from trufflebench.formats.fields import Name, Sha256, Table, Text, TextOrBlank
 
+DEFAULT_BASE = "debian:bookworm-slim"
+
 Workload = Literal["retrieval"]
 Scope = Literal["member", "all", "native"]
 Provider = Literal["cpu", "cuda"]
@@ -140,7 +142,7 @@ class Timeouts(Table):
 
 
 class ContainerConfig(Table):
-    base_image: Text = "debian:bookworm-slim"
+    base_image: Text = DEFAULT_BASE
     memory: int = 16 << 30
     cpus: float | None = Field(default=None, ge=0.01)
     pids: int = Field(default=4096, ge=16)

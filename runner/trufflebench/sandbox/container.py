@@ -15,7 +15,7 @@ from docker.types import DeviceRequest, LogConfig
 from requests import RequestException
 
 from trufflebench import progress
-from trufflebench.builds.jobs import calling_user, is_rootless
+from trufflebench.builds.jobs import NOBODY, calling_user, is_rootless
 from trufflebench.errors import ArmError
 from trufflebench.formats.events import SandboxKind, SandboxRecord
 from trufflebench.locations import cache_directory
@@ -28,7 +28,6 @@ from trufflebench.telemetry.processes import SubjectProcesses
 
 SANDBOX_LABEL = "trufflebench.sandbox"
 
-_NOBODY = 65534
 _PYTHON = "/usr/bin/python3"
 _PATH = "/usr/local/bin:/usr/bin:/bin"
 _TOOLS = "/probe"
@@ -45,7 +44,7 @@ class DockerBackend:
         self._user = calling_user(client)
         self._hands_over_files = os.getuid() == 0 and not is_rootless(client)
         if self._hands_over_files:
-            self._user = f"{_NOBODY}:{_NOBODY}"
+            self._user = f"{NOBODY}:{NOBODY}"
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
@@ -88,7 +87,7 @@ class DockerBackend:
         for mount in spec.mounts:
             if mount.writable and self._hands_over_files:
                 for path in every_path(mount.source):
-                    os.lchown(path, _NOBODY, _NOBODY)
+                    os.lchown(path, NOBODY, NOBODY)
         return [Mount(tools, _TOOLS), Mount(tools / "passwd", "/etc/passwd")]
 
     def _create(self, name: str, spec: Spec, mounts: Sequence[Mount]) -> str:

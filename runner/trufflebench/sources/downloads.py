@@ -1,10 +1,7 @@
 """Files fetched once, checked against a SHA-256, and kept in the cache under it."""
 
 import hashlib
-import os
 import re
-import subprocess
-import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -13,6 +10,7 @@ from typing import Literal
 from trufflebench import progress
 from trufflebench.errors import InputError
 from trufflebench.locations import cache_directory
+from trufflebench.sources.pip_settings import pip_settings
 
 _TIMEOUT_SECONDS = (10, 120)  # to connect, and between two reads
 
@@ -51,19 +49,6 @@ def without_credentials(url: str) -> str:
     rest = re.sub(r"^[^/?:@\[]*:(?!\d*(/|$)).*@", "", rest)
     authority, slash, path = rest.partition("?")[0].partition("/")
     return f"{scheme}://{authority.rpartition('@')[2]}{slash}{path}"
-
-
-def configured_package_index() -> str | None:
-    """The index that the user's pip or uv would use, if it is not their default."""
-    for variable in ("PIP_INDEX_URL", "UV_DEFAULT_INDEX", "UV_INDEX_URL"):
-        if os.environ.get(variable):
-            return os.environ[variable]
-    listing = subprocess.run(
-        [sys.executable, "-m", "pip", "config", "list"], capture_output=True, text=True
-    ).stdout
-    settings = dict(line.split("=", 1) for line in listing.splitlines() if "=" in line)
-    index = settings.get("install.index-url") or settings.get("global.index-url")
-    return index.strip("'\"") if index else None
 
 
 def _cached(sha256: str, find_url: Callable[[], str]) -> Path:
@@ -107,7 +92,7 @@ def _release_url(project: str, version: str, kind: str, sha256: str) -> str:
     import pypi_simple
     import requests
 
-    index = configured_package_index() or pypi_simple.PYPI_SIMPLE_ENDPOINT
+    index = pip_settings().get("index-url") or pypi_simple.PYPI_SIMPLE_ENDPOINT
     advice = "Check the name and version, the network, and pip's index-url."
     try:
         with pypi_simple.PyPISimple(index) as client:

@@ -9,11 +9,10 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock
-
 from trufflebench import progress
 from trufflebench.errors import InputError
 from trufflebench.locations import cache_directory, staged_directory
+from trufflebench.locks import taking_turns
 from trufflebench.sources.downloads import without_credentials
 from trufflebench.sources.tree import make_world_readable
 
@@ -119,7 +118,7 @@ def _find_commit(repository: Path, revision: str) -> str | None:
 def _fetch_commit(url: str, revision: str) -> Commit:
     shown = without_credentials(url)
     mirror = cache_directory("git") / hashlib.sha256(shown.encode()).hexdigest()[:24]
-    with FileLock(mirror.with_suffix(".lock")):
+    with taking_turns(f"git-{mirror.name}", f"fetch {shown}"):
         mirror.mkdir(exist_ok=True)
         git(mirror, "init", "--quiet", "--bare")
         # Only a full commit id cannot have moved since the last fetch.

@@ -8,11 +8,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock
-
 from trufflebench import progress
 from trufflebench.errors import InputError
 from trufflebench.locations import cache_directory
+from trufflebench.locks import taking_turns
 from trufflebench.sources.downloads import download, sha256_of
 
 HUB_VARIABLE = "HF_ENDPOINT"
@@ -144,7 +143,10 @@ def _fill_cache(model: Model, bring: Callable[[ModelFile, Path], object]) -> Pat
     """Bring in the files that are missing or damaged. Each appears whole or not at all."""
     directory = _cached_directory(model)
     draft = directory / ".draft"
-    with FileLock(f"{directory}.lock"), progress.step(f"Checking {model.repository}"):
+    with (
+        taking_turns(directory.name, f"fetch {model.repository}"),
+        progress.step(f"Checking {model.repository}"),
+    ):
         for file in model.files:
             path = directory / file.path
             if _fault(path, file):
