@@ -34,5 +34,5 @@ $(BIN)/python:
 # Needs uv.
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
 lock:
-	$(LOCK) pyproject.toml --group build --group dev --extra semantic --output-file requirements/dev.txt
+	$(LOCK) pyproject.toml --group build --group dev --extra chat --extra semantic --output-file requirements/dev.txt
 	$(LOCK) pyproject.toml --group build --constraint requirements/dev.txt --output-file requirements/run.txt

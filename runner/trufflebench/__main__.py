@@ -1,3 +1,3 @@
-from trufflebench.cli.app import main
+from trufflebench.cli.main import main
 
 main()

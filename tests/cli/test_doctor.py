@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 from tests.doubles.nvml import FakeNvml
 from tests.formats.validation import ARM
 from tests.sources.trees import commit
-from trufflebench.cli.app import app
+from trufflebench.cli.app import make_app
 from trufflebench.errors import InputError
 from trufflebench.experiment import doctor, host, host_health
 
@@ -36,7 +36,7 @@ def machine(project, tmp_path, monkeypatch):
 
 
 def invoke(*arguments):
-    return CliRunner().invoke(app, ["doctor", *map(str, arguments)], catch_exceptions=False)
+    return CliRunner().invoke(make_app(), ["doctor", *map(str, arguments)], catch_exceptions=False)
 
 
 def examine(check, *arguments):

@@ -7,12 +7,12 @@ from typer.testing import CliRunner
 
 from tests.formats.validation import ARM, problems_of
 from tests.project import manifest_data
-from trufflebench.cli.app import app
+from trufflebench.cli.app import make_app
 
 
 def test_a_valid_config_is_summed_up(project):
     project.add(ARM)
-    result = CliRunner().invoke(app, ["validate", str(project.config)])
+    result = CliRunner().invoke(make_app(), ["validate", str(project.config)])
     assert (result.exit_code, result.stdout) == (
         0,
         f"{project.config} is valid. Arms: a. Corpora: alpha, beta. Tasks: 3. "

@@ -16,6 +16,7 @@ class Request:
     arms: Sequence[str] = ()
     tasks: Sequence[str] = ()
     binaries: Mapping[str, Path] = field(default_factory=dict)
+    revisions: Mapping[str, str] = field(default_factory=dict)  # by build, in place of its own
     added_arms: Mapping[str, ArmConfig] = field(default_factory=dict)
     sandbox: SandboxKind = "docker"
     out: Path | None = None
@@ -33,6 +34,10 @@ class Selection:
         overrides = {
             name: BuildConfig(binary=str(path.absolute()))
             for name, path in request.binaries.items()
+        }
+        overrides |= {
+            name: config.builds[name].model_copy(update={"revision": revision})
+            for name, revision in request.revisions.items()
         }
         self.config = config.model_copy(
             update={

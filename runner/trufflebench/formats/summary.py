@@ -10,6 +10,12 @@ from trufflebench.formats.run import FORMAT, BuildRecord
 ArmStatus = Literal["ok", "void", "failed"]
 TaskStatus = Literal["ok", "error", "unavailable", "incomplete", "invalid_snapshot"]
 PeakSource = Literal["sampled_total_rss", "process_high_water_mark", "call_max_rss"]
+StopReason = Literal[
+    "complete_evidence", "page_limit", "call_limit", "exhausted", "labeled_source_changed"
+]
+
+# The labels steer the replay, so its figures are a best case and no agent's.
+NAVIGATION_LABEL = "oracle-assisted navigation replay"
 
 
 class Usage(Record):
@@ -27,6 +33,18 @@ class Span(Record):
     path: str
     start: int
     end: int
+
+
+class EvidenceStep(Record):
+    """A `show` that delivered verified lines of a labelled file, and the task's totals after it."""
+
+    call: int  # counted from 1 within the attempt
+    member: str
+    path: str
+    spans: list[tuple[int, int]]  # the verified bytes, with touching lines joined
+    emitted_tokens: int | None  # null once any call's count is unknown
+    label_overlap_count: int
+    source_evidenced: int
 
 
 class TaskRow(Record):
@@ -50,6 +68,7 @@ class TaskRow(Record):
     label_overlap_recall: float | None = None
     relevant_total: int
     missed_evidence: list[Span] = []
+    evidence: list[EvidenceStep] = []
     absent_fields: list[str] = []
     limits_exceeded: list[str] = []
     over_budget_responses: int = 0
@@ -88,6 +107,70 @@ class RetrievalSummary(Record):
     tasks: list[TaskRow]
 
 
+class LatencySeries(Latency):
+    """Requests of one kind, over all rounds. The percentiles include those that failed."""
+
+    over_budget_responses: int | None  # null without a tokenizer
+    p95_limit_seconds: float | None  # null, like `passed`, for a series outside the gates
+    passed: bool | None
+    seconds: list[float]  # in the order made
+
+
+class LatencySummary(Record):
+    first_seen: LatencySeries
+    serial: LatencySeries
+    concurrent: LatencySeries
+    clients: int
+    waves: int
+    start_spread_seconds: list[float]  # for each wave, from its first client's start to its last's
+    # Null for a round with a failed or unready request, since that one may have been quick.
+    serial_median_seconds_by_round: list[float | None]
+    passed: bool
+
+
+class MissedLabel(Record):
+    member: str
+    path: str
+    start: int | None  # null for a label of a whole file
+    end: int | None
+
+
+class NavigationRow(Record):
+    task_id: str
+    status: Literal["complete", "incomplete", "invalid_snapshot", "unavailable"]
+    reason: str | None = None
+    stop_reason: StopReason | None = None
+    attempts: int = 0
+    completed: float | None = None
+    evidence_recall: float | None = None
+    metadata_discovered: int | None = None
+    source_evidenced: int | None = None
+    relevant_total: int
+    context_satisfied: bool | None = None
+    tokens_to_first_evidence: int | None = None
+    tokens_to_complete_evidence: int | None = None
+    evidence_cost_censored: bool = True
+    missed_evidence: list[MissedLabel] = []
+    operations: list[str] = []
+    ranking: list[str | None] = []  # the hits of all its pages, spelt as in TaskRow
+    evidence: list[EvidenceStep] = []
+    usage: Usage | None = None
+
+
+class NavigationSummary(Record):
+    label: str = NAVIGATION_LABEL
+    graded_tasks: int = 0
+    snapshot_invalid: int = 0
+    completed_tasks: int | None = None
+    mean_evidence_recall: float | None = None
+    metadata_discovered: int | None = None
+    source_evidenced: int | None = None
+    relevant_total: int | None = None
+    stop_reasons: dict[StopReason, int] = {}
+    usage: Usage | None = None
+    tasks: list[NavigationRow]
+
+
 class PhaseResources(Record):
     seconds: float
     samples: int
@@ -113,6 +196,7 @@ class Resources(Record):
     peak_gpu_memory_source: GpuMemorySource | None = None
     gpu_energy_joules: float | None = None
     gpu_idle_energy_joules: float | None = None
+    gpu_joules_per_query: float | None = None  # all of that energy, over the searches made in it
     unknown: dict[str, str] = {}
     phases: dict[Phase, PhaseResources] = {}
 
@@ -134,8 +218,9 @@ class ArmSummary(Record):
     index_seeded_from: str | None
     checks: list[CheckRow]
     warnings: list[str]
-    retrieval: RetrievalSummary
-    latency: None = None
+    retrieval: RetrievalSummary | None  # each is null if the run did not have that workload
+    navigation: NavigationSummary | None = None
+    latency: LatencySummary | None = None  # also null for an arm that is not ok
     resources: Resources
 
 
@@ -156,4 +241,7 @@ class Summary(Record):
 
     @property
     def passed(self) -> bool:
-        return not self.void_tasks and all(arm.status == "ok" for arm in self.arms.values())
+        return not self.void_tasks and all(
+            arm.status == "ok" and (arm.latency is None or arm.latency.passed)
+            for arm in self.arms.values()
+        )

@@ -1,0 +1,14 @@
+"""Commands that stand in for trufflepig's evaluation scripts, flag for flag.
+
+Each is a module with `main(arguments) -> int`. They parse with argparse, as those scripts do.
+"""
+
+SUMMARIES = {
+    "run-retrieval": "Stands in for gpu_navigation.run_retrieval.",
+    "replay": "Grade a version-2 trace, as gpu_navigation.replay does.",
+    "trial-tool": "Run one command under a trial's budget.",
+    "measure-latency": "Stands in for gpu_navigation.measure_latency.",
+    "workspace-replay": "Stands in for workspace_replay.py.",
+    "navigation-replay": "Stands in for navigation_replay.py.",
+    "baseline-replay": "Stands in for the top-level replay.py.",
+}
