@@ -9,8 +9,8 @@ def _names(*lines):
 
 KEYS = _names(
     "generation hits page_hits show_rows daemon_mib rescan_seconds call_spike_mib index_spike_mib",
-    "cold_searches lanes_on_by_default member_daemons prepare_states",
-    "faults search_faults show_faults",
+    "cold_searches lanes_on_by_default member_daemons prepare_states relationships search_seconds",
+    "faults search_faults show_faults ctx_faults",
 )
 CALL_FAULTS = (
     "hang wedge_daemon crash flood non_json non_utf8 json_array error exit_2_with_hits "
@@ -34,6 +34,11 @@ FAULTS = {
         "unverified wrong_text wrong_member wrong_repository stale_source expired_result",
         "source_excluded",
     ),
+    "ctx_faults": _names(
+        CALL_FAULTS,
+        "no_relationships truncated wrong_revision wrong_path wrong_member wrong_repository",
+        "stale_result expired_result",
+    ),
 }
 
 
@@ -46,6 +51,8 @@ def install_double(path, **script) -> Path:
                          workspace the member is the root directory's name.
     page_hits            Hits a page (default 10), and
     show_rows            rows a show (default 200): both stand in for the token budget.
+    relationships        Edges in each `ctx` reply (default 1).
+    search_seconds       Each search sleeps this long, or {query: seconds}. Searches overlap freely.
     daemon_mib           Touched memory that the coordinator holds.
     rescan_seconds       The coordinator burns CPU this long; searches say "rescanning": true.
     call_spike_mib       Memory that each search holds for 0.3 s.
@@ -71,7 +78,7 @@ def install_double(path, **script) -> Path:
         rescan_blocks: no call is answered until the rescan is over.
         foreign_member_daemon: as foreign_daemon, for the coordinator's children.
 
-    search_faults {query: fault} and show_faults {"member/path": fault}:
+    search_faults {query: fault}, and show_faults and ctx_faults {"member/path": fault}:
         hang, crash: half a reply, then sleep or SIGSEGV.
         wedge_daemon: hangs, as does every later call to that coordinator process, `stop` too.
         flood, non_json, non_utf8, json_array: bad stdout.
@@ -85,6 +92,10 @@ def install_double(path, **script) -> Path:
     Show only:
         unverified, wrong_text, wrong_member, wrong_repository: a false reply, with exit 0.
         stale_source, expired_result, source_excluded: that error.
+    Ctx only:
+        no_relationships, truncated: a true reply that does not give the whole context.
+        wrong_revision, wrong_path, wrong_member, wrong_repository: another subject, with exit 0.
+        stale_result, expired_result: that error.
     """
     unknown = set(script) - KEYS
     for key, known in FAULTS.items():

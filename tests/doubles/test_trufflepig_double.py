@@ -7,6 +7,7 @@ import os
 import signal
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 import psutil
@@ -162,6 +163,35 @@ def test_a_crash_leaves_half_a_reply(bench):
     bench.install(search_faults={"door": "crash"})
     done = bench.run("search", "door")
     assert (done.returncode, done.stdout[:1]) == (-signal.SIGSEGV, b"{")
+
+
+def test_ctx_answers_as_scripted_for_each_file(bench):
+    def context():
+        return bench.json("ctx", handle)
+
+    bench.flags["--member"] = "alpha"
+    bench.install(members=(), relationships=2, ctx_faults={"beta/b.rs": "truncated"})
+    handle = bench.json("--no-daemon", "search", "door")["hits"][0]["handle"]
+    sound = context()
+    assert (len(sound["relationships"]), sound["truncated"]) == (2, False)
+    assert sound["hit"]["revision"] == bench.json("show", handle)["revision"]
+    for fault, key in [
+        ("no_relationships", "relationships"),
+        ("truncated", "truncated"),
+        ("wrong_revision", "hit"),
+        ("wrong_path", "hit"),
+        ("wrong_member", "member"),
+    ]:
+        bench.install(members=(), relationships=2, ctx_faults={"alpha/a b.rs": fault})
+        assert [name for name, value in context().items() if value != sound[name]] == [key]
+
+
+@pytest.mark.parametrize("delay", [0.3, {"door": 0.3, "other": 600}])
+def test_a_search_sleeps_as_scripted(bench, delay):
+    bench.install(members=(), search_seconds=delay)
+    started = time.monotonic()
+    assert bench.json("--no-daemon", "search", "door")["hits"]
+    assert time.monotonic() - started >= 0.3
 
 
 def test_a_misspelt_fault_is_refused(tmp_path):

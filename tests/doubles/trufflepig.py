@@ -47,6 +47,10 @@ INFERENCE_KEYS = since(
 SHORT_FLAGS = {"-b": "--budget", "-n": "--limit", "-h": "--help", "-V": "--version"}
 PATH_BYTES = bytes(set(range(0x21, 0x7F)) - set(b"%:@"))
 TOKENIZER = {"tokenizer": "o200k_base"}
+FALSE_OWNERS = {
+    "wrong_member": {"member": "impostor"},
+    "wrong_repository": {"repository": "/somewhere/else"},
+}
 MALFORMED_HITS = [
     None,
     7,
@@ -322,7 +326,7 @@ def hang():
 
 
 def deliver(reply, fault):
-    """Commit the faults that searches and shows share."""
+    """Commit the faults that `search`, `show` and `ctx` share."""
     text = json.dumps(reply).encode()
     if fault in ("hang", "wedge_daemon", "crash"):
         os.write(1, text[: len(text) // 2])
@@ -334,8 +338,9 @@ def deliver(reply, fault):
         os.write(1, b"x" * 65536)
     if fault == "noisy_stderr":
         print("warning: the history worker is unavailable", file=sys.stderr)
-    errors = ("error", "timed_out", "stale_source", "expired_result", "source_excluded")
-    require(fault not in (*errors, "budget_too_small"), f"daemon: {fault}: scripted failure")
+    errors = ("error", "timed_out", "budget_too_small", "source_excluded")
+    errors += ("stale_source", "stale_result", "expired_result")
+    require(fault not in errors, f"daemon: {fault}: scripted failure")
     garbage = {"non_json": b"no results today\n", "non_utf8": b'{"hits":"\xff\xfe"}\n'}
     garbage["json_array"] = [reply]
     finish(garbage.get(fault, reply), 2 if fault == "exit_2_with_hits" else 0)
@@ -624,6 +629,8 @@ class Call:
         require(query, "invalid_query: empty query")
         self.reach_daemon()
         touch_memory("call_spike_mib")
+        delay = SCRIPT.get("search_seconds", 0)
+        time.sleep(delay.get(query, 0) if isinstance(delay, dict) else delay)
         fault = self.search_fault(query)
         require("every_search_fails" not in FAULTS, "daemon: cannot bind its socket")
         if fault == "daemon_dies":
@@ -716,8 +723,20 @@ class Call:
         handle = " ".join(self.words)
         entry = self.entry(handle)
         reply = {"generation": self.index_state(entry["member"])["generation"], "truncated": False}
-        reply |= {"hit": self.hit(entry, handle, verbose=True), "relationships": []}
-        return reply | TOKENIZER | self.owner(entry["member"])
+        hit = self.hit(entry, handle, verbose=True)
+        source = {key: hit[key] for key in ("path", "revision", "start", "end", "name")}
+        edge = {"kind": "calls", "resolution": "unresolved", "provenance": "syntax"}
+        edge |= {key: hit[key] for key in ("path", "start", "end")}
+        edges = [edge | {"source": source, "target": None}] * SCRIPT.get("relationships", 1)
+        reply |= {"hit": hit, "relationships": edges} | TOKENIZER | self.owner(entry["member"])
+        changes = FALSE_OWNERS | {
+            "no_relationships": {"relationships": []},
+            "truncated": {"truncated": True},
+            "wrong_revision": {"hit": hit | {"revision": digest(hit["revision"])}},
+            "wrong_path": {"hit": hit | {"path": "another/" + hit["path"]}},
+        }
+        fault = SCRIPT.get("ctx_faults", {}).get(f"{entry['member']}/{entry['path']}")
+        self.deliver(reply | changes.get(fault, {}), fault)
 
     def show(self):
         handle, offset = " ".join(self.words), None
@@ -745,8 +764,7 @@ class Call:
                 row["text"] = re.sub(
                     "[ -~]", lambda old: "Y" if old[0] == "X" else "X", row["text"]
                 )
-        lies = {"unverified": {"verified": False}, "wrong_member": {"member": "impostor"}}
-        lies["wrong_repository"] = {"repository": "/somewhere/else"}
+        lies = FALSE_OWNERS | {"unverified": {"verified": False}}
         self.deliver(reply | lies.get(fault, {}), fault)
 
 
