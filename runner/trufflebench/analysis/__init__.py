@@ -1,0 +1,1 @@
+"""Paired statistics and gates, as pure functions."""

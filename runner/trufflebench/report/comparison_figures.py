@@ -1,0 +1,76 @@
+"""The table of headline figures, as plain text, with one column for each arm."""
+
+from collections.abc import Callable
+from functools import partial
+
+from trufflebench.analysis.metrics import METRICS, Metric
+from trufflebench.formats.comparison import ComparedArm, Comparison, Figures
+from trufflebench.report.comparison_wording import metric_title
+
+NO_FIGURE = "-"
+
+Row = tuple[str, list[str]]  # a title, and a cell for each arm
+
+
+def figure_sections(comparison: Comparison) -> list[list[Row]]:
+    """Identity, quality and cost. A row that no arm has a figure for is left out."""
+    arms = comparison.arms
+    identity = [("Build", [_build(it) for it in arms]), ("Status", [it.status for it in arms])]
+    quality, cost = (
+        [(title, [cell(arm.figures) for arm in arms]) for title, cell in cells.items()]
+        for cells in (_means("score"), _means("cost") | _COSTS)
+    )
+    sections = [
+        [row for row in section if set(row[1]) != {NO_FIGURE}]
+        for section in (identity, quality, cost)
+    ]
+    return [section for section in sections if section]
+
+
+def _fixed(value: float | None, digits: int, unit: str = "", scale: float = 1) -> str:
+    return NO_FIGURE if value is None else f"{value * scale:,.{digits}f}{unit}"
+
+
+def _milliseconds(seconds: float | None) -> str:
+    return _fixed(seconds, 1, " ms", 1000)
+
+
+def _mebibytes(size: int | None) -> str:
+    return _fixed(size, 0, " MiB", 2**-20)
+
+
+def _build(arm: ComparedArm) -> str:
+    if (build := arm.build) is None:
+        return NO_FIGURE
+    if build.baseline:
+        return f"baseline {build.baseline}"
+    if build.commit:
+        return build.commit[:8] + ("+edits" if build.worktree_sha256 else "")
+    return f"sha {build.binary_sha256[:8]}"
+
+
+def _mean(metric: Metric, figures: Figures) -> str:
+    mean = _fixed(figures.means.get(metric.name), 3 if metric.kind == "score" else 0)
+    return f">= {mean}" if metric.name in figures.lower_bounds else mean
+
+
+def _means(kind: str) -> dict[str, Callable[[Figures], str]]:
+    return {metric_title(it.name): partial(_mean, it) for it in METRICS.values() if it.kind == kind}
+
+
+def _gpu_memory(figures: Figures) -> str:
+    over_idle = figures.peak_gpu_memory_source == "device_over_idle"
+    return _mebibytes(figures.peak_gpu_memory_bytes) + (" over idle" if over_idle else "")
+
+
+_COSTS: dict[str, Callable[[Figures], str]] = {
+    "Search p50": lambda it: _milliseconds(it.search_p50_seconds),
+    "Search p95": lambda it: _milliseconds(it.search_p95_seconds),
+    "Serial p50": lambda it: _milliseconds(it.serial_p50_seconds),
+    "Serial p95": lambda it: _milliseconds(it.serial_p95_seconds),
+    "Concurrent p95": lambda it: _milliseconds(it.concurrent_p95_seconds),
+    "Latency gates": lambda it: {None: NO_FIGURE, True: "pass", False: "FAIL"}[it.latency_passed],
+    "Peak memory": lambda it: _mebibytes(it.peak_rss_bytes),
+    "Peak GPU memory": _gpu_memory,
+    "GPU energy per query": lambda it: _fixed(it.gpu_joules_per_query, 1, " J"),
+}
