@@ -1,6 +1,26 @@
 """Writes executable copies of the trufflepig double, each with its own script."""
 
+import functools
+import marshal
+from importlib.util import MAGIC_NUMBER
 from pathlib import Path
+
+# Compiling the double would be half of each call's cost, so it comes compiled, with its source for
+# a Python of another version.
+LAUNCHER = """#!/usr/bin/env -S python3 -IS
+import gc, marshal
+from _frozen_importlib_external import MAGIC_NUMBER
+gc.disable()
+SCRIPT = {script!a}
+exec(marshal.loads({code!a}) if MAGIC_NUMBER == {magic!a} else {source!a})
+"""
+
+
+@functools.cache
+def _program():
+    source = Path(__file__).with_name("trufflepig.py").read_text()
+    code = marshal.dumps(compile(source, "doubles/trufflepig.py", "exec"))
+    return {"source": source, "code": code, "magic": MAGIC_NUMBER}
 
 
 def _names(*lines):
@@ -103,10 +123,8 @@ def install_double(path, **script) -> Path:
         unknown |= set(given.values() if isinstance(given, dict) else given) - known
     if unknown:
         raise ValueError(f"the double knows no key or fault named {sorted(unknown)}")
-    source = Path(__file__).with_name("trufflepig.py").read_text()
-    source = source.replace("\nSCRIPT = {}\n", f"\nSCRIPT = {script!a}\n", 1)
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text("#!/usr/bin/env -S python3 -IS\n" + source)
+    path.write_text(LAUNCHER.format(script=script, **_program()))
     path.chmod(0o755)
     return path

@@ -2,25 +2,25 @@
 
 Standalone: the installed copy is the only file of ours in its container. The client does all
 the work. Daemons only hold a lock and memory, and exit when someone connects to their socket.
+
+Imports are most of a call's cost, so it takes the C modules without their Python wrappers.
 """
 
-import contextlib
+import _signal as signal
+import _socket
 import fcntl
-import hashlib
 import json
 import os
 import pwd
 import re
 import resource
-import signal
-import socket
 import sys
 import time
-import tomllib
+from _blake2 import blake2s
 from pathlib import Path
 from urllib.parse import quote_from_bytes, unquote_to_bytes
 
-SCRIPT = {}
+SCRIPT = globals().get("SCRIPT", {})  # set by the installed copy
 GEN = SCRIPT.get("generation", 5)
 FAULTS = SCRIPT.get("faults", ())
 ENV = os.environ
@@ -70,7 +70,7 @@ def require(condition, message):
 
 def digest(data):
     """As long as SHA-256, but not it."""
-    return hashlib.blake2s(data if isinstance(data, bytes) else os.fsencode(data)).hexdigest()
+    return blake2s(data if isinstance(data, bytes) else os.fsencode(data)).hexdigest()
 
 
 def spell(path, safe=PATH_BYTES):
@@ -78,8 +78,32 @@ def spell(path, safe=PATH_BYTES):
 
 
 def load(path):
-    with contextlib.suppress(FileNotFoundError):
+    try:
         return json.loads(path.read_bytes())
+    except FileNotFoundError:
+        return None
+
+
+def load_toml(path):
+    """Parsed once for each content, where there is a cache to keep the result in."""
+    text = path.read_text()
+    try:
+        kept = cache_home() / "toml" / digest(text)
+        table = load(kept)
+    except (ReportedError, OSError):
+        kept = table = None
+    if table is None:
+        import contextlib
+        import tomllib
+
+        try:
+            table = tomllib.loads(text)
+        except tomllib.TOMLDecodeError as error:
+            raise ReportedError(error) from error
+        if kept:
+            with contextlib.suppress(OSError, TypeError):  # TypeError: JSON has no dates
+                save(kept, table)
+    return table
 
 
 def save(path, value):
@@ -162,9 +186,10 @@ class Daemon:
 
     def serve(self, busy_seconds=0, **facts):
         self.claim_directory()
-        with open(self.lock, "w") as lock, socket.socket(socket.AF_UNIX) as listener:
+        with open(self.lock, "w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             self.socket.unlink(missing_ok=True)
+            listener = _socket.socket(_socket.AF_UNIX)
             listener.bind(bytes(self.socket))
             listener.listen()
             until = time.time() + busy_seconds
@@ -172,16 +197,19 @@ class Daemon:
             save(self.record, {"pid": os.getpid(), "life": life, "busy_until": until, **facts})
             while time.time() < until:
                 pass
-            listener.accept()
+            listener._accept()
             self.socket.unlink(missing_ok=True)
             os._exit(0)
 
     def stop(self):
         if not self.state():
             return {"status": "not_running"}
-        with socket.socket(socket.AF_UNIX) as client, contextlib.suppress(OSError):
+        client = _socket.socket(_socket.AF_UNIX)
+        try:
             client.connect(bytes(self.socket))
             client.recv(1)  # returns when the process is gone
+        except OSError:
+            pass
         return {"status": "stopped"}
 
 
@@ -210,7 +238,7 @@ def inference_config():
     default = ENV.get("HOME", "/nonexistent") + "/.config/trufflepig/inference.toml"
     path = Path(ENV.get("TRUFFLEPIG_INFERENCE_CONFIG", default))
     require(path.is_absolute(), "invalid_config: TRUFFLEPIG_INFERENCE_CONFIG must be absolute")
-    config = tomllib.loads(path.read_text()) if path.exists() else {}
+    config = load_toml(path) if path.exists() else {}
     check_keys(config, INFERENCE_KEYS)
     provider, uuid = config.get("provider", "cpu"), config.get("gpu_uuid")
     require(provider in ("cpu", "cuda"), f"TOML parse error: unknown variant {provider}")
@@ -254,13 +282,13 @@ def worker_trouble(lane):
         status = worker_status()
         require(status["loaded"], f"{lane}_worker: {status['error'] or 'not running'}")
         require(status["handshake_match"], "handshake_mismatch")
-    except (ReportedError, OSError, tomllib.TOMLDecodeError) as error:
+    except (ReportedError, OSError) as error:
         return str(error)[:120]
     return None
 
 
 def read_workspace(path):
-    config = tomllib.loads(path.read_text())
+    config = load_toml(path)
     check_keys(config, since("workspace members", "semantic", "", "output"))
     header, members = config.get("workspace", {}), config.get("members", {})
     check_keys(header, ["name", "members"])
@@ -317,7 +345,8 @@ def finish(output, code=0):
     if not isinstance(output, bytes):
         output = json.dumps(output, separators=(",", ":"), ensure_ascii=False).encode() + b"\n"
     sys.stdout.buffer.write(output)
-    sys.exit(code)
+    sys.stdout.flush()
+    os._exit(code)  # without the interpreter's tidying up
 
 
 def hang():
@@ -850,7 +879,7 @@ def main():
         if "version" in flags:
             finish_usage("version", "trufflepig 0.1.0\n")
         finish(run(flags, words, budget))
-    except (ReportedError, OSError, tomllib.TOMLDecodeError) as error:
+    except (ReportedError, OSError) as error:
         print(error, file=sys.stderr)
         finish({"error": str(error)}, 2)
 
