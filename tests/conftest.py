@@ -1,8 +1,10 @@
 import os
+import sys
 
 import pytest
 
 from tests.project import Project
+from tests.warm import WarmProcess
 from trufflebench.builds.engine import connect
 from trufflebench.builds.images import runtime_image
 from trufflebench.errors import InputError
@@ -13,6 +15,9 @@ from trufflebench.tokens import VOCABULARY_FILE, Tokenizer
 os.environ["TRUFFLEBENCH_PULL"] = "never"
 # The corpora that tests write must be readable by a container's user.
 os.umask(0o022)
+# Or every process that a test starts would compile the product again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 
 
 @pytest.fixture(scope="session")
@@ -46,10 +51,18 @@ def sandbox_kind(request):
     return request.param
 
 
+@pytest.fixture(scope="session")
+def warm(vocabulary):
+    """For `Project(root, warm)`, whose commands then start without their imports."""
+    process = WarmProcess(vocabulary)
+    yield process
+    process.close()
+
+
 @pytest.fixture
-def project(tmp_path, vocabulary, monkeypatch):
+def project(tmp_path, vocabulary, warm, monkeypatch):
     """A benchmark with no arm yet, and a cache of its own."""
     monkeypatch.setenv("TRUFFLEBENCH_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("TRUFFLEBENCH_LOCKS", str(tmp_path / "locks"))
     monkeypatch.setenv("TRUFFLEBENCH_VOCABULARY", str(vocabulary / VOCABULARY_FILE))
-    return Project(tmp_path / "project")
+    return Project(tmp_path / "project", warm)

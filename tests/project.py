@@ -92,9 +92,17 @@ class Outcome:
         return [line for line in lines if wanted.items() <= line.items()]
 
 
+def _without_traceback(code, stdout, stderr):
+    assert "Traceback" not in stderr, stderr
+    return Outcome(code, stdout, stderr)
+
+
 class Project:
-    def __init__(self, root):
+    """Its commands are forks of `warm`, if given. `start` and `cold_command` never are."""
+
+    def __init__(self, root, warm=None):
         self.root = root
+        self._warm = warm
         self.config = root / "bench.toml"
         self.manifest = root / "manifest.json"
         self._tables = []
@@ -136,10 +144,16 @@ class Project:
         )
 
     def command(self, *arguments, **environment):
+        whole = {**os.environ, **environment}
+        if not (self._warm and self._warm.can_run(whole)):
+            return self.cold_command(*arguments, **environment)
+        return _without_traceback(*self._warm.run(list(map(str, arguments)), self.root, whole))
+
+    def cold_command(self, *arguments, **environment):
+        """In a new interpreter, with imports and a hash seed of its own."""
         process = self.start(*arguments, **environment)
         stdout, stderr = process.communicate()
-        assert "Traceback" not in stderr, stderr
-        return Outcome(process.returncode, stdout, stderr)
+        return _without_traceback(process.returncode, stdout, stderr)
 
     def run(self, *arguments, sandbox="local", **environment):
         self._runs += 1

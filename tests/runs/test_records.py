@@ -28,7 +28,7 @@ def test_grading_again_gives_the_same_bytes_wherever_the_corpus_now_is(project, 
         *("a", "a/events.jsonl", "a/samples.jsonl", "manifest.json", "run.json", "summary.json")
     ]
     summary.unlink()
-    again = project.command("grade", run.directory)
+    again = project.cold_command("grade", run.directory)  # with another hash seed
     assert (again.code, again.stdout, summary.read_bytes()) == (0, run.stdout, original)
 
     shutil.copytree(project.file("alpha"), project.root / "moved")
