@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from trufflebench.sources.tree import make_world_readable
 
 # Set by git around hooks and aliases, these would point every command at another repository.
 _REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
+_OVERRIDING_VARIABLES = (*_REPOSITORY_VARIABLES, "GIT_DIFF_OPTS")  # that one outranks --unified
 
 # The bytes of a plain Linux checkout, whatever the user's own settings are.
 _PLAIN_CHECKOUT = (
@@ -56,6 +58,11 @@ def checked_out_commit(root: Path) -> str | None:
     return _find_commit(root, "HEAD") if (root / ".git").exists() else None
 
 
+def enclosing_checkout(directory: Path) -> Path | None:
+    """The nearest checkout, a submodule's included, that is or holds `directory`."""
+    return next((it for it in (directory, *directory.parents) if (it / ".git").exists()), None)
+
+
 def export_directory(commit: Commit) -> Path:
     return cache_directory("exports") / commit.id
 
@@ -86,14 +93,7 @@ def git(
     repository: Path, *arguments: str, check: bool = True, variables: dict[str, str] | None = None
 ) -> str | None:
     """Git's output. If it fails: an InputError, or None when not checked."""
-    environment = {k: v for k, v in os.environ.items() if k not in _REPOSITORY_VARIABLES} | {
-        # Otherwise a plain directory would pass for the repository that it lies in.
-        "GIT_CEILING_DIRECTORIES": str(repository.parent),
-        "GIT_OPTIONAL_LOCKS": "0",
-        "GIT_TERMINAL_PROMPT": "0",
-        **(variables or {}),
-    }
-    command = ["git", "-C", str(repository), "-c", f"safe.directory={repository}", *arguments]
+    command, environment = _invocation(repository, arguments, variables or {})
     try:
         done = subprocess.run(
             command, env=environment, stdin=subprocess.DEVNULL, capture_output=True
@@ -105,9 +105,44 @@ def git(
     if done.returncode == 0:
         return os.fsdecode(done.stdout).rstrip("\n")
     if check:
-        said = " ".join(map(without_credentials, done.stderr.decode(errors="replace").split()))
-        raise InputError(f"git failed: {said}")
+        raise _failure(done.stderr)
     return None
+
+
+def git_lines(repository: Path, *arguments: str) -> Iterator[bytes]:
+    """Git's output as it comes, for more than memory should hold."""
+    command, environment = _invocation(repository, arguments, {})
+    with tempfile.TemporaryFile() as stderr:
+        with subprocess.Popen(
+            command,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=stderr,
+        ) as process:
+            yield from process.stdout or ()
+        if process.returncode:
+            stderr.seek(0)
+            raise _failure(stderr.read())
+
+
+def _invocation(
+    repository: Path, arguments: Sequence[str], variables: dict[str, str]
+) -> tuple[list[str], dict[str, str]]:
+    environment = {k: v for k, v in os.environ.items() if k not in _OVERRIDING_VARIABLES} | {
+        # Otherwise a plain directory would pass for the repository that it lies in.
+        "GIT_CEILING_DIRECTORIES": str(repository.parent),
+        "GIT_OPTIONAL_LOCKS": "0",
+        "GIT_TERMINAL_PROMPT": "0",
+        **variables,
+    }
+    command = ["git", "-C", str(repository), "-c", f"safe.directory={repository}", *arguments]
+    return command, environment
+
+
+def _failure(stderr: bytes) -> InputError:
+    said = " ".join(map(without_credentials, stderr.decode(errors="replace").split()))
+    return InputError(f"git failed: {said}")
 
 
 def _find_commit(repository: Path, revision: str) -> str | None:

@@ -1,0 +1,100 @@
+"""Where a corpus came from, in the words that a manifest keeps."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from trufflebench import progress
+from trufflebench.errors import InputError
+from trufflebench.formats.config import CorpusConfig
+from trufflebench.formats.fields import is_url, resolve_path
+from trufflebench.sources import git
+from trufflebench.sources.corpora import obtain_corpus
+from trufflebench.sources.downloads import without_credentials
+
+UNVERSIONED = "unversioned"
+
+
+@dataclass(frozen=True)
+class Origin:
+    """A corpus on disk, with the entry that gives the same files again."""
+
+    root: Path
+    revision: str
+    entry: CorpusConfig
+    written_in: Path
+
+    def source_entry(self, manifest: Path) -> dict[str, str]:
+        """The entry as `manifest` must spell it, since paths are relative to their file."""
+        entry: dict[str, str] = self.entry.model_dump(exclude_none=True)
+        for key in entry.keys() & {"path", "source", "archive"}:
+            if is_url(entry[key]):
+                entry[key] = without_credentials(entry[key])
+            elif not entry[key].startswith(("/", "~", "$")):
+                path = resolve_path(entry[key], self.written_in)
+                entry[key] = os.path.relpath(path, manifest.parent.resolve())
+        return entry
+
+    def manifest_root(self, manifest: Path) -> str:
+        """The checkout, or else the directory that unpacking or cloning would make."""
+        if self.entry.package:
+            project, version = self.entry.package.split("==")
+            return f"{project.replace('-', '_')}-{version}"
+        entry = self.source_entry(manifest)
+        location = entry.get("path") or entry.get("source") or entry["archive"]
+        if not (self.entry.archive or is_url(location)):
+            return location
+        name = location.rstrip("/").rpartition("/")[2]
+        return name.partition(".tar")[0].removesuffix(".zip").removesuffix(".git") or name
+
+
+def obtain_origin(entry: CorpusConfig, written_in: Path) -> Origin:
+    corpus = obtain_corpus(entry, written_in, None)
+    if corpus.commit:
+        pinned = CorpusConfig(source=entry.source or entry.path, revision=corpus.commit)
+        return Origin(corpus.root, corpus.commit, pinned, written_in)
+    if entry.package:
+        revision = entry.package.replace("==", "-")
+    elif entry.sha256:
+        revision = f"sha256:{entry.sha256}"
+    else:
+        checkout = _tracking_checkout(corpus.root)
+        revision = (checkout and git.checked_out_commit(checkout)) or UNVERSIONED
+    return Origin(corpus.root, revision, entry, written_in)
+
+
+def check_committed(origin: Origin, path: str) -> None:
+    """A manifest names a commit, so a labelled file must be as that commit has it."""
+    checkout = _tracking_checkout(origin.root)
+    if checkout is None:
+        return
+    file = origin.root / path
+    if (inner := git.enclosing_checkout(file.parent)) != checkout:
+        raise InputError(
+            f"{path} lies in the submodule {inner}, whose files the commit does not hold. "
+            "Give the submodule a corpus of its own."
+        )
+    name = str(file.relative_to(checkout))
+    committed = git.git(checkout, "rev-parse", "--verify", "--quiet", f"HEAD:{name}", check=False)
+    if committed == git.git(checkout, "hash-object", "--no-filters", "--", name):
+        return
+    if committed != git.git(checkout, "hash-object", "--", name):
+        raise InputError(
+            f"{path} has uncommitted changes. Commit or stash them, "
+            "or give the corpus as a source and a revision."
+        )
+    progress.log.warning(
+        "git converted %s on checkout (to CRLF, most likely), so its labels fit only checkouts "
+        "with the same settings",
+        path,
+    )
+
+
+def _tracking_checkout(root: Path) -> Path | None:
+    """A directory that merely lies in a checkout, ignored or untracked, has no revision."""
+    checkout = git.enclosing_checkout(root)
+    if checkout is None or checkout == root:
+        return checkout
+    inside = f"HEAD:{root.relative_to(checkout)}"
+    tracked = git.git(checkout, "rev-parse", "--verify", "--quiet", inside, check=False)
+    return checkout if tracked else None
