@@ -8,6 +8,8 @@ VOCABULARY_VARIABLE = "TIKTOKEN_CACHE_DIR"
 # The only name that tiktoken looks for there: the SHA-1 of the vocabulary's download address.
 VOCABULARY_FILE = "fb374d419588a4632f3f557e76b4b70aebbca790"
 
+_LONGEST_TOKEN_BYTES = 128
+
 
 class Tokenizer:
     def __init__(self, vocabulary_directory: Path) -> None:
@@ -27,9 +29,26 @@ class Tokenizer:
 
     def count(self, output: bytes) -> int | None:
         """The tokens in `output`, or None where no exact count exists."""
+        tokens = self._encode(output)
+        return None if tokens is None else len(tokens)
+
+    def clip(self, text: bytes, limit: int) -> tuple[bytes, int]:
+        """The leading tokens of UTF-8 `text` up to a character's end, and their own count."""
+        end = limit * _LONGEST_TOKEN_BYTES
+        while True:
+            text = text[:end].decode(errors="ignore").encode()  # less a character that was split
+            tokens = self._encode(text)
+            if tokens is None:
+                end = len(text) // 2
+            elif len(tokens) > limit:  # perhaps again: a prefix can take more tokens on its own
+                end = len(self._encoding.decode_bytes(tokens[:limit]))
+            else:
+                return text, len(tokens)
+
+    def _encode(self, output: bytes) -> list[int] | None:
         try:
             # Unlike encode_ordinary, encode reports an overflow of its splitting pattern (on a
             # megabyte of spaces, say) as a ValueError rather than as a Rust panic.
-            return len(self._encoding.encode(output.decode(), disallowed_special=()))
+            return self._encoding.encode(output.decode(), disallowed_special=())
         except ValueError:  # that overflow, or bytes that are not UTF-8
             return None

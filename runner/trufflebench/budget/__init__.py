@@ -1,0 +1,1 @@
+"""A trial's budget of calls, tokens and time. `trial-tool` loads it per call: import little."""
