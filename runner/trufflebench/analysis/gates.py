@@ -1,0 +1,58 @@
+"""What fails a CI job. A gate that has nothing to judge by fails too."""
+
+from collections.abc import Iterator
+
+from trufflebench.analysis.metrics import DEFAULT_GATE_METRIC, METRICS
+from trufflebench.formats.comparison import Comparison
+from trufflebench.formats.summary import NAVIGATION_LABEL
+
+
+def apply_gates(comparison: Comparison, metrics: list[str], *, task_loss: bool) -> Comparison:
+    """`metrics` are those on which no arm may be worse."""
+    if not metrics and not task_loss:
+        return comparison
+    failures = [
+        *_unranked(comparison),
+        *(failure for metric in metrics for failure in _regressions(comparison, metric)),
+        *(_task_losses(comparison) if task_loss else ()),
+    ]
+    return comparison.model_copy(update={"gate_failures": failures})
+
+
+def _unranked(comparison: Comparison) -> Iterator[str]:
+    if len(comparison.arms) == 1:
+        yield f"there is no arm to compare with {comparison.baseline}"
+    for arm in comparison.arms:
+        if arm.status != "ok":
+            yield f"{arm.name} {'is void' if arm.status == 'void' else 'failed'}"
+
+
+def _ranked(comparison: Comparison) -> list[str]:
+    baseline, *others = comparison.arms
+    return [arm.name for arm in others if arm.status == baseline.status == "ok"]
+
+
+def _regressions(comparison: Comparison, metric: str) -> Iterator[str]:
+    verdicts = {row.arm: row.verdict for row in comparison.comparisons if row.metric == metric}
+    label = METRICS[metric].label
+    named = f"{metric} ({label})" if label else metric
+    for arm in _ranked(comparison):
+        if arm not in verdicts:
+            yield f"{arm} could not be tested on {named}. Choose another --metric, or measure it."
+        elif verdicts[arm] == "worse":
+            yield f"{arm} is worse than {comparison.baseline} on {named}"
+
+
+def _task_losses(comparison: Comparison) -> Iterator[str]:
+    about_labels = (DEFAULT_GATE_METRIC, "evidence_recall")
+    tested = {row.arm for row in comparison.comparisons if row.metric in about_labels}
+    for arm in _ranked(comparison):
+        if arm not in tested:
+            yield f"{arm} and {comparison.baseline} share no workload that has labels"
+    for change in comparison.task_changes:
+        # Upstream's files name no labels, but a lower recall means that one was lost.
+        fell = any(new < old for it, (old, new) in change.scores.items() if it in about_labels)
+        if change.labels_lost or fell:
+            lost = ", ".join(change.labels_lost) or "a label"
+            label = f" ({NAVIGATION_LABEL})" if change.family == "navigation" else ""
+            yield f"{change.arm} lost {lost} in task {change.task_id}{label}"

@@ -1,0 +1,105 @@
+"""The two-sided sign-flip test of a mean difference, and the interval that inverts it.
+
+Flipping a subset's signs lowers the mean just if that subset's own mean is above zero. So the
+distribution of subset means answers the test for every shift at once (Hartigan, 1969).
+"""
+
+import math
+from collections.abc import Sequence
+from itertools import accumulate
+
+import numpy as np
+from numpy.typing import NDArray
+
+ALPHA = 0.05
+MOST_ENUMERATED = 2**20
+RESAMPLES = 20_000
+_SEED = 0
+_BLOCK = 250  # resamples held in memory at once
+# Differences such as 1/3 - 1/2 + 1/6 miss zero by rounding, and must still count as ties.
+_DECIMALS, _TIE = 12, 1e-11
+
+_Floats = NDArray[np.float64]
+
+
+class SignFlipTest:
+    def __init__(self, differences: Sequence[float]) -> None:
+        rounded = np.round(np.array(differences, dtype=np.float64), _DECIMALS)
+        values, counts = np.unique(rounded, return_counts=True)
+        self.exact = math.prod(int(count) + 1 for count in counts) <= MOST_ENUMERATED
+        sums, sizes, weights = _enumerate(values, counts.tolist()) if self.exact else _draw(rounded)
+
+        tie = _TIE * max(1.0, float(np.abs(values).max()))
+        mean = math.fsum(differences) / len(differences)
+        self.mean = 0.0 if abs(mean) < tie else mean
+
+        flipped = sizes > 0
+        means = sums[flipped] / sizes[flipped]
+        means[np.abs(means) < tie] = 0.0
+        order = np.argsort(means)
+        means, shares = means[order], weights[flipped][order]
+        unflipped = float(weights[~flipped].sum())  # the data as seen, which is in either tail
+        self._below = _Tail(means, shares, unflipped)
+        self._above = _Tail(-means[::-1], shares[::-1], unflipped)
+        self.p_value = min(1.0, self._below.p_value, self._above.p_value)
+
+    def interval(self, divisor: int = 1) -> tuple[float | None, float | None]:
+        """The shifts that are not rejected at ALPHA / divisor. An unbounded end is None."""
+        low, high = self._below.first_kept(divisor), self._above.first_kept(divisor)
+        return low, None if high is None else 0.0 - high
+
+
+class _Tail:
+    """Twice the share of subsets whose mean is at or below each shift."""
+
+    def __init__(self, ascending: _Floats, shares: _Floats, unflipped: float) -> None:
+        self._shifts = np.concatenate(([-np.inf], ascending))
+        self._p_values = 2 * np.cumsum(np.concatenate(([unflipped], shares)))
+        self.p_value = float(self._p_values[np.searchsorted(self._shifts, 0.0, "right") - 1])
+
+    def first_kept(self, divisor: int) -> float | None:
+        shift = float(self._shifts[np.argmax(self._p_values * divisor >= ALPHA)])
+        return shift if math.isfinite(shift) else None
+
+
+def holm(p_values: Sequence[float]) -> list[tuple[float, int]]:
+    """For each test, its adjusted p, and what ALPHA was divided by at the step that decided it."""
+    decided: dict[int, tuple[float, int]] = {}
+    adjusted, divisor = 0.0, len(p_values)
+    for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        left = len(p_values) - rank
+        if adjusted < ALPHA:  # the first test to stand decides all that follow it
+            divisor = left
+        adjusted = min(1.0, max(adjusted, p_values[index] * left))
+        decided[index] = adjusted, divisor
+    return [decided[index] for index in range(len(p_values))]
+
+
+def _enumerate(values: _Floats, counts: list[int]) -> tuple[_Floats, _Floats, _Floats]:
+    """Every subset's sum, size and share. Equal differences go by their number alone."""
+    sums, sizes, weights = np.zeros(1), np.zeros(1), np.ones(1)
+    for value, count in zip(values, counts, strict=True):
+        taken = np.arange(count + 1, dtype=np.float64)
+        sums = np.add.outer(sums, taken * value).ravel()
+        sizes = np.add.outer(sizes, taken).ravel()
+        weights = np.multiply.outer(weights, _coin_flips(count)).ravel()
+    return sums, sizes, weights
+
+
+def _coin_flips(count: int) -> list[float]:
+    """The binomial distribution, from integers, so that a small one has no rounding error."""
+    ways = accumulate(range(count), lambda last, k: last * (count - k) // (k + 1), initial=1)
+    outcomes = 1 << count
+    return [way / outcomes for way in ways]
+
+
+def _draw(differences: _Floats) -> tuple[_Floats, _Floats, _Floats]:
+    """Seeded subsets, and the empty one, which keeps the test valid and p above zero."""
+    generator, count = np.random.default_rng(_SEED), len(differences)
+    sums, sizes = [np.zeros(1)], [np.zeros(1)]
+    for _ in range(RESAMPLES // _BLOCK):
+        packed = generator.integers(0, 256, (_BLOCK, -(-count // 8)), dtype=np.uint8)
+        chosen = np.unpackbits(packed, axis=1, count=count)
+        sums.append(np.einsum("ij,j->i", chosen, differences))
+        sizes.append(np.count_nonzero(chosen, axis=1).astype(np.float64))
+    return np.concatenate(sums), np.concatenate(sizes), np.full(RESAMPLES + 1, 1 / (RESAMPLES + 1))

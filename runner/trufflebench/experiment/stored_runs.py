@@ -1,0 +1,128 @@
+"""Reading as much of a stored run as can be read. Nothing here writes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from trufflebench.errors import InputError, Problems
+from trufflebench.experiment.run_directory import default_parent
+from trufflebench.formats.documents import parse_json, read_bytes, salvage, validate
+from trufflebench.formats.manifest import Manifest
+from trufflebench.formats.run import FORMAT, RUN_FILE, SUMMARY_FILE, RunRecord, load_run
+from trufflebench.formats.summary import Summary
+from trufflebench.grading.run import summarize_run, tasks_of, void_tasks
+from trufflebench.sources.labelled import LabelledFiles
+from trufflebench.sources.vocabulary import vocabulary_directory
+from trufflebench.tokens import Tokenizer
+
+LATEST = "latest"
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    run: RunRecord | None
+    manifest: Manifest | None
+    summary: Summary | None
+    warnings: list[str]
+
+
+def locate(written: str) -> Path:
+    """A path, or `latest` for the newest run in results/."""
+    path = Path(written).expanduser()
+    if written != LATEST or path.exists():
+        return path
+    runs = [file.parent for file in default_parent().glob(f"*/{RUN_FILE}")]
+    if not runs:
+        raise InputError(f"{LATEST}: there is no run in {default_parent()}/. Name a run's directory.")
+    return max(runs, key=lambda directory: (_started(directory / RUN_FILE), directory.name))
+
+
+def read_run(directory: Path, problems: Problems) -> StoredRun:
+    """Whatever is missing from the result has its cause in `problems`."""
+    has_summary = (directory / SUMMARY_FILE).exists()
+    run = manifest = summary = None
+    warnings = []
+    with problems.collecting():
+        run, manifest = load_run(directory)
+    if run is None:
+        run = _run_alone(directory)
+
+    faults = Problems()
+    if has_summary:
+        with faults.collecting():
+            summary = _read_summary(directory / SUMMARY_FILE, faults)
+    if run and manifest and (summary is None or faults.found):
+        cause = f"a damaged {SUMMARY_FILE}" if has_summary else f"no {SUMMARY_FILE}"
+        with problems.collecting():
+            summary = _grade(directory, run, manifest, problems) or summary
+            warnings.append(f"{directory} has {cause}, so it was graded from its events.")
+    problems.found += [f"{it} `trufflebench grade` writes it again." for it in faults.found[:3]]
+    return StoredRun(run, manifest, summary, warnings)
+
+
+def _started(run_file: Path) -> datetime:
+    try:
+        started = parse_json(run_file, read_bytes(run_file))["started_at"]
+        return datetime.fromisoformat(started).astimezone(UTC)
+    except (InputError, LookupError, TypeError, ValueError):
+        # A damaged run may still be the newest, and an older one must not stand in for it.
+        return datetime.fromtimestamp(run_file.lstat().st_mtime, UTC)
+
+
+def _run_alone(directory: Path) -> RunRecord | None:
+    """For when `load_run` has failed, perhaps over the manifest or the format's number alone."""
+    path = directory / RUN_FILE
+    try:
+        return validate(RunRecord, _as_our_format(parse_json(path, read_bytes(path))), path)
+    except InputError:
+        return None
+
+
+def _read_summary(path: Path, faults: Problems) -> Summary | None:
+    data = parse_json(path, read_bytes(path))
+    ours = _as_our_format(data)
+    if ours is not data:
+        faults.add(path, "format", f"{data['format']} is newer than {FORMAT}. Upgrade trufflebench.")
+    summary = salvage(Summary, ours, path, faults)
+    if summary and not summary.arms and not faults.found:
+        faults.add(path, "arms", "is empty.")
+    return summary
+
+
+def _as_our_format(data: Any) -> Any:
+    written_as = data.get("format") if isinstance(data, dict) else None
+    return data | {"format": FORMAT} if isinstance(written_as, int) and written_as > FORMAT else data
+
+
+def _grade(directory: Path, run: RunRecord, manifest: Manifest, problems: Problems) -> Summary | None:
+    """Arm by arm, so that one damaged journal does not hide the other arms."""
+    readable = {}
+    void: dict[str, str] = {}
+    for name, arm in run.arms.items():
+        with problems.collecting():
+            alone = run.model_copy(update={"arms": {name: arm}})
+            void |= void_tasks(directory, alone)
+            readable[name] = alone
+    labelled = _labelled_files(directory, run, manifest, void)
+    tokenizer = Tokenizer(vocabulary_directory()) if run.tokenizer else None
+    summaries = []
+    for alone in readable.values():
+        with problems.collecting():
+            summaries.append(summarize_run(directory, alone, manifest, void, labelled, tokenizer))
+    arms = {name: arm for summary in summaries for name, arm in summary.arms.items()}
+    return summaries[0].model_copy(update={"arms": arms}) if summaries else None
+
+
+def _labelled_files(
+    directory: Path, run: RunRecord, manifest: Manifest, void: Mapping[str, str]
+) -> Mapping[str, bytes]:
+    roots = {name: Path(corpus.root).resolve() for name, corpus in run.corpora.items()}
+    labelled = LabelledFiles([it for it in tasks_of(run, manifest) if it.id not in void], roots)
+    if labelled.stale:
+        raise InputError(
+            f"{directory}: cannot be graded, since {next(iter(labelled.stale.values()))}. "
+            f"Run `trufflebench grade {directory} --root NAME=DIR` with the files as they were."
+        )
+    return labelled.by_sha256
