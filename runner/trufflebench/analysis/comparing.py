@@ -81,7 +81,9 @@ def _with_means(arm: ArmResults) -> ComparedArm:
         for name, metric in METRICS.items()
         if (values := values_of(arm, metric))
     }
-    censored = {name for tasks in arm.tasks.values() for it in tasks.values() for name in it.censored}
+    censored = {
+        name for tasks in arm.tasks.values() for it in tasks.values() for name in it.censored
+    }
     lower_bounds = sorted(censored.union(known.lower_bounds) & means.keys())
     figures = known.model_copy(update={"means": means, "lower_bounds": lower_bounds})
     return arm.shown.model_copy(update={"figures": figures})

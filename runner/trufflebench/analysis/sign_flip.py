@@ -24,7 +24,7 @@ _Floats = NDArray[np.float64]
 
 class SignFlipTest:
     def __init__(self, differences: Sequence[float]) -> None:
-        rounded = np.round(np.array(differences, dtype=np.float64), _DECIMALS)
+        rounded: _Floats = np.array(differences, dtype=np.float64).round(_DECIMALS)
         values, counts = np.unique(rounded, return_counts=True)
         self.exact = math.prod(int(count) + 1 for count in counts) <= MOST_ENUMERATED
         sums, sizes, weights = _enumerate(values, counts.tolist()) if self.exact else _draw(rounded)

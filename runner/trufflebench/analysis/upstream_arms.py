@@ -53,7 +53,10 @@ def _retrieval_arms(origin: Origin, results: RetrievalResults) -> Iterator[ArmRe
         tasks = {
             # A search that failed has no page, and is a miss.
             task.task_id: TaskResult(
-                {it: getattr(task.page, it, 0) or 0 for it in ("file_recall_at_5", "file_recall_at_10")}
+                {
+                    it: getattr(task.page, it, 0) or 0
+                    for it in ("file_recall_at_5", "file_recall_at_10")
+                }
             )
             for task in arm.tasks
             if task.snapshot_valid
@@ -111,4 +114,6 @@ def _totals(arm: MeasuredArm) -> Figures:
     graded = totals.tasks - totals.snapshot_invalid
     if totals.usage.emitted_tokens is not None and graded > 0:
         means[TOKENS.name] = totals.usage.emitted_tokens / graded
-    return Figures(means=means, lower_bounds=[TOKENS.name] if totals.usage.token_cost_censored else [])
+    return Figures(
+        means=means, lower_bounds=[TOKENS.name] if totals.usage.token_cost_censored else []
+    )

@@ -40,7 +40,9 @@ def judge(
             paired.append(pair(metric, baseline, arm, detectable))
         except _UnfairError as error:
             withheld.append(
-                Withheld(baseline=baseline.name, arm=arm.name, metric=metric.name, reason=str(error))
+                Withheld(
+                    baseline=baseline.name, arm=arm.name, metric=metric.name, reason=str(error)
+                )
             )
     return _test(metric, baseline.name, paired), withheld
 
@@ -80,7 +82,7 @@ def _by_round(_: Metric, baseline: ArmResults, arm: ArmResults, detectable: floa
     if baseline.origin.source != arm.origin.source:
         raise _UnfairError(
             "it was timed in another run than the baseline, so a change in the machine would pass "
-            f"for a change in the arm. Put both in one run, with rounds = {fewest_pairs(1)} or more."
+            f"for a change in the arm. Put both in one run of {fewest_pairs(1)} rounds or more."
         )
     before, after = _log_medians(baseline), _log_medians(arm)
     if len(before) != len(after):

@@ -10,7 +10,7 @@ from trufflebench.analysis.comparing import compare_arms
 from trufflebench.analysis.metrics import DEFAULT_DETECTABLE
 from trufflebench.analysis.upstream_arms import arms_of_upstream
 from trufflebench.errors import InputError, Problems
-from trufflebench.experiment.stored_runs import LATEST, locate, read_run
+from trufflebench.experiment.stored_runs import read_run, split_source
 from trufflebench.formats.comparison import Comparison
 from trufflebench.formats.documents import suggest
 from trufflebench.formats.manifest import Manifest
@@ -48,17 +48,6 @@ def compare_sources(
             comparison = compare_arms(arms, chosen, allow_drift=allow_drift, detectable=detectable)
             return comparison.model_copy(update={"unreadable": list(dict.fromkeys(problems.found))})
     raise problems.as_error()
-
-
-def split_source(source: str) -> tuple[Path, str | None]:
-    """RUN or RUN:ARM. A path that exists is taken whole, even with a colon in it."""
-    written, _, arm = source.rpartition(":")
-    if not (written and arm) or Path(source).expanduser().exists():
-        written, arm = source, ""
-    path = locate(written)
-    if not written or not path.exists():
-        raise InputError(f"{written!r} does not exist. Name a run's directory, or {LATEST}.")
-    return path, arm or None
 
 
 def _read(path: Path, problems: Problems) -> list[ArmResults]:

@@ -28,15 +28,15 @@ class StoredRun:
     warnings: list[str]
 
 
-def locate(written: str) -> Path:
-    """A path, or `latest` for the newest run in results/."""
-    path = Path(written).expanduser()
-    if written != LATEST or path.exists():
-        return path
-    runs = [file.parent for file in default_parent().glob(f"*/{RUN_FILE}")]
-    if not runs:
-        raise InputError(f"{LATEST}: there is no run in {default_parent()}/. Name a run's directory.")
-    return max(runs, key=lambda directory: (_started(directory / RUN_FILE), directory.name))
+def split_source(source: str) -> tuple[Path, str | None]:
+    """RUN or RUN:ARM. A path that exists is taken whole, even with a colon in it."""
+    written, _, arm = source.rpartition(":")
+    if not (written and arm) or Path(source).expanduser().exists():
+        written, arm = source, ""
+    path = _locate(written)
+    if not written or not path.exists():
+        raise InputError(f"{written!r} does not exist. Name a run's directory, or {LATEST}.")
+    return path, arm or None
 
 
 def read_run(directory: Path, problems: Problems) -> StoredRun:
@@ -62,6 +62,19 @@ def read_run(directory: Path, problems: Problems) -> StoredRun:
     return StoredRun(run, manifest, summary, warnings)
 
 
+def _locate(written: str) -> Path:
+    """A path, or `latest` for the newest run in results/."""
+    path = Path(written).expanduser()
+    if written != LATEST or path.exists():
+        return path
+    runs = [file.parent for file in default_parent().glob(f"*/{RUN_FILE}")]
+    if not runs:
+        raise InputError(
+            f"{LATEST}: there is no run in {default_parent()}/. Name a run's directory."
+        )
+    return max(runs, key=lambda directory: (_started(directory / RUN_FILE), directory.name))
+
+
 def _started(run_file: Path) -> datetime:
     try:
         started = parse_json(run_file, read_bytes(run_file))["started_at"]
@@ -84,7 +97,9 @@ def _read_summary(path: Path, faults: Problems) -> Summary | None:
     data = parse_json(path, read_bytes(path))
     ours = _as_our_format(data)
     if ours is not data:
-        faults.add(path, "format", f"{data['format']} is newer than {FORMAT}. Upgrade trufflebench.")
+        faults.add(
+            path, "format", f"{data['format']} is newer than {FORMAT}. Upgrade trufflebench."
+        )
     summary = salvage(Summary, ours, path, faults)
     if summary and not summary.arms and not faults.found:
         faults.add(path, "arms", "is empty.")
@@ -93,10 +108,14 @@ def _read_summary(path: Path, faults: Problems) -> Summary | None:
 
 def _as_our_format(data: Any) -> Any:
     written_as = data.get("format") if isinstance(data, dict) else None
-    return data | {"format": FORMAT} if isinstance(written_as, int) and written_as > FORMAT else data
+    return (
+        data | {"format": FORMAT} if isinstance(written_as, int) and written_as > FORMAT else data
+    )
 
 
-def _grade(directory: Path, run: RunRecord, manifest: Manifest, problems: Problems) -> Summary | None:
+def _grade(
+    directory: Path, run: RunRecord, manifest: Manifest, problems: Problems
+) -> Summary | None:
     """Arm by arm, so that one damaged journal does not hide the other arms."""
     readable = {}
     void: dict[str, str] = {}

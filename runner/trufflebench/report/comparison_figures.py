@@ -16,15 +16,16 @@ def figure_sections(comparison: Comparison) -> list[list[Row]]:
     """Identity, quality and cost. A row that no arm has a figure for is left out."""
     arms = comparison.arms
     identity = [("Build", [_build(it) for it in arms]), ("Status", [it.status for it in arms])]
-    quality, cost = (
-        [(title, [cell(arm.figures) for arm in arms]) for title, cell in cells.items()]
-        for cells in (_means("score"), _means("cost") | _COSTS)
-    )
+    quality, cost = _rows(_means("score"), arms), _rows(_means("cost") | _COSTS, arms)
     sections = [
         [row for row in section if set(row[1]) != {NO_FIGURE}]
         for section in (identity, quality, cost)
     ]
     return [section for section in sections if section]
+
+
+def _rows(cells: dict[str, Callable[[Figures], str]], arms: list[ComparedArm]) -> list[Row]:
+    return [(title, [cell(arm.figures) for arm in arms]) for title, cell in cells.items()]
 
 
 def _fixed(value: float | None, digits: int, unit: str = "", scale: float = 1) -> str:

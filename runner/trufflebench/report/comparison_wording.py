@@ -1,12 +1,14 @@
 """What a comparison says, as plain text. Each output escapes it in its own way."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 
 from trufflebench.analysis.metrics import METRICS, Metric
 from trufflebench.formats.comparison import Comparison, MetricComparison, TaskChange
 
-VERDICT_COLUMNS = ("Metric", "Difference", "95% interval", "Adjusted p", "Verdict")
+VERDICT_COLUMNS = ("Metric", "Difference", "95% interval", "p", "Adjusted p", "Verdict")
+_CHANGES_LISTED = 12
 
 
 def counted(count: int, noun: str) -> str:
@@ -31,7 +33,8 @@ def verdict_cells(row: MetricComparison) -> tuple[str, ...]:
         metric_title(row.metric),
         difference_text(row),
         interval_text(row),
-        "<0.0001" if row.p_adjusted < 0.0001 else f"{row.p_adjusted:.4f}",
+        _probability(row.p_value),
+        _probability(row.p_adjusted),
         verdict_text(row),
     )
 
@@ -55,8 +58,13 @@ def verdict_text(row: MetricComparison) -> str:
     advice = []
     if row.n < row.n_for_any_verdict:
         advice.append(f"a verdict needs {counted(row.n_for_any_verdict, unit)}, not {row.n}")
-    if row.n_needed and row.detectable_difference:
+    if (
+        row.n_needed
+        and row.detectable_difference
+        and (not advice or row.n_needed > row.n_for_any_verdict)
+    ):
         size = _signed(metric, row.detectable_difference).removeprefix("+")
+        size = size.rstrip("0").rstrip(".") if metric.kind == "score" else size
         enough = "suffice to" if row.n_needed <= row.n else "would"
         advice.append(f"{counted(row.n_needed, unit)} {enough} detect {size}")
     return "cannot tell" + (f": {'; '.join(advice)}" if advice else "")
@@ -66,6 +74,23 @@ def pair_heading(comparison: Comparison, arm: str) -> str:
     outcomes = [change.outcome for change in comparison.task_changes if change.arm == arm]
     tally = [f"{outcomes.count(it)} {it}" for it in ("won", "lost", "mixed") if it in outcomes]
     return f"{arm} against {comparison.baseline}" + (f": {', '.join(tally)}" if tally else "")
+
+
+def listed_changes(
+    comparison: Comparison, arm: str, all_tasks: bool
+) -> tuple[list[TaskChange], str]:
+    """The changes that fit a screen or a comment, and a line on the rest, if there are more."""
+    changes = [change for change in comparison.task_changes if change.arm == arm]
+    if all_tasks or len(changes) <= _CHANGES_LISTED:
+        return changes, ""
+    rest = len(changes) - _CHANGES_LISTED
+    return changes[:_CHANGES_LISTED], f"And {rest:,} more, which --all-tasks lists."
+
+
+def rankings(change: TaskChange) -> list[tuple[str, str]]:
+    """The baseline's, then the arm's, each with its owner's name."""
+    both = ((change.baseline, change.baseline_ranking), (change.arm, change.arm_ranking))
+    return [(name, ranking_text(ranking)) for name, ranking in both if ranking is not None]
 
 
 def change_text(change: TaskChange) -> str:
@@ -97,11 +122,20 @@ def alerts(comparison: Comparison) -> Iterator[str]:
 
 
 def footnotes(comparison: Comparison) -> Iterator[str]:
+    titles: dict[tuple[str, str], list[str]] = defaultdict(list)
     for it in comparison.withheld:
-        yield f"No verdict on {metric_title(it.metric)} for {it.arm}: {it.reason}"
+        titles[it.arm, it.reason].append(metric_title(it.metric))
+    for (arm, reason), metrics in titles.items():
+        yield f"No verdict for {arm} on {', '.join(metrics)}: {reason}"
     if any(row.confidence > 0.95 for row in comparison.comparisons):
         yield "p-values and intervals allow for there being several arms (Holm)."
+    if any(row.interval == (0, 0) for row in comparison.comparisons):
+        yield "An interval of 0 to 0 means that few or none of these tasks differ. Others may."
     yield from comparison.notes
+
+
+def _probability(p: float) -> str:
+    return "<0.0001" if p < 0.0001 else f"{p:.4f}"
 
 
 def _signed(metric: Metric, value: float) -> str:

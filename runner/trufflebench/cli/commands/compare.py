@@ -1,0 +1,115 @@
+import sys
+from typing import Annotated, Literal
+
+import typer
+
+from trufflebench import progress
+from trufflebench.cli import options
+from trufflebench.errors import InputError
+
+Sources = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="RUN...",
+        help="A run's directory, `latest`, or a result file of upstream's. RUN:ARM picks an arm.",
+    ),
+]
+Baseline = Annotated[
+    str | None,
+    typer.Option("--baseline", metavar="ARM", help="ARM or RUN:ARM. [default: the first ok arm]"),
+]
+AllowDrift = Annotated[
+    bool,
+    typer.Option("--allow-drift", help="Compare across manifests or corpus states, and say so."),
+]
+Detect = Annotated[
+    float | None,
+    typer.Option(
+        "--detect",
+        metavar="SHARE",
+        help="The difference that `cannot tell` counts tasks for: a share of full marks, or of "
+        "the baseline's cost. [default: 0.1]",
+    ),
+]
+FailOnRegression = Annotated[
+    bool,
+    typer.Option("--fail-on-regression", help="Exit 1 if an arm is void, or worse on --metric."),
+]
+Metrics = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--metric", metavar="NAME", help="What to fail on. Repeatable. [default: file_recall_at_10]"
+    ),
+]
+FailOnTaskLoss = Annotated[
+    bool,
+    typer.Option("--fail-on-task-loss", help="Exit 1 if a label that the baseline found is lost."),
+]
+AllTasks = Annotated[
+    bool, typer.Option("--all-tasks", help="List every task won and lost, however many.")
+]
+Format = Annotated[
+    Literal["table", "markdown", "json"],
+    typer.Option("--format", help="`markdown` suits a pull request's comment."),
+]
+
+
+def compare(
+    runs: Sources,
+    baseline: Baseline = None,
+    allow_drift: AllowDrift = False,
+    detect: Detect = None,
+    fail_on_regression: FailOnRegression = False,
+    metrics: Metrics = None,
+    fail_on_task_loss: FailOnTaskLoss = False,
+    all_tasks: AllTasks = False,
+    kind: Format = "table",
+    as_json: options.AsJson = False,
+) -> None:
+    """Say whether each arm is better or worse than a baseline, and what it costs.
+
+    Exit 1 if a gate fails. Exit 2 if a part of the input is unreadable; the rest is still shown.
+    """
+    from rich.console import Console
+
+    from trufflebench.analysis.gates import apply_gates
+    from trufflebench.analysis.metrics import DEFAULT_DETECTABLE
+    from trufflebench.experiment.comparing import compare_sources
+    from trufflebench.formats.run import render_record
+    from trufflebench.report.comparison_markdown import render_markdown
+    from trufflebench.report.comparison_terminal import print_comparison
+
+    gated = _gated_metrics(metrics, fail_on_regression)
+    if detect is not None and not 0 < detect <= 1:
+        raise InputError(f"--detect: cannot use {detect}. Give a share above 0 and up to 1.")
+    if as_json and kind == "markdown":
+        raise InputError("--json: cannot stand beside --format markdown. Keep one of them.")
+
+    comparison = compare_sources(
+        runs, baseline, allow_drift=allow_drift, detectable=detect or DEFAULT_DETECTABLE
+    )
+    comparison = apply_gates(comparison, gated, task_loss=fail_on_task_loss)
+    if as_json or kind == "json":
+        sys.stdout.write(render_record(comparison))
+    elif kind == "markdown":
+        sys.stdout.write(render_markdown(comparison, all_tasks=all_tasks))
+    else:
+        print_comparison(comparison, Console(), all_tasks=all_tasks)
+    if comparison.unreadable:
+        raise InputError(*comparison.unreadable)
+    if failures := comparison.gate_failures:
+        more = f" (and {len(failures) - 1} more)" if failures[1:] else ""
+        progress.log.error("Gate failed: %s%s", failures[0], more)
+        raise typer.Exit(1)
+
+
+def _gated_metrics(named: list[str] | None, fail_on_regression: bool) -> list[str]:
+    from trufflebench.analysis.metrics import DEFAULT_GATE_METRIC, METRICS
+    from trufflebench.formats.documents import suggest
+
+    for name in named or ():
+        if name not in METRICS:
+            raise InputError(f"--metric: there is no metric {name!r}. {suggest(name, METRICS)}")
+    if named and not fail_on_regression:
+        progress.log.warning("--metric has no effect without --fail-on-regression.")
+    return list(dict.fromkeys(named or [DEFAULT_GATE_METRIC])) if fail_on_regression else []

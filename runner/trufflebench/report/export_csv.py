@@ -1,0 +1,62 @@
+"""A run's task rows as one CSV table."""
+
+import csv
+import io
+from collections.abc import Iterator, Mapping
+
+from trufflebench.analysis.metrics import scores_of
+from trufflebench.formats.summary import (
+    NAVIGATION_LABEL,
+    ArmSummary,
+    NavigationRow,
+    Summary,
+    TaskRow,
+)
+from trufflebench.progress import printable
+
+COLUMNS = (
+    *("split", "arm", "arm_status", "workload", "label", "task_id", "query", "status", "reason"),
+    *scores_of("retrieval"),
+    *scores_of("navigation"),
+    *("hits_emitted", "metadata_discovered", "source_evidenced", "relevant_total"),
+    *("tool_calls", "emitted_tokens", "emitted_tokens_lower_bound", "token_cost_censored"),
+    *("search_seconds", "ranking"),
+)
+
+
+def render_csv(summary: Summary, queries: Mapping[str, str]) -> str:
+    """One line for each arm, workload and task. What is unknown is empty."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(COLUMNS)
+    for name, arm in summary.arms.items():
+        for workload, label, row in _rows(arm):
+            cells = dict(row) | dict(row.usage or {})
+            cells |= {
+                "split": summary.split,
+                "arm": name,
+                "arm_status": arm.status,
+                "workload": workload,
+                "label": label,
+                "query": queries.get(row.task_id),
+                "ranking": " ".join(hit or "?" for hit in row.ranking),
+            }
+            if row.usage and not row.usage.tokenizer:
+                cells["emitted_tokens_lower_bound"] = None
+            writer.writerow(_inert(cells.get(column)) for column in COLUMNS)
+    return text.getvalue()
+
+
+def _rows(arm: ArmSummary) -> Iterator[tuple[str, str | None, TaskRow | NavigationRow]]:
+    if arm.retrieval:
+        yield from (("retrieval", None, row) for row in arm.retrieval.tasks)
+    if arm.navigation:
+        yield from (("navigation", NAVIGATION_LABEL, row) for row in arm.navigation.tasks)
+
+
+def _inert(cell: object) -> object:
+    """A spreadsheet would run text that looks like a formula, and a terminal obey an escape."""
+    if not isinstance(cell, str):
+        return cell
+    text = printable(cell)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
