@@ -121,6 +121,8 @@ def test_the_start_of_a_label_and_a_line_out_of_range_are_no_evidence(replay):
         ([search(return_code=2), show() | {"complete_delivery": None}], (0, 0)),
         ([show(verified=False), show(member="beta"), show(repository="/elsewhere")], (0, 0)),
         ([search("file:///corpus/alpha/vendor/src/net.rs"), show(repository=7)], (0, 0)),
+        ([search("file:src/%6Eet.rs"), show(path="src/%256Eet.rs")], (1, 0)),
+        ([search({"uri": "file://localhost/corpus/alpha/src/net.rs"})], (1, 0)),
         ([{"hits": [{"file": "file:///corpus/alpha/src/net.rs"}]}], (1, 0)),
         ([event("show", {"error": "gone"}), event("rg", "plain text"), event("show", {})], (0, 0)),
     ],

@@ -15,7 +15,7 @@ from trufflebench.errors import InputError
 from trufflebench.formats.documents import Model, quoted, validate
 from trufflebench.formats.fields import OpenTable, Text
 from trufflebench.formats.json_stream import JsonStream
-from trufflebench.formats.replies import Page, Shown
+from trufflebench.formats.replies import Shown
 
 _SPOOL_IN_MEMORY_BYTES = 16 << 20
 _SUCCESS = (None, "ok", "success")
@@ -28,6 +28,7 @@ def _check_absolute(path: str) -> str:
 
 
 Count = Annotated[int, Field(ge=0, lt=2**53)]
+RawHits = list[dict[str, Any]]  # not yet `Hit`s: most name no labelled file, and parsing is dear
 Roots = dict[str, Annotated[Text, AfterValidator(_check_absolute)]]
 
 
@@ -71,7 +72,7 @@ class _Envelope(OpenTable):
 @dataclass(frozen=True, slots=True)
 class Event:
     usage: ReportedUsage
-    reply: Page | Shown | None  # only if it was whole and successful
+    reply: RawHits | Shown | None  # only if it was whole and successful
     states_delivery: bool
 
 
@@ -121,12 +122,13 @@ def _succeeded(table: dict[str, Any]) -> bool:
     return table.get("status") in _SUCCESS and not (table.get("error") or table.get("return_code"))
 
 
-def _read_body(operation: Any, body: dict[str, Any], path: Path, place: str) -> Page | Shown | None:
+def _read_body(
+    operation: Any, body: dict[str, Any], path: Path, place: str
+) -> RawHits | Shown | None:
     if operation in ("search", "more") and body.get("hits") is not None:
-        _check_objects(body["hits"], path, f"{place}.hits")
-        return Page.model_validate({"hits": body["hits"]})
+        return _objects(body["hits"], path, f"{place}.hits")
     if operation == "show" and body.get("lines") is not None:
-        _check_objects(body["lines"], path, f"{place}.lines")
+        _objects(body["lines"], path, f"{place}.lines")
         shown = Shown.model_validate(body)
         if not (shown.path or shown.file or shown.uri):
             raise InputError(f"{path}: {place}.path: is missing. Name the file that was shown.")
@@ -134,12 +136,13 @@ def _read_body(operation: Any, body: dict[str, Any], path: Path, place: str) -> 
     return None
 
 
-def _check_objects(entries: Any, path: Path, place: str) -> None:
+def _objects(entries: Any, path: Path, place: str) -> list[dict[str, Any]]:
     if not isinstance(entries, list):
         raise _wrong_kind(path, place, "a list", entries)
     for index, entry in enumerate(entries):
         if not isinstance(entry, dict):
             raise _wrong_kind(path, f"{place}[{index}]", "an object", entry)
+    return entries
 
 
 def _read_trace(stream: JsonStream, spool: IO[bytes], path: Path) -> Trace:

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from trufflebench.formats.manifest import Label, Manifest, Task
-from trufflebench.formats.replies import Page, Shown
-from trufflebench.formats.trace import Event
+from trufflebench.formats.replies import Shown
+from trufflebench.formats.trace import Event, RawHits
 from trufflebench.grading.evidence import Evidence
 from trufflebench.grading.trace_roots import RecordedRoots, Relocator
 from trufflebench.grading.trace_usage import TrialUsage
@@ -20,14 +20,15 @@ class _Findings:
         self._task, self._relocator = task, relocator
         self._roots = {task.corpus: relocator.ROOT}
         self._discovered: set[bytes] = set()
+        self._missed: Sequence[Label] = task.labels
         self.evidence = Evidence(task, self._roots, by_sha256)
 
-    def add(self, reply: Page | Shown) -> None:
+    def add(self, reply: RawHits | Shown) -> None:
         if isinstance(reply, Shown):
             if shown := self._relocator.relocate(reply):
                 self.evidence.add_show(shown)
             return
-        for hit in filter(None, map(self._relocator.relocate, filter(None, reply.hits))):
+        for hit in self._relocator.labelled_hits(reply):
             self.evidence.add_hit(hit)
             if location := hit.locate(self._roots):
                 self._discovered.add(location.path)
@@ -35,7 +36,9 @@ class _Findings:
     def so_far(self) -> tuple[int, Sequence[Label]]:
         """How many labels are discovered, and which are not evidenced."""
         discovered = sum(label.path.encode() in self._discovered for label in self._task.labels)
-        return discovered, self.evidence.missed()
+        if self._missed:
+            self._missed = self.evidence.missed()
+        return discovered, self._missed
 
 
 def grade_trial(
@@ -52,7 +55,7 @@ def grade_trial(
     after: list[tuple[int, Sequence[Label]]] = [(0, task.labels)]  # by the number of events
     for event in events:
         usage.add(event.usage)
-        if findings and event.reply:
+        if findings and event.reply is not None:
             findings.add(event.reply)
             if not event.states_delivery:
                 absent.add("complete_delivery")

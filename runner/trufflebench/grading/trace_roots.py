@@ -1,12 +1,14 @@
 """Finding a task's labelled files in replies that were recorded somewhere else."""
 
 import os
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
 from trufflebench.formats.manifest import Task
 from trufflebench.formats.replies import Hit, Shown
+from trufflebench.formats.trace import RawHits
 from trufflebench.formats.wire import decode_path, encode_path
 
 _Located = TypeVar("_Located", Hit, Shown)
@@ -34,8 +36,17 @@ class Relocator:
     def __init__(self, task: Task, corpora: Collection[str], recorded: RecordedRoots) -> None:
         self._corpus, self._corpora, self._recorded = task.corpus, corpora, recorded
         self._paths = {label.path.encode() for label in task.labels}
+        names = (re.escape(os.path.basename(label.path)) for label in task.labels)
+        # A labelled file's name, or an escape that could hide one.
+        self._clue = re.compile("|".join([r"[%\\]", *names]))
         self.accepted: set[str] = set()
         self.unrecognized: set[str] = set()  # roots under which a labelled path earned nothing
+
+    def labelled_hits(self, hits: RawHits) -> Iterator[Hit]:
+        for raw in hits:
+            written = f"{raw.get('path')} {raw.get('file')} {raw.get('uri')}"
+            if self._clue.search(written) and (hit := self.relocate(Hit.model_validate(raw))):
+                yield hit
 
     def relocate(self, reply: _Located) -> _Located | None:
         """None unless it names a labelled file of the task's corpus."""
