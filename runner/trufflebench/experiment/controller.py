@@ -13,13 +13,14 @@ from trufflebench.errors import ArmError, InputError, VoidArmError
 from trufflebench.experiment import run_directory
 from trufflebench.experiment.passes import ArmRunner
 from trufflebench.experiment.preflight import Plan
+from trufflebench.formats.config import Workload
 from trufflebench.formats.events import Abort
 from trufflebench.formats.journal import Journal
 from trufflebench.formats.run import RUN_FILE, SUMMARY_FILE, CorpusRecord, RunRecord, write_record
 from trufflebench.formats.summary import Summary
 from trufflebench.grading.run import summarize_run, void_tasks
 from trufflebench.sources.downloads import without_credentials
-from trufflebench.tokens import TOKENIZER, Tokenizer
+from trufflebench.tokens import TOKENIZER
 
 
 def execute(plan: Plan) -> tuple[Path, Summary]:
@@ -39,9 +40,10 @@ def execute(plan: Plan) -> tuple[Path, Summary]:
             if name in runners and not _run_pass(name, runners[name], round_number, workload):
                 del runners[name]
         with progress.step("Grading"):
-            tokenizer = Tokenizer(plan.vocabulary) if plan.vocabulary else None
             void, labelled = void_tasks(directory, record), workset.labelled.by_sha256
-            summary = summarize_run(directory, record, workset.manifest, void, labelled, tokenizer)
+            summary = summarize_run(
+                directory, record, workset.manifest, void, labelled, plan.tokenizer
+            )
     except KeyboardInterrupt:
         progress.log.warning("What was measured is kept: `trufflebench grade %s`", directory)
         raise
@@ -49,7 +51,7 @@ def execute(plan: Plan) -> tuple[Path, Summary]:
     return directory, summary
 
 
-def _order_of_passes(plan: Plan) -> Iterator[tuple[int, str, str]]:
+def _order_of_passes(plan: Plan) -> Iterator[tuple[int, Workload, str]]:
     """The arms rotate from round to round, so that a drift of the host favours none."""
     names = [arm.name for arm in plan.arms]
     for round_index in range(plan.config.rounds):
@@ -59,7 +61,7 @@ def _order_of_passes(plan: Plan) -> Iterator[tuple[int, str, str]]:
                 yield round_index + 1, workload, name
 
 
-def _run_pass(name: str, runner: ArmRunner, round_number: int, workload: str) -> bool:
+def _run_pass(name: str, runner: ArmRunner, round_number: int, workload: Workload) -> bool:
     try:
         runner.run(round_number, workload)
     except (ArmError, InputError, OSError) as error:
@@ -77,13 +79,17 @@ def _run_record(plan: Plan, started: datetime) -> RunRecord:
     return RunRecord(
         trufflebench=version("trufflebench"),
         started_at=started.isoformat(timespec="seconds"),
+        command=plan.request.command(),
         config_path=str(plan.request.config.absolute()),
         config=_scrubbed(plan.config.model_dump(mode="json", exclude_none=True)),
         manifest_path=str(workset.manifest_path),
         manifest_sha256=hashlib.sha256(workset.manifest_content).hexdigest(),
         task_ids=[task.id for task in workset.tasks],
         stale_tasks=workset.labelled.stale,
+        label_hashes=workset.label_hashes,
         workloads=plan.config.workloads,
+        latency=plan.config.latency,
+        home=workset.home,
         rounds=plan.config.rounds,
         scope=plan.config.scope,
         sandbox=plan.backend.kind,

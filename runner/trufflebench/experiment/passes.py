@@ -1,14 +1,16 @@
 """One arm's passes: first one that prepares its cache, if none is kept, then the measured ones."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from trufflebench import progress
 from trufflebench.errors import ArmError
 from trufflebench.experiment.preflight import Arm, Plan
 from trufflebench.experiment.prepared import PreparedCache
+from trufflebench.experiment.workloads import run_workload
+from trufflebench.formats.config import Workload
 from trufflebench.formats.events import CacheReady, CorpusState, PassEnd, PassStart
 from trufflebench.formats.gpu import GpuIdle
 from trufflebench.formats.journal import Journal
@@ -18,10 +20,9 @@ from trufflebench.subject import indexing, proof
 from trufflebench.subject.client import Client
 from trufflebench.subject.running import Subject
 from trufflebench.subject.setup import Lanes, Layout
-from trufflebench.telemetry.card_locks import claim_cards
+from trufflebench.telemetry.card_locks import claim_cards, claim_latency
 from trufflebench.telemetry.card_meter import CardMeter, memory_proof, other_processes_warning
 from trufflebench.telemetry.sampler import Sampler
-from trufflebench.workloads.retrieval import run_retrieval
 
 
 @dataclass(frozen=True)
@@ -37,12 +38,15 @@ class ArmRunner:
         self._pass_numbers = pass_numbers
         self._cache: PreparedCache | None = None
 
-    def run(self, round_number: int, workload: str) -> None:
+    def run(self, round_number: int, workload: Workload) -> None:
         with claim_cards(self._arm.cards):
             corpora = self._corpus_state()
             self._cache = self._cache or self._prepared_cache(corpora)
-            with self.journal.at(round=round_number, workload=workload):
-                self._measure(self._cache, corpora, f"{workload}, round {round_number}")
+            with (
+                claim_latency() if workload == "latency" else nullcontext(),
+                self.journal.at(round=round_number, workload=workload),
+            ):
+                self._measure(self._cache, corpora, round_number, workload)
             self._corpus_state()
 
     def _prepared_cache(self, corpora: dict[str, Fingerprint]) -> PreparedCache:
@@ -85,9 +89,15 @@ class ArmRunner:
                 raise ArmError("a corpus changed while it was indexed. Run again once it is quiet.")
             cache.store(live.client.layout.cache_on_host)
 
-    def _measure(self, cache: PreparedCache, corpora: dict[str, Fingerprint], label: str) -> None:
+    def _measure(
+        self,
+        cache: PreparedCache,
+        corpora: dict[str, Fingerprint],
+        round_number: int,
+        workload: Workload,
+    ) -> None:
         with (
-            progress.step(f"{self._arm.name}: {label}") as step,
+            progress.step(f"{self._arm.name}: {workload}, round {round_number}") as step,
             self._pass(cache, corpora) as live,
         ):
             step.detail = "warming up"
@@ -95,9 +105,7 @@ class ArmRunner:
             subject.warm_up()
             indexing.check_published(live.client, corpora)  # as the daemons now serve it
             before = self._prove(live, "before measuring")
-            workset = self._plan.workset
-            with live.sampler.phase("measure"):
-                run_retrieval(subject, workset.valid_tasks, workset.manifest.limits, step)
+            run_workload(workload, subject, self._plan, step)
             after = self._prove(live, "after measuring")
             if ended := sorted({before[pid] for pid in before.keys() - after.keys()}):
                 self.journal.warn(f"a daemon ended while it was measured: {', '.join(ended)}")
@@ -107,6 +115,8 @@ class ArmRunner:
         self, cache: PreparedCache | None, corpora: dict[str, Fingerprint]
     ) -> Iterator[_Pass]:
         backend, journal, setup = self._plan.backend, self.journal, self._arm.setup
+        if journal.stamp.workload == "navigation":  # its pages are bounded by their budget alone
+            setup = replace(setup, hit_limit=None)
         with journal.at(pass_number=next(self._pass_numbers)), backend.scratch() as scratch:
             layout = Layout(setup, backend, scratch)
             if cache:

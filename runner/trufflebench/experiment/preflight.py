@@ -1,6 +1,7 @@
 """All that comes before the first pass. Quick checks come first, and slow building last."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from trufflebench import progress
@@ -20,6 +21,7 @@ from trufflebench.sandbox.local import LocalBackend
 from trufflebench.sources.models import obtain_model
 from trufflebench.sources.vocabulary import VocabularyUnavailableError, vocabulary_directory
 from trufflebench.subject.setup import Lanes, Setup
+from trufflebench.tokens import Tokenizer
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,10 @@ class Plan:
     backend: Backend
     host: HostRecord
     vocabulary: Path | None
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer | None:
+        return Tokenizer(self.vocabulary) if self.vocabulary else None
 
 
 def validate(request: Request) -> tuple[Selection, Workset]:
@@ -117,8 +123,9 @@ def _find_vocabulary(selection: Selection) -> Path | None:
     try:
         return vocabulary_directory()
     except VocabularyUnavailableError as error:
-        if any(build.baseline for build in selection.builds.values()):
-            raise  # that engine cannot keep to a budget without it
+        has_baseline = any(build.baseline for build in selection.builds.values())
+        if has_baseline or "latency" in selection.config.workloads:
+            raise  # that engine cannot keep to a budget without it, nor a gate check one
         progress.log.warning("token counts will be null, as %s", error)
         return None
 

@@ -23,10 +23,12 @@ def regrade(directory: Path, moved_roots: Mapping[str, Path]) -> Summary:
     if labelled.stale:
         raise InputError(
             *(
-                f"{task.id}: {labelled.stale[task.id]} (in {roots[task.corpus]}). Nothing was "
-                f"written. Pass --root {task.corpus}=DIR with the files as they were in the run."
+                f"{task.id}: {labelled.stale[task.id]} (in {roots[member]}). Nothing was "
+                f"written. Pass --root {member}=DIR with the files as they were in the run."
                 for task in tasks
                 if task.id in labelled.stale
+                for member in task.members
+                if f"{member}/" in labelled.stale[task.id]
             )
         )
     tokenizer = Tokenizer(vocabulary_directory()) if run.tokenizer else None

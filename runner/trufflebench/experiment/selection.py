@@ -22,6 +22,20 @@ class Request:
     out: Path | None = None
     reindex: bool = False
     reuse_cache: bool = False
+    verb: Sequence[str] = ()  # what stands for `run CONFIG`, if another command made this
+
+    def command(self) -> list[str]:
+        """The arguments that make this request again, in a new directory."""
+        binaries = (f"{name}={path.absolute()}" for name, path in self.binaries.items())
+        options = {"--arm": self.arms, "--task": self.tasks, "--binary": binaries}
+        switches = {"--reindex": self.reindex, "--reuse-cache": self.reuse_cache}
+        return [
+            "trufflebench",
+            *(self.verb or ("run", str(self.config.absolute()))),
+            *(word for name, values in options.items() for it in values for word in (name, it)),
+            *(("--sandbox", self.sandbox) if self.sandbox != "docker" else ()),
+            *(name for name, given in switches.items() if given),
+        ]
 
 
 class Selection:

@@ -8,44 +8,64 @@ from typing import NamedTuple
 from trufflebench import progress
 from trufflebench.errors import InputError
 from trufflebench.experiment.selection import Selection
-from trufflebench.formats.config import CorpusConfig
+from trufflebench.formats.any_manifest import (
+    AnyManifest,
+    AnyTask,
+    load_any_manifest,
+    member_of,
+    pinned,
+    task_field,
+)
+from trufflebench.formats.config import MANIFEST_VERSIONS, CorpusConfig
 from trufflebench.formats.documents import read_bytes, suggest
 from trufflebench.formats.fields import resolve_path
-from trufflebench.formats.manifest import Manifest, Task, load_manifest, task_field
+from trufflebench.formats.manifest import Manifest, Task
+from trufflebench.formats.navigation_manifest import SINGLE_ROOT
 from trufflebench.formats.workspace import MOST_MEMBERS, load_workspace
 from trufflebench.locations import cache_directory
 from trufflebench.sources.corpora import Corpus, obtain_corpus, pending_work
 from trufflebench.sources.fingerprints import Fingerprint, fingerprint
-from trufflebench.sources.labelled import LabelledFiles
+from trufflebench.sources.labelled import LabelledFiles, unstated_hashes
 
 
 @dataclass(frozen=True)
 class Workset:
-    manifest: Manifest
+    manifest: AnyManifest
     manifest_path: Path
     manifest_content: bytes
-    tasks: list[Task]
+    tasks: list[AnyTask]
     corpora: dict[str, Corpus]
     fingerprints: dict[str, Fingerprint]
     labelled: LabelledFiles
     pending: dict[str, str]  # by corpus, the fetching that was left undone on request
     absent: list[str]  # the corpora that would have competed for the page
+    label_hashes: dict[str, str]  # by MEMBER/PATH, for the labels that state none
+    home: str | None  # the member that a version-1 manifest's calls start from
+
+    def home_of(self, task: AnyTask) -> str:
+        return self.home or task.members[0]
 
     @property
     def roots(self) -> dict[str, Path]:
         return {name: corpus.root for name, corpus in self.corpora.items()}
 
     @property
-    def valid_tasks(self) -> list[Task]:
+    def valid_tasks(self) -> list[AnyTask]:
         return [task for task in self.tasks if task.id not in self.labelled.stale]
 
     def stale_problems(self) -> list[str]:
         return [
             f"{self.manifest_path}: {task_field(task)}: {self.labelled.stale[task.id]}. "
-            f"Use {task.corpus} at {task.snapshot.parent_revision}, or label the task again."
+            f"Use {_as_labelled(task)}, or label the task again."
             for task in self.tasks
             if task.id in self.labelled.stale
         ]
+
+
+def _as_labelled(task: AnyTask) -> str:
+    if isinstance(task, Task):
+        return f"{task.corpus} at {task.snapshot.parent_revision}"
+    return "the files that were labelled"
 
 
 class _Entry(NamedTuple):
@@ -68,11 +88,16 @@ def load_workset(selection: Selection, *, fetch: bool = True) -> Workset | None:
     noted = len(problems.found)
     if content is not None:
         with problems.collecting():
-            manifest = load_manifest(path, content, problems)
+            manifest = load_any_manifest(path, content, problems)
     if content is None or manifest is None:
         return None
     tasks = _select_tasks(selection, manifest, is_whole=len(problems.found) == noted)
-    needed = {task.corpus for task in tasks} & manifest.corpora.keys()
+    _check_version(selection, manifest)
+    needed = {member for task in tasks for member in task.members}
+    if isinstance(manifest, Manifest):
+        needed &= manifest.corpora.keys()
+    elif selection.config.home:
+        needed.add(selection.config.home)
     # Beyond the member's own scope, every corpus competes for the page.
     entries = {
         name: entry
@@ -80,11 +105,24 @@ def load_workset(selection: Selection, *, fetch: bool = True) -> Workset | None:
         if name in needed or selection.config.scope != "member"
     }
     corpora, fingerprints, pending = _obtain_corpora(selection, manifest, entries, needed, fetch)
-    tasks = [task for task in tasks if task.corpus in corpora]
-    labelled = LabelledFiles(tasks, {name: corpus.root for name, corpus in corpora.items()})
-    absent = [name for name in entries if name not in corpora]
+    roots = {name: corpus.root for name, corpus in corpora.items()}
+    tasks = [task for task in tasks if roots.keys() >= set(task.members)]
+    hashes = unstated_hashes(tasks, roots)
+    tasks = [task if isinstance(task, Task) else task.pinned(hashes) for task in tasks]
+    # The home member is never chosen by a task's labels, which would give its answer away.
+    home = selection.config.home or next(iter(corpora), None)
     workset = Workset(
-        manifest, path, content, tasks, corpora, fingerprints, labelled, pending, absent
+        manifest=pinned(manifest, hashes),
+        manifest_path=path,
+        manifest_content=content,
+        tasks=tasks,
+        corpora=corpora,
+        fingerprints=fingerprints,
+        labelled=LabelledFiles(tasks, roots),
+        pending=pending,
+        absent=[name for name in entries if name not in corpora],
+        label_hashes=hashes,
+        home=None if isinstance(manifest, Manifest) else home,
     )
     _warn_of_unindexed_labels(workset)
     return workset
@@ -108,8 +146,24 @@ def check_outside_corpora(selection: Selection, workset: Workset, out: Path | No
                 )
 
 
-def _select_tasks(selection: Selection, manifest: Manifest, *, is_whole: bool) -> list[Task]:
-    tasks = [] if selection.file.lost("tasks") else manifest.tasks
+def _check_version(selection: Selection, manifest: AnyManifest) -> None:
+    version = 2 if isinstance(manifest, Manifest) else 1
+    for workload in selection.config.workloads:
+        wanted = MANIFEST_VERSIONS.get(workload, version)
+        if wanted != version and not selection.file.lost("workloads"):
+            fitting = next(name for name, it in MANIFEST_VERSIONS.items() if it == version)
+            message = (
+                f"{workload} needs a version-{wanted} manifest, but this one is version {version}. "
+                f'Use workloads = ["{fitting}"], or another manifest.'
+            )
+            selection.problems.add(selection.path, "workloads", message)
+    if version == 2 and selection.config.home:
+        message = "has no effect, since each task of this manifest names its corpus. Remove it."
+        selection.problems.add(selection.path, "home", message)
+
+
+def _select_tasks(selection: Selection, manifest: AnyManifest, *, is_whole: bool) -> list[AnyTask]:
+    tasks: list[AnyTask] = [] if selection.file.lost("tasks") else [*manifest.tasks]
     for field, patterns in (("tasks", selection.config.tasks), ("--task", selection.request.tasks)):
         ids = [task.id for task in tasks]
         chosen: set[str] = set()
@@ -125,14 +179,15 @@ def _select_tasks(selection: Selection, manifest: Manifest, *, is_whole: bool) -
 
 def _obtain_corpora(
     selection: Selection,
-    manifest: Manifest,
+    manifest: AnyManifest,
     entries: dict[str, _Entry],
     needed: set[str],
     fetch: bool,
 ) -> tuple[dict[str, Corpus], dict[str, Fingerprint], dict[str, str]]:
     corpora, fingerprints, pending = {}, {}, {}
+    stated = manifest.corpora if isinstance(manifest, Manifest) else {}
     for name, entry in entries.items():
-        revision = manifest.corpora[name].parent_revision if name in manifest.corpora else None
+        revision = stated[name].parent_revision if name in stated else None
         with selection.problems.blaming(entry.file, entry.field):
             try:
                 if not fetch and (work := pending_work(entry.config, entry.file, revision)):
@@ -154,7 +209,7 @@ def _obtain_corpora(
 
 
 def _entries(
-    selection: Selection, manifest: Manifest, manifest_path: Path, needed: set[str]
+    selection: Selection, manifest: AnyManifest, manifest_path: Path, needed: set[str]
 ) -> dict[str, _Entry]:
     config, problems = selection.config, selection.problems
     if config.workspace:
@@ -174,11 +229,15 @@ def _entries(
         entries = {name: _Entry(it, file, f"corpora.{name}") for name, it in config.corpora.items()}
     elif selection.file.lost("workspace") or selection.file.lost("corpora"):
         return {}
-    else:
+    elif isinstance(manifest, Manifest):
         return {
             name: _Entry(CorpusConfig(path=corpus.root), manifest_path, f"corpora.{name}.root")
             for name, corpus in manifest.corpora.items()
         }
+    elif manifest.root:
+        return {SINGLE_ROOT: _Entry(CorpusConfig(path=manifest.root), manifest_path, "root")}
+    else:  # a workspace manifest names its members, but not where they are
+        file, table, entries = selection.path, "corpora", {}
     for name in sorted(needed - declared):
         message = "is missing, and selected tasks need it. Add it, or choose others with --task."
         problems.add(file, f"{table}.{name}", message)
@@ -187,7 +246,11 @@ def _entries(
 
 def _warn_of_unindexed_labels(workset: Workset) -> None:
     indexed = {name: set(state.files) for name, state in workset.fingerprints.items()}
-    labelled = {(task.corpus, label.path) for task in workset.valid_tasks for label in task.labels}
+    labelled = {
+        (member_of(task, label), label.path)
+        for task in workset.valid_tasks
+        for label in task.labels
+    }
     for corpus, path in sorted(labelled):
         if path not in indexed[corpus]:
             progress.log.warning(

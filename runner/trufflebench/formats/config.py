@@ -29,11 +29,13 @@ from trufflebench.formats.fields import Name, Sha256, Table, Text, TextOrBlank
 
 DEFAULT_BASE = "debian:bookworm-slim"
 
-Workload = Literal["retrieval"]
+Workload = Literal["retrieval", "navigation", "latency"]
 Scope = Literal["member", "all", "native"]
 Provider = Literal["cpu", "cuda"]
 Ranker = Literal["grep", "bm25"]
 Seconds = Annotated[float, Field(gt=0, le=7 * 24 * 3600)]
+
+MANIFEST_VERSIONS = {"retrieval": 2, "navigation": 1}  # the other workloads take either
 
 _NO_MANIFEST = "(none)"
 
@@ -141,6 +143,14 @@ class Timeouts(Table):
     index_seconds: Seconds = 6 * 3600
 
 
+class LatencyConfig(Table):
+    serial: PositiveInt = 100
+    clients: int = Field(default=6, ge=1, le=32)
+    waves: PositiveInt = 20
+    serial_p95_seconds: Seconds = 2.0
+    concurrent_p95_seconds: Seconds = 5.0
+
+
 class ContainerConfig(Table):
     base_image: Text = DEFAULT_BASE
     memory: int = 16 << 30
@@ -162,13 +172,22 @@ class Config(Table):
     workloads: list[Workload] = Field(default=["retrieval"], min_length=1)
     rounds: PositiveInt = 1
     scope: Scope = "member"
+    home: Text | None = None
     workspace: Text | None = None
     corpora: dict[Name, CorpusConfig] = {}
     builds: dict[Name, BuildConfig] = {}
     arms: dict[Name, ArmConfig] = {}
     models: ModelFolders = ModelFolders()
     timeouts: Timeouts = Timeouts()
+    latency: LatencyConfig = LatencyConfig()
     container: ContainerConfig = ContainerConfig()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _navigation_crosses_members(cls, data: Any) -> Any:
+        workloads = data.get("workloads") if isinstance(data, dict) else None
+        navigates = isinstance(workloads, list) and "navigation" in workloads
+        return {"scope": "all", **data} if navigates else data
 
 
 class ConfigFile:

@@ -137,6 +137,8 @@ def _explain(model: type[BaseModel], fault: ErrorDetails) -> str:
             return fault["msg"].removeprefix("Value error, ")
         case "too_short":
             return "is empty. Add at least one entry."
+        case "too_long":
+            return f"has more than {fault['ctx']['max_length']} entries. Remove some."
         case "model_type" | "dict_type":
             expected = "should be a table of keys and values"
         case _:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
 
 Phase = Literal["index", "prepare", "warmup", "measure"]
+Series = Literal["first_seen", "serial", "concurrent"]
 SandboxKind = Literal["docker", "local"]
 
 
@@ -25,6 +26,8 @@ class Stamp(Record):
     phase: Phase | None = None
     task: str | None = None
     attempt: int | None = None
+    series: Series | None = None  # of the latency workload's requests
+    wave: int | None = None
 
 
 def _store_output(output: bytes) -> str | dict[str, str]:

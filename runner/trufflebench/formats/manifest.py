@@ -2,13 +2,24 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from trufflebench.errors import Problems
 from trufflebench.formats.documents import parse_json, repeated, salvage, suggest
 from trufflebench.formats.fields import CorpusPath, Name, OpenTable, Sha256, Table, Text
+
+
+class FrozenFile(NamedTuple):
+    member: str
+    path: str
+    sha256: str
+
+
+def check_span(start: int, end: int) -> None:
+    if start >= end:
+        raise ValueError(f"the span {start}..{end} is empty. Put end after start.")
 
 
 class Limits(Table):
@@ -47,8 +58,7 @@ class Label(OpenTable):
 
     @model_validator(mode="after")
     def _span_is_not_empty(self) -> Self:
-        if self.start >= self.end:
-            raise ValueError(f"the span {self.start}..{self.end} is empty. Put end after start.")
+        check_span(self.start, self.end)
         return self
 
 
@@ -61,6 +71,14 @@ class Task(OpenTable):
     prompt: Text
     labels: list[Label] = Field(min_length=1)
     snapshot: Snapshot
+
+    @property
+    def members(self) -> list[str]:
+        return [self.corpus]
+
+    @property
+    def frozen_files(self) -> list[FrozenFile]:
+        return [FrozenFile(self.corpus, file.path, file.sha256) for file in self.snapshot.files]
 
 
 class Manifest(OpenTable):
@@ -92,8 +110,13 @@ def load_manifest(path: Path, content: bytes, problems: Problems) -> Manifest | 
     """The valid part of a manifest. It is the whole only if `problems` gained nothing."""
     data = parse_json(path, content)
     if isinstance(data, dict) and data.get("schema_version") == 1:
-        problems.add(path, "schema_version", "is 1, but retrieval needs a version-2 manifest.")
+        problems.add(path, "schema_version", "is 1, but this needs a version-2 manifest.")
         return None
+    return read_manifest(path, data, problems)
+
+
+def read_manifest(path: Path, data: Any, problems: Problems) -> Manifest | None:
+    """As `load_manifest`, from parsed JSON."""
     manifest = salvage(Manifest, data, path, problems, _STAND_INS)
     if manifest is None:
         return None
@@ -102,12 +125,8 @@ def load_manifest(path: Path, content: bytes, problems: Problems) -> Manifest | 
             problems.add(path, field, f"the id {name!r} is used twice. Rename one.")
     for task in manifest.tasks:
         for field, message in (*_corpus_faults(task, manifest, data), *_label_faults(task)):
-            problems.add(path, f"{task_field(task)}.{field}", message)
+            problems.add(path, f"tasks[{task.id!r}].{field}", message)
     return manifest
-
-
-def task_field(task: Task) -> str:
-    return f"tasks[{task.id!r}]"
 
 
 def _corpus_faults(task: Task, manifest: Manifest, data: Any) -> Iterator[tuple[str, str]]:

@@ -11,7 +11,7 @@ from pydantic import ValidationError, ValidatorFunctionWrapHandler, WrapValidato
 
 from trufflebench.formats.events import Call
 from trufflebench.formats.fields import OpenTable
-from trufflebench.formats.wire import decode_path
+from trufflebench.formats.wire import decode_path, encode_path
 
 CallStatus = Literal["ok", "error", "crashed", "timeout", "output_limit", "invalid_response"]
 
@@ -33,6 +33,10 @@ class Location(NamedTuple):
     member: str
     path: bytes
 
+    @property
+    def spelt(self) -> str:
+        return f"{self.member}/{encode_path(self.path)}"
+
 
 class Located(OpenTable):
     """A hit or a `show`: something that names a file."""
@@ -48,9 +52,16 @@ class Located(OpenTable):
     def _unwrap(cls, value: Any) -> Any:
         return (value.get("uri") or value.get("path")) if isinstance(value, dict) else value
 
+    @property
+    def is_absolute(self) -> bool:
+        return (self._decoded() or b"").startswith(b"/")
+
+    def _decoded(self) -> bytes | None:
+        return decode_path(self.path or self.file or self.uri or "")
+
     def locate(self, roots: Mapping[str, str]) -> Location | None:
         """The corpus file that this names, or None if it names none or leaves its root."""
-        path = decode_path(self.path or self.file or self.uri or "")
+        path = self._decoded()
         if path is None:
             return None
         member = self.member if self.member in roots else None
@@ -72,6 +83,11 @@ class Reply(OpenTable):
 
 class Hit(Located):
     handle: Maybe[str] = None
+    repository: Any = None  # not Maybe: a malformed root must not pass as an absent one
+    start: Maybe[int] = None
+    end: Maybe[int] = None
+    start_line: Maybe[int] = None
+    end_line: Maybe[int] = None
 
 
 class LaneStatus(OpenTable):
@@ -93,6 +109,8 @@ class Page(Reply):
     next: Maybe[str] = None
     truncated: Maybe[bool] = None
     coverage: Maybe[list[Coverage]] = None
+    member: Maybe[str] = None
+    members: Maybe[dict[str, Any]] = None  # older builds' map of each member to its root
 
     @field_validator("coverage", mode="before")
     @classmethod
@@ -109,8 +127,19 @@ class Row(OpenTable):
 
 class Shown(Reply, Located):
     verified: Maybe[bool] = None
-    repository: Any = None  # not Maybe: a malformed root must not pass as an absent one
+    repository: Any = None
+    handle: Any = None
+    content_revision: Maybe[str] = None
+    next: Maybe[str] = None
     lines: list[Maybe[Row]]
+
+
+class Context(Reply):
+    member: Maybe[str] = None
+    repository: Any = None
+    hit: Maybe[Hit] = None
+    relationships: Maybe[list[Any]] = None
+    truncated: Any = None
 
 
 class IndexCoverage(OpenTable):
@@ -163,7 +192,7 @@ def read_reply(call: Call, shape: type[_Reply]) -> tuple[CallStatus, _Reply | No
         return "error", None
     if call.return_code < 0:
         return "crashed", None
-    body = _json_object(call.stdout)
+    body = json_object(call.stdout)
     if body is None:
         return "invalid_response", None
     if call.return_code != 0 or _reports_failure(body, shape):
@@ -172,6 +201,18 @@ def read_reply(call: Call, shape: type[_Reply]) -> tuple[CallStatus, _Reply | No
         return "ok", shape.model_validate(body)
     except ValidationError:
         return "invalid_response", None
+
+
+def own_status(call: Call) -> str | None:
+    """The reply's own word for how it failed, if it has one."""
+    status = (json_object(call.stdout) or {}).get("status")
+    return status if isinstance(status, str) and status not in ("ok", "success") else None
+
+
+def names_root(repository: object, root: str) -> bool:
+    """Whether a reply's `repository` is exactly this root."""
+    expected = root.encode(errors="surrogateescape")
+    return isinstance(repository, str) and decode_path(repository) == expected
 
 
 def describe_failure(call: Call) -> str:
@@ -198,7 +239,7 @@ def _reports_failure(body: dict[str, Any], shape: type[Reply]) -> bool:
     return bool(said.get("error")) or said.get("status") not in (None, "ok", "success")
 
 
-def _json_object(stdout: bytes) -> dict[str, Any] | None:
+def json_object(stdout: bytes) -> dict[str, Any] | None:
     try:
         body = json.loads(stdout.decode())
     except (ValueError, RecursionError):

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any, Final, Literal
 
 from trufflebench.errors import InputError, Problems
-from trufflebench.formats.config import Provider, Ranker, Scope, Workload
+from trufflebench.formats.any_manifest import AnyManifest, load_any_manifest, pinned
+from trufflebench.formats.config import LatencyConfig, Provider, Ranker, Scope, Workload
 from trufflebench.formats.documents import parse_json, read_bytes, validate
 from trufflebench.formats.events import Record, SandboxKind
 from trufflebench.formats.gpu import GpuHost
-from trufflebench.formats.manifest import Manifest, load_manifest
 
 FORMAT: Final = 1
 RUN_FILE = "run.json"
@@ -72,13 +72,17 @@ class RunRecord(Record):
     format: Literal[1] = FORMAT
     trufflebench: str
     started_at: str
+    command: list[str] = []  # the arguments that repeat the run
     config_path: str
     config: dict[str, Any]
     manifest_path: str
     manifest_sha256: str
     task_ids: list[str]
     stale_tasks: dict[str, str]  # those whose labelled files differed at the start, and how
+    label_hashes: dict[str, str] = {}  # by MEMBER/PATH, for the labels that state none
     workloads: list[Workload]
+    latency: LatencyConfig = LatencyConfig()
+    home: str | None = None  # the member that a version-1 manifest's calls start from
     rounds: int
     scope: Scope
     sandbox: SandboxKind
@@ -100,7 +104,7 @@ def write_record(path: Path, record: Record) -> None:
     partial.replace(path)
 
 
-def load_run(directory: Path) -> tuple[RunRecord, Manifest]:
+def load_run(directory: Path) -> tuple[RunRecord, AnyManifest]:
     path = directory / RUN_FILE
     if not path.is_file():
         raise InputError(f"{directory}: has no {RUN_FILE}. Name a run's own directory.")
@@ -120,7 +124,7 @@ def load_run(directory: Path) -> tuple[RunRecord, Manifest]:
             f"Restore it from {run.manifest_path}."
         )
     problems = Problems()
-    manifest = load_manifest(manifest_path, content, problems)
+    manifest = load_any_manifest(manifest_path, content, problems)
     if manifest is None or problems.found:
         raise problems.as_error()
-    return run, manifest
+    return run, pinned(manifest, run.label_hashes)

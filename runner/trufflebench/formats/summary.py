@@ -2,13 +2,14 @@
 
 from typing import Literal
 
-from trufflebench.formats.config import Provider, Scope
+from trufflebench.formats.config import Provider, Scope, Workload
 from trufflebench.formats.events import Phase, Record, SandboxKind
 from trufflebench.formats.gpu import CardUsage, GpuMemorySource
 from trufflebench.formats.run import FORMAT, BuildRecord
 
 ArmStatus = Literal["ok", "void", "failed"]
 TaskStatus = Literal["ok", "error", "unavailable", "incomplete", "invalid_snapshot"]
+UngradedStatus = Literal["unavailable", "invalid_snapshot"]
 PeakSource = Literal["sampled_total_rss", "process_high_water_mark", "call_max_rss"]
 StopReason = Literal[
     "complete_evidence", "page_limit", "call_limit", "exhausted", "labeled_source_changed"
@@ -235,6 +236,8 @@ class Summary(Record):
     absent_corpora: list[str]
     sandbox: SandboxKind
     rounds: int
+    workloads: list[Workload] = ["retrieval"]
+    selected_tasks: int = 0  # void ones included
     tokenizer: str | None
     void_tasks: dict[str, str]
     arms: dict[str, ArmSummary]

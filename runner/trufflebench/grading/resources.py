@@ -50,7 +50,11 @@ class _PhaseTally:
 
 
 def summarize_resources(
-    samples: Iterable[tuple[Stamp, Sample]], call_peaks: Mapping[Phase, int], *, arm_is_ok: bool
+    samples: Iterable[tuple[Stamp, Sample]],
+    call_peaks: Mapping[Phase, int],
+    searches: int = 0,
+    *,
+    arm_is_ok: bool,
 ) -> tuple[Resources, list[str]]:
     """The figures, and the warnings that go with them. Only an `ok` arm has headline figures."""
     tallies: dict[Phase, _PhaseTally] = defaultdict(_PhaseTally)
@@ -82,6 +86,7 @@ def summarize_resources(
             phases=phases, unknown=dict.fromkeys(headlines, "the arm is not ok")
         ), warnings
     unknown = {key: why for key, why in measured.unknown.items() if key in Resources.model_fields}
+    joules = gpu.gpu_energy_joules
     return Resources(
         peak_rss_bytes=measured.peak_rss_bytes,
         peak_rss_source=measured.peak_rss_source,
@@ -90,6 +95,7 @@ def summarize_resources(
         peak_gpu_memory_source=gpu.peak_gpu_memory_source,
         gpu_energy_joules=gpu.gpu_energy_joules,
         gpu_idle_energy_joules=gpu.gpu_idle_energy_joules,
+        gpu_joules_per_query=joules / searches if joules is not None and searches else None,
         unknown=unknown | gpu.unknown,
         phases=phases,
     ), warnings

@@ -6,11 +6,11 @@ from statistics import fmean
 
 from trufflebench.formats.events import Call
 from trufflebench.formats.manifest import Limits, Task
-from trufflebench.formats.replies import Location, Page, Shown, describe_failure, read_reply
+from trufflebench.formats.replies import Page, Shown, describe_failure, read_reply
 from trufflebench.formats.summary import Latency, RetrievalSummary, Span, TaskRow, TaskStatus, Usage
-from trufflebench.formats.wire import encode_path
 from trufflebench.grading.evidence import Evidence, location_of
 from trufflebench.grading.ranking import recall_at, reciprocal_rank
+from trufflebench.grading.troubles import trouble_warnings
 from trufflebench.grading.usage import limits_exceeded, total, usage_of
 from trufflebench.tokens import Tokenizer
 
@@ -40,16 +40,18 @@ class TaskGrader:
         for hit in filter(None, hits):
             evidence.add_hit(hit)
         failures = [] if page else [search]
-        missed_within_limits = task.labels
+        steps, evidenced_within_limits = [], 0
         for number, show in enumerate(calls[1:], start=2):
             _, shown = read_reply(show, Shown)
             if shown is None:
                 failures.append(show)
                 continue
-            evidence.add_show(shown)
-            if not exceeded or not limits_exceeded(usages[:number], self.limits):
-                missed_within_limits = evidence.missed()
-        missed = evidence.missed()
+            if spans := evidence.add_show(shown):
+                spent = total(usages[:number]).emitted_tokens
+                steps.append(evidence.step(shown, spans, number, spent))
+                if not exceeded or not limits_exceeded(usages[:number], self.limits):
+                    evidenced_within_limits = steps[-1].source_evidenced
+        missed = [label for label in task.labels if not evidence.is_covered(label)]
 
         return TaskRow(
             task_id=task.id,
@@ -62,16 +64,17 @@ class TaskGrader:
             reciprocal_rank=reciprocal_rank(ranking, relevant),
             top_1=float(reciprocal_rank(ranking, relevant) == 1),
             hits_emitted=len(hits),
-            ranking=[location and _spell(location) for location in ranking],
+            ranking=[location and location.spelt for location in ranking],
             page_complete=not page.truncated if page else None,
             has_next_page=page.next is not None if page else None,
             metadata_discovered=sum(location_of(task, label) in found for label in task.labels),
             source_evidenced=len(task.labels) - len(missed),
-            source_evidenced_within_limits=len(task.labels) - len(missed_within_limits),
+            source_evidenced_within_limits=evidenced_within_limits,
             label_overlap_count=evidence.overlapped(),
             label_overlap_recall=evidence.overlapped() / len(task.labels),
             relevant_total=len(task.labels),
             missed_evidence=[Span(path=it.path, start=it.start, end=it.end) for it in missed],
+            evidence=steps,
             absent_fields=sorted(evidence.absent_fields),
             limits_exceeded=exceeded,
             over_budget_responses=sum(map(self._is_over_budget, calls, usages)),
@@ -139,12 +142,7 @@ def retrieval_warnings(summary: RetrievalSummary) -> list[str]:
         "got a reply over its token budget": [r for r in graded if r.over_budget_responses],
         "were shown source with no member or repository": [r for r in graded if r.absent_fields],
     }
-    warnings = [
-        f"{len(found)} of {len(graded)} tasks {trouble} "
-        f"(first: {': '.join(filter(None, (found[0].task_id, found[0].reason)))})"
-        for trouble, found in troubles.items()
-        if found
-    ]
+    warnings = trouble_warnings(len(graded), troubles)
     if latency := summary.search_latency:
         if latency.errors > (summary.unavailable or 0):
             warnings.append(f"searches that failed, over all rounds: {latency.errors}")
@@ -161,7 +159,3 @@ def _status(exceeded: list[str], page: Page | None, failures: list[Call]) -> Tas
     if page is None:
         return "unavailable"
     return "error" if failures else "ok"
-
-
-def _spell(location: Location) -> str:
-    return f"{location.member}/{encode_path(location.path)}"

@@ -5,18 +5,15 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from trufflebench.formats import events
+from trufflebench.formats.any_manifest import AnyManifest, AnyTask
 from trufflebench.formats.journal import read_events, read_samples
-from trufflebench.formats.manifest import Manifest, Task
 from trufflebench.formats.run import RunRecord
-from trufflebench.formats.summary import ArmStatus, ArmSummary, CheckRow, Summary, TaskRow
-from trufflebench.grading.latency import SearchTimes
+from trufflebench.formats.summary import ArmStatus, ArmSummary, CheckRow, Summary
+from trufflebench.grading.latency_gates import gate_warnings
+from trufflebench.grading.navigation import navigation_warnings
 from trufflebench.grading.resources import summarize_resources
-from trufflebench.grading.retrieval import (
-    TaskGrader,
-    retrieval_warnings,
-    summarize_retrieval,
-    ungraded_row,
-)
+from trufflebench.grading.retrieval import retrieval_warnings
+from trufflebench.grading.tallies import Grounds, LatencyTally, NavigationTally, RetrievalTally
 from trufflebench.tokens import TOKENIZER, Tokenizer
 
 _UNFINISHED = "the run was stopped before this arm had finished"
@@ -32,7 +29,7 @@ def void_tasks(directory: Path, run: RunRecord) -> dict[str, str]:
     return {task: reasons[task] for task in run.task_ids if task in reasons}
 
 
-def tasks_of(run: RunRecord, manifest: Manifest) -> list[Task]:
+def tasks_of(run: RunRecord, manifest: AnyManifest) -> list[AnyTask]:
     selected = set(run.task_ids)
     return [task for task in manifest.tasks if task.id in selected]
 
@@ -40,18 +37,18 @@ def tasks_of(run: RunRecord, manifest: Manifest) -> list[Task]:
 def summarize_run(
     directory: Path,
     run: RunRecord,
-    manifest: Manifest,
+    manifest: AnyManifest,
     void: dict[str, str],
     labelled: Mapping[str, bytes],
     tokenizer: Tokenizer | None,
 ) -> Summary:
-    grader = TaskGrader(manifest.limits, labelled, tokenizer)
+    grounds = Grounds(run, manifest, void, labelled, tokenizer)
     arms = {}
     for name in run.arms:
-        tally = _ArmTally(tasks_of(run, manifest), void, grader)
+        tally = _ArmTally(grounds, name)
         for stamp, event in read_events(directory / name):
             tally.add(stamp, event)
-        arms[name] = tally.summarize(directory, run, name)
+        arms[name] = tally.summarize(directory / name)
     return Summary(
         label=manifest.label,
         split=manifest.split,
@@ -62,6 +59,8 @@ def summarize_run(
         absent_corpora=run.absent_corpora,
         sandbox=run.sandbox,
         rounds=run.rounds,
+        workloads=run.workloads,
+        selected_tasks=len(run.task_ids),
         tokenizer=TOKENIZER if tokenizer else None,
         void_tasks=void,
         arms=arms,
@@ -69,16 +68,23 @@ def summarize_run(
 
 
 class _ArmTally:
-    """Reads an arm's events in order, and holds the raw bytes of one attempt at a time."""
+    """Reads an arm's events in order, and hands each workload its own."""
 
-    def __init__(self, tasks: list[Task], void: Mapping[str, str], grader: TaskGrader) -> None:
-        self._tasks = {task.id: task for task in tasks}
-        self._void, self._grader = void, grader
-        self._roots: dict[str, str] = {}
-        self._calls: list[events.Call] = []
-        self._rows: dict[str, TaskRow] = {}
-        self._search_times = SearchTimes()
+    def __init__(self, grounds: Grounds, name: str) -> None:
+        self._run, self._arm = grounds.run, grounds.run.arms[name]
+        self._retrieval = RetrievalTally(grounds)
+        self._navigation = NavigationTally(grounds)
+        self._latency = LatencyTally(grounds, self._arm)
+        known: dict[str, RetrievalTally | NavigationTally | LatencyTally] = {
+            "retrieval": self._retrieval,
+            "navigation": self._navigation,
+            "latency": self._latency,
+        }
+        self._workloads: dict[str | None, RetrievalTally | NavigationTally | LatencyTally] = {
+            workload: known[workload] for workload in self._run.workloads
+        }
         self._call_peaks: dict[events.Phase, int] = defaultdict(int)
+        self._measured_searches = 0
         self._finished_passes: set[tuple[int, str | None]] = set()
         self._checks: dict[str, CheckRow] = {}
         self._warnings: list[str] = []
@@ -86,15 +92,15 @@ class _ArmTally:
         self._abort: events.Abort | None = None
 
     def add(self, stamp: events.Stamp, event: events.Event) -> None:
+        if workload := self._workloads.get(stamp.workload):
+            workload.add(stamp, event)
         match event:
-            case events.PassStart():
-                self._roots, self._calls = event.roots, []
             case events.PassEnd() if stamp.round:
                 self._finished_passes.add((stamp.round, stamp.workload))
-            case events.Call():
-                self._add_call(stamp, event)
-            case events.AttemptEnd():
-                self._end_attempt(stamp, event)
+            case events.Call() if stamp.phase:
+                peak = max(self._call_peaks[stamp.phase], event.max_rss_bytes or 0)
+                self._call_peaks[stamp.phase] = peak
+                self._measured_searches += (stamp.phase, event.operation) == ("measure", "search")
             case events.Check():  # made in every pass; a failed one is the last
                 self._checks[event.name] = CheckRow(**event.model_dump(exclude={"type"}))
             case events.Caution():
@@ -104,64 +110,48 @@ class _ArmTally:
             case events.Abort():
                 self._abort = event
 
-    def summarize(self, directory: Path, run: RunRecord, name: str) -> ArmSummary:
-        status, reason = self._outcome(run)
-        rows = [self._row(task, status) for task in self._tasks.values()]
-        retrieval = summarize_retrieval(rows, self._search_times.summarize())
+    def summarize(self, directory: Path) -> ArmSummary:
+        status, reason = self._outcome()
+        ran = self._workloads
+        retrieval = self._retrieval.summarize(status) if "retrieval" in ran else None
+        navigation = self._navigation.summarize(status) if "navigation" in ran else None
+        latency = self._latency.summarize(status) if "latency" in ran else None
         resources, resource_warnings = summarize_resources(
-            read_samples(directory / name), self._call_peaks, arm_is_ok=status == "ok"
+            read_samples(directory),
+            self._call_peaks,
+            self._measured_searches,
+            arm_is_ok=status == "ok",
         )
-        arm = run.arms[name]
         return ArmSummary(
             status=status,
             reason=reason,
-            build=arm.build,
-            semantic=arm.semantic,
-            rerank=arm.rerank,
-            provider=arm.provider,
+            build=self._arm.build,
+            semantic=self._arm.semantic,
+            rerank=self._arm.rerank,
+            provider=self._arm.provider,
             index_reused=self._cache.reused if self._cache else None,
             index_seeded_from=self._cache.seeded_from if self._cache else None,
             checks=list(self._checks.values()),
             warnings=[
                 *dict.fromkeys(self._warnings),
-                *retrieval_warnings(retrieval),
+                *(retrieval_warnings(retrieval) if retrieval else ()),
+                *(navigation_warnings(navigation) if navigation else ()),
+                *(gate_warnings(latency) if latency else ()),
                 *resource_warnings,
             ],
             retrieval=retrieval,
+            navigation=navigation,
+            latency=latency,
             resources=resources,
         )
 
-    def _add_call(self, stamp: events.Stamp, call: events.Call) -> None:
-        if stamp.phase and call.max_rss_bytes:
-            self._call_peaks[stamp.phase] = max(self._call_peaks[stamp.phase], call.max_rss_bytes)
-        if stamp.phase == "measure":
-            self._calls.append(call)
-
-    def _end_attempt(self, stamp: events.Stamp, end: events.AttemptEnd) -> None:
-        calls, self._calls = self._calls, []
-        task = self._tasks.get(stamp.task or "")
-        if task is None or task.id in self._void or not calls:
-            return
-        if end.unready:
-            self._search_times.add_unready(calls[0])
-            return
-        self._search_times.add(calls[0], stamp.attempt or 1)
-        if stamp.round == 1:
-            self._rows[task.id] = self._grader.grade(task, calls, self._roots, stamp.attempt or 1)
-
-    def _outcome(self, run: RunRecord) -> tuple[ArmStatus, str | None]:
+    def _outcome(self) -> tuple[ArmStatus, str | None]:
         if self._abort:
             return self._abort.status, self._abort.reason
-        if len(self._finished_passes) < run.rounds * len(run.workloads):
+        if len(self._finished_passes) < self._run.rounds * len(self._workloads):
             return "failed", _UNFINISHED
         # Otherwise a lost line would quietly take a miss out of the denominator.
-        if missing := self._tasks.keys() - self._rows.keys() - self._void.keys():
-            return "failed", f"its events hold no finished attempt at {min(missing)}"
+        for workload in self._workloads.values():
+            if lacking := workload.lacking():
+                return "failed", f"its events hold no {lacking}"
         return "ok", None
-
-    def _row(self, task: Task, arm_status: ArmStatus) -> TaskRow:
-        if task.id in self._void:
-            return ungraded_row(task, "invalid_snapshot", self._void[task.id])
-        if arm_status != "ok":
-            return ungraded_row(task, "unavailable", f"the arm is {arm_status}")
-        return self._rows[task.id]

@@ -1,13 +1,23 @@
 """A run's summary as one table, with all that qualifies it underneath."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from trufflebench.formats.summary import ArmSummary, Summary
+from trufflebench.formats.summary import (
+    NAVIGATION_LABEL,
+    ArmSummary,
+    Latency,
+    LatencySeries,
+    LatencySummary,
+    NavigationSummary,
+    RetrievalSummary,
+    Summary,
+)
 from trufflebench.progress import printable
 
 _NO_FIGURE = "-"
@@ -34,16 +44,21 @@ def _build(arm: ArmSummary) -> str:
     return f"sha {build.binary_sha256[:8]}"
 
 
-def _tokens_per_task(arm: ArmSummary) -> str:
-    usage = arm.retrieval.usage
+def _tokens_per_task(workload: RetrievalSummary | NavigationSummary) -> str:
+    usage = workload.usage
     if usage is None or usage.tokenizer is None:
         return _NO_FIGURE
-    mean = usage.emitted_tokens_lower_bound / arm.retrieval.graded_tasks
+    mean = usage.emitted_tokens_lower_bound / workload.graded_tasks
     return (">= " if usage.token_cost_censored else "") + _fixed(mean, 0)
 
 
-def _search_time(arm: ArmSummary, percentile: str) -> str:
-    return _fixed(getattr(arm.retrieval.search_latency, percentile, None), 0, " ms", 1000)
+def _time(series: Latency | None, percentile: str) -> str:
+    return _fixed(getattr(series, percentile, None), 0, " ms", 1000)
+
+
+def _percentiles(series: LatencySeries) -> str:
+    p50 = _fixed(series.p50_seconds, 0, scale=1000)
+    return f"{p50} / {_time(series, 'p95_seconds')} (n={series.requests})"
 
 
 def _gpu_memory(arm: ArmSummary) -> str:
@@ -51,34 +66,45 @@ def _gpu_memory(arm: ArmSummary) -> str:
     return _mebibytes(arm.resources.peak_gpu_memory_bytes) + (" over idle" if over_idle else "")
 
 
-_Rows = dict[str, Callable[[ArmSummary], str]]
+_Part = TypeVar("_Part")
+_Rows = dict[str, Callable[[_Part], str]]
 
-_IDENTITY: _Rows = {"Build": _build, "Status": lambda arm: arm.status}
-_QUALITY: _Rows = {
-    "File Recall@5": lambda arm: _fixed(arm.retrieval.mean_file_recall_at_5, 3),
-    "File Recall@10": lambda arm: _fixed(arm.retrieval.mean_file_recall_at_10, 3),
-    "MRR": lambda arm: _fixed(arm.retrieval.mrr, 3),
-    "Top-1": lambda arm: _fixed(arm.retrieval.top_1, 3),
-    "Hits on the page": lambda arm: _fixed(arm.retrieval.mean_hits_emitted, 1),
-    "Missed tasks": lambda arm: _share(arm.retrieval.misses, arm.retrieval.graded_tasks),
-    "Labels seen in part": lambda arm: _share(
-        arm.retrieval.label_overlap_count, arm.retrieval.relevant_total
-    ),
-    "Labels evidenced": lambda arm: _share(
-        arm.retrieval.source_evidenced, arm.retrieval.relevant_total
-    ),
-}
-_COST: _Rows = {
+_IDENTITY: _Rows[ArmSummary] = {"Build": _build, "Status": lambda arm: arm.status}
+_RETRIEVAL: _Rows[RetrievalSummary] = {
+    "File Recall@5": lambda it: _fixed(it.mean_file_recall_at_5, 3),
+    "File Recall@10": lambda it: _fixed(it.mean_file_recall_at_10, 3),
+    "MRR": lambda it: _fixed(it.mrr, 3),
+    "Top-1": lambda it: _fixed(it.top_1, 3),
+    "Hits on the page": lambda it: _fixed(it.mean_hits_emitted, 1),
+    "Missed tasks": lambda it: _share(it.misses, it.graded_tasks),
+    "Labels seen in part": lambda it: _share(it.label_overlap_count, it.relevant_total),
+    "Labels evidenced": lambda it: _share(it.source_evidenced, it.relevant_total),
     "Tokens per task": _tokens_per_task,
-    "Search p50": lambda arm: _search_time(arm, "p50_seconds"),
-    "Search p95": lambda arm: _search_time(arm, "p95_seconds"),
+    "Search p50": lambda it: _time(it.search_latency, "p50_seconds"),
+    "Search p95": lambda it: _time(it.search_latency, "p95_seconds"),
+}
+_NAVIGATION: _Rows[NavigationSummary] = {
+    "Completed tasks": lambda it: _share(it.completed_tasks, it.graded_tasks),
+    "Labels discovered": lambda it: _share(it.metadata_discovered, it.relevant_total),
+    "Labels evidenced": lambda it: _share(it.source_evidenced, it.relevant_total),
+    "Calls per task": lambda it: _fixed(it.usage.tool_calls / it.graded_tasks if it.usage else None, 1),
+    "Tokens per task": _tokens_per_task,
+}
+_LATENCY: _Rows[LatencySummary] = {
+    "First seen p50 / p95": lambda it: _percentiles(it.first_seen),
+    "Serial p50 / p95": lambda it: _percentiles(it.serial),
+    "Concurrent p50 / p95": lambda it: _percentiles(it.concurrent),
+    "Latency gates": lambda it: "passed" if it.passed else "FAILED",
+}
+_COST: _Rows[ArmSummary] = {
     "Peak memory": lambda arm: _mebibytes(arm.resources.peak_rss_bytes),
     "CPU time": lambda arm: _fixed(arm.resources.cpu_seconds, 1, " s"),
 }
-_GPU_COST: _Rows = {
+_GPU_COST: _Rows[ArmSummary] = {
     "Peak GPU memory": _gpu_memory,
     "GPU energy": lambda arm: _fixed(arm.resources.gpu_energy_joules, 0, " J"),
     "  of which idle": lambda arm: _fixed(arm.resources.gpu_idle_energy_joules, 0, " J"),
+    "  for each query": lambda arm: _fixed(arm.resources.gpu_joules_per_query, 2, " J"),
 }
 
 
@@ -98,9 +124,9 @@ def _plain(line: str) -> Text:
 
 
 def _heading(summary: Summary) -> str:
-    rows = next(iter(summary.arms.values())).retrieval.tasks
-    tasks = len(rows) - len(summary.void_tasks)
+    tasks = summary.selected_tasks - len(summary.void_tasks)
     facts = [
+        *([NAVIGATION_LABEL] if "navigation" in summary.workloads else []),
         f"{tasks} task{'' if tasks == 1 else 's'}",
         f"{summary.split} split",
         f"{summary.scope} scope",
@@ -113,12 +139,21 @@ def _table(summary: Summary) -> Table:
     table = Table("", box=box.SIMPLE_HEAD, pad_edge=False)
     for name in summary.arms:
         table.add_column(name, justify="right")
-    has_cuda = any(arm.provider == "cuda" for arm in summary.arms.values())
-    for section in (_IDENTITY, _QUALITY, _COST | (_GPU_COST if has_cuda else {})):
-        for label, figure in section.items():
-            table.add_row(label, *(_plain(figure(arm)) for arm in summary.arms.values()))
-        table.add_section()
+    arms = list(summary.arms.values())
+    has_cuda = any(arm.provider == "cuda" for arm in arms)
+    _add_section(table, _IDENTITY, arms)
+    _add_section(table, _RETRIEVAL, [arm.retrieval for arm in arms])
+    _add_section(table, _NAVIGATION, [arm.navigation for arm in arms])
+    _add_section(table, _LATENCY, [arm.latency for arm in arms])
+    _add_section(table, _COST | (_GPU_COST if has_cuda else {}), arms)
     return table
+
+
+def _add_section(table: Table, rows: _Rows[_Part], parts: Sequence[_Part | None]) -> None:
+    if any(parts):
+        for label, figure in rows.items():
+            table.add_row(label, *(_plain(figure(it) if it else _NO_FIGURE) for it in parts))
+        table.add_section()
 
 
 def _notes(summary: Summary, all_checks: bool) -> Iterator[str]:

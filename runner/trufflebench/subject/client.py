@@ -1,7 +1,10 @@
 """Making calls of the subject, each of which is recorded before anything reads it."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 from trufflebench.errors import ArmError
-from trufflebench.formats.events import Call
+from trufflebench.formats.events import Call, Execution
 from trufflebench.formats.journal import Journal
 from trufflebench.formats.replies import describe_failure
 from trufflebench.sandbox.interface import Sandbox
@@ -19,22 +22,32 @@ SHOW_BUDGET = 900
 _CONTROL_BUDGET = 100_000  # control verbs fit whole or fail
 
 
+class Search(NamedTuple):
+    task: str
+    query: str
+    corpus: str
+
+
 class Client:
     def __init__(self, setup: Setup, layout: Layout, sandbox: Sandbox, journal: Journal) -> None:
         self.setup, self.layout, self.sandbox, self.journal = setup, layout, sandbox, journal
-        self._command_line = CommandLine(layout, self._find_flags())
+        self._command_line = CommandLine(layout, self._find_flags(), setup.hit_limit)
 
     def query(self, verb: str, argument: str, corpus: str, budget: int, timeout: float) -> Call:
         """A call as an agent would make it, with the arm's lanes and scope."""
-        argv = self._command_line.argv(
-            verb,
-            scoped_query(argument, self.setup.scope) if verb == "search" else argument,
-            corpus=corpus,
-            budget=budget,
-            lanes=self.setup.lanes,
-            only_member=self.setup.scope == "member",
-        )
+        argv = self._query_argv(verb, argument, corpus, budget)
         return self._call(verb, argument, argv, budget, timeout)
+
+    def search_together(
+        self, searches: Sequence[Search], budget: int, timeout: float
+    ) -> list[Call]:
+        commands = [self._query_argv("search", it.query, it.corpus, budget) for it in searches]
+        executions = self.sandbox.run_together(commands, timeout)
+        calls = []
+        for search, execution in zip(searches, executions, strict=True):
+            with self.journal.at(task=search.task):
+                calls.append(self._record(execution, "search", search.query, budget))
+        return calls
 
     def control(self, verb: str, corpus: str, *options: str, timeout: float | None = None) -> Call:
         """A call that manages one member."""
@@ -49,6 +62,16 @@ class Client:
         )
         timeout = timeout or self.setup.timeouts.call_seconds
         return self._call(verb, corpus, argv, _CONTROL_BUDGET, timeout)
+
+    def _query_argv(self, verb: str, argument: str, corpus: str, budget: int) -> list[str]:
+        return self._command_line.argv(
+            verb,
+            scoped_query(argument, self.setup.scope) if verb == "search" else argument,
+            corpus=corpus,
+            budget=budget,
+            lanes=self.setup.lanes,
+            only_member=self.setup.scope == "member",
+        )
 
     def _find_flags(self) -> frozenset[str]:
         argv = [self.layout.binary, "--help", "--budget", str(HELP_BUDGET)]
@@ -68,7 +91,9 @@ class Client:
     def _call(
         self, verb: str, argument: str | None, argv: list[str], budget: int, timeout: float
     ) -> Call:
-        execution = self.sandbox.run(argv, timeout)
+        return self._record(self.sandbox.run(argv, timeout), verb, argument, budget)
+
+    def _record(self, execution: Execution, verb: str, argument: str | None, budget: int) -> Call:
         call = Call(**dict(execution), operation=verb, argument=argument, budget=budget)
         self.journal.event(call)
         return call

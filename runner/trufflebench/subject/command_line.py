@@ -8,7 +8,6 @@ from trufflebench.subject.setup import Lanes, Layout
 
 # Older builds swap in a summary that omits flags when help exceeds the budget.
 HELP_BUDGET = 20_000
-HIT_LIMIT = 10
 
 
 def flags_in(help_text: bytes) -> frozenset[str]:
@@ -32,6 +31,7 @@ def scoped_query(query: str, scope: Scope) -> str:
 class CommandLine:
     layout: Layout
     flags: frozenset[str]
+    hit_limit: int | None
 
     def argv(
         self,
@@ -48,7 +48,8 @@ class CommandLine:
             self.layout.binary,
             *("--workspace", self.layout.workspace, "--root", self.layout.roots[corpus]),
             *("--cache", self.layout.cache, "--json"),
-            *("--budget", str(budget), "--limit", str(HIT_LIMIT)),
+            *("--budget", str(budget)),
+            *(("--limit", str(self.hit_limit)) if self.hit_limit else ()),
             *(("--member", corpus) if only_member else ()),
             *self._switch("sem", lanes.semantic),
             *self._switch("rerank", lanes.rerank),

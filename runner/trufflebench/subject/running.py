@@ -3,11 +3,12 @@
 import itertools
 import re
 import time
+from collections.abc import Sequence
 
 from trufflebench.formats.events import Call
 from trufflebench.formats.replies import Page, describe_failure, read_reply
 from trufflebench.subject import proof
-from trufflebench.subject.client import PAGE_BUDGET, Client
+from trufflebench.subject.client import PAGE_BUDGET, Client, Search
 from trufflebench.subject.readiness import page_problem, timed_out_members
 from trufflebench.subject.setup import Lanes
 from trufflebench.telemetry.sampler import Sampler
@@ -23,6 +24,7 @@ class Subject:
     def __init__(self, client: Client, sampler: Sampler) -> None:
         self._client, self._sampler = client, sampler
         self.setup, self.journal = client.setup, client.journal
+        self.seen_roots, self.phase = client.layout.roots, sampler.phase
         self.has_answered = False  # whether any search, of warm-up or of a task, gave a page
         # Never a task's query, and never one twice: trufflepig caches each query's vector.
         self._throwaway_queries = (f"return value {number}" for number in itertools.count(1))
@@ -30,15 +32,22 @@ class Subject:
     def call(self, verb: str, argument: str, corpus: str, budget: int, timeout: float) -> Call:
         timeout = min(timeout, self.setup.timeouts.call_seconds)
         call = self._client.query(verb, argument, corpus, budget, timeout)
-        self.has_answered = self.has_answered or read_reply(call, Page)[1] is not None
-        if call.ending == "timeout":
+        self._recover_from([call])
+        return call
+
+    def search_together(self, searches: Sequence[Search], budget: int, timeout: float) -> None:
+        timeout = min(timeout, self.setup.timeouts.call_seconds)
+        self._recover_from(self._client.search_together(searches, budget, timeout))
+
+    def _recover_from(self, calls: Sequence[Call]) -> None:
+        self.has_answered = self.has_answered or any(read_reply(it, Page)[1] for it in calls)
+        if any(call.ending == "timeout" for call in calls):
             # Older daemons serve one request at a time, so one hang would cost every later call.
             self.journal.warn("the subject was restarted after a call timed out")
-            with self._sampler.phase(None):
+            with self._sampler.phase(None), self.journal.at(series=None, wave=None):
                 proof.check_daemons(self._client, "before a restart")
                 self._client.sandbox.end_all()
                 self.warm_up()
-        return call
 
     def warm_up(self) -> None:
         """Start the daemons, and wait until every member and lane answers and all is quiet."""

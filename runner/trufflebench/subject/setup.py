@@ -13,6 +13,8 @@ from trufflebench.sandbox.interface import Backend, Mount
 from trufflebench.sources.tree import make_world_readable
 from trufflebench.tokens import VOCABULARY_VARIABLE
 
+HIT_LIMIT = 10
+
 # `--cache` does not cover the router, the inference worker or the workspace registry.
 _PRIVATE_DIRECTORIES = {
     "HOME": "home",
@@ -43,6 +45,7 @@ class Setup:
     lanes: Lanes
     inference: InferenceSettings | None  # with the host's model folders; None for a lexical arm
     vocabulary: Path | None  # for the baseline engine; trufflepig has its own
+    hit_limit: int | None = HIT_LIMIT  # None leaves it to the binary
 
 
 class Layout:

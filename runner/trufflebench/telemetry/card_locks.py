@@ -1,4 +1,4 @@
-"""One lock per card for the whole host, so that two runs never share a card unknowingly.
+"""Locks for the whole host: two runs never share a card unknowingly, or time latency at once.
 
 These are plain flocks, which the kernel releases when their process dies. They do not use
 filelock, because every user must be able to open the file and read its holder's name from it.
@@ -8,7 +8,7 @@ import fcntl
 import os
 import stat
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -30,10 +30,23 @@ def claim_cards(cards: Iterable[Card]) -> Iterator[None]:
     with ExitStack() as held:
         # Every run locks in the same order, so two cannot each wait for the other's card.
         for uuid in sorted({card.uuid for card in cards}):
-            descriptor = _open_lock_file(lock_directory() / f"trufflebench-{uuid}.lock")
-            held.callback(os.close, descriptor)
-            _lock(descriptor, uuid)
+            held.enter_context(_holding(uuid, uuid))
         yield
+
+
+def claim_latency() -> AbstractContextManager[None]:
+    """Take it after any cards, so that two runs cannot each wait for the other."""
+    return _holding("latency", "the latency lock")
+
+
+@contextmanager
+def _holding(name: str, what: str) -> Iterator[None]:
+    descriptor = _open_lock_file(lock_directory() / f"trufflebench-{name}.lock")
+    try:
+        _lock(descriptor, what)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def lock_directory() -> Path:
@@ -54,16 +67,16 @@ def _open_lock_file(path: Path) -> int:
         return os.open(path, os.O_RDWR | os.O_NOFOLLOW)
     except OSError as error:
         raise InputError(
-            f"{path}: the GPU's lock cannot be opened ({error.strerror}). Set {LOCKS_VARIABLE}, "
+            f"{path}: this lock cannot be opened ({error.strerror}). Set {LOCKS_VARIABLE}, "
             "for every user of this host, to one directory that all of them can write."
         ) from error
 
 
-def _lock(descriptor: int, uuid: str) -> None:
+def _lock(descriptor: int, what: str) -> None:
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
-        with progress.step(f"Waiting for {uuid}, which is held by {_holder(descriptor)}"):
+        with progress.step(f"Waiting for {what}, which is held by {_holder(descriptor)}"):
             fcntl.flock(descriptor, fcntl.LOCK_EX)
     this_run = psutil.Process()
     os.ftruncate(descriptor, 0)

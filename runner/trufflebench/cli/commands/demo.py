@@ -35,5 +35,6 @@ def demo(
         sandbox=sandbox,
         out=out,
         reindex=reindex,
+        verb=("demo", "--semantic") if semantic else ("demo",),
     )
     finish(*execute(plan_run(request)), as_json=as_json, checks=checks)
