@@ -69,10 +69,14 @@ class Space:
             reply, process = reply if isinstance(reply, tuple) else (reply, {})
             stdout = reply if isinstance(reply, bytes) else json.dumps(reply).encode() + b"\n"
             self.moves.append(tuple(navigator.next_move))
-            self.spent.append(self.spent[-1] + (self.tokenizer.count(stdout) if self.tokenizer else 0))
+            self.spent.append(
+                self.spent[-1] + (self.tokenizer.count(stdout) if self.tokenizer else 0)
+            )
             fields = {"ending": "exited", "return_code": 0, "stderr": b"noise", **process}
             fields |= {"argv": [], "started_ns": 0, "elapsed_ns": 1, "max_rss_bytes": None}
-            navigator.observe(Call(**navigator.next_move._asdict(), stdout=stdout, budget=600, **fields))
+            navigator.observe(
+                Call(**navigator.next_move._asdict(), stdout=stdout, budget=600, **fields)
+            )
         assert navigator.next_move is None
         return navigation_row(navigator, 1)
 

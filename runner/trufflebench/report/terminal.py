@@ -87,7 +87,9 @@ _NAVIGATION: _Rows[NavigationSummary] = {
     "Completed tasks": lambda it: _share(it.completed_tasks, it.graded_tasks),
     "Labels discovered": lambda it: _share(it.metadata_discovered, it.relevant_total),
     "Labels evidenced": lambda it: _share(it.source_evidenced, it.relevant_total),
-    "Calls per task": lambda it: _fixed(it.usage.tool_calls / it.graded_tasks if it.usage else None, 1),
+    "Calls per task": lambda it: _fixed(
+        it.usage.tool_calls / it.graded_tasks if it.usage else None, 1
+    ),
     "Tokens per task": _tokens_per_task,
 }
 _LATENCY: _Rows[LatencySummary] = {
