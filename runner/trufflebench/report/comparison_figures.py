@@ -15,13 +15,16 @@ Row = tuple[str, list[str]]  # a title, and a cell for each arm
 def figure_sections(comparison: Comparison) -> list[list[Row]]:
     """Identity, quality and cost. A row that no arm has a figure for is left out."""
     arms = comparison.arms
-    identity = [("Build", [_build(it) for it in arms]), ("Status", [it.status for it in arms])]
-    quality, cost = _rows(_means("score"), arms), _rows(_means("cost") | _COSTS, arms)
-    sections = [
-        [row for row in section if set(row[1]) != {NO_FIGURE}]
-        for section in (identity, quality, cost)
+    identity: list[Row] = [
+        ("Build", [_build(it) for it in arms]),
+        ("Status", [it.status for it in arms]),
     ]
-    return [section for section in sections if section]
+    quality, cost = _rows(_means("score"), arms), _rows(_means("cost") | _COSTS, arms)
+    return [rows for section in (identity, quality, cost) if (rows := _filled(section))]
+
+
+def _filled(rows: list[Row]) -> list[Row]:
+    return [(title, cells) for title, cells in rows if set(cells) != {NO_FIGURE}]
 
 
 def _rows(cells: dict[str, Callable[[Figures], str]], arms: list[ComparedArm]) -> list[Row]:
