@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# More than the cores, since tests spend much of their time waiting.
+WORKERS ?= 4
 
 .PHONY: demo test lint setup check-cuda-image benchmarks lock
 
@@ -7,7 +9,7 @@ demo: .venv/.run
 	@$(BIN)/trufflebench demo $(ARGS)
 
 test: .venv/.dev
-	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
+	$(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -3,10 +3,10 @@ import sys
 
 import pytest
 
+from tests.images import copy_known_versions, shared_runtime
 from tests.project import Project
 from tests.warm import WarmProcess
 from trufflebench.builds.engine import connect
-from trufflebench.builds.images import runtime_image
 from trufflebench.errors import InputError
 from trufflebench.sources.vocabulary import vocabulary_directory
 from trufflebench.tokens import VOCABULARY_FILE, Tokenizer
@@ -18,6 +18,12 @@ os.umask(0o022)
 # Or every process that a test starts would compile the product again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Container tests first: one worker then builds the images, and the others need not wait."""
+    items.sort(key=lambda item: item.get_closest_marker("docker") is None)
 
 
 @pytest.fixture(scope="session")
@@ -40,7 +46,7 @@ def engine():
         if os.environ.get("CI") == "true":
             pytest.fail(f"CI must run the container tests: {error}")
         pytest.skip(f"no Docker engine: {error}")
-    runtime_image(client)  # here, under the shared cache's lock, so that workers build it once
+    shared_runtime(client)
     return client
 
 
@@ -60,9 +66,11 @@ def warm(vocabulary):
 
 
 @pytest.fixture
-def project(tmp_path, vocabulary, warm, monkeypatch):
+def project(tmp_path, vocabulary, warm, monkeypatch, request):
     """A benchmark with no arm yet, and a cache of its own."""
     monkeypatch.setenv("TRUFFLEBENCH_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("TRUFFLEBENCH_LOCKS", str(tmp_path / "locks"))
     monkeypatch.setenv("TRUFFLEBENCH_VOCABULARY", str(vocabulary / VOCABULARY_FILE))
+    if request.node.get_closest_marker("docker"):
+        copy_known_versions()
     return Project(tmp_path / "project", warm)

@@ -48,7 +48,9 @@ class Checkout:
         )
 
     def run(self, service, *arguments, **variables):
-        return self.compose("run", "--rm", "-T", service, *arguments, **variables)
+        # Compiling every module would be most of the controller's installation.
+        options = ("--rm", "-T", "-e", "PIP_COMPILE=0")
+        return self.compose("run", *options, service, *arguments, **variables)
 
     def measure(self, arm, *arguments, **variables):
         """The arm's summary, from a run that succeeded and printed nothing else."""

@@ -4,8 +4,8 @@ import os
 import subprocess
 from pathlib import Path
 
+from tests.images import shared_toolchain
 from trufflebench.builds.cargo import exclusive_cargo
-from trufflebench.builds.images import toolchain_image
 from trufflebench.builds.work_log import WorkLog
 from trufflebench.progress import Step
 
@@ -139,7 +139,7 @@ def _generate_lock(engine, root: Path) -> str:
     """In the toolchain image, since the host may have no cargo."""
     script = "cp -R /source /tmp/p; cd /tmp/p; cargo generate-lockfile; cp Cargo.lock /target"
     log = WorkLog(Step())
-    with exclusive_cargo(engine, toolchain_image(engine).id) as cargo:
+    with exclusive_cargo(engine, shared_toolchain(engine).id) as cargo:
         if not cargo.run(script, [], root, log, online=True):
             raise log.failure("cannot generate Cargo.lock.")
         return (cargo.target_directory / "Cargo.lock").read_text()

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.doubles.cargo_project import HIT_FILE, commit_files, create_cargo_project
+from tests.images import shared_runtime
 from tests.project import FILES, manifest_data, task_entry
 from trufflebench.sources.models import BASELINE_MODEL, obtain_model
 
@@ -46,8 +47,10 @@ def baseline_model():
 
 
 def test_real_inference_is_proven_and_finds_what_words_miss(
-    baseline_model, project, sandbox_kind, monkeypatch
+    baseline_model, project, sandbox_kind, monkeypatch, request
 ):
+    if sandbox_kind == "docker":
+        shared_runtime(request.getfixturevalue("engine"), provider="cpu")
     file = "alpha/src/kennel.rs"
     monkeypatch.setitem(FILES, file, b"fn feed_dog() {\n    bark();\n}\n")
     project.file(file).write_bytes(FILES[file])
