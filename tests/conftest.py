@@ -1,4 +1,5 @@
 import os
+import signal
 import sys
 
 import pytest
@@ -15,6 +16,8 @@ from trufflebench.tokens import VOCABULARY_FILE, Tokenizer
 os.environ["TRUFFLEBENCH_PULL"] = "never"
 # The corpora that tests write must be readable by a container's user.
 os.umask(0o022)
+# A shell's background job ignores Ctrl-C, and the tests of Ctrl-C would then wait for ever.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 # Or every process that a test starts would compile the product again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
