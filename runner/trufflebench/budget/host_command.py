@@ -18,22 +18,23 @@ _POLL_SECONDS = 0.02
 _GRACE_SECONDS = 0.25
 
 
-def guarded(work: Callable[[], int]) -> int:
-    """Do `work` in a forked process. Both processes return from here, with its exit code.
+def guarded(work: Callable[[], int]) -> NoReturn:
+    """Do `work` in a forked process, and exit with its code. Its exceptions rise in that process.
 
     SIGKILL leaves a process no time to tidy up, so there are two, and each tidies up after the
     other. The worker has its own session, out of reach of a signal to the caller's group.
+    Both skip the interpreter's shutdown, which would slow every call.
     """
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it is ignored, exit codes are lost
     _adopt_orphans()
     guard = os.getpid()
     if worker := os.fork():
-        return _wait_for(worker)
+        os._exit(_wait_for(worker))
     os.setsid()
     _adopt_orphans()
     signal.signal(signal.SIGTERM, _interrupt_once)
     _follow(guard, signal.SIGTERM)
-    return work()
+    os._exit(work())
 
 
 def run_on_host(argv: Sequence[str], scratch: Path, seconds: float) -> Finished:

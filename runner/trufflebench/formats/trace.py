@@ -49,7 +49,7 @@ class ReportedUsage(OpenTable):
     tool_calls: Count | None = None
     stdout_bytes: Count | None = None
     stderr_bytes: Count | None = None
-    elapsed_seconds: float | None = Field(None, ge=0, lt=2**53)
+    elapsed_seconds: float | None = Field(None, ge=0, lt=2**53, allow_inf_nan=False)
     tokens: Count | None = Field(
         None,
         validation_alias=AliasChoices(

@@ -2,7 +2,6 @@
 
 import os
 import tempfile
-import zipfile
 from pathlib import Path
 
 from trufflebench.errors import InputError
@@ -68,6 +67,8 @@ def _is_vocabulary(path: Path) -> bool:
 
 
 def _fetch(try_tiktoken_download: bool) -> bytes:
+    import zipfile  # not above, where each call of `trial-tool` would pay for it
+
     failures: list[str] = []
     if try_tiktoken_download:
         try:

@@ -5,6 +5,7 @@ import os
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import NoReturn
 
 from trufflebench.budget.delivery import Delivery
 from trufflebench.budget.host_command import guarded, run_on_host
@@ -16,7 +17,7 @@ from trufflebench.tokens import Tokenizer
 _STDOUT, _STDERR = 1, 2
 
 
-def main(arguments: list[str]) -> int:
+def main(arguments: list[str]) -> NoReturn:
     parser = argparse.ArgumentParser(
         prog="trufflebench trial-tool",
         usage="%(prog)s [-h] --state FILE --log FILE [--] COMMAND...",
@@ -31,7 +32,7 @@ def main(arguments: list[str]) -> int:
     argv = options.argv[1:] if options.argv[:1] == ["--"] else options.argv
     if not argv:
         parser.error("there is no command. Give one after --.")
-    return guarded(partial(_call, argv, options.state.expanduser(), options.log.expanduser()))
+    guarded(partial(_call, argv, options.state.expanduser(), options.log.expanduser()))
 
 
 def _call(argv: list[str], state: Path, log: Path) -> int:
