@@ -1,0 +1,31 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from trufflebench.errors import InputError
+
+Run = Annotated[str, typer.Argument(metavar="RUN", help="A run's directory, or `latest`.")]
+Baseline = Annotated[
+    str | None,
+    typer.Option("--baseline", metavar="ARM", help="[default: the first arm that is ok]"),
+]
+Out = Annotated[
+    Path | None,
+    typer.Option("--out", metavar="FILE", help="Where to write it. [default: RUN/report.html]"),
+]
+
+
+def report(run: Run, baseline: Baseline = None, out: Out = None) -> None:
+    """Write a run's report.html again, and print its path."""
+    from trufflebench.experiment.comparing import compare_sources
+    from trufflebench.experiment.stored_runs import split_source
+    from trufflebench.progress import printable
+    from trufflebench.report.html import REPORT_FILE, write_report
+
+    source, _ = split_source(run)
+    if out is None and not source.is_dir():
+        raise InputError(f"{source}: is not a run's directory. Name one, or pass --out FILE.")
+    path = out or source / REPORT_FILE
+    write_report(compare_sources([run], baseline), path)
+    print(printable(str(path)))

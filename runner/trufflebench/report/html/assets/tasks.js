@@ -1,0 +1,134 @@
+// The task-by-arm grids. Rows are made a page at a time, and a task's details when it is opened.
+{
+  const PAGE = 15;
+  const REGRADE = "Unknown. `trufflebench grade` adds them to an older run.";
+
+  // Children that are strings become text nodes, so nothing from a run is ever parsed as HTML.
+  const make = (tag, className, ...children) => {
+    const element = document.createElement(tag);
+    if (className) element.className = className;
+    element.append(...children.filter((child) => child != null));
+    return element;
+  };
+
+  const labelList = (labels) =>
+    make("ul", "labels", ...labels.map((label) =>
+      make("li", "", make("code", "", label.path), make("span", "muted", ` ${label.extent}`))));
+
+  const ranking = (hits) =>
+    hits.length === 0
+      ? make("p", "muted", "No hit.")
+      : make("ol", "ranking", ...hits.map(([path, labelled]) =>
+        make("li", labelled ? "labelled" : "",
+          path === null ? make("span", "muted", "no corpus file") : make("code", "", path),
+          labelled ? make("span", "tag", "labelled") : null)));
+
+  const excerpt = ({ path, lines }) =>
+    make("div", "excerpt",
+      make("code", "path", path),
+      lines.length === 0
+        ? make("p", "muted", "Its lines could not be read from events.jsonl.")
+        : make("pre", "", ...lines.map(([number, text, labelled]) =>
+          make("span", labelled ? "line labelled" : "line",
+            make("span", "number", `${number ?? ""}`), text))));
+
+  const answer = (arm, cell, task) => {
+    const heading = make("h4", "arm", arm.name);
+    heading.style.setProperty("--arm", arm.colour);
+    if (!cell.scores) return make("div", "answer", heading, make("p", "muted", cell.note));
+    return make("div", "answer",
+      heading,
+      make("p", "muted", cell.facts.join(" · ")),
+      cell.note ? make("p", "caution", cell.note) : null,
+      ranking(cell.hits),
+      make("h5", "", "Verified lines of labelled files"),
+      ...(cell.excerpts?.length
+        ? cell.excerpts.map((index) => excerpt(task.excerpts[index]))
+        : [make("p", "muted", cell.excerpts ? "None." : REGRADE)]));
+  };
+
+  const details = (task, arms) => {
+    const cell = make("td", "",
+      task.query === null ? null : make("blockquote", "", task.query),
+      task.labels.length ? make("h5", "", "Labels") : null,
+      labelList(task.labels),
+      make("div", "answers", ...arms.map((arm, index) => answer(arm, task.cells[index], task))));
+    cell.colSpan = arms.length + 1;
+    return make("tr", "details", cell);
+  };
+
+  const setUp = (grid) => {
+    const { arms, baseline, tasks } = JSON.parse(grid.querySelector("script").textContent);
+    const [metric, filter, search, body, count, more] = [
+      "[name=metric]", "[name=filter]", "[name=search]", "tbody", ".count", ".more",
+    ].map((selector) => grid.querySelector(selector));
+    let matching = [];
+    let shown = 0;
+
+    const score = (cell) => cell?.scores?.[metric.value] ?? null;
+    // Against the baseline: 1 won, -1 lost, 0 level or not comparable.
+    const outcome = (task, cell) => {
+      const [own, base] = [score(cell), score(task.cells[baseline])];
+      return own === null || base === null ? 0 : Math.sign(own - base);
+    };
+    const filters = {
+      all: () => true,
+      differ: (task) => new Set(task.cells.map(score).filter((it) => it !== null)).size > 1,
+      won: (task) => task.cells.some((cell) => outcome(task, cell) > 0),
+      lost: (task) => task.cells.some((cell) => outcome(task, cell) < 0),
+      missed: (task) => task.cells.some((it) => score(it) === 0) && !task.cells.some(score),
+    };
+
+    const scoreCell = (task, cell) => {
+      const value = score(cell);
+      if (value === null) return make("td", "score muted", cell.scores ? "unknown" : cell.status);
+      const change = { 1: "won", "-1": "lost" }[outcome(task, cell)];
+      const element = make("td", "score",
+        value.toFixed(2), change ? make("span", `change ${change}`, change) : null);
+      element.style.setProperty("--score", value);
+      return element;
+    };
+
+    const taskRow = (task) => {
+      const button = make("button", "", make("span", "id", task.id),
+        task.query === null ? null : make("span", "query", task.query));
+      button.ariaExpanded = "false";
+      const row = make("tr", "task", make("th", "", button),
+        ...task.cells.map((cell) => scoreCell(task, cell)));
+      row.addEventListener("click", () => {
+        const wasOpen = button.ariaExpanded === "true";
+        button.ariaExpanded = `${!wasOpen}`;
+        if (wasOpen) row.nextElementSibling.remove();
+        else row.after(details(task, arms));
+      });
+      return row;
+    };
+
+    const showUpTo = (wanted) => {
+      body.append(...matching.slice(shown, wanted).map(taskRow));
+      shown = Math.min(wanted, matching.length);
+      count.textContent = `${shown} of ${matching.length} shown`;
+      more.hidden = shown === matching.length;
+    };
+
+    const refresh = () => {
+      const wanted = search.value.trim().toLowerCase();
+      const mentions = (task) =>
+        [task.id, task.query ?? "", ...task.labels.map((label) => label.path)]
+          .some((text) => text.toLowerCase().includes(wanted));
+      // What changed comes first: losses, then wins.
+      const order = (task) => (filters.lost(task) ? 0 : filters.won(task) ? 1 : 2);
+      matching = tasks.filter(filters[filter.value]).filter(mentions);
+      matching.sort((one, other) => order(one) - order(other));
+      body.replaceChildren();
+      shown = 0;
+      showUpTo(PAGE);
+    };
+
+    for (const control of [metric, filter, search]) control.addEventListener("input", refresh);
+    more.addEventListener("click", () => showUpTo(matching.length));
+    refresh();
+  };
+
+  document.querySelectorAll(".grid").forEach(setUp);
+}

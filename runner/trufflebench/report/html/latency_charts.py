@@ -1,0 +1,86 @@
+"""How long searches took, as cumulative distributions with their gates."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from trufflebench.formats.summary import LatencySeries
+from trufflebench.report.html.figures import Figure, Json, axis, line
+from trufflebench.report.html.stored import StoredArm
+from trufflebench.report.html.text import chart_text
+from trufflebench.report.html.timeline import thin
+
+_SERIES = {"serial": "Serial", "concurrent": "Concurrent", "first_seen": "First seen"}
+_BUCKETS = 200
+_GATE_COLOUR = "#d6453d"
+
+
+class SeriesRow(NamedTuple):
+    title: str
+    arm: StoredArm
+    series: LatencySeries
+
+
+def latency_rows(arms: Sequence[StoredArm]) -> list[SeriesRow]:
+    return [
+        SeriesRow(title, arm, getattr(arm.summary.latency, name))
+        for name, title in _SERIES.items()
+        for arm in arms
+        if arm.summary and arm.summary.latency
+    ]
+
+
+def latency_charts(arms: Sequence[StoredArm]) -> list[Figure]:
+    """The latency workload's series, or else the searches that were made for the tasks."""
+    if rows := latency_rows(arms):
+        return [
+            _chart(
+                title,
+                [(row.arm, row.series.seconds) for row in rows if row.title == title],
+                {row.series.p95_limit_seconds for row in rows if row.title == title},
+            )
+            for title in _SERIES.values()
+        ]
+    searches = [(arm, times) for arm in arms if (times := _task_searches(arm))]
+    return [_chart("Each task's search in round 1, if it worked", searches, set())] * bool(searches)
+
+
+def _task_searches(arm: StoredArm) -> list[float]:
+    rows = arm.summary.retrieval.tasks if arm.summary and arm.summary.retrieval else []
+    return [
+        row.search_seconds for row in rows if row.search_seconds and row.status != "unavailable"
+    ]
+
+
+def _chart(
+    title: str, times: Sequence[tuple[StoredArm, Sequence[float]]], limits: set[float | None]
+) -> Figure:
+    traces = [_distribution(arm, seconds) for arm, seconds in times if seconds]
+    notes = [f"{arm.name} made no such request." for arm, seconds in times if not seconds]
+    gates = [_gate(limit) for limit in sorted(filter(None, limits))]
+    layout = {
+        "xaxis": axis("milliseconds"),
+        "yaxis": axis("requests answered", range=[0, 1.03], tickformat=".0%", fixedrange=True),
+        "showlegend": True,
+    }
+    return Figure(title, traces and traces + gates, layout, notes)
+
+
+def _distribution(arm: StoredArm, seconds: Sequence[float]) -> Json:
+    ordered = sorted(seconds)
+    shares = [(1000 * it, rank / len(ordered)) for rank, it in enumerate(ordered, start=1)]
+    return line(
+        thin([(shares[0][0], 0), *shares], _BUCKETS),
+        name=chart_text(arm.name),
+        line={"color": arm.colour, "shape": "hv"},
+        hovertemplate="%{y:.1%} within %{x:,.1f} ms",
+    )
+
+
+def _gate(limit: float) -> Json:
+    """A line that passes this one above its top has 95% of its requests in time."""
+    return line(
+        [(1000 * limit, 0), (1000 * limit, 0.95)],
+        name=f"gate: p95 {1000 * limit:,g} ms",
+        line={"color": _GATE_COLOUR, "dash": "dash", "width": 1.5},
+        hoverinfo="skip",
+    )

@@ -1,0 +1,99 @@
+"""Puts the sections, the styles and the scripts into one file."""
+
+import base64
+import hashlib
+from importlib.metadata import distribution
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from trufflebench import progress
+from trufflebench.errors import InputError, Problems
+from trufflebench.formats.comparison import Comparison
+from trufflebench.report import comparison_wording as wording
+from trufflebench.report.html.sections import sections
+from trufflebench.report.html.stored import read_arms
+from trufflebench.report.html.text import script_json, visible
+
+REPORT_FILE = "report.html"
+
+
+def write_report(comparison: Comparison, path: Path) -> None:
+    """What cannot be read from the arms' directories is named on the page, and the rest shown."""
+    if path.suffix not in (".html", ".htm"):  # or a slip could replace one of a run's records
+        raise InputError(f"{path}: is no name for a report. End it in .html.")
+    page = _render(comparison).encode()
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        partial.write_bytes(page)
+        partial.replace(path)
+    except OSError as error:
+        if partial.is_file():
+            partial.unlink()
+        raise InputError(
+            f"{path}: cannot be written ({error.strerror}). Name a file that you can write."
+        ) from error
+
+
+def _render(comparison: Comparison) -> str:
+    problems = Problems()
+    arms = read_arms(comparison, problems)
+    unreadable = list(dict.fromkeys([*comparison.unreadable, *problems.found]))
+    for problem in unreadable:
+        progress.log.warning("The report is incomplete: %s", problem)
+    comparison = comparison.model_copy(update={"unreadable": unreadable})
+    scripts = [_asset("tasks.js"), _plotly(), _asset("charts.js")]
+    environment = _environment()
+    return environment.get_template("page.html").render(
+        comparison=comparison,
+        arms=arms,
+        started=sorted({arm.run.started_at[:10] for arm in arms if arm.run}),
+        sections=[
+            (it, Markup(environment.get_template(f"sections/{it.name}.html").render(it.variables)))
+            for it in sections(comparison, arms)
+        ],
+        style=_asset("report.css"),
+        scripts=scripts,
+        policy=_policy(scripts),
+    )
+
+
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        finalize=_shown,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["script_json"] = script_json
+    environment.globals["wording"] = wording
+    return environment
+
+
+def _shown(value: Any) -> Any:
+    return visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _asset(name: str) -> Markup:
+    return Markup((files(__package__) / "assets" / name).read_text(encoding="utf-8"))
+
+
+def _plotly() -> Markup:
+    """Read as a file, since importing `plotly.offline` would take longer than a small report."""
+    bundle = distribution("plotly").locate_file("plotly/package_data/plotly.min.js")
+    return Markup(Path(str(bundle)).read_text(encoding="utf-8"))
+
+
+def _policy(scripts: list[Markup]) -> str:
+    """No request, and no script but ours. Plotly writes its styles inline."""
+    digests = (base64.b64encode(hashlib.sha256(it.encode()).digest()).decode() for it in scripts)
+    allowed = " ".join(f"'sha256-{digest}'" for digest in digests)
+    return (
+        f"default-src 'none'; script-src {allowed}; style-src 'unsafe-inline'; img-src data:; "
+        "base-uri 'none'; form-action 'none'"
+    )

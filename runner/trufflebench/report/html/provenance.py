@@ -1,0 +1,94 @@
+"""What was run, on what, and the command that runs it again."""
+
+import shlex
+from collections.abc import Mapping
+
+from trufflebench.formats.run import RunRecord
+from trufflebench.report.comparison_wording import counted
+from trufflebench.report.html.stored import StoredArm
+
+Facts = dict[str, str]
+
+
+def repeat_command(run: RunRecord) -> str:
+    if run.command:
+        return shlex.join(run.command)
+    arguments = ["run", run.config_path]
+    for arm in run.arms:
+        arguments += ["--arm", arm]
+    if run.sandbox != "docker":
+        arguments += ["--sandbox", run.sandbox]
+    return shlex.join(["trufflebench", *arguments])
+
+
+def run_facts(run: RunRecord) -> Facts:
+    host = run.host
+    facts = {
+        "Started": run.started_at,
+        "trufflebench": run.trufflebench,
+        "Workloads": f"{', '.join(run.workloads)}; {counted(run.rounds, 'round')}",
+        "Scope": run.scope,
+        "Manifest": run.manifest_path,
+        "Manifest SHA-256": run.manifest_sha256,
+        "Tokenizer": run.tokenizer or "none, so tokens are unknown",
+        "Sandbox": f"Docker {host.docker}"
+        if run.sandbox == "docker"
+        else "local: mounts, network and limits were not enforced",
+        "Host": f"{host.name}, {host.kernel}, {host.memory_bytes / 2**30:.1f} GiB",
+        "CPU": host.cpu + (f", {counted(host.cpu_count, 'core')}" if host.cpu_count else ""),
+    }
+    if host.gpus:
+        facts["NVIDIA driver"] = host.gpus.driver_version
+        for card in host.gpus.cards:
+            facts[f"GPU {card.index}"] = f"{card.name or 'name unknown'}, {card.uuid}"
+    for name, corpus in run.corpora.items():
+        commit = f"commit {corpus.commit}, " if corpus.commit else ""
+        facts[f"Corpus {name}"] = (
+            f"{counted(corpus.files, 'file')}, {commit}fingerprint {corpus.fingerprint}"
+        )
+    if run.absent_corpora:
+        facts["Absent corpora"] = ", ".join(run.absent_corpora)
+    return facts
+
+
+def arm_facts(arm: StoredArm) -> Facts:
+    facts: dict[str, str | None] = {
+        "Source": f"{arm.compared.source}, arm {arm.compared.name_in_source}"
+    }
+    if build := arm.compared.build:
+        facts |= {
+            "Build": build.name + (f" (baseline engine, {build.baseline})" * bool(build.baseline)),
+            "Binary SHA-256": build.binary_sha256,
+            "Commit": build.commit,
+            "Uncommitted edits": build.worktree_sha256,
+            "Features": ", ".join(build.features or ()),
+            "Toolchain": _versions(build.toolchain or {}),
+            "Image": build.image_id,
+        }
+    if record := arm.run and arm.run.arms.get(arm.compared.name_in_source):
+        lanes = ["lexical", *["semantic"] * record.semantic, *["rerank"] * record.rerank]
+        facts |= {
+            "Lanes": ", ".join(lanes) + (f", on {record.provider}" if record.provider else ""),
+            "GPU": record.gpu_uuid,
+            "Reranker's GPU": record.rerank_gpu_uuid,
+            "Models": _versions(record.models),
+        }
+        if runtime := record.runtime:
+            facts["Base image"] = f"{runtime.base}, {runtime.base_id}"
+            facts["Libraries"] = _versions(runtime.libraries)
+    if summary := arm.summary:
+        facts |= {
+            "Index": {True: "reused", False: "made in this run", None: None}[summary.index_reused],
+            "Index seeded from": summary.index_seeded_from,
+        }
+    return {title: fact for title, fact in facts.items() if fact}
+
+
+def unknown_figures(arm: StoredArm) -> Facts:
+    """For each figure that an arm should have and lacks, why."""
+    unknown = arm.summary.resources.unknown if arm.summary and arm.is_ok else {}
+    return {name: why for name, why in unknown.items() if arm.uses_gpu or "gpu" not in name}
+
+
+def _versions(versions: Mapping[str, str]) -> str:
+    return ", ".join(f"{name} {version}" for name, version in versions.items())

@@ -1,0 +1,136 @@
+"""The data of the task-by-arm grids, which assets/tasks.js lays out on demand."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from trufflebench.analysis.metrics import DEFAULT_GATE_METRIC, METRICS, scores_of
+from trufflebench.formats.comparison import Family
+from trufflebench.formats.summary import NAVIGATION_LABEL, NavigationRow
+from trufflebench.formats.wire import encode_path
+from trufflebench.report.comparison_wording import counted
+from trufflebench.report.html.figures import Json
+from trufflebench.report.html.source_lines import Excerpt
+from trufflebench.report.html.stored import (
+    SEARCH_FAMILIES,
+    Question,
+    SearchRow,
+    StoredArm,
+    TaskLabel,
+    lacks_steps,
+)
+
+_Quoted = tuple[str, str, Excerpt]  # a member, a path, and lines of that file
+
+
+@dataclass(frozen=True)
+class Grid:
+    title: str
+    arms: list[StoredArm]
+    metrics: dict[str, str]  # their titles, with the one that is shown at the start first
+    data: Json
+
+
+def task_grids(arms: Sequence[StoredArm], baseline: str) -> Iterator[Grid]:
+    for family in SEARCH_FAMILIES:
+        columns = [(arm, rows) for arm in arms if (rows := arm.rows(family))]
+        if not columns:
+            continue
+        names = [arm.name for arm, _ in columns]
+        metrics = sorted(scores_of(family), key=lambda name: name != DEFAULT_GATE_METRIC)
+        questions = dict.fromkeys(question for _, rows in columns for question in rows)
+        yield Grid(
+            f"Navigation ({NAVIGATION_LABEL})" if family == "navigation" else "Retrieval",
+            [arm for arm, _ in columns],
+            {name: METRICS[name].title for name in metrics},
+            {
+                "arms": [{"name": arm.name, "colour": arm.colour} for arm, _ in columns],
+                "baseline": names.index(baseline) if baseline in names else None,
+                "tasks": [
+                    _task(family, question, [(arm, rows.get(question)) for arm, rows in columns])
+                    for question in questions
+                ],
+            },
+        )
+
+
+def _task(
+    family: Family, question: Question, answers: Sequence[tuple[StoredArm, SearchRow | None]]
+) -> Json:
+    quoted: dict[_Quoted, int] = {}  # arms mostly deliver the same lines, which are kept once
+    cells = [_cell(family, question, arm, row, quoted) for arm, row in answers]
+    return {
+        "id": question.id,
+        "query": question.query,
+        "labels": [
+            {"path": f"{it.member}/{it.path}", "extent": _extent(it)} for it in question.labels
+        ],
+        "cells": cells,
+        "excerpts": [_excerpt(*it, question.labels) for it in quoted],
+    }
+
+
+def _cell(
+    family: Family,
+    question: Question,
+    arm: StoredArm,
+    row: SearchRow | None,
+    quoted: dict[_Quoted, int],
+) -> Json:
+    if not arm.is_ok:
+        return {"status": arm.status, "note": arm.compared.reason}
+    if row is None:
+        return {"status": "not run", "note": "Its run did not have this task."}
+    if row.usage is None:
+        status = "void" if row.status == "invalid_snapshot" else row.status
+        return {"status": status, "note": row.reason}
+    labelled = {f"{it.member}/{encode_path(it.path.encode())}" for it in question.labels}
+    excerpts = arm.excerpts.get((family, row.task_id)) or [()] * len(row.evidence)
+    indexes = [
+        quoted.setdefault((step.member, step.path, lines), len(quoted))
+        for step, lines in zip(row.evidence, excerpts, strict=True)
+    ]
+    return {
+        "scores": {name: getattr(row, name) for name in scores_of(family)},
+        "facts": list(_facts(row)),
+        "note": row.reason and f"{row.status}: {row.reason}",
+        "hits": [(hit, hit in labelled) for hit in row.ranking],
+        "excerpts": None if lacks_steps(row) else list(dict.fromkeys(indexes)),
+    }
+
+
+def _facts(row: SearchRow) -> Iterator[str]:
+    assert row.usage
+    yield f"{row.source_evidenced} of {counted(row.relevant_total, 'label')} evidenced"
+    yield counted(row.usage.tool_calls, "call")
+    if row.usage.tokenizer is None:
+        yield "tokens unknown"
+    else:
+        bound = "at least " if row.usage.token_cost_censored else ""
+        yield bound + counted(row.usage.emitted_tokens_lower_bound, "token")
+    if isinstance(row, NavigationRow):
+        yield f"stopped by {row.stop_reason}"
+    elif row.search_seconds is not None:
+        yield f"search {1000 * row.search_seconds:,.1f} ms"
+
+
+def _extent(label: TaskLabel) -> str:
+    return "whole file" if label.start is None else f"bytes {label.start} to {label.end}"
+
+
+def _excerpt(member: str, path: str, lines: Excerpt, labels: Sequence[TaskLabel]) -> Json:
+    spans = [
+        (label.start, label.end)
+        for label in labels
+        if (label.member, label.path) == (member, path) and label.start is not None and label.end
+    ]
+    return {
+        "path": f"{member}/{path}",
+        "lines": [
+            (
+                line.number,
+                line.text.rstrip("\r\n"),
+                int(any(start < line.end and line.start < end for start, end in spans)),
+            )
+            for line in lines
+        ],
+    }

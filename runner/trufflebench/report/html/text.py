@@ -1,0 +1,37 @@
+"""Text from manifests and subjects, made fit for a page: it is shown, and never obeyed."""
+
+import html
+import json
+from typing import Any
+
+from markupsafe import Markup
+
+from trufflebench.progress import printable
+
+
+def visible(text: str) -> str:
+    """Spell out what would be invisible, reorder its neighbours, or fail to encode. Tabs stay."""
+    if text.isprintable():
+        return text
+    return "\t".join(part if part.isprintable() else printable(part) for part in text.split("\t"))
+
+
+def chart_text(text: str) -> str:
+    """Plotly reads tags, entities and `%{...}` in a label."""
+    return html.escape(text, quote=False).replace("%", "&#37;")
+
+
+def script_json(data: Any) -> Markup:
+    """JSON that cannot end the script element around it."""
+    dumped = json.dumps(_all_visible(data), separators=(",", ":"), allow_nan=False)
+    return Markup(dumped.replace("<", "\\u003c"))
+
+
+def _all_visible(data: Any) -> Any:
+    if isinstance(data, str):
+        return visible(data)
+    if isinstance(data, dict):
+        return {key: _all_visible(value) for key, value in data.items()}
+    if isinstance(data, list | tuple):
+        return [_all_visible(value) for value in data]
+    return data

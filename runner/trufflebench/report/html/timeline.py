@@ -1,0 +1,104 @@
+"""An arm's samples as lines over time: few enough to draw, with every phase's peaks kept."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from trufflebench.formats.events import Phase, Stamp
+from trufflebench.formats.gpu import GpuSample
+from trufflebench.formats.samples import PhaseEnd, ProcessSample, Sample
+
+Quantity = Literal["rss_bytes", "subject_memory_bytes", "power_watts"]
+Point = tuple[float, float | None]  # seconds, and a reading or None where it is unknown
+
+_BUCKETS = 600  # for one line, shared equally by its phases so that a short one keeps its detail
+
+
+class Line(NamedTuple):
+    quantity: Quantity
+    card: str | None = None
+
+
+@dataclass
+class Stretch:
+    """One phase of one pass."""
+
+    phase: Phase
+    start: float
+    end: float
+    points: dict[Line, list[Point]] = field(default_factory=lambda: defaultdict(list))
+
+
+@dataclass
+class Timeline:
+    """Phases lie end to end, since other arms ran between them."""
+
+    stretches: list[Stretch] = field(default_factory=list)
+    unknown: dict[Quantity, str] = field(default_factory=dict)
+    over_idle: bool = False  # whether any GPU memory is the card's rise, and not the subject's own
+
+    def lines(self, quantity: Quantity) -> dict[str | None, list[Point]]:
+        """By card, those that have any reading. No line joins one phase to the next."""
+        buckets = max(1, _BUCKETS // max(1, len(self.stretches)))
+        lines: dict[str | None, list[Point]] = defaultdict(list)
+        for stretch in self.stretches:
+            for line, points in stretch.points.items():
+                if line.quantity == quantity:
+                    lines[line.card] += [*thin(points, buckets), (stretch.end, None)]
+        return {
+            card: points
+            for card, points in lines.items()
+            if any(value is not None for _, value in points)
+        }
+
+
+def lay_out(samples: Iterable[tuple[Stamp, Sample]]) -> Timeline:
+    timeline = Timeline()
+    place, began_ns = None, 0
+    for stamp, sample in samples:
+        if stamp.phase is None:
+            continue
+        if (stamp.pass_number, stamp.phase) != place:
+            place, began_ns = (stamp.pass_number, stamp.phase), stamp.monotonic_ns
+            start = timeline.stretches[-1].end if timeline.stretches else 0.0
+            timeline.stretches.append(Stretch(stamp.phase, start, start))
+        stretch = timeline.stretches[-1]
+        stretch.end = stretch.start + (stamp.monotonic_ns - began_ns) / 1e9
+        if isinstance(sample, GpuSample) and sample.subject_memory_source == "device_over_idle":
+            timeline.over_idle = True
+        for line, value, why_unknown in _readings(sample):
+            stretch.points[line].append((stretch.end, value))
+            if why_unknown:
+                timeline.unknown.setdefault(line.quantity, why_unknown)
+    return timeline
+
+
+def thin(points: Sequence[Point], buckets: int) -> list[Point]:
+    """Of each bucket, the lowest reading, the highest, and a gap if it has one."""
+    size = -(-len(points) // buckets)
+    if size <= 2:
+        return list(points)
+    kept = {0, len(points) - 1}
+    for first in range(0, len(points), size):
+        bucket = list(enumerate(points[first : first + size], start=first))
+        if known := [(value, index) for index, (_, value) in bucket if value is not None]:
+            kept |= {min(known)[1], max(known)[1]}
+        kept.update([index for index, (_, value) in bucket if value is None][:1])
+    return [points[index] for index in sorted(kept)]
+
+
+def _readings(sample: Sample) -> Iterator[tuple[Line, float | None, str | None]]:
+    match sample:
+        case ProcessSample():
+            yield Line("rss_bytes"), sample.rss_bytes, None
+        case PhaseEnd() if why := sample.unknown.get("peak_rss_bytes"):
+            yield Line("rss_bytes"), None, why
+        case GpuSample():
+            for line, value in (
+                (Line("subject_memory_bytes", sample.card), sample.subject_memory_bytes),
+                (Line("power_watts", sample.card), sample.power_watts),
+            ):
+                why = sample.lost or sample.unknown.get(line.quantity)
+                if value is not None or why:  # otherwise it was not read this time
+                    yield line, value, why if value is None else None
