@@ -20,6 +20,7 @@ from trufflebench.formats.documents import (
 from trufflebench.formats.fields import CorpusPath, Name, Table, Text
 
 DEVELOPMENT = "development"
+UNSPECIFIED = "unspecified"
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class WrittenTask(Table):
 
 class WrittenRetrievalTask(WrittenTask):
     prompt: Text | None = None
-    intent: Text = "unspecified"
+    intent: Text = UNSPECIFIED
 
 
 class WrittenNavigationTask(WrittenTask):

@@ -46,12 +46,15 @@ def resolve_commit(source: Path | str, revision: str) -> Commit:
         raise InputError(f"{source} is not a git repository. Name the root of a checkout.")
     commit = _find_commit(source, revision)
     if commit is None:
-        shallow = git(source, "rev-parse", "--is-shallow-repository") == "true"
-        fetch = "git fetch --unshallow" if shallow else "git fetch"
+        fetch = "git fetch --unshallow" if is_shallow(source) else "git fetch"
         raise InputError(
             f"{source} has no revision {revision!r}. Correct it, or run `{fetch}` there."
         )
     return Commit(source, commit)
+
+
+def is_shallow(repository: Path) -> bool:
+    return git(repository, "rev-parse", "--is-shallow-repository") == "true"
 
 
 def checked_out_commit(root: Path) -> str | None:

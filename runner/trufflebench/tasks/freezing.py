@@ -13,7 +13,7 @@ from trufflebench.formats.task_source import (
     load_task_source,
 )
 from trufflebench.sources.walk import LARGEST_INDEXED_BYTES, indexable_files
-from trufflebench.tasks.origins import Origin, check_committed, obtain_origin
+from trufflebench.tasks.origins import ObtainedOrigin, check_committed, obtain_origin
 from trufflebench.tasks.spans import Place, SourceFile, place_label
 from trufflebench.tasks.writing import Document, navigation_manifest, retrieval_manifest
 
@@ -21,7 +21,7 @@ from trufflebench.tasks.writing import Document, navigation_manifest, retrieval_
 @dataclass(frozen=True)
 class PlacedTasks:
     source: TaskSource
-    origins: dict[str, Origin]
+    origins: dict[str, ObtainedOrigin]
     places: dict[str, list[Place]]  # by task id
 
 
@@ -76,7 +76,7 @@ def place_tasks(path: Path, *, must_be_committed: bool) -> PlacedTasks:
 def _places(
     task: WrittenTask,
     source: TaskSource,
-    origins: Mapping[str, Origin],
+    origins: Mapping[str, ObtainedOrigin],
     path: Path,
     problems: Problems,
 ) -> Iterator[Place]:

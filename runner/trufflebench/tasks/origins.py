@@ -9,17 +9,17 @@ from trufflebench.errors import InputError
 from trufflebench.formats.config import CorpusConfig
 from trufflebench.formats.fields import is_url, resolve_path
 from trufflebench.sources import git
-from trufflebench.sources.corpora import obtain_corpus
+from trufflebench.sources.corpora import locate_source, obtain_corpus
 from trufflebench.sources.downloads import without_credentials
 
 UNVERSIONED = "unversioned"
+COMMAND_LINE = Path("(command line)")  # as a `written_in`, it leaves paths relative to here
 
 
 @dataclass(frozen=True)
 class Origin:
-    """A corpus on disk, with the entry that gives the same files again."""
+    """A corpus's revision, and the entry that gives its files."""
 
-    root: Path
     revision: str
     entry: CorpusConfig
     written_in: Path
@@ -48,11 +48,16 @@ class Origin:
         return name.partition(".tar")[0].removesuffix(".zip").removesuffix(".git") or name
 
 
-def obtain_origin(entry: CorpusConfig, written_in: Path) -> Origin:
+@dataclass(frozen=True)
+class ObtainedOrigin(Origin):
+    root: Path
+
+
+def obtain_origin(entry: CorpusConfig, written_in: Path) -> ObtainedOrigin:
     corpus = obtain_corpus(entry, written_in, None)
     if corpus.commit:
         pinned = CorpusConfig(source=entry.source or entry.path, revision=corpus.commit)
-        return Origin(corpus.root, corpus.commit, pinned, written_in)
+        return ObtainedOrigin(corpus.commit, pinned, written_in, corpus.root)
     if entry.package:
         revision = entry.package.replace("==", "-")
     elif entry.sha256:
@@ -60,10 +65,25 @@ def obtain_origin(entry: CorpusConfig, written_in: Path) -> Origin:
     else:
         checkout = _tracking_checkout(corpus.root)
         revision = (checkout and git.checked_out_commit(checkout)) or UNVERSIONED
-    return Origin(corpus.root, revision, entry, written_in)
+    return ObtainedOrigin(revision, entry, written_in, corpus.root)
 
 
-def check_committed(origin: Origin, path: str) -> None:
+def origin_at(origin: Origin, revision: str) -> ObtainedOrigin:
+    """An export of the same corpus at some revision of its repository."""
+    location = origin.entry.source or origin.entry.path
+    if location is None:
+        raise InputError("it comes from an archive, which has no other revision.")
+    root = locate_source(location, origin.written_in)
+    if isinstance(root, Path) and (checkout := _tracking_checkout(root)) and checkout != root:
+        commit = git.resolve_commit(checkout, revision)
+        export = git.export_commit(commit) / root.relative_to(checkout)
+        if not export.is_dir():
+            raise InputError(f"{revision} has no {root.relative_to(checkout)}. Name another.")
+        return ObtainedOrigin(commit.id, origin.entry, origin.written_in, export)
+    return obtain_origin(CorpusConfig(source=location, revision=revision), origin.written_in)
+
+
+def check_committed(origin: ObtainedOrigin, path: str) -> None:
     """A manifest names a commit, so a labelled file must be as that commit has it."""
     checkout = _tracking_checkout(origin.root)
     if checkout is None:

@@ -3,10 +3,19 @@ from typing import Annotated
 
 import typer
 
+from trufflebench import progress
+from trufflebench.cli import options
+from trufflebench.errors import InputError
+
 tasks = typer.Typer(
     help="Write, mine, inspect and update manifests.", no_args_is_help=True, rich_markup_mode=None
 )
 
+ManifestPath = Annotated[Path, typer.Argument(metavar="MANIFEST", help="The manifest to read.")]
+Roots = Annotated[
+    list[str] | None,
+    typer.Option("--root", metavar="NAME=DIR", help="That corpus's checkout or labelled files."),
+]
 Out = Annotated[Path, typer.Option("--out", metavar="MANIFEST", help="The manifest to write.")]
 
 
@@ -15,10 +24,143 @@ def freeze(
     source: Annotated[Path, typer.Argument(metavar="TASKS", help="The tasks, in TOML.")], out: Out
 ) -> None:
     """Turn tasks labelled by line into a manifest with byte spans, hashes and revisions."""
-    from trufflebench import progress
     from trufflebench.tasks import freezing, writing
 
     writing.check_destination(out, source)
     manifest = freezing.freeze(source, out)
     writing.write_document(out, manifest)
     progress.log.info("Wrote %s. Tasks: %d.", out, len(manifest["tasks"]))
+
+
+@tasks.command()
+def mine(
+    repository: Annotated[str, typer.Argument(metavar="REPO", help="A clone, with its history.")],
+    base: Annotated[str, typer.Option(metavar="REV", help="The corpus. Later commits give tasks.")],
+    out: Out,
+    until: Annotated[str, typer.Option(metavar="REV", help="The last commit to read.")] = "HEAD",
+    corpus: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The corpus's name. [default: REPO's]")
+    ] = None,
+    held_out: Annotated[
+        float, typer.Option(metavar="SHARE", help="The share of tasks to hold out, from 0 to 1.")
+    ] = 0.3,
+    seed: Annotated[int, typer.Option(metavar="N", help="Decides which are held out.")] = 0,
+    claim_held_out: Annotated[
+        bool,
+        typer.Option("--claim-held-out", help="Declare that no arm was tuned on these commits."),
+    ] = False,
+    drop_named: Annotated[
+        bool, typer.Option("--drop-named", help="Drop queries that name their file.")
+    ] = False,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print JSON, with every dropped commit.")
+    ] = False,
+) -> None:
+    """Turn commits into tasks, and print a config that runs them.
+
+    Development tasks go to MANIFEST, and held-out ones to NAME.held-out.json beside it.
+    """
+    from trufflebench.formats.fields import is_url
+    from trufflebench.tasks import writing
+    from trufflebench.tasks.mining import miner, outputs
+
+    if is_url(repository):
+        raise InputError("REPO is a URL, but mining reads a local history. Clone it first.")
+    if not 0 <= held_out <= 1:
+        raise InputError(f"--held-out: {held_out} is no share. Give one from 0 to 1, such as 0.3.")
+    writing.check_destination(out)
+    request = miner.Request(Path(repository), base, until, corpus, seed, held_out, drop_named)
+    harvest = miner.mine(request)
+    written = outputs.write_manifests(harvest, out, claim_held_out=claim_held_out)
+    if as_json:
+        typer.echo(writing.as_json(outputs.report_as_json(harvest, written)), nl=False)
+    else:
+        typer.echo(outputs.report_as_config(harvest, written), nl=False)
+
+
+@tasks.command()
+def show(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A manifest, or tasks in TOML.")],
+    patterns: options.Tasks = None,
+    roots: Roots = None,
+    context: Annotated[
+        int, typer.Option(metavar="N", min=0, help="Lines to show around each label.")
+    ] = 0,
+) -> None:
+    """Print each task with its labelled source.
+
+    Exits with 1 if a labelled file has changed.
+    """
+    from trufflebench.tasks import showing
+
+    split, shown = showing.shown_tasks(file, patterns or (), options.named_paths("--root", roots))
+    typer.echo(progress.printable(f"Split: {split}. Tasks: {len(shown)}."))
+    for task in shown:
+        typer.echo(progress.printable("\n".join(["", *showing.task_lines(task, context)])))
+    if any(isinstance(label, str) for task in shown for label in task.labels):
+        progress.log.error(
+            "some labelled files have changed. Pass --root NAME=DIR for the old ones."
+        )
+        raise typer.Exit(1)
+
+
+@tasks.command()
+def refresh(
+    manifest: ManifestPath,
+    out: Out,
+    to: Annotated[
+        list[str] | None,
+        typer.Option(metavar="[NAME=]REV", help="The newer revision, of all corpora or of one."),
+    ] = None,
+    to_root: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=DIR", help="A directory with a corpus's newer files."),
+    ] = None,
+    decide: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TASK#N=LABEL", help="A listed label's new lines, or `drop`."),
+    ] = None,
+    roots: Roots = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Move a manifest's labels to a newer revision, in a new file.
+
+    A task with a label that cannot be followed is left out and listed. The exit code is then 1.
+    """
+    from trufflebench.tasks import refresh_report, refreshing, stored, writing
+
+    writing.check_destination(out, manifest)
+    decisions = refreshing.parse_decisions(decide or ())
+    old = stored.load_stored(manifest, options.named_paths("--root", roots))
+    new = refreshing.targets(old, to or (), options.named_paths("--to-root", to_root))
+    refreshed = refreshing.refresh(old, new, decisions, out)
+    if refreshed.document["tasks"]:
+        writing.write_document(out, refreshed.document)
+    report = refresh_report.as_json if as_json else refresh_report.as_text
+    typer.echo(report(refreshed, len(old.labels), out), nl=False)
+    if not refreshed.document["tasks"] or any(it.fate == "undecided" for it in refreshed.outcomes):
+        raise typer.Exit(1)
+
+
+@tasks.command()
+def prompts(
+    manifest: ManifestPath,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write it there, and not to stdout.")
+    ] = None,
+    skip_leaks: Annotated[
+        bool, typer.Option("--skip-leaks", help="Leave out tasks whose words quote their answer.")
+    ] = False,
+) -> None:
+    """Write the solvers' bundle: each task's question and limits, and nothing of its answer."""
+    from trufflebench.formats.documents import read_bytes
+    from trufflebench.tasks import stored, writing
+    from trufflebench.tasks.prompts import prompt_bundle
+
+    loaded = stored.whole_manifest(manifest, read_bytes(manifest))
+    bundle = prompt_bundle(loaded, manifest, skip_leaks=skip_leaks)
+    if out is None:
+        typer.echo(writing.as_json(bundle), nl=False)
+    else:
+        writing.check_destination(out, manifest)
+        writing.write_document(out, bundle)

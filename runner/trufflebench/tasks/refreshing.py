@@ -1,0 +1,191 @@
+"""Moving a manifest to a newer revision of its corpora."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from trufflebench.errors import InputError, Problems
+from trufflebench.formats.config import CorpusConfig
+from trufflebench.formats.task_source import WrittenLabel, parse_label
+from trufflebench.tasks.origins import (
+    COMMAND_LINE,
+    ObtainedOrigin,
+    check_committed,
+    obtain_origin,
+    origin_at,
+)
+from trufflebench.tasks.relocation import Tree, relocate
+from trufflebench.tasks.spans import Place, place_label
+from trufflebench.tasks.stored import FrozenLabel, StoredManifest, frozen_place
+from trufflebench.tasks.writing import Document, corpus_sources, label_fields, snapshot
+
+Fate = Literal["kept", "moved", "decided", "dropped", "undecided"]
+
+
+class Outcome(NamedTuple):
+    task: str
+    number: int  # of the label in its task, from 1
+    was: str
+    fate: Fate
+    place: Place | None = None
+    reason: str | None = None
+
+
+class Refreshed(NamedTuple):
+    document: Document
+    outcomes: list[Outcome]
+
+
+def targets(
+    stored: StoredManifest, revisions: Sequence[str], directories: Mapping[str, Path]
+) -> dict[str, ObtainedOrigin]:
+    """Where each corpus is to go, from `--to [NAME=]REV` and `--to-root NAME=DIR`."""
+    if stored.document["schema_version"] == 1 and "snapshot" in stored.document:
+        raise InputError(
+            f"{stored.path} freezes every file of a single root, and cannot be refreshed. "
+            "Write its tasks in TOML, with the lines that `tasks show` prints, and freeze them."
+        )
+    if not revisions and not directories:
+        raise InputError("no newer revision is named. Pass --to REV, or --to-root NAME=DIR.")
+    wanted: dict[str, str] = {}
+    for name, _, revision in sorted(text.rpartition("=") for text in revisions):
+        if not revision:
+            raise InputError("--to: the revision is blank. Write REV or NAME=REV.")
+        wanted |= dict.fromkeys([name] if name else stored.corpora, revision)
+    found = {}
+    for name in dict.fromkeys([*wanted, *directories]):
+        stored.check_corpus("--to-root" if name in directories else "--to", name)
+        try:
+            if name in directories:
+                found[name] = obtain_origin(CorpusConfig(path=str(directories[name])), COMMAND_LINE)
+            else:
+                found[name] = origin_at(stored.origin(name), wanted[name])
+        except InputError as error:
+            hint = "" if name in directories else f" For a directory, pass --to-root {name}=DIR."
+            raise InputError(f"{name}: {error}{hint}") from error
+    return found
+
+
+def parse_decisions(texts: Sequence[str]) -> dict[str, WrittenLabel | None]:
+    """From `TASK#N=LABEL` and `TASK#N=drop`, by `TASK#N`."""
+    decisions = {}
+    for text in texts:
+        key, _, choice = text.partition("=")
+        if not choice or key in decisions:
+            raise InputError(
+                f"--decide: cannot use {text!r}. Write TASK#N=PATH:FIRST-LAST or TASK#N=drop, "
+                "once a label."
+            )
+        try:
+            decisions[key] = None if choice == "drop" else parse_label(choice)
+        except ValueError as error:
+            raise InputError(f"--decide: {error}") from error
+    return decisions
+
+
+def refresh(
+    stored: StoredManifest,
+    new: Mapping[str, ObtainedOrigin],
+    decisions: Mapping[str, WrittenLabel | None],
+    out: Path,
+) -> Refreshed:
+    """A task with an undecided label is left out: without that label it would be an easier one."""
+    outcomes = list(_outcomes(stored, new, decisions))
+    _check_committed(outcomes, new)
+    by_label = {(it.task, it.number): it for it in outcomes}
+    undecided = {it.task for it in outcomes if it.fate == "undecided"}
+    key = "labels" if stored.document["schema_version"] == 2 else "expected"
+    decided = (task for task in stored.document["tasks"] if task["id"] not in undecided)
+    tasks = (_task(task, key, by_label, new) for task in decided)
+    origins = {**stored.origins, **new}
+    document: Document = stored.document | {
+        "corpus_sources": corpus_sources(origins, out),
+        "tasks": [task for task in tasks if task],
+    }
+    if document["schema_version"] == 2:
+        document["corpora"] = {
+            name: corpus
+            | {"root": origins[name].manifest_root(out), "parent_revision": origins[name].revision}
+            for name, corpus in document["corpora"].items()
+        }
+    return Refreshed(document, outcomes)
+
+
+def _outcomes(
+    stored: StoredManifest,
+    new: Mapping[str, ObtainedOrigin],
+    decisions: Mapping[str, WrittenLabel | None],
+) -> Iterator[Outcome]:
+    old_roots = {name: stored.labelled_root(name) for name in new}
+    trees = {name: (Tree(old_roots[name]), Tree(new[name].root)) for name in new}
+    unused = dict(decisions)
+    for task, labels in stored.labels.items():
+        for number, label in enumerate(labels, 1):
+            if label.corpus not in new:
+                continue
+            old = frozen_place(label, old_roots[label.corpus])
+            outcome = Outcome(task, number, _name(label, old), "dropped")
+            if f"{task}#{number}" not in unused:
+                yield _relocated(outcome, label, old, *trees[label.corpus])
+            elif chosen := unused.pop(f"{task}#{number}"):
+                place = place_label(label.corpus, new[label.corpus].root, chosen)
+                yield outcome._replace(fate="decided", place=place)
+            else:
+                yield outcome
+    for key in unused:
+        raise InputError(f"--decide: {key!r} is no label to move. Write TASK#N as it is listed.")
+
+
+def _name(label: FrozenLabel, old: Place | str) -> str:
+    return label.path if isinstance(old, str) else str(old.written)
+
+
+def _relocated(
+    outcome: Outcome, label: FrozenLabel, old: Place | str, old_tree: Tree, new_tree: Tree
+) -> Outcome:
+    successor = new_tree.file(label.path)
+    found: Place | str
+    if successor and (label.sha256 == successor.sha256 or not (label.sha256 or label.span)):
+        found = Place(label.corpus, successor, label.span)
+    elif isinstance(old, str):
+        found = f"its old bytes are unknown, since the file {old}"
+    elif not label.sha256:
+        found = "its old bytes are unknown, since it has no sha256"
+    else:
+        found = relocate(old, old_tree, new_tree)
+    if isinstance(found, str):
+        return outcome._replace(fate="undecided", reason=found)
+    stayed = (found.file.path, found.span) == (label.path, label.span)
+    return outcome._replace(fate="kept" if stayed else "moved", place=found)
+
+
+def _check_committed(outcomes: Sequence[Outcome], new: Mapping[str, ObtainedOrigin]) -> None:
+    problems = Problems()
+    for corpus, path in sorted(
+        {(it.place.corpus, it.place.file.path) for it in outcomes if it.place}
+    ):
+        with problems.collecting():
+            check_committed(new[corpus], path)
+    problems.raise_if_any()
+
+
+def _task(
+    task: Document,
+    key: str,
+    outcomes: Mapping[tuple[str, int], Outcome],
+    new: Mapping[str, ObtainedOrigin],
+) -> Document | None:
+    labels, places = [], []
+    for number, label in enumerate(task[key], 1):
+        outcome = outcomes.get((task["id"], number))
+        if outcome is None:  # its corpus stays where it is
+            labels.append(label)
+        elif (place := outcome.place) and place not in places:
+            places.append(place)
+            others = {name: it for name, it in label.items() if name not in ("start", "end")}
+            fields = label_fields(place, place.extent if key == "labels" else place.span)
+            labels.append((label if "start" in fields else others) | fields)
+    refreshed = task | {key: labels}
+    if key == "labels" and places:
+        refreshed["snapshot"] = snapshot(places, new[task["corpus"]].revision)
+    return refreshed if labels else None

@@ -1,0 +1,82 @@
+"""Tasks with their labelled source, for a person to read."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from trufflebench import progress
+from trufflebench.errors import InputError
+from trufflebench.formats.documents import suggest
+from trufflebench.formats.task_source import DEVELOPMENT, UNSPECIFIED
+from trufflebench.tasks.freezing import place_tasks
+from trufflebench.tasks.spans import Place
+from trufflebench.tasks.stored import FrozenLabel, frozen_place, load_stored
+from trufflebench.tasks.writing import Document
+
+_SHOWN_FIELDS = ("query", "followup_queries", "prompt", "intent", "requires_ctx")
+
+
+class ShownTask(NamedTuple):
+    words: Document
+    labels: Sequence[Place | str]  # a string says why the source cannot be shown
+
+
+def shown_tasks(
+    path: Path, patterns: Sequence[str], roots: Mapping[str, Path]
+) -> tuple[str, list[ShownTask]]:
+    """The split and the chosen tasks of a manifest, or of the TOML that would be frozen."""
+    if path.suffix.lower() == ".toml":
+        if roots:
+            raise InputError(f"--root is for manifests. Correct [corpora] in {path} instead.")
+        placed = place_tasks(path, must_be_committed=False)
+        written = [it.model_dump(exclude={"labels"}) for it in placed.source.tasks]
+        chosen = _chosen(written, patterns)
+        return placed.source.split, [ShownTask(it, placed.places[it["id"]]) for it in chosen]
+    stored = load_stored(path, roots)
+    root_of = cache(stored.labelled_root)
+
+    def place(label: FrozenLabel) -> Place | str:
+        found = frozen_place(label, root_of(label.corpus))
+        return f"{label.corpus}/{label.path} {found}" if isinstance(found, str) else found
+
+    chosen = _chosen(stored.document["tasks"], patterns)
+    tasks = [ShownTask(it, list(map(place, stored.labels[it["id"]]))) for it in chosen]
+    return stored.document.get("split", DEVELOPMENT), tasks
+
+
+def task_lines(task: ShownTask, context: int) -> Iterator[str]:
+    yield task.words["id"]
+    defaults = {"prompt": task.words["query"], "intent": UNSPECIFIED}
+    for name in _SHOWN_FIELDS:
+        if (value := task.words.get(name)) and value != defaults.get(name):
+            yield f"  {name}: {'; '.join(value) if isinstance(value, list) else value}"
+    if isinstance(mined := task.words.get("mined"), dict):
+        flag = ", and the query names its file" if mined.get("names_its_file") else ""
+        yield f"  mined from {mined.get('commit')}{flag}"
+    for label in task.labels:
+        if isinstance(label, str):
+            yield f"  {label}"
+        else:
+            yield f"  {label.corpus}/{label.written}{'' if label.span else ' (the whole file)'}"
+            yield from _source_lines(label, context)
+
+
+def _source_lines(place: Place, context: int) -> Iterator[str]:
+    first, last = place.file.lines_of(place.extent)
+    for number in range(max(1, first - context), min(len(place.file.lines), last + context) + 1):
+        text = place.file.lines[number - 1].rstrip(b"\r\n").decode(errors="backslashreplace")
+        mark = "|" if first <= number <= last else " "
+        yield f"  {number:6} {mark} {progress.printable(text.expandtabs(4))}".rstrip()
+
+
+def _chosen(tasks: list[Document], patterns: Sequence[str]) -> list[Document]:
+    ids = [task["id"] for task in tasks]
+    chosen: set[str] = set()
+    for pattern in patterns or ["*"]:
+        matches = [id for id in ids if id == pattern or fnmatchcase(id, pattern)]
+        if not matches:
+            raise InputError(f"--task: {pattern!r} matches no task. {suggest(pattern, ids)}")
+        chosen.update(matches)
+    return [task for task in tasks if task["id"] in chosen]

@@ -1,0 +1,149 @@
+"""A manifest of either version, and the files that its labels were made on."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from trufflebench.errors import InputError, Problems
+from trufflebench.formats.config import CorpusConfig
+from trufflebench.formats.documents import parse_json, read_bytes, suggest, validate
+from trufflebench.formats.fields import Name, OpenTable
+from trufflebench.formats.manifest import Manifest, load_manifest
+from trufflebench.formats.navigation_manifest import SINGLE_ROOT, read_navigation_manifest
+from trufflebench.sources.corpora import locate_source, obtain_corpus
+from trufflebench.tasks.origins import COMMAND_LINE, UNVERSIONED, Origin, origin_at
+from trufflebench.tasks.spans import Place, Span, read_source_file
+from trufflebench.tasks.writing import Document
+
+
+class FrozenLabel(NamedTuple):
+    corpus: str
+    path: str
+    sha256: str | None
+    span: Span | None
+
+
+_Labels = dict[str, list[FrozenLabel]]  # by task id
+
+
+class _Sources(OpenTable):
+    corpus_sources: dict[Name, CorpusConfig] = {}
+
+
+@dataclass(frozen=True)
+class StoredManifest:
+    path: Path
+    document: Document
+    labels: _Labels
+    origins: dict[str, Origin]
+
+    @property
+    def corpora(self) -> list[str]:
+        return list(dict.fromkeys(it.corpus for task in self.labels.values() for it in task))
+
+    def check_corpus(self, option: str, name: str) -> None:
+        if name not in self.corpora:
+            raise InputError(f"{option}: no task is about {name!r}. {suggest(name, self.corpora)}")
+
+    def origin(self, name: str) -> Origin:
+        if name not in self.origins:
+            raise InputError(f"{self.path} does not say where {name} is. Pass --root {name}=DIR.")
+        return self.origins[name]
+
+    def labelled_root(self, name: str) -> Path:
+        """The corpus as it was labelled: its directory, or its revision if that has moved on."""
+        origin = self.origin(name)
+        location = origin.entry.path or origin.entry.source
+        try:
+            directory = location and locate_source(location, origin.written_in)
+            if not isinstance(directory, Path):
+                return obtain_corpus(origin.entry, origin.written_in, origin.revision).root
+            if not directory.is_dir():
+                raise InputError(f"{directory} is not a directory.")
+        except InputError as error:
+            raise InputError(f"{name}: {error} Or else pass --root {name}=DIR.") from error
+        if stale := self._stale_files(name, directory):
+            with suppress(InputError):  # each stale label is reported where it is used
+                export = origin_at(origin, origin.revision).root
+                if self._stale_files(name, export) <= stale:
+                    return export
+        return directory
+
+    def _stale_files(self, name: str, root: Path) -> int:
+        labels = {it for task in self.labels.values() for it in task if it.corpus == name}
+        files = {label._replace(span=None) for label in labels}
+        return sum(isinstance(frozen_place(file, root), str) for file in files)
+
+
+def load_stored(path: Path, roots: Mapping[str, Path]) -> StoredManifest:
+    content = read_bytes(path)
+    document = parse_json(path, content)
+    if isinstance(document, dict) and document.get("schema_version") == 1:
+        labels, origins = _read_version_1(path, document)
+    else:
+        labels, origins = _read_version_2(path, content)
+    for name, entry in validate(_Sources, document, path).corpus_sources.items():
+        revision = origins[name].revision if name in origins else entry.revision or UNVERSIONED
+        origins[name] = Origin(revision, entry, path)
+    stored = StoredManifest(path, document, labels, origins)
+    for name, root in roots.items():
+        stored.check_corpus("--root", name)
+        revision = origins[name].revision if name in origins else UNVERSIONED
+        origins[name] = Origin(revision, CorpusConfig(path=str(root)), COMMAND_LINE)
+    return stored
+
+
+def whole_manifest(path: Path, content: bytes) -> Manifest:
+    problems = Problems()
+    manifest = load_manifest(path, content, problems)
+    if manifest is None or problems.found:
+        raise problems.as_error()
+    return manifest
+
+
+def frozen_place(label: FrozenLabel, root: Path) -> Place | str:
+    """What the label points at, or why those bytes are not at hand."""
+    try:
+        file = read_source_file(root, label.path)
+    except InputError:
+        return f"is not a readable file of {root}"
+    if label.sha256 not in (None, file.sha256):
+        return f"is not as it was labelled in {root}"
+    if label.span and label.span[1] > len(file.content):
+        return f"has {len(file.content)} bytes, but the label ends at {label.span[1]}"
+    return Place(label.corpus, file, label.span)
+
+
+def _read_version_1(path: Path, document: Document) -> tuple[_Labels, dict[str, Origin]]:
+    problems = Problems()
+    manifest = read_navigation_manifest(path, document, problems)
+    if manifest is None or problems.found:
+        raise problems.as_error()
+    labels = {
+        task.id: [
+            FrozenLabel(
+                it.member, it.path, it.sha256 or None, (it.start or 0, it.end) if it.end else None
+            )
+            for it in task.labels
+        ]
+        for task in manifest.tasks
+    }
+    if manifest.root is None:
+        return labels, {}
+    return labels, {SINGLE_ROOT: Origin(UNVERSIONED, CorpusConfig(path=manifest.root), path)}
+
+
+def _read_version_2(path: Path, content: bytes) -> tuple[_Labels, dict[str, Origin]]:
+    manifest = whole_manifest(path, content)
+    labels = {
+        task.id: [
+            FrozenLabel(task.corpus, it.path, it.sha256, (it.start, it.end)) for it in task.labels
+        ]
+        for task in manifest.tasks
+    }
+    return labels, {
+        name: Origin(it.parent_revision, CorpusConfig(path=it.root), path)
+        for name, it in manifest.corpora.items()
+    }
