@@ -31,6 +31,9 @@ Out = Annotated[
         "--out", metavar="DIR", help="The run's directory. [default: results/TIME-CONFIG]"
     ),
 ]
+Resume = Annotated[
+    bool, typer.Option("--resume", help="Finish the run in --out, or else the config's newest.")
+]
 Reindex = Annotated[
     bool, typer.Option("--reindex", help="Index again although a cache is kept, and measure that.")
 ]

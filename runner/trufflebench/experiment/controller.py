@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import shlex
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -12,43 +13,99 @@ from trufflebench import progress
 from trufflebench.errors import ArmError, InputError, VoidArmError
 from trufflebench.experiment import run_directory
 from trufflebench.experiment.passes import ArmRunner
-from trufflebench.experiment.preflight import Plan
+from trufflebench.experiment.preflight import Plan, plan_run
+from trufflebench.experiment.resume import aimed_at_its_run, check_unchanged, read_progress
+from trufflebench.experiment.selection import Request
 from trufflebench.formats.config import Workload
-from trufflebench.formats.events import Abort
+from trufflebench.formats.events import Abort, Resumed
 from trufflebench.formats.journal import Journal
-from trufflebench.formats.run import RUN_FILE, SUMMARY_FILE, CorpusRecord, RunRecord, write_record
+from trufflebench.formats.run import (
+    MANIFEST_FILE,
+    REPORT_FILE,
+    RUN_FILE,
+    SUMMARY_FILE,
+    CorpusRecord,
+    RunRecord,
+    load_run,
+    write_record,
+)
 from trufflebench.formats.summary import Summary
 from trufflebench.grading.run import summarize_run, void_tasks
 from trufflebench.sources.downloads import without_credentials
+from trufflebench.telemetry.presence import Presence, present
 from trufflebench.tokens import TOKENIZER
 
 
-def execute(plan: Plan) -> tuple[Path, Summary]:
-    started, workset = datetime.now(UTC), plan.workset
-    record = _run_record(plan, started)
-    directory = run_directory.claim(
-        plan.request.out, plan.request.config, started, workset.manifest_content
-    )
-    pass_numbers = itertools.count(1)
-    runners = {
-        arm.name: ArmRunner(plan, arm, Journal(directory / arm.name), pass_numbers)
-        for arm in plan.arms
-    }
-    write_record(directory / RUN_FILE, record)
-    try:
-        for round_number, workload, name in _order_of_passes(plan):
-            if name in runners and not _run_pass(name, runners[name], round_number, workload):
-                del runners[name]
-        with progress.step("Grading"):
-            void, labelled = void_tasks(directory, record), workset.labelled.by_sha256
-            summary = summarize_run(
-                directory, record, workset.manifest, void, labelled, plan.tokenizer
+def conduct(request: Request) -> tuple[Path, Summary]:
+    """A whole run, from its checks to its summary."""
+    if request.resume:
+        request = aimed_at_its_run(request)
+    with present(request.config.name) as presence:
+        return execute(plan_run(request), presence)
+
+
+def execute(plan: Plan, presence: Presence | None = None) -> tuple[Path, Summary]:
+    request, started = plan.request, datetime.now(UTC)
+    with run_directory.claim(request.out, request.config, started, resume=request.resume) as place:
+        record, journals = _open_run(place, plan, started)
+        try:
+            _run_passes(plan, journals, presence)
+            with progress.step("Grading"):
+                void, labelled = void_tasks(place, record), plan.workset.labelled.by_sha256
+                manifest = plan.workset.manifest
+                summary = summarize_run(place, record, manifest, void, labelled, plan.tokenizer)
+            write_record(place / SUMMARY_FILE, summary)
+        except (KeyboardInterrupt, OSError):
+            progress.log.warning(
+                "What was measured is kept. To go on: %s", _resuming(record, place)
             )
-    except KeyboardInterrupt:
-        progress.log.warning("What was measured is kept: `trufflebench grade %s`", directory)
-        raise
-    write_record(directory / SUMMARY_FILE, summary)
-    return directory, summary
+            raise
+    if any(arm.status == "failed" for arm in summary.arms.values()):
+        progress.log.info("Once the cause of a failure is mended: %s", _resuming(record, place))
+    return place, summary
+
+
+def _open_run(place: Path, plan: Plan, started: datetime) -> tuple[RunRecord, dict[str, Journal]]:
+    record = _run_record(plan, started)
+    if resumed := (place / RUN_FILE).is_file():
+        earlier, _ = load_run(place)
+        check_unchanged(place, earlier, record)
+        record = earlier
+    journals = {name: Journal(place / name) for name in record.arms}
+    if not resumed:
+        (place / MANIFEST_FILE).write_bytes(plan.workset.manifest_content)
+        write_record(place / RUN_FILE, record)
+    return record, journals
+
+
+def _run_passes(plan: Plan, journals: dict[str, Journal], presence: Presence | None) -> None:
+    done = {name: read_progress(journal.directory) for name, journal in journals.items()}
+    pass_numbers = itertools.count(max(it.last_pass_number for it in done.values()) + 1)
+    runners = {}
+    for arm in plan.arms:
+        abort = done[arm.name].abort
+        # A void arm stays void: trying until it passed would keep only its lucky tries.
+        if abort is None or abort.status != "void":
+            runners[arm.name] = ArmRunner(plan, arm, journals[arm.name], pass_numbers, presence)
+    left = [it for it in _order_of_passes(plan) if it[:2] not in done[it[2]].passes]
+    for name, runner in runners.items():
+        if done[name].abort or (done[name].has_begun and any(it[2] == name for it in left)):
+            _mark_as_resumed(runner.journal, done[name].abort)
+    for round_number, workload, name in left:
+        finished = done[name].tasks[round_number, workload]
+        if name in runners and not _run_pass(runners[name], round_number, workload, finished):
+            del runners[name]
+
+
+def _mark_as_resumed(journal: Journal, abort: Abort | None) -> None:
+    for derived in (SUMMARY_FILE, REPORT_FILE):  # they would outlive a second interruption
+        (journal.directory.parent / derived).unlink(missing_ok=True)
+    now = datetime.now(UTC).isoformat(timespec="seconds")
+    journal.event(Resumed(started_at=now, after=abort.reason if abort else "an interruption"))
+
+
+def _resuming(record: RunRecord, place: Path) -> str:
+    return shlex.join([*record.command, "--out", str(place), "--resume"])
 
 
 def _order_of_passes(plan: Plan) -> Iterator[tuple[int, Workload, str]]:
@@ -61,14 +118,16 @@ def _order_of_passes(plan: Plan) -> Iterator[tuple[int, Workload, str]]:
                 yield round_index + 1, workload, name
 
 
-def _run_pass(name: str, runner: ArmRunner, round_number: int, workload: Workload) -> bool:
+def _run_pass(runner: ArmRunner, round_number: int, workload: Workload, finished: set[str]) -> bool:
     try:
-        runner.run(round_number, workload)
+        runner.run(round_number, workload, finished)
     except (ArmError, InputError, OSError) as error:
         abort = Abort(
             status="void" if isinstance(error, VoidArmError) else "failed", reason=str(error)
         )
-        progress.log.warning("%s: %s: %s", name, abort.status, abort.reason)
+        progress.log.warning(
+            "%s: %s: %s", runner.journal.directory.name, abort.status, abort.reason
+        )
         runner.journal.event(abort)
         return False
     return True

@@ -1,6 +1,6 @@
 """One arm's passes: first one that prepares its cache, if none is kept, then the measured ones."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -11,7 +11,7 @@ from trufflebench.experiment.preflight import Arm, Plan
 from trufflebench.experiment.prepared import PreparedCache
 from trufflebench.experiment.workloads import run_workload
 from trufflebench.formats.config import Workload
-from trufflebench.formats.events import CacheReady, CorpusState, PassEnd, PassStart
+from trufflebench.formats.events import CacheReady, CorpusState, OtherRun, PassEnd, PassStart
 from trufflebench.formats.gpu import GpuIdle
 from trufflebench.formats.journal import Journal
 from trufflebench.sandbox.interface import Limits, Spec
@@ -22,6 +22,7 @@ from trufflebench.subject.running import Subject
 from trufflebench.subject.setup import Lanes, Layout
 from trufflebench.telemetry.card_locks import claim_cards, claim_latency
 from trufflebench.telemetry.card_meter import CardMeter, memory_proof, other_processes_warning
+from trufflebench.telemetry.presence import Presence
 from trufflebench.telemetry.sampler import Sampler
 
 
@@ -33,21 +34,43 @@ class _Pass:
 
 
 class ArmRunner:
-    def __init__(self, plan: Plan, arm: Arm, journal: Journal, pass_numbers: Iterator[int]) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        arm: Arm,
+        journal: Journal,
+        pass_numbers: Iterator[int],
+        presence: Presence | None,
+    ) -> None:
         self._plan, self._arm, self.journal = plan, arm, journal
-        self._pass_numbers = pass_numbers
+        self._pass_numbers, self._presence = pass_numbers, presence
         self._cache: PreparedCache | None = None
 
-    def run(self, round_number: int, workload: Workload) -> None:
+    def run(self, round_number: int, workload: Workload, finished: Set[str]) -> None:
+        """`finished` has the tasks that an interrupted pass of this round already did."""
         with claim_cards(self._arm.cards):
             corpora = self._corpus_state()
             self._cache = self._cache or self._prepared_cache(corpora)
             with (
                 claim_latency() if workload == "latency" else nullcontext(),
                 self.journal.at(round=round_number, workload=workload),
+                self._noting_other_runs(),
             ):
-                self._measure(self._cache, corpora, round_number, workload)
+                self._measure(self._cache, corpora, workload, finished)
             self._corpus_state()
+
+    @contextmanager
+    def _noting_other_runs(self) -> Iterator[None]:
+        if self._presence is None:
+            yield
+            return
+        self._presence.others()  # those that came and went before this pass did not disturb it
+        at_start = self._presence.others()
+        for run in at_start:
+            self.journal.event(OtherRun(run=run))
+        yield
+        for run in sorted(set(self._presence.others()) - set(at_start)):
+            self.journal.event(OtherRun(run=run))
 
     def _prepared_cache(self, corpora: dict[str, Fingerprint]) -> PreparedCache:
         request, roots = self._plan.request, self._arm.setup.roots
@@ -93,11 +116,13 @@ class ArmRunner:
         self,
         cache: PreparedCache,
         corpora: dict[str, Fingerprint],
-        round_number: int,
         workload: Workload,
+        finished: Set[str],
     ) -> None:
         with (
-            progress.step(f"{self._arm.name}: {workload}, round {round_number}") as step,
+            progress.step(
+                f"{self._arm.name}: {workload}, round {self.journal.stamp.round}"
+            ) as step,
             self._pass(cache, corpora) as live,
         ):
             step.detail = "warming up"
@@ -105,7 +130,7 @@ class ArmRunner:
             subject.warm_up()
             indexing.check_published(live.client, corpora)  # as the daemons now serve it
             before = self._prove(live, "before measuring")
-            run_workload(workload, subject, self._plan, step)
+            run_workload(workload, subject, self._plan, step, finished)
             after = self._prove(live, "after measuring")
             if ended := sorted({before[pid] for pid in before.keys() - after.keys()}):
                 self.journal.warn(f"a daemon ended while it was measured: {', '.join(ended)}")

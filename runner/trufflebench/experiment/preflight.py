@@ -8,7 +8,7 @@ from trufflebench import progress
 from trufflebench.errors import Problems
 from trufflebench.experiment import host, inference
 from trufflebench.experiment.arms import Built, build_arms, pin_builds, plan_inference
-from trufflebench.experiment.run_directory import check_unused, default_parent
+from trufflebench.experiment.run_directory import check_usable, default_parent
 from trufflebench.experiment.selection import Request, Selection
 from trufflebench.experiment.workset import Workset, check_outside_corpora, load_workset
 from trufflebench.formats.config import Config
@@ -84,7 +84,7 @@ def plan_run(request: Request) -> Plan:
         host.check_bare_host(selection, settings)
     gpus = host.check_gpus(selection, settings)
     with problems.collecting():
-        check_unused(request.out)
+        check_usable(request.out, resume=request.resume)
     if len(problems.found) > config_problems:  # an unfit host is refused before any download
         raise problems.as_error()
 

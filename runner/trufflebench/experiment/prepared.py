@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import stat
+import tempfile
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
@@ -65,7 +66,7 @@ class PreparedCache:
 
     def store(self, cache: Path) -> None:
         with _using(self.key):
-            shutil.rmtree(self.directory, ignore_errors=True)
+            _remove_whole(self.directory)
             with staged_directory(self.directory) as staging:
                 _copy(cache, staging)
 
@@ -75,7 +76,7 @@ class PreparedCache:
 
     def discard(self) -> None:
         with _using(self.key):
-            shutil.rmtree(self.directory, ignore_errors=True)
+            _remove_whole(self.directory)
 
     @property
     def _lineage_file(self) -> Path:
@@ -84,6 +85,13 @@ class PreparedCache:
 
 def _using(name: str) -> AbstractContextManager[None]:
     return taking_turns(f"prepared-{name}", "finish with a kept index")
+
+
+def _remove_whole(directory: Path) -> None:
+    """Renamed first, so that a kill cannot leave half of an index under its name."""
+    if directory.exists():
+        with tempfile.TemporaryDirectory(prefix=".staging-", dir=directory.parent) as doomed:
+            directory.rename(Path(doomed, "old"))
 
 
 def _digest(*parts: object) -> str:

@@ -22,6 +22,7 @@ class Request:
     out: Path | None = None
     reindex: bool = False
     reuse_cache: bool = False
+    resume: bool = False
     verb: Sequence[str] = ()  # what stands for `run CONFIG`, if another command made this
 
     def command(self) -> list[str]:

@@ -16,7 +16,7 @@ from trufflebench.workloads.retrieval import run_retrieval
 
 
 def run_workload(
-    workload: Workload, subject: Subject, plan: Plan, step: Step, finished: Set[str] = frozenset()
+    workload: Workload, subject: Subject, plan: Plan, step: Step, finished: Set[str]
 ) -> None:
     """`finished` has the tasks that an interrupted pass of this round already did."""
     workset = plan.workset

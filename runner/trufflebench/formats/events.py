@@ -108,6 +108,11 @@ class Check(Record):
     name: str
     passed: bool
     detail: str
+    voids: bool = False  # so that the arm is void even if the run is killed before its `abort`
+
+    @property
+    def abort(self) -> "Abort | None":
+        return Abort(status="void", reason=f"{self.name}: {self.detail}") if self.voids else None
 
 
 class Caution(Record):
@@ -122,6 +127,10 @@ class AttemptEnd(Record):
     snapshot_error: str | None = None
     unready: str | None = None  # why its search did not count, and was tried again
 
+    @property
+    def is_final(self) -> bool:
+        return bool(self.snapshot_error or not self.unready)
+
 
 class Abort(Record):
     type: Literal["abort"] = "abort"
@@ -129,7 +138,32 @@ class Abort(Record):
     reason: str
 
 
+class Resumed(Record):
+    """The run was taken up again. An earlier failure of this arm no longer stands."""
+
+    type: Literal["resumed"] = "resumed"
+    started_at: str
+    after: str
+
+
+class OtherRun(Record):
+    """Another run was on this host during a pass."""
+
+    type: Literal["other_run"] = "other_run"
+    run: str
+
+
 Event = Annotated[
-    Call | PassStart | PassEnd | CorpusState | CacheReady | Check | Caution | AttemptEnd | Abort,
+    Call
+    | PassStart
+    | PassEnd
+    | CorpusState
+    | CacheReady
+    | Check
+    | Caution
+    | AttemptEnd
+    | Abort
+    | Resumed
+    | OtherRun,
     Field(discriminator="type"),
 ]

@@ -24,12 +24,13 @@ _Line = TypeVar("_Line")
 
 class Journal:
     def __init__(self, arm_directory: Path) -> None:
-        arm_directory.mkdir()
-        self._directory = arm_directory
+        """Goes on from what the files already hold."""
+        arm_directory.mkdir(exist_ok=True)
+        self.directory = arm_directory
         self._lock = threading.Lock()
         self.stamp = Stamp()
         for name in (EVENTS_FILE, SAMPLES_FILE):
-            (arm_directory / name).touch()
+            _drop_torn_line(arm_directory / name)
 
     @contextmanager
     def at(self, **place: Any) -> Iterator[None]:
@@ -48,22 +49,40 @@ class Journal:
         self._append(SAMPLES_FILE, sample)
 
     def warn(self, message: str) -> None:
-        progress.log.warning("%s: %s", self._directory.name, message)
+        progress.log.warning("%s: %s", self.directory.name, message)
         self.event(Caution(message=message))
 
     def check(
         self, name: str, passed: bool, detail: str, *, otherwise: type[ArmError] = VoidArmError
     ) -> None:
         """Record one line of the arm's proof, and end the arm if it does not hold."""
-        self.event(Check(name=name, passed=passed, detail=detail))
+        voids = not passed and otherwise is VoidArmError
+        self.event(Check(name=name, passed=passed, detail=detail, voids=voids))
         if not passed:
             raise otherwise(f"{name}: {detail}")
 
     def _append(self, name: str, record: Record) -> None:
         body = record.model_dump()
-        with self._lock, open(f"{self._directory}/{name}", "ab") as file:
+        with self._lock, open(f"{self.directory}/{name}", "ab", buffering=0) as file:
             stamp = self.stamp.model_dump() | {"monotonic_ns": time.monotonic_ns()}
-            file.write(json.dumps({"type": body["type"], **stamp, **body}).encode() + b"\n")
+            line = json.dumps({"type": body["type"], **stamp, **body}).encode() + b"\n"
+            size = file.tell()
+            try:
+                while line:
+                    line = line[file.write(line) :]
+            except (
+                BaseException
+            ):  # a full disk or Ctrl-C; a later line must not follow half of this
+                file.truncate(size)
+                raise
+
+
+def _drop_torn_line(path: Path) -> None:
+    with path.open("a+b") as file:
+        file.seek(0)
+        whole = sum(len(line) for line in file if line.endswith(b"\n"))
+        if whole < file.tell():
+            file.truncate(whole)
 
 
 def read_events(arm_directory: Path) -> Iterator[tuple[Stamp, Event]]:
@@ -82,6 +101,8 @@ def _read(path: Path, adapter: TypeAdapter[_Line]) -> Iterator[tuple[Stamp, _Lin
         raise InputError(f"{path}: cannot be read ({error.strerror}). {advice}") from error
     with file:
         for number, line in enumerate(file, start=1):
+            if not line.endswith(b"\n"):  # what a killed run leaves behind
+                return
             try:
                 data = json.loads(line)
                 yield Stamp.model_validate(data), adapter.validate_python(data)
@@ -90,6 +111,4 @@ def _read(path: Path, adapter: TypeAdapter[_Line]) -> Iterator[tuple[Stamp, _Lin
                 cause = f"{field_name(fault['loc'])}: {fault['msg']}"
                 raise InputError(f"{path}: line {number} is damaged ({cause}). {advice}") from error
             except (ValueError, RecursionError) as error:
-                # A last line without its end is what a killed run leaves behind.
-                if line.endswith(b"\n"):
-                    raise InputError(f"{path}: line {number} is not JSON. {advice}") from error
+                raise InputError(f"{path}: line {number} is not JSON. {advice}") from error

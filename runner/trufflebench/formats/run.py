@@ -16,6 +16,7 @@ FORMAT: Final = 1
 RUN_FILE = "run.json"
 MANIFEST_FILE = "manifest.json"
 SUMMARY_FILE = "summary.json"
+REPORT_FILE = "report.html"
 
 
 class HostRecord(Record):

@@ -219,6 +219,7 @@ class ArmSummary(Record):
     index_seeded_from: str | None
     checks: list[CheckRow]
     warnings: list[str]
+    other_runs: list[str] = []  # those that were on this host while it was measured
     retrieval: RetrievalSummary | None  # each is null if the run did not have that workload
     navigation: NavigationSummary | None = None
     latency: LatencySummary | None = None  # also null for an arm that is not ok

@@ -55,6 +55,7 @@ def summarize_resources(
     searches: int = 0,
     *,
     arm_is_ok: bool,
+    was_cut_short: bool = False,
 ) -> tuple[Resources, list[str]]:
     """The figures, and the warnings that go with them. Only an `ok` arm has headline figures."""
     tallies: dict[Phase, _PhaseTally] = defaultdict(_PhaseTally)
@@ -87,7 +88,7 @@ def summarize_resources(
         ), warnings
     unknown = {key: why for key, why in measured.unknown.items() if key in Resources.model_fields}
     joules = gpu.gpu_energy_joules
-    return Resources(
+    resources = Resources(
         peak_rss_bytes=measured.peak_rss_bytes,
         peak_rss_source=measured.peak_rss_source,
         cpu_seconds=measured.cpu_seconds,
@@ -98,7 +99,26 @@ def summarize_resources(
         gpu_joules_per_query=joules / searches if joules is not None and searches else None,
         unknown=unknown | gpu.unknown,
         phases=phases,
-    ), warnings
+    )
+    return (_without_totals(resources) if was_cut_short else resources), warnings
+
+
+def _without_totals(resources: Resources) -> Resources:
+    """Peaks outlast an interruption. Sums would miss its last moments, and count redone work."""
+    why = "a measured pass was cut short and resumed"
+    totals = ["cpu_seconds", "gpu_energy_joules", "gpu_idle_energy_joules", "gpu_joules_per_query"]
+    lost = [name for name in totals if getattr(resources, name) is not None]
+    measured = resources.phases["measure"]
+    measured = measured.model_copy(
+        update={"cpu_seconds": None, "unknown": measured.unknown | {"cpu_seconds": why}}
+    )
+    return resources.model_copy(
+        update={
+            **dict.fromkeys(lost),
+            "unknown": resources.unknown | dict.fromkeys(lost, why),
+            "phases": resources.phases | {"measure": measured},
+        }
+    )
 
 
 def _out_of_memory(tallies: Mapping[Phase, _PhaseTally]) -> list[str]:

@@ -85,6 +85,8 @@ class _ArmTally:
         }
         self._call_peaks: dict[events.Phase, int] = defaultdict(int)
         self._measured_searches = 0
+        self._unfinished_measures: set[int | None] = set()  # by pass number
+        self._other_runs: list[str] = []
         self._finished_passes: set[tuple[int, str | None]] = set()
         self._checks: dict[str, CheckRow] = {}
         self._warnings: list[str] = []
@@ -97,12 +99,28 @@ class _ArmTally:
         match event:
             case events.PassEnd() if stamp.round:
                 self._finished_passes.add((stamp.round, stamp.workload))
+                self._unfinished_measures.discard(stamp.pass_number)
             case events.Call() if stamp.phase:
+                if stamp.phase == "measure":
+                    self._unfinished_measures.add(stamp.pass_number)
                 peak = max(self._call_peaks[stamp.phase], event.max_rss_bytes or 0)
                 self._call_peaks[stamp.phase] = peak
                 self._measured_searches += (stamp.phase, event.operation) == ("measure", "search")
+            case _:
+                self._note(event)
+
+    def _note(self, event: events.Event) -> None:
+        match event:
+            case events.Resumed():
+                self._abort = None
+                self._checks = {name: it for name, it in self._checks.items() if it.passed}
+                self._warnings.append(f"it was resumed after: {event.after}")
+            case events.OtherRun():
+                self._other_runs.append(event.run)
+                self._warnings.append(f"times may read high: {event.run} shared this host")
             case events.Check():  # made in every pass; a failed one is the last
-                self._checks[event.name] = CheckRow(**event.model_dump(exclude={"type"}))
+                self._checks[event.name] = CheckRow(**event.model_dump(exclude={"type", "voids"}))
+                self._abort = event.abort or self._abort
             case events.Caution():
                 self._warnings.append(event.message)
             case events.CacheReady():
@@ -121,6 +139,7 @@ class _ArmTally:
             self._call_peaks,
             self._measured_searches,
             arm_is_ok=status == "ok",
+            was_cut_short=bool(self._unfinished_measures),
         )
         return ArmSummary(
             status=status,
@@ -139,6 +158,7 @@ class _ArmTally:
                 *(gate_warnings(latency) if latency else ()),
                 *resource_warnings,
             ],
+            other_runs=list(dict.fromkeys(self._other_runs)),
             retrieval=retrieval,
             navigation=navigation,
             latency=latency,

@@ -14,6 +14,10 @@ OUTPUT_LIMIT_BYTES = 1 << 20  # a stream; a reply at the largest budget that we 
 _PATIENCE_SECONDS = 60.0  # for the probe's own work, beyond a call's timeout
 
 
+class SandboxLostError(ArmError):
+    """The probe is gone."""
+
+
 class Channel(Protocol):
     """The probe's stdin and stdout."""
 
@@ -85,5 +89,7 @@ class Connection:
         return taken
 
     def _lost(self) -> ArmError:
-        cause = self._channel.last_words().strip()[-500:] or "it was killed, or ran out of memory"
-        return ArmError(f"the sandbox ended before its work was done: {cause}")
+        cause = (
+            self._channel.last_words().strip()[-500:] or "it was killed, or the engine went away"
+        )
+        return SandboxLostError(f"the sandbox ended before its work was done: {cause}")

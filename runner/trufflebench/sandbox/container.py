@@ -20,8 +20,15 @@ from trufflebench.errors import ArmError
 from trufflebench.formats.events import SandboxKind, SandboxRecord
 from trufflebench.locations import cache_directory
 from trufflebench.sandbox.attachment import Attachment
-from trufflebench.sandbox.connection import Connection
-from trufflebench.sandbox.interface import PYTHON_FLAGS, Mount, Sandbox, Spec, stage_tools
+from trufflebench.sandbox.connection import Connection, SandboxLostError
+from trufflebench.sandbox.interface import (
+    OUT_OF_MEMORY,
+    PYTHON_FLAGS,
+    Mount,
+    Sandbox,
+    Spec,
+    stage_tools,
+)
 from trufflebench.sources.tree import every_path
 from trufflebench.telemetry.cgroups import Cgroup
 from trufflebench.telemetry.processes import SubjectProcesses
@@ -60,6 +67,7 @@ class DockerBackend:
         with self.scratch() as tools:
             mounts = [*spec.mounts, *self._stage(tools, spec)]
             name = f"trufflebench-{tools.name}"  # known before it exists, so Ctrl-C cannot lose it
+            began = time.time()
             try:
                 with _engine_errors():
                     container_id = self._create(name, spec, mounts)
@@ -77,8 +85,21 @@ class DockerBackend:
                         {"PATH": _PATH, **spec.environment},
                         _TOOLS,
                     )
+            except SandboxLostError as error:
+                if self._ran_out_of_memory(name, began):
+                    raise ArmError(OUT_OF_MEMORY) from error
+                raise
             finally:
                 self._remove(name)
+
+    def _ran_out_of_memory(self, name: str, since: float) -> bool:
+        """By the engine's events, since a container that has ended is already removed."""
+        with suppress(DockerException, RequestException):
+            until = int(time.time()) + 2  # the event may come just after the end of the stream
+            wanted: dict[str, Any] = {"container": name, "event": "oom"}
+            with closing(self._client.events(int(since), until, wanted)) as events:
+                return any(events)
+        return False
 
     def _stage(self, tools: Path, spec: Spec) -> list[Mount]:
         home = spec.environment.get("HOME", "/tmp")

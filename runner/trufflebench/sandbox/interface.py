@@ -16,6 +16,8 @@ from trufflebench.telemetry.processes import SubjectProcesses
 
 PYTHON_FLAGS = ("-I", "-S", "-Xutf8")
 
+OUT_OF_MEMORY = "out of memory: the kernel killed a process in the sandbox; see container.memory"
+
 _INSPECTION_SECONDS = 300
 
 
@@ -60,6 +62,11 @@ class Sandbox:
         self, commands: Sequence[list[str]], timeout_seconds: float
     ) -> list[Execution]:
         return self._connection.run(commands, self._environment, timeout_seconds)
+
+    def check_memory(self) -> None:
+        """A call that the kernel cut short says nothing of the subject's answers."""
+        if self.processes and self.processes.cgroup and self.processes.cgroup.oom_kills():
+            raise ArmError(OUT_OF_MEMORY)
 
     def end_all(self) -> None:
         """End every process of the subject, and keep the sandbox."""

@@ -1,5 +1,6 @@
 """Making calls of the subject, each of which is recorded before anything reads it."""
 
+import shutil
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ from trufflebench.subject.setup import Lanes, Layout, Setup
 PAGE_BUDGET = 600
 SHOW_BUDGET = 900
 _CONTROL_BUDGET = 100_000  # control verbs fit whole or fail
+_ROOM_BYTES = 1 << 20
 
 
 class Search(NamedTuple):
@@ -96,4 +98,8 @@ class Client:
     def _record(self, execution: Execution, verb: str, argument: str | None, budget: int) -> Call:
         call = Call(**dict(execution), operation=verb, argument=argument, budget=budget)
         self.journal.event(call)
+        # Neither is the subject's own failure, so the attempt must not be graded as a miss.
+        self.sandbox.check_memory()
+        if call.return_code and shutil.disk_usage(self.layout.cache_on_host).free < _ROOM_BYTES:
+            raise ArmError(f"the disk that holds {self.layout.cache_on_host} is full")
         return call

@@ -41,7 +41,7 @@ def claim_latency() -> AbstractContextManager[None]:
 
 @contextmanager
 def _holding(name: str, what: str) -> Iterator[None]:
-    descriptor = _open_lock_file(lock_directory() / f"trufflebench-{name}.lock")
+    descriptor = open_lock_file(lock_directory() / f"trufflebench-{name}.lock")
     try:
         _lock(descriptor, what)
         yield
@@ -58,7 +58,7 @@ def lock_directory() -> Path:
     return _SHARED_TEMPORARY
 
 
-def _open_lock_file(path: Path) -> int:
+def open_lock_file(path: Path) -> int:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         # Created apart: in a sticky directory Linux may refuse O_CREAT on another user's file.

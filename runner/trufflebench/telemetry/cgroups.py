@@ -41,15 +41,19 @@ class Cgroup:
                 peak_bytes=self._number("memory.peak"),  # from Linux 5.19
                 anonymous_bytes=usage.get("anon"),
                 file_bytes=usage.get("file"),
-                oom_kills=self._table("memory.events").get("oom_kill"),
+                oom_kills=self.oom_kills(),
             )
         usage = self._table("memory/memory.stat")
         return CgroupMemory(
             peak_bytes=self._number("memory/memory.max_usage_in_bytes"),
             anonymous_bytes=usage.get("total_rss"),
             file_bytes=usage.get("total_cache"),
-            oom_kills=self._table("memory/memory.oom_control").get("oom_kill"),
+            oom_kills=self.oom_kills(),
         )
+
+    def oom_kills(self) -> int | None:
+        counters = "memory.events" if self.unified else "memory/memory.oom_control"
+        return self._table(counters).get("oom_kill")
 
     def _number(self, name: str) -> int | None:
         words = self._words(name)

@@ -16,15 +16,15 @@ def demo(
     tasks: options.Tasks = None,
     sandbox: options.SandboxChoice = "docker",
     out: options.Out = None,
+    resume: options.Resume = False,
     reindex: options.Reindex = False,
     checks: options.Checks = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Run the built-in baseline engines over three real projects."""
     from trufflebench.cli.results import finish
-    from trufflebench.experiment.controller import execute
+    from trufflebench.experiment.controller import conduct
     from trufflebench.experiment.demo import demo_config, semantic_arms
-    from trufflebench.experiment.preflight import plan_run
     from trufflebench.experiment.selection import Request
 
     request = Request(
@@ -34,7 +34,8 @@ def demo(
         added_arms=semantic_arms() if semantic else {},
         sandbox=sandbox,
         out=out,
+        resume=resume,
         reindex=reindex,
         verb=("demo", "--semantic") if semantic else ("demo",),
     )
-    finish(*execute(plan_run(request)), as_json=as_json, checks=checks)
+    finish(*conduct(request), as_json=as_json, checks=checks)

@@ -18,6 +18,7 @@ def run(
     sandbox: options.SandboxChoice = "docker",
     out: options.Out = None,
     binaries: options.Binaries = None,
+    resume: options.Resume = False,
     reindex: options.Reindex = False,
     reuse_cache: ReuseCache = False,
     checks: options.Checks = False,
@@ -25,12 +26,11 @@ def run(
 ) -> None:
     """Run a config's arms over its tasks, and grade them.
 
-    Exits with 0 if every arm is ok, 1 if an arm or task is void or an arm failed, 2 on bad input
-    or an unfit host, and 130 if interrupted.
+    Exits with 0 if every arm is ok, 1 if an arm or task is void or an arm or a latency gate
+    failed, 2 on bad input or an unfit host, and 130 if interrupted.
     """
     from trufflebench.cli.results import finish
-    from trufflebench.experiment.controller import execute
-    from trufflebench.experiment.preflight import plan_run
+    from trufflebench.experiment.controller import conduct
     from trufflebench.experiment.selection import Request
 
     if reindex and reuse_cache:
@@ -42,7 +42,8 @@ def run(
         options.named_paths("--binary", binaries),
         sandbox=sandbox,
         out=out,
+        resume=resume,
         reindex=reindex,
         reuse_cache=reuse_cache,
     )
-    finish(*execute(plan_run(request)), as_json=as_json, checks=checks)
+    finish(*conduct(request), as_json=as_json, checks=checks)

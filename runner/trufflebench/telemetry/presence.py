@@ -1,0 +1,83 @@
+"""Letting the runs on one host know of each other, whoever started them.
+
+Each holds a flock on a file of its own. The first line says who it is, and every run that arrives
+later adds a line, so that even one that came and went between two looks is seen.
+"""
+
+import fcntl
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from trufflebench.telemetry.card_locks import lock_directory, open_lock_file
+
+_PATTERN = "trufflebench-run-*.lock"
+_MOST_BYTES = 1 << 16
+
+
+class Presence:
+    def __init__(self, descriptor: int, path: Path) -> None:
+        self._descriptor, self._path = descriptor, path
+        self._read_up_to = os.fstat(descriptor).st_size
+
+    def others(self) -> list[str]:
+        """The runs that are live, and those that arrived since the last look."""
+        arrivals = os.pread(self._descriptor, _MOST_BYTES, self._read_up_to)
+        self._read_up_to += len(arrivals)
+        return sorted({*live_runs(but=self._path), *_lines(arrivals)})
+
+
+@contextmanager
+def present(subject: str) -> Iterator[Presence]:
+    """Be a live run for the block. `subject` says what is being run."""
+    this_run = psutil.Process()
+    line = f"{this_run.username()}'s run of {subject} (PID {this_run.pid})\n".encode(
+        errors="replace"
+    )
+    path = lock_directory() / _PATTERN.replace("*", uuid.uuid4().hex)
+    # Named only once it is locked, or another run could take it for a dead one's.
+    unnamed = path.with_suffix(".new")
+    descriptor = open_lock_file(unnamed)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        os.write(descriptor, line)
+        presence = Presence(descriptor, path)
+        unnamed.rename(path)
+        for other in _live_files(but=path):
+            with suppress(OSError):
+                os.write(other, line)
+        yield presence
+    finally:
+        unnamed.unlink(missing_ok=True)
+        path.unlink(missing_ok=True)
+        os.close(descriptor)
+
+
+def live_runs(but: Path | None = None) -> list[str]:
+    return [who for it in _live_files(but) for who in _lines(os.pread(it, _MOST_BYTES, 0))[:1]]
+
+
+def _live_files(but: Path | None) -> Iterator[int]:
+    """The descriptor of each live run's file. Those of killed runs are removed, if we may."""
+    for path in sorted(set(lock_directory().glob(_PATTERN)) - {but}):
+        try:
+            descriptor = os.open(path, os.O_RDWR | os.O_APPEND | os.O_NOFOLLOW | os.O_NONBLOCK)
+        except OSError:
+            continue
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            yield descriptor
+        else:
+            with suppress(OSError):
+                path.unlink()
+        finally:
+            os.close(descriptor)
+
+
+def _lines(written: bytes) -> list[str]:
+    return [line[:300] for line in written.decode(errors="replace").splitlines() if line]
