@@ -12,6 +12,7 @@ from typing import Any
 from trufflebench import progress
 from trufflebench.errors import ArmError, InputError, VoidArmError
 from trufflebench.experiment import run_directory
+from trufflebench.experiment.derived import write_derived
 from trufflebench.experiment.passes import ArmRunner
 from trufflebench.experiment.preflight import Plan, plan_run
 from trufflebench.experiment.resume import aimed_at_its_run, check_unchanged, read_progress
@@ -54,7 +55,7 @@ def execute(plan: Plan, presence: Presence | None = None) -> tuple[Path, Summary
                 void, labelled = void_tasks(place, record), plan.workset.labelled.by_sha256
                 manifest = plan.workset.manifest
                 summary = summarize_run(place, record, manifest, void, labelled, plan.tokenizer)
-            write_record(place / SUMMARY_FILE, summary)
+            write_derived(place, record, summary)
         except (KeyboardInterrupt, OSError):
             progress.log.warning(
                 "What was measured is kept. To go on: %s", _resuming(record, place)

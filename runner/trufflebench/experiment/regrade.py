@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from trufflebench.errors import InputError
+from trufflebench.experiment.derived import write_derived
 from trufflebench.formats.documents import suggest
-from trufflebench.formats.run import SUMMARY_FILE, RunRecord, load_run, write_record
+from trufflebench.formats.run import RunRecord, load_run
 from trufflebench.formats.summary import Summary
 from trufflebench.grading.run import summarize_run, tasks_of, void_tasks
 from trufflebench.sources.labelled import LabelledFiles
@@ -33,7 +34,7 @@ def regrade(directory: Path, moved_roots: Mapping[str, Path]) -> Summary:
         )
     tokenizer = Tokenizer(vocabulary_directory()) if run.tokenizer else None
     summary = summarize_run(directory, run, manifest, void, labelled.by_sha256, tokenizer)
-    write_record(directory / SUMMARY_FILE, summary)
+    write_derived(directory, run, summary)
     return summary
 
 
