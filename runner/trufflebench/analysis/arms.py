@@ -73,7 +73,8 @@ def arms_of_run(
         corpora={name: it.fingerprint for name, it in run.corpora.items()} if run else None,
         scope=summary.scope,
         setting={"sandbox": summary.sandbox, "search scope": summary.scope}
-        | ({"host": f"{run.host.name} ({run.host.cpu})"} if run else {}),
+        | ({"host": f"{run.host.name} ({run.host.cpu})"} if run else {})
+        | ({"home member": run.home} if run and run.home else {}),
         definitions=definitions,
         notes=tuple(_run_notes(directory, summary)),
         warnings=tuple(f"task {task} is void: {why}" for task, why in summary.void_tasks.items()),

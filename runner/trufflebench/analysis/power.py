@@ -17,14 +17,16 @@ def fewest_pairs(tests: int) -> int:
 def pairs_needed(difference: float, variance: float, step: float, tests: int) -> int | None:
     """The pairs at which the test finds `difference` with POWER, at Holm's strictest step.
 
-    A paired t-test stands in for it. `step` is what one pair can add to a sum of discrete scores,
-    which makes the exact test the more cautious of the two.
+    This is an approximation. `step` is what one pair can add to a sum of discrete scores,
+    for a continuity correction.
     """
     from scipy.special import stdtrit  # slow to import
 
     def suffice(pairs: int) -> bool:
-        quantiles = stdtrit(pairs - 1, 1 - ALPHA / tests / 2) + stdtrit(pairs - 1, POWER)
-        return bool(pairs * difference - step >= quantiles * math.sqrt(variance * pairs))
+        # Flipping signs spreads the sum by the difference too, as in McNemar's test.
+        threshold = stdtrit(pairs - 1, 1 - ALPHA / tests / 2) * math.sqrt(variance + difference**2)
+        margin = stdtrit(pairs - 1, POWER) * math.sqrt(variance)
+        return bool(pairs * difference - step >= (threshold + margin) * math.sqrt(pairs))
 
     pairs = bisect_left(range(_MOST_PAIRS), True, lo=fewest_pairs(tests), key=suffice)
     return pairs if pairs < _MOST_PAIRS else None

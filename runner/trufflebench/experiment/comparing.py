@@ -11,9 +11,10 @@ from trufflebench.analysis.metrics import DEFAULT_DETECTABLE
 from trufflebench.analysis.upstream_arms import arms_of_upstream
 from trufflebench.errors import InputError, Problems
 from trufflebench.experiment.stored_runs import read_run, split_source
+from trufflebench.formats.any_manifest import AnyTask, member_of
 from trufflebench.formats.comparison import Comparison
 from trufflebench.formats.documents import suggest
-from trufflebench.formats.manifest import Manifest
+from trufflebench.formats.navigation_manifest import NavigationTask
 from trufflebench.formats.run import RunRecord
 from trufflebench.formats.summary import Summary
 from trufflebench.formats.upstream_results import load_upstream_results
@@ -56,25 +57,21 @@ def _read(path: Path, problems: Problems) -> list[ArmResults]:
     stored = read_run(path, problems)
     if stored.summary is None:
         return []
-    definitions = _definitions(stored.manifest) if stored.manifest else None
+    tasks = stored.manifest.tasks if stored.manifest else []
+    definitions = {task.id: _definition(task) for task in tasks} or None
     return [
         replace(arm, origin=replace(arm.origin, warnings=(*stored.warnings, *arm.origin.warnings)))
         for arm in arms_of_run(path, stored.run, stored.summary, definitions)
     ]
 
 
-def _definitions(manifest: Manifest) -> dict[str, str]:
+def _definition(task: AnyTask) -> str:
     """All that decides a task's score. Its prose and the order of its labels do not."""
-    return {
-        task.id: repr(
-            (
-                task.corpus,
-                task.query,
-                sorted((it.path, it.start, it.end, it.sha256) for it in task.labels),
-            )
-        )
-        for task in manifest.tasks
+    labels = {
+        repr((member_of(task, it), it.path, it.start, it.end, it.sha256)) for it in task.labels
     }
+    steps = (task.followup_queries, task.requires_ctx) if isinstance(task, NavigationTask) else ()
+    return repr((task.query, steps, sorted(labels)))
 
 
 def _select(source: str, arms: list[ArmResults], name: str | None) -> list[ArmResults]:

@@ -7,6 +7,7 @@ from trufflebench import progress
 from trufflebench.errors import InputError, Problems
 from trufflebench.experiment.stored_runs import read_run, split_source
 from trufflebench.formats.documents import suggest
+from trufflebench.formats.manifest import Manifest
 from trufflebench.report.export_csv import render_csv
 from trufflebench.report.export_trec import trec_files
 
@@ -35,10 +36,11 @@ def export_run(
         if arm.status != "ok":
             progress.log.warning("%s has no scores (%s): %s", name, arm.status, arm.reason)
 
-    if kind == "csv" or manifest is None:
+    if kind == "csv":
         queries = {task.id: task.query for task in manifest.tasks} if manifest else {}
         return directory, {CSV_FILE: render_csv(summary, queries)}
-    if not (files := trec_files(manifest, summary)):
+    files = trec_files(manifest, summary) if isinstance(manifest, Manifest) else {}
+    if not files:
         raise InputError(
             *problems.found, f"{source}: no arm has graded retrieval tasks. Try --format csv."
         )

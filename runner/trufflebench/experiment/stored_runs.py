@@ -8,8 +8,8 @@ from typing import Any
 
 from trufflebench.errors import InputError, Problems
 from trufflebench.experiment.run_directory import default_parent
+from trufflebench.formats.any_manifest import AnyManifest
 from trufflebench.formats.documents import parse_json, read_bytes, salvage, validate
-from trufflebench.formats.manifest import Manifest
 from trufflebench.formats.run import FORMAT, RUN_FILE, SUMMARY_FILE, RunRecord, load_run
 from trufflebench.formats.summary import Summary
 from trufflebench.grading.run import summarize_run, tasks_of, void_tasks
@@ -23,7 +23,7 @@ LATEST = "latest"
 @dataclass(frozen=True)
 class StoredRun:
     run: RunRecord | None
-    manifest: Manifest | None
+    manifest: AnyManifest | None
     summary: Summary | None
     warnings: list[str]
 
@@ -114,7 +114,7 @@ def _as_our_format(data: Any) -> Any:
 
 
 def _grade(
-    directory: Path, run: RunRecord, manifest: Manifest, problems: Problems
+    directory: Path, run: RunRecord, manifest: AnyManifest, problems: Problems
 ) -> Summary | None:
     """Arm by arm, so that one damaged journal does not hide the other arms."""
     readable = {}
@@ -135,7 +135,7 @@ def _grade(
 
 
 def _labelled_files(
-    directory: Path, run: RunRecord, manifest: Manifest, void: Mapping[str, str]
+    directory: Path, run: RunRecord, manifest: AnyManifest, void: Mapping[str, str]
 ) -> Mapping[str, bytes]:
     roots = {name: Path(corpus.root).resolve() for name, corpus in run.corpora.items()}
     labelled = LabelledFiles([it for it in tasks_of(run, manifest) if it.id not in void], roots)

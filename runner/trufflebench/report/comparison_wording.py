@@ -16,7 +16,8 @@ def counted(count: int, noun: str) -> str:
 
 
 def heading(comparison: Comparison) -> str:
-    facts = [counted(comparison.tasks, "task"), f"{comparison.split} split"]
+    facts = [counted(comparison.tasks, "task")] if comparison.tasks else []
+    facts.append(f"{comparison.split} split")
     if len(comparison.arms) > 1:
         facts.append(f"baseline {comparison.baseline}")
     return ", ".join(facts) + (" (DRIFT: not like with like)" if comparison.drift else "")

@@ -1,0 +1,64 @@
+import csv
+import io
+
+import pytest
+from markdown_it import MarkdownIt
+from rich.console import Console
+
+from tests.compare.records import arm, compared, hits, row, summary
+from trufflebench.formats.summary import NAVIGATION_LABEL
+from trufflebench.report.comparison_markdown import render_markdown
+from trufflebench.report.comparison_terminal import print_comparison
+from trufflebench.report.export_csv import render_csv
+
+ODD = "=[red]a|b `c` *d* _e_ <img src=x> [f](g) @me \x1b[2J\n# h"
+ODD_AS_SHOWN = ODD.replace("\x1b", "\\x1b").replace("\n", "\\n")
+
+
+def terminal(comparison, **options):
+    console = Console(file=io.StringIO(), width=40)
+    print_comparison(comparison, console, **options)
+    return console.file.getvalue()
+
+
+@pytest.fixture(scope="module")
+def odd():
+    return compared(a=arm([row(ODD, [ODD], [ODD])]), **{ODD: arm([row(ODD, "z", [ODD])])})
+
+
+def test_the_terminal_prints_text_as_text(odd):
+    text = terminal(odd)
+    assert f"lost  {ODD_AS_SHOWN}: File Recall@5 1 -> 0" in text
+    assert "\x1b" not in text
+
+
+def test_markdown_keeps_text_as_text(odd):
+    blocks = MarkdownIt().enable("table").parse(render_markdown(odd))
+    lines = [block.children for block in blocks if block.type == "inline"]
+    kinds = {token.type for line in lines for token in line}
+    assert kinds == {"text", "code_inline", "strong_open", "strong_close"}
+    assert ODD_AS_SHOWN in ["".join(token.content for token in line) for line in lines]
+    assert not any("@me" in it.content for line in lines for it in line if it.type == "text")
+
+
+def test_csv_holds_no_formula_or_escape():
+    (line,) = csv.DictReader(io.StringIO(render_csv(summary(a=arm([row("t")])), {"t": ODD})))
+    assert line["query"] == "'" + ODD.replace("\x1b", "\\x1b")
+    assert (line["split"], line["file_recall_at_5"], line["top_1"]) == ("development", "1.0", "")
+
+
+@pytest.mark.parametrize("render", [terminal, render_markdown])
+def test_navigation_figures_always_carry_their_label(render):
+    text = render(compared(a=arm(completed=[0] * 6), b=arm(completed=[1] * 6)))
+    lines = [line for line in text.splitlines() if "Completed" in line]
+    assert len(lines) == 8  # the figures, the verdict and six tasks
+    assert all(NAVIGATION_LABEL in line for line in lines)
+    assert "development split" in text
+
+
+@pytest.mark.parametrize("render", [terminal, render_markdown])
+def test_a_long_list_of_tasks_is_cut_with_its_losses_first(render):
+    comparison = compared(a=arm(hits("0" * 19 + "1")), b=arm(hits("1" * 19 + "0")))
+    assert "t19" in render(comparison)
+    assert "And 8 more" in render(comparison)
+    assert "t18" in render(comparison, all_tasks=True)
