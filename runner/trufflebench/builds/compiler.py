@@ -1,6 +1,7 @@
 """Compiling trufflepig from one revision, once."""
 
 import hashlib
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,9 +33,22 @@ cargo clean --release --locked --offline --workspace --quiet
 cargo build --release --locked --offline --package {_PROGRAM} --bin {_PROGRAM} --features="$1"
 """
 
+# Cargo exits with 101 whatever went wrong, so only its words say whose fault it was.
+_FAULT_IN_MANIFESTS = re.compile(
+    r"--locked was passed|failed to (parse|load) (manifest|lock file)"
+    r"|--> \S*Cargo\.toml:|failed to read `/source/"
+)
+_QUOTED_SOURCE = re.compile(r"^ *\d+ [|+-].*", re.MULTILINE)
+_FAULT_IN_SOURCE = re.compile(r"^error\b", re.MULTILINE)
+_FAULT_IN_HOST = re.compile(
+    r"SIGKILL|SIGTERM|SIGBUS|\bKilled\b|No space left|Disk quota exceeded|Disk full"
+    r"|Input/output error|Cannot allocate memory|out of memory|memory allocation of"
+    r"|Too many open files|Resource temporarily unavailable|Permission denied|sccache: error"
+)
+
 
 class CompileError(InputError):
-    """A revision gave no binary. The message ends with cargo's last lines."""
+    """A revision gives no binary through a fault of its own, not the host's or the network's."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +80,7 @@ def _cargo_project(revision: SourceRevision) -> Path:
     source = revision.export()
     for name in ("Cargo.toml", "Cargo.lock"):
         if not (source / name).is_file():
-            raise InputError(
+            raise CompileError(
                 f"{revision} has no {name}. Set source to the root of {_PROGRAM}'s repository, "
                 "and revision to one that holds that file."
             )
@@ -87,9 +101,14 @@ def _compile(cargo: Cargo, revision: SourceRevision, source: Path, feature_list:
             raise log.failure(
                 f"cannot fetch the crates of {revision}. Check the network, cargo's mirror "
                 "settings, and that Cargo.lock matches Cargo.toml.",
-                CompileError,
+                CompileError if _blames_revision(log, _FAULT_IN_MANIFESTS) else InputError,
             )
         if not cargo.run(_BUILD, [feature_list], source, log, online=False):
+            if not _blames_revision(log, _FAULT_IN_SOURCE):
+                raise log.failure(
+                    f"the compile of {subject} was cut short. Check the engine's memory, and the "
+                    "cache's free space and permissions."
+                )
             raise log.failure(
                 f"cannot compile {subject}. Correct the source, or the build's revision or "
                 "features.",
@@ -102,3 +121,8 @@ def _compile(cargo: Cargo, revision: SourceRevision, source: Path, feature_list:
             CompileError,
         )
     return pin_binary(output, _PROGRAM)
+
+
+def _blames_revision(log: WorkLog, fault: re.Pattern[str]) -> bool:
+    said = _QUOTED_SOURCE.sub("", log.end)
+    return bool(fault.search(said)) and not _FAULT_IN_HOST.search(said)

@@ -3,7 +3,7 @@
 import codecs
 import os
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -15,6 +15,7 @@ from docker.models.containers import Container
 from docker.types import LogConfig, Mount
 
 NOBODY = 65534  # as both uid and gid
+_LONGEST_LINE = 1 << 16  # a flood with no line end must not be held
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Job:
 
 
 def run_job(client: docker.DockerClient, job: Job, on_output: Callable[[str], None]) -> int:
-    """The job's exit code. Its stdout and stderr go to `on_output` as they come."""
+    """The job's exit code. Its stdout and stderr go to `on_output` line by line."""
     with temporary_container(
         client,
         job.image_id,
@@ -49,9 +50,23 @@ def run_job(client: docker.DockerClient, job: Job, on_output: Callable[[str], No
     ) as container:
         output = container.attach(stream=True)
         container.start()
-        for text in codecs.iterdecode(output, "utf-8", errors="replace"):
+        for text in whole_lines(codecs.iterdecode(output, "utf-8", errors="replace")):
             on_output(text)
         return int(container.wait()["StatusCode"])
+
+
+def whole_lines(chunks: Iterable[str]) -> Iterator[str]:
+    """The same text, cut only at line ends: the engine's chunks part a line anywhere."""
+    rest = ""
+    for chunk in chunks:
+        lines, newline, rest = (rest + chunk).rpartition("\n")
+        if newline:
+            yield lines + newline
+        if len(rest) > _LONGEST_LINE:
+            yield rest
+            rest = ""
+    if rest:
+        yield rest
 
 
 @contextmanager

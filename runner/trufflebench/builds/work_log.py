@@ -21,5 +21,9 @@ class WorkLog:
                 self._lines.append(line.rstrip())
                 self._step.detail = line.strip()[:_DETAIL_COLUMNS]
 
+    @property
+    def end(self) -> str:
+        return "\n".join(self._lines)
+
     def failure(self, problem: str, kind: type[InputError] = InputError) -> InputError:
         return kind("\n    ".join([f"{problem} The log ends:", *self._lines]))

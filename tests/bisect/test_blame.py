@@ -1,0 +1,42 @@
+"""Whose fault a failed compile is. Only the commit's own may be skipped."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from trufflebench.builds.compiler import CompileError, _compile
+from trufflebench.builds.jobs import whole_lines
+from trufflebench.errors import InputError
+
+NOT_COMPILED = "error: could not compile `trufflepig`"
+
+
+@pytest.mark.parametrize(
+    ("fails_online", "output", "kind"),
+    [
+        (True, "error: cannot update the lock file because --locked was passed", CompileError),
+        (True, "error: failed to parse manifest at `/source/Cargo.toml`", CompileError),
+        (True, "error: unclosed table, expected `]`\n --> Cargo.toml:1:9", CompileError),
+        (True, "error: failed to get `itoa`\n[7] Couldn't connect to server", InputError),
+        (True, "", InputError),
+        (False, f"error[E0425]: cannot find value `oops`\n{NOT_COMPILED}", CompileError),
+        (False, f'12 |     oops("Permission denied");\n{NOT_COMPILED}', CompileError),
+        (False, f"{NOT_COMPILED}\n(signal: 9, SIGKILL: kill)", InputError),
+        (False, f"error: No space left on device (os error 28)\n{NOT_COMPILED}", InputError),
+        (False, "   Compiling trufflepig v0.1.0", InputError),
+    ],
+)
+def test_only_cargos_own_complaint_blames_the_commit(tmp_path, fails_online, output, kind):
+    def run(script, arguments, source, log, online):
+        if online == fails_online:
+            log.add(output)
+        return online != fails_online
+
+    with pytest.raises(InputError) as raised:
+        _compile(SimpleNamespace(run=run, target_directory=tmp_path), "commit c", tmp_path, "")
+    assert raised.type is kind
+
+
+def test_a_line_that_arrives_in_pieces_is_read_whole():
+    chunks = ["error[E0425]", ": oops\nNo space", " left\n", "end"]
+    assert list(whole_lines(chunks)) == ["error[E0425]: oops\n", "No space left\n", "end"]
