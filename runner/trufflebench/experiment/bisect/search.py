@@ -1,0 +1,88 @@
+"""Which commit to measure next, and when to stop. It knows only parents and verdicts."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from trufflebench.formats.bisect import Verdict
+
+Parents = Mapping[str, Sequence[str]]
+# Gets a commit, and how many could still be the first bad one.
+Judge = Callable[[str, int], Verdict]
+
+
+@dataclass(frozen=True)
+class Finding:
+    candidates: list[str]  # oldest first: the last was measured bad, and the others skipped
+    before: str  # an ancestor of the last, measured good
+    branches_left_out: bool = False  # only descendants of the good end were searched
+
+
+def find_first_bad(parents: Parents, good: str, judge: Judge) -> Finding:
+    """`parents` has the commits of good..bad, each after its parents. None is judged twice."""
+    verdicts: dict[str, Verdict] = {good: "good", list(parents)[-1]: "bad"}
+    search = _Search(parents, good, verdicts, judge)
+    if finding := search.run():
+        return finding
+    # A branch that was forked before the good end can be bad merely for lacking a later gain.
+    descendants = {commit: parents[commit] for commit in parents if commit in search.from_good}
+    finding = _Search(descendants, good, verdicts, judge).run()
+    assert finding  # every line of descent now ends at the good end
+    return Finding(finding.candidates, finding.before, branches_left_out=True)
+
+
+class _Search:
+    def __init__(
+        self, parents: Parents, good: str, verdicts: dict[str, Verdict], judge: Judge
+    ) -> None:
+        self._parents, self._verdicts, self._judge = parents, verdicts, judge
+        # A set of commits is an integer, with one bit for each.
+        self._bit = {commit: 1 << index for index, commit in enumerate(parents)}
+        self._ancestry: dict[str, int] = {}  # each includes the commit itself
+        self.from_good = {good}
+        for commit, own_parents in parents.items():
+            self._ancestry[commit] = self._bit[commit]
+            for parent in own_parents:
+                self._ancestry[commit] |= self._ancestry.get(parent, 0)
+            if self.from_good.intersection(own_parents):
+                self.from_good.add(commit)
+
+    def run(self) -> Finding | None:
+        """None if the bad commits lead back out of the range, with no good one before them."""
+        while True:
+            candidates = self._candidates()
+            commit = self._middle(candidates) or self._predecessor(candidates)
+            if commit is None or self._verdicts.get(commit) in ("bad", "skipped"):
+                return None
+            if commit in self._verdicts:
+                return Finding(candidates, commit)
+            self._verdicts[commit] = self._judge(commit, len(candidates))
+
+    def _candidates(self) -> list[str]:
+        bad = next(commit for commit in self._parents if self._verdicts.get(commit) == "bad")
+        suspects = self._ancestry[bad]
+        for commit, verdict in self._verdicts.items():
+            cleared = self._ancestry.get(commit, 0)
+            # A good descendant of a bad commit has mended it, and clears nothing.
+            if verdict == "good" and not cleared & self._bit[bad]:
+                suspects &= ~cleared
+        return [commit for commit, bit in self._bit.items() if suspects & bit]
+
+    def _middle(self, candidates: list[str]) -> str | None:
+        """The commit whose worse verdict leaves the fewest to measure."""
+        untried = [commit for commit in candidates if commit not in self._verdicts]
+        among = sum(self._bit[commit] for commit in untried)
+
+        def left_at_worst(commit: str) -> int:
+            reached = (self._ancestry[commit] & among).bit_count()
+            return max(reached - 1, len(untried) - reached)
+
+        return min(untried, key=left_at_worst, default=None)
+
+    def _predecessor(self, candidates: list[str]) -> str | None:
+        """What the candidates changed. With merges, it may so far only be presumed good."""
+        commit = candidates[-1]
+        while own_parents := self._parents[commit]:
+            commit = next((it for it in own_parents if it in self.from_good), own_parents[0])
+            if commit not in self._parents or self._verdicts.get(commit) != "skipped":
+                return commit
+        return None
