@@ -18,18 +18,17 @@ def measure() -> Iterator[str]:
 
     most = int(binom.ppf(0.99, COMPARISONS, 0.05))
     yield f"of {COMPARISONS} (target: 5%, which sampling error lets reach {most})"
-    for tasks in (12, 200):
-        for arms in (2, 4):
-            generator = random.Random(f"{tasks} {arms}")
-            false = dict.fromkeys(_SIMULATED, 0)
-            for _ in range(COMPARISONS):
-                ease = [generator.random() for _ in range(tasks)]
-                baseline, *others = (_arm(str(name), ease, generator) for name in range(arms))
-                for name in false:
-                    rows, _ = judge(METRICS[name], baseline, others, 0.1)
-                    false[name] += any(row.verdict != "cannot_tell" for row in rows)
-            counts = ", ".join(f"{name} {count}" for name, count in false.items())
-            yield f"{tasks} tasks, {arms} arms, comparisons with any verdict: {counts}"
+    for tasks, arms in ((12, 2), (200, 2), (12, 4)):
+        generator = random.Random(f"{tasks} {arms}")
+        false = dict.fromkeys(_SIMULATED, 0)
+        for _ in range(COMPARISONS):
+            ease = [generator.random() for _ in range(tasks)]
+            baseline, *others = (_arm(str(name), ease, generator) for name in range(arms))
+            for name in false:
+                rows, _ = judge(METRICS[name], baseline, others, 0.1)
+                false[name] += any(row.verdict != "cannot_tell" for row in rows)
+        counts = ", ".join(f"{name} {count}" for name, count in false.items())
+        yield f"{tasks} tasks, {arms} arms, comparisons with any verdict: {counts}"
 
 
 def _arm(name: str, ease: list[float], generator: random.Random) -> ArmResults:

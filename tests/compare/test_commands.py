@@ -49,6 +49,11 @@ def test_one_run_with_its_gates(runs, compare):
     assert compare("old", "--fail-on-task-loss", "--baseline", "b")[0] == 0
 
 
+def test_the_report_is_written_even_when_a_gate_fails(runs, compare):
+    assert compare("old:a", "new:b", "--fail-on-task-loss", "--report", "both.html")[0] == 1
+    assert "b lost beta/menu.luau in task drink" in (runs / "both.html").read_text()
+
+
 def test_arms_that_share_a_name_go_by_their_runs(runs, compare):
     assert names(compare("old:a", "new:a", "--baseline", "./new/")[1]) == ["new:a", "old:a"]
     assert "Use one of: old:a, new:a" in compare("old", "new", "--baseline", "a")[2]

@@ -58,6 +58,7 @@ def _verdicts(rows: list[MetricComparison]) -> Table:
     table = Table(*wording.VERDICT_COLUMNS, box=box.SIMPLE_HEAD, pad_edge=False)
     for column in table.columns[1:-1]:
         column.justify = "right"
+    table.columns[-1].max_width = 44  # longer advice wraps
     for row in rows:
         *cells, verdict = wording.verdict_cells(row)
         table.add_row(*map(_plain, cells), _plain(verdict, _STYLES[row.verdict]))

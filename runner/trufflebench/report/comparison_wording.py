@@ -57,13 +57,10 @@ def verdict_text(row: MetricComparison) -> str:
     metric = METRICS[row.metric]
     unit = "round" if metric.kind == "timing" else "task"
     advice = []
-    if row.n < row.n_for_any_verdict:
+    if too_few := row.n < row.n_for_any_verdict:
         advice.append(f"a verdict needs {counted(row.n_for_any_verdict, unit)}, not {row.n}")
-    if (
-        row.n_needed
-        and row.detectable_difference
-        and (not advice or row.n_needed > row.n_for_any_verdict)
-    ):
+    # A score's count has a floor that holds without data. Any other rests on the spread alone.
+    if row.n_needed and row.detectable_difference and (metric.kind == "score" or not too_few):
         size = _signed(metric, row.detectable_difference).removeprefix("+")
         size = size.rstrip("0").rstrip(".") if metric.kind == "score" else size
         enough = "suffice to" if row.n_needed <= row.n else "would"

@@ -1,4 +1,5 @@
 import sys
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -48,6 +49,10 @@ FailOnTaskLoss = Annotated[
 AllTasks = Annotated[
     bool, typer.Option("--all-tasks", help="List every task won and lost, however many.")
 ]
+Report = Annotated[
+    Path | None,
+    typer.Option("--report", metavar="FILE.html", help="Also write a self-contained report."),
+]
 Format = Annotated[
     Literal["table", "markdown", "json"],
     typer.Option("--format", help="`markdown` suits a pull request's comment."),
@@ -63,6 +68,7 @@ def compare(
     metrics: Metrics = None,
     fail_on_task_loss: FailOnTaskLoss = False,
     all_tasks: AllTasks = False,
+    report: Report = None,
     kind: Format = "table",
     as_json: options.AsJson = False,
 ) -> None:
@@ -95,6 +101,11 @@ def compare(
         sys.stdout.write(render_markdown(comparison, all_tasks=all_tasks))
     else:
         print_comparison(comparison, Console(), all_tasks=all_tasks)
+    if report:
+        from trufflebench.report.html import write_report
+
+        write_report(comparison, report)
+        progress.log.info("The report is %s", report)
     if comparison.unreadable:
         raise InputError(*comparison.unreadable)
     if failures := comparison.gate_failures:
