@@ -4,6 +4,7 @@ from hashlib import sha256
 import pytest
 
 from tests.sources.trees import commit, write_tree
+from tests.tasks.histories import History, code
 from tests.tasks.manifests import labelled, read
 from trufflebench.formats.task_source import parse_label
 from trufflebench.tasks.relocation import Tree, relocate
@@ -116,3 +117,15 @@ def test_a_single_root_manifest_is_shown_but_not_refreshed(here, tasks):
     assert tasks("show", "old.json").stdout.endswith("2 | two\n")
     refused = tasks("refresh", "old.json", "--to", "main", "--out", "new.json")
     assert "freezes every file of a single root" in refused.stderr
+
+
+def test_a_mined_task_goes_when_its_answer_enters_the_corpus(here, tasks):
+    history = History({"a.rs": code("a")})
+    moved = code("a").replace(b"let a_5 = call(5);\n", b"early();\n") + b"let a_5 = call(5);\n"
+    history.commit("start the timer last", {"a.rs": moved})
+    history.commit("count idle workers twice", {"a.rs": (b"(30)", b"()")})
+    history.write(here / "app")
+    tasks("mine", "app", "--base", "base", "--held-out", 0, "--out", "tasks.json")
+    refreshed = tasks("refresh", "tasks.json", "--to", "main~1", "--out", "new.json")
+    assert "a.rs:5-5: the commit that it was mined from is in the corpus" in refreshed.stdout
+    assert [task["query"] for task in read("new.json")["tasks"]] == ["count idle workers twice"]

@@ -83,6 +83,17 @@ def origin_at(origin: Origin, revision: str) -> ObtainedOrigin:
     return obtain_origin(CorpusConfig(source=location, revision=revision), origin.written_in)
 
 
+def commits_in(origin: ObtainedOrigin) -> set[str]:
+    """The origin's commit and its ancestors, as far as a local repository has them."""
+    location = origin.entry.source or origin.entry.path
+    root = location and locate_source(location, origin.written_in)
+    if not isinstance(root, Path):
+        return set()
+    repository = _tracking_checkout(root) or root
+    listed = git.git(repository, "rev-list", "--end-of-options", origin.revision, check=False)
+    return set((listed or "").split())
+
+
 def check_committed(origin: ObtainedOrigin, path: str) -> None:
     """A manifest names a commit, so a labelled file must be as that commit has it."""
     checkout = _tracking_checkout(origin.root)

@@ -5,14 +5,11 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from trufflebench.errors import InputError, Problems
-from trufflebench.formats.config import CorpusConfig
-from trufflebench.formats.task_source import WrittenLabel, parse_label
+from trufflebench.formats.task_source import WrittenLabel
 from trufflebench.tasks.origins import (
-    COMMAND_LINE,
     ObtainedOrigin,
     check_committed,
-    obtain_origin,
-    origin_at,
+    commits_in,
 )
 from trufflebench.tasks.relocation import Tree, relocate
 from trufflebench.tasks.spans import Place, place_label
@@ -34,53 +31,6 @@ class Outcome(NamedTuple):
 class Refreshed(NamedTuple):
     document: Document
     outcomes: list[Outcome]
-
-
-def targets(
-    stored: StoredManifest, revisions: Sequence[str], directories: Mapping[str, Path]
-) -> dict[str, ObtainedOrigin]:
-    """Where each corpus is to go, from `--to [NAME=]REV` and `--to-root NAME=DIR`."""
-    if stored.document["schema_version"] == 1 and "snapshot" in stored.document:
-        raise InputError(
-            f"{stored.path} freezes every file of a single root, and cannot be refreshed. "
-            "Write its tasks in TOML, with the lines that `tasks show` prints, and freeze them."
-        )
-    if not revisions and not directories:
-        raise InputError("no newer revision is named. Pass --to REV, or --to-root NAME=DIR.")
-    wanted: dict[str, str] = {}
-    for name, _, revision in sorted(text.rpartition("=") for text in revisions):
-        if not revision:
-            raise InputError("--to: the revision is blank. Write REV or NAME=REV.")
-        wanted |= dict.fromkeys([name] if name else stored.corpora, revision)
-    found = {}
-    for name in dict.fromkeys([*wanted, *directories]):
-        stored.check_corpus("--to-root" if name in directories else "--to", name)
-        try:
-            if name in directories:
-                found[name] = obtain_origin(CorpusConfig(path=str(directories[name])), COMMAND_LINE)
-            else:
-                found[name] = origin_at(stored.origin(name), wanted[name])
-        except InputError as error:
-            hint = "" if name in directories else f" For a directory, pass --to-root {name}=DIR."
-            raise InputError(f"{name}: {error}{hint}") from error
-    return found
-
-
-def parse_decisions(texts: Sequence[str]) -> dict[str, WrittenLabel | None]:
-    """From `TASK#N=LABEL` and `TASK#N=drop`, by `TASK#N`."""
-    decisions = {}
-    for text in texts:
-        key, _, choice = text.partition("=")
-        if not choice or key in decisions:
-            raise InputError(
-                f"--decide: cannot use {text!r}. Write TASK#N=PATH:FIRST-LAST or TASK#N=drop, "
-                "once a label."
-            )
-        try:
-            decisions[key] = None if choice == "drop" else parse_label(choice)
-        except ValueError as error:
-            raise InputError(f"--decide: {error}") from error
-    return decisions
 
 
 def refresh(
@@ -118,6 +68,7 @@ def _outcomes(
 ) -> Iterator[Outcome]:
     old_roots = {name: stored.labelled_root(name) for name in new}
     trees = {name: (Tree(old_roots[name]), Tree(new[name].root)) for name in new}
+    answered = _answered_tasks(stored, new)
     unused = dict(decisions)
     for task, labels in stored.labels.items():
         for number, label in enumerate(labels, 1):
@@ -125,7 +76,9 @@ def _outcomes(
                 continue
             old = frozen_place(label, old_roots[label.corpus])
             outcome = Outcome(task, number, _name(label, old), "dropped")
-            if f"{task}#{number}" not in unused:
+            if task in answered:
+                yield outcome._replace(reason="the commit that it was mined from is in the corpus")
+            elif f"{task}#{number}" not in unused:
                 yield _relocated(outcome, label, old, *trees[label.corpus])
             elif chosen := unused.pop(f"{task}#{number}"):
                 place = place_label(label.corpus, new[label.corpus].root, chosen)
@@ -134,6 +87,12 @@ def _outcomes(
                 yield outcome
     for key in unused:
         raise InputError(f"--decide: {key!r} is no label to move. Write TASK#N as it is listed.")
+
+
+def _answered_tasks(stored: StoredManifest, new: Mapping[str, ObtainedOrigin]) -> set[str]:
+    commits = {commit for origin in new.values() for commit in commits_in(origin)}
+    mined = (task for task in stored.document["tasks"] if isinstance(task.get("mined"), dict))
+    return {task["id"] for task in mined if str(task["mined"].get("commit")) in commits}
 
 
 def _name(label: FrozenLabel, old: Place | str) -> str:

@@ -63,7 +63,9 @@ class StoredManifest:
             if not directory.is_dir():
                 raise InputError(f"{directory} is not a directory.")
         except InputError as error:
-            raise InputError(f"{name}: {error} Or else pass --root {name}=DIR.") from error
+            raise InputError(
+                f"{name}: {error} To say where it is, pass --root {name}=DIR."
+            ) from error
         if stale := self._stale_files(name, directory):
             with suppress(InputError):  # each stale label is reported where it is used
                 export = origin_at(origin, origin.revision).root

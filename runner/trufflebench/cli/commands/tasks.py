@@ -23,7 +23,7 @@ Out = Annotated[Path, typer.Option("--out", metavar="MANIFEST", help="The manife
 def freeze(
     source: Annotated[Path, typer.Argument(metavar="TASKS", help="The tasks, in TOML.")], out: Out
 ) -> None:
-    """Turn tasks labelled by line into a manifest with byte spans, hashes and revisions."""
+    """Turn tasks that are labelled by line into a manifest."""
     from trufflebench.tasks import freezing, writing
 
     writing.check_destination(out, source)
@@ -127,12 +127,12 @@ def refresh(
 
     A task with a label that cannot be followed is left out and listed. The exit code is then 1.
     """
-    from trufflebench.tasks import refresh_report, refreshing, stored, writing
+    from trufflebench.tasks import refresh_options, refresh_report, refreshing, stored, writing
 
     writing.check_destination(out, manifest)
-    decisions = refreshing.parse_decisions(decide or ())
+    decisions = refresh_options.parse_decisions(decide or ())
     old = stored.load_stored(manifest, options.named_paths("--root", roots))
-    new = refreshing.targets(old, to or (), options.named_paths("--to-root", to_root))
+    new = refresh_options.targets(old, to or (), options.named_paths("--to-root", to_root))
     refreshed = refreshing.refresh(old, new, decisions, out)
     if refreshed.document["tasks"]:
         writing.write_document(out, refreshed.document)
@@ -152,7 +152,7 @@ def prompts(
         bool, typer.Option("--skip-leaks", help="Leave out tasks whose words quote their answer.")
     ] = False,
 ) -> None:
-    """Write the solvers' bundle: each task's question and limits, and nothing of its answer."""
+    """Write the solvers' bundle: questions, and no answers."""
     from trufflebench.formats.documents import read_bytes
     from trufflebench.tasks import stored, writing
     from trufflebench.tasks.prompts import prompt_bundle
