@@ -7,7 +7,9 @@ from benchmarks.made_up_run import make_run
 from tests.report.html.pages import Page, add_latency, edited
 from trufflebench.cli.commands.report import report
 from trufflebench.errors import InputError
+from trufflebench.experiment.comparing import compare_sources
 from trufflebench.formats.summary import NAVIGATION_LABEL
+from trufflebench.report.comparison_wording import VERDICT_COLUMNS, verdict_cells
 
 
 def mean(run, arm):
@@ -35,6 +37,14 @@ def test_the_first_screen_gives_the_verdict_its_cost_and_the_split(tmp_path):
 def test_one_task_or_one_arm_has_no_verdict(tmp_path, arms, said):
     make_run(tmp_path / "run", 1, arms)
     assert Page(tmp_path / "run").text["verdicts"].startswith(said)
+
+
+def test_the_table_of_verdicts_says_all_that_the_terminal_does(run):
+    rows = compare_sources([str(run)]).comparisons
+    shown = Page(run).text["verdicts"]
+    assert rows
+    for cells in (VERDICT_COLUMNS, *map(verdict_cells, rows)):
+        assert " ".join(cells) in shown
 
 
 def test_a_void_arm_is_shown_as_void_and_never_charted_for_quality(run):

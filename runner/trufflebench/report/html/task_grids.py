@@ -1,5 +1,6 @@
 """The data of the task-by-arm grids, which assets/tasks.js lays out on demand."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -18,6 +19,7 @@ from trufflebench.report.html.stored import (
     TaskLabel,
     lacks_steps,
 )
+from trufflebench.report.html.text import visible
 
 _Quoted = tuple[str, str, Excerpt]  # a member, a path, and lines of that file
 
@@ -43,7 +45,7 @@ def task_grids(arms: Sequence[StoredArm], baseline: str) -> Iterator[Grid]:
             [arm for arm, _ in columns],
             {name: METRICS[name].title for name in metrics},
             {
-                "arms": [{"name": arm.name, "colour": arm.colour} for arm, _ in columns],
+                "arms": [{"name": visible(arm.name), "colour": arm.colour} for arm, _ in columns],
                 "baseline": names.index(baseline) if baseline in names else None,
                 "tasks": [
                     _task(family, question, [(arm, rows.get(question)) for arm, rows in columns])
@@ -59,10 +61,11 @@ def _task(
     quoted: dict[_Quoted, int] = {}  # arms mostly deliver the same lines, which are kept once
     cells = [_cell(family, question, arm, row, quoted) for arm, row in answers]
     return {
-        "id": question.id,
-        "query": question.query,
+        "id": visible(question.id),
+        "query": question.query and visible(question.query),
         "labels": [
-            {"path": f"{it.member}/{it.path}", "extent": _extent(it)} for it in question.labels
+            {"path": visible(f"{it.member}/{it.path}"), "extent": _extent(it)}
+            for it in question.labels
         ],
         "cells": cells,
         "excerpts": [_excerpt(*it, question.labels) for it in quoted],
@@ -77,12 +80,12 @@ def _cell(
     quoted: dict[_Quoted, int],
 ) -> Json:
     if not arm.is_ok:
-        return {"status": arm.status, "note": arm.compared.reason}
+        return {"status": arm.status, "note": visible(arm.compared.reason or "")}
     if row is None:
         return {"status": "not run", "note": "Its run did not have this task."}
     if row.usage is None:
         status = "void" if row.status == "invalid_snapshot" else row.status
-        return {"status": status, "note": row.reason}
+        return {"status": status, "note": visible(row.reason or "")}
     labelled = {f"{it.member}/{encode_path(it.path.encode())}" for it in question.labels}
     excerpts = arm.excerpts.get((family, row.task_id)) or [()] * len(row.evidence)
     indexes = [
@@ -92,7 +95,7 @@ def _cell(
     return {
         "scores": {name: getattr(row, name) for name in scores_of(family)},
         "facts": list(_facts(row)),
-        "note": row.reason and f"{row.status}: {row.reason}",
+        "note": row.reason and visible(f"{row.status}: {row.reason}"),
         "hits": [(hit, hit in labelled) for hit in row.ranking],
         "excerpts": None if lacks_steps(row) else list(dict.fromkeys(indexes)),
     }
@@ -119,16 +122,16 @@ def _extent(label: TaskLabel) -> str:
 
 def _excerpt(member: str, path: str, lines: Excerpt, labels: Sequence[TaskLabel]) -> Json:
     spans = [
-        (label.start, label.end)
+        (label.start or 0, label.end or math.inf)
         for label in labels
-        if (label.member, label.path) == (member, path) and label.start is not None and label.end
+        if (label.member, label.path) == (member, path)
     ]
     return {
-        "path": f"{member}/{path}",
+        "path": visible(f"{member}/{path}"),
         "lines": [
             (
                 line.number,
-                line.text.rstrip("\r\n"),
+                visible(line.text.rstrip("\r\n")),
                 int(any(start < line.end and line.start < end for start, end in spans)),
             )
             for line in lines

@@ -18,20 +18,10 @@ def visible(text: str) -> str:
 
 def chart_text(text: str) -> str:
     """Plotly reads tags, entities and `%{...}` in a label."""
-    return html.escape(text, quote=False).replace("%", "&#37;")
+    return html.escape(visible(text), quote=False).replace("%", "&#37;")
 
 
 def script_json(data: Any) -> Markup:
     """JSON that cannot end the script element around it."""
-    dumped = json.dumps(_all_visible(data), separators=(",", ":"), allow_nan=False)
+    dumped = json.dumps(data, separators=(",", ":"), allow_nan=False)
     return Markup(dumped.replace("<", "\\u003c"))
-
-
-def _all_visible(data: Any) -> Any:
-    if isinstance(data, str):
-        return visible(data)
-    if isinstance(data, dict):
-        return {key: _all_visible(value) for key, value in data.items()}
-    if isinstance(data, list | tuple):
-        return [_all_visible(value) for value in data]
-    return data

@@ -21,6 +21,7 @@
         margin: { l: 10, r: 14, t: 10, b: 10 },
         legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom" },
         hovermode: "closest",
+        hoverlabel: { namelength: -1 },
         xaxis: axis,
         yaxis: axis,
       },

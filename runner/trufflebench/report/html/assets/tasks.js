@@ -23,14 +23,18 @@
           path === null ? make("span", "muted", "no corpus file") : make("code", "", path),
           labelled ? make("span", "tag", "labelled") : null)));
 
-  const excerpt = ({ path, lines }) =>
-    make("div", "excerpt",
-      make("code", "path", path),
-      lines.length === 0
-        ? make("p", "muted", "Its lines could not be read from events.jsonl.")
-        : make("pre", "", ...lines.map(([number, text, labelled]) =>
-          make("span", labelled ? "line labelled" : "line",
-            make("span", "number", `${number ?? ""}`), text))));
+  const excerpt = ({ path, lines }) => {
+    if (lines.length === 0) return make("p", "muted", `${path}: unreadable in events.jsonl.`);
+    const inLabel = lines.filter(([, , labelled]) => labelled).length;
+    const element = make("details", "excerpt",
+      make("summary", "", make("code", "", path),
+        make("span", "tag", `${inLabel} of ${lines.length} labelled`)),
+      make("pre", "", ...lines.map(([number, text, labelled]) =>
+        make("span", labelled ? "line labelled" : "line",
+          make("span", "number", `${number ?? ""}`), text))));
+    element.open = inLabel > 0;
+    return element;
+  };
 
   const answer = (arm, cell, task) => {
     const heading = make("h4", "arm", arm.name);
