@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import uuid
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,7 @@ from tests.doubles.cargo_project import HIT_FILE, commit_files, create_cargo_pro
 from tests.doubles.install import install_double
 from tests.project import HITS, Project, manifest_data
 from trufflebench.builds.base_image import DEFAULT_BASE, resolve_base
+from trufflebench.builds.image_store import find_or_make_image
 from trufflebench.locations import cache_directory
 
 pytestmark = pytest.mark.docker
@@ -83,9 +85,9 @@ def host_environment(engine, compose_command, vocabulary):
         "TRUFFLEBENCH_CACHE": str(cache_directory("")),
         "TRUFFLEBENCH_CONTROLLER_BASE": resolve_base(engine, DEFAULT_BASE).tags[0],
     }
-    if not engine.images.list(image_tag()):
-        build = [*compose_command, "--profile", "bench", "build", "bench"]
-        subprocess.run(build, cwd=REPOSITORY, env=environment, check=True)
+    command = [*compose_command, "--profile", "bench", "build", "bench"]
+    build = partial(subprocess.run, command, cwd=REPOSITORY, env=environment, check=True)
+    find_or_make_image(engine, image_tag(), build)  # once, however many workers ask
     return environment
 
 
