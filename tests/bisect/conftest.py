@@ -77,7 +77,7 @@ class Bench:
             semantic=False,
             rerank=False,
             checks=[],
-            warnings=[],
+            warnings=["a search failed"] * errors,
             status="failed" if reason else "ok",
             reason=reason,
             build=build,

@@ -113,13 +113,14 @@ def test_runs_made_under_other_conditions_are_never_mixed(bench):
         bench.bisect(tasks=["door", "drink"])
 
 
-def test_a_void_task_and_an_improvement_are_said(bench):
-    bench.commit("2", "1")
+def test_a_void_task_an_improvement_and_the_runs_warnings_are_said(bench):
+    bench.commit("2", "1 flaky")
     bench.project.file("beta/menu.luau").write_text("Edited.")
     bisection = bench.bisect()
     assert (bisection.first_bad, bisection.passed) == (bench.ids["c1"], False)
     text = render_bisection(bisection)
     assert all(part in text for part in ("on 2 tasks", "Task drink is void", "an improvement"))
+    assert text.count(f"At {bench.ids['c1'][:12]}: a search failed") == 1
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,23 @@ import json
 
 import pytest
 
-from tests.doubles.cargo_project import commit_files, create_cargo_project, run_git
+from tests.doubles.cargo_project import HIT_FILE, MAIN, commit_files, run_git
+from tests.images import copy_known_versions, shared_toolchain
 
-LABELLED = "src/net.rs"
+# The tests' usual program, with no dependency and no optimizing: it is compiled four times.
+STAND_INS = """
+mod greeting { pub const GREETING: &str = ""; }
+mod itoa {
+    pub struct Buffer;
+    impl Buffer { pub fn new() -> Self { Self } pub fn format(self, n: usize) -> usize { n } }
+}
+"""
+PACKAGE = 'name = "trufflepig"\nversion = "0.1.0"\n'
+FILES = {
+    "Cargo.toml": f'[package]\n{PACKAGE}edition = "2024"\n[profile.release]\nopt-level = 0\n',
+    "Cargo.lock": f"version = 4\n\n[[package]]\n{PACKAGE}",
+    HIT_FILE: "src/net.rs",
+}
 
 
 def state_of(root):
@@ -15,13 +29,15 @@ def state_of(root):
 
 @pytest.mark.docker
 def test_a_planted_regression_is_found_past_a_commit_that_does_not_compile(project, engine):
+    shared_toolchain(engine)
+    copy_known_versions()
     source = project.root / "source"
-    [good] = create_cargo_project(engine, source, LABELLED)
-    sound = (source / "src/main.rs").read_text()
+    run_git(project.root, "init", "--initial-branch=main", "source")
+    sound = MAIN + STAND_INS
     worse = sound.replace("member, root, HIT", 'member, root, "README.md"')
-    assert worse != sound
-    broken, mended, culprit = (
-        commit_files(source, {"src/main.rs": text}) for text in ("fn main() { oops }", sound, worse)
+    good, broken, mended, culprit = (
+        commit_files(source, FILES | {"src/main.rs": text})
+        for text in (sound, "fn main() { oops }", sound, worse)
     )
     (source / "src/main.rs").write_text("an edit that is not committed")
     project.add('[builds.b]\nsource = "source"\nrevision = "main"\n[arms.a]\nbuild = "b"')

@@ -165,7 +165,7 @@ class _Bisector:
             after=after.commit,
             share_of_change=self._ends.share(fmean(before.values), fmean(after.values)),
             changes=ranking_changes(self._plan.workset.valid_tasks, self._metric, *runs),
-            notes=self._notes(finding),
+            notes=[*self._notes(finding), *self._warnings(before, after)],
         )
 
     def _notes(self, finding: Finding) -> list[str]:
@@ -184,6 +184,15 @@ class _Bisector:
         if rises == readings.more_is_better(self._metric):
             notes.append("The bad end has the better value, so this change is an improvement.")
         return notes
+
+    def _warnings(self, *steps: Step) -> list[str]:
+        warnings = (
+            f"At {step.commit[:12]}: {warning}"
+            for step in steps
+            for run in self._measured[step.commit].runs
+            for warning in run.arm.warnings
+        )
+        return list(dict.fromkeys(warnings))
 
     def _record(self, outcome: Outcome, **found: Any) -> Bisection:
         workset = self._plan.workset
