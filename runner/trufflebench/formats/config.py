@@ -16,6 +16,7 @@ from pydantic import (
 )
 
 from trufflebench.errors import Problems
+from trufflebench.formats.agent_config import AgentConfig, TrialsConfig
 from trufflebench.formats.documents import (
     closest,
     parse_toml,
@@ -29,13 +30,13 @@ from trufflebench.formats.fields import Name, Sha256, Table, Text, TextOrBlank
 
 DEFAULT_BASE = "debian:bookworm-slim"
 
-Workload = Literal["retrieval", "navigation", "latency"]
+Workload = Literal["retrieval", "navigation", "latency", "trials"]
 Scope = Literal["member", "all", "native"]
 Provider = Literal["cpu", "cuda"]
 Ranker = Literal["grep", "bm25"]
 Seconds = Annotated[float, Field(gt=0, le=7 * 24 * 3600)]
 
-MANIFEST_VERSIONS = {"retrieval": 2, "navigation": 1}  # the other workloads take either
+MANIFEST_VERSIONS = {"retrieval": 2, "navigation": 1, "trials": 2}  # latency takes either
 
 _NO_MANIFEST = "(none)"
 
@@ -181,6 +182,8 @@ class Config(Table):
     timeouts: Timeouts = Timeouts()
     latency: LatencyConfig = LatencyConfig()
     container: ContainerConfig = ContainerConfig()
+    agent: AgentConfig | None = None
+    trials: TrialsConfig = TrialsConfig()
 
     @model_validator(mode="before")
     @classmethod
@@ -220,6 +223,9 @@ class ConfigFile:
             problems.add(self.path, "workspace", "cannot stand beside [corpora]. Keep one of them.")
         for workload in repeated(self.config.workloads):
             problems.add(self.path, "workloads", f"{workload!r} is listed twice. Remove one.")
+        if "trials" in self.config.workloads and not (self.config.agent or self.lost("agent")):
+            advice = 'Add [agent] with kind = "chat", "command" or "scripted".'
+            problems.add(self.path, "agent", f"is missing, and trials need one. {advice}")
         builds = self.declared("builds")
         for name, arm in self.config.arms.items():
             if arm.build not in builds and not self.lost("builds"):

@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import Any, Final, Literal
 
 from trufflebench.errors import InputError, Problems
+from trufflebench.formats.agent_config import TrialsConfig
 from trufflebench.formats.any_manifest import AnyManifest, load_any_manifest, pinned
 from trufflebench.formats.config import LatencyConfig, Provider, Ranker, Scope, Workload
 from trufflebench.formats.documents import parse_json, read_bytes, validate
 from trufflebench.formats.events import Record, SandboxKind
 from trufflebench.formats.gpu import GpuHost
+from trufflebench.formats.trial_summary import AgentRecord
 
 FORMAT: Final = 1
 RUN_FILE = "run.json"
@@ -83,6 +85,8 @@ class RunRecord(Record):
     label_hashes: dict[str, str] = {}  # by MEMBER/PATH, for the labels that state none
     workloads: list[Workload]
     latency: LatencyConfig = LatencyConfig()
+    trials: TrialsConfig = TrialsConfig()
+    agent: AgentRecord | None = None
     home: str | None = None  # the member that a version-1 manifest's calls start from
     rounds: int
     scope: Scope

@@ -6,6 +6,7 @@ from trufflebench.formats.config import Provider, Scope, Workload
 from trufflebench.formats.events import Phase, Record, SandboxKind
 from trufflebench.formats.gpu import CardUsage, GpuMemorySource
 from trufflebench.formats.run import FORMAT, BuildRecord
+from trufflebench.formats.trial_summary import TrialsSummary
 
 ArmStatus = Literal["ok", "void", "failed"]
 TaskStatus = Literal["ok", "error", "unavailable", "incomplete", "invalid_snapshot"]
@@ -223,6 +224,7 @@ class ArmSummary(Record):
     retrieval: RetrievalSummary | None  # each is null if the run did not have that workload
     navigation: NavigationSummary | None = None
     latency: LatencySummary | None = None  # also null for an arm that is not ok
+    trials: TrialsSummary | None = None
     resources: Resources
 
 

@@ -1,0 +1,1 @@
+"""Who solves a trial: a chat model, an operator's own command, or a fixed policy."""

@@ -1,0 +1,48 @@
+"""Keys: read from named variables, and struck from all that could repeat them."""
+
+import json
+import os
+import re
+from collections.abc import Iterable
+from typing import Any
+from urllib.parse import quote
+
+from trufflebench.errors import InputError
+
+REDACTED = "[redacted]"
+
+_DISTINCTIVE_LENGTH = 8  # a shorter key is struck only where it stands as a word
+
+
+def read_secret(variable: str) -> str:
+    if secret := os.environ.get(variable, "").strip():
+        return secret
+    raise InputError(f"the variable {variable} is not set. Export it with the key.")
+
+
+class Redactor:
+    def __init__(self, secrets: Iterable[str]) -> None:
+        spellings = {
+            spelling
+            for secret in secrets
+            for escaped in [json.dumps(secret)[1:-1]]
+            for spelling in (secret, escaped, escaped.replace("/", "\\/"), quote(secret, safe=""))
+        }
+        self._patterns = [
+            re.escape(it) if len(it) >= _DISTINCTIVE_LENGTH else rf"(?<!\w){re.escape(it)}(?!\w)"
+            for it in sorted(spellings, key=len, reverse=True)
+        ]
+
+    def text(self, text: str) -> str:
+        """Also replaces lone surrogates, which JSON can carry and nothing else can."""
+        for pattern in self._patterns:
+            text = re.sub(pattern, REDACTED, text)
+        return text.encode(errors="replace").decode()
+
+    def values(self, data: Any) -> Any:
+        """Parsed JSON, with each string value redacted."""
+        if isinstance(data, dict):
+            return {key: self.values(value) for key, value in data.items()}
+        if isinstance(data, list):
+            return [self.values(value) for value in data]
+        return self.text(data) if isinstance(data, str) else data
