@@ -12,6 +12,7 @@ from trufflebench.report.html.timeline import thin
 _SERIES = {"serial": "Serial", "concurrent": "Concurrent", "first_seen": "First seen"}
 _BUCKETS = 200
 _GATE_COLOUR = "#d6453d"
+_GATE_REACH = 3  # times the slowest request
 
 
 class SeriesRow(NamedTuple):
@@ -56,9 +57,16 @@ def _chart(
 ) -> Figure:
     traces = [_distribution(arm, seconds) for arm, seconds in times if seconds]
     notes = [f"{arm.name} made no such request." for arm, seconds in times if not seconds]
-    gates = [_gate(limit) for limit in sorted(filter(None, limits))]
+    slowest = max((max(seconds) for _, seconds in times if seconds), default=0)
+    reach, gates = slowest, []
+    for limit in sorted(filter(None, limits)):
+        where = "far to the right"  # to draw it would squeeze the distributions into a line
+        if limit <= _GATE_REACH * slowest:
+            where, reach = "dashed", max(reach, limit)
+            gates.append(_gate(limit))
+        notes.append(f"Gate: p95 within {1000 * limit:,g} ms ({where}).")
     layout = {
-        "xaxis": axis("milliseconds"),
+        "xaxis": axis("milliseconds", range=[0, 1050 * reach or 1]),
         "yaxis": axis("requests answered", range=[0, 1.03], tickformat=".0%", fixedrange=True),
         "showlegend": True,
     }
@@ -77,10 +85,10 @@ def _distribution(arm: StoredArm, seconds: Sequence[float]) -> Json:
 
 
 def _gate(limit: float) -> Json:
-    """A line that passes this one above its top has 95% of its requests in time."""
+    """A distribution that passes above its top has 95% of its requests in time."""
     return line(
         [(1000 * limit, 0), (1000 * limit, 0.95)],
-        name=f"gate: p95 {1000 * limit:,g} ms",
+        showlegend=False,
         line={"color": _GATE_COLOUR, "dash": "dash", "width": 1.5},
         hoverinfo="skip",
     )

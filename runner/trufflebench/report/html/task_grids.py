@@ -111,7 +111,7 @@ def _facts(row: SearchRow) -> Iterator[str]:
         bound = "at least " if row.usage.token_cost_censored else ""
         yield bound + counted(row.usage.emitted_tokens_lower_bound, "token")
     if isinstance(row, NavigationRow):
-        yield f"stopped by {row.stop_reason}"
+        yield f"stop: {row.stop_reason}".replace("_", " ")
     elif row.search_seconds is not None:
         yield f"search {1000 * row.search_seconds:,.1f} ms"
 
