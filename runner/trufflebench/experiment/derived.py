@@ -2,9 +2,12 @@
 
 from pathlib import Path
 
-from trufflebench.formats.run import SUMMARY_FILE, RunRecord, write_record
+from trufflebench.experiment.comparing import compare_run
+from trufflebench.formats.run import REPORT_FILE, SUMMARY_FILE, RunRecord, write_record
 from trufflebench.formats.summary import Summary
+from trufflebench.report.html import write_report
 
 
 def write_derived(directory: Path, run: RunRecord, summary: Summary) -> None:
     write_record(directory / SUMMARY_FILE, summary)
+    write_report(compare_run(directory, run, summary), directory / REPORT_FILE)

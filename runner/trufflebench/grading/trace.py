@@ -37,7 +37,7 @@ class _Findings:
         """How many labels are discovered, and which are not evidenced."""
         discovered = sum(label.path.encode() in self._discovered for label in self._task.labels)
         if self._missed:
-            self._missed = self.evidence.missed()
+            self._missed = [it for it in self._missed if not self.evidence.is_covered(it)]
         return discovered, self._missed
 
 

@@ -1,0 +1,76 @@
+"""The latency gates, from requests written out here."""
+
+import json
+
+import pytest
+
+from trufflebench.formats.config import LatencyConfig
+from trufflebench.formats.events import Call, Stamp
+from trufflebench.grading.latency_gates import gate_warnings, judge_request, summarize_latency
+from trufflebench.subject.setup import Lanes
+
+READY = {"semantic_status": "ready", "rerank_status": "ready"}
+
+
+@pytest.fixture
+def request_of(tokenizer):
+    def made(series, seconds=0.1, issues=READY, words=0, wave=None, counter=tokenizer, **process):
+        page = {"hits": [{}], "coverage": [{"state": "searched", "issues": issues}]}
+        fields = {"ending": "exited", "return_code": 0, "stderr": b"", "started_ns": 0, **process}
+        call = Call(
+            operation="search",
+            argument="query",
+            budget=600,
+            argv=[],
+            stdout=json.dumps(page | {"padding": " x" * words}).encode(),
+            elapsed_ns=round(seconds * 1e9),
+            max_rss_bytes=None,
+            **fields,
+        )
+        return judge_request(Stamp(series=series, wave=wave), call, Lanes(True, True), counter)
+
+    return made
+
+
+def summarize(*requests, **settings):
+    return summarize_latency(requests, LatencyConfig(**settings), tokens_known=True)
+
+
+def test_percentiles_are_upstreams_elements_and_warm_ups_are_outside_the_gates(request_of):
+    summary = summarize(
+        request_of("first_seen", 99, return_code=2),
+        *(request_of("serial", index / 1000) for index in reversed(range(100))),
+        *(request_of("concurrent", index / 1000) for index in range(120)),
+    )
+    assert (summary.serial.p50_seconds, summary.serial.p95_seconds) == (0.050, 0.094)
+    assert (summary.concurrent.p50_seconds, summary.concurrent.p95_seconds) == (0.060, 0.113)
+    assert (summary.first_seen.errors, summary.passed, gate_warnings(summary)) == (1, True, [])
+
+
+@pytest.mark.parametrize(
+    ("changes", "fault"),
+    [
+        ({"seconds": 2.001}, "p95 is 2.001 s, over 2 s"),
+        ({"return_code": 2}, "1 of 1 failed"),
+        ({"ending": "timeout", "return_code": None}, "1 of 1 failed"),
+        ({"words": 600}, "1 of 1 passed the token budget"),
+        ({"issues": READY | {"semantic_status": "skipped"}}, "1 of 1 answered without being ready"),
+        ({"issues": {"semantic_status": "ready"}}, "1 of 1 answered without being ready"),
+    ],
+)
+def test_each_fault_fails_its_gate(request_of, changes, fault):
+    summary = summarize(request_of("serial", **changes), request_of("concurrent", 5))
+    assert (summary.passed, summary.concurrent.passed) == (False, True)
+    assert gate_warnings(summary) == [f"the serial latency gate failed: {fault}"]
+
+
+def test_the_limits_can_be_set(request_of):
+    requests = request_of("serial", 3), request_of("concurrent", 3)
+    summary = summarize(*requests, serial_p95_seconds=3, concurrent_p95_seconds=2)
+    assert (summary.serial.passed, summary.concurrent.passed) == (True, False)
+
+
+def test_a_waves_spread_runs_from_its_first_start_to_its_last(request_of):
+    starts = [(1, 5_000_000), (1, 2_000_000), (2, 90_000_000), (2, 91_000_000)]
+    waves = [request_of("concurrent", wave=wave, started_ns=start) for wave, start in starts]
+    assert summarize(*waves).start_spread_seconds == [0.003, 0.001]
