@@ -25,7 +25,8 @@ def test_grading_again_gives_the_same_bytes_wherever_the_corpus_now_is(project, 
     summary = run.directory / "summary.json"
     original = summary.read_bytes()
     assert sorted(str(it.relative_to(run.directory)) for it in run.directory.rglob("*")) == [
-        *("a", "a/events.jsonl", "a/samples.jsonl", "manifest.json", "run.json", "summary.json")
+        *("a", "a/events.jsonl", "a/samples.jsonl"),
+        *("manifest.json", "report.html", "run.json", "summary.json"),
     ]
     summary.unlink()
     again = project.cold_command("grade", run.directory)  # with another hash seed
