@@ -50,8 +50,7 @@ class Checkout:
         )
 
     def run(self, service, *arguments, **variables):
-        # Compiling every module would be most of the controller's installation.
-        options = ("--rm", "-T", "-e", "PIP_COMPILE=0")
+        options = ("--rm", "-T")
         return self.compose("run", *options, service, *arguments, **variables)
 
     def measure(self, arm, *arguments, **variables):

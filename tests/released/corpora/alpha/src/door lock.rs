@@ -1,0 +1,4 @@
+// doors
+pub fn open_door() {
+    unlock();
+}

@@ -1,0 +1,3 @@
+fn retry() {
+    back_off();
+}

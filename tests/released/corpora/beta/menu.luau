@@ -1,0 +1,2 @@
+local drink = 'café'
+return drink
