@@ -14,6 +14,7 @@ import pytest
 
 from tests.doubles.install import install_double
 from tests.project import HITS, Outcome, manifest_data
+from tests.runs.engine_relay import EngineRelay
 from tests.sandbox.commands import wait_for
 from trufflebench.experiment.controller import conduct
 from trufflebench.experiment.selection import Request
@@ -174,19 +175,29 @@ def test_a_void_arm_stays_void_even_if_the_run_died_before_saying_so(project):
 
 
 @pytest.mark.docker
-def test_a_killed_container_fails_its_arm_until_it_is_resumed(project, engine):
-    project.add_double(search_seconds={"retry with back off": 2})
+def test_a_killed_container_and_then_a_lost_engine_cost_no_finished_task(project, engine, tmp_path):
+    def interrupt(finished_tasks, fault, **environment):
+        options = ("--out", run.directory, "--resume")
+        process = project.start("run", project.config, *options, **environment)
+        wait_for(
+            lambda: events.exists() and events.read_text().count("attempt_end") == finished_tasks
+        )
+        container = run.events(type="pass_start")[-1]["sandbox"]["container_id"]
+        fault(container)
+        assert "--resume" in process.communicate()[1]
+        assert (process.returncode, run.arm()["status"]) == (1, "failed")
+        wait_for(lambda: not engine.api.containers(all=True, filters={"id": container}))
+
+    project.add_double(search_seconds={"retry with back off": 1.5, "which drink": 1.5})
     run = Outcome(0, "", "", project.root / "run")
-    process = project.start("run", project.config, "--out", run.directory)
     events = run.directory / "a/events.jsonl"
-    wait_for(lambda: events.exists() and "attempt_end" in events.read_text())
-    engine.api.kill(run.events(type="pass_start")[-1]["sandbox"]["container_id"])
-    assert "--resume" in process.communicate()[1]
-    assert (process.returncode, run.arm()["status"]) == (1, "failed")
+    interrupt(1, engine.api.kill)
+    relay = EngineRelay(tmp_path / "e", engine.api._custom_adapter.socket_path)
+    interrupt(2, lambda _: relay.cut(), DOCKER_HOST=relay.address)
 
     again = resume(project, run, sandbox="docker")
     assert (again.code, again.arm()["retrieval"]["mrr"]) == (0, pytest.approx(5 / 6))
-    assert len(again.events(operation="search", task="door")) == 1
+    assert [it["task"] for it in again.events(type="attempt_end")] == ["door", "retry", "drink"]
 
 
 @pytest.mark.docker

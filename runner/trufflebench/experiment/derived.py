@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from trufflebench.errors import InputError
 from trufflebench.experiment.comparing import compare_run
 from trufflebench.formats.run import REPORT_FILE, SUMMARY_FILE, RunRecord, write_record
 from trufflebench.formats.summary import Summary
@@ -10,4 +11,8 @@ from trufflebench.report.html import write_report
 
 def write_derived(directory: Path, run: RunRecord, summary: Summary) -> None:
     write_record(directory / SUMMARY_FILE, summary)
-    write_report(compare_run(directory, run, summary), directory / REPORT_FILE)
+    try:
+        write_report(compare_run(directory, run, summary), directory / REPORT_FILE)
+    except InputError as error:
+        kept = f"The run itself is whole. `trufflebench report {directory}` writes its report."
+        raise InputError(*error.problems, kept) from error
