@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 from urllib.parse import quote
 
+from trufflebench import progress
 from trufflebench.errors import InputError
 
 REDACTED = "[redacted]"
@@ -15,9 +16,16 @@ _DISTINCTIVE_LENGTH = 8  # a shorter key is struck only where it stands as a wor
 
 
 def read_secret(variable: str) -> str:
-    if secret := os.environ.get(variable, "").strip():
-        return secret
-    raise InputError(f"the variable {variable} is not set. Export it with the key.")
+    secret = os.environ.get(variable, "").strip()
+    if not secret:
+        raise InputError(f"the variable {variable} is not set. Export it with the key.")
+    if len(secret) < _DISTINCTIVE_LENGTH:
+        progress.log.warning(
+            "%s is so short that it may be an ordinary word, which will be struck from commands "
+            "and answers too. If no key is needed, do not name the variable.",
+            variable,
+        )
+    return secret
 
 
 class Redactor:
@@ -28,6 +36,7 @@ class Redactor:
             for escaped in [json.dumps(secret)[1:-1]]
             for spelling in (secret, escaped, escaped.replace("/", "\\/"), quote(secret, safe=""))
         }
+        self._distinctive = [os.fsencode(it) for it in spellings if len(it) >= _DISTINCTIVE_LENGTH]
         self._patterns = [
             re.escape(it) if len(it) >= _DISTINCTIVE_LENGTH else rf"(?<!\w){re.escape(it)}(?!\w)"
             for it in sorted(spellings, key=len, reverse=True)
@@ -38,6 +47,12 @@ class Redactor:
         for pattern in self._patterns:
             text = re.sub(pattern, REDACTED, text)
         return text.encode(errors="replace").decode()
+
+    def output(self, output: bytes) -> bytes:
+        """For a command's output, in case a corpus holds the key."""
+        for spelling in self._distinctive:
+            output = output.replace(spelling, REDACTED.encode())
+        return output
 
     def values(self, data: Any) -> Any:
         """Parsed JSON, with each string value redacted."""

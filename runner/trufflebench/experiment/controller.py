@@ -3,7 +3,7 @@
 import hashlib
 import itertools
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Set
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -17,6 +17,7 @@ from trufflebench.experiment.passes import ArmRunner
 from trufflebench.experiment.preflight import Plan, plan_run
 from trufflebench.experiment.resume import aimed_at_its_run, check_unchanged, read_progress
 from trufflebench.experiment.selection import Request
+from trufflebench.experiment.trials import TrialRunner
 from trufflebench.formats.config import Workload
 from trufflebench.formats.events import Abort, Resumed
 from trufflebench.formats.journal import Journal
@@ -31,26 +32,34 @@ from trufflebench.formats.run import (
     write_record,
 )
 from trufflebench.formats.summary import Summary
+from trufflebench.formats.transcripts import read_transcripts
 from trufflebench.grading.run import summarize_run, void_tasks
 from trufflebench.sources.downloads import without_credentials
 from trufflebench.telemetry.presence import Presence, present
 from trufflebench.tokens import TOKENIZER
+from trufflebench.workloads.pairing import latest_tries, rerun_after
+
+Reruns = Mapping[str, Set[str]]  # by arm, the original trials to run again
 
 
-def conduct(request: Request) -> tuple[Path, Summary]:
+def conduct(request: Request, reruns: Reruns | None = None) -> tuple[Path, Summary]:
     """A whole run, from its checks to its summary."""
     if request.resume:
         request = aimed_at_its_run(request)
     with present(request.config.name) as presence:
-        return execute(plan_run(request), presence)
+        return execute(plan_run(request), presence, reruns)
 
 
-def execute(plan: Plan, presence: Presence | None = None) -> tuple[Path, Summary]:
+def execute(
+    plan: Plan, presence: Presence | None = None, reruns: Reruns | None = None
+) -> tuple[Path, Summary]:
     request, started = plan.request, datetime.now(UTC)
     with run_directory.claim(request.out, request.config, started, resume=request.resume) as place:
         record, journals = _open_run(place, plan, started)
+        for arm, trials in (reruns or {}).items():
+            _assign_reruns(journals[arm], trials)
         try:
-            _run_passes(plan, journals, presence)
+            _run_passes(plan, journals, presence, reruns or {})
             with progress.step("Grading"):
                 void, labelled = void_tasks(place, record), plan.workset.labelled.by_sha256
                 manifest = plan.workset.manifest
@@ -79,7 +88,16 @@ def _open_run(place: Path, plan: Plan, started: datetime) -> tuple[RunRecord, di
     return record, journals
 
 
-def _run_passes(plan: Plan, journals: dict[str, Journal], presence: Presence | None) -> None:
+def _assign_reruns(journal: Journal, originals: Set[str]) -> None:
+    with journal.at(round=1, workload="trials"):
+        for original, latest in latest_tries(read_transcripts(journal.directory)).items():
+            if original in originals and latest.start:  # otherwise it is about to run anyway
+                journal.event(rerun_after(latest.assignment))
+
+
+def _run_passes(
+    plan: Plan, journals: dict[str, Journal], presence: Presence | None, reruns: Reruns
+) -> None:
     done = {name: read_progress(journal.directory) for name, journal in journals.items()}
     pass_numbers = itertools.count(max(it.last_pass_number for it in done.values()) + 1)
     runners = {}
@@ -91,18 +109,19 @@ def _run_passes(plan: Plan, journals: dict[str, Journal], presence: Presence | N
     left = [it for it in _order_of_passes(plan) if it[:2] not in done[it[2]].passes]
     for name, runner in runners.items():
         if done[name].abort or (done[name].has_begun and any(it[2] == name for it in left)):
-            _mark_as_resumed(runner.journal, done[name].abort)
+            _mark_as_resumed(runner.journal, done[name].abort, is_rerun=name in reruns)
     for round_number, workload, name in left:
         finished = done[name].tasks[round_number, workload]
-        if name in runners and not _run_pass(runners[name], round_number, workload, finished):
+        if name in runners and not _run_pass(plan, runners[name], round_number, workload, finished):
             del runners[name]
 
 
-def _mark_as_resumed(journal: Journal, abort: Abort | None) -> None:
+def _mark_as_resumed(journal: Journal, abort: Abort | None, *, is_rerun: bool) -> None:
     for derived in (SUMMARY_FILE, REPORT_FILE):  # they would outlive a second interruption
         (journal.directory.parent / derived).unlink(missing_ok=True)
     now = datetime.now(UTC).isoformat(timespec="seconds")
-    journal.event(Resumed(started_at=now, after=abort.reason if abort else "an interruption"))
+    otherwise = "a request for a rerun" if is_rerun else "an interruption"
+    journal.event(Resumed(started_at=now, after=abort.reason if abort else otherwise))
 
 
 def _resuming(record: RunRecord, place: Path) -> str:
@@ -116,12 +135,18 @@ def _order_of_passes(plan: Plan) -> Iterator[tuple[int, Workload, str]]:
         shift = round_index % len(names)
         for name in names[shift:] + names[:shift]:
             for workload in plan.config.workloads:
-                yield round_index + 1, workload, name
+                if workload != "trials" or round_index == 0:  # they have `repeats` instead
+                    yield round_index + 1, workload, name
 
 
-def _run_pass(runner: ArmRunner, round_number: int, workload: Workload, finished: set[str]) -> bool:
+def _run_pass(
+    plan: Plan, runner: ArmRunner, round_number: int, workload: Workload, finished: set[str]
+) -> bool:
     try:
-        runner.run(round_number, workload, finished)
+        if workload == "trials":
+            TrialRunner(plan, runner).run()
+        else:
+            runner.run(round_number, workload, finished)
     except (ArmError, InputError, OSError) as error:
         abort = Abort(
             status="void" if isinstance(error, VoidArmError) else "failed", reason=str(error)
@@ -136,12 +161,13 @@ def _run_pass(runner: ArmRunner, round_number: int, workload: Workload, finished
 
 def _run_record(plan: Plan, started: datetime) -> RunRecord:
     workset = plan.workset
+    unused = set() if plan.agent else {"agent", "trials"}  # so that older runs can still resume
     return RunRecord(
         trufflebench=version("trufflebench"),
         started_at=started.isoformat(timespec="seconds"),
         command=plan.request.command(),
         config_path=str(plan.request.config.absolute()),
-        config=_scrubbed(plan.config.model_dump(mode="json", exclude_none=True)),
+        config=_scrubbed(plan.config.model_dump(mode="json", exclude=unused, exclude_none=True)),
         manifest_path=str(workset.manifest_path),
         manifest_sha256=hashlib.sha256(workset.manifest_content).hexdigest(),
         task_ids=[task.id for task in workset.tasks],
@@ -149,6 +175,8 @@ def _run_record(plan: Plan, started: datetime) -> RunRecord:
         label_hashes=workset.label_hashes,
         workloads=plan.config.workloads,
         latency=plan.config.latency,
+        trials=plan.config.trials,
+        agent=plan.agent.record if plan.agent else None,
         home=workset.home,
         rounds=plan.config.rounds,
         scope=plan.config.scope,

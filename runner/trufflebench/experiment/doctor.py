@@ -10,6 +10,7 @@ from trufflebench.builds.binaries import Binary
 from trufflebench.builds.engine import connect, engine_errors
 from trufflebench.errors import Problems
 from trufflebench.experiment import host, inference
+from trufflebench.experiment.agent_setup import ready_agent
 from trufflebench.experiment.arms import build_arms, pin_builds, plan_inference
 from trufflebench.experiment.host_health import (
     DiskNeed,
@@ -60,6 +61,7 @@ class _Examination:
             "models": self._check_models,
             "corpora": self._check_corpora,
             "builds": self._check_builds,
+            "agent": self._check_agent,
             "disk": self._check_disk,  # last, when it is known what a run would add
         }
         findings: list[Finding] = []
@@ -174,6 +176,10 @@ class _Examination:
         for name, build in pinned.items():
             seen = f"binary {build.sha256[:12]}" if isinstance(build, Binary) else build
             yield Finding("builds", "ok", f"{name}: {seen}")
+
+    def _check_agent(self) -> Iterator[Finding]:
+        if self._selection and (agent := ready_agent(self._selection, self._client)):
+            yield Finding("agent", "ok", agent.record.label)
 
     def _check_disk(self) -> Iterator[Finding]:
         needs = [DiskNeed("the cache", cache_directory("models").parent, self._model_bytes)]

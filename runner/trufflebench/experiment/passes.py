@@ -4,6 +4,7 @@ from collections.abc import Iterator, Set
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from pathlib import Path
 
 from trufflebench import progress
 from trufflebench.errors import ArmError
@@ -14,12 +15,12 @@ from trufflebench.formats.config import Workload
 from trufflebench.formats.events import CacheReady, CorpusState, OtherRun, PassEnd, PassStart
 from trufflebench.formats.gpu import GpuIdle
 from trufflebench.formats.journal import Journal
-from trufflebench.sandbox.interface import Limits, Spec
+from trufflebench.sandbox.interface import Limits, Sandbox, Spec
 from trufflebench.sources.fingerprints import Fingerprint, fingerprint
 from trufflebench.subject import indexing, proof
 from trufflebench.subject.client import Client
 from trufflebench.subject.running import Subject
-from trufflebench.subject.setup import Lanes, Layout
+from trufflebench.subject.setup import Lanes, Layout, corpus_mounts
 from trufflebench.telemetry.card_locks import claim_cards, claim_latency
 from trufflebench.telemetry.card_meter import CardMeter, memory_proof, other_processes_warning
 from trufflebench.telemetry.presence import Presence
@@ -45,6 +46,7 @@ class ArmRunner:
         self._plan, self._arm, self.journal = plan, arm, journal
         self._pass_numbers, self._presence = pass_numbers, presence
         self._cache: PreparedCache | None = None
+        self._view: dict[str, Fingerprint] | None = None  # a trials' copy, which cannot change
 
     def run(self, round_number: int, workload: Workload, finished: Set[str]) -> None:
         """`finished` has the tasks that an interrupted pass of this round already did."""
@@ -58,6 +60,39 @@ class ArmRunner:
             ):
                 self._measure(self._cache, corpora, workload, finished)
             self._corpus_state()
+
+    def narrowed_to(self, corpus: str, view: Path) -> "ArmRunner":
+        """The arm for trials: with this one corpus, and a prepared cache that holds no other."""
+        setup = replace(self._arm.setup, roots={corpus: view}, scope="member")
+        arm = replace(self._arm, setup=setup)
+        runner = ArmRunner(self._plan, arm, self.journal, self._pass_numbers, self._presence)
+        with claim_cards(arm.cards), self.journal.at(round=None, workload=None):
+            runner._view = runner._corpus_state()
+            runner._cache = runner._prepared_cache(runner._view)
+        return runner
+
+    @contextmanager
+    def proven_pass(self) -> Iterator[Client]:
+        """For an assisted trial. No proof follows, since the agent may start what it likes."""
+        assert self._view
+        with claim_cards(self._arm.cards), self._pass(self._cache, self._view) as live:
+            self._warm_up(live, self._view)
+            self._prove(live, "before a trial")
+            yield live.client
+
+    @contextmanager
+    def pass_without_subject(self) -> Iterator[tuple[Sandbox, dict[str, str]]]:
+        """For an ordinary trial: the image that the arm's was made from, and the corpus alone."""
+        backend, runtime = self._plan.backend, self._arm.record.runtime
+        assert runtime
+        mounts = corpus_mounts(self._arm.setup.roots)
+        roots = {name: backend.path_of(mount) for name, mount in mounts.items()}
+        spec = Spec(list(mounts.values()), {}, self._limits(), runtime.image_id)
+        with self.journal.at(pass_number=next(self._pass_numbers)):
+            with backend.start(spec) as sandbox:
+                self._note_start(sandbox, roots)
+                yield sandbox, roots
+            self.journal.event(PassEnd())
 
     @contextmanager
     def _noting_other_runs(self) -> Iterator[None]:
@@ -75,7 +110,9 @@ class ArmRunner:
     def _prepared_cache(self, corpora: dict[str, Fingerprint]) -> PreparedCache:
         request, roots = self._plan.request, self._arm.setup.roots
         members = {name: (roots[name], state.digest) for name, state in corpora.items()}
-        cache = PreparedCache.of(self._arm.record, self._plan.backend.kind, members)
+        cache = PreparedCache.of(
+            self._arm.record, self._plan.backend.kind, members, for_trials=bool(self._view)
+        )
         seed = cache.predecessor() if request.reuse_cache and not cache.exists() else None
         if seed:
             cache = cache.seeded_by(seed)
@@ -126,14 +163,18 @@ class ArmRunner:
             self._pass(cache, corpora) as live,
         ):
             step.detail = "warming up"
-            subject = Subject(live.client, live.sampler)
-            subject.warm_up()
-            indexing.check_published(live.client, corpora)  # as the daemons now serve it
+            subject = self._warm_up(live, corpora)
             before = self._prove(live, "before measuring")
             run_workload(workload, subject, self._plan, step, finished)
             after = self._prove(live, "after measuring")
             if ended := sorted({before[pid] for pid in before.keys() - after.keys()}):
                 self.journal.warn(f"a daemon ended while it was measured: {', '.join(ended)}")
+
+    def _warm_up(self, live: _Pass, corpora: dict[str, Fingerprint]) -> Subject:
+        subject = Subject(live.client, live.sampler)
+        subject.warm_up()
+        indexing.check_published(live.client, corpora)  # as the daemons now serve it
+        return subject
 
     @contextmanager
     def _pass(
@@ -154,8 +195,7 @@ class ArmRunner:
                     journal.warn(shared)
             spec = self._spec(layout)
             with backend.start(spec) as sandbox:
-                now = datetime.now(UTC).isoformat(timespec="seconds")
-                journal.event(PassStart(started_at=now, sandbox=sandbox.record, roots=layout.roots))
+                self._note_start(sandbox, layout.roots)
                 client = Client(setup, layout, sandbox, journal)
                 proof.check_binary(client)
                 proof.check_corpora_readable(client, corpora)
@@ -169,12 +209,19 @@ class ArmRunner:
                     raise
             journal.event(PassEnd())
 
-    def _spec(self, layout: Layout) -> Spec:
+    def _note_start(self, sandbox: Sandbox, roots: dict[str, str]) -> None:
+        now = datetime.now(UTC).isoformat(timespec="seconds")
+        self.journal.event(PassStart(started_at=now, sandbox=sandbox.record, roots=roots))
+
+    def _limits(self) -> Limits:
         container = self._plan.config.container
+        return Limits(container.memory, container.cpus, container.pids)
+
+    def _spec(self, layout: Layout) -> Spec:
         return Spec(
             mounts=layout.mounts,
             environment=layout.environment,
-            limits=Limits(container.memory, container.cpus, container.pids),
+            limits=self._limits(),
             image_id=self._arm.record.build.image_id,
             gpus=[card.uuid for card in self._arm.cards],
         )
@@ -194,8 +241,8 @@ class ArmRunner:
     def _corpus_state(self) -> dict[str, Fingerprint]:
         now = {name: fingerprint(root) for name, root in self._arm.setup.roots.items()}
         self.journal.event(CorpusState(fingerprints={name: now[name].digest for name in now}))
-        for name, at_start in self._plan.workset.fingerprints.items():
-            if now[name] != at_start:
+        for name, state in now.items():
+            if state != self._plan.workset.fingerprints[name]:
                 self.journal.warn(
                     f"{name} changed during the run, so arms may have seen other files"
                 )

@@ -5,8 +5,10 @@ from functools import cached_property
 from pathlib import Path
 
 from trufflebench import progress
+from trufflebench.agents.interface import Agent
 from trufflebench.errors import Problems
 from trufflebench.experiment import host, inference
+from trufflebench.experiment.agent_setup import ready_agent
 from trufflebench.experiment.arms import Built, build_arms, pin_builds, plan_inference
 from trufflebench.experiment.run_directory import check_usable, default_parent
 from trufflebench.experiment.selection import Request, Selection
@@ -41,6 +43,7 @@ class Plan:
     backend: Backend
     host: HostRecord
     vocabulary: Path | None
+    agent: Agent | None = None
 
     @cached_property
     def tokenizer(self) -> Tokenizer | None:
@@ -83,6 +86,7 @@ def plan_run(request: Request) -> Plan:
     if request.sandbox == "local":
         host.check_bare_host(selection, settings)
     gpus = host.check_gpus(selection, settings)
+    agent = ready_agent(selection, client)
     with problems.collecting():
         check_usable(request.out, resume=request.resume)
     if len(problems.found) > config_problems:  # an unfit host is refused before any download
@@ -103,7 +107,7 @@ def plan_run(request: Request) -> Plan:
     ]
     backend = DockerBackend(client) if client else LocalBackend()
     described = host.describe_host(client, gpus)
-    return Plan(request, selection.config, workset, arms, backend, described, vocabulary)
+    return Plan(request, selection.config, workset, arms, backend, described, vocabulary, agent)
 
 
 def _checked_workset(selection: Selection) -> Workset:
@@ -124,8 +128,8 @@ def _find_vocabulary(selection: Selection) -> Path | None:
         return vocabulary_directory()
     except VocabularyUnavailableError as error:
         has_baseline = any(build.baseline for build in selection.builds.values())
-        if has_baseline or "latency" in selection.config.workloads:
-            raise  # that engine cannot keep to a budget without it, nor a gate check one
+        if has_baseline or {"latency", "trials"} & set(selection.config.workloads):
+            raise  # without it, no budget can be kept to or checked
         progress.log.warning("token counts will be null, as %s", error)
         return None
 

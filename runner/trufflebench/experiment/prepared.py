@@ -27,16 +27,24 @@ class PreparedCache:
 
     @classmethod
     def of(
-        cls, arm: ArmRecord, sandbox: SandboxKind, corpora: Mapping[str, tuple[Path, str]]
+        cls,
+        arm: ArmRecord,
+        sandbox: SandboxKind,
+        corpora: Mapping[str, tuple[Path, str]],
+        *,
+        for_trials: bool = False,
     ) -> Self:
-        """`corpora` has each one's root and fingerprint."""
+        """`corpora` has each one's root and fingerprint.
+
+        An agent can read its cache, so it never gets one that was built within reach of `.git`.
+        """
         # An index holds its root's path, which only a container keeps the same.
         members = {
             name: (str(root) if sandbox == "local" else None, fingerprint)
             for name, (root, fingerprint) in corpora.items()
         }
         embedder = (arm.provider, arm.models["model_dir"]) if arm.semantic else None
-        shared = (members, embedder, arm.runtime and arm.runtime.image_id)
+        shared = (members, embedder, arm.runtime and arm.runtime.image_id, *["trials"] * for_trials)
         binary = arm.build.binary_sha256
         return cls(_digest(shared, binary), _digest(shared, arm.build.name), binary)
 

@@ -16,6 +16,8 @@ from trufflebench.formats import events
 from trufflebench.formats.documents import quoted
 from trufflebench.formats.journal import read_events
 from trufflebench.formats.run import RUN_FILE, RunRecord, load_run
+from trufflebench.formats.transcripts import Transcript, add_event
+from trufflebench.workloads.pairing import still_to_run
 
 # These say when and how the run was asked for, and not what it measures.
 _INCIDENTAL = {"started_at", "command", "config_path", "manifest_path", "trufflebench"}
@@ -28,6 +30,7 @@ class Progress:
 
     passes: set[tuple[int, str]] = field(default_factory=set)
     tasks: dict[tuple[int, str], set[str]] = field(default_factory=lambda: defaultdict(set))
+    trials: dict[str, Transcript] = field(default_factory=dict)
     last_pass_number: int = 0
     has_begun: bool = False
     abort: events.Abort | None = None
@@ -37,6 +40,7 @@ def read_progress(arm_directory: Path) -> Progress:
     done = Progress()
     for stamp, event in read_events(arm_directory):
         done.has_begun = True
+        add_event(done.trials, event)
         done.last_pass_number = max(done.last_pass_number, stamp.pass_number or 0)
         if isinstance(event, events.Abort | events.Resumed):
             done.abort = event if isinstance(event, events.Abort) else None
@@ -47,6 +51,10 @@ def read_progress(arm_directory: Path) -> Progress:
                 done.passes.add((stamp.round, stamp.workload))
             elif isinstance(event, events.AttemptEnd) and stamp.task and event.is_final:
                 done.tasks[stamp.round, stamp.workload].add(stamp.task)
+    # Each trial is a pass of its own, so the end of one does not finish the workload.
+    void = done.tasks[1, "trials"]
+    if not done.trials or any(it.task_id not in void for it in still_to_run(done.trials)):
+        done.passes.discard((1, "trials"))
     return done
 
 

@@ -10,6 +10,8 @@ from trufflebench.formats.samples import PhaseEnd, ProcessSample, Sample
 from trufflebench.formats.summary import PeakSource, PhaseResources, Resources
 from trufflebench.grading.gpu import GpuUsage
 
+_UNSAMPLED = "no phase was measured; trials are not, as an agent's own commands would count"
+
 
 class _PhaseTally:
     """One phase, over all the passes and stretches that it ran in."""
@@ -83,9 +85,8 @@ def summarize_resources(
     measured = phases.get("measure")
     if measured is None or not arm_is_ok:
         headlines = ("peak_rss_bytes", "cpu_seconds", "peak_gpu_memory_bytes", "gpu_energy_joules")
-        return Resources(
-            phases=phases, unknown=dict.fromkeys(headlines, "the arm is not ok")
-        ), warnings
+        why = _UNSAMPLED if arm_is_ok else "the arm is not ok"
+        return Resources(phases=phases, unknown=dict.fromkeys(headlines, why)), warnings
     unknown = {key: why for key, why in measured.unknown.items() if key in Resources.model_fields}
     joules = gpu.gpu_energy_joules
     resources = Resources(

@@ -7,6 +7,7 @@ from pathlib import Path
 from trufflebench.formats import events
 from trufflebench.formats.any_manifest import AnyManifest, AnyTask
 from trufflebench.formats.journal import read_events, read_samples
+from trufflebench.formats.manifest import Manifest
 from trufflebench.formats.run import RunRecord
 from trufflebench.formats.summary import ArmStatus, ArmSummary, CheckRow, Summary
 from trufflebench.grading.latency_gates import gate_warnings
@@ -14,9 +15,13 @@ from trufflebench.grading.navigation import navigation_warnings
 from trufflebench.grading.resources import summarize_resources
 from trufflebench.grading.retrieval import retrieval_warnings
 from trufflebench.grading.tallies import Grounds, LatencyTally, NavigationTally, RetrievalTally
+from trufflebench.grading.trial_trace import write_traces
+from trufflebench.grading.trials import TrialsTally, trial_warnings
 from trufflebench.tokens import TOKENIZER, Tokenizer
 
 _UNFINISHED = "the run was stopped before this arm had finished"
+
+_Tally = RetrievalTally | NavigationTally | LatencyTally | TrialsTally
 
 
 def void_tasks(directory: Path, run: RunRecord) -> dict[str, str]:
@@ -49,6 +54,8 @@ def summarize_run(
         for stamp, event in read_events(directory / name):
             tally.add(stamp, event)
         arms[name] = tally.summarize(directory / name)
+    if "trials" in run.workloads and isinstance(manifest, Manifest):
+        write_traces(directory, run, manifest)
     return Summary(
         label=manifest.label,
         split=manifest.split,
@@ -75,12 +82,14 @@ class _ArmTally:
         self._retrieval = RetrievalTally(grounds)
         self._navigation = NavigationTally(grounds)
         self._latency = LatencyTally(grounds, self._arm)
-        known: dict[str, RetrievalTally | NavigationTally | LatencyTally] = {
+        self._trials = TrialsTally(grounds, self._arm)
+        known: dict[str, _Tally] = {
             "retrieval": self._retrieval,
             "navigation": self._navigation,
             "latency": self._latency,
+            "trials": self._trials,
         }
-        self._workloads: dict[str | None, RetrievalTally | NavigationTally | LatencyTally] = {
+        self._workloads: dict[str | None, _Tally] = {
             workload: known[workload] for workload in self._run.workloads
         }
         self._call_peaks: dict[events.Phase, int] = defaultdict(int)
@@ -97,7 +106,7 @@ class _ArmTally:
         if workload := self._workloads.get(stamp.workload):
             workload.add(stamp, event)
         match event:
-            case events.PassEnd() if stamp.round:
+            case events.PassEnd() if stamp.round and stamp.workload != "trials":
                 self._finished_passes.add((stamp.round, stamp.workload))
                 self._unfinished_measures.discard(stamp.pass_number)
             case events.Call() if stamp.phase:
@@ -134,6 +143,7 @@ class _ArmTally:
         retrieval = self._retrieval.summarize(status) if "retrieval" in ran else None
         navigation = self._navigation.summarize(status) if "navigation" in ran else None
         latency = self._latency.summarize(status) if "latency" in ran else None
+        trials = self._trials.summarize(status) if "trials" in ran else None
         resources, resource_warnings = summarize_resources(
             read_samples(directory),
             self._call_peaks,
@@ -156,19 +166,21 @@ class _ArmTally:
                 *(retrieval_warnings(retrieval) if retrieval else ()),
                 *(navigation_warnings(navigation) if navigation else ()),
                 *(gate_warnings(latency) if latency else ()),
+                *(trial_warnings(trials) if trials else ()),
                 *resource_warnings,
             ],
             other_runs=list(dict.fromkeys(self._other_runs)),
             retrieval=retrieval,
             navigation=navigation,
             latency=latency,
+            trials=trials,
             resources=resources,
         )
 
     def _outcome(self) -> tuple[ArmStatus, str | None]:
         if self._abort:
             return self._abort.status, self._abort.reason
-        if len(self._finished_passes) < self._run.rounds * len(self._workloads):
+        if len(self._finished_passes) < self._run.rounds * len(self._workloads.keys() - {"trials"}):
             return "failed", _UNFINISHED
         # Otherwise a lost line would quietly take a miss out of the denominator.
         for workload in self._workloads.values():

@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from trufflebench.formats.events import ASSISTED, ORDINARY, SolverArm
 from trufflebench.formats.summary import (
     NAVIGATION_LABEL,
     ArmSummary,
@@ -18,6 +19,7 @@ from trufflebench.formats.summary import (
     RetrievalSummary,
     Summary,
 )
+from trufflebench.formats.trial_summary import SolverArmTotals, TrialsSummary
 from trufflebench.progress import printable
 
 _NO_FIGURE = "-"
@@ -66,6 +68,25 @@ def _gpu_memory(arm: ArmSummary) -> str:
     return _mebibytes(arm.resources.peak_gpu_memory_bytes) + (" over idle" if over_idle else "")
 
 
+def _model_tokens(totals: SolverArmTotals) -> str:
+    usage = totals.model_token_usage
+    if usage is None:
+        return _NO_FIGURE
+    return _fixed((usage.prompt_tokens + usage.completion_tokens) / totals.trials, 0)
+
+
+def _paired(figure: Callable[[SolverArmTotals], str]) -> Callable[[TrialsSummary], str]:
+    order: tuple[SolverArm, ...] = (ORDINARY, ASSISTED)
+    return lambda it: (
+        " / ".join(figure(it.solver_arms[name]) for name in order) if it.solver_arms else _NO_FIGURE
+    )
+
+
+def _uptake(trials: TrialsSummary) -> str:
+    assisted = trials.solver_arms.get(ASSISTED)
+    return _share(assisted.uptake_trials, assisted.trials) if assisted else _NO_FIGURE
+
+
 _Part = TypeVar("_Part")
 _Rows = dict[str, Callable[[_Part], str]]
 
@@ -98,6 +119,19 @@ _LATENCY: _Rows[LatencySummary] = {
     "Concurrent p50 / p95": lambda it: _percentiles(it.concurrent),
     "Latency gates": lambda it: "passed" if it.passed else "FAILED",
 }
+_TRIALS: _Rows[TrialsSummary] = {
+    "Trials": lambda _: "ordinary / assisted",
+    "Answered": _paired(lambda it: _share(it.outcomes.get("answered", 0), it.trials)),
+    "Labelled line recall": _paired(lambda it: _fixed(it.mean_line_recall, 3)),
+    "Labels seen in part": _paired(lambda it: _share(it.labels_seen, it.labels_total)),
+    "Labels seen whole": _paired(lambda it: _share(it.labels_whole, it.labels_total)),
+    "Reached a labelled line": _paired(lambda it: _share(it.trials_with_evidence, it.trials)),
+    "  tokens until then": _paired(lambda it: _fixed(it.mean_tokens_to_first_line, 0)),
+    "Calls per trial": _paired(lambda it: _fixed(it.admitted_attempts / it.trials, 1)),
+    "Tool tokens per trial": _paired(lambda it: _fixed(it.emitted_tool_tokens / it.trials, 0)),
+    "Model tokens per trial": _paired(_model_tokens),
+    "Uptake": _uptake,
+}
 _COST: _Rows[ArmSummary] = {
     "Peak memory": lambda arm: _mebibytes(arm.resources.peak_rss_bytes),
     "CPU time": lambda arm: _fixed(arm.resources.cpu_seconds, 1, " s"),
@@ -129,6 +163,7 @@ def _heading(summary: Summary) -> str:
     tasks = summary.selected_tasks - len(summary.void_tasks)
     facts = [
         *([NAVIGATION_LABEL] if "navigation" in summary.workloads else []),
+        *{f"trials by a {arm.trials.label}" for arm in summary.arms.values() if arm.trials},
         f"{tasks} task{'' if tasks == 1 else 's'}",
         f"{summary.split} split",
         f"{summary.scope} scope",
@@ -147,8 +182,14 @@ def _table(summary: Summary) -> Table:
     _add_section(table, _RETRIEVAL, [arm.retrieval for arm in arms])
     _add_section(table, _NAVIGATION, [arm.navigation for arm in arms])
     _add_section(table, _LATENCY, [arm.latency for arm in arms])
-    _add_section(table, _COST | (_GPU_COST if has_cuda else {}), arms)
+    _add_section(table, _TRIALS, [arm.trials for arm in arms])
+    if _is_sampled(summary):
+        _add_section(table, _COST | (_GPU_COST if has_cuda else {}), arms)
     return table
+
+
+def _is_sampled(summary: Summary) -> bool:
+    return summary.workloads != ["trials"]
 
 
 def _add_section(table: Table, rows: _Rows[_Part], parts: Sequence[_Part | None]) -> None:
@@ -171,7 +212,7 @@ def _notes(summary: Summary, all_checks: bool) -> Iterator[str]:
         if arm.reason:
             yield f"{name} {'is void' if arm.status == 'void' else 'failed'}: {arm.reason}"
         yield from (f"{name}: {warning}" for warning in arm.warnings)
-        if arm.status == "ok":
+        if arm.status == "ok" and _is_sampled(summary):
             yield from (
                 f"{name}: {figure} is unknown: {why}"
                 for figure, why in arm.resources.unknown.items()

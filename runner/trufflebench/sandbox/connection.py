@@ -12,10 +12,11 @@ from trufflebench.formats.events import Execution
 OUTPUT_LIMIT_BYTES = 1 << 20  # a stream; a reply at the largest budget that we ask for is smaller
 
 _PATIENCE_SECONDS = 60.0  # for the probe's own work, beyond a call's timeout
+_GARBLED = "something in the sandbox wrote into the probe's own output"
 
 
 class SandboxLostError(ArmError):
-    """The probe is gone."""
+    """The probe is gone, or no longer speaks in frames."""
 
 
 class Channel(Protocol):
@@ -48,15 +49,18 @@ class Connection:
             output_limit=OUTPUT_LIMIT_BYTES,
         )
         patience = timeout_seconds + _PATIENCE_SECONDS
-        return [
-            Execution(
-                argv=argv,
-                **json.loads(self._frame(patience)),
-                stdout=self._frame(patience),
-                stderr=self._frame(patience),
-            )
-            for argv in commands
-        ]
+        try:
+            return [
+                Execution(
+                    argv=argv,
+                    **json.loads(self._frame(patience)),
+                    stdout=self._frame(patience),
+                    stderr=self._frame(patience),
+                )
+                for argv in commands
+            ]
+        except (ValueError, TypeError, RecursionError) as error:
+            raise SandboxLostError(_GARBLED) from error
 
     def end_all(self) -> None:
         self._send(end_all=True)
@@ -71,12 +75,15 @@ class Connection:
 
     def _frame(self, patience: float) -> bytes:
         deadline = time.monotonic() + patience
-        return self._take(int.from_bytes(self._take(4, deadline), "big"), deadline)
+        size = int.from_bytes(self._take(4, deadline), "big")
+        if size > 2 * OUTPUT_LIMIT_BYTES:
+            raise SandboxLostError(_GARBLED)
+        return self._take(size, deadline)
 
     def _take(self, size: int, deadline: float) -> bytes:
         while len(self._received) < size:
             if not select.select([self._channel], [], [], max(0, deadline - time.monotonic()))[0]:
-                raise ArmError("the sandbox stopped answering")
+                raise SandboxLostError("the sandbox stopped answering")
             try:
                 chunk = self._channel.read()
             except OSError as error:

@@ -45,7 +45,7 @@ class DockerBackend:
     kind: SandboxKind = "docker"
 
     def __init__(self, client: docker.DockerClient) -> None:
-        self._client = client
+        self.client = client
         self._engine: dict[str, Any] = client.info()
         # The caller, since another user's /proc entries would be closed to the controller.
         self._user = calling_user(client)
@@ -69,14 +69,14 @@ class DockerBackend:
             name = f"trufflebench-{tools.name}"  # known before it exists, so Ctrl-C cannot lose it
             began = time.time()
             try:
-                with _engine_errors():
+                with starting_errors():
                     container_id = self._create(name, spec, mounts)
-                    attachment = Attachment(self._client, container_id)
+                    attachment = Attachment(self.client, container_id)
                 with closing(attachment):
-                    with _engine_errors():
-                        self._client.api.start(container_id)
+                    with starting_errors():
+                        self.client.api.start(container_id)
                         connection = Connection(attachment)
-                        details = self._client.api.inspect_container(container_id)
+                        details = self.client.api.inspect_container(container_id)
                     yield Sandbox(
                         self._record(details),
                         _find_processes(details["State"]["Pid"], connection.pid_namespace),
@@ -90,14 +90,20 @@ class DockerBackend:
                     raise ArmError(OUT_OF_MEMORY) from error
                 raise
             finally:
-                self._remove(name)
+                self.remove(name)
+
+    def check_engine(self) -> None:
+        try:
+            self.client.ping()
+        except (DockerException, RequestException) as error:
+            raise ArmError(f"the Docker engine went away: {error}") from error
 
     def _ran_out_of_memory(self, name: str, since: float) -> bool:
         """By the engine's events, since a container that has ended is already removed."""
         with suppress(DockerException, RequestException):
             until = int(time.time()) + 2  # the event may come just after the end of the stream
             wanted: dict[str, Any] = {"container": name, "event": "oom"}
-            with closing(self._client.events(int(since), until, wanted)) as events:
+            with closing(self.client.events(int(since), until, wanted)) as events:
                 return any(events)
         return False
 
@@ -113,7 +119,7 @@ class DockerBackend:
 
     def _create(self, name: str, spec: Spec, mounts: Sequence[Mount]) -> str:
         assert spec.image_id
-        host_config = self._client.api.create_host_config(
+        host_config = self.client.api.create_host_config(
             auto_remove=True,  # the probe ends with its stdin: a killed run leaves nothing
             cap_drop=["ALL"],
             cgroupns="private",
@@ -130,7 +136,7 @@ class DockerBackend:
             security_opt=["no-new-privileges"],
             tmpfs={"/tmp": "mode=1777"},
         )
-        created = self._client.api.create_container(
+        created = self.client.api.create_container(
             spec.image_id,
             entrypoint=[_PYTHON, *PYTHON_FLAGS, f"{_TOOLS}/probe.py"],
             name=name,
@@ -166,12 +172,12 @@ class DockerBackend:
             pid_limit=applied["PidsLimit"] or None,
         )
 
-    def _remove(self, name: str) -> None:
+    def remove(self, name: str) -> None:
         deadline = time.monotonic() + _REMOVAL_SECONDS
         try:
             while time.monotonic() < deadline:
                 try:
-                    return self._client.api.remove_container(name, force=True)
+                    return self.client.api.remove_container(name, force=True)
                 except NotFound:
                     return None
                 except APIError:  # the engine's own removal is under way
@@ -192,7 +198,7 @@ def _bind(mount: Mount) -> Any:
 
 
 @contextmanager
-def _engine_errors() -> Iterator[None]:
+def starting_errors() -> Iterator[None]:
     try:
         yield
     except (DockerException, RequestException) as error:

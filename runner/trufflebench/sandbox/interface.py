@@ -52,7 +52,7 @@ class Sandbox:
     processes: SubjectProcesses | None  # None where the controller cannot see them
     python: str
     _connection: Connection
-    _environment: Mapping[str, str]
+    environment: Mapping[str, str]
     _tools: str
 
     def run(self, argv: list[str], timeout_seconds: float) -> Execution:
@@ -61,7 +61,7 @@ class Sandbox:
     def run_together(
         self, commands: Sequence[list[str]], timeout_seconds: float
     ) -> list[Execution]:
-        return self._connection.run(commands, self._environment, timeout_seconds)
+        return self._connection.run(commands, self.environment, timeout_seconds)
 
     def check_memory(self) -> None:
         """A call that the kernel cut short says nothing of the subject's answers."""

@@ -37,13 +37,13 @@ class Client:
 
     def query(self, verb: str, argument: str, corpus: str, budget: int, timeout: float) -> Call:
         """A call as an agent would make it, with the arm's lanes and scope."""
-        argv = self._query_argv(verb, argument, corpus, budget)
+        argv = self.query_argv(verb, argument, corpus, budget)
         return self._call(verb, argument, argv, budget, timeout)
 
     def search_together(
         self, searches: Sequence[Search], budget: int, timeout: float
     ) -> list[Call]:
-        commands = [self._query_argv("search", it.query, it.corpus, budget) for it in searches]
+        commands = [self.query_argv("search", it.query, it.corpus, budget) for it in searches]
         executions = self.sandbox.run_together(commands, timeout)
         calls = []
         for search, execution in zip(searches, executions, strict=True):
@@ -65,15 +65,21 @@ class Client:
         timeout = timeout or self.setup.timeouts.call_seconds
         return self._call(verb, corpus, argv, _CONTROL_BUDGET, timeout)
 
-    def _query_argv(self, verb: str, argument: str, corpus: str, budget: int) -> list[str]:
+    def query_argv(self, verb: str, argument: str | None, corpus: str, budget: int) -> list[str]:
+        is_query = verb == "search" and argument is not None
         return self._command_line.argv(
             verb,
-            scoped_query(argument, self.setup.scope) if verb == "search" else argument,
+            scoped_query(argument or "", self.setup.scope) if is_query else argument,
             corpus=corpus,
             budget=budget,
             lanes=self.setup.lanes,
             only_member=self.setup.scope == "member",
         )
+
+    def check_room(self) -> None:
+        cache = self.layout.cache_on_host
+        if shutil.disk_usage(cache.parent).free < _ROOM_BYTES:
+            raise ArmError(f"the disk that holds {cache} is full")
 
     def _find_flags(self) -> frozenset[str]:
         argv = [self.layout.binary, "--help", "--budget", str(HELP_BUDGET)]
@@ -100,6 +106,6 @@ class Client:
         self.journal.event(call)
         # Neither is the subject's own failure, so the attempt must not be graded as a miss.
         self.sandbox.check_memory()
-        if call.return_code and shutil.disk_usage(self.layout.cache_on_host).free < _ROOM_BYTES:
-            raise ArmError(f"the disk that holds {self.layout.cache_on_host} is full")
+        if call.return_code:
+            self.check_room()
         return call

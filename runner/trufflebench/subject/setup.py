@@ -48,6 +48,10 @@ class Setup:
     hit_limit: int | None = HIT_LIMIT  # None leaves it to the binary
 
 
+def corpus_mounts(roots: Mapping[str, Path]) -> dict[str, Mount]:
+    return {name: Mount(root, f"/corpus/{name}") for name, root in roots.items()}
+
+
 class Layout:
     """A setup, written into a scratch directory. String paths are as the subject sees them."""
 
@@ -59,9 +63,9 @@ class Layout:
         # Not mounted, since an arm's image holds its binary.
         programs = backend.path_of(Mount(setup.binary.path.parent, str(SUBJECT_DIRECTORY)))
         self.binary = f"{programs}/{setup.binary.path.name}"
-        self.roots = {
-            name: self._mount(root, f"/corpus/{name}") for name, root in setup.roots.items()
-        }
+        corpora = corpus_mounts(setup.roots)
+        self.mounts += corpora.values()
+        self.roots = {name: backend.path_of(mount) for name, mount in corpora.items()}
 
         private = self._mount(scratch / "arm", "/arm", writable=True)
         for variable, name in _PRIVATE_DIRECTORIES.items():
@@ -76,15 +80,30 @@ class Layout:
         self._given_on_host = scratch / "given"
         self._given_on_host.mkdir()
         self._given = self._mount(self._given_on_host, "/given")
-        self.workspace = self._give("workspace.toml", render_workspace(self.roots))
+        self.workspace = self.give("workspace.toml", render_workspace(self.roots))
         if setup.inference:
             settings = render_inference(self._mount_models(setup.inference))
-            self.environment["TRUFFLEPIG_INFERENCE_CONFIG"] = self._give("inference.toml", settings)
+            self.environment["TRUFFLEPIG_INFERENCE_CONFIG"] = self.give("inference.toml", settings)
         if setup.vocabulary:
             self.environment[VOCABULARY_VARIABLE] = self._mount(setup.vocabulary, "/vocabulary")
 
+    def give(self, name: str, text: str, *, executable: bool = False) -> str:
+        """Write a file that the sandbox can read, and say where it finds it."""
+        (self._given_on_host / name).write_bytes(os.fsencode(text))
+        if executable:
+            (self._given_on_host / name).chmod(0o755)
+        make_world_readable(self._given_on_host)
+        return f"{self._given}/{name}"
+
+    def private_file(self, name: str) -> tuple[Path, str]:
+        """An empty file that the sandbox can write: its path on the host, and inside."""
+        on_host = self.cache_on_host.with_name(name)
+        on_host.touch()
+        on_host.chmod(0o666)
+        return on_host, f"{os.path.dirname(self.cache)}/{name}"
+
     def give_listing(self, paths: Iterable[str]) -> str:
-        return self._give("listing", "\0".join(paths))
+        return self.give("listing", "\0".join(paths))
 
     def _mount(self, source: Path, target: str, *, writable: bool = False) -> str:
         self.mounts.append(Mount(source, target, writable))
@@ -97,8 +116,3 @@ class Layout:
             if (folder := getattr(settings, key))
         }
         return settings.model_copy(update=inside)
-
-    def _give(self, name: str, text: str) -> str:
-        (self._given_on_host / name).write_bytes(os.fsencode(text))
-        make_world_readable(self._given_on_host)
-        return f"{self._given}/{name}"

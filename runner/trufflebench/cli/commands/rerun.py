@@ -1,0 +1,30 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from trufflebench.cli import options
+
+Trials = Annotated[
+    list[str], typer.Argument(metavar="TRIAL...", help="As summary.json names them, such as A03.")
+]
+Arm = Annotated[
+    str | None, typer.Option("--arm", metavar="NAME", help="Whose trials, if the run has several.")
+]
+
+
+def rerun(
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run's directory.")],
+    trials: Trials,
+    arm: Arm = None,
+    checks: options.Checks = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Run agent trials again. Each rerun is kept beside its original, which still counts.
+
+    Also finishes whatever else the run has left. Exit codes are those of `run`.
+    """
+    from trufflebench.cli.results import finish
+    from trufflebench.experiment.reruns import rerun_trials
+
+    finish(*rerun_trials(run, arm, trials), as_json=as_json, checks=checks)

@@ -1,0 +1,33 @@
+"""Running trials again, beside their originals."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from trufflebench.errors import InputError
+from trufflebench.experiment.controller import conduct
+from trufflebench.experiment.resume import read_progress
+from trufflebench.experiment.selection import Request
+from trufflebench.formats.documents import suggest
+from trufflebench.formats.run import load_run
+from trufflebench.formats.summary import Summary
+from trufflebench.workloads.pairing import original_of
+
+
+def rerun_trials(directory: Path, arm: str | None, trials: Sequence[str]) -> tuple[Path, Summary]:
+    run, _ = load_run(directory)
+    if "trials" not in run.workloads:
+        raise InputError(f"{directory}: has no trials. Name a run of the trials workload.")
+    if arm is None and len(run.arms) > 1:
+        raise InputError(f"--arm: is needed, as the run has several: {', '.join(run.arms)}.")
+    arm = arm or next(iter(run.arms))
+    if arm not in run.arms:
+        raise InputError(f"--arm: the run has no arm {arm!r}. {suggest(arm, run.arms)}")
+    done = read_progress(directory / arm)
+    if done.abort and done.abort.status == "void":
+        raise InputError(f"{arm} is void ({done.abort.reason}). Start a new run.")
+    if unknown := [trial for trial in trials if trial not in done.trials]:
+        raise InputError(
+            *(f"{arm} has no trial {it!r}. {suggest(it, done.trials)}" for it in unknown)
+        )
+    request = Request(Path(run.config_path), sandbox=run.sandbox, out=directory, resume=True)
+    return conduct(request, {arm: {original_of(trial) for trial in trials}})
