@@ -33,6 +33,11 @@ CALL_SECONDS = 30
 _SHAPES: dict[str, type[Reply]] = {"search": Page, "more": Page, "show": Shown, "ctx": Context}
 
 
+def reported_status(call: Call, status: str) -> str:
+    """A reply's own word for its failure is kept, but never outranks a timeout or a crash."""
+    return (status == "error" and own_status(call)) or status
+
+
 class Move(NamedTuple):
     operation: str
     argument: str
@@ -120,7 +125,7 @@ class Navigator:
         if usage.emitted_tokens_lower_bound > REPLY_BUDGET:
             return Turn(call, "budget_exceeded", usage, None)
         status, reply = read_reply(call, _SHAPES[call.operation])
-        return Turn(call, (status == "error" and own_status(call)) or status, usage, reply)
+        return Turn(call, reported_status(call, status), usage, reply)
 
     def _read_page(self, turn: Turn) -> None:
         self._pages += 1

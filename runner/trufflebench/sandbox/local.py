@@ -5,17 +5,18 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from trufflebench.formats.events import SandboxKind, SandboxRecord
 from trufflebench.sandbox.connection import Connection
-from trufflebench.sandbox.interface import PYTHON_FLAGS, Mount, Sandbox, Spec, stage_tools
+from trufflebench.sandbox.interface import PYTHON_FLAGS, Mount, Sandbox, Spec
 from trufflebench.telemetry.processes import SubjectProcesses
 
 # trufflepig's sockets lie some 70 bytes below the scratch directory, and a socket's path holds 107.
 _LONGEST_SCRATCH_PARENT = 32
+_TOOLS = Path(__file__).resolve().parent
 
 
 class LocalBackend:
@@ -40,17 +41,22 @@ class LocalBackend:
         libraries = [os.environ.get("LD_LIBRARY_PATH"), *(_cuda_wheels() if spec.gpus else ())]
         if any(libraries):
             environment["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, libraries))
-        record = SandboxRecord(
-            kind=self.kind, isolation_enforced=False, user=f"{os.getuid()}:{os.getgid()}"
-        )
-        with self.scratch() as tools:
-            stage_tools(tools)
-            with _ProbeProcess(tools) as probe:
-                connection = Connection(probe)
-                processes = SubjectProcesses(probe.pid)
-                yield Sandbox(
-                    record, processes, sys.executable, connection, environment, str(tools)
-                )
+        with self.scratch() as directory, local_sandbox(environment, directory) as sandbox:
+            yield sandbox
+
+
+@contextmanager
+def local_sandbox(environment: Mapping[str, str], directory: Path | None) -> Iterator[Sandbox]:
+    """Commands run in `directory`, or else in ours. The sandbox itself writes no file.
+
+    When the block ends, so does every process that the commands started, and no other.
+    """
+    user = f"{os.getuid()}:{os.getgid()}"
+    record = SandboxRecord(kind="local", isolation_enforced=False, user=user)
+    with _ProbeProcess(directory) as probe:
+        connection = Connection(probe)
+        processes = SubjectProcesses(probe.pid)
+        yield Sandbox(record, processes, sys.executable, connection, environment, str(_TOOLS))
 
 
 def _cuda_wheels() -> list[str]:
@@ -59,17 +65,18 @@ def _cuda_wheels() -> list[str]:
 
 
 class _ProbeProcess:
-    def __init__(self, tools: Path) -> None:
-        self._stderr = tools / "probe.log"
-        with self._stderr.open("wb") as stderr:
-            self._process = subprocess.Popen(
-                [sys.executable, *PYTHON_FLAGS, tools / "probe.py"],
-                cwd=tools,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=stderr,
-                start_new_session=True,  # Ctrl-C reaches the controller alone, which then tidies up
-            )
+    def __init__(self, directory: Path | None) -> None:
+        self._process = subprocess.Popen(
+            [sys.executable, *PYTHON_FLAGS, _TOOLS / "probe.py"],
+            cwd=directory,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,  # it writes there only as it ends
+            start_new_session=True,  # Ctrl-C reaches the controller alone, which then tidies up
+        )
+        assert self._process.stderr
+        self._stderr = self._process.stderr
+        os.set_blocking(self._stderr.fileno(), False)
         assert self._process.stdin
         assert self._process.stdout
         self._stdin, self._stdout = self._process.stdin, self._process.stdout
@@ -83,6 +90,7 @@ class _ProbeProcess:
             self._stdin.close()
         self._stdout.close()
         self._process.wait()
+        self._stderr.close()
 
     def fileno(self) -> int:
         return self._stdout.fileno()
@@ -95,4 +103,4 @@ class _ProbeProcess:
         return os.read(self.fileno(), 1 << 16) or None
 
     def last_words(self) -> str:
-        return self._stderr.read_text(errors="replace")
+        return (self._stderr.read() or b"").decode(errors="replace")

@@ -1,6 +1,7 @@
 """The arguments of each call, in the dialect that a binary's own help reveals."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from trufflebench.formats.config import Scope
@@ -27,9 +28,24 @@ def scoped_query(query: str, scope: Scope) -> str:
     return f"{query} ws:all" if scope == "all" else query
 
 
+def words(verb: str, argument: str | None) -> list[str]:
+    """The end of every command line."""
+    return [*verb.split(), *(() if argument is None else (_not_a_flag(argument),))]
+
+
+@dataclass(frozen=True)
+class Paths:
+    """Those of a workspace that someone else laid out."""
+
+    binary: str
+    workspace: str
+    cache: str
+    roots: Mapping[str, str]
+
+
 @dataclass(frozen=True)
 class CommandLine:
-    layout: Layout
+    layout: Layout | Paths
     flags: frozenset[str]
     hit_limit: int | None
 
@@ -54,8 +70,7 @@ class CommandLine:
             *self._switch("sem", lanes.semantic),
             *self._switch("rerank", lanes.rerank),
             *options,
-            *verb.split(),
-            *(() if argument is None else (_not_a_flag(argument),)),
+            *words(verb, argument),
         ]
 
     def _switch(self, lane: str, wanted: bool) -> list[str]:

@@ -10,7 +10,7 @@ from trufflebench.formats.replies import Page, read_reply
 from trufflebench.progress import Step
 from trufflebench.sources.labelled import snapshot_error
 from trufflebench.subject.readiness import page_problem, timed_out_members
-from trufflebench.subject.running import Subject
+from trufflebench.workloads.interface import AnySubject
 
 MOST_ATTEMPTS = 3
 
@@ -20,7 +20,7 @@ Policy = Callable[[_Task], str | None]
 
 
 def attempt_each(
-    subject: Subject, tasks: Sequence[_Task], policy: Policy[_Task], step: Step
+    subject: AnySubject, tasks: Sequence[_Task], policy: Policy[_Task], step: Step
 ) -> None:
     for number, task in enumerate(tasks, start=1):
         step.detail = f"task {number} of {len(tasks)}"
@@ -28,12 +28,12 @@ def attempt_each(
     check_answered(subject)
 
 
-def check_answered(subject: Subject) -> None:
+def check_answered(subject: AnySubject) -> None:
     detail = "no fallback was graded" if subject.has_answered else "not one gave a page"
     subject.journal.check("searches", subject.has_answered, detail, otherwise=ArmError)
 
 
-def why_unready(subject: Subject, task: AnyTask, search: Call) -> str | None:
+def why_unready(subject: AnySubject, task: AnyTask, search: Call) -> str | None:
     """None for a search that failed outright too: that is a miss, and no fallback."""
     _, page = read_reply(search, Page)
     if page is None:
@@ -45,7 +45,7 @@ def why_unready(subject: Subject, task: AnyTask, search: Call) -> str | None:
     return None
 
 
-def _run_task(subject: Subject, task: _Task, policy: Policy[_Task]) -> None:
+def _run_task(subject: AnySubject, task: _Task, policy: Policy[_Task]) -> None:
     for attempt in range(1, MOST_ATTEMPTS + 1):
         if attempt > 1:
             subject.warm_up()
@@ -58,7 +58,7 @@ def _run_task(subject: Subject, task: _Task, policy: Policy[_Task]) -> None:
     subject.journal.check("searches", False, detail)
 
 
-def _attempt(subject: Subject, task: _Task, policy: Policy[_Task]) -> AttemptEnd:
+def _attempt(subject: AnySubject, task: _Task, policy: Policy[_Task]) -> AttemptEnd:
     if stale := snapshot_error(task, subject.setup.roots):
         return AttemptEnd(snapshot_error=stale)
     unready = policy(task)

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from trufflebench.formats.config import LatencyConfig
 from trufflebench.progress import Step
 from trufflebench.subject.client import PAGE_BUDGET, Search
-from trufflebench.subject.running import Subject
+from trufflebench.workloads.interface import AnySubject
 
 REQUEST_SECONDS = 30
 
 
 def run_latency(
-    subject: Subject, searches: Sequence[Search], settings: LatencyConfig, step: Step
+    subject: AnySubject, searches: Sequence[Search], settings: LatencyConfig, step: Step
 ) -> None:
     def request(*together: Search) -> None:
         subject.search_together(together, PAGE_BUDGET, REQUEST_SECONDS)

@@ -6,17 +6,17 @@ from trufflebench.formats.manifest import Limits, Task
 from trufflebench.formats.replies import Page, read_reply
 from trufflebench.progress import Step
 from trufflebench.subject.client import PAGE_BUDGET, SHOW_BUDGET
-from trufflebench.subject.running import Subject
 from trufflebench.subject.setup import HIT_LIMIT
 from trufflebench.workloads.attempts import attempt_each, why_unready
+from trufflebench.workloads.interface import AnySubject
 
 
-def run_retrieval(subject: Subject, tasks: Sequence[Task], limits: Limits, step: Step) -> None:
+def run_retrieval(subject: AnySubject, tasks: Sequence[Task], limits: Limits, step: Step) -> None:
     with subject.phase("measure"):
         attempt_each(subject, tasks, lambda task: search_and_show(subject, task, limits), step)
 
 
-def search_and_show(subject: Subject, task: Task, limits: Limits) -> str | None:
+def search_and_show(subject: AnySubject, task: Task, limits: Limits) -> str | None:
     """Gives the reason if the search was not ready, in which case nothing is shown."""
     per_call, seconds_left = limits.maximum_output_tokens_per_call, limits.task_timeout_seconds
     search = subject.call(

@@ -1,0 +1,1 @@
+"""The procedures and records of trufflepig's evaluation scripts, over our workloads and grader."""

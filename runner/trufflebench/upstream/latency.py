@@ -1,0 +1,173 @@
+"""`measure-latency`: the latency workload, through the caller's launcher."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TextIO
+
+from trufflebench import progress
+from trufflebench.errors import InputError, Problems
+from trufflebench.formats.config import LatencyConfig
+from trufflebench.formats.documents import parse_json, read_bytes, validate
+from trufflebench.formats.events import Call, Event, Phase
+from trufflebench.formats.fields import OpenTable, Text
+from trufflebench.formats.replies import Maybe, Page, describe_failure, json_object, read_reply
+from trufflebench.grading.latency_gates import (
+    TimedRequest,
+    gate_warnings,
+    judge_request,
+    summarize_latency,
+)
+from trufflebench.sandbox.interface import Sandbox
+from trufflebench.sandbox.local import local_sandbox
+from trufflebench.subject.client import Search
+from trufflebench.subject.command_line import words
+from trufflebench.subject.readiness import page_problem, timed_out_members
+from trufflebench.subject.setup import Lanes
+from trufflebench.telemetry.card_locks import claim_latency
+from trufflebench.tokens import TOKENIZER, Tokenizer
+from trufflebench.upstream.caller import CallersSetup, CallersSubject
+from trufflebench.upstream.inputs import located
+from trufflebench.upstream.transcript import Transcript
+from trufflebench.workloads.latency import run_latency
+
+
+class _Query(OpenTable):
+    id: Maybe[str] = None
+    query: Text
+    corpus: Maybe[Text] = None
+
+
+class _Queries(OpenTable):
+    tasks: list[_Query]
+
+
+@dataclass(frozen=True)
+class LatencyRequest:
+    helper: str
+    searches: list[Search]  # with a blank corpus, the launcher chooses
+    output: Path
+    settings: LatencyConfig
+    lanes: Lanes
+    warmup_seconds: float
+
+
+def read_searches(path: Path, *, by_corpus: bool) -> list[Search]:
+    """From a solver bundle or any manifest."""
+    tasks, problems = validate(_Queries, parse_json(path, read_bytes(path)), path).tasks, Problems()
+    for index, task in enumerate(tasks):
+        if by_corpus and not task.corpus:
+            problems.add(path, f"tasks[{index}].corpus", "is missing. Add it, or drop --by-corpus.")
+    problems.raise_if_any()
+    return [
+        Search(task.id or f"tasks[{index}]", task.query, (by_corpus and task.corpus) or "")
+        for index, task in enumerate(tasks)
+    ]
+
+
+def measure_latency(request: LatencyRequest, tokenizer: Tokenizer) -> dict[str, Any]:
+    helper, output = located(request.helper), request.output.expanduser()
+
+    def argv(verb: str, query: str, corpus: str, _budget: int) -> list[str]:
+        return [helper, *(("--member", corpus) if corpus else ()), *words(verb, query)]
+
+    home = request.searches[0].corpus
+    setup = CallersSetup(argv, {}, home, request.lanes, request.warmup_seconds, "native")
+    if output.is_dir():
+        raise InputError(f"--output: {output} is a directory. Name a file.")
+    raw_path = output.with_suffix(".raw.jsonl" if output.suffix == ".jsonl" else ".jsonl")
+    output.parent.mkdir(parents=True, exist_ok=True)
+    with claim_latency(), raw_path.open("w") as raw, local_sandbox(os.environ, None) as sandbox:
+        output.write_text("")  # an earlier verdict must not stand beside these raw records
+        log = _RawLog(raw, request.lanes, tokenizer)
+        with progress.step("Measuring latency") as step:
+            run_latency(_Launcher(sandbox, setup, log), request.searches, request.settings, step)
+
+    summary = summarize_latency(log.requests, request.settings, tokens_known=True)
+    for warning in gate_warnings(summary):
+        log.warn(warning)
+    if log.first_problem:
+        log.warn(f"the first measured request that was not ready: {log.first_problem}")
+    series = {name: {"seconds"} for name in ("first_seen", "serial", "concurrent")}
+    report = summary.model_dump(exclude=series) | {
+        "warmup_requests_excluded": summary.first_seen.requests,
+        "tokenizer": TOKENIZER,
+        "raw_records": str(raw_path),
+        "lanes": [lane for lane, wanted in vars(request.lanes).items() if wanted],
+        "warnings": log.warnings,
+    }
+    output.write_text(json.dumps(report, indent=2) + "\n")
+    return report
+
+
+class _RawLog(Transcript):
+    """It hears of a request once its whole wave has ended, so no count falls in a timed window."""
+
+    def __init__(self, file: TextIO, lanes: Lanes, tokenizer: Tokenizer) -> None:
+        super().__init__()
+        self._file, self._lanes, self._tokenizer = file, lanes, tokenizer
+        self.requests: list[TimedRequest] = []
+        self.first_seen: list[Call] = []
+        self.first_problem: str | None = None
+
+    def event(self, event: Event) -> None:
+        if not (isinstance(event, Call) and (series := self.stamp.series)):
+            return
+        problem = _problem(event, self._lanes)
+        judged = judge_request(self.stamp, event, self._lanes, self._tokenizer)
+        self.requests.append(replace(judged, ready=problem is None))
+        if series == "first_seen":
+            self.first_seen.append(event)
+        else:
+            self.first_problem = self.first_problem or problem
+        record = {
+            "phase": "warmup" if series == "first_seen" else series,
+            "query": event.argument,
+            "elapsed_seconds": event.seconds,
+            "semantic_ready": _problem(event, Lanes(semantic=True)) is None,
+        }
+        if event.ending == "exited":
+            record |= {
+                "exit_code": event.return_code,
+                "emitted_tokens": judged.emitted_tokens,
+                "stdout": event.stdout.decode(errors="replace"),
+                "stderr": event.stderr.decode(errors="replace"),
+            }
+        if event.ending != "exited" or json_object(event.stdout) is None:
+            record["error"] = describe_failure(event)
+        record |= {"unready": problem, "task_id": self.stamp.task, "wave": self.stamp.wave}
+        print(json.dumps(record | {"started_ns": event.started_ns}), file=self._file, flush=True)
+
+
+class _Launcher(CallersSubject):
+    def __init__(self, sandbox: Sandbox, setup: CallersSetup, log: _RawLog) -> None:
+        super().__init__(sandbox, setup, log)
+        self._log = log
+
+    def problem(self, search: Call) -> str | None:
+        return _problem(search, self.setup.lanes)
+
+    @contextmanager
+    def phase(self, phase: Phase) -> Iterator[None]:
+        if phase == "measure" and any(map(self.still_loading, self._log.first_seen)):
+            self.warm_up()
+        with super().phase(phase):
+            yield
+
+
+def _problem(search: Call, lanes: Lanes) -> str | None:
+    """The launcher may switch on more lanes than are checked, so the others are left unread."""
+    _, page = read_reply(search, Page)
+    if page is None:
+        return describe_failure(search)
+    if late := timed_out_members(page):
+        return f"{late[0]}: state is timed_out"
+    unread = {f"{lane}_status": None for lane, wanted in vars(lanes).items() if not wanted}
+    rows = [
+        row.model_copy(update={"issues": row.issues and row.issues.model_copy(update=unread)})
+        for row in page.coverage or ()
+    ]
+    return page_problem(page.model_copy(update={"coverage": rows}), search.argument or "", lanes)
