@@ -192,3 +192,9 @@ def test_a_tree_that_is_not_as_frozen_is_rejected(caller, command, label, writte
         caller.file(written).write_text("edited")
     assert caller.main(command, "--trufflepig", "true") == (1, None)
     assert message in caller.said
+
+
+def test_an_index_that_nobody_is_building_is_not_waited_for(caller):
+    binary = caller.script("echo workspace_unavailable: not_indexed >&2; exit 2")
+    _, report = over_workspace(caller, binary, [RETRY], "--warmup-seconds", 1)
+    assert (len(caller.calls), report["records"][0]["outcome"]["status"]) == (1, "incomplete")

@@ -20,7 +20,10 @@ from trufflebench.upstream.control import CONTROL_SECONDS
 from trufflebench.upstream.transcript import Transcript
 
 _RETRY_SECONDS = 0.25
-_PASSES_WITH_TIME = re.compile("warming|loading|pending|partial|daemon_busy|workspace_unavailable")
+# The baseline engine says not_indexed, and never indexes by itself.
+_PASSES_WITH_TIME = re.compile(
+    "warming|loading|pending|partial|daemon_busy|workspace_unavailable(?!: not_indexed)"
+)
 
 # From the verb, its argument, the corpus and the budget.
 Argv = Callable[[str, str, str, int], list[str]]
