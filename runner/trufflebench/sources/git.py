@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,6 +21,8 @@ from trufflebench.sources.tree import make_world_readable
 # Set by git around hooks and aliases, these would point every command at another repository.
 _REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
 _OVERRIDING_VARIABLES = (*_REPOSITORY_VARIABLES, "GIT_DIFF_OPTS")  # that one outranks --unified
+
+_EVERY_REF = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
 
 # The bytes of a plain Linux checkout, whatever the user's own settings are.
 _PLAIN_CHECKOUT = (
@@ -51,6 +54,17 @@ def resolve_commit(source: Path | str, revision: str) -> Commit:
             f"{source} has no revision {revision!r}. Correct it, or run `{fetch}` there."
         )
     return Commit(source, commit)
+
+
+def resolve_with_history(source: Path | str, revision: str) -> Commit:
+    """As `resolve_commit`, which fetches from a URL that commit alone, but with its ancestors."""
+    commit = resolve_commit(source, revision)
+    if isinstance(source, str):
+        with _mirror_of(source) as mirror:
+            if is_shallow(mirror):
+                with progress.step(f"Fetching the history of {without_credentials(source)}"):
+                    _fetch_history(mirror, source, _EVERY_REF)
+    return commit
 
 
 def is_shallow(repository: Path) -> bool:
@@ -153,12 +167,19 @@ def _find_commit(repository: Path, revision: str) -> str | None:
     return git(repository, *arguments, check=False)
 
 
-def _fetch_commit(url: str, revision: str) -> Commit:
+@contextmanager
+def _mirror_of(url: str) -> Iterator[Path]:
     shown = without_credentials(url)
     mirror = cache_directory("git") / hashlib.sha256(shown.encode()).hexdigest()[:24]
     with taking_turns(f"git-{mirror.name}", f"fetch {shown}"):
         mirror.mkdir(exist_ok=True)
         git(mirror, "init", "--quiet", "--bare")
+        yield mirror
+
+
+def _fetch_commit(url: str, revision: str) -> Commit:
+    shown = without_credentials(url)
+    with _mirror_of(url) as mirror:
         # Only a full commit id cannot have moved since the last fetch.
         commit = _find_commit(mirror, revision) if re.fullmatch("[0-9a-f]{40}", revision) else None
         if commit is None:
@@ -174,13 +195,17 @@ def _fetch(mirror: Path, url: str, revision: str) -> str | None:
     if git(mirror, "fetch", "--quiet", "--depth=1", "--", url, revision, check=False) is not None:
         return _find_commit(mirror, "FETCH_HEAD")
     # An abbreviated id, or a form such as main~2, needs the history.
-    deepen = ["--unshallow"] if (mirror / "shallow").exists() else []
-    refs = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]
     if revision.startswith(("HEAD~", "HEAD^")):  # the mirror's own HEAD may be another branch
-        refs, revision = ["HEAD"], f"FETCH_{revision}"
+        _fetch_history(mirror, url, ["HEAD"])
+        return _find_commit(mirror, f"FETCH_{revision}")
+    _fetch_history(mirror, url, _EVERY_REF)
+    return _find_commit(mirror, revision)
+
+
+def _fetch_history(mirror: Path, url: str, refs: Sequence[str]) -> None:
+    deepen = ["--unshallow"] if is_shallow(mirror) else []
     try:
         git(mirror, "fetch", "--quiet", "--prune", *deepen, "--", url, *refs)
     except InputError as error:
         advice = "Check the address and the network, and that git needs no password typed."
         raise InputError(f"{str(error).rstrip('.')}. {advice}") from error
-    return _find_commit(mirror, revision)

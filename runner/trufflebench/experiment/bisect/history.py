@@ -5,7 +5,7 @@ from pathlib import Path
 
 from trufflebench.errors import InputError, Problems
 from trufflebench.sources.downloads import without_credentials
-from trufflebench.sources.git import git, resolve_commit
+from trufflebench.sources.git import git, is_shallow, resolve_commit, resolve_with_history
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,7 @@ def read_history(source: Path | str, revisions: Revisions) -> History:
     good, bad, *skipped = _resolve(source, named + [("--skip", it) for it in revisions.skipped])
     if good == bad:
         raise InputError(f"--good and --bad are both commit {good[:12]}. Name two commits.")
-    # Of a URL only the named commits are fetched, unless the name needs the history as ~0 does.
-    repository = resolve_commit(source, f"{bad}~0").repository
+    repository = resolve_with_history(source, bad).repository
     parents = _parents(repository, good, bad, revisions.first_parent)
     descends = any(good in own for own in parents.values())
     if not descends and _is_ancestor(repository, bad, good):
@@ -50,8 +49,7 @@ def read_history(source: Path | str, revisions: Revisions) -> History:
             f"--good {revisions.good} is on a merged branch, which --first-parent leaves out. "
             "Name the merge, or drop --first-parent."
         )
-    is_shallow = git(repository, "rev-parse", "--is-shallow-repository") == "true"
-    if is_shallow and not all(parents.values()):  # git shows a cut as a commit with no parent
+    if is_shallow(repository) and not all(parents.values()):  # a cut shows as a root commit
         raise InputError(
             f"{without_credentials(str(source))} is a shallow clone, cut off between "
             f"{revisions.good} and {revisions.bad}. Run `git fetch --unshallow` there."
