@@ -107,6 +107,14 @@ def test_what_is_named_was_measured_even_if_the_metric_comes_and_goes(parents, d
     assert finding.before in (ancestry(parents, last) if skipped else parents[last])
 
 
+def test_the_build_of_a_fork_point_is_planned_for():
+    parents = line(6) | {"merge": ["c1", "c5"]}
+    for culprit in parents:
+        finding, verdicts = search(parents, descendants(parents, culprit))
+        assert finding == Finding([culprit], parents[culprit][0])
+        assert builds(verdicts) <= math.log2(len(parents)) + 3
+
+
 def test_an_old_branch_is_not_blamed_for_lacking_a_later_gain():
     parents = {f"old{n}": [f"old{n - 1}" if n else FORK] for n in range(6)}
     parents |= {"main": [GOOD], "merge": ["main", "old5"], "culprit": ["merge"], "bad": ["culprit"]}

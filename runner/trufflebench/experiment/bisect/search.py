@@ -45,6 +45,15 @@ class _Search:
                 self._ancestry[commit] |= self._ancestry.get(parent, 0)
             if self.from_good.intersection(own_parents):
                 self.from_good.add(commit)
+        self._next: dict[str, int] = {}  # those that it is the commit before
+        for commit in filter(parents.get, parents):
+            before = self._before(commit)
+            self._next[before] = self._next.get(before, 0) | self._bit[commit]
+        self._next_to_ancestry: dict[str, int] = {}
+        for commit, own_parents in parents.items():
+            self._next_to_ancestry[commit] = self._next.get(commit, 0)
+            for parent in own_parents:
+                self._next_to_ancestry[commit] |= self._next_to_ancestry.get(parent, 0)
 
     def run(self) -> Finding | None:
         """None if the bad commits lead back out of the range, with no good one before them."""
@@ -68,21 +77,35 @@ class _Search:
         return [commit for commit, bit in self._bit.items() if suspects & bit]
 
     def _middle(self, candidates: list[str]) -> str | None:
-        """The commit whose worse verdict leaves the fewest to measure."""
+        """The commit whose worse verdict leaves the fewest to measure.
+
+        A candidate counts twice if the commit before it is only presumed good: naming it would
+        take one more build.
+        """
         untried = [commit for commit in candidates if commit not in self._verdicts]
-        among = sum(self._bit[commit] for commit in untried)
+        among = sum(self._bit[commit] for commit in (*untried, candidates[-1]))
+        known = {*candidates, *self._verdicts}
+        costly = sum(after for commit, after in self._next.items() if commit not in known)
 
         def left_at_worst(commit: str) -> int:
-            reached = (self._ancestry[commit] & among).bit_count()
-            return max(reached - 1, len(untried) - reached)
+            if_bad, if_good = among & self._ancestry[commit], among & ~self._ancestry[commit]
+            costly_if_good = costly | self._next_to_ancestry[commit] & ~self._next.get(commit, 0)
+            return max(
+                if_bad.bit_count() + (if_bad & costly).bit_count(),
+                if_good.bit_count() + (if_good & costly_if_good).bit_count(),
+            )
 
         return min(untried, key=left_at_worst, default=None)
+
+    def _before(self, commit: str) -> str:
+        own_parents = self._parents[commit]
+        return next((it for it in own_parents if it in self.from_good), own_parents[0])
 
     def _predecessor(self, candidates: list[str]) -> str | None:
         """What the candidates changed. With merges, it may so far only be presumed good."""
         commit = candidates[-1]
-        while own_parents := self._parents[commit]:
-            commit = next((it for it in own_parents if it in self.from_good), own_parents[0])
+        while self._parents[commit]:
+            commit = self._before(commit)
             if commit not in self._parents or self._verdicts.get(commit) != "skipped":
                 return commit
         return None
