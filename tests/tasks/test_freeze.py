@@ -1,4 +1,5 @@
 import hashlib
+import json
 import shutil
 
 import pytest
@@ -75,6 +76,30 @@ def test_the_source_is_never_overwritten(here, freeze, tasks):
     write_tree(here / "app", FILES)
     freeze(["net.rs"])
     assert "is the file being read" in tasks("freeze", "tasks.toml", "--out", "./tasks.toml").stderr
+
+
+def test_only_an_earlier_output_of_the_same_kind_is_replaced(here, freeze, tasks):
+    write_tree(here / "app", FILES)
+    freeze(["net.rs"])
+    by_hand = {key: it for key, it in read("tasks.json").items() if key != "corpus_sources"}
+    (here / "by-hand.json").write_text(json.dumps(by_hand))
+    (here / "other.json").symlink_to("linked.json")
+    freezing, bundling = ("freeze", "tasks.toml", "--out"), ("prompts", "tasks.json", "--out")
+    for _ in range(2):
+        assert tasks(*freezing, "other.json").code == tasks(*bundling, "bundle.json").code == 0
+    assert (here / "other.json").is_symlink()
+    (here / "loop").symlink_to("loop")
+    assert tasks(*freezing, "loop").code == 0
+    for *command, out in [
+        (*freezing, "app/net.rs"),
+        (*freezing, "by-hand.json"),
+        (*freezing, "bundle.json"),
+        (*bundling, "other.json"),
+        (*bundling, "tasks.toml"),
+    ]:
+        before = (here / out).read_bytes()
+        assert f"{out} exists, and is not" in tasks(*command, out).stderr
+        assert (here / out).read_bytes() == before
 
 
 @pytest.mark.parametrize("corpus", ["app", "app/src"])

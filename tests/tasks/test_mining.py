@@ -171,6 +171,12 @@ def test_held_out_is_claimed_only_on_request_and_the_printed_config_runs(here, p
     assert "is left from before" in tasks(*MINE, "--held-out", 0).stderr
 
 
+def test_neither_split_is_written_if_one_would_replace_other_tasks(here, pairs, tasks):
+    (here / "tasks.held-out.json").write_text('{"corpus_sources": {}}')
+    assert "held-out.json exists, and is not a manifest of mined tasks" in tasks(*MINE).stderr
+    assert not (here / "tasks.json").exists()
+
+
 def test_a_history_that_cannot_be_mined_is_explained(here, tasks):
     history = History({"a.rs": code("a")})
     history.commit("side", {"b.rs": b"b\n"}, "side")

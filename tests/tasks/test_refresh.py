@@ -3,7 +3,7 @@ from hashlib import sha256
 
 import pytest
 
-from tests.sources.trees import commit, write_tree
+from tests.sources.trees import commit, git, write_tree
 from tests.tasks.histories import History, code
 from tests.tasks.manifests import labelled, read
 from trufflebench.formats.task_source import parse_label
@@ -27,6 +27,12 @@ from trufflebench.tasks.spans import place_label
         ("a:2", {"a": "p y q y"}, {"a": "p Y q y"}, "its bytes are at a:4-4, which may be other"),
         ("a:2", {"a": "p y", "b": "y"}, {"a": "p", "b": "y"}, "its bytes are at b:1-1, which"),
         ("a:1", {"a": "y"}, {"b": "y", "c": "y"}, "its bytes are at b:1-1, c:1-1, which"),
+        ("a:2", {"a": "p tries=3 q"}, {"a": "p tries=5 q", "b": "tries=3"}, "its lines have"),
+        ("a:2", {"a": "p tries=3 q r"}, {"a": "p tries=5 q r tries=3"}, "its lines have"),
+        ("a:2-4", {"a": "p f{ n=30 } q"}, {"a": "p f{ n=31 } q", "b": "f{ n=30 }"}, "its lines"),
+        ("a:2", {"a": "p tries=3 q"}, {"a": "p use(b) q", "b": "tries=3"}, "b:1-1"),
+        ("a:2", {"a": "p tries=3 q"}, {"a": "P tries=3 tries=4 Q"}, "a:2-2"),
+        ("a:1", {"a": "tries=3 p q tries=4"}, {"a": "tries=4 p q tries=3"}, "a:4-4"),
         ("a", {"a": "x y"}, {"a": "x y z"}, "the file has changed"),
         ("a", {"a": "x", "b": "x"}, {"b": "x"}, "the file is gone, and b may be mere copies"),
     ],
@@ -52,10 +58,6 @@ def test_a_manifest_moves_and_a_person_decides_the_rest(here, freeze, tasks, top
     (here / "app/src/b.rs").rename(here / "app/src/renamed.rs")
     head = commit(here / "app", {"src/a.rs": b"zero\none\n2\n"})
     command = ("refresh", "tasks.json", "--to", "main", "--out", "new/tasks.json")
-    # Version 1 records a revision only for a whole checkout.
-    if "navigation" in top:
-        write_tree(here / "old", {"a.rs": b"one\ntwo\n", "b.rs": b"three\n", "c.rs": b"c\n"})
-        command = (*command[:2], "--root", "app=old", "--to-root", f"app={corpus}", *command[4:])
 
     first = tasks(*command)
     assert first.code == 1
@@ -105,6 +107,8 @@ def test_what_cannot_be_refreshed_is_named(here, freeze, tasks):
         (["--to", "main", "--out", "tasks.json"], "is the file being read"),
     ]:
         assert said in tasks("refresh", "tasks.json", "--out", "new.json", *arguments).stderr
+    for command in ("refresh", "prompts"):
+        assert "is TOML, not a manifest" in tasks(command, "tasks.toml", "--out", "new.json").stderr
     assert not (here / "new.json").exists()
 
 
@@ -119,13 +123,33 @@ def test_a_single_root_manifest_is_shown_but_not_refreshed(here, tasks):
     assert "freezes every file of a single root" in refused.stderr
 
 
-def test_a_mined_task_goes_when_its_answer_enters_the_corpus(here, tasks):
+@pytest.fixture
+def mined(here, tasks):
+    """The first task's commit moves its labelled line, whose bytes are thus intact."""
     history = History({"a.rs": code("a")})
     moved = code("a").replace(b"let a_5 = call(5);\n", b"early();\n") + b"let a_5 = call(5);\n"
     history.commit("start the timer last", {"a.rs": moved})
     history.commit("count idle workers twice", {"a.rs": (b"(30)", b"()")})
     history.write(here / "app")
     tasks("mine", "app", "--base", "base", "--held-out", 0, "--out", "tasks.json")
-    refreshed = tasks("refresh", "tasks.json", "--to", "main~1", "--out", "new.json")
+
+
+@pytest.mark.parametrize("by_url", [False, True])
+def test_a_mined_task_goes_when_its_answer_enters_the_corpus(here, mined, tasks, by_url):
+    if by_url:
+        manifest = read("tasks.json")
+        manifest["corpus_sources"]["app"]["source"] = (here / "app").as_uri()
+        (here / "tasks.json").write_text(json.dumps(manifest))
+    git(here / "app", "tag", "next", "main~1")
+    refreshed = tasks("refresh", "tasks.json", "--to", "next", "--out", "new.json")
     assert "a.rs:5-5: the commit that it was mined from is in the corpus" in refreshed.stdout
     assert [task["query"] for task in read("new.json")["tasks"]] == ["count idle workers twice"]
+
+
+def test_mined_tasks_do_not_move_to_files_whose_history_is_unknown(here, mined, tasks):
+    git(here, "clone", "--quiet", "--depth=1", (here / "app").as_uri(), "shallow")
+    write_tree(here / "plain", {"a.rs": (here / "shallow/a.rs").read_bytes()})
+    for root in ("shallow", "plain"):
+        refused = tasks("refresh", "tasks.json", "--to-root", f"app={root}", "--out", "new.json")
+        assert "may hold the answers of mined tasks" in refused.stderr
+    assert not (here / "new.json").exists()

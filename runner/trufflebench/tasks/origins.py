@@ -83,15 +83,20 @@ def origin_at(origin: Origin, revision: str) -> ObtainedOrigin:
     return obtain_origin(CorpusConfig(source=location, revision=revision), origin.written_in)
 
 
-def commits_in(origin: ObtainedOrigin) -> set[str]:
-    """The origin's commit and its ancestors, as far as a local repository has them."""
+def commits_in(origin: ObtainedOrigin, base: str) -> set[str] | None:
+    """The origin's commit and its ancestors. None if any that came after `base` may be missing."""
     location = origin.entry.source or origin.entry.path
-    root = location and locate_source(location, origin.written_in)
-    if not isinstance(root, Path):
-        return set()
-    repository = _tracking_checkout(root) or root
-    listed = git.git(repository, "rev-list", "--end-of-options", origin.revision, check=False)
-    return set((listed or "").split())
+    if location is None or origin.revision == UNVERSIONED:
+        return None
+    source = locate_source(location, origin.written_in)
+    if isinstance(source, Path):
+        source = _tracking_checkout(source) or source
+    repository = git.resolve_with_history(source, origin.revision).repository
+    if git.is_shallow(repository):  # a cut shows as a root commit
+        later = ("--max-parents=0", "--end-of-options", f"{base}..{origin.revision}")
+        if git.git(repository, "rev-list", *later, check=False) != "":
+            return None
+    return set((git.git(repository, "rev-list", origin.revision, "--") or "").split())
 
 
 def check_committed(origin: ObtainedOrigin, path: str) -> None:

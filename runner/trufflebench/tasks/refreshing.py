@@ -14,7 +14,13 @@ from trufflebench.tasks.origins import (
 from trufflebench.tasks.relocation import Tree, relocate
 from trufflebench.tasks.spans import Place, place_label
 from trufflebench.tasks.stored import FrozenLabel, StoredManifest, frozen_place
-from trufflebench.tasks.writing import Document, corpus_sources, label_fields, snapshot
+from trufflebench.tasks.writing import (
+    Document,
+    corpus_revisions,
+    corpus_sources,
+    label_fields,
+    snapshot,
+)
 
 Fate = Literal["kept", "moved", "decided", "dropped", "undecided"]
 
@@ -58,6 +64,9 @@ def refresh(
             | {"root": origins[name].manifest_root(out), "parent_revision": origins[name].revision}
             for name, corpus in document["corpora"].items()
         }
+    else:
+        document.pop("corpus_revisions", None)
+        document |= corpus_revisions(origins)
     return Refreshed(document, outcomes)
 
 
@@ -90,9 +99,21 @@ def _outcomes(
 
 
 def _answered_tasks(stored: StoredManifest, new: Mapping[str, ObtainedOrigin]) -> set[str]:
-    commits = {commit for origin in new.values() for commit in commits_in(origin)}
-    mined = (task for task in stored.document["tasks"] if isinstance(task.get("mined"), dict))
-    return {task["id"] for task in mined if str(task["mined"].get("commit")) in commits}
+    answered = set()
+    for name, origin in new.items():
+        mined = {
+            task["id"]: str(task["mined"].get("commit"))
+            for task in stored.document["tasks"]
+            if isinstance(task.get("mined"), dict) and task.get("corpus") == name
+        }
+        commits = commits_in(origin, stored.origin(name).revision) if mined else set()
+        if commits is None:
+            raise InputError(
+                f"{name}: its newer files come without their history, so they may hold the "
+                "answers of mined tasks. Pass --to REV, and --root NAME=DIR for a full clone."
+            )
+        answered |= {task for task, commit in mined.items() if commit in commits}
+    return answered
 
 
 def _name(label: FrozenLabel, old: Place | str) -> str:

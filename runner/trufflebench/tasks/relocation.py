@@ -1,6 +1,7 @@
 """Finding a label's bytes in a newer tree, without guessing."""
 
 from collections.abc import Iterable, Iterator
+from difflib import SequenceMatcher, get_close_matches
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -11,6 +12,7 @@ from trufflebench.tasks.spans import Place, SourceFile, read_source_file
 
 # Where a span has twins, the lines around it tell them apart.
 _CONTEXT_LINES = (0, 1, 2, 4, 8, 16, 32)
+_ALIKE = 0.75  # the share of its bytes that an edited line keeps
 
 
 class Tree:
@@ -36,15 +38,41 @@ def relocate(place: Place, old: Tree, new: Tree) -> Place | str:
         return Place(place.corpus, successor, place.span)
     if place.span is None:
         return "the file has changed" if successor else _renamed(place, old, new)
-    if successor and (found := _sole_match(place, [place.file], [successor])):
-        return found
-    others = [file for file in old.files if file.path != place.file.path]
-    if found := _sole_match(place, [place.file, *others], new.files):
+    found = successor and _sole_match(place, [place.file], [successor])
+    if not found:
+        others = [file for file in old.files if file.path != place.file.path]
+        found = _sole_match(place, [place.file, *others], new.files)
+    if found and successor and _was_edited(place, successor, found):
+        return f"its lines have changed, and its old bytes at {found.written} may be a mere copy"
+    if found:
         return found
     if copies := _matches(place, 0, new.files):
         listed = ", ".join(str(copy.written) for copy in copies)
         return f"its bytes are at {listed}, which may be other code that reads the same"
     return "its lines have changed" if successor else "its file is gone, and its lines with it"
+
+
+def _was_edited(place: Place, successor: SourceFile, found: Place) -> bool:
+    """Whether lines much like the label's, and new to its file, now stand where it stood."""
+    if found in _matches(place, 1, [successor]):  # it has the neighbours that it had
+        return False
+    first, last = place.file.lines_of(place.extent)
+    old, new = place.file.lines, successor.lines
+    # Blank lines would align a file's parts that have nothing else in common.
+    blocks = SequenceMatcher(lambda line: not line.strip(), old, new, autojunk=False).get_opcodes()
+    standing: list[bytes] = []
+    for tag, old_start, old_end, new_start, new_end in blocks:
+        start, end = max(old_start, first - 1), min(old_end, last)
+        if start < end and tag == "equal":
+            standing += old[start:end]
+        elif start < end:
+            standing += new[new_start:new_end]
+    if set(standing) <= set(old):
+        return False
+    labelled = [line.strip() for line in old[first - 1 : last] if line.strip()]
+    stripped = [line.strip() for line in standing]
+    alike = sum(bool(get_close_matches(line, stripped, 1, _ALIKE)) for line in labelled)
+    return 2 * alike > len(labelled)
 
 
 def _renamed(place: Place, old: Tree, new: Tree) -> Place | str:

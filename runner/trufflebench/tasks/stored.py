@@ -9,7 +9,7 @@ from typing import NamedTuple
 from trufflebench.errors import InputError, Problems
 from trufflebench.formats.config import CorpusConfig
 from trufflebench.formats.documents import parse_json, read_bytes, suggest, validate
-from trufflebench.formats.fields import Name, OpenTable
+from trufflebench.formats.fields import Name, OpenTable, Text
 from trufflebench.formats.manifest import Manifest, load_manifest
 from trufflebench.formats.navigation_manifest import SINGLE_ROOT, read_navigation_manifest
 from trufflebench.sources.corpora import locate_source, obtain_corpus
@@ -30,6 +30,7 @@ _Labels = dict[str, list[FrozenLabel]]  # by task id
 
 class _Sources(OpenTable):
     corpus_sources: dict[Name, CorpusConfig] = {}
+    corpus_revisions: dict[Name, Text] = {}
 
 
 @dataclass(frozen=True)
@@ -80,14 +81,16 @@ class StoredManifest:
 
 
 def load_stored(path: Path, roots: Mapping[str, Path]) -> StoredManifest:
-    content = read_bytes(path)
+    content = read_manifest_bytes(path)
     document = parse_json(path, content)
     if isinstance(document, dict) and document.get("schema_version") == 1:
         labels, origins = _read_version_1(path, document)
     else:
         labels, origins = _read_version_2(path, content)
-    for name, entry in validate(_Sources, document, path).corpus_sources.items():
-        revision = origins[name].revision if name in origins else entry.revision or UNVERSIONED
+    sources = validate(_Sources, document, path)
+    for name, entry in sources.corpus_sources.items():
+        written = entry.revision or sources.corpus_revisions.get(name, UNVERSIONED)
+        revision = origins[name].revision if name in origins else written
         origins[name] = Origin(revision, entry, path)
     stored = StoredManifest(path, document, labels, origins)
     for name, root in roots.items():
@@ -95,6 +98,12 @@ def load_stored(path: Path, roots: Mapping[str, Path]) -> StoredManifest:
         revision = origins[name].revision if name in origins else UNVERSIONED
         origins[name] = Origin(revision, CorpusConfig(path=str(root)), COMMAND_LINE)
     return stored
+
+
+def read_manifest_bytes(path: Path) -> bytes:
+    if path.suffix.lower() == ".toml":
+        raise InputError(f"{path} is TOML, not a manifest. Name the one that `tasks freeze` wrote.")
+    return read_bytes(path)
 
 
 def whole_manifest(path: Path, content: bytes) -> Manifest:

@@ -1,13 +1,16 @@
 """The JSON of both manifest versions."""
 
 import json
+import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from trufflebench.errors import InputError
+from trufflebench.formats.documents import parse_json, read_bytes
 from trufflebench.tasks.languages import language_of
-from trufflebench.tasks.origins import Origin
+from trufflebench.tasks.origins import UNVERSIONED, Origin
 from trufflebench.tasks.spans import Place
 
 Document = dict[str, Any]
@@ -20,6 +23,7 @@ _LIMITS = {
     "task_timeout_seconds": 600,
 }
 _SOLVER_ARMS = ("ordinarytools", "ordinarytools+trufflepig")
+_BUNDLE_KEYS = {"schema_version", "workflow_version", "split", "held_out_claim", "tasks"}
 
 
 def retrieval_manifest(
@@ -70,6 +74,7 @@ def navigation_manifest(
         "workflow_version": "workspace-navigation-v1",
         **about,
         "corpus_sources": corpus_sources(origins, out),
+        **corpus_revisions(origins),
         "tasks": [
             words
             | {
@@ -83,6 +88,16 @@ def navigation_manifest(
 
 def corpus_sources(origins: Mapping[str, Origin], out: Path) -> Document:
     return {name: origin.source_entry(out) for name, origin in origins.items()}
+
+
+def corpus_revisions(origins: Mapping[str, Origin]) -> Document:
+    """For version 1. An entry that is a mere path, as to part of a checkout, names no commit."""
+    revisions = {
+        name: origin.revision
+        for name, origin in origins.items()
+        if origin.entry.path and origin.revision != UNVERSIONED
+    }
+    return {"corpus_revisions": revisions} if revisions else {}
 
 
 def label_fields(place: Place, span: tuple[int, int] | None) -> Document:
@@ -103,11 +118,37 @@ def as_json(document: Document) -> str:
 def check_destination(out: Path, *inputs: Path) -> None:
     if out.is_dir():
         raise InputError(f"--out: {out} is a directory. Name a file, such as {out / 'tasks.json'}.")
-    if any(out.resolve() == path.resolve() for path in inputs):
+    if any(os.path.realpath(out) == os.path.realpath(path) for path in inputs):
         raise InputError(f"--out: {out} is the file being read. Name another.")
 
 
+def check_replaceable(path: Path, document: Document) -> None:
+    """Only an earlier output of the same kind may go: anything else could be someone's work."""
+    if not path.exists():
+        return
+    if path.is_file():
+        content = read_bytes(path)
+        with suppress(InputError):
+            if not content or _kind(parse_json(path, content)) == _kind(document):
+                return
+    raise InputError(
+        f"--out: {path} exists, and is not {_kind(document)}. Remove it, or name another file."
+    )
+
+
+def _kind(document: object) -> str | None:
+    if not isinstance(document, dict):
+        return None
+    if "corpus_sources" in document:
+        return f"a manifest of {'mined' if 'mining' in document else 'frozen'} tasks"
+    # A hand-written manifest of version 1 can have the same keys.
+    is_bundle = document.keys() == _BUNDLE_KEYS and document["schema_version"] == 2
+    return "a bundle of prompts" if is_bundle else None
+
+
 def write_document(path: Path, document: Document) -> None:
+    check_replaceable(path, document)
+    path = Path(os.path.realpath(path))  # a link stays a link
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f"{path.name}.partial")
     partial.write_text(as_json(document), encoding="utf-8")

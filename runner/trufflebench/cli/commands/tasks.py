@@ -153,11 +153,10 @@ def prompts(
     ] = False,
 ) -> None:
     """Write the solvers' bundle: questions, and no answers."""
-    from trufflebench.formats.documents import read_bytes
     from trufflebench.tasks import stored, writing
     from trufflebench.tasks.prompts import prompt_bundle
 
-    loaded = stored.whole_manifest(manifest, read_bytes(manifest))
+    loaded = stored.whole_manifest(manifest, stored.read_manifest_bytes(manifest))
     bundle = prompt_bundle(loaded, manifest, skip_leaks=skip_leaks)
     if out is None:
         typer.echo(writing.as_json(bundle), nl=False)

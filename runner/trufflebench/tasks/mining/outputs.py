@@ -7,7 +7,12 @@ from trufflebench.errors import InputError
 from trufflebench.formats.task_source import DEVELOPMENT
 from trufflebench.tasks.mining.miner import Harvest, MinedTask
 from trufflebench.tasks.mining.splits import HELD_OUT
-from trufflebench.tasks.writing import Document, retrieval_manifest, write_document
+from trufflebench.tasks.writing import (
+    Document,
+    check_replaceable,
+    retrieval_manifest,
+    write_document,
+)
 
 PROVENANCE = "mined"
 
@@ -32,8 +37,10 @@ def write_manifests(harvest: Harvest, out: Path, *, claim_held_out: bool) -> dic
         raise InputError(f"no commit gave a task. Each one {reasons}. Name an older --base.")
     manifests = _manifests(harvest, out, claim_held_out)
     for split, path in _split_paths(out).items():
-        # It would pass for the other half of this mining, and could share its tasks.
-        if path not in manifests and path.exists():
+        if path in manifests:
+            check_replaceable(path, manifests[path])  # both, before either is written
+        elif path.exists():
+            # It would pass for the other half of this mining, and could share its tasks.
             raise InputError(
                 f"the {split} split has no task, but {path} is left from before. "
                 "Remove it, or name another --out."
