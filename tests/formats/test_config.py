@@ -93,7 +93,7 @@ def test_a_misspelt_manifest_key_hides_no_other_problem(project):
     ("content", "problem"),
     [
         (b"a = ", "is not valid TOML: Invalid value (at end of document). Correct it there."),
-        ("a = 1".encode("utf-16"), "is not UTF-8 (byte 0). Save it as UTF-8."),
+        ("é = 1".encode("latin-1"), "is not UTF-8 (byte 0). Save it as UTF-8."),
     ],
 )
 def test_a_file_that_cannot_be_parsed(project, content, problem):

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from trufflebench.errors import InputError
+from trufflebench.formats.saved import UnfitFileError, parse_json, read_bytes
 
 State = dict[str, Any]
 
@@ -18,13 +19,11 @@ _LARGEST = 2**53
 def read_state(path: Path) -> State:
     """A missing file or key is fresh, and other keys are kept. Anything damaged is an error."""
     try:
-        stored = json.loads(path.read_text(encoding="utf-8-sig"), object_pairs_hook=_distinct)
-    except FileNotFoundError:
-        return dict(_FRESH)
-    except OSError as error:
-        raise _damaged(path, f"cannot be read ({error.strerror})") from error
-    except (ValueError, RecursionError) as error:
-        raise _damaged(path, f"is not valid JSON ({error})") from error
+        stored = parse_json(path, read_bytes(path))
+    except UnfitFileError as error:
+        if isinstance(error.__cause__, FileNotFoundError):
+            return dict(_FRESH)
+        raise _damaged(path, error.fault) from error
     if not isinstance(stored, dict):
         raise _damaged(path, "is not a JSON object")
     for key, value in stored.items():
@@ -48,12 +47,6 @@ def write_state(path: Path, state: State) -> None:
 
 def _is_amount(value: Any, *types: type) -> bool:
     return type(value) in types and 0 <= value < _LARGEST
-
-
-def _distinct(pairs: list[tuple[str, Any]]) -> State:
-    if len(table := dict(pairs)) < len(pairs):
-        raise ValueError("a key is given twice")
-    return table
 
 
 def _damaged(path: Path, fault: str) -> InputError:

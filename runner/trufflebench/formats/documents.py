@@ -2,7 +2,7 @@
 
 import copy
 import difflib
-import json
+import re
 import tomllib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,30 +13,34 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from trufflebench.errors import InputError, Problems
+from trufflebench.formats import saved
+from trufflebench.formats.saved import parse_json as parse_json
+from trufflebench.formats.saved import read_bytes as read_bytes
 
 Model = TypeVar("Model", bound=BaseModel)
 _Location = Sequence[str | int]
 
+MOST_TOML_BYTES = 8 << 20
+MOST_EXPLAINED_FAULTS = 50
 
-def read_bytes(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from error
+# tomllib's time and memory grow with the square of a dotted key's length.
+_KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+"""
+_TOO_DEEP_KEY = rf"(?m)(?:^|[{{,])[ \t\[]*+(?:{_KEY_PART}){{{saved.MOST_LEVELS}}}"
 
 
 def parse_toml(path: Path, content: bytes) -> Any:
+    saved.check_size(path, len(content), MOST_TOML_BYTES)
+    text = saved.decode(path, content)
+    if re.search(_TOO_DEEP_KEY, text):
+        raise saved.too_deep(path)
     try:
-        return tomllib.loads(_decode(path, content))
-    except (ValueError, RecursionError) as error:
+        data = tomllib.loads(text)
+    except RecursionError as error:
+        raise saved.too_deep(path) from error
+    except ValueError as error:
         raise InputError(f"{path}: is not valid TOML: {error}. Correct it there.") from error
-
-
-def parse_json(path: Path, content: bytes) -> Any:
-    try:
-        return json.loads(_decode(path, content), object_pairs_hook=_without_repeated_keys)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path}: is not valid JSON: {error}. Correct it there.") from error
+    saved.check_shape(path, data)
+    return data
 
 
 def validate(model: type[Model], data: Any, path: Path) -> Model:
@@ -60,10 +64,13 @@ def salvage(
         try:
             return model.model_validate(remaining)
         except ValidationError as error:
-            faults = error.errors()
+            faults = error.errors(include_url=False)
         if remaining is data:  # later rounds only see the holes that pruning left
-            for fault in _without_echoes(model, faults):
+            for fault in _without_echoes(model, faults[:MOST_EXPLAINED_FAULTS]):
                 problems.add(path, field_name(fault["loc"]), _explain(model, fault))
+            if (more := len(faults) - MOST_EXPLAINED_FAULTS) > 0:
+                problems.add(path, "", f"has {more:,} more faults. Mend those above first.")
+                return None
             remaining = copy.deepcopy(data)
         if replaced := {fault["loc"][0] for fault in faults if fault["loc"]} & stand_ins.keys():
             remaining |= {key: stand_ins[key] for key in stand_ins if key in replaced}
@@ -101,20 +108,6 @@ def quoted(value: object) -> str:
 
 def repeated(names: Iterable[str]) -> list[str]:
     return [name for name, count in Counter(names).items() if count > 1]
-
-
-def _decode(path: Path, content: bytes) -> str:
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path}: is not UTF-8 (byte {error.start}). Save it as UTF-8.") from error
-
-
-def _without_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    table = dict(pairs)
-    if len(table) < len(pairs):
-        raise ValueError(f"the key {repeated(key for key, _ in pairs)[0]!r} is given twice")
-    return table
 
 
 def _without_echoes(model: type[BaseModel], faults: list[ErrorDetails]) -> list[ErrorDetails]:

@@ -2,6 +2,8 @@
 
 import os
 import re
+import unicodedata
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -93,4 +95,16 @@ def resolve_path(text: str, written_in: Path) -> Path:
         raise InputError(f"{text} expands to nothing. Export the variable, or write out the path.")
     if is_url(expanded):
         raise InputError("is a URL, but must be a path. Only `source` and `archive` take a URL.")
-    return Path(os.path.realpath(written_in.parent / os.path.expanduser(expanded)))
+    return Path(os.path.realpath(as_on_disk(written_in.parent / os.path.expanduser(expanded))))
+
+
+def as_on_disk(path: Path) -> Path:
+    """With its accents as the file system has them: macOS keeps `é` as an `e` and a mark."""
+    if str(path).isascii() or os.path.lexists(path):
+        return path
+    parent, name = as_on_disk(path.parent), unicodedata.normalize("NFC", path.name)
+    with suppress(OSError):
+        alike = [it for it in os.listdir(parent) if unicodedata.normalize("NFC", it) == name]
+        if len(alike) == 1:
+            return parent / alike[0]
+    return parent / path.name
