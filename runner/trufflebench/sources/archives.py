@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO
 
 from trufflebench.errors import InputError
-from trufflebench.locations import cache_directory, staged_directory
+from trufflebench.locations import STAGING_PREFIX, cache_directory, staged_directory
 from trufflebench.sources.tree import make_world_readable
 
 # RuntimeError: a zip that is encrypted, or compressed in a way that Python lacks.
@@ -35,7 +35,7 @@ def unpacked_archive(sha256: str, checked_archive: Callable[[], Path]) -> Path:
     archive = checked_archive()
     with (
         staged_directory(destination) as tree,
-        tempfile.TemporaryDirectory(prefix=".staging-", dir=destination.parent) as unpacked,
+        tempfile.TemporaryDirectory(prefix=STAGING_PREFIX, dir=destination.parent) as unpacked,
     ):
         _extract(archive, Path(unpacked))
         entries = list(Path(unpacked).iterdir())

@@ -9,7 +9,7 @@ from typing import Literal
 
 from trufflebench import progress
 from trufflebench.errors import InputError
-from trufflebench.locations import cache_directory
+from trufflebench.locations import STAGING_PREFIX, cache_directory
 from trufflebench.sources.pip_settings import pip_settings
 
 _TIMEOUT_SECONDS = (10, 120)  # to connect, and between two reads
@@ -53,15 +53,27 @@ def without_credentials(url: str) -> str:
 
 def _cached(sha256: str, find_url: Callable[[], str]) -> Path:
     destination = cache_directory("downloads") / sha256
-    if destination.is_file() and sha256_of(destination) == sha256:
+    if _is_whole(destination):
         return destination
-    url = find_url()
-    with tempfile.TemporaryDirectory(prefix=".staging-", dir=destination.parent) as staging:
-        partial = Path(staging, "download")
-        _fetch(url, partial)
-        check_sha256(partial, sha256, without_credentials(url))
-        partial.replace(destination)
+    from trufflebench.locks import taking_turns  # not above, where `trial-tool` would pay for it
+
+    with taking_turns(f"download-{sha256}", "finish the same download"):
+        if _is_whole(destination):
+            return destination
+        url = find_url()
+        with tempfile.TemporaryDirectory(prefix=STAGING_PREFIX, dir=destination.parent) as staging:
+            partial = Path(staging, "download")
+            _fetch(url, partial)
+            check_sha256(partial, sha256, without_credentials(url))
+            partial.replace(destination)
     return destination
+
+
+def _is_whole(download: Path) -> bool:
+    try:
+        return sha256_of(download) == download.name
+    except FileNotFoundError:  # also when another run has just moved it into a model's folder
+        return False
 
 
 def _fetch(url: str, destination: Path) -> None:

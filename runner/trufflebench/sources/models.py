@@ -15,6 +15,7 @@ from trufflebench.locks import taking_turns
 from trufflebench.sources.downloads import download, sha256_of
 
 HUB_VARIABLE = "HF_ENDPOINT"
+DRAFT_FILE = ".draft"
 
 _DEFAULT_HUB = "https://huggingface.co"
 
@@ -142,7 +143,7 @@ def _has_size(path: Path, size_bytes: int) -> bool:
 def _fill_cache(model: Model, bring: Callable[[ModelFile, Path], object]) -> Path:
     """Bring in the files that are missing or damaged. Each appears whole or not at all."""
     directory = _cached_directory(model)
-    draft = directory / ".draft"
+    draft = directory / DRAFT_FILE
     with (
         taking_turns(directory.name, f"fetch {model.repository}"),
         progress.step(f"Checking {model.repository}"),

@@ -13,9 +13,11 @@ from pathlib import Path
 
 import psutil
 
+from trufflebench.locations import try_lock, wait_for_clean
 from trufflebench.telemetry.card_locks import lock_directory, open_lock_file
 
 _PATTERN = "trufflebench-run-*.lock"
+_GATE = "trufflebench-clean.lock"
 _MOST_BYTES = 1 << 16
 
 
@@ -46,7 +48,9 @@ def present(subject: str) -> Iterator[Presence]:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
         os.write(descriptor, line)
         presence = Presence(descriptor, path)
-        unnamed.rename(path)
+        with _gate() as gate:
+            wait_for_clean(gate)
+            unnamed.rename(path)
         for other in _live_files(but=path):
             with suppress(OSError):
                 os.write(other, line)
@@ -54,6 +58,23 @@ def present(subject: str) -> Iterator[Presence]:
     finally:
         unnamed.unlink(missing_ok=True)
         path.unlink(missing_ok=True)
+        os.close(descriptor)
+
+
+@contextmanager
+def holding_back_runs() -> Iterator[list[str]]:
+    """The live runs. No other becomes one until the block ends."""
+    with _gate() as gate:
+        fcntl.flock(gate, fcntl.LOCK_EX)
+        yield live_runs()
+
+
+@contextmanager
+def _gate() -> Iterator[int]:
+    descriptor = open_lock_file(lock_directory() / _GATE)
+    try:
+        yield descriptor
+    finally:
         os.close(descriptor)
 
 
@@ -69,12 +90,11 @@ def _live_files(but: Path | None) -> Iterator[int]:
         except OSError:
             continue
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            yield descriptor
-        else:
-            with suppress(OSError):
-                path.unlink()
+            if try_lock(descriptor, fcntl.LOCK_SH):
+                with suppress(OSError):
+                    path.unlink()
+            else:
+                yield descriptor
         finally:
             os.close(descriptor)
 

@@ -1,0 +1,1 @@
+"""Finding what trufflebench made, and removing it when nothing uses it."""
