@@ -24,7 +24,7 @@ _MODEL = r"[\w.-]+--[\w.-]+--[0-9a-f]{40}"
 
 # By area of the cache: the kind of its entries, and the names that trufflebench gives them.
 _AREAS: dict[str, tuple[Kind, str]] = {
-    "scratch": ("leftovers", f"pass-{_RANDOM}"),
+    "scratch": ("leftovers", f"(pass|replay)-{_RANDOM}"),
     "versions": ("leftovers", _STAGING),
     "prepared": ("indexes", r"[0-9a-f]{32}(\.latest)?"),
     "archives": ("exports", _SHA256),
@@ -64,7 +64,7 @@ def in_temporary_directory() -> Iterator[Item]:
     """Only by their marks, since other programs use names such as `tb-logs` too."""
     parents = {Path(tempfile.gettempdir()).resolve(), locations.short_temporary_directory()}
     for path in (path for parent in sorted(parents) for path in _entries(parent)):
-        has_our_name = path.name.startswith(("tb-", "trufflebench-"))
+        has_our_name = path.name.startswith(("tb-", "replay-", "trufflebench-"))
         if has_our_name and (live := locations.is_scratch_live(path)) is not None:
             yield _item("leftovers", path, LIVE if live else None)
 
