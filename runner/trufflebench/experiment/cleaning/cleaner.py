@@ -44,8 +44,8 @@ def clean_up(
                     gone = {item.name for item in items if not item.kept_because}
                     items += in_engine.images(client, reason, gone)
         items += [*on_disk.in_cache(kinds, idle=idle), *on_disk.in_temporary_directory()]
-        if remove:
-            _remove_all([item for item in items if not item.kept_because])
+        if remove and (due := [item for item in items if not item.kept_because]):
+            _remove_all(due)
     return items
 
 
