@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from docker.errors import NotFound
+from docker.errors import APIError
 from docker.types import LogConfig, Mount
 
 from trufflebench.agents import door_socket
@@ -57,7 +57,9 @@ class CommandAgent:
         with engine_errors(f"look for the image {config.image}"):
             try:
                 self._image_id = str(backend.client.images.get(config.image).id)
-            except NotFound:
+            except APIError as error:
+                if not error.is_client_error():  # which a malformed name is too
+                    raise
                 raise InputError(
                     f"the engine has no image {config.image}. Build it, or `docker pull` it."
                 ) from None

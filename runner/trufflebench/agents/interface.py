@@ -1,6 +1,5 @@
 """What every kind of agent is told, and what it gives back."""
 
-import json
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -12,7 +11,7 @@ from trufflebench.workloads.door import MOST_REFUSALS, Door
 from trufflebench.workloads.shell import TOOLS
 
 _INSTRUCTIONS = """\
-Answer the task's `prompt` about a source tree. Your only access to the tree is {door}. \
+Answer a question about a source tree. Your only access to the tree is {door}. \
 Each command runs in a new bash, in the tree's root, which is read-only. \
 It has {tools} and the like, and no network.
 {assistance}
@@ -22,6 +21,11 @@ tokens. Once a call is refused, no other will run.
 
 When you know enough, or a call is refused, {answering}. \
 Name the files and lines that your answer rests on."""
+_PROMPT = """\
+Task {id} ({intent}), about {corpus} ({language}).
+A search query to start from: {query}
+
+{prompt}"""
 _ASSISTANCE = f"\nIt also has `trufflepig`, a code search that has indexed the tree:\n{USAGE}\n"
 
 
@@ -33,7 +37,7 @@ class Briefing:
 
     @property
     def prompt(self) -> str:
-        return json.dumps(self.view, indent=2, ensure_ascii=False)
+        return _PROMPT.format(**self.view)
 
 
 class Ending(NamedTuple):

@@ -38,7 +38,7 @@ class TrialsTally:
         started = [it for it in tries if it.start and not it.assignment.rerun]
         expected = len(self._tasks) * len(_SOLVER_ARMS) * self._grounds.run.trials.repeats
         made = sum(_place(it) in ended for it in started)
-        return None if made == expected else f"end for {expected - made} of {expected} trials"
+        return None if made == expected else f"outcome of {expected - made} of {expected} trials"
 
     def summarize(self, arm_status: ArmStatus) -> TrialsSummary:
         run = self._grounds.run
@@ -89,6 +89,9 @@ def trial_warnings(summary: TrialsSummary) -> list[str]:
         f"ended as {outcome}": [row for row in originals if row.outcome == outcome]
         for outcome in dict.fromkeys(row.outcome for row in originals if row.outcome != "answered")
     } | {
+        "answered without one call, so the agent may not be able to use tools": [
+            row for row in originals if row.outcome == "answered" and not row.budget.logged_attempts
+        ],
         "had a search that failed or was not ready": [
             row
             for row in originals

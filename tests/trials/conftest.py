@@ -1,0 +1,36 @@
+import pytest
+
+from tests.trials.endpoint import serving
+from trufflebench.budget.ledger import Budget
+from trufflebench.formats.journal import Journal
+from trufflebench.sandbox.interface import Limits, Spec
+from trufflebench.sandbox.local import LocalBackend
+from trufflebench.workloads.door import Door
+from trufflebench.workloads.shell import Shell
+
+
+@pytest.fixture
+def endpoint():
+    with serving() as endpoint:
+        yield endpoint
+
+
+@pytest.fixture(scope="session")
+def bare_sandbox():
+    """The real probe with no container, for commands that the tests themselves choose."""
+    with LocalBackend().start(Spec([], {}, Limits(0, None, 0))) as sandbox:
+        yield sandbox
+
+
+@pytest.fixture
+def open_door(tmp_path, bare_sandbox, tokenizer):
+    """Its corpus is `tmp_path`, and its events go to `tmp_path / "arm"`."""
+
+    def open_door(redact=bytes, answer_seconds=0, **limits):
+        shell, journal = Shell(bare_sandbox, str(tmp_path), lambda: None), Journal(tmp_path / "arm")
+        ledger = tmp_path / "ledger"
+        return Door(
+            "B01", shell, Budget(**limits), tokenizer, journal, ledger, answer_seconds, redact
+        )
+
+    return open_door

@@ -1,0 +1,55 @@
+"""What is the agent's doing, what is the arm's, and what is ours."""
+
+import json
+
+import pytest
+
+from trufflebench.errors import ArmError
+from trufflebench.formats.events import Call, ToolCall
+from trufflebench.grading.uptake import uptake
+from trufflebench.sandbox.interface import Limits, Spec
+from trufflebench.sandbox.local import LocalBackend
+from trufflebench.subject.setup import Lanes
+from trufflebench.workloads.shell import Shell
+
+
+@pytest.fixture
+def sandbox():
+    with LocalBackend().start(Spec([], {}, Limits(0, None, 0))) as sandbox:
+        yield sandbox
+
+
+def test_a_command_that_garbles_the_probes_frames_loses_its_own_sandbox(sandbox):
+    shell = Shell(sandbox, "/", lambda: None)
+    done = shell.run("echo noise > /proc/$PPID/fd/1", 60, 900)
+    assert (done.ending, done.stdout) == ("not_started", b"")
+    assert "wrote into the probe's own output" in shell.lost
+
+
+def test_a_sandbox_that_is_lost_with_the_engine_is_not_the_agents_doing(sandbox):
+    def check_host():
+        raise ArmError("the Docker engine went away")
+
+    shell = Shell(sandbox, "/", check_host)
+    with pytest.raises(ArmError, match="engine went away"):
+        shell.run("kill -9 $PPID", 60, 900)
+    assert shell.lost is None
+
+
+def search(semantic_status, code=0):
+    coverage = [{"state": "searched", "issues": {"semantic_status": semantic_status}}]
+    stdout = json.dumps({"hits": [], "coverage": coverage}).encode()
+    return Call.model_construct(
+        operation="search",
+        argument="q",
+        ending="exited",
+        return_code=code,
+        stdout=stdout,
+        stderr=b"",
+    )
+
+
+def test_a_search_that_fell_back_or_failed_is_no_uptake():
+    searches = [search("ready"), search("unavailable"), search("ready", code=2)]
+    found = uptake([ToolCall.model_construct(subject_calls=searches)], Lanes(semantic=True))
+    assert (found.searches, found.ready_searches) == (3, 1)

@@ -1,0 +1,42 @@
+"""The `run` command, under each interpreter that an agent's image may have."""
+
+import shutil
+import subprocess
+from importlib.resources import files
+from pathlib import Path
+
+import playwright
+import pytest
+
+from trufflebench.agents.door_socket import SOCKET_NAME, listening, serve_one
+from trufflebench.agents.secrets import Redactor
+
+NODE = Path(playwright.__file__).with_name("driver") / "node"
+
+
+@pytest.mark.parametrize("interpreter", ["python3", "node", "perl"])
+def test_run_gives_both_streams_the_exit_code_and_refusals(interpreter, open_door, tmp_path):
+    program = NODE if interpreter == "node" else shutil.which(interpreter)
+    if not program:
+        pytest.skip(f"no {interpreter}")
+    (tmp_path / interpreter).symlink_to(program)
+    door = open_door(maximum_tool_calls=1)
+
+    def run(command):
+        client = subprocess.Popen(
+            ["/bin/sh", str(files("trufflebench.agents") / "scripts/run"), command],
+            env={"PATH": str(tmp_path), "TRUFFLEBENCH_DOOR": SOCKET_NAME},
+            cwd=tmp_path,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            encoding="utf-8",
+        )
+        serve_one(server, door, Redactor([]))
+        return *client.communicate(), client.returncode
+
+    with listening(tmp_path) as server:
+        server.settimeout(60)
+        assert run("echo 'café 1 2'\necho é >&2; exit 3") == ("café 1 2\n", "é\n", 3)
+        stdout, stderr, code = run("--version")
+    assert (stdout, code) == ("", 124)
+    assert stderr.startswith("run: refused, as all 1 calls are used")
