@@ -1,5 +1,6 @@
 import csv
 import io
+import re
 
 import pytest
 from markdown_it import MarkdownIt
@@ -50,9 +51,9 @@ def test_csv_holds_no_formula_or_escape():
 @pytest.mark.parametrize("render", [terminal, render_markdown])
 def test_navigation_figures_always_carry_their_label(render):
     text = render(compared(a=arm(completed=[0] * 6), b=arm(completed=[1] * 6)))
-    lines = [line for line in text.splitlines() if "Completed" in line]
-    assert len(lines) == 8  # the figures, the verdict and six tasks
-    assert all(NAVIGATION_LABEL in line for line in lines)
+    words = " ".join(re.sub(r"  +\+1\.0000.*", "", text).split())  # a verdict's title may wrap
+    # The figures, the verdict and six tasks.
+    assert words.count("Completed") == words.count(f"Completed ({NAVIGATION_LABEL})") == 8
     assert "development split" in text
 
 
@@ -62,3 +63,18 @@ def test_a_long_list_of_tasks_is_cut_with_its_losses_first(render):
     assert "t19" in render(comparison)
     assert "And 8 more" in render(comparison)
     assert "t18" in render(comparison, all_tasks=True)
+
+
+def test_the_verdicts_fit_a_hundred_columns():
+    arms = {
+        name: arm(hits(found, tokens=tokens), completed=[int(it) for it in found])
+        for name, found, tokens in (("a", "1100110", 12000), ("b", "1011011", 100))
+    }
+    verdicts = terminal(compared(**arms)).partition("b against a")[2].partition("Tasks that")[0]
+    assert "-11,900.0 to -11,900.0" in verdicts
+    assert max(map(len, verdicts.splitlines())) <= 100
+
+
+def test_enough_tasks_and_no_verdict_is_not_worded_as_a_contradiction():
+    text = terminal(compared(a=arm(hits("1" * 200)), b=arm(hits("1" * 200))))
+    assert "File Recall@10: a difference of 0.1 would likely have shown." in text

@@ -1,15 +1,19 @@
 """An arm in the one shape that is compared, whatever it was read from."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
-from trufflebench.analysis.metrics import TOKENS, scores_of
+from trufflebench.analysis.metrics import ANSWER_SCORE, METRICS, TOKENS, scores_of
+from trufflebench.analysis.task_result import Miss
+from trufflebench.analysis.task_result import TaskResult as TaskResult
+from trufflebench.analysis.trials import ArmTrials, score_trials
+from trufflebench.formats.answers import Score, counting_scores
 from trufflebench.formats.comparison import ComparedArm, Family, Figures
-from trufflebench.formats.events import Record
+from trufflebench.formats.events import ASSISTED, Record
 from trufflebench.formats.run import RunRecord
 from trufflebench.formats.summary import ArmSummary, NavigationRow, Summary, TaskRow
+from trufflebench.formats.trial_summary import SCRIPTED_LABEL
 from trufflebench.formats.wire import encode_path
 
 
@@ -29,26 +33,14 @@ class Origin:
     warnings: tuple[str, ...] = ()
 
 
-class Miss(NamedTuple):
-    file: str
-    span: str = ""  # the labelled bytes that were not shown; blank if the file was not even ranked
-
-
-@dataclass(frozen=True)
-class TaskResult:
-    values: Mapping[str, float]  # by metric; repeats of a task are averaged into one value
-    censored: frozenset[str] = frozenset()  # the values that are only lower bounds
-    failed: bool = False  # a failure is cheap, and must not pass for thrift
-    ranking: list[str | None] | None = None
-    misses: frozenset[Miss] | None = None
-
-
 @dataclass(frozen=True)
 class ArmResults:
     shown: ComparedArm
     origin: Origin
     tasks: Mapping[Family, Mapping[str, TaskResult]]  # the valid ones, by id
     round_medians: list[float | None] | None = None
+    trials: ArmTrials | None = None
+    labels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # to show beside a metric
 
     @property
     def name(self) -> str:
@@ -59,12 +51,36 @@ class ArmResults:
         return {task for results in self.tasks.values() for task in results}
 
 
+def labels_among(arms: Sequence[ArmResults]) -> dict[str, str]:
+    """By metric, what must be said wherever these arms' figures are shown."""
+    labels = {}
+    for name, metric in METRICS.items():
+        parts = [metric.label, *(it for arm in arms for it in arm.labels.get(name, ()))]
+        if label := "; ".join(dict.fromkeys(filter(None, parts))):
+            labels[name] = label
+    return labels
+
+
+def agent_labels(*, is_scripted: bool, of_score: Iterable[str]) -> dict[str, tuple[str, ...]]:
+    common = (SCRIPTED_LABEL,) if is_scripted else ()
+    labels = {name: common for name, it in METRICS.items() if it.family == "agents"}
+    return {**labels, ANSWER_SCORE.name: (*common, *of_score)}
+
+
 def arms_of_run(
     directory: Path,
     run: RunRecord | None,
     summary: Summary,
     definitions: Mapping[str, str] | None = None,
+    scores: Sequence[Score] = (),
 ) -> list[ArmResults]:
+    counting = counting_scores(scores)
+    trials = {
+        name: score_trials(name, arm.trials, summary.void_tasks, counting)
+        for name, arm in summary.arms.items()
+        if arm.trials and arm.status == "ok"
+    }
+    graders = ", ".join(sorted({it.grader.label for it in counting.values()}))
     origin = Origin(
         source=str(directory),
         split=summary.split,
@@ -74,7 +90,9 @@ def arms_of_run(
         scope=summary.scope,
         setting={"sandbox": summary.sandbox, "search scope": summary.scope}
         | ({"host": f"{run.host.name} ({run.host.cpu})"} if run else {})
-        | ({"home member": run.home} if run and run.home else {}),
+        | ({"home member": run.home} if run and run.home else {})
+        | ({"agent": run.agent.label} if run and run.agent else {})
+        | ({"grader": graders} if graders else {}),
         definitions=definitions,
         notes=tuple(_run_notes(directory, summary)),
         warnings=tuple(f"task {task} is void: {why}" for task, why in summary.void_tasks.items()),
@@ -93,8 +111,10 @@ def arms_of_run(
                 summary=arm,
             ),
             origin,
-            _tasks(arm) if arm.status == "ok" else {},
+            _tasks(arm, trials.get(name)) if arm.status == "ok" else {},
             arm.latency.serial_median_seconds_by_round if arm.latency else None,
+            trials.get(name),
+            _labels(trials.get(name)),
         )
         for name, arm in summary.arms.items()
     ]
@@ -107,12 +127,21 @@ def _run_notes(directory: Path, summary: Summary) -> Iterator[str]:
         yield f"Absent from {directory}, so not competing for the page: {absent}."
 
 
-def _tasks(arm: ArmSummary) -> dict[Family, dict[str, TaskResult]]:
+def _labels(trials: ArmTrials | None) -> dict[str, tuple[str, ...]]:
+    if trials is None:
+        return {}
+    is_scripted = trials.summary.agent.kind == "scripted"
+    return agent_labels(is_scripted=is_scripted, of_score=trials.score_labels)
+
+
+def _tasks(arm: ArmSummary, trials: ArmTrials | None) -> dict[Family, dict[str, TaskResult]]:
     tasks: dict[Family, dict[str, TaskResult]] = {}
     if arm.retrieval:
         tasks["retrieval"] = {it.task_id: _retrieval(it) for it in arm.retrieval.tasks}
     if arm.navigation:
         tasks["navigation"] = {it.task_id: _navigation(it) for it in arm.navigation.tasks}
+    if trials:  # the ordinary ones never meet the arm
+        tasks["agents"] = trials.results(ASSISTED)
     return {
         family: {task: result for task, result in results.items() if result.values}
         for family, results in tasks.items()

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import replace
-from statistics import fmean
 
 from trufflebench.analysis import likeness
-from trufflebench.analysis.arms import ArmResults
+from trufflebench.analysis.arms import ArmResults, labels_among
 from trufflebench.analysis.metrics import DEFAULT_DETECTABLE, METRICS
 from trufflebench.analysis.task_changes import task_changes
-from trufflebench.analysis.verdicts import judge, values_of
+from trufflebench.analysis.trial_effects import trial_effects
+from trufflebench.analysis.verdicts import judge, means_of
 from trufflebench.errors import InputError
 from trufflebench.formats.comparison import ComparedArm, Comparison
 
@@ -52,13 +52,20 @@ def compare_arms(
         comparisons=[row for rows, _ in judged for row in rows],
         withheld=[row for _, rows in judged for row in rows],
         task_changes=[change for arm in ranked for change in task_changes(baseline, arm)],
+        metric_labels=labels_among(arms),
+        trials=trial_effects([baseline, *others], detectable),
         warnings=[
             *likeness.setting_warnings(origins),
             *dict.fromkeys(warning for origin in origins for warning in origin.warnings),
             *_warnings(baseline, others, left_out),
         ],
-        notes=[note for origin in origins for note in origin.notes],
+        notes=[*_trial_notes(sound), *(note for origin in origins for note in origin.notes)],
     )
+
+
+def _trial_notes(sound: Sequence[ArmResults]) -> Iterator[str]:
+    if len(sound) > 1 and any(arm.trials for arm in sound):
+        yield "Between arms, the figures of trials are those of the assisted ones."
 
 
 def _restricted(arm: ArmResults, shared: Set[str]) -> ArmResults:
@@ -76,11 +83,7 @@ def _restricted(arm: ArmResults, shared: Set[str]) -> ArmResults:
 def _with_means(arm: ArmResults) -> ComparedArm:
     """Over the shared tasks, so that the table's means differ by the differences tested."""
     known = arm.shown.figures
-    means = known.means | {
-        name: fmean(values.values())
-        for name, metric in METRICS.items()
-        if (values := values_of(arm, metric))
-    }
+    means = known.means | means_of(arm)
     censored = {
         name for tasks in arm.tasks.values() for it in tasks.values() for name in it.censored
     }

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from trufflebench.analysis.metrics import DEFAULT_GATE_METRIC, METRICS
-from trufflebench.formats.comparison import Comparison
+from trufflebench.analysis.metrics import DEFAULT_GATE_METRIC
+from trufflebench.formats.comparison import Comparison, Verdict
+from trufflebench.formats.events import ASSISTED, ORDINARY
 from trufflebench.formats.summary import NAVIGATION_LABEL
 
 
@@ -11,12 +12,23 @@ def apply_gates(comparison: Comparison, metrics: list[str], *, task_loss: bool) 
     """`metrics` are those on which no arm may be worse."""
     if not metrics and not task_loss:
         return comparison
+    if len(comparison.arms) == 1 and comparison.trials and not task_loss:
+        failures = list(_harms(comparison, metrics))
+        return comparison.model_copy(update={"gate_failures": failures})
     failures = [
         *_unranked(comparison),
         *(failure for metric in metrics for failure in _regressions(comparison, metric)),
         *(_task_losses(comparison) if task_loss else ()),
     ]
     return comparison.model_copy(update={"gate_failures": failures})
+
+
+def _harms(comparison: Comparison, metrics: list[str]) -> Iterator[str]:
+    """A lone arm's assisted trials have its ordinary ones to be worse than."""
+    (effect,) = comparison.trials
+    verdicts = {row.metric: row.verdict for row in effect.comparisons}
+    for metric in metrics:
+        yield from _regression(comparison, ASSISTED, ORDINARY, metric, verdicts.get(metric))
 
 
 def _unranked(comparison: Comparison) -> Iterator[str]:
@@ -34,13 +46,19 @@ def _ranked(comparison: Comparison) -> list[str]:
 
 def _regressions(comparison: Comparison, metric: str) -> Iterator[str]:
     verdicts = {row.arm: row.verdict for row in comparison.comparisons if row.metric == metric}
-    label = METRICS[metric].label
-    named = f"{metric} ({label})" if label else metric
     for arm in _ranked(comparison):
-        if arm not in verdicts:
-            yield f"{arm} could not be tested on {named}. Choose another --metric, or measure it."
-        elif verdicts[arm] == "worse":
-            yield f"{arm} is worse than {comparison.baseline} on {named}"
+        yield from _regression(comparison, arm, comparison.baseline, metric, verdicts.get(arm))
+
+
+def _regression(
+    comparison: Comparison, arm: str, baseline: str, metric: str, verdict: Verdict | None
+) -> Iterator[str]:
+    label = comparison.metric_labels.get(metric)
+    named = f"{metric} ({label})" if label else metric
+    if verdict is None:
+        yield f"{arm} could not be tested on {named}. Choose another --metric, or measure it."
+    elif verdict == "worse":
+        yield f"{arm} is worse than {baseline} on {named}"
 
 
 def _task_losses(comparison: Comparison) -> Iterator[str]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from trufflebench.formats.answers import FULL_MARKS
 from trufflebench.formats.comparison import Family
 from trufflebench.formats.summary import NAVIGATION_LABEL
 
@@ -25,6 +26,9 @@ class Metric:
 
 
 TOKENS = Metric("emitted_tokens", "Tokens per task", "retrieval", "cost")
+ANSWER_SCORE = Metric("score", "Answer score", "agents", full_marks=FULL_MARKS)
+LINE_RECALL = Metric("line_recall", "Labelled lines seen", "agents")
+TOOL_TOKENS = Metric("emitted_tool_tokens", "Tool tokens per trial", "agents", "cost")
 SERIAL_LATENCY = Metric("serial_median_seconds", "Serial latency", "latency", "timing")
 
 METRICS = {
@@ -37,8 +41,9 @@ METRICS = {
         TOKENS,
         Metric("completed", "Completed", "navigation"),
         Metric("evidence_recall", "Evidence recall", "navigation"),
-        Metric("score", "Agent score", "agents", full_marks=4),
-        Metric("emitted_tool_tokens", "Agent tool tokens", "agents", "cost"),
+        ANSWER_SCORE,
+        LINE_RECALL,
+        TOOL_TOKENS,
         SERIAL_LATENCY,
     )
 }

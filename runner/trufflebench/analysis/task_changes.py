@@ -3,8 +3,9 @@
 import math
 from collections.abc import Iterator
 
-from trufflebench.analysis.arms import ArmResults, TaskResult
+from trufflebench.analysis.arms import ArmResults, labels_among
 from trufflebench.analysis.metrics import scores_of
+from trufflebench.analysis.task_result import TaskResult
 from trufflebench.formats.comparison import TaskChange
 
 
@@ -15,6 +16,7 @@ def task_changes(baseline: ArmResults, arm: ArmResults) -> list[TaskChange]:
 
 
 def _changes(baseline: ArmResults, arm: ArmResults) -> Iterator[TaskChange]:
+    labels = labels_among([baseline, arm])
     for family, results in baseline.tasks.items():
         names = scores_of(family)
         for task, before in results.items():
@@ -37,6 +39,7 @@ def _changes(baseline: ArmResults, arm: ArmResults) -> Iterator[TaskChange]:
                     task_id=task,
                     outcome="won" if not is_worse else "mixed" if is_better else "lost",
                     scores=scores,
+                    score_labels={name: labels[name] for name in scores if name in labels},
                     labels_lost=lost,
                     labels_gained=gained,
                     baseline_ranking=before.ranking,

@@ -2,13 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
-from trufflebench.analysis.arms import ArmResults, Origin, TaskResult
+from trufflebench.analysis.arms import ArmResults, Origin, agent_labels
 from trufflebench.analysis.metrics import TOKENS
+from trufflebench.analysis.task_result import TaskResult
+from trufflebench.analysis.trials import CUT_SHORT
+from trufflebench.formats.answers import MODEL_GRADED
 from trufflebench.formats.comparison import ComparedArm, Family, Figures
 from trufflebench.formats.run import BuildRecord
+from trufflebench.formats.trial_summary import SCRIPTED_LABEL
 from trufflebench.formats.upstream_results import (
     AgentArm,
     AgentResults,
@@ -31,7 +36,14 @@ def arms_of_upstream(path: Path, results: RetrievalResults | AgentResults) -> li
         warnings=tuple(_other_days(results)) if isinstance(results, RetrievalResults) else (),
     )
     if isinstance(results, AgentResults):
-        return [_arm(origin, name, "agents", _trials(arm)) for name, arm in results.arms.items()]
+        labels = agent_labels(
+            is_scripted=results.solver_model == SCRIPTED_LABEL,
+            of_score=[MODEL_GRADED] if results.grading_model else [],
+        )
+        return [
+            replace(_arm(origin, name, "agents", _trials(arm)), labels=labels)
+            for name, arm in results.arms.items()
+        ]
     return list(_retrieval_arms(origin, results))
 
 
@@ -84,7 +96,7 @@ def _mean_of(trials: list[AgentTrial]) -> TaskResult:
     tokens = [trial.budget.emitted_tool_tokens for trial in trials]
     if None not in tokens:
         values["emitted_tool_tokens"] = fmean(count or 0 for count in tokens)
-    return TaskResult(values)
+    return TaskResult(values, failed=any(trial.outcome in CUT_SHORT for trial in trials))
 
 
 def _arm(

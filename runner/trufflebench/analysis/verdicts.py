@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean, variance
 
-from trufflebench.analysis.arms import ArmResults
+from trufflebench.analysis.arms import ArmResults, labels_among
 from trufflebench.analysis.likeness import some
-from trufflebench.analysis.metrics import Metric
+from trufflebench.analysis.metrics import ANSWER_SCORE, METRICS, Metric
 from trufflebench.analysis.power import fewest_pairs, pairs_needed
 from trufflebench.analysis.sign_flip import ALPHA, SignFlipTest, holm
 from trufflebench.formats.comparison import MetricComparison, Verdict, Withheld
@@ -19,7 +19,8 @@ class _UnfairError(Exception):
 
 @dataclass(frozen=True)
 class _Pairs:
-    arm: str
+    baseline: ArmResults
+    arm: ArmResults
     differences: list[float]
     detectable: float  # in the unit of the differences
 
@@ -28,23 +29,35 @@ def judge(
     metric: Metric, baseline: ArmResults, arms: Sequence[ArmResults], detectable: float
 ) -> tuple[list[MetricComparison], list[Withheld]]:
     """All of `arms` are ok, and hold the same tasks as the baseline."""
-    paired, withheld = [], []
-    for arm in arms:
-        lacking = [it.name for it in (baseline, arm) if not _has(it, metric)]
+    rows, withheld = judge_pairs(metric, [(baseline, arm) for arm in arms], detectable)
+    return list(rows.values()), list(withheld.values())
+
+
+def judge_pairs(
+    metric: Metric, contests: Sequence[tuple[ArmResults, ArmResults]], detectable: float
+) -> tuple[dict[int, MetricComparison], dict[int, Withheld]]:
+    """As `judge`, for arms that each have their own baseline. Results go by position."""
+    paired, withheld = {}, {}
+    for number, (baseline, arm) in enumerate(contests):
+        lacking = [it for it in (baseline, arm) if not _has(it, metric)]
         if len(lacking) == 2:
             continue
         try:
             if lacking:
-                raise _UnfairError(f"{lacking[0]} has no such figures.")
+                raise _UnfairError(_lack(lacking[0], metric))
             pair = _by_round if metric.kind == "timing" else _by_task
-            paired.append(pair(metric, baseline, arm, detectable))
+            paired[number] = pair(metric, baseline, arm, detectable)
         except _UnfairError as error:
-            withheld.append(
-                Withheld(
-                    baseline=baseline.name, arm=arm.name, metric=metric.name, reason=str(error)
-                )
+            withheld[number] = Withheld(
+                baseline=baseline.name, arm=arm.name, metric=metric.name, reason=str(error)
             )
-    return _test(metric, baseline.name, paired), withheld
+    return dict(zip(paired, _test(metric, list(paired.values())), strict=True)), withheld
+
+
+def _lack(arm: ArmResults, metric: Metric) -> str:
+    if metric is ANSWER_SCORE and arm.trials and arm.trials.unscored:
+        return f"the answers of {arm.name} are not all scored."
+    return f"{arm.name} has no such figures."
 
 
 def _has(arm: ArmResults, metric: Metric) -> bool:
@@ -54,9 +67,18 @@ def _has(arm: ArmResults, metric: Metric) -> bool:
 def values_of(arm: ArmResults, metric: Metric) -> dict[str, float]:
     """By task. Empty unless every task has one, since a mean of some could flatter the arm."""
     results = arm.tasks.get(metric.family, {})
+    results = {task: it for task, it in results.items() if metric.name not in it.undefined}
     if any(metric.name not in result.values for result in results.values()):
         return {}
     return {task: result.values[metric.name] for task, result in results.items()}
+
+
+def means_of(arm: ArmResults) -> dict[str, float]:
+    return {
+        name: fmean(values.values())
+        for name, metric in METRICS.items()
+        if (values := values_of(arm, metric))
+    }
 
 
 def _by_task(metric: Metric, baseline: ArmResults, arm: ArmResults, detectable: float) -> _Pairs:
@@ -67,7 +89,9 @@ def _by_task(metric: Metric, baseline: ArmResults, arm: ArmResults, detectable: 
         _check_costs(metric, baseline)
         _check_costs(metric, arm)
     whole = fmean(before.values()) if metric.kind == "cost" else metric.full_marks
-    return _Pairs(arm.name, [after[task] - before[task] for task in before], detectable * whole)
+    return _Pairs(
+        baseline, arm, [after[task] - before[task] for task in before], detectable * whole
+    )
 
 
 def _check_costs(metric: Metric, arm: ArmResults) -> None:
@@ -75,7 +99,8 @@ def _check_costs(metric: Metric, arm: ArmResults) -> None:
     if censored := [task for task, it in results.items() if metric.name in it.censored]:
         raise _UnfairError(f"{arm.name} has only a lower bound for {some(censored)}.")
     if failed := [task for task, it in results.items() if it.failed]:
-        raise _UnfairError(f"a call of {arm.name} failed, which saves tokens, in {some(failed)}.")
+        what = "trial" if metric.family == "agents" else "call"
+        raise _UnfairError(f"a {what} of {arm.name} failed, which saves tokens, in {some(failed)}.")
 
 
 def _by_round(_: Metric, baseline: ArmResults, arm: ArmResults, detectable: float) -> _Pairs:
@@ -88,7 +113,7 @@ def _by_round(_: Metric, baseline: ArmResults, arm: ArmResults, detectable: floa
     if len(before) != len(after):
         raise _UnfairError("the two arms have different numbers of rounds.")
     ratios = [theirs - ours for ours, theirs in zip(before, after, strict=True)]
-    return _Pairs(arm.name, ratios, math.log1p(detectable))
+    return _Pairs(baseline, arm, ratios, math.log1p(detectable))
 
 
 def _log_medians(arm: ArmResults) -> list[float]:
@@ -99,7 +124,7 @@ def _log_medians(arm: ArmResults) -> list[float]:
     return [math.log(median) for median in medians if median]
 
 
-def _test(metric: Metric, baseline: str, paired: list[_Pairs]) -> list[MetricComparison]:
+def _test(metric: Metric, paired: list[_Pairs]) -> list[MetricComparison]:
     tests = [SignFlipTest(pairs.differences) for pairs in paired]
     corrections = holm([test.p_value for test in tests])
     rows = []
@@ -111,11 +136,11 @@ def _test(metric: Metric, baseline: str, paired: list[_Pairs]) -> list[MetricCom
         undecided = verdict == "cannot_tell"
         rows.append(
             MetricComparison(
-                baseline=baseline,
-                arm=pairs.arm,
+                baseline=pairs.baseline.name,
+                arm=pairs.arm.name,
                 metric=metric.name,
                 family=metric.family,
-                label=metric.label,
+                label=labels_among([pairs.baseline, pairs.arm]).get(metric.name),
                 n=len(pairs.differences),
                 difference=test.mean,
                 interval=interval,

@@ -11,6 +11,7 @@ from trufflebench.analysis.metrics import DEFAULT_DETECTABLE
 from trufflebench.analysis.upstream_arms import arms_of_upstream
 from trufflebench.errors import InputError, Problems
 from trufflebench.experiment.stored_runs import read_run, split_source
+from trufflebench.formats.answers import Score, load_scores
 from trufflebench.formats.any_manifest import AnyTask, member_of
 from trufflebench.formats.comparison import Comparison
 from trufflebench.formats.documents import suggest
@@ -21,8 +22,11 @@ from trufflebench.formats.upstream_results import load_upstream_results
 
 
 def compare_run(directory: Path, run: RunRecord, summary: Summary) -> Comparison:
-    """A run's arms against its first that is ok. It reads no file."""
-    return compare_arms(arms_of_run(directory, run, summary))
+    """A run's arms against its first that is ok. Of the run's files it reads only the scores."""
+    problems = Problems()
+    scores = _scores(directory, None, problems)
+    comparison = compare_arms(arms_of_run(directory, run, summary, scores=scores))
+    return comparison.model_copy(update={"unreadable": problems.found})
 
 
 def compare_sources(
@@ -31,6 +35,7 @@ def compare_sources(
     *,
     allow_drift: bool = False,
     detectable: float = DEFAULT_DETECTABLE,
+    grader: str | None = None,
 ) -> Comparison:
     """Each source is a run's directory, `latest` or a file of upstream's, with or without :ARM."""
     problems = Problems()
@@ -40,7 +45,7 @@ def compare_sources(
         with problems.collecting():
             path, name = split_source(source)
             if path.resolve() not in read:  # two spellings of one run are still one run
-                read[path.resolve()] = _read(path, problems)
+                read[path.resolve()] = _read(path, grader, problems)
             arms += _select(source, read[path.resolve()], name)
     if arms:
         arms = _with_unique_names(arms)
@@ -51,7 +56,19 @@ def compare_sources(
     raise problems.as_error()
 
 
-def _read(path: Path, problems: Problems) -> list[ArmResults]:
+def _scores(directory: Path, grader: str | None, problems: Problems) -> list[Score]:
+    """All of them, or one grader's."""
+    with problems.collecting():
+        scores = load_scores(directory)
+        names = dict.fromkeys(it.grader.name for it in scores)
+        if grader is not None and grader not in names:
+            advice = suggest(grader, names) if names else "Nobody has scored it yet."
+            raise InputError(f"--grader: {directory} has no score by {grader!r}. {advice}")
+        return [it for it in scores if grader in (None, it.grader.name)]
+    return []
+
+
+def _read(path: Path, grader: str | None, problems: Problems) -> list[ArmResults]:
     if not path.is_dir():
         return arms_of_upstream(path, load_upstream_results(path))
     stored = read_run(path, problems)
@@ -59,9 +76,10 @@ def _read(path: Path, problems: Problems) -> list[ArmResults]:
         return []
     tasks = stored.manifest.tasks if stored.manifest else []
     definitions = {task.id: _definition(task) for task in tasks} or None
+    scores = _scores(path, grader, problems)
     return [
         replace(arm, origin=replace(arm.origin, warnings=(*stored.warnings, *arm.origin.warnings)))
-        for arm in arms_of_run(path, stored.run, stored.summary, definitions)
+        for arm in arms_of_run(path, stored.run, stored.summary, definitions, scores)
     ]
 
 

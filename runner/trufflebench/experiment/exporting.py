@@ -1,21 +1,29 @@
 """A stored run as files for other tools."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
 
 from trufflebench import progress
 from trufflebench.errors import InputError, Problems
+from trufflebench.experiment.comparing import compare_sources
 from trufflebench.experiment.stored_runs import read_run, split_source
+from trufflebench.formats.comparison import Comparison
 from trufflebench.formats.documents import suggest
 from trufflebench.formats.manifest import Manifest
+from trufflebench.report.export_agent_result import agent_result_files
 from trufflebench.report.export_csv import render_csv
 from trufflebench.report.export_trec import trec_files
+from trufflebench.report.trial_wording import scoring_text
 
 CSV_FILE = "tasks.csv"
 
 
 def export_run(
-    source: str, kind: Literal["trec", "csv"], problems: Problems
+    source: str,
+    kind: Literal["trec", "csv", "agent-result"],
+    problems: Problems,
+    grader: str | None = None,
 ) -> tuple[Path, dict[str, str]]:
     """The run's directory, and the files by name. `problems` gains what could not be read."""
     directory, only = split_source(source)
@@ -36,12 +44,47 @@ def export_run(
         if arm.status != "ok":
             progress.log.warning("%s has no scores (%s): %s", name, arm.status, arm.reason)
 
+    if kind == "agent-result":
+        return directory, _agent_results(source, grader, problems)
     if kind == "csv":
+        has_trials = any(arm.trials for arm in summary.arms.values())
+        effects = _compared(source, grader, problems).trials if has_trials else []
         queries = {task.id: task.query for task in manifest.tasks} if manifest else {}
-        return directory, {CSV_FILE: render_csv(summary, queries)}
+        return directory, {CSV_FILE: render_csv(summary, queries, effects)}
     files = trec_files(manifest, summary) if isinstance(manifest, Manifest) else {}
     if not files:
         raise InputError(
             *problems.found, f"{source}: no arm has graded retrieval tasks. Try --format csv."
         )
     return directory, files
+
+
+def write_files(directory: Path, files: Mapping[str, str]) -> None:
+    """Prints each path."""
+    try:
+        directory.mkdir(parents=True, exist_ok=True)
+        for name, text in files.items():
+            (directory / name).write_text(text, encoding="utf-8")
+            print(directory / name)
+    except OSError as error:
+        raise InputError(
+            f"{directory}: cannot be written ({error.strerror}). Name another directory with --out."
+        ) from error
+
+
+def _compared(source: str, grader: str | None, problems: Problems) -> Comparison:
+    comparison = compare_sources([source], grader=grader)
+    problems.found += comparison.unreadable
+    return comparison
+
+
+def _agent_results(source: str, grader: str | None, problems: Problems) -> dict[str, str]:
+    comparison = _compared(source, grader, problems)
+    if not comparison.trials:
+        problems.found.append(f"{source}: no arm that is ok has trials. Try --format csv.")
+    problems.found += [
+        f"{it.arm}: {scoring_text(it)}" for it in comparison.trials if it.unscored_trials
+    ]
+    if files := agent_result_files(comparison):
+        return files
+    raise problems.as_error()

@@ -1,6 +1,6 @@
 """Reading as much of a stored run as can be read. Nothing here writes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -8,8 +8,8 @@ from typing import Any
 
 from trufflebench.errors import InputError, Problems
 from trufflebench.experiment.run_directory import default_parent
-from trufflebench.formats.any_manifest import AnyManifest
-from trufflebench.formats.documents import parse_json, read_bytes, salvage, validate
+from trufflebench.formats.any_manifest import AnyManifest, AnyTask
+from trufflebench.formats.documents import parse_json, read_bytes, salvage, suggest, validate
 from trufflebench.formats.run import FORMAT, RUN_FILE, SUMMARY_FILE, RunRecord, load_run
 from trufflebench.formats.summary import Summary
 from trufflebench.grading.run import summarize_run, tasks_of, void_tasks
@@ -124,7 +124,9 @@ def _grade(
             alone = run.model_copy(update={"arms": {name: arm}})
             void |= void_tasks(directory, alone)
             readable[name] = alone
-    labelled = _labelled_files(directory, run, manifest, void)
+    labelled = labelled_files(
+        directory, run, [it for it in tasks_of(run, manifest) if it.id not in void]
+    )
     tokenizer = Tokenizer(vocabulary_directory()) if run.tokenizer else None
     summaries = []
     for alone in readable.values():
@@ -134,14 +136,18 @@ def _grade(
     return summaries[0].model_copy(update={"arms": arms}) if summaries else None
 
 
-def _labelled_files(
-    directory: Path, run: RunRecord, manifest: AnyManifest, void: Mapping[str, str]
+def labelled_files(
+    directory: Path, run: RunRecord, tasks: Iterable[AnyTask], moved: Mapping[str, Path] = {}
 ) -> Mapping[str, bytes]:
-    roots = {name: Path(corpus.root).resolve() for name, corpus in run.corpora.items()}
-    labelled = LabelledFiles([it for it in tasks_of(run, manifest) if it.id not in void], roots)
+    """By SHA-256, as they were in the run."""
+    for name in moved.keys() - run.corpora.keys():
+        raise InputError(f"--root: the run has no corpus {name!r}. {suggest(name, run.corpora)}")
+    roots = {name: moved.get(name, Path(it.root)).resolve() for name, it in run.corpora.items()}
+    labelled = LabelledFiles(tasks, roots)
     if labelled.stale:
         raise InputError(
-            f"{directory}: cannot be graded, since {next(iter(labelled.stale.values()))}. "
-            f"Run `trufflebench grade {directory} --root NAME=DIR` with the files as they were."
+            f"{directory}: cannot be graded, since {next(iter(labelled.stale.values()))}. Give "
+            "`trufflebench grade` or `trufflebench answers` --root NAME=DIR, with the files as "
+            "they were."
         )
     return labelled.by_sha256

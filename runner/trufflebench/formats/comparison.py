@@ -4,10 +4,12 @@ from typing import Literal
 
 from pydantic import Field
 
-from trufflebench.formats.events import Record
+from trufflebench.formats.answers import Grader
+from trufflebench.formats.events import Record, SolverArm
 from trufflebench.formats.gpu import GpuMemorySource
 from trufflebench.formats.run import FORMAT, BuildRecord, RunRecord
 from trufflebench.formats.summary import ArmStatus, ArmSummary
+from trufflebench.formats.trial_summary import AgentRecord, SolverArmTotals, TrialRow
 
 Verdict = Literal["better", "worse", "cannot_tell"]
 Family = Literal["retrieval", "navigation", "agents", "latency"]
@@ -80,10 +82,49 @@ class TaskChange(Record):
     task_id: str
     outcome: Literal["won", "lost", "mixed"]
     scores: dict[str, tuple[float, float]]  # those that differ: the baseline's, then the arm's
+    score_labels: dict[str, str] = {}  # what must be said beside those scores
     labels_lost: list[str]
     labels_gained: list[str]
     baseline_ranking: list[str | None] | None  # null where the source keeps no rankings
     arm_ranking: list[str | None] | None
+
+
+class ScoredTrial(TrialRow):
+    score: int | None = None  # null until it is graded; 0, by no grader, if it gave no answer
+    assessment: str | None = None
+    grader: Grader | None = None
+
+
+class TrialEffect(Record):
+    """One arm's assisted trials against its ordinary ones, as assigned: no rerun is in a figure."""
+
+    arm: str
+    label: str  # the agent's, which must stand beside all of these figures
+    agent: AgentRecord
+    tasks: int
+    repeats: int
+    assisted_trials: int
+    uptake_trials: int  # those of them that searched through the arm, ready
+    unscored_trials: int  # while there is one, no score is averaged or compared
+    score_label: str | None
+    means: dict[SolverArm, dict[str, float]]  # by metric
+    totals: dict[SolverArm, SolverArmTotals]
+    comparisons: list[MetricComparison]
+    withheld: list[Withheld]
+    task_changes: list[TaskChange]
+    trials: list[ScoredTrial]
+
+
+class Passage(Record):
+    title: str
+    text: str
+
+
+class TrialTranscript(Record):
+    arm: str
+    trial: str
+    heading: str
+    passages: list[Passage]
 
 
 class Comparison(Record):
@@ -97,6 +138,9 @@ class Comparison(Record):
     comparisons: list[MetricComparison] = []
     withheld: list[Withheld] = []
     task_changes: list[TaskChange] = []
+    metric_labels: dict[str, str] = {}  # what must be said wherever a metric's figures are shown
+    trials: list[TrialEffect] = []
+    transcripts: list[TrialTranscript] = []  # those that were asked for
     unreadable: list[str] = []  # what is wrong with the sources, and is therefore left out
     warnings: list[str] = []
     notes: list[str] = []

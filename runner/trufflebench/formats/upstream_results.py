@@ -88,6 +88,7 @@ class AgentBudget(OpenTable):
 class AgentTrial(_Task):
     score: float = Field(ge=0, le=4)
     budget: AgentBudget = AgentBudget()
+    outcome: str | None = None  # only in the files that trufflebench writes
 
 
 class AgentArm(OpenTable):
@@ -96,6 +97,7 @@ class AgentArm(OpenTable):
 
 class AgentResults(_Published):
     solver_model: Text
+    grading_model: str | None = None
     arms: dict[Text, AgentArm] = Field(min_length=1)
 
 

@@ -19,11 +19,12 @@ def figure_sections(comparison: Comparison) -> list[list[Row]]:
         ("Build", [_build(it) for it in arms]),
         ("Status", [it.status for it in arms]),
     ]
-    quality, cost = _rows(_means("score"), arms), _rows(_means("cost") | _COSTS, arms)
-    return [rows for section in (identity, quality, cost) if (rows := _filled(section))]
+    quality = _rows(_means(comparison, "score"), arms)
+    cost = _rows(_means(comparison, "cost") | _COSTS, arms)
+    return [rows for section in (identity, quality, cost) if (rows := filled(section))]
 
 
-def _filled(rows: list[Row]) -> list[Row]:
+def filled(rows: list[Row]) -> list[Row]:
     return [(title, cells) for title, cells in rows if set(cells) != {NO_FIGURE}]
 
 
@@ -31,16 +32,16 @@ def _rows(cells: dict[str, Callable[[Figures], str]], arms: list[ComparedArm]) -
     return [(title, [cell(arm.figures) for arm in arms]) for title, cell in cells.items()]
 
 
-def _fixed(value: float | None, digits: int, unit: str = "", scale: float = 1) -> str:
+def fixed(value: float | None, digits: int, unit: str = "", scale: float = 1) -> str:
     return NO_FIGURE if value is None else f"{value * scale:,.{digits}f}{unit}"
 
 
 def _milliseconds(seconds: float | None) -> str:
-    return _fixed(seconds, 1, " ms", 1000)
+    return fixed(seconds, 1, " ms", 1000)
 
 
 def _mebibytes(size: int | None) -> str:
-    return _fixed(size, 0, " MiB", 2**-20)
+    return fixed(size, 0, " MiB", 2**-20)
 
 
 def _build(arm: ComparedArm) -> str:
@@ -53,13 +54,18 @@ def _build(arm: ComparedArm) -> str:
     return f"sha {build.binary_sha256[:8]}"
 
 
-def _mean(metric: Metric, figures: Figures) -> str:
-    mean = _fixed(figures.means.get(metric.name), 3 if metric.kind == "score" else 0)
+def mean_text(metric: Metric, figures: Figures) -> str:
+    mean = fixed(figures.means.get(metric.name), 3 if metric.kind == "score" else 0)
     return f">= {mean}" if metric.name in figures.lower_bounds else mean
 
 
-def _means(kind: str) -> dict[str, Callable[[Figures], str]]:
-    return {metric_title(it.name): partial(_mean, it) for it in METRICS.values() if it.kind == kind}
+def _means(comparison: Comparison, kind: str) -> dict[str, Callable[[Figures], str]]:
+    told_apart = comparison.trials and len(comparison.arms) == 1  # by solver arm, further down
+    return {
+        metric_title(it.name, comparison.metric_labels): partial(mean_text, it)
+        for it in METRICS.values()
+        if it.kind == kind and not (told_apart and it.family == "agents")
+    }
 
 
 def _gpu_memory(figures: Figures) -> str:
@@ -76,5 +82,5 @@ _COSTS: dict[str, Callable[[Figures], str]] = {
     "Latency gates": lambda it: {None: NO_FIGURE, True: "pass", False: "FAIL"}[it.latency_passed],
     "Peak memory": lambda it: _mebibytes(it.peak_rss_bytes),
     "Peak GPU memory": _gpu_memory,
-    "GPU energy per query": lambda it: _fixed(it.gpu_joules_per_query, 1, " J"),
+    "GPU energy per query": lambda it: fixed(it.gpu_joules_per_query, 1, " J"),
 }

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from trufflebench.formats.comparison import Comparison
+from trufflebench.formats.comparison import Comparison, MetricComparison, TaskChange, TrialEffect
 from trufflebench.progress import printable
 from trufflebench.report import comparison_wording as wording
-from trufflebench.report.comparison_figures import figure_sections
+from trufflebench.report import trial_wording
+from trufflebench.report.comparison_figures import Row, figure_sections
 
 # GitHub makes links of mentions, references and addresses even when they are escaped, but never
 # inside code.
@@ -23,21 +24,46 @@ def _blocks(comparison: Comparison, all_tasks: bool) -> Iterator[str]:
     for arm in comparison.arms:
         if rows := [row for row in comparison.comparisons if row.arm == arm.name]:
             yield f"#### {_text(wording.pair_heading(comparison, arm.name))}"
-            cells = (wording.verdict_cells(row) for row in rows)
-            rules = [":--", *("--:" for _ in wording.VERDICT_COLUMNS[1:-1]), ":--"]
-            yield _table(wording.VERDICT_COLUMNS, rules, cells)
-            yield from _changes(comparison, arm.name, all_tasks)
+            yield _verdicts(rows)
+            yield from _changes(wording.changes_of(comparison, arm.name), all_tasks)
+    for effect in comparison.trials:
+        yield from _trials(effect, all_tasks)
     yield "#### Figures"
-    yield _table(
-        ["", *(arm.name for arm in comparison.arms)],
-        [":--", *("--:" for _ in comparison.arms)],
-        ([title, *cells] for section in figure_sections(comparison) for title, cells in section),
-    )
-    yield "\n".join(f"- {_text(note)}" for note in wording.footnotes(comparison))
+    figures = [row for section in figure_sections(comparison) for row in section]
+    yield _figures([arm.name for arm in comparison.arms], figures)
+    yield _notes(wording.footnotes(comparison))
+    for transcript in comparison.transcripts:
+        yield f"#### {_text(transcript.heading)}"
+        for passage in transcript.passages:
+            yield from (_text(passage.title), passage.text and fenced(passage.text))
 
 
-def _changes(comparison: Comparison, arm: str, all_tasks: bool) -> Iterator[str]:
-    changes, rest = wording.listed_changes(comparison, arm, all_tasks)
+def _trials(effect: TrialEffect, all_tasks: bool) -> Iterator[str]:
+    yield f"#### {_text(trial_wording.heading(effect))}"
+    yield _text(f"{trial_wording.basis(effect)}. {trial_wording.uptake_text(effect)}")
+    if effect.comparisons:
+        yield _verdicts(effect.comparisons)
+    yield _figures(trial_wording.SOLVER_ARMS, trial_wording.figure_rows(effect))
+    yield from _changes(effect.task_changes, all_tasks)
+    yield _notes(trial_wording.footnotes(effect))
+
+
+def _verdicts(rows: list[MetricComparison]) -> str:
+    rules = [":--", *("--:" for _ in wording.VERDICT_COLUMNS[1:-1]), ":--"]
+    return _table(wording.VERDICT_COLUMNS, rules, map(wording.verdict_cells, rows))
+
+
+def _figures(names: Sequence[str], rows: list[Row]) -> str:
+    rules = [":--", *("--:" for _ in names)]
+    return _table(["", *names], rules, ([title, *cells] for title, cells in rows))
+
+
+def _notes(notes: Iterable[str]) -> str:
+    return "\n".join(f"- {_text(note)}" for note in notes)
+
+
+def _changes(changes: list[TaskChange], all_tasks: bool) -> Iterator[str]:
+    changes, rest = wording.listed_changes(changes, all_tasks)
     if not changes:
         return
     lines = []
@@ -77,5 +103,16 @@ def _escape(word: str) -> str:
 
 def _code(text: str) -> str:
     text = _one_line(text)
-    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+    fence = _fence(text, 1)
     return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
+
+
+def fenced(text: str) -> str:
+    """A block that nothing in the text can end."""
+    fence = _fence(text, 3)
+    shown = "\t".join(map(printable, text.replace("\r\n", "\n").split("\t")))
+    return f"{fence}\n{shown}\n{fence}"
+
+
+def _fence(text: str, shortest: int) -> str:
+    return "`" * max([shortest, *(len(run) + 1 for run in re.findall("`+", text))])

@@ -1,18 +1,22 @@
 """A comparison for the terminal: the figures, the verdicts, then the tasks behind them."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from trufflebench.formats.comparison import Comparison, MetricComparison
+from trufflebench.analysis.metrics import METRICS
+from trufflebench.formats.comparison import Comparison, MetricComparison, TaskChange, TrialEffect
 from trufflebench.progress import printable
 from trufflebench.report import comparison_wording as wording
-from trufflebench.report.comparison_figures import figure_sections
+from trufflebench.report import trial_wording
+from trufflebench.report.comparison_figures import Row, figure_sections
 
 _STYLES = {"better": "bold green", "worse": "bold red", "cannot_tell": ""}
+_TITLE_WIDTH = 28  # with a longer one wrapped, the verdicts fit 100 columns
 
 
 def print_comparison(comparison: Comparison, console: Console, *, all_tasks: bool = False) -> None:
@@ -33,43 +37,76 @@ def _plain(line: str, style: str = "") -> Text:
 def _parts(comparison: Comparison, all_tasks: bool) -> Iterator[Text | Table]:
     yield _plain(wording.heading(comparison), "bold")
     yield from (_plain(alert, "yellow") for alert in wording.alerts(comparison))
-    yield _figures(comparison)
+    yield _figures([arm.name for arm in comparison.arms], figure_sections(comparison))
     for arm in comparison.arms:
         if rows := [row for row in comparison.comparisons if row.arm == arm.name]:
             yield _plain(wording.pair_heading(comparison, arm.name), "bold")
-            yield _verdicts(rows)
+            yield from _verdicts(rows)
     for arm in comparison.arms:
-        yield from _changes(comparison, arm.name, all_tasks)
+        yield from _changes(wording.changes_of(comparison, arm.name), all_tasks)
     yield from map(_plain, wording.footnotes(comparison))
+    for effect in comparison.trials:
+        yield from _trials(effect, all_tasks)
+    if comparison.trials and not comparison.transcripts:
+        yield _plain("--transcript TRIAL or TASK prints transcripts. The report holds them all.")
+    for transcript in comparison.transcripts:
+        yield from (Text(), _plain(transcript.heading, "bold"))
+        for passage in transcript.passages:
+            yield _plain(passage.title, "cyan")
+            yield from (_plain(f"    {it.expandtabs(4)}") for it in passage.text.splitlines())
 
 
-def _figures(comparison: Comparison) -> Table:
+def _trials(effect: TrialEffect, all_tasks: bool) -> Iterator[Text | Table]:
+    yield _plain(trial_wording.heading(effect), "bold")
+    yield _figures(trial_wording.SOLVER_ARMS, [trial_wording.figure_rows(effect)])
+    yield _plain(trial_wording.basis(effect), "bold")
+    is_whole = effect.uptake_trials == effect.assisted_trials
+    yield _plain(trial_wording.uptake_text(effect), "" if is_whole else "yellow")
+    yield from _verdicts(effect.comparisons)
+    yield from _changes(effect.task_changes, all_tasks)
+    yield from map(_plain, trial_wording.footnotes(effect))
+    yield Text()
+
+
+def _figures(names: Sequence[str], sections: list[list[Row]]) -> Table:
     table = Table("", box=box.SIMPLE_HEAD, pad_edge=False)
-    for arm in comparison.arms:
-        table.add_column(_plain(arm.name), justify="right")
-    for section in figure_sections(comparison):
+    table.columns[0].max_width = 2 * _TITLE_WIDTH
+    for name in names:
+        table.add_column(_plain(name), justify="right")
+    for section in sections:
         for title, cells in section:
             table.add_row(_plain(title), *map(_plain, cells))
         table.add_section()
     return table
 
 
-def _verdicts(rows: list[MetricComparison]) -> Table:
-    table = Table(*wording.VERDICT_COLUMNS, box=box.SIMPLE_HEAD, pad_edge=False)
+def _verdicts(rows: list[MetricComparison]) -> Iterator[Text | Table]:
+    """The advice stands under the table, once for all the metrics that share it."""
+    if not rows:
+        return
+    table = Table(
+        *wording.VERDICT_COLUMNS, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True
+    )
+    table.columns[0].max_width = _TITLE_WIDTH
     for column in table.columns[1:-1]:
         column.justify = "right"
-    table.columns[-1].max_width = 44  # longer advice wraps
+    titles = defaultdict(list)
     for row in rows:
-        *cells, verdict = wording.verdict_cells(row)
-        table.add_row(*map(_plain, cells), _plain(verdict, _STYLES[row.verdict]))
-    return table
+        cells = map(_plain, wording.verdict_cells(row)[:-1])
+        table.add_row(*cells, _plain(wording.verdict_word(row), _STYLES[row.verdict]))
+        if advice := wording.advice_text(row):
+            titles[advice].append(METRICS[row.metric].title)
+    yield table
+    if titles:
+        yield from (_plain(f"  {', '.join(them)}: {advice}.") for advice, them in titles.items())
+        yield Text()
 
 
-def _changes(comparison: Comparison, arm: str, all_tasks: bool) -> Iterator[Text]:
-    changes, rest = wording.listed_changes(comparison, arm, all_tasks)
+def _changes(changes: list[TaskChange], all_tasks: bool) -> Iterator[Text]:
+    changes, rest = wording.listed_changes(changes, all_tasks)
     if not changes:
         return
-    yield _plain(f"Tasks that {arm} won and lost", "bold")
+    yield _plain(f"Tasks that {changes[0].arm} won and lost", "bold")
     for change in changes:
         yield _plain(f"  {change.outcome:5} {change.task_id}: {wording.change_text(change)}")
         for name, ranking in wording.rankings(change):

@@ -2,10 +2,10 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 from trufflebench.analysis.metrics import METRICS, Metric
-from trufflebench.formats.comparison import Comparison, MetricComparison, TaskChange
+from trufflebench.formats.comparison import Comparison, MetricComparison, TaskChange, Withheld
 
 VERDICT_COLUMNS = ("Metric", "Difference", "95% interval", "p", "Adjusted p", "Verdict")
 _CHANGES_LISTED = 12
@@ -23,15 +23,21 @@ def heading(comparison: Comparison) -> str:
     return ", ".join(facts) + (" (DRIFT: not like with like)" if comparison.drift else "")
 
 
-def metric_title(name: str) -> str:
+def metric_title(name: str, labels: Mapping[str, str | None] = {}) -> str:
+    """`labels` are by metric, for what depends on the arms, such as who graded them."""
     metric = METRICS[name]
-    return f"{metric.title} ({metric.label})" if metric.label else metric.title
+    label = labels.get(name) or metric.label
+    return f"{metric.title} ({label})" if label else metric.title
+
+
+def row_title(row: MetricComparison) -> str:
+    return metric_title(row.metric, {row.metric: row.label})
 
 
 def verdict_cells(row: MetricComparison) -> tuple[str, ...]:
     """One cell for each of VERDICT_COLUMNS."""
     return (
-        metric_title(row.metric),
+        row_title(row),
         difference_text(row),
         interval_text(row),
         _probability(row.p_value),
@@ -52,8 +58,17 @@ def interval_text(row: MetricComparison) -> str:
 
 
 def verdict_text(row: MetricComparison) -> str:
+    return ": ".join(filter(None, (verdict_word(row), advice_text(row))))
+
+
+def verdict_word(row: MetricComparison) -> str:
+    return row.verdict.replace("_", " ")
+
+
+def advice_text(row: MetricComparison) -> str:
+    """What `cannot tell` amounts to."""
     if row.verdict != "cannot_tell":
-        return row.verdict
+        return ""
     metric = METRICS[row.metric]
     unit = "round" if metric.kind == "timing" else "task"
     advice = []
@@ -63,22 +78,25 @@ def verdict_text(row: MetricComparison) -> str:
     if row.n_needed and row.detectable_difference and (metric.kind == "score" or not too_few):
         size = _signed(metric, row.detectable_difference).removeprefix("+")
         size = size.rstrip("0").rstrip(".") if metric.kind == "score" else size
-        enough = "suffice to" if row.n_needed <= row.n else "would"
-        advice.append(f"{counted(row.n_needed, unit)} {enough} detect {size}")
-    return "cannot tell" + (f": {'; '.join(advice)}" if advice else "")
+        if row.n_needed <= row.n:
+            advice.append(f"a difference of {size} would likely have shown")
+        else:
+            advice.append(f"{counted(row.n_needed, unit)} would detect {size}")
+    return "; ".join(advice)
 
 
 def pair_heading(comparison: Comparison, arm: str) -> str:
-    outcomes = [change.outcome for change in comparison.task_changes if change.arm == arm]
+    outcomes = [change.outcome for change in changes_of(comparison, arm)]
     tally = [f"{outcomes.count(it)} {it}" for it in ("won", "lost", "mixed") if it in outcomes]
     return f"{arm} against {comparison.baseline}" + (f": {', '.join(tally)}" if tally else "")
 
 
-def listed_changes(
-    comparison: Comparison, arm: str, all_tasks: bool
-) -> tuple[list[TaskChange], str]:
+def changes_of(comparison: Comparison, arm: str) -> list[TaskChange]:
+    return [change for change in comparison.task_changes if change.arm == arm]
+
+
+def listed_changes(changes: list[TaskChange], all_tasks: bool) -> tuple[list[TaskChange], str]:
     """The changes that fit a screen or a comment, and a line on the rest, if there are more."""
-    changes = [change for change in comparison.task_changes if change.arm == arm]
     if all_tasks or len(changes) <= _CHANGES_LISTED:
         return changes, ""
     rest = len(changes) - _CHANGES_LISTED
@@ -93,7 +111,7 @@ def rankings(change: TaskChange) -> list[tuple[str, str]]:
 
 def change_text(change: TaskChange) -> str:
     parts = [
-        f"{metric_title(name)} {before:.3g} -> {after:.3g}"
+        f"{metric_title(name, change.score_labels)} {before:.3g} -> {after:.3g}"
         for name, (before, after) in change.scores.items()
     ]
     for verb, labels in (("lost", change.labels_lost), ("gained", change.labels_gained)):
@@ -120,16 +138,22 @@ def alerts(comparison: Comparison) -> Iterator[str]:
 
 
 def footnotes(comparison: Comparison) -> Iterator[str]:
+    yield from verdict_notes(comparison.comparisons, comparison.withheld, comparison.metric_labels)
+    yield from comparison.notes
+
+
+def verdict_notes(
+    rows: Sequence[MetricComparison], withheld: Sequence[Withheld], labels: Mapping[str, str]
+) -> Iterator[str]:
     titles: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for it in comparison.withheld:
-        titles[it.arm, it.reason].append(metric_title(it.metric))
+    for it in withheld:
+        titles[it.arm, it.reason].append(metric_title(it.metric, labels))
     for (arm, reason), metrics in titles.items():
         yield f"No verdict for {arm} on {', '.join(metrics)}: {reason}"
-    if any(row.confidence > 0.95 for row in comparison.comparisons):
+    if any(row.confidence > 0.95 for row in rows):
         yield "p-values and intervals allow for there being several arms (Holm)."
-    if any(row.interval == (0, 0) for row in comparison.comparisons):
+    if any(row.interval == (0, 0) for row in rows):
         yield "An interval of 0 to 0 means that few or none of these tasks differ. Others may."
-    yield from comparison.notes
 
 
 def _probability(p: float) -> str:

@@ -2,9 +2,11 @@
 
 import csv
 import io
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from trufflebench.analysis.metrics import scores_of
+from trufflebench.formats.comparison import ScoredTrial, TrialEffect
 from trufflebench.formats.summary import (
     NAVIGATION_LABEL,
     ArmSummary,
@@ -21,11 +23,15 @@ COLUMNS = (
     *("hits_emitted", "metadata_discovered", "source_evidenced", "relevant_total"),
     *("tool_calls", "emitted_tokens", "emitted_tokens_lower_bound", "token_cost_censored"),
     *("search_seconds", "ranking"),
+    *("trial", "solver_arm", "repeat", "rerun", "score", "graded_by", "line_recall"),
+    *("tokens_to_first_line", "ready_searches"),
 )
 
 
-def render_csv(summary: Summary, queries: Mapping[str, str]) -> str:
-    """One line for each arm, workload and task. What is unknown is empty."""
+def render_csv(
+    summary: Summary, queries: Mapping[str, str], effects: Sequence[TrialEffect] = ()
+) -> str:
+    """One line for each arm, workload and task or trial. What is unknown is empty."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(COLUMNS)
@@ -44,7 +50,28 @@ def render_csv(summary: Summary, queries: Mapping[str, str]) -> str:
             if row.usage and not row.usage.tokenizer:
                 cells["emitted_tokens_lower_bound"] = None
             writer.writerow(_inert(cells.get(column)) for column in COLUMNS)
+    for effect in effects:
+        for trial in effect.trials:
+            cells = _trial_cells(effect, trial)
+            cells |= {"split": summary.split, "query": queries.get(trial.task_id)}
+            writer.writerow(_inert(cells.get(column)) for column in COLUMNS)
     return text.getvalue()
+
+
+def _trial_cells(effect: TrialEffect, trial: ScoredTrial) -> dict[str, Any]:
+    return {
+        **dict(trial),
+        **dict(trial.evidence or {}),
+        **dict(trial.uptake or {}),
+        "arm": effect.arm,
+        "arm_status": "ok",
+        "workload": "trials",
+        "label": effect.label,
+        "status": trial.outcome,
+        "graded_by": trial.grader and trial.grader.label,
+        "tool_calls": trial.budget.admitted_attempts,
+        "emitted_tokens": trial.budget.emitted_tool_tokens,
+    }
 
 
 def _rows(arm: ArmSummary) -> Iterator[tuple[str, str | None, TaskRow | NavigationRow]]:

@@ -49,6 +49,18 @@ FailOnTaskLoss = Annotated[
 AllTasks = Annotated[
     bool, typer.Option("--all-tasks", help="List every task won and lost, however many.")
 ]
+Grader = Annotated[
+    str | None,
+    typer.Option("--grader", metavar="NAME", help="Use only this person's or model's scores."),
+]
+Transcripts = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--transcript",
+        metavar="TRIAL",
+        help="Also print this trial, or this task's, as in A01. Takes a glob. Repeatable.",
+    ),
+]
 Report = Annotated[
     Path | None,
     typer.Option("--report", metavar="FILE.html", help="Also write a self-contained report."),
@@ -68,6 +80,8 @@ def compare(
     metrics: Metrics = None,
     fail_on_task_loss: FailOnTaskLoss = False,
     all_tasks: AllTasks = False,
+    grader: Grader = None,
+    transcripts: Transcripts = None,
     report: Report = None,
     kind: Format = "table",
     as_json: options.AsJson = False,
@@ -84,6 +98,7 @@ def compare(
     from trufflebench.formats.run import render_record
     from trufflebench.report.comparison_markdown import render_markdown
     from trufflebench.report.comparison_terminal import print_comparison
+    from trufflebench.report.comparison_transcripts import with_transcripts
 
     gated = _gated_metrics(metrics, fail_on_regression)
     if detect is not None and not 0 < detect <= 1:
@@ -92,8 +107,14 @@ def compare(
         raise InputError("--json: cannot stand beside --format markdown. Keep one of them.")
 
     comparison = compare_sources(
-        runs, baseline, allow_drift=allow_drift, detectable=detect or DEFAULT_DETECTABLE
+        runs,
+        baseline,
+        allow_drift=allow_drift,
+        detectable=detect or DEFAULT_DETECTABLE,
+        grader=grader,
     )
+    if transcripts:
+        comparison = with_transcripts(comparison, transcripts)
     comparison = apply_gates(comparison, gated, task_loss=fail_on_task_loss)
     if as_json or kind == "json":
         sys.stdout.write(render_record(comparison))

@@ -4,43 +4,34 @@ from typing import Annotated, Literal
 
 import typer
 
-from trufflebench.errors import InputError, Problems
+from trufflebench.cli.commands.compare import Grader
+from trufflebench.errors import Problems
 
 Source = Annotated[
     str, typer.Argument(metavar="RUN", help="A run's directory, or `latest`. RUN:ARM picks an arm.")
 ]
-Format = Annotated[Literal["trec", "csv"], typer.Option("--format", help="What to write.")]
+Format = Annotated[
+    Literal["trec", "csv", "agent-result"], typer.Option("--format", help="What to write.")
+]
 Out = Annotated[
     Path | None,
     typer.Option(
-        "--out", metavar="DIR", help="Where to write. [default: RUN/trec, or stdout for CSV]"
+        "--out", metavar="DIR", help="Where to write. [default: stdout for CSV, RUN/trec, or RUN]"
     ),
 ]
 
 
-def export(run: Source, kind: Format = "csv", out: Out = None) -> None:
-    """Write a run's task rows as CSV, or its labels and rankings as TREC files.
+def export(run: Source, kind: Format = "csv", out: Out = None, grader: Grader = None) -> None:
+    """Write a run as CSV, as TREC files, or in the shape of upstream's agent_result.json.
 
     Prints the paths that it wrote. Exit 2 if a part of the run is unreadable; the rest is written.
     """
-    from trufflebench.experiment.exporting import CSV_FILE, export_run
+    from trufflebench.experiment.exporting import CSV_FILE, export_run, write_files
 
     problems = Problems()
-    directory, files = export_run(run, kind, problems)
+    directory, files = export_run(run, kind, problems, grader)
     if kind == "csv" and out is None:
         sys.stdout.write(files[CSV_FILE])
     else:
-        _write(out or directory / "trec", files)
+        write_files(out or (directory / "trec" if kind == "trec" else directory), files)
     problems.raise_if_any()
-
-
-def _write(directory: Path, files: dict[str, str]) -> None:
-    try:
-        directory.mkdir(parents=True, exist_ok=True)
-        for name, text in files.items():
-            (directory / name).write_text(text, encoding="utf-8")
-            print(directory / name)
-    except OSError as error:
-        raise InputError(
-            f"{directory}: cannot be written ({error.strerror}). Name another directory with --out."
-        ) from error

@@ -1,6 +1,6 @@
 """Quality against each kind of cost, with a point for each arm."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from trufflebench.analysis.metrics import DEFAULT_GATE_METRIC, METRICS, Metric
@@ -32,7 +32,7 @@ _RESOURCES = (
 )
 
 
-def cost_charts(arms: Sequence[StoredArm]) -> list[Figure]:
+def cost_charts(arms: Sequence[StoredArm], labels: Mapping[str, str]) -> list[Figure]:
     scores = [
         metric
         for metric in sorted(METRICS.values(), key=lambda it: it.name != DEFAULT_GATE_METRIC)
@@ -47,10 +47,12 @@ def cost_charts(arms: Sequence[StoredArm]) -> list[Figure]:
 
     tokens = [_mean_cost(metric) for metric in METRICS.values() if metric.kind == "cost"]
     costs = [*tokens, _SERIAL if is_known(_SERIAL) else _SEARCH, *_RESOURCES]
-    return [_chart(scores[0], cost, scored) for cost in filter(is_known, costs)]
+    return [_chart(scores[0], cost, scored, labels) for cost in filter(is_known, costs)]
 
 
-def _chart(score: Metric, cost: _Cost, arms: Sequence[StoredArm]) -> Figure:
+def _chart(
+    score: Metric, cost: _Cost, arms: Sequence[StoredArm], labels: Mapping[str, str]
+) -> Figure:
     traces, notes = [], []
     for arm in arms:
         figures = arm.compared.figures
@@ -66,7 +68,9 @@ def _chart(score: Metric, cost: _Cost, arms: Sequence[StoredArm]) -> Figure:
         "yaxis": axis(score.title, range=[0, 1.05 * score.full_marks]),
         "showlegend": False,
     }
-    title = f"{cost.title} against {metric_title(score.name)}" if score.label else cost.title
+    title = metric_title(cost.metric, labels) if cost.metric else cost.title
+    if score.name in labels:
+        title += f" against {metric_title(score.name, labels)}"
     return Figure(title, traces, layout, notes)
 
 

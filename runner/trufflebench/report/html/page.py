@@ -15,6 +15,8 @@ from trufflebench import progress
 from trufflebench.errors import InputError, Problems
 from trufflebench.formats.comparison import Comparison
 from trufflebench.report import comparison_wording as wording
+from trufflebench.report import trial_wording
+from trufflebench.report.comparison_transcripts import with_transcripts
 from trufflebench.report.html.sections import sections
 from trufflebench.report.html.stored import read_arms
 from trufflebench.report.html.text import script_json, visible
@@ -41,6 +43,8 @@ def write_report(comparison: Comparison, path: Path) -> None:
 
 def _render(comparison: Comparison) -> str:
     problems = Problems()
+    if comparison.trials:
+        comparison = with_transcripts(comparison, ["*"])
     arms = read_arms(comparison, problems)
     unreadable = list(dict.fromkeys([*comparison.unreadable, *problems.found]))
     for problem in unreadable:
@@ -73,7 +77,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters["script_json"] = script_json
-    environment.globals["wording"] = wording
+    environment.globals.update(wording=wording, trial_wording=trial_wording)
     return environment
 
 

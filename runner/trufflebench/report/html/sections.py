@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from trufflebench.formats.comparison import Comparison
 from trufflebench.report import comparison_wording as wording
+from trufflebench.report import trial_wording
 from trufflebench.report.comparison_figures import NO_FIGURE, figure_sections
 from trufflebench.report.html import provenance
 from trufflebench.report.html.cost_charts import cost_charts
@@ -17,7 +18,8 @@ from trufflebench.report.html.recall_charts import recall_charts
 from trufflebench.report.html.resource_charts import resource_charts
 from trufflebench.report.html.stored import StoredArm
 from trufflebench.report.html.task_grids import task_grids
-from trufflebench.report.html.verdicts import findings
+from trufflebench.report.html.trials import trials_by_task
+from trufflebench.report.html.verdicts import effect_findings, findings
 
 _Arms = Sequence[StoredArm]
 _Variables = dict[str, Any] | None
@@ -31,10 +33,16 @@ class Section(NamedTuple):
 
 def _verdicts(comparison: Comparison, arms: _Arms) -> _Variables:
     return {
-        "findings": list(findings(comparison, arms)),
+        "findings": [*findings(comparison, arms), *effect_findings(comparison, arms)],
         "columns": wording.VERDICT_COLUMNS,
         "no_figure": NO_FIGURE,
-        "footnotes": list(wording.footnotes(comparison)),
+        "footnotes": [
+            *wording.footnotes(comparison),
+            *(
+                f"{trial_wording.heading(effect)}. {' '.join(trial_wording.footnotes(effect))}"
+                for effect in comparison.trials
+            ),
+        ],
     }
 
 
@@ -44,7 +52,7 @@ def _figures(comparison: Comparison, arms: _Arms) -> _Variables:
         "groups": figure_sections(comparison),
         "no_figure": NO_FIGURE,
         "unknown": [(arm, *it) for arm in arms for it in provenance.unknown_figures(arm).items()],
-        "charts": cost_charts(arms),
+        "charts": cost_charts(arms, comparison.metric_labels),
     }
 
 
@@ -59,6 +67,10 @@ def _tasks(comparison: Comparison, arms: _Arms) -> _Variables:
         grids=list(task_grids(arms, comparison.baseline)),
         changes=[it for it in comparison.task_changes if {it.arm, it.baseline} & without_rows],
     )
+
+
+def _trials(comparison: Comparison, _: _Arms) -> _Variables:
+    return _unless_empty(effects=[(it, trials_by_task(comparison, it)) for it in comparison.trials])
 
 
 def _latency(_: Comparison, arms: _Arms) -> _Variables:
@@ -90,6 +102,7 @@ _SECTIONS: dict[str, tuple[str, Callable[[Comparison, _Arms], _Variables]]] = {
     "figures": ("Quality and cost", _figures),
     "recall": ("Recall by tokens", _recall),
     "tasks": ("Tasks", _tasks),
+    "trials": ("Trials", _trials),
     "latency": ("Latency", _latency),
     "resources": ("Resources", _resources),
     "proof": ("Proof", _proof),

@@ -1,12 +1,14 @@
 """The first screen: for each arm one finding in words, and then every verdict with its interval."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from trufflebench.analysis.metrics import DEFAULT_GATE_METRIC, METRICS
+from trufflebench.analysis.metrics import DEFAULT_GATE_METRIC, METRICS, TOKENS, TOOL_TOKENS
 from trufflebench.formats.comparison import Comparison, MetricComparison, Verdict
+from trufflebench.formats.events import ASSISTED, ORDINARY
 from trufflebench.report import comparison_wording as wording
+from trufflebench.report import trial_wording
 from trufflebench.report.comparison_figures import NO_FIGURE, figure_sections
 from trufflebench.report.html.stored import StoredArm
 
@@ -17,7 +19,7 @@ _HEADLINES: dict[Verdict, str] = {
 }
 # Rows of the table of figures. Of each group, the first that both arms have is quoted.
 _COSTS = (
-    ("Tokens per task", "Agent tool tokens"),
+    (TOKENS.title, TOOL_TOKENS.title),
     ("Serial p50", "Search p50"),
     ("Peak memory",),
     ("Peak GPU memory",),
@@ -49,6 +51,7 @@ class Finding:
     others: dict[Verdict, list[str]]  # the other metrics that have a verdict
     costs: list[tuple[str, str, str]]  # a title, the baseline's figure and the arm's
     rows: list[VerdictRow]
+    uptake: str | None = None  # for the effect within an arm's trials
 
 
 def findings(comparison: Comparison, arms: Sequence[StoredArm]) -> Iterator[Finding]:
@@ -61,14 +64,43 @@ def findings(comparison: Comparison, arms: Sequence[StoredArm]) -> Iterator[Find
             heading=wording.pair_heading(comparison, arm.name),
             headline=_headline(main, arm, arms[0]),
             verdict=main.verdict if main else None,
-            basis=_basis(main, arm, arms[0]) if main else "",
+            basis=_basis(main, arm.compared.figures.means, arms[0].compared.figures.means)
+            if main
+            else "",
             others=_others(rows, main),
             costs=list(_costs(figures, column)) if arm.is_ok and arms[0].is_ok else [],
-            rows=[
-                VerdictRow(wording.verdict_cells(row), row.verdict, _bar(row, comparison))
-                for row in rows
-            ],
+            rows=_verdict_rows(rows, comparison.comparisons),
         )
+
+
+def effect_findings(comparison: Comparison, arms: Sequence[StoredArm]) -> Iterator[Finding]:
+    by_name = {arm.name: arm for arm in arms}
+    all_rows = [row for effect in comparison.trials for row in effect.comparisons]
+    for effect in comparison.trials:
+        main = _main_row(effect.comparisons)
+        headline, basis = f"No verdict on the trials through {effect.arm}", ""
+        if main:
+            headline = _HEADLINES[main.verdict].format(
+                arm=f"having {effect.arm}", baseline="ordinary tools alone"
+            )
+            basis = f"{_basis(main, effect.means[ASSISTED], effect.means[ORDINARY])}, as assigned"
+        yield Finding(
+            arm=by_name[effect.arm],
+            heading=f"{trial_wording.heading(effect)}: {trial_wording.basis(effect)}",
+            headline=f"{headline[0].upper()}{headline[1:]} ({effect.label})",
+            verdict=main.verdict if main else None,
+            basis=basis,
+            others=_others(effect.comparisons, main),
+            costs=list(_costs(dict(trial_wording.figure_rows(effect)), 1)),
+            rows=_verdict_rows(effect.comparisons, all_rows),
+            uptake=trial_wording.uptake_text(effect),
+        )
+
+
+def _verdict_rows(
+    rows: Sequence[MetricComparison], all_rows: Sequence[MetricComparison]
+) -> list[VerdictRow]:
+    return [VerdictRow(wording.verdict_cells(it), it.verdict, _bar(it, all_rows)) for it in rows]
 
 
 def _main_row(rows: Sequence[MetricComparison]) -> MetricComparison | None:
@@ -90,14 +122,16 @@ def _headline(main: MetricComparison | None, arm: StoredArm, baseline: StoredArm
     return f"No verdict on {arm.name}"
 
 
-def _basis(row: MetricComparison, arm: StoredArm, baseline: StoredArm) -> str:
+def _basis(
+    row: MetricComparison, means: Mapping[str, float], baseline_means: Mapping[str, float]
+) -> str:
     kind = METRICS[row.metric].kind
-    own, base = (it.compared.figures.means.get(row.metric) for it in (arm, baseline))
+    own, base = means.get(row.metric), baseline_means.get(row.metric)
     outcome = wording.difference_text(row)
     if kind == "score" and own is not None and base is not None:
         outcome = f"{own:.3f} against {base:.3f}"
     sample = wording.counted(row.n, "round" if kind == "timing" else "task")
-    return f"on {wording.metric_title(row.metric)}: {outcome}, over {sample}"
+    return f"on {wording.row_title(row)}: {outcome}, over {sample}"
 
 
 def _others(
@@ -106,24 +140,26 @@ def _others(
     others: dict[Verdict, list[str]] = {}
     for row in rows:
         if row is not main and row.verdict != "cannot_tell":
-            others.setdefault(row.verdict, []).append(wording.metric_title(row.metric))
+            others.setdefault(row.verdict, []).append(wording.row_title(row))
     return others
 
 
 def _costs(figures: dict[str, list[str]], column: int) -> Iterator[tuple[str, str, str]]:
     for titles in _COSTS:
-        pairs = [(it, figures[it][0], figures[it][column]) for it in titles if it in figures]
+        labelled = [it for title in titles for it in figures if it.partition(" (")[0] == title]
+        pairs = [(it, figures[it][0], figures[it][column]) for it in labelled]
         known = [pair for pair in pairs if pair[2] != NO_FIGURE]
         yield from sorted(known, key=lambda pair: pair[1] == NO_FIGURE)[:1]
 
 
-def _bar(row: MetricComparison, comparison: Comparison) -> Bar:
-    """Scores of one family share a scale. Any other metric has its own."""
+def _bar(row: MetricComparison, all_rows: Sequence[MetricComparison]) -> Bar:
+    """Shares of one family have one a scale. Any other metric has its own."""
 
     def scale_of(it: MetricComparison) -> str:
-        return it.family if METRICS[it.metric].kind == "score" else it.metric
+        metric = METRICS[it.metric]
+        return it.family if metric.kind == "score" and metric.full_marks == 1 else it.metric
 
-    alike = (it for it in comparison.comparisons if scale_of(it) == scale_of(row))
+    alike = (it for it in all_rows if scale_of(it) == scale_of(row))
     reach = max(abs(end or 0) for it in alike for end in (*it.interval, it.difference)) or 1
     low, high = (None if end is None else end / reach for end in row.interval)
     return Bar(low, row.difference / reach, high)

@@ -1,0 +1,137 @@
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from trufflebench import progress
+from trufflebench.cli import options
+from trufflebench.errors import InputError
+
+answers = typer.Typer(
+    help="Score the answers of agent trials, blinded.", no_args_is_help=True, rich_markup_mode=None
+)
+
+Run = Annotated[str, typer.Argument(metavar="RUN", help="A run's directory, or `latest`.")]
+Roots = Annotated[
+    list[str] | None,
+    typer.Option("--root", metavar="NAME=DIR", help="Where that corpus is now. Repeatable."),
+]
+
+
+@answers.command()
+def export(
+    run: Run,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Where to write. [default: RUN/answers.blinded]"),
+    ] = None,
+    roots: Roots = None,
+) -> None:
+    """Write the answers under opaque ids, the rubric and a score sheet.
+
+    Prints the paths that it wrote. The key to the ids stays in the run.
+    """
+    from trufflebench.experiment.answers.bundle import DEFAULT_FOLDER, bundle_files
+    from trufflebench.experiment.answers.items import read_items, run_directory
+    from trufflebench.experiment.exporting import write_files
+
+    directory = run_directory(run)
+    folder = out or directory / DEFAULT_FOLDER
+    if directory.resolve().is_relative_to(folder.resolve()):
+        raise InputError(f"--out: {folder} holds the run, and so its key. Name a new folder.")
+    items = read_items(directory, options.named_paths("--root", roots))
+    write_files(folder, bundle_files(items, folder))
+    progress.log.info(
+        "Answers to score: %d. Give the grader that folder alone: the rest of the run names the "
+        "arms. Then run `trufflebench answers import %s SHEET --grader NAME`.",
+        len(items),
+        directory,
+    )
+
+
+@answers.command("import")
+def import_(
+    run: Run,
+    sheet: Annotated[Path, typer.Argument(metavar="SHEET", help="The filled-in CSV.")],
+    grader: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The person who gave the scores.")
+    ] = None,
+    model: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The model that gave them. They are then model-graded."),
+    ] = None,
+) -> None:
+    """Take scores from 0 to 4 back from a sheet. One faulty row refuses it whole."""
+    from trufflebench.experiment.answers.importing import import_sheet
+    from trufflebench.experiment.answers.items import run_directory
+    from trufflebench.experiment.answers.outcome import write_outcome
+    from trufflebench.formats.answers import Grader
+
+    if grader and model:
+        raise InputError(
+            "--grader: cannot stand beside --model. Keep the one that gave the scores."
+        )
+    name = progress.printable(grader or model or "").strip()
+    directory = run_directory(run)
+    import_sheet(directory, sheet, Grader(name=name or "an unnamed grader", is_model=bool(model)))
+    if not name:
+        progress.log.warning("To say who graded, import it again with --grader or --model.")
+    write_outcome(directory)
+
+
+@answers.command()
+def grade(
+    run: Run,
+    base_url: Annotated[str, typer.Option(metavar="URL", help="An OpenAI-compatible endpoint.")],
+    model: Annotated[str, typer.Option(metavar="NAME", help="The model to ask there.")],
+    api_key_variable: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The variable that holds its key.")
+    ] = None,
+    parameters: Annotated[
+        list[str] | None,
+        typer.Option("--parameter", metavar="NAME=VALUE", help="As in temperature=0. Repeatable."),
+    ] = None,
+    roots: Roots = None,
+) -> None:
+    """Have a chat model score the blinded answers. Its scores are called model-graded.
+
+    It goes on where it last stopped. Exit 1 if an answer is left without a score.
+    """
+    from trufflebench.agents.chat_client import ChatClient, Endpoint
+    from trufflebench.experiment.answers.items import read_items, run_directory
+    from trufflebench.experiment.answers.model_grading import grade_items
+    from trufflebench.experiment.answers.outcome import write_outcome
+    from trufflebench.formats.agent_config import AgentConfig
+    from trufflebench.formats.documents import validate
+
+    settings: dict[str, Any] = {
+        "base_url": base_url,
+        "model": model,
+        "api_key_variable": api_key_variable,
+        "parameters": dict(map(_parameter, parameters or ())),
+    }
+    validate(AgentConfig, {"kind": "chat", **settings}, Path("answers grade"))
+    client = ChatClient(Endpoint(**settings))
+    directory = run_directory(run)
+    items = read_items(directory, options.named_paths("--root", roots))
+    unscored = grade_items(directory, items, client)
+    write_outcome(directory)
+    if unscored:
+        progress.log.error(
+            "%s gave no score for %d of %d. Run this again to ask once more, or import those.",
+            model,
+            len(unscored),
+            len(items),
+        )
+        raise typer.Exit(1)
+
+
+def _parameter(assignment: str) -> tuple[str, Any]:
+    name, _, value = assignment.partition("=")
+    if not (name and value):
+        raise InputError(f"--parameter: cannot use {assignment!r}. Write NAME=VALUE.")
+    try:
+        return name, json.loads(value)
+    except ValueError:
+        return name, value

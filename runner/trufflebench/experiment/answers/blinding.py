@@ -1,0 +1,107 @@
+"""Taking out of an answer what tells which tools its author had.
+
+Both solver arms' traces become the same plain words. A mark such as [redacted] would itself point
+to the arm whose answers need more of them.
+"""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+from urllib.parse import unquote
+
+_ANY_TOOL = "a search"
+
+_NAMES = r"(?:/subject/[\w./-]*\w|(?:ordinarytools\+)?truffle[ _-]?pig|ordinarytools|ripgrep|rg|[ef]?grep|sed|awk)"  # noqa: E501
+_VERBS = r"(?:search|show|more|ctx|refs|map|status)"
+# Ordinary words too, so they count only before a flag or a path.
+_PLAIN_COMMAND = r"(?:cat|find|head|tail|ls|nl|wc)[ ]+(?:-\w|\.[ /]|[\w.-]*/|[\w-]+\.\w)"
+_COMMAND = rf"(?:{_NAMES}[ ]+(?![=(:])|{_PLAIN_COMMAND})"
+_COMMAND_LINE = (
+    rf"(?:\$[ ]+{_COMMAND}|{_NAMES}[ ]+(?:-\w|--\w|['\"]|{_VERBS}[ ]+['\"-]|show[ ]+\S+$))"
+)
+_SET = r"(?:[0-9a-f]{32}|(?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]{6,31}(?:…|\.\.\.)?[0-9a-f]*(?=[:@]\d))"
+_HANDLE = rf"(?<![\w./-])(?:read:)?{_SET}(?:[:@]\d+)*(?!\w)"
+_NAMED_HANDLE = (
+    rf"(?:(?:via|from|at|with) )?(?:(?:the )?(?:handle|hit|cursor|result|show|ctx)s?[:= ]+)?"
+    rf"[`\"']?{_HANDLE}(?:[`\"'](?!\w))?"
+)
+_REPLY_KEYS = {"hits", "handle", "verified", "coverage", "start_line"}
+
+_Replacement = str | Callable[[re.Match[str]], str]
+_RULES: list[tuple[re.Pattern[str], _Replacement]] = [
+    (re.compile(pattern, re.IGNORECASE | re.MULTILINE), replacement)
+    for pattern, replacement in list[tuple[str, _Replacement]](
+        [
+            (r"file://(/[^\s`\"')\]>]*)", lambda it: re.sub("#L?(?=\\d)", ":", unquote(it[1]))),
+            (r"(?<![\w.])/corpus/[\w-]+/|(?<![\w./])\./(?=\w)", ""),
+            (r"(?<![\w.])/corpus(?:/[\w-]+)?/?(?![\w/])", "the repository"),
+            (r"(?<![\w:])path:(?=[\w./%-]+:\d)", ""),
+            (rf"^[ \t]*{_COMMAND_LINE}.*\n?", ""),
+            (rf"`(?:\$ )?{_COMMAND}[^`\n]*`", _ANY_TOOL),
+            (rf"[ ]?[(\[]{_NAMED_HANDLE}[)\]]|,?[ ]?{_NAMED_HANDLE}", ""),
+            (r"[ ]?`?(?<![\w:])ws:(?:all|home)\b`?", ""),
+            (
+                rf"(?:\b(?:the|an?) )?(?:`{_NAMES}`|(?<![\w./-]){_NAMES}(?![\w/-]|\.\w))"
+                rf"(?:['\u2019]s)?(?: (?:`{_VERBS}`|{_VERBS}\b))?"
+                r"(?: (?:tool|command|CLI|index)\b)?",
+                _ANY_TOOL,
+            ),
+            (r"`(?:search|show|ctx|refs)`(?: (?:command|verb)\b)|`show`|`show [^`\n]+`", _ANY_TOOL),
+            (r"\bgrepp(?=ed|ing)", "search"),
+            (r"[ ]?\S*truffle[_-]?pig\S*", ""),  # in a path, a variable's name or the like
+        ]
+    )
+]
+
+
+def blind(answer: str, subject_matter: str) -> str:
+    """What also stands in `subject_matter` stays: a task may well be about grep."""
+    known = subject_matter.lower()
+    text = _without_replies(answer)
+    for pattern, replacement in _RULES:
+        text = pattern.sub(_unless_known(replacement, known), text)
+    return re.sub(r"^```\w*\n```$\n?", "", text, flags=re.MULTILINE).strip()
+
+
+def _unless_known(replacement: _Replacement, known: str) -> Callable[[re.Match[str]], str]:
+    def replace(match: re.Match[str]) -> str:
+        core = re.sub(r"^(?:the|an?) |['\u2019]s$", "", match[0].lower()).strip("`,\n ")
+        if core[:1].isalnum() and re.search(rf"(?<![^\W_]){re.escape(core)}(?![^\W_])", known):
+            return match[0]
+        if not isinstance(replacement, str):
+            return replacement(match)
+        # A capital that only one tool's name is written with must not survive.
+        before = match.string[max(0, match.start() - 2) : match.start()]
+        opens_sentence = before in ("", ". ") or before.endswith("\n")
+        return replacement.capitalize() if opens_sentence and " " in replacement else replacement
+
+    return replace
+
+
+def _without_replies(answer: str) -> str:
+    """A pasted reply of trufflepig's becomes the places and the source that it holds."""
+    parts, copied = [], 0
+    for opening in re.finditer(r'\{\s*"', answer):
+        if opening.start() < copied:
+            continue
+        try:
+            reply, end = json.JSONDecoder().raw_decode(answer, opening.start())
+        except (ValueError, RecursionError):
+            continue
+        if reply.keys() & _REPLY_KEYS or {"line", "text"} <= reply.keys():
+            parts += [answer[copied : opening.start()], "\n".join(_contents(reply))]
+            copied = end
+    return "".join(parts) + answer[copied:]
+
+
+def _contents(reply: Any) -> Iterator[str]:
+    if isinstance(reply, list):
+        for item in reply:
+            yield from _contents(item)
+    elif isinstance(reply, dict):
+        if isinstance(file := reply.get("path") or reply.get("file"), str):
+            yield f"{file}:{reply['start_line']}" if "start_line" in reply else file
+        if isinstance(text := reply.get("text"), str):
+            yield text.rstrip("\r\n")
+        yield from _contents([reply.get("hits"), reply.get("lines")])

@@ -1,0 +1,88 @@
+import re
+
+import pytest
+
+from tests.answers.trial_runs import ids_by_trial, make_trials, paired, trial
+from trufflebench.experiment.answers.blinding import blind
+
+SET = "9f2c41d07be3a6558c10de4477ab03f1"
+
+
+@pytest.mark.parametrize(
+    ("assisted", "ordinary", "both"),
+    [
+        ("I used Trufflepig to find it.", "I used rg to find it.", "I used a search to find it."),
+        ("The `trufflepig` tool gave x.", "grep gave x.", "A search gave x."),
+        ("From `trufflepig search 'a b'`: x", "From `sed -n 1,9p a.rs`: x", "From a search: x"),
+        (f"Per `trufflepig show {SET}:1`.", "Per `cat src/a.rs`.", "Per a search."),
+        ("In file:///corpus/c/src/a%20b.rs#L3.", "In ./src/a b.rs:3.", "In src/a b.rs:3."),
+        ("In `path:src/a.rs:3-9`.", "In `/corpus/c/src/a.rs:3-9`.", "In `src/a.rs:3-9`."),
+        (f"In a.rs (handle `{SET}:2`).", "In a.rs.", "In a.rs."),
+        (f"In a.rs, read:{SET}:2@40.", "In a.rs.", "In a.rs."),
+        ("In a.rs [9f2c41d0…:2].", "In a.rs.", "In a.rs."),
+        (f"So:\n```\ntrufflepig show {SET}:1\n```\nx", "So:\n```sh\n$ rg -n a\n```\nx", "So:\nx"),
+        (
+            f'{{"hits":[{{"handle":"{SET}:1","file":"file:///corpus/c/a.rs","start_line":3}}]}}',
+            "a.rs:3",
+            "a.rs:3",
+        ),
+    ],
+)
+def test_both_arms_ways_of_saying_a_thing_become_one(assisted, ordinary, both):
+    assert (blind(assisted, ""), blind(ordinary, "")) == (both, both)
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "It calls `find` and `cat`, then head.next at src/grep.rs:12 or ../a.rs.",
+        'It sends {"id": 1} to 127.0.0.1:80, and used `std::path::Path` at 12:30.',
+        "A handle is closed in `close(handle)`; see ip6::1, `f32:4` and a1b2c3d4.",
+    ],
+)
+def test_what_is_said_about_the_code_stays(answer):
+    assert blind(answer, "") == answer
+
+
+def test_a_task_about_a_tool_keeps_its_name_but_not_its_use():
+    answer = "trufflepig ranks hits. I ran `trufflepig search rank`."
+    assert blind(answer, "How does trufflepig rank?") == "trufflepig ranks hits. I ran a search."
+
+
+def exported(run):
+    return {path.name: path.read_text() for path in (run / "answers.blinded").iterdir()}
+
+
+def test_the_export_has_the_question_and_source_and_nothing_that_names_an_arm(tmp_path, command):
+    telling = trial("A00R", 0, f"trufflepig show {SET}:1 gave file:///corpus/corpus/a.rs ```")
+    run = make_trials(tmp_path / "run", bm25=[*paired(20), telling, trial("B00R", 0, " ")])
+    assert command("answers", "export", run)[0] == 0
+    files, ids = exported(run), ids_by_trial(run)
+    assert sorted(files) == ["answers.md", "rubric.md", "scores.csv"]
+    assert not re.search(rf"truffle|ordinary|bm25|\b[AB]\d\d|file:|{SET}", str(files))
+    assert len(ids) == 41
+    assert all(re.fullmatch("ans-[a-z]{8}", it) for it in ids.values())
+    assert re.findall("^## (.*)", files["answers.md"], re.M) == sorted(ids.values())
+    assert sorted(ids, key=ids.get) != list(ids)
+    item = files["answers.md"].partition(ids["B03"])[2].partition("\n## ")[0]
+    assert "What happens in task-3?" in item
+    assert "Task 3 is worth 1." in item
+    assert re.findall(r"(\d+)  let step_(\d+)", item) == [(it, it) for it in "3456"]
+
+
+def test_exporting_again_gives_the_same_ids_and_keeps_a_filled_sheet(run, command):
+    command("answers", "export", run)
+    first = exported(run)
+    command("answers", "export", run)
+    assert exported(run) == first
+    (run / "answers.blinded/scores.csv").write_text("an afternoon's work")
+    command("answers", "export", run)
+    assert exported(run)["scores.csv"] == "an afternoon's work"
+    assert exported(run)["scores-2.csv"] == first["scores.csv"]
+
+
+def test_the_export_never_lies_beside_the_key_or_quotes_changed_source(run, command):
+    assert "holds the run, and so its key" in command("answers", "export", run, "--out", run)[2]
+    moved = (run.parent / "corpus").rename(run.parent / "moved")
+    assert "--root NAME=DIR" in command("answers", "export", run)[2]
+    assert command("answers", "export", run, "--root", f"corpus={moved}")[0] == 0

@@ -1,0 +1,67 @@
+import pytest
+
+from trufflebench.errors import InputError
+from trufflebench.experiment.answers.score_sheet import read_sheet
+
+IDS = ["ans-bbbbbbbb", "ans-cccccccc", "ans-dddddddd"]
+B, C, D = IDS
+PLAIN = f"id,score,assessment\n{B},3,naïve\n{C},0,\n{D},,\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def marks(content):
+        path = tmp_path / "scores.csv"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_sheet(path, IDS)
+
+    return marks
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        *(PLAIN.encode(it) for it in ("utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252")),
+        *(PLAIN.replace("\n", end) for end in ("\r\n", "\r", "\n\n,,\n")),
+        PLAIN.replace(",", "\t").replace("3", "3.0"),
+        "sep=;\r\n" + PLAIN.replace(",", ";").replace("3", "3,0"),
+        PLAIN.replace("3", '"3,00"'),
+        f'Scores by Ada\n\nWho, ASSESSMENT ,Score,ID\n"a,\nb",naïve, 3 ,{B.upper()}\n,,0,{C}',
+    ],
+)
+def test_a_sheet_reads_the_same_however_it_was_saved(read, content):
+    assert read(content) == {B: (3, "naïve"), C: (0, "")}
+
+
+def test_every_faulty_row_is_named(read):
+    rows = [f"{B},5", "ans-cccccccx,1", f"{C},2.5", f"{D},1", ",2", f"{D},", f"{C[:6]},x"]
+    with pytest.raises(InputError) as refusal:
+        read("\n".join(["id,score", *rows]))
+    said = str(refusal.value)
+    for fault in (
+        "row 2: '5' is no score",
+        f"row 3: 'ans-cccccccx' is no answer of this run. Did you mean '{C}'?",
+        "row 4: '2.5' is no score",
+        f"rows 5 and 7: repeat {D}",
+        "row 6: has a score but no id",
+        "row 8: 'x' is no score",
+    ):
+        assert fault in said
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        (f"id,score,assessment\n{B},2,5", "row 2: has a cell that is split"),
+        (f"id,score\n{B},2,5", "row 2: has a cell that is split"),
+        (f"id,score\n{B},-1", "'-1' is no score"),
+        (f'id,score,assessment\n{B},2,"open\n{C},1,', "row 2: is not CSV"),
+        (f"id,score,Score\n{B},1,2", "two columns `score`"),
+        (f"{B},3", "no row that names the columns"),
+        (f"id,score\n{B},", "holds no score"),
+        (b"PK\x03\x04", "is a workbook"),
+    ],
+)
+def test_what_cannot_be_read_for_sure_is_refused(read, content, said):
+    with pytest.raises(InputError, match=said):
+        read(content)
