@@ -5,15 +5,13 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 log = logging.getLogger("trufflebench")
 
 HEARTBEAT_SECONDS = 5.0
 
 
-@dataclass
-class Step:
+class Step:  # no dataclass: that import would slow each call of `trial-tool`
     """Work in progress. Set `detail` to say how far it has come."""
 
     detail: str = ""

@@ -196,3 +196,9 @@ def test_a_log_with_a_line_missing_is_not_converted(account):
     account.log_file.write_text(json.dumps(account.log[1]))
     with pytest.raises(InputError, match=r"log\.jsonl:1: sequence: is 2, not 1"):
         trace_events(account.log_file)
+
+
+def test_a_start_in_the_future_does_not_stop_the_trials_clock(account):
+    account.start_from({"started_at": time.time() * 1000, "elapsed_seconds": 100})
+    account.call()
+    assert account.state["started_at"] <= time.time() - 100

@@ -21,11 +21,12 @@ class Wrapper:
         self.state_file, self.log_file = directory / "state.json", directory / "log.jsonl"
         self.options = ["trial-tool", "--state", str(self.state_file), "--log", str(self.log_file)]
 
-    def start(self, *command):
+    def start(self, *command, blocked=()):
         if pid := os.fork():
             return pid
         try:
             os.setsid()
+            signal.pthread_sigmask(signal.SIG_BLOCK, blocked)
             os.chdir(self.directory)
             for descriptor, name in enumerate(("stdin", "stdout", "stderr")):
                 os.dup2(os.open(name, os.O_RDWR | os.O_CREAT | os.O_APPEND), descriptor)
@@ -111,7 +112,7 @@ def test_a_missing_command_is_tried_only_within_the_budget(wrapper, used, status
 @pytest.mark.parametrize("victim", ["wrapper", "its group", "its worker", "by SIGTERM"])
 def test_a_killed_wrapper_gives_no_free_call_and_leaves_no_child(wrapper, victim):
     script = "trap '' TERM; sleep 99 & a=$!; setsid sleep 99 & echo $PPID $$ $a $! > pids; wait"
-    pid = wrapper.start("sh", "-c", script)
+    pid = wrapper.start("sh", "-c", script, blocked=[signal.SIGTERM] * (victim == "its group"))
     descendants = wrapper.pids(4)
     target = {"its group": -pid, "its worker": descendants[0]}.get(victim, pid)
     os.kill(target, signal.SIGTERM if victim == "by SIGTERM" else signal.SIGKILL)
@@ -169,3 +170,4 @@ def test_a_call_imports_no_heavy_library(wrapper):
     imported = {line.rpartition("|")[2].strip() for line in lines}
     assert "tiktoken" in imported
     assert not imported & {"pydantic", "typer", "requests", "rich", "psutil", "filelock", "numpy"}
+    assert not imported & {"dataclasses", "zipfile"}

@@ -1,6 +1,8 @@
 """Where the vocabulary comes from, and the counts made with it."""
 
+import tempfile
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -39,8 +41,24 @@ def test_a_wrong_named_file_is_refused(content, tmp_path, monkeypatch, name):
 
 def test_tiktokens_cache_mends_a_damaged_copy(content, server, tmp_path, cache):
     write_tree(tmp_path / "tiktoken", {VOCABULARY_FILE: content})
-    write_tree(cache / "vocabulary", {VOCABULARY_FILE: b"damaged"})
+    write_tree(cache / "vocabulary", {VOCABULARY_FILE: content[::-1]})
     assert (obtained(), server.requests) == ({VOCABULARY_FILE: content}, [])
+
+
+def test_looking_in_tiktokens_default_cache_writes_nothing_there(content, tmp_path, monkeypatch):
+    write_tree(tmp_path / "data-gym-cache", {VOCABULARY_FILE: content})
+    monkeypatch.delenv("TIKTOKEN_CACHE_DIR")
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    monkeypatch.setattr(tempfile, "gettempdir", lambda: pytest.fail("it tries a write"))
+    assert sources.local_vocabulary() == tmp_path / "data-gym-cache" / VOCABULARY_FILE
+
+
+def test_a_filled_cache_is_only_read(content, tmp_path, monkeypatch):
+    write_tree(tmp_path / "tiktoken", {VOCABULARY_FILE: content})
+    obtained()
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "chmod", lambda *_: pytest.fail("it may be mounted read-only"))
+        assert obtained() == {VOCABULARY_FILE: content}
 
 
 def test_it_is_downloaded_once(content, server):

@@ -33,6 +33,7 @@ def guarded(work: Callable[[], int]) -> NoReturn:
     os.setsid()
     _adopt_orphans()
     signal.signal(signal.SIGTERM, _interrupt_once)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])  # a caller's mask is inherited
     _follow(guard, signal.SIGTERM)
     os._exit(work())
 

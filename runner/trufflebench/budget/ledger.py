@@ -85,8 +85,11 @@ class Ledger:
 
     def _admit(self, command: Command, run: Runner, state: State, log: BinaryIO) -> Delivery:
         budget = self._budget
+        now = time.time()
         if state["started_at"] is None:
-            state["started_at"] = time.time()
+            state["started_at"] = now
+        elif state["started_at"] > now:  # the trial's clock would stand still until then
+            state["started_at"] = now - state["elapsed_seconds"]
         state["calls"] += 1
         state[_IN_FLIGHT] = command
         write_state(self._state, state)  # first, so that dying from here on gives no free call

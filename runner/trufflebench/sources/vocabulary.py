@@ -2,16 +2,18 @@
 
 import os
 import tempfile
+import zlib
 from pathlib import Path
 
 from trufflebench.errors import InputError
 from trufflebench.locations import cache_directory
-from trufflebench.sources.downloads import check_sha256, download, download_release, sha256_of
+from trufflebench.sources.downloads import check_sha256, download, download_release
 from trufflebench.tokens import VOCABULARY_FILE, VOCABULARY_VARIABLE
 
 FILE_VARIABLE = "TRUFFLEBENCH_VOCABULARY"
 
 _SHA256 = "446a9538cb6c348e3516120d7c08b09f57c36495e2acfffe59a5bf8b0cfb1a2d"
+_SIZE, _CRC32 = 3_613_922, 0x2B33BBC2
 _URL = "https://openaipublic.blob.core.windows.net/encodings/o200k_base.tiktoken"
 
 # This wheel carries the same file under tiktoken's name for it.
@@ -36,34 +38,42 @@ def vocabulary_directory(*, try_tiktoken_download: bool = True) -> Path:
         Path(file.name).replace(cached)
         check_sha256(cached, _SHA256, "the o200k_base vocabulary")
     # The baseline engine reads it as the sandbox's user.
-    directory.chmod(0o755)
-    cached.chmod(0o644)
+    for path, mode in ((directory, 0o755), (cached, 0o644)):
+        if path.stat().st_mode & mode != mode:  # a cache that is only readable refuses any chmod
+            path.chmod(mode)
     return directory
 
 
 def local_vocabulary() -> Path | None:
     """A checked copy that needs no download. A wrong setting is refused even if there is one."""
-    configured = _configured_file()
+    named = _named_file()
     cached = cache_directory("vocabulary") / VOCABULARY_FILE
-    return cached if _is_vocabulary(cached) else configured
+    return cached if _is_vocabulary(cached) else named or _in_tiktoken_cache()
 
 
-def _configured_file() -> Path | None:
-    if named := os.environ.get(FILE_VARIABLE):
-        path = Path(os.path.expanduser(named))
-        if not _is_vocabulary(path):
-            raise InputError(
-                f"{FILE_VARIABLE}: {path} is no readable copy of o200k_base.tiktoken "
-                f"(SHA-256 {_SHA256}). Correct or unset it."
-            )
-        return path
-    default = Path(tempfile.gettempdir(), "data-gym-cache")
-    in_tiktoken_cache = Path(os.environ.get(VOCABULARY_VARIABLE) or default, VOCABULARY_FILE)
-    return in_tiktoken_cache if _is_vocabulary(in_tiktoken_cache) else None
+def _named_file() -> Path | None:
+    if not (named := os.environ.get(FILE_VARIABLE)):
+        return None
+    path = Path(os.path.expanduser(named))
+    if not _is_vocabulary(path):
+        raise InputError(
+            f"{FILE_VARIABLE}: {path} is no readable copy of o200k_base.tiktoken "
+            f"(SHA-256 {_SHA256}). Correct or unset it."
+        )
+    return path
+
+
+def _in_tiktoken_cache() -> Path | None:
+    # Not `tempfile.gettempdir()`, which writes a file there to try it.
+    default = Path(os.environ.get("TMPDIR") or "/tmp", "data-gym-cache")
+    path = Path(os.environ.get(VOCABULARY_VARIABLE) or default, VOCABULARY_FILE)
+    return path if _is_vocabulary(path) else None
 
 
 def _is_vocabulary(path: Path) -> bool:
-    return os.path.isfile(path) and os.access(path, os.R_OK) and sha256_of(path) == _SHA256
+    """A quick check for damage. The SHA-256 is checked on caching, and by tiktoken on each load."""
+    readable = os.path.isfile(path) and os.access(path, os.R_OK)
+    return readable and path.stat().st_size == _SIZE and zlib.crc32(path.read_bytes()) == _CRC32
 
 
 def _fetch(try_tiktoken_download: bool) -> bytes:
