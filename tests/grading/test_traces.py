@@ -184,10 +184,25 @@ def test_a_trace_from_elsewhere_earns_its_evidence(replay, caplog, seen, stated,
     assert (seen in caplog.text) != earned
 
 
+def test_an_event_of_run_retrieval_states_its_cost_beside_its_reply(replay):
+    flat = search(usage=None, emitted_tokens=901, stdout_bytes=7, elapsed_seconds=0.5)
+    [record] = replay.records(trace(trial(flat)))
+    assert (record["usage"]["emitted_tokens"], record["usage"]["stdout_bytes"]) == (901, 7)
+    assert record["limits_exceeded"] == ["maximum_output_tokens_per_call"]
+
+
+def test_a_trace_is_read_as_powershell_saves_it(replay):
+    (replay.root / "saved.json").write_text(json.dumps(trace(trial(show()))), encoding="utf-16")
+    code, report = replay.output("saved.json")
+    assert (code, json.loads(report)["records"][0]["status"]) == (0, "complete")
+
+
 def test_a_changed_file_voids_only_its_own_task(replay, caplog):
     replay.file("alpha/src/net.rs").write_text("changed")
     others = trial(show(file="beta/menu.luau"), task="drink")
-    stale, good = replay.records(trace(trial(search(), show()), others))
+    code, report = replay.grade(trace(trial(search(), show()), others))
+    stale, good = json.loads(report)["records"]
+    assert (code, "1 of 2 trials are not graded" in caplog.text) == (1, True)
     assert (stale["status"], found(stale), good["status"]) == (
         "invalid_snapshot",
         (0, 0),

@@ -30,6 +30,13 @@ class Caller(Project):
         path.chmod(0o755)
         return path
 
+    def minimal(self):
+        source = (Path(__file__).parents[1] / "doubles/minimal.py").read_text()
+        path = self.root / "minimal"
+        path.write_text(f"#!/usr/bin/env -S python3 -IS\n{source}")
+        path.chmod(0o755)
+        return path
+
     @property
     def calls(self):
         return (self.root / "calls").read_text().splitlines()

@@ -68,6 +68,8 @@ def test_a_loading_model_is_waited_for_and_each_query_goes_to_its_corpus(caller)
     _, report = measure(caller, helper, "--by-corpus")
     assert (report["serial"]["nonready_responses"], len(raw(caller))) == (0, 11)
     assert caller.calls[2] == "--member beta search which drink"
+    # Two throwaway queries, then the warm-up again: no gated request is its query's first.
+    assert (caller.calls[5:8], len(caller.calls)) == (caller.calls[:3], 16)
 
 
 def test_usage_errors_exit_2(caller, monkeypatch):

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from tests.project import FILES
 from trufflebench.formats.navigation_manifest import NavigationLabel, NavigationTask
+from trufflebench.locations import SCRATCH_MARK
 from trufflebench.sources.vocabulary import VocabularyUnavailableError
 from trufflebench.upstream import inputs
 from trufflebench.upstream.baseline import Found, metrics
@@ -24,8 +25,8 @@ NO_HITS = """echo '{"hits": []}'"""
 needs_ripgrep = pytest.mark.skipif(not shutil.which("rg"), reason="ripgrep is not installed")
 
 
-def over_workspace(caller, binary, tasks, *more):
-    caller.write_manifest({"schema_version": 1, "tasks": tasks})
+def over_workspace(caller, binary, tasks, *more, **keys):
+    caller.write_manifest({"schema_version": 1, "tasks": tasks, **keys})
     places = ("--workspace", caller.workspace, "--root", caller.file("alpha"))
     return caller.main(
         "workspace_replay", "--binary", binary, *places, "--manifest", caller.manifest, *more
@@ -140,7 +141,7 @@ def test_a_usage_record_claims_only_what_was_counted():
 
 def test_one_root_is_indexed_and_replayed_in_a_cache_that_is_thrown_away(caller):
     freeze(caller)
-    binary = caller.script(f'exec {caller.double()} "$@"')
+    binary = caller.script(f'ls -A "$4" > listed; exec {caller.double()} "$@"')
     code, report = caller.main("navigation_replay", "--trufflepig", binary)
     assert (code, report["workflow_version"]) == (0, "navigation-v1")
     assert [it["outcome"]["status"] for it in report["records"]] == ["complete", "incomplete"]
@@ -148,6 +149,7 @@ def test_one_root_is_indexed_and_replayed_in_a_cache_that_is_thrown_away(caller)
     assert caller.calls[0].endswith("--no-workspace --no-daemon index")
     assert caller.calls[-1].endswith("--no-daemon --json --budget 600 search nothing")
     assert not list((caller.root / "x/scratch").iterdir())
+    assert SCRATCH_MARK in (caller.root / "listed").read_text()  # so `clean` finds a killed run's
 
 
 @needs_ripgrep
@@ -158,6 +160,7 @@ def test_ripgrep_and_compact_hits_are_scored_alike(caller):
     assert (code, report["aggregates"]) == (0, {"rg_read": totals, "trufflepig": totals})
     assert list(report["by_language"]) == ["rg_read:rust", "trufflepig:rust"]
     first = report["records"][0]
+    assert {"path", "start", "end", "file", "handle"} <= report["records"][1]["hits"][0].keys()
     assert first["hits"] == [{"path": "src/net.rs", "start": 18, "end": 27}]
     assert (first["tool_calls"], first["read_source_bytes"]) == (2, len(FILES["alpha/src/net.rs"]))
 
@@ -194,7 +197,16 @@ def test_a_tree_that_is_not_as_frozen_is_rejected(caller, command, label, writte
     assert message in caller.said
 
 
-def test_an_index_that_nobody_is_building_is_not_waited_for(caller):
-    binary = caller.script("echo workspace_unavailable: not_indexed >&2; exit 2")
+@pytest.mark.parametrize("said", ["workspace_unavailable: not_indexed", "error loading pending.rs"])
+def test_a_failure_that_time_does_not_mend_is_not_waited_for(caller, said):
+    binary = caller.script(f"echo {said} >&2; exit 2")
     _, report = over_workspace(caller, binary, [RETRY], "--warmup-seconds", 1)
     assert (len(caller.calls), report["records"][0]["outcome"]["status"]) == (1, "incomplete")
+
+
+def test_a_minimal_binary_gets_upstreams_calls_alone_and_its_hits_gain_nothing(caller):
+    code, report = over_workspace(caller, caller.minimal(), [RETRY], snapshot="a note of my own")
+    [record] = report["records"]
+    assert (code, record["outcome"]["status"], len(caller.calls)) == (0, "complete", 2)
+    listed = {key for hit in record["events"][0]["identities"] for key in hit}
+    assert listed == {"member", "file", "start_line", "end_line", "handle"}

@@ -1,6 +1,9 @@
 import base64
 import json
+import os
+import sqlite3
 import subprocess
+from contextlib import closing
 
 import psutil
 import pytest
@@ -206,3 +209,39 @@ def test_another_builds_daemon_is_refused_and_no_operators_daemon_is_ended(calle
 @pytest.mark.parametrize("arms", ["", " , ", "cuda,gpu"])
 def test_an_empty_or_unknown_arm_is_a_usage_error(caller, arms):
     assert capture(caller, "none", arms) == (2, None)
+
+
+def test_a_binary_that_ignores_other_verbs_still_gets_no_sem(caller, monkeypatch):
+    monkeypatch.setenv("IGNORES_OTHERS", "1")
+    capture(caller, caller.minimal())
+    [record] = arm(caller)["records"]
+    assert (record["status"], record["show_validation"]["source_evidenced"]) == ("ok", 1)
+    assert record["events"][0]["command"][-3:-1] == ["--no-sem", "search"]
+
+
+@pytest.mark.parametrize(("generation", "status"), [("2", "ok"), ("0", "unavailable")])
+def test_a_binary_that_cannot_be_asked_is_indexed_if_its_databases_say_so(
+    caller, generation, status
+):
+    for member in ("alpha", "beta"):
+        (folder := caller.root / "cache/members" / member).mkdir(parents=True)
+        meta = {"root": str(caller.file(member)), "generation": generation}
+        with closing(sqlite3.connect(folder / "index.sqlite3")) as database, database:
+            database.execute("CREATE TABLE meta (key, value)")
+            database.executemany("INSERT INTO meta VALUES (?, ?)", meta.items())
+    capture(caller, caller.minimal())
+    assert arm(caller)["records"][0]["status"] == status
+
+
+def test_an_index_that_exits_0_and_reports_a_failure_has_failed(caller):
+    capture(caller, caller.script("""echo '{"status": "error", "hits": []}'"""))
+    assert arm(caller)["records"][0]["limits_exceeded"] == ["index_error"]
+    assert arm(caller)["summary"]["mean_file_recall_at_10"] is None
+
+
+def test_a_bare_name_is_the_file_here_and_not_the_installed_one(caller, monkeypatch):
+    (caller.root / "bin").mkdir()
+    installed, here = caller.script("exit 2", "bin/script"), scripted(caller)
+    monkeypatch.setenv("PATH", f"{installed.parent}:{os.environ['PATH']}")
+    capture(caller, "script")
+    assert (arm(caller)["binary"], f"and not {installed}" in caller.said) == (str(here), True)

@@ -128,7 +128,7 @@ def read_navigation_manifest(
 ) -> NavigationManifest | None:
     """The valid part of parsed JSON. It is the whole only if `problems` gained nothing."""
     written: _WorkspaceManifest | _RootManifest | None
-    if isinstance(data, dict) and data.keys() & {"root", "snapshot"}:
+    if _is_of_one_root(data):
         if (written := salvage(_RootManifest, data, path, problems)) is None:
             return None
         tasks = [_root_task(task, written.snapshot.files) for task in written.tasks]
@@ -143,6 +143,15 @@ def read_navigation_manifest(
             problems.add(path, f"tasks[{task.id!r}]", fault)
     root = written.root if isinstance(written, _RootManifest) else None
     return NavigationManifest(tasks, root, written.label, written.split, written.held_out_claim)
+
+
+def _is_of_one_root(data: Any) -> bool:
+    """Other keys are free, so a workspace's manifest may have a `root` or `snapshot` of its own."""
+    if not (isinstance(data, dict) and data.keys() & {"root", "snapshot"}):
+        return False
+    tasks = data["tasks"] if isinstance(data.get("tasks"), list) else []
+    keys = {key for task in tasks if isinstance(task, dict) for key in task}
+    return "relevant" in keys or "expected" not in keys
 
 
 def _workspace_task(task: _WorkspaceTask) -> NavigationTask:

@@ -16,9 +16,11 @@ from trufflebench.formats.documents import Model, quoted, validate
 from trufflebench.formats.fields import OpenTable, Text
 from trufflebench.formats.json_stream import JsonStream
 from trufflebench.formats.replies import Shown
+from trufflebench.formats.saved import open_text
 
 _SPOOL_IN_MEMORY_BYTES = 16 << 20
 _SUCCESS = (None, "ok", "success")
+_TOKEN_KEYS = ("delivered_emitted_tokens", "emitted_tokens", "output_tokens")
 
 
 def _check_absolute(path: str) -> str:
@@ -50,12 +52,7 @@ class ReportedUsage(OpenTable):
     stdout_bytes: Count | None = None
     stderr_bytes: Count | None = None
     elapsed_seconds: float | None = Field(None, ge=0, lt=2**53, allow_inf_nan=False)
-    tokens: Count | None = Field(
-        None,
-        validation_alias=AliasChoices(
-            "delivered_emitted_tokens", "emitted_tokens", "output_tokens"
-        ),
-    )
+    tokens: Count | None = Field(None, validation_alias=AliasChoices(*_TOKEN_KEYS))
     input_tokens: Count | None = None
     tokenizer: str | None = None
     token_cost_censored: bool | None = None
@@ -97,11 +94,7 @@ def open_trace(path: Path, text: str | None = None) -> Iterator[Trace]:
     Events wait in a spool, as they can outgrow memory and precede the keys that explain them.
     """
     with tempfile.SpooledTemporaryFile(_SPOOL_IN_MEMORY_BYTES) as spool:
-        try:
-            file = path.open(encoding="utf-8-sig") if text is None else io.StringIO(text)
-        except OSError as error:
-            raise InputError(f"{path}: cannot be opened ({error.strerror}). Check it.") from error
-        with file:
+        with open_text(path) if text is None else io.StringIO(text) as file:
             trace = _read_trace(JsonStream(path, file), spool, path)
         yield trace
 
@@ -115,7 +108,10 @@ def read_event(data: Any, path: Path, place: str) -> Event:
     if whole and isinstance(body, dict) and _succeeded(data) and _succeeded(body):
         operation = envelope.operation or body.get("operation") or "search"
         reply = _read_body(operation, body, path, place if body is data else f"{place}.response")
-    return Event(envelope.usage or ReportedUsage(), reply, states_delivery)
+    usage = envelope.usage
+    if usage is None and not data.keys().isdisjoint(_TOKEN_KEYS):  # as `run-retrieval` writes them
+        usage = _validate_at(ReportedUsage, data, path, place)
+    return Event(usage or ReportedUsage(), reply, states_delivery)
 
 
 def _succeeded(table: dict[str, Any]) -> bool:

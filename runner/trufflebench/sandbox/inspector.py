@@ -52,7 +52,7 @@ def daemons() -> list[dict[str, Any]]:
             with open(f"/proc/{pid}/cmdline", "rb") as file:
                 argv = os.fsdecode(file.read()).rstrip("\0").split("\0")
             if parent == probe or argv[-1].endswith("serve"):
-                found.append({"pid": pid, "verb": argv[-1][:80], **_origin(pid, argv)})
+                found.append({"pid": pid, "verb": argv[-1][:80], **origin_of(pid, argv)})
     return found
 
 
@@ -94,7 +94,7 @@ def _descends_from(ancestor: int, pid: int, parents: dict[int, int]) -> bool:
     return False
 
 
-def _origin(pid: int, argv: list[str]) -> dict[str, str | None]:
+def origin_of(pid: int, argv: list[str]) -> dict[str, str | None]:
     """A process's executable, or an interpreter's script."""
     try:
         executable = os.readlink(f"/proc/{pid}/exe")

@@ -4,31 +4,24 @@ import os
 import subprocess
 import sys
 import sysconfig
-import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from trufflebench.formats.events import SandboxKind, SandboxRecord
+from trufflebench.locations import scratch_directory, short_temporary_directory
 from trufflebench.sandbox.connection import Connection
 from trufflebench.sandbox.interface import PYTHON_FLAGS, Mount, Sandbox, Spec
 from trufflebench.telemetry.processes import SubjectProcesses
 
-# trufflepig's sockets lie some 70 bytes below the scratch directory, and a socket's path holds 107.
-_LONGEST_SCRATCH_PARENT = 32
 _TOOLS = Path(__file__).resolve().parent
 
 
 class LocalBackend:
     kind: SandboxKind = "local"
 
-    @contextmanager
-    def scratch(self) -> Iterator[Path]:
-        parent = os.path.realpath(tempfile.gettempdir())
-        if len(os.fsencode(parent)) > _LONGEST_SCRATCH_PARENT:
-            parent = "/tmp"
-        with tempfile.TemporaryDirectory(prefix="tb-", dir=parent) as directory:
-            yield Path(directory)
+    def scratch(self) -> AbstractContextManager[Path]:
+        return scratch_directory(short_temporary_directory(), "tb-")
 
     def path_of(self, mount: Mount) -> str:
         return str(mount.source)

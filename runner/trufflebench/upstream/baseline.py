@@ -2,14 +2,17 @@
 
 import base64
 import os
+import shutil
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
+from itertools import zip_longest
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
 from trufflebench import progress
+from trufflebench.errors import InputError
 from trufflebench.formats.documents import validate
 from trufflebench.formats.events import Call
 from trufflebench.formats.fields import OpenTable, Text
@@ -57,13 +60,16 @@ class _Searched(NamedTuple):
     call: Call
     hits: list[Found]
     fields: dict[str, Any]
+    written: Sequence[Any] = ()  # the hits as the engine gave them
 
 
 def replay_baseline(program: str | None, manifest: Path) -> Replayed:
     binary = program and inputs.executable(program, "--trufflepig")
     frozen = inputs.read_frozen_tasks(manifest)
     described = validate(_Tasks, frozen.written, manifest).tasks
-    rg, root = inputs.executable("rg", "ripgrep, on PATH"), frozen.roots[SINGLE_ROOT]
+    if not (rg := shutil.which("rg")):
+        raise InputError("there is no rg on PATH. Install ripgrep.")
+    rg, root = os.path.abspath(rg), frozen.roots[SINGLE_ROOT]
     tree = frozen.tasks[0].tree or {}
     sources = {path: frozen.by_sha256[tree[path]] for path in sorted(tree)}
 
@@ -166,13 +172,13 @@ def _trufflepig(
         "coverage": body.get("coverage"),
         "exit_code": call.return_code,
     }
-    return _Searched(call, hits, fields)
+    return _Searched(call, hits, fields, body["hits"] if page else ())
 
 
 def _record(
     task: NavigationTask, about: _Task, engine: str, searched: _Searched, stale: str | None
 ) -> dict[str, Any]:
-    call, hits, fields = searched
+    call, hits, fields, written = searched
     if fields["status"] != "ok":
         progress.log.warning("task %s: %s", task.id, describe_failure(call))
     scores = metrics(task, hits)
@@ -181,16 +187,19 @@ def _record(
         "language": about.language,
         "intent": about.intent,
         "engine": engine,
-        "hits": [
-            {"path": path, "start": span and span[0], "end": span and span[1]}
-            for path, span in hits
-        ],
+        "hits": [_hit_record(*pair) for pair in zip_longest(hits, written)],
         "search_seconds": call.seconds,
         "search_protocol_bytes": len(call.stdout),
         **fields,
         **({"status": "invalid_snapshot"} if stale else {}),
         "metrics": dict.fromkeys(scores) if stale else scores,
     }
+
+
+def _hit_record(found: Found, written: Any) -> dict[str, Any]:
+    start, end = found.span or (None, None)
+    scored = {"path": found.path, "start": start, "end": end}
+    return scored | written if isinstance(written, dict) else scored
 
 
 def _totals(records: list[dict[str, Any]], key: str) -> dict[str, Any]:

@@ -21,9 +21,8 @@ from trufflebench.upstream.transcript import Transcript
 
 _RETRY_SECONDS = 0.25
 # The baseline engine says not_indexed, and never indexes by itself.
-_PASSES_WITH_TIME = re.compile(
-    "warming|loading|pending|partial|daemon_busy|workspace_unavailable(?!: not_indexed)"
-)
+_FAILS_FOR_NOW = re.compile(r"_warming|_loading|daemon_busy|workspace_unavailable(?!: not_indexed)")
+_UNREADY_FOR_NOW = re.compile(r"(state|_status) is (warming|pending|partial)|\(.*(loading|pending)")
 
 # From the verb, its argument, the corpus and the budget.
 Argv = Callable[[str, str, str, int], list[str]]
@@ -72,7 +71,9 @@ class CallersSubject:
     def still_loading(self, search: Call) -> str | None:
         """Its problem, if waiting may mend that."""
         problem = self.problem(search) if self.will_wait else None
-        return problem if problem and _PASSES_WITH_TIME.search(problem) else None
+        # A failure's own words, or a member's name, may well hold "loading" or "pending".
+        passing = _UNREADY_FOR_NOW if read_reply(search, Page)[1] else _FAILS_FOR_NOW
+        return problem if problem and passing.search(problem) else None
 
     def warm_up(self) -> None:
         """Daemons end with the command, so each run may have to wait for its own."""

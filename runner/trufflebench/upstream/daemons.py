@@ -14,7 +14,7 @@ from typing import Any
 import psutil
 
 from trufflebench.errors import InputError
-from trufflebench.sandbox.inspector import _origin as origin_of
+from trufflebench.sandbox.inspector import origin_of
 
 
 @dataclass(frozen=True)

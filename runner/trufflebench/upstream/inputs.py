@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -21,7 +20,7 @@ from trufflebench.formats.navigation_manifest import (
     NavigationTask,
     read_navigation_manifest,
 )
-from trufflebench.locations import cache_directory
+from trufflebench.locations import cache_directory, scratch_directory
 from trufflebench.sources.labelled import LabelledFiles, unstated_hashes
 from trufflebench.sources.vocabulary import VocabularyUnavailableError, vocabulary_directory
 from trufflebench.subject.setup import Lanes
@@ -67,9 +66,14 @@ def canonical(path: Path | str) -> Path:
 
 
 def located(program: str) -> str:
-    """A bare name is looked for on PATH first."""
+    """A path, as for upstream's scripts. A bare name that is no file here is looked for on PATH."""
     program = os.path.expanduser(program)
-    return os.path.abspath(shutil.which(program) or program)
+    here, installed = os.path.abspath(program), shutil.which(program)
+    if not os.path.isfile(here):
+        return os.path.abspath(installed or here)
+    if installed and not os.path.samefile(here, installed):
+        progress.log.warning("%s is taken to be %s, and not %s", program, here, installed)
+    return here
 
 
 def executable(program: str, option: str) -> str:
@@ -146,8 +150,8 @@ def throwaway_cache() -> Iterator[str]:
     parent = canonical(os.environ.get("TMPDIR") or "/tmp")
     if parent.is_relative_to(canonical("/tmp")) or not parent.is_dir():
         parent = cache_directory("scratch")
-    with tempfile.TemporaryDirectory(prefix="replay-", dir=parent) as directory:
-        yield directory
+    with scratch_directory(parent, "replay-") as directory:
+        yield str(directory)
 
 
 def changed_in_mid_run(snapshot_error: str | None) -> str | None:

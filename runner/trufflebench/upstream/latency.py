@@ -23,7 +23,7 @@ from trufflebench.grading.latency_gates import (
 )
 from trufflebench.sandbox.interface import Sandbox
 from trufflebench.sandbox.local import local_sandbox
-from trufflebench.subject.client import Search
+from trufflebench.subject.client import PAGE_BUDGET, Search
 from trufflebench.subject.command_line import words
 from trufflebench.subject.readiness import page_problem, timed_out_members
 from trufflebench.subject.setup import Lanes
@@ -32,7 +32,7 @@ from trufflebench.tokens import TOKENIZER, Tokenizer
 from trufflebench.upstream.caller import CallersSetup, CallersSubject
 from trufflebench.upstream.inputs import located
 from trufflebench.upstream.transcript import Transcript
-from trufflebench.workloads.latency import run_latency
+from trufflebench.workloads.latency import REQUEST_SECONDS, run_latency
 
 
 class _Query(OpenTable):
@@ -84,7 +84,8 @@ def measure_latency(request: LatencyRequest, tokenizer: Tokenizer) -> dict[str, 
         output.write_text("")  # an earlier verdict must not stand beside these raw records
         log = _RawLog(raw, request.lanes, tokenizer)
         with progress.step("Measuring latency") as step:
-            run_latency(_Launcher(sandbox, setup, log), request.searches, request.settings, step)
+            launcher = _Launcher(sandbox, setup, log, request.searches)
+            run_latency(launcher, request.searches, request.settings, step)
 
     summary = summarize_latency(log.requests, request.settings, tokens_known=True)
     for warning in gate_warnings(summary):
@@ -143,19 +144,30 @@ class _RawLog(Transcript):
 
 
 class _Launcher(CallersSubject):
-    def __init__(self, sandbox: Sandbox, setup: CallersSetup, log: _RawLog) -> None:
+    def __init__(
+        self, sandbox: Sandbox, setup: CallersSetup, log: _RawLog, searches: list[Search]
+    ) -> None:
         super().__init__(sandbox, setup, log)
-        self._log = log
+        self._log, self._searches = log, searches
 
     def problem(self, search: Call) -> str | None:
         return _problem(search, self.setup.lanes)
 
     @contextmanager
     def phase(self, phase: Phase) -> Iterator[None]:
-        if phase == "measure" and any(map(self.still_loading, self._log.first_seen)):
-            self.warm_up()
+        if phase == "measure":
+            self._finish_warming()
         with super().phase(phase):
             yield
+
+    def _finish_warming(self) -> None:
+        """A query that met a loading model was not embedded, and a gated request would pay."""
+        seen = zip(self._searches, self._log.first_seen, strict=True)
+        cold = [search for search, call in seen if self.still_loading(call)]
+        if cold:
+            self.warm_up()
+        for search in cold if self.will_wait else ():
+            self.search_together([search], PAGE_BUDGET, REQUEST_SECONDS)
 
 
 def _problem(search: Call, lanes: Lanes) -> str | None:

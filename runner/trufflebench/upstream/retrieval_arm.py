@@ -27,6 +27,7 @@ from trufflebench.upstream.control import (
     CONTROL_SECONDS,
     index_calls,
     index_problem,
+    indexed_roots,
     run_call,
 )
 from trufflebench.upstream.daemons import DaemonWatch
@@ -91,7 +92,8 @@ class RetrievalArm:
             argv = [self.binary, "--help", "--budget", str(HELP_BUDGET)]
             call = run_call(sandbox, argv, "help", CONTROL_SECONDS)
         listed = flags_in(call.stdout) if call.return_code == 0 else frozenset()
-        flags = set(listed or (() if self.name == OLD_ARM else ("--no-sem",)))
+        # Upstream gives the new binary --no-sem unasked, so its help need not list that.
+        flags = {*listed, *(() if self.name == OLD_ARM else ("--no-sem",))}
         for lane, wanted, enabled in (
             ("sem", self.lanes.semantic, self.workspace.lanes.semantic),
             ("rerank", self.lanes.rerank, self.workspace.lanes.rerank),
@@ -128,9 +130,7 @@ class RetrievalArm:
 
     def _index(self, sandbox: Sandbox, calls: list[Call]) -> str | None:
         """Gives the reason if it failed."""
-        _, status = read_reply(self._ask(sandbox, "ws status"), _WorkspaceStatus)
-        published = {it.member for it in status.members if it.generation} if status else set()
-        if published >= self.workspace.roots.keys():
+        if self._is_indexed(sandbox):
             return None
         for member in self.workspace.roots:
             usual, roomy = (self._index_argv(member, it) for it in (_INDEX_BUDGET, CONTROL_BUDGET))
@@ -139,6 +139,13 @@ class RetrievalArm:
             if problem := index_problem(calls[-1]):
                 return f"{member}: {problem}"
         return None
+
+    def _is_indexed(self, sandbox: Sandbox) -> bool:
+        roots = self.workspace.roots
+        _, status = read_reply(self._ask(sandbox, "ws status"), _WorkspaceStatus)
+        if status is None:
+            return indexed_roots(self.cache) >= set(map(str, roots.values()))
+        return {it.member for it in status.members if it.generation} >= roots.keys()
 
     def _ask(self, sandbox: Sandbox, verb: str) -> Call:
         argv = self._task_argv(verb, None, self.workspace.home, CONTROL_BUDGET)

@@ -4,6 +4,7 @@ import argparse
 import json
 import math
 import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -64,7 +65,8 @@ def evaluation_file(given: Path | None, option: str, default: str) -> Path:
 
 def print_report(report: dict[str, Any], failure: str | None = None) -> int:
     """A failure in mid-run keeps its exit code, and loses no record."""
-    print(json.dumps(report, indent=2))
+    json.dump(report, sys.stdout, indent=2)  # piece by piece, as a trace's report can be large
+    print()
     if failure:
         raise InputError(failure)
     return 0

@@ -2,13 +2,11 @@
 
 import argparse
 import json
-import sys
 from pathlib import Path
 from typing import Any
 
 from trufflebench.budget.conversion import trace_events
-from trufflebench.cli.drop_ins import SUMMARIES
-from trufflebench.cli.drop_ins.common import evaluation_file, exit_code_of
+from trufflebench.cli.drop_ins import common
 from trufflebench.errors import InputError, Problems
 from trufflebench.experiment.trace_replay import replay_trace
 from trufflebench.formats.documents import read_bytes, repeated, suggest
@@ -17,7 +15,7 @@ from trufflebench.formats.trace import open_trace
 
 
 def main(arguments: list[str]) -> int:
-    parser = argparse.ArgumentParser(prog="trufflebench replay", description=SUMMARIES["replay"])
+    parser = common.parser_for("replay")
     parser.add_argument("trace", type=Path, metavar="TRACE")
     parser.add_argument(
         "--manifest", type=Path, help="default: evaluation/gpu_navigation/manifest.json"
@@ -44,14 +42,14 @@ def main(arguments: list[str]) -> int:
         parser.error("--print-trace converts a log. Pass --from-log too.")
     if twice := repeated(name for name, _ in options.root):
         parser.error(f"--root names {twice[0]} twice. Give it once.")
-    return exit_code_of(lambda: _print(_result(options)))
+    return common.exit_code_of(lambda: _replay(options))
 
 
-def _result(options: argparse.Namespace) -> dict[str, Any]:
+def _replay(options: argparse.Namespace) -> int:
     path = options.trace.expanduser()
     converted = _trace_of_log(path, *options.from_log) if options.from_log else None
     if converted and options.print_trace:
-        return converted
+        return common.print_report(converted)
     manifest = _manifest(options.manifest)
     for name, directory in options.root:
         if name not in manifest.corpora:
@@ -59,7 +57,10 @@ def _result(options: argparse.Namespace) -> dict[str, Any]:
         if not directory.is_dir():
             raise InputError(f"--root: {directory} is no directory. Check the path.")
     with open_trace(path, json.dumps(converted) if converted else None) as trace:
-        return replay_trace(trace, manifest, dict(options.root))
+        report = replay_trace(trace, manifest, dict(options.root))
+    void, trials = sum(bool(it["snapshot_error"]) for it in report["records"]), report["records"]
+    failure = f"{void} of {len(trials)} trials are not graded: their files are not as labelled."
+    return common.print_report(report, failure if void else None)
 
 
 def _trace_of_log(log: Path, task: str, solver_arm: str, retrieval_arm: str) -> dict[str, Any]:
@@ -72,7 +73,7 @@ def _trace_of_log(log: Path, task: str, solver_arm: str, retrieval_arm: str) -> 
 
 
 def _manifest(given: Path | None) -> Manifest:
-    path = evaluation_file(given, "--manifest", "gpu_navigation/manifest.json")
+    path = common.evaluation_file(given, "--manifest", "gpu_navigation/manifest.json")
     problems = Problems()
     manifest = load_manifest(path, read_bytes(path), problems)
     if manifest is None or problems.found:
@@ -85,9 +86,3 @@ def _named_directory(text: str) -> tuple[str, Path]:
     if not (name and directory):
         raise argparse.ArgumentTypeError(f"{text!r} is not of the form NAME=DIR")
     return name, Path(directory).expanduser()
-
-
-def _print(document: dict[str, Any]) -> int:
-    json.dump(document, sys.stdout, indent=2)
-    print()
-    return 0
