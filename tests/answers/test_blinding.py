@@ -16,6 +16,8 @@ SET = "9f2c41d07be3a6558c10de4477ab03f1"
         ("From `trufflepig search 'a b'`: x", "From `sed -n 1,9p a.rs`: x", "From a search: x"),
         (f"Per `trufflepig show {SET}:1`.", "Per `cat src/a.rs`.", "Per a search."),
         ("In file:///corpus/c/src/a%20b.rs#L3.", "In ./src/a b.rs:3.", "In src/a b.rs:3."),
+        ("In src/a%20b.rs.", "In src/a b.rs.", "In src/a b.rs."),
+        ("I sought `sym:run`.", "I sought `run`.", "I sought `run`."),
         ("In `path:src/a.rs:3-9`.", "In `/corpus/c/src/a.rs:3-9`.", "In `src/a.rs:3-9`."),
         (f"In a.rs (handle `{SET}:2`).", "In a.rs.", "In a.rs."),
         (f"In a.rs, read:{SET}:2@40.", "In a.rs.", "In a.rs."),

@@ -78,6 +78,13 @@ def test_several_arms_effects_are_corrected_for_each_other(tmp_path, command):
     assert [it["difference"] for it in result["comparisons"]] == [0, 0]
 
 
+def test_one_arms_outcome_does_not_take_anothers_name(tmp_path, command):
+    silent = [trial(name, 0, None) for name in ("A00", "B00")]
+    run = make_trials(tmp_path / "run", one=silent, two=silent)
+    written = command("export", f"{run}:two", "--format", "agent-result")[1]
+    assert written == f"{run}/two.agent_result.json\n"
+
+
 def test_labels_and_uptake_follow_the_figures_everywhere(tmp_path, score, command):
     run = make_trials(tmp_path / "run", AgentRecord(kind="scripted"), bm25=paired())
     score(run, WORTH, "--model", "judge")

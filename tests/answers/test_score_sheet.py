@@ -26,6 +26,7 @@ def read(tmp_path):
         PLAIN.replace(",", "\t").replace("3", "3.0"),
         "sep=;\r\n" + PLAIN.replace(",", ";").replace("3", "3,0"),
         PLAIN.replace("3", '"3,00"'),
+        PLAIN.replace("3", "3.00E+00"),
         f'Scores by Ada\n\nWho, ASSESSMENT ,Score,ID\n"a,\nb",naïve, 3 ,{B.upper()}\n,,0,{C}',
     ],
 )

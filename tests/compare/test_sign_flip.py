@@ -86,3 +86,10 @@ def test_the_tasks_needed_give_the_exact_test_its_power(won, lost):
     most_losses = stats.binom.ppf(ALPHA / 2, differing, 0.5) - 1
     detected = stats.binom.cdf(most_losses, differing, lost / (won + lost))
     assert 0.8 <= stats.binom.pmf(differing, tasks, won + lost) @ detected < 0.95
+
+
+def test_the_order_of_the_tasks_does_not_move_a_drawn_result():
+    differences = [number**0.5 - 3 for number in range(25)]
+    one, other = SignFlipTest(differences), SignFlipTest(differences[::-1])
+    assert not one.exact
+    assert (one.p_value, one.interval()) == (other.p_value, other.interval())

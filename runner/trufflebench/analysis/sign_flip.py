@@ -95,6 +95,9 @@ def _coin_flips(count: int) -> list[float]:
 
 def _draw(differences: _Floats) -> tuple[_Floats, _Floats, _Floats]:
     """Seeded subsets, and the empty one, which keeps the test valid and p above zero."""
+    # Neither the order of the tasks nor the choice of baseline may move the result.
+    sign = math.copysign(1, math.fsum(differences))
+    differences = sign * np.sort(sign * differences)
     generator, count = np.random.default_rng(_SEED), len(differences)
     sums, sizes = [np.zeros(1)], [np.zeros(1)]
     for _ in range(RESAMPLES // _BLOCK):

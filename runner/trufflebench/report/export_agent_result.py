@@ -14,9 +14,10 @@ AGENT_RESULT_FILE = "agent_result.json"
 def agent_result_files(comparison: Comparison) -> dict[str, str]:
     """One for each arm whose trials are all scored: the shape has no place for an unknown."""
     files = {}
+    has_several = any(arm.run and len(arm.run.arms) > 1 for arm in comparison.arms)
     for effect in comparison.trials:
         if not effect.unscored_trials:
-            prefix = f"{effect.arm}." if len(comparison.arms) > 1 else ""
+            prefix = f"{effect.arm}." if has_several else ""
             result = json.dumps(_result(comparison, effect), indent=2)
             files[prefix + AGENT_RESULT_FILE] = result + "\n"
     return files

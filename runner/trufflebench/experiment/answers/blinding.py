@@ -34,9 +34,10 @@ _RULES: list[tuple[re.Pattern[str], _Replacement]] = [
     for pattern, replacement in list[tuple[str, _Replacement]](
         [
             (r"file://(/[^\s`\"')\]>]*)", lambda it: re.sub("#L?(?=\\d)", ":", unquote(it[1]))),
+            (r"(?<![\w./%:-])[\w.-]+/[\w./-]*%[0-9a-f]{2}[\w./%-]*", lambda it: unquote(it[0])),
             (r"(?<![\w.])/corpus/[\w-]+/|(?<![\w./])\./(?=\w)", ""),
             (r"(?<![\w.])/corpus(?:/[\w-]+)?/?(?![\w/])", "the repository"),
-            (r"(?<![\w:])path:(?=[\w./%-]+:\d)", ""),
+            (r"(?<![\w:])(?:path:(?=[\w./%-]+:\d)|sym:(?=\w))", ""),
             (rf"^[ \t]*{_COMMAND_LINE}.*\n?", ""),
             (rf"`(?:\$ )?{_COMMAND}[^`\n]*`", _ANY_TOOL),
             (rf"[ ]?[(\[]{_NAMED_HANDLE}[)\]]|,?[ ]?{_NAMED_HANDLE}", ""),
@@ -67,7 +68,11 @@ def blind(answer: str, subject_matter: str) -> str:
 def _unless_known(replacement: _Replacement, known: str) -> Callable[[re.Match[str]], str]:
     def replace(match: re.Match[str]) -> str:
         core = re.sub(r"^(?:the|an?) |['\u2019]s$", "", match[0].lower()).strip("`,\n ")
-        if core[:1].isalnum() and re.search(rf"(?<![^\W_]){re.escape(core)}(?![^\W_])", known):
+        if (
+            core[:1].isalnum()
+            and core[-1] != ":"
+            and re.search(rf"(?<![^\W_]){re.escape(core)}(?![^\W_])", known)
+        ):
             return match[0]
         if not isinstance(replacement, str):
             return replacement(match)

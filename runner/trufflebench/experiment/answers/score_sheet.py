@@ -17,7 +17,7 @@ _COLUMNS = ("id", "score", "assessment")
 _OTHER_NAMES = {"answer id": "id", "comment": "assessment", "notes": "assessment"}
 _DELIMITERS = ",;\t|"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_SCORE = re.compile(rf"\+?0*([0-{FULL_MARKS}])(?:[.,]0*)?")
+_SCORE = re.compile(rf"\+?0*([0-{FULL_MARKS}])(?:[.,]0*)?(?:e[+-]?0+)?")
 
 
 class Mark(NamedTuple):
