@@ -4,11 +4,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+_MOST_PROBLEMS = 100
+
 
 class InputError(Exception):
     """Bad input or an unfit host. Each problem names its cause and its fix."""
 
     def __init__(self, *problems: str) -> None:
+        if (more := len(problems) - _MOST_PROBLEMS) > 1:
+            problems = (*problems[:_MOST_PROBLEMS], f"and {more:,} more. Mend those above first.")
         super().__init__("\n".join(problems))
         self.problems = problems
 

@@ -142,6 +142,17 @@ def staged_directory(destination: Path) -> Iterator[Path]:
         shutil.rmtree(staging, ignore_errors=True)
 
 
+def write_whole(path: Path, content: bytes) -> None:
+    """Replace a file whole, so that a crash or a full disk never leaves half of one."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
 def bundled_file(relative: str) -> Path:
     """A file of the repository, by its path from the root, in a wheel or a checkout alike."""
     package = Path(__file__).resolve().parent

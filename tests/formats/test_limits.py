@@ -98,6 +98,11 @@ def test_a_flood_of_faults_is_counted_and_not_listed():
     assert problems.found[50:] == ["file: has 9,950 more faults. Mend those above first."]
 
 
+def test_a_flood_of_problems_of_any_kind_is_cut_short():
+    error = InputError(*map(str, range(100_000)))
+    assert error.problems[99:] == ("99", "and 99,900 more. Mend those above first.")
+
+
 @pytest.mark.parametrize("parse", [parse_json, parse_toml, streamed])
 def test_utf16_without_its_mark_is_named(parse):
     with pytest.raises(InputError, match="is UTF-16 with no byte order mark"):

@@ -35,4 +35,6 @@ def test_it_is_compared_reported_and_exported_without_its_corpora(project, store
     assert (recall["n"], recall["difference"]) == (3, pytest.approx(1 / 3))
     assert project.command("report", stored).code == 0
     assert "which drink" in (stored / "report.html").read_text()
-    assert ",drink,which drink,ok,,1.0," in project.command("export", stored, "--format", "csv").stdout
+    assert (
+        ",drink,which drink,ok,,1.0," in project.command("export", stored, "--format", "csv").stdout
+    )

@@ -32,7 +32,7 @@ def test_an_arm_sees_its_corpus_and_no_manifest_or_other_arms_cache(project):
         project.add(f'[builds.{name}]\nbinary = "{name}"\n[arms.{name}]\nbuild = "{name}"')
     run = project.run("--task", "drink", sandbox="docker")
     [search] = run.events("second", operation="search", task="drink")
-    assert set(search["stderr"].splitlines()) - {"/.dockerenv"} == {
+    assert set(search["stderr"].splitlines()) - {"/.dockerenv", "/probe/.trufflebench-scratch"} == {
         *("/arm/cache/mark-of-second", "/arm/router/mark-of-second", "/corpus/beta/menu.luau"),
         *("/given/listing", "/given/workspace.toml", "/subject/trufflepig"),
         *("/probe/inspector.py", "/probe/passwd", "/probe/probe.py"),

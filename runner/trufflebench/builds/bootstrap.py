@@ -20,6 +20,7 @@ from trufflebench.builds import host_settings
 from trufflebench.builds.debian_packages import download_essential_packages
 from trufflebench.builds.work_log import WorkLog
 from trufflebench.errors import InputError
+from trufflebench.locations import scratch_directory
 
 BOOTSTRAPPED_LABEL = "trufflebench.bootstrapped"
 
@@ -49,7 +50,7 @@ rm -r /debs /usr/share/locale/* /var/cache/apt/*.bin
 def bootstrap_base(client: docker.DockerClient, tag: str) -> None:
     with (
         progress.step("Bootstrapping a Debian base image") as step,
-        tempfile.TemporaryDirectory(prefix="trufflebench-bootstrap-") as scratch,
+        scratch_directory(Path(tempfile.gettempdir()), "trufflebench-bootstrap-") as scratch,
     ):
         log = WorkLog(step)
         packages = download_essential_packages(Path(scratch, "apt"), log)

@@ -47,11 +47,15 @@ def conduct(request: Request, reruns: Reruns | None = None) -> tuple[Path, Summa
     if request.resume:
         request = aimed_at_its_run(request)
     with present(request.config.name) as presence:
-        return execute(plan_run(request), presence, reruns)
+        return execute(plan_run(request), presence, reruns, advise_resuming=True)
 
 
 def execute(
-    plan: Plan, presence: Presence | None = None, reruns: Reruns | None = None
+    plan: Plan,
+    presence: Presence | None = None,
+    reruns: Reruns | None = None,
+    *,
+    advise_resuming: bool = False,
 ) -> tuple[Path, Summary]:
     request, started = plan.request, datetime.now(UTC)
     with run_directory.claim(request.out, request.config, started, resume=request.resume) as place:
@@ -64,13 +68,13 @@ def execute(
                 void, labelled = void_tasks(place, record), plan.workset.labelled.by_sha256
                 manifest = plan.workset.manifest
                 summary = summarize_run(place, record, manifest, void, labelled, plan.tokenizer)
-            write_derived(place, record, summary)
+            write_derived(place, record, manifest, summary)
         except (KeyboardInterrupt, OSError):
-            progress.log.warning(
-                "What was measured is kept. To go on: %s", _resuming(record, place)
-            )
+            if advise_resuming:
+                advice = _resuming(record, place)
+                progress.log.warning("What was measured is kept. To go on: %s", advice)
             raise
-    if any(arm.status == "failed" for arm in summary.arms.values()):
+    if advise_resuming and any(arm.status == "failed" for arm in summary.arms.values()):
         progress.log.info("Once the cause of a failure is mended: %s", _resuming(record, place))
     return place, summary
 

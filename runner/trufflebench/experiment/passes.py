@@ -23,7 +23,7 @@ from trufflebench.subject.running import Subject
 from trufflebench.subject.setup import Lanes, Layout, corpus_mounts
 from trufflebench.telemetry.card_locks import claim_cards, claim_latency
 from trufflebench.telemetry.card_meter import CardMeter, memory_proof, other_processes_warning
-from trufflebench.telemetry.presence import Presence
+from trufflebench.telemetry.presence import Presence, live_runs
 from trufflebench.telemetry.sampler import Sampler
 
 
@@ -125,7 +125,8 @@ class ArmRunner:
                 f"--reuse-cache: its index began as one of binary {cache.seeded_from[:12]}, "
                 "so a change to indexing or embedding may not show"
             )
-        if seed and seed.seeded_from and seed != cache:
+        # Another run may be starting its passes from the seed.
+        if seed and seed.seeded_from and seed != cache and len(live_runs()) <= 1:
             seed.discard()  # otherwise each edit would leave gigabytes behind
         self.journal.event(CacheReady(key=cache.key, reused=reused, seeded_from=cache.seeded_from))
         return cache

@@ -23,6 +23,7 @@ from trufflebench.sandbox.local import LocalBackend
 from trufflebench.sources.models import obtain_model
 from trufflebench.sources.vocabulary import VocabularyUnavailableError, vocabulary_directory
 from trufflebench.subject.setup import Lanes, Setup
+from trufflebench.telemetry.presence import present
 from trufflebench.tokens import Tokenizer
 
 
@@ -74,7 +75,8 @@ def build(request: Request) -> dict[str, Built]:
     settings, pinned = plan_inference(selection), pin_builds(selection)
     client = host.check_engine(selection)
     selection.problems.raise_if_any()
-    return build_arms(selection, pinned, settings, client)
+    with present(request.config.name):  # or a `clean` of another cache could take its images
+        return build_arms(selection, pinned, settings, client)
 
 
 def plan_run(request: Request) -> Plan:

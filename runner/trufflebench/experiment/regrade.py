@@ -34,7 +34,7 @@ def regrade(directory: Path, moved_roots: Mapping[str, Path]) -> Summary:
         )
     tokenizer = Tokenizer(vocabulary_directory()) if run.tokenizer else None
     summary = summarize_run(directory, run, manifest, void, labelled.by_sha256, tokenizer)
-    write_derived(directory, run, summary)
+    write_derived(directory, run, manifest, summary)
     return summary
 
 

@@ -13,6 +13,7 @@ from trufflebench.formats.documents import parse_json, read_bytes, validate
 from trufflebench.formats.events import Record, SandboxKind
 from trufflebench.formats.gpu import GpuHost
 from trufflebench.formats.trial_summary import AgentRecord
+from trufflebench.locations import write_whole
 
 FORMAT: Final = 1
 RUN_FILE = "run.json"
@@ -103,10 +104,7 @@ def render_record(record: Record) -> str:
 
 
 def write_record(path: Path, record: Record) -> None:
-    """Replace a file whole, so that a crash never leaves half of one."""
-    partial = path.with_name(f".{path.name}.partial")
-    partial.write_text(render_record(record), encoding="ascii")
-    partial.replace(path)
+    write_whole(path, render_record(record).encode("ascii"))
 
 
 def load_run(directory: Path) -> tuple[RunRecord, AnyManifest]:

@@ -7,7 +7,6 @@ from pathlib import Path
 from trufflebench.formats import events
 from trufflebench.formats.any_manifest import AnyManifest, AnyTask
 from trufflebench.formats.journal import read_events, read_samples
-from trufflebench.formats.manifest import Manifest
 from trufflebench.formats.run import RunRecord
 from trufflebench.formats.summary import ArmStatus, ArmSummary, CheckRow, Summary
 from trufflebench.grading.latency_gates import gate_warnings
@@ -15,7 +14,6 @@ from trufflebench.grading.navigation import navigation_warnings
 from trufflebench.grading.resources import summarize_resources
 from trufflebench.grading.retrieval import retrieval_warnings
 from trufflebench.grading.tallies import Grounds, LatencyTally, NavigationTally, RetrievalTally
-from trufflebench.grading.trial_trace import write_traces
 from trufflebench.grading.trials import TrialsTally, trial_warnings
 from trufflebench.tokens import TOKENIZER, Tokenizer
 
@@ -54,8 +52,6 @@ def summarize_run(
         for stamp, event in read_events(directory / name):
             tally.add(stamp, event)
         arms[name] = tally.summarize(directory / name)
-    if "trials" in run.workloads and isinstance(manifest, Manifest):
-        write_traces(directory, run, manifest)
     return Summary(
         label=manifest.label,
         split=manifest.split,
@@ -72,6 +68,11 @@ def summarize_run(
         void_tasks=void,
         arms=arms,
     )
+
+
+def _sharing_warning(others: list[str]) -> list[str]:
+    more = f" and {len(others) - 1} more" if len(others) > 1 else ""
+    return [f"times may read high: {others[0]}{more} shared this host"] if others else []
 
 
 class _ArmTally:
@@ -126,7 +127,6 @@ class _ArmTally:
                 self._warnings.append(f"it was resumed after: {event.after}")
             case events.OtherRun():
                 self._other_runs.append(event.run)
-                self._warnings.append(f"times may read high: {event.run} shared this host")
             case events.Check():  # made in every pass; a failed one is the last
                 self._checks[event.name] = CheckRow(**event.model_dump(exclude={"type", "voids"}))
                 self._abort = event.abort or self._abort
@@ -163,6 +163,7 @@ class _ArmTally:
             checks=list(self._checks.values()),
             warnings=[
                 *dict.fromkeys(self._warnings),
+                *_sharing_warning(list(dict.fromkeys(self._other_runs))),
                 *(retrieval_warnings(retrieval) if retrieval else ()),
                 *(navigation_warnings(navigation) if navigation else ()),
                 *(gate_warnings(latency) if latency else ()),

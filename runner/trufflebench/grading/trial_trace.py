@@ -14,6 +14,7 @@ from trufflebench.formats.run import MANIFEST_FILE, RunRecord
 from trufflebench.formats.trace import read_event
 from trufflebench.formats.transcripts import TRACE_FILE, Transcript, read_transcripts
 from trufflebench.grading.evidence import location_of
+from trufflebench.locations import write_whole
 from trufflebench.tokens import TOKENIZER
 
 TRACE_MANIFEST_FILE = "trace.manifest.json"
@@ -48,9 +49,7 @@ def _manifest_for(arm: str, directory: Path, run: RunRecord) -> Any:
 def _write(path: Path, document: Any) -> None:
     text = json.dumps(document, indent=2).encode() + b"\n"
     if not (path.is_file() and path.read_bytes() == text):
-        partial = path.with_name(f".{path.name}.partial")
-        partial.write_bytes(text)
-        partial.replace(path)
+        write_whole(path, text)
 
 
 def _trial(transcript: Transcript, task: Task, arm: str) -> dict[str, Any]:

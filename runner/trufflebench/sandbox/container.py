@@ -1,7 +1,6 @@
 """One locked-down container for each pass."""
 
 import os
-import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -18,7 +17,7 @@ from trufflebench import progress
 from trufflebench.builds.jobs import NOBODY, calling_user, is_rootless
 from trufflebench.errors import ArmError
 from trufflebench.formats.events import SandboxKind, SandboxRecord
-from trufflebench.locations import cache_directory
+from trufflebench.locations import cache_directory, scratch_directory
 from trufflebench.sandbox.attachment import Attachment
 from trufflebench.sandbox.connection import Connection, SandboxLostError
 from trufflebench.sandbox.interface import (
@@ -56,8 +55,8 @@ class DockerBackend:
     @contextmanager
     def scratch(self) -> Iterator[Path]:
         # Not under /tmp, which the engine need not share with the controller.
-        with tempfile.TemporaryDirectory(prefix="pass-", dir=cache_directory("scratch")) as path:
-            yield Path(path)
+        with scratch_directory(cache_directory("scratch"), "pass-") as path:
+            yield path
 
     def path_of(self, mount: Mount) -> str:
         return mount.target

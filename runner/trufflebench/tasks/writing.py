@@ -9,6 +9,7 @@ from typing import Any
 
 from trufflebench.errors import InputError
 from trufflebench.formats.documents import parse_json, read_bytes
+from trufflebench.locations import write_whole
 from trufflebench.tasks.languages import language_of
 from trufflebench.tasks.origins import UNVERSIONED, Origin
 from trufflebench.tasks.spans import Place
@@ -150,9 +151,7 @@ def write_document(path: Path, document: Document) -> None:
     check_replaceable(path, document)
     path = Path(os.path.realpath(path))  # a link stays a link
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{path.name}.partial")
-    partial.write_text(as_json(document), encoding="utf-8")
-    partial.replace(path)
+    write_whole(path, as_json(document).encode())
 
 
 def _retrieval_task(

@@ -35,7 +35,8 @@ def run_bisection(
     verb += ["--metric", metric] if metric else []
     verb += ["--first-parent"] if revisions.first_parent else []
     verb += [word for commit in sorted(history.skipped) for word in ("--skip", commit)]
-    good = plan_run(replace(request, revisions={build: history.good}, out=inside, verb=verb))
+    with present(request.config.name):  # from its first image on
+        good = plan_run(replace(request, revisions={build: history.good}, out=inside, verb=verb))
     with open_directory(good, request.out) as directory, present(request.config.name) as presence:
         runs = Runs(good, history, directory, presence)
         try:

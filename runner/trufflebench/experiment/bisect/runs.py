@@ -1,7 +1,7 @@
 """Getting runs of a commit. Only a fault of the commit's own makes it unmeasurable."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -67,7 +67,7 @@ class Runs:
 
     def _plan(self, commit: str) -> Plan:
         # Every plan would repeat the warnings of the first.
-        with _logging_only(lambda record: record.levelno < logging.WARNING):
+        with _without_warnings():
             plan = plan_run(replace(self._good.request, revisions={self._build.name: commit}))
         if changed := self._directory.differences(conditions_of(plan)):
             raise InputError(
@@ -91,9 +91,7 @@ class Runs:
         """Make one more run. Returns why its arm is not ok, or nothing."""
         out = self._directory.new_run(plan.arms[0].record.build.commit or "")
         aimed = replace(plan, request=replace(plan.request, out=out))
-        # It is the bisection that resumes, and never one of its runs.
-        with _logging_only(lambda record: not record.getMessage().endswith(" --resume")):
-            run = Run(*execute(aimed, self._presence))
+        run = Run(*execute(aimed, self._presence))
         self._directory.keep(run)
         if changed := self._newly_void(run):
             raise InputError(
@@ -118,7 +116,10 @@ class Runs:
 
 
 @contextmanager
-def _logging_only(is_wanted: Callable[[logging.LogRecord], bool]) -> Iterator[None]:
+def _without_warnings() -> Iterator[None]:
+    def is_wanted(record: logging.LogRecord) -> bool:
+        return record.levelno < logging.WARNING
+
     progress.log.addFilter(is_wanted)
     try:
         yield
