@@ -1,14 +1,15 @@
 """An arm's two append-only files: each line reaches the disk as it happens."""
 
 import json
+import re
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from trufflebench import progress
 from trufflebench.errors import ArmError, InputError, VoidArmError
@@ -19,7 +20,11 @@ from trufflebench.formats.samples import Sample
 EVENTS_FILE = "events.jsonl"
 SAMPLES_FILE = "samples.jsonl"
 
-_Line = TypeVar("_Line")
+_Record = TypeVar("_Record")
+_EVENT: TypeAdapter[Event] = TypeAdapter(Event, config=ConfigDict(defer_build=True))
+_SAMPLE: TypeAdapter[Sample] = TypeAdapter(Sample, config=ConfigDict(defer_build=True))
+_START = re.compile(rb'\{"type": "(\w+)", [^{]{0,200}?"phase": (?:null|"(\w+)")')
+_ADVICE = "Restore it from a copy of the run."
 
 
 class Journal:
@@ -85,30 +90,59 @@ def _drop_torn_line(path: Path) -> None:
             file.truncate(whole)
 
 
-def read_events(arm_directory: Path) -> Iterator[tuple[Stamp, Event]]:
-    return _read(arm_directory / EVENTS_FILE, TypeAdapter(Event))
+class Line(NamedTuple):
+    """A line that is not yet parsed. Calls are most of a file, and some readers want few."""
+
+    path: Path
+    number: int
+    text: bytes
+
+    def kind(self) -> tuple[str, str | None]:
+        """An event's type and phase, from the start of the line if that is as we wrote it."""
+        if start := _START.match(self.text):
+            return start[1].decode(), start[2].decode() if start[2] else None
+        stamp, event = self.event()
+        return event.type, stamp.phase
+
+    def event(self) -> tuple[Stamp, Event]:
+        return self._parse(_EVENT)
+
+    def sample(self) -> tuple[Stamp, Sample]:
+        return self._parse(_SAMPLE)
+
+    def _parse(self, adapter: TypeAdapter[_Record]) -> tuple[Stamp, _Record]:
+        try:
+            data = json.loads(self.text)
+            return Stamp.model_validate(data), adapter.validate_python(data)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            raise self._is(f"damaged ({field_name(fault['loc'])}: {fault['msg']})") from error
+        except (ValueError, RecursionError) as error:
+            raise self._is("not JSON") from error
+
+    def _is(self, fault: str) -> InputError:
+        return InputError(f"{self.path}: line {self.number} is {fault}. {_ADVICE}")
+
+
+def read_events(arm_directory: Path, *, calls: bool = True) -> Iterator[tuple[Stamp, Event]]:
+    """Without `calls`, those are passed over unread, and so unchecked."""
+    return (it.event() for it in event_lines(arm_directory) if calls or it.kind()[0] != "call")
 
 
 def read_samples(arm_directory: Path) -> Iterator[tuple[Stamp, Sample]]:
-    return _read(arm_directory / SAMPLES_FILE, TypeAdapter(Sample))
+    return (line.sample() for line in _lines(arm_directory / SAMPLES_FILE))
 
 
-def _read(path: Path, adapter: TypeAdapter[_Line]) -> Iterator[tuple[Stamp, _Line]]:
-    advice = "Restore it from a copy of the run."
+def event_lines(arm_directory: Path) -> Iterator[Line]:
+    return _lines(arm_directory / EVENTS_FILE)
+
+
+def _lines(path: Path) -> Iterator[Line]:
     try:
-        file = path.open("rb")
+        file = path.open("rb", buffering=1 << 16)
     except OSError as error:
-        raise InputError(f"{path}: cannot be read ({error.strerror}). {advice}") from error
+        raise InputError(f"{path}: cannot be read ({error.strerror}). {_ADVICE}") from error
     with file:
-        for number, line in enumerate(file, start=1):
-            if not line.endswith(b"\n"):  # what a killed run leaves behind
-                return
-            try:
-                data = json.loads(line)
-                yield Stamp.model_validate(data), adapter.validate_python(data)
-            except ValidationError as error:
-                fault = error.errors()[0]
-                cause = f"{field_name(fault['loc'])}: {fault['msg']}"
-                raise InputError(f"{path}: line {number} is damaged ({cause}). {advice}") from error
-            except (ValueError, RecursionError) as error:
-                raise InputError(f"{path}: line {number} is not JSON. {advice}") from error
+        for number, text in enumerate(file, start=1):
+            if text.endswith(b"\n"):  # a killed run may leave its last line torn
+                yield Line(path, number, text)

@@ -2,6 +2,7 @@ import json
 
 from trufflebench.formats.events import AttemptEnd, Call, Stamp
 from trufflebench.formats.gpu import GpuSample
+from trufflebench.formats.journal import Journal, event_lines
 from trufflebench.formats.summary import EvidenceStep
 from trufflebench.report.html.source_lines import read_excerpts
 from trufflebench.report.html.timeline import lay_out, thin
@@ -61,7 +62,7 @@ def attempt(rows, *, round=1, unready=None):
     return [(stamp, show), (stamp, AttemptEnd(unready=unready))]
 
 
-def test_only_the_graded_attempts_verified_lines_are_quoted():
+def test_only_the_graded_attempts_verified_lines_are_quoted(tmp_path):
     step = EvidenceStep(
         call=1,
         member="m",
@@ -77,5 +78,8 @@ def test_only_the_graded_attempts_verified_lines_are_quoted():
         *attempt([*graded, (8, 10, "true"), (8, 10, "false")]),
         *attempt([(0, 2, "round 2")], round=2),
     ]
-    [excerpt] = read_excerpts(events, {("retrieval", "t"): [step]})["retrieval", "t"]
+    journal = Journal(tmp_path)
+    for journal.stamp, event in events:
+        journal.event(event)
+    [(_, [excerpt])] = read_excerpts(event_lines(tmp_path), {("retrieval", "t"): [step]})
     assert [line.text for line in excerpt] == ["a", "b", "c"]

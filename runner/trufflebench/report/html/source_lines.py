@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from trufflebench.formats.events import AttemptEnd, Call, Event, PassStart, Stamp
+from trufflebench.formats.events import AttemptEnd, Call, PassStart
+from trufflebench.formats.journal import Line
 from trufflebench.formats.replies import Maybe, Reply, Row, read_reply
 from trufflebench.formats.summary import EvidenceStep
 
@@ -29,36 +30,41 @@ class _Listing(Reply):
 
 
 def read_excerpts(
-    events: Iterable[tuple[Stamp, Event]], steps: Mapping[Attempt, Sequence[EvidenceStep]]
-) -> dict[Attempt, list[Excerpt]]:
+    events: Iterable[Line], steps: Mapping[Attempt, Sequence[EvidenceStep]]
+) -> Iterator[tuple[Attempt, list[Excerpt]]]:
     """One excerpt for each step, from the attempt that was graded."""
-    return {
-        attempt: [_excerpt(step, calls) for step in steps[attempt]]
-        for attempt, calls in _graded_attempts(events)
-        if attempt in steps
-    }
+    for attempt, calls in _graded_attempts(events):
+        if attempt in steps:
+            yield attempt, [_excerpt(step, calls) for step in steps[attempt]]
 
 
-def _graded_attempts(events: Iterable[tuple[Stamp, Event]]) -> Iterator[tuple[Attempt, list[Call]]]:
-    calls: list[Call] = []
-    for stamp, event in events:
+def _graded_attempts(events: Iterable[Line]) -> Iterator[tuple[Attempt, list[Line]]]:
+    """Their calls stay unparsed, since few of them gave evidence."""
+    calls: list[Line] = []
+    for line in events:
+        kind, phase = line.kind()
+        if kind == "call":
+            if phase == "measure":
+                calls.append(line)
+            continue
+        stamp, event = line.event()
         if (stamp.round or 1) > 1:
             return  # quality comes from round 1
         match event:
             case PassStart():
                 calls = []
-            case Call() if stamp.phase == "measure":
-                calls.append(event)
             case AttemptEnd():
                 if stamp.workload and stamp.task and not event.unready:
                     yield (stamp.workload, stamp.task), calls
                 calls = []
 
 
-def _excerpt(step: EvidenceStep, calls: Sequence[Call]) -> Excerpt:
+def _excerpt(step: EvidenceStep, calls: Sequence[Line]) -> Excerpt:
     if not 0 < step.call <= len(calls):
         return ()
-    _, listing = read_reply(calls[step.call - 1], _Listing)
+    _, call = calls[step.call - 1].event()
+    assert isinstance(call, Call)
+    _, listing = read_reply(call, _Listing)
     lines = {
         (row.start, row.end, row.text): SourceLine(row.line, row.start, row.end, row.text)
         for row in (listing.lines if listing else ())

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 from trufflebench.errors import Problems
 from trufflebench.formats.any_manifest import AnyManifest
 from trufflebench.formats.comparison import ComparedArm, Comparison, Family
-from trufflebench.formats.journal import read_events, read_samples
+from trufflebench.formats.journal import event_lines, read_samples
 from trufflebench.formats.manifest import Task
 from trufflebench.formats.navigation_manifest import NavigationTask
 from trufflebench.formats.run import RunRecord, load_run
@@ -113,7 +113,7 @@ def _read_journal(arm: StoredArm, directory: Path, problems: Problems) -> None:
         if row.evidence
     }
     if steps:
-        arm.excerpts = read_excerpts(_until_damage(read_events(directory), problems), steps)
+        arm.excerpts = dict(_until_damage(read_excerpts(event_lines(directory), steps), problems))
 
 
 def _until_damage(lines: Iterable[_Item], problems: Problems) -> Iterator[_Item]:
