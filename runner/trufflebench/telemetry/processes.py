@@ -1,5 +1,6 @@
 """The subject's processes, seen from outside: all that the sandbox holds but the probe."""
 
+import os
 import re
 import threading
 import time
@@ -16,6 +17,14 @@ _MEMORY_LINES = re.compile(rb"VmSize:\s+(\d+).*?VmHWM:\s+(\d+).*?VmRSS:\s+(\d+)"
 _FORKED_BUT_NOT_EXECUTED = 0x40  # PF_FORKNOEXEC, among the flags in /proc/PID/stat
 _FORK_SETTLES_SECONDS = 0.05  # under one sampling interval
 _RESET_HIGH_WATER_MARK = b"5"  # see clear_refs in proc(5)
+_TICKS_A_SECOND = os.sysconf("SC_CLK_TCK")
+
+
+class _Stat(NamedTuple):
+    parent: int
+    flags: int
+    own_ticks: int
+    reaped_ticks: int  # of the children that it has waited for
 
 
 class Memory(NamedTuple):
@@ -27,7 +36,7 @@ class Memory(NamedTuple):
 class SubjectProcesses:
     def __init__(self, probe: int, cgroup: Cgroup | None = None, init: int | None = None) -> None:
         self.cgroup = cgroup
-        self._probe = psutil.Process(probe)
+        self._probe = probe
         self._harness = {probe, init}
         self._descendants = _Descendants(probe)
         self._first_seen: dict[int, float] = {}
@@ -77,22 +86,18 @@ class SubjectProcesses:
                 return None
         return total
 
-    def cpu_seconds(self) -> float | None:
+    def cpu_seconds(self, pids: Set[int] | None = None) -> float | None:
         """All that the subject has used so far, in processes that have ended too."""
-        try:
-            probe = self._probe.cpu_times()
-        except psutil.Error:
+        probe = _read_stat(self._probe)
+        if probe is None:
             return None
         if self.cgroup and self.cpu_source == "cgroup":
             everyone = self.cgroup.cpu_seconds()
-            return None if everyone is None else everyone - probe.user - probe.system
+            return None if everyone is None else everyone - probe.own_ticks / _TICKS_A_SECOND
         # An ended process's time passes to whoever waited for it, and the probe waits for orphans.
-        total = probe.children_user + probe.children_system
-        for pid in self.pids():
-            with suppress(psutil.NoSuchProcess):
-                times = psutil.Process(pid).cpu_times()
-                total += times.user + times.system + times.children_user + times.children_system
-        return total
+        stats = filter(None, map(_read_stat, self.pids() if pids is None else pids))
+        ticks = probe.reaped_ticks + sum(it.own_ticks + it.reaped_ticks for it in stats)
+        return ticks / _TICKS_A_SECOND
 
 
 class _Descendants:
@@ -102,45 +107,60 @@ class _Descendants:
     """
 
     def __init__(self, ancestor: int) -> None:
-        self._ancestor = ancestor
-        self._verdicts: dict[int, bool] = {}
+        self._ancestor = str(ancestor)
+        # By their names in /proc, so that a host's many other processes cost no conversion.
+        self._ours: set[str] = set()
+        self._others: set[str] = set()
         self._lock = threading.Lock()
 
     def now(self) -> set[int]:
         with self._lock:
-            alive = psutil.pids()
-            self._verdicts = {pid: self._verdicts[pid] for pid in alive if pid in self._verdicts}
-            found = set()
-            for pid in alive:
-                with suppress(psutil.Error):  # it, or its parent, has just ended: ask next time
-                    if self._descends(pid):
-                        found.add(pid)
-            return found
+            alive = set(os.listdir("/proc"))
+            self._ours &= alive
+            self._others &= alive
+            for name in alive - self._ours - self._others:
+                self._descends(name)
+            return set(map(int, self._ours))
 
-    def _descends(self, pid: int) -> bool:
-        if pid not in self._verdicts:
-            parent = psutil.Process(pid).ppid()
-            self._verdicts[pid] = parent == self._ancestor or (
-                parent > 1 and self._descends(parent)
-            )
-        return self._verdicts[pid]
+    def _descends(self, name: str) -> bool | None:
+        """None if it, or its parent, has just ended. It is then asked again next time."""
+        if name in self._ours or name in self._others:
+            return name in self._ours
+        verdict: bool | None = False
+        if name.isdecimal() and int(name) > 1:
+            with suppress(PermissionError):  # another user's, under hidepid
+                stat = _read_stat(int(name))
+                parent = str(stat.parent) if stat else None
+                verdict = (
+                    None if parent is None else parent == self._ancestor or self._descends(parent)
+                )
+        if verdict is not None:
+            (self._ours if verdict else self._others).add(name)
+        return verdict
+
+
+def _read_stat(pid: int) -> _Stat | None:
+    """Not through psutil, which lacks the flags. None for a process that has ended."""
+    try:
+        fields = read_kernel_file(f"/proc/{pid}/stat").rpartition(b")")[2].split(maxsplit=15)
+    except (FileNotFoundError, ProcessLookupError):
+        return None
+    user, system, reaped_user, reaped_system = map(int, fields[11:15])
+    return _Stat(int(fields[1]), int(fields[6]), user + system, reaped_user + reaped_system)
 
 
 def _has_executed(pid: int) -> bool | None:
     """None for a process that has ended."""
-    try:
-        flags = int(read_kernel_file(f"/proc/{pid}/stat").rpartition(b")")[2].split()[6])
-    except (FileNotFoundError, ProcessLookupError):
-        return None
-    return not flags & _FORKED_BUT_NOT_EXECUTED
+    stat = _read_stat(pid)
+    return None if stat is None else not stat.flags & _FORKED_BUT_NOT_EXECUTED
 
 
 def _read_fork(pid: int) -> Memory | None:
     """The memory of a process made by fork alone, once it has gone its own way."""
-    try:
-        memory, parents = _read_memory(pid), _read_memory(psutil.Process(pid).ppid())
-    except psutil.NoSuchProcess:
+    memory, stat = _read_memory(pid), _read_stat(pid)
+    if stat is None:
         return None
+    parents = _read_memory(stat.parent)
     # Asked again, since an exec between the two readings would let the parent move on.
     return None if memory == parents or _has_executed(pid) is not False else memory
 

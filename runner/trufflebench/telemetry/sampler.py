@@ -15,7 +15,7 @@ from trufflebench.telemetry.processes import SubjectProcesses
 INTERVAL_SECONDS = 0.1
 
 _PROCESS_FIGURES = ("peak_rss_bytes", "pss_bytes", "cpu_seconds", "cgroup_peak_bytes")
-_INVISIBLE = "the sandbox's processes cannot be seen from the controller"
+INVISIBLE = "the sandbox's processes cannot be seen from the controller"
 
 
 class Sampler:
@@ -51,7 +51,7 @@ class _Stretch:
 
     def __init__(self, sampler: Sampler) -> None:
         self._sampler, self._processes = sampler, sampler.processes
-        self._blind_because = None if self._processes else _INVISIBLE
+        self._blind_because = None if self._processes else INVISIBLE
         self._stale_marks: set[int] = set()
         self._cpu_at_start: float | None = None
         with self._noting_errors():
@@ -74,7 +74,7 @@ class _Stretch:
             if self._processes:
                 readings = self._final_readings(self._processes, seconds)
         if readings is None or self._blind_because:
-            unknown = dict.fromkeys(_PROCESS_FIGURES, self._blind_because or _INVISIBLE)
+            unknown = dict.fromkeys(_PROCESS_FIGURES, self._blind_because or INVISIBLE)
             readings = PhaseEnd(seconds=seconds, unknown=unknown)
         self._sampler.journal.sample(readings)
 
@@ -100,7 +100,7 @@ class _Stretch:
             processes=len(memory),
             rss_bytes=sum(reading.rss for reading in memory.values()),
             high_water_mark_bytes=max(marks, default=0),
-            cpu_seconds=self._cpu_used(processes),
+            cpu_seconds=self._cpu_used(processes, pids),
         )
 
     def _final_readings(self, processes: SubjectProcesses, seconds: float) -> PhaseEnd:
@@ -124,8 +124,8 @@ class _Stretch:
             unknown=unknown,
         )
 
-    def _cpu_used(self, processes: SubjectProcesses) -> float | None:
-        now = processes.cpu_seconds()
+    def _cpu_used(self, processes: SubjectProcesses, pids: set[int] | None = None) -> float | None:
+        now = processes.cpu_seconds(pids)
         if now is None or self._cpu_at_start is None:
             return None
         return round(max(0.0, now - self._cpu_at_start), 6)  # the probe's share comes in ticks
