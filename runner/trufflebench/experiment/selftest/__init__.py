@@ -1,0 +1,1 @@
+"""Measuring the runner itself, on subjects whose truth is known without it."""
