@@ -1,0 +1,137 @@
+"""The whole of `trufflebench run`, in a container, over a subject that takes 50 ms a call."""
+
+import hashlib
+import json
+import os
+import shlex
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from benchmarks import made_up_run
+from trufflebench.formats.events import Call
+from trufflebench.formats.journal import read_events
+from trufflebench.sandbox.interface import Limits, Spec
+from trufflebench.sandbox.local import LocalBackend
+from trufflebench.sources.tree import make_world_readable
+
+TASKS = int(os.environ.get("OVERHEAD_TASKS", "1000"))
+# A search and one show. Fewer calls leave less time to hide the cost of a task or a run in.
+CALLS = int(os.environ.get("OVERHEAD_CALLS", "2"))
+WALL_TARGET, MEMORY_TARGET = 1.05, 1.2
+
+_LINES = [f"    let answer_{at:03} = work_out(&question, {at:03});\n" for at in range(400)]
+_CONFIG = """manifest = "manifest.json"
+corpora = { corpus = "corpus" }
+builds.subject = { binary = "subject" }
+arms.arm = { build = "subject" }
+"""
+# Starting the shell and `sleep` takes the other two milliseconds or so.
+_SUBJECT = """#!/bin/sh
+case " $* " in
+*" --help "*) echo --workspace --member --no-daemon ;;
+*" search "*) printf %s {page} ;;
+*" show "*) printf %s {shown} ;;
+*) printf %s '{{"generation": 1, "coverage": {{"indexed_files": 1}}}}' ;;
+esac
+exec sleep 0.048
+"""
+
+
+class _Cost(NamedTuple):
+    wall: float
+    in_subject: float
+    calls: int
+    before: float  # the tasks' first call
+    after: float  # their last
+    peak_bytes: int
+
+
+def measure_many_tasks() -> Iterator[str]:
+    with tempfile.TemporaryDirectory() as scratch:
+        _run(Path(scratch), 1)  # builds the image and the index, which later runs keep
+        few, many = (_run(Path(scratch), tasks) for tasks in (TASKS // 10, TASKS))
+    ratio, growth = many.wall / many.in_subject, many.peak_bytes / few.peak_bytes
+    between = many.wall - many.before - many.after - many.in_subject
+    fixed = few.before + few.after - (many.before + many.after - few.before - few.after) / 9
+    yield (
+        f"{TASKS:,} tasks of {CALLS} calls, {many.in_subject / many.calls * 1e3:.1f} ms each: "
+        f"the command takes {many.wall:.2f} s, the subject {many.in_subject:.2f} s; "
+        f"ratio {ratio:.3f}; target {WALL_TARGET}: {_verdict(ratio, WALL_TARGET)}"
+    )
+    yield (
+        f"  {many.before:.2f} s before the first task, {between:.2f} s between calls "
+        f"({between / many.calls * 1e3:.2f} ms each), {many.after:.2f} s after the last; "
+        f"{fixed:.2f} s is fixed, going by {TASKS // 10:,} tasks"
+    )
+    yield (
+        f"The controller's peak: {few.peak_bytes / 2**20:.0f} MiB at {TASKS // 10:,} tasks, "
+        f"{many.peak_bytes / 2**20:.0f} MiB at {TASKS:,}; ratio {growth:.3f}; "
+        f"target {MEMORY_TARGET}: {_verdict(growth, MEMORY_TARGET)}"
+    )
+
+
+def _verdict(ratio: float, target: float) -> str:
+    return "met" if ratio <= target else "MISSED"
+
+
+def _run(project: Path, tasks: int) -> _Cost:
+    out = Path(tempfile.mkdtemp(dir=project), "run")
+    command = [sys.executable, "-m", "trufflebench", "run", str(write_project(project, tasks))]
+    # By a probe, since a child's ru_maxrss starts from its parent's, and this process is large.
+    with LocalBackend().start(Spec([], os.environ, Limits(0, None, 0))) as host:
+        done = host.run([*command, "--out", str(out), "--json"], 600 + tasks * CALLS)
+    if done.return_code != 0 or not done.max_rss_bytes:
+        raise RuntimeError(f"the run failed: {done.stderr.decode()}")
+    graded = json.loads(done.stdout)["arms"]["arm"]["retrieval"]
+    calls = [it for at, it in read_events(out / "arm") if isinstance(it, Call) and at.task]
+    if (graded["source_evidenced"], len(calls)) != (tasks, tasks * CALLS):
+        raise RuntimeError("the run skipped some of the work that it is being timed for")
+    return _Cost(
+        wall=done.seconds,
+        in_subject=sum(call.seconds for call in calls),
+        calls=len(calls),
+        before=(calls[0].started_ns - done.started_ns) / 1e9,
+        after=(done.started_ns - calls[-1].started_ns) / 1e9 + done.seconds - calls[-1].seconds,
+        peak_bytes=done.max_rss_bytes,
+    )
+
+
+def write_project(project: Path, tasks: int) -> Path:
+    """Gives its config. Replies are as long as real ones: ten hits, and 20 lines a show."""
+    source, width = "".join(_LINES).encode(), len(_LINES[0])
+    (project / "corpus").mkdir(exist_ok=True)
+    (project / "corpus/answer.rs").write_bytes(source)
+    make_world_readable(project / "corpus")
+    file = {"member": "corpus", "path": "answer.rs", "revision": "r1"}
+    hits = [{**file, "handle": f"h{at}", "start_line": at, "end_line": at + 25} for at in range(10)]
+    lines = [
+        {"start": at * width, "end": (at + 1) * width, "text": text, "encoding": "utf8"}
+        for at, text in enumerate(_LINES[:20])
+    ]
+    replies = {
+        "page": {"hits": hits, "coverage": [{"member": "corpus", "state": "searched"}]},
+        "shown": {**file, "repository": "/corpus/corpus", "verified": True, "lines": lines},
+    }
+    quoted = {name: shlex.quote(json.dumps(reply)) for name, reply in replies.items()}
+    (project / "subject").write_text(_SUBJECT.format(**quoted))
+    frozen = {"path": file["path"], "sha256": hashlib.sha256(source).hexdigest()}
+    (project / "manifest.json").write_text(json.dumps(_manifest(tasks, frozen)))
+    (project / "bench.toml").write_text(_CONFIG)
+    return project / "bench.toml"
+
+
+def _manifest(tasks: int, frozen: dict[str, str]) -> dict[str, Any]:
+    entries = [
+        made_up_run._task(number, "")
+        | {
+            "labels": [{**frozen, "start": 0, "end": 200, "provenance": "made up"}],
+            "snapshot": {"parent_revision": "v1", "files": [frozen]},
+        }
+        for number in range(tasks)
+    ]
+    manifest = made_up_run._manifest(entries)
+    manifest["limits"]["maximum_tool_calls"] = CALLS
+    return manifest

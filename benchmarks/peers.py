@@ -1,0 +1,89 @@
+"""Other ways to measure a command. Each takes a stage, and gives what its tool would report."""
+
+import json
+import shlex
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from trufflebench.errors import ArmError
+from trufflebench.experiment.selftest.rig import Stage
+from trufflebench.sandbox.interface import PYTHON_FLAGS, Mount
+
+_LOOP = """
+import json, resource, subprocess, sys, time
+seconds = []
+for _ in range(int(sys.argv[1])):
+    started = time.perf_counter()
+    subprocess.run(sys.argv[2:], capture_output=True, timeout=60, check=True)
+    seconds.append(time.perf_counter() - started)
+print(json.dumps([seconds, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024]))
+"""
+
+
+class UnavailableError(Exception):
+    """Why a tool gives no figure here."""
+
+
+class Reading(NamedTuple):
+    seconds: list[float]
+    peak_bytes: int | None = None
+
+
+def hyperfine_mounts() -> list[Mount]:
+    """At the host's own path, which then holds for both sandboxes."""
+    found = shutil.which("hyperfine")
+    return [Mount(Path(found).resolve(), found)] if found else []
+
+
+def hyperfine(stage: Stage, argv: list[str], runs: int) -> Reading:
+    program = shutil.which("hyperfine")
+    if program is None:
+        raise UnavailableError("it is not on PATH")
+    export = stage.path("hyperfine.json")
+    options = ["--shell=none", "--style=none", f"--runs={runs}", f"--export-json={export}"]
+    try:
+        stage.run([program, *options, shlex.join(argv)])
+    except ArmError as error:
+        raise UnavailableError(str(error)) from error
+    [result] = json.loads(stage.run(["/bin/cat", export]).stdout)["results"]
+    return Reading(result["times"], max(result.get("memory_usage_byte", ()), default=None))
+
+
+def subprocess_loop(stage: Stage, argv: list[str], runs: int) -> Reading:
+    """With captured output and a timeout, as a harness needs."""
+    loop = [stage.sandbox.python, *PYTHON_FLAGS, "-c", _LOOP, str(runs), *argv]
+    return Reading(*json.loads(stage.run(loop).stdout))
+
+
+def runexec(stage: Stage, argv: list[str], runs: int) -> Reading:
+    """Only on the host, where it may make cgroups of its own."""
+    options = ["--no-container", "--quiet", "--output", stage.path("runexec.log"), "--"]
+    command = [sys.executable, "-m", "benchexec.runexecutor", *options, *argv]
+    seconds, peaks = [], []
+    for _ in range(runs):
+        try:
+            lines = stage.run(command).stdout.decode().splitlines()
+        except ArmError as error:
+            raise UnavailableError(f"it could not run, or had no cgroups: {error}") from error
+        values = dict(line.split("=", 1) for line in lines)
+        if values.get("returnvalue") != "0":
+            raise UnavailableError(f"its command failed: {values}")
+        seconds.append(float(values["walltime"].removesuffix("s")))
+        peaks += [int(values["memory"].removesuffix("B"))] if "memory" in values else []
+    return Reading(seconds, max(peaks, default=None))
+
+
+def docker_exec(stage: Stage, argv: list[str], runs: int) -> Reading:
+    if shutil.which("docker") is None:
+        raise UnavailableError("the docker command is not on PATH")
+    command = ["docker", "exec", str(stage.sandbox.record.container_id), *argv]
+    seconds = []
+    for _ in range(runs):
+        started = time.perf_counter()
+        subprocess.run(command, capture_output=True, check=True)
+        seconds.append(time.perf_counter() - started)
+    return Reading(seconds)
