@@ -1,0 +1,8 @@
+from trufflebench.locations import is_scratch_live
+from trufflebench.sandbox.local import LocalBackend
+
+
+def test_scratch_has_the_mark_by_which_clean_knows_it():
+    with LocalBackend().scratch() as scratch:
+        assert is_scratch_live(scratch)
+    assert not scratch.exists()
