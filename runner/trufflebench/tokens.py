@@ -1,6 +1,7 @@
 """Exact `o200k_base` token counts."""
 
 import os
+from functools import lru_cache
 from pathlib import Path
 
 TOKENIZER = "o200k_base"
@@ -26,6 +27,8 @@ class Tokenizer:
                 del os.environ[VOCABULARY_VARIABLE]
             else:
                 os.environ[VOCABULARY_VARIABLE] = previous
+        # A call's two streams are counted, and then clipped.
+        self._encode = lru_cache(maxsize=2)(self._split)
 
     def count(self, output: bytes) -> int | None:
         """The tokens in `output`, or None where no exact count exists."""
@@ -45,7 +48,7 @@ class Tokenizer:
             else:
                 return text, len(tokens)
 
-    def _encode(self, output: bytes) -> list[int] | None:
+    def _split(self, output: bytes) -> list[int] | None:
         try:
             # Unlike encode_ordinary, encode reports an overflow of its splitting pattern (on a
             # megabyte of spaces, say) as a ValueError rather than as a Rust panic.

@@ -117,8 +117,8 @@ def test_a_trace_is_graded_the_same(tmp_path, monkeypatch, capsys, caplog):
 
     clean = graded("clean", str.encode)
     assert json.loads(clean)["records"][0]["status"] == "complete"
-    for name in ("BOM", "CRLF", "upper-case hashes"):
-        assert graded(name, SAVINGS[name]) == clean, name
+    for name, save in SAVINGS.items():
+        assert graded(name, save) == clean, name
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import json
 import tomllib
+from collections import Counter
 from functools import reduce
 from operator import getitem
 from pathlib import Path
@@ -14,6 +15,7 @@ from trufflebench.errors import Problems
 from trufflebench.experiment.preflight import validate
 from trufflebench.experiment.selection import Request
 from trufflebench.formats.manifest import load_manifest
+from trufflebench.formats.solver_view import solver_bundle
 
 REPOSITORY = Path(__file__).parents[2]
 LABEL = ("tasks", 0, "labels", 0)
@@ -109,6 +111,16 @@ def test_a_file_that_is_no_manifest(project, text, problem):
     project.add(ARM)
     project.manifest.write_text(text)
     assert problems_of(project) == [f"manifest.json: {problem}"]
+
+
+def test_upstreams_twelve_tasks_give_upstreams_bundle():
+    path = REPOSITORY.parent / "shared/upstream-data/gpu-navigation-manifest.json"
+    if not path.exists():
+        pytest.skip("upstream's manifest is not beside this checkout")
+    manifest = load_manifest(path, path.read_bytes(), Problems())
+    assert list(Counter(task.corpus for task in manifest.tasks).values()) == [4, 4, 4]
+    assert list(dict(manifest.limits).values()) == [12, 12000, 900, 600]
+    assert len(json.dumps(solver_bundle(manifest), indent=2) + "\n") == 8400
 
 
 @pytest.mark.parametrize(
