@@ -36,7 +36,7 @@ class Memory(NamedTuple):
 class SubjectProcesses:
     def __init__(self, probe: int, cgroup: Cgroup | None = None, init: int | None = None) -> None:
         self.cgroup = cgroup
-        self._probe = probe
+        self._probe = psutil.Process(probe)
         self._harness = {probe, init}
         self._descendants = _Descendants(probe)
         self._first_seen: dict[int, float] = {}
@@ -88,7 +88,7 @@ class SubjectProcesses:
 
     def cpu_seconds(self, pids: Set[int] | None = None) -> float | None:
         """All that the subject has used so far, in processes that have ended too."""
-        probe = _read_stat(self._probe)
+        probe = _read_stat(self._probe.pid)
         if probe is None:
             return None
         if self.cgroup and self.cpu_source == "cgroup":
