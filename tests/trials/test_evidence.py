@@ -85,6 +85,20 @@ def test_a_line_that_was_read_still_counts_once_the_agent_quotes_it():
     assert evidence(call(HEAD), call(HEAD, f"rg -F '{HEAD}'")).lines_seen == 1
 
 
+@pytest.mark.parametrize(
+    ("output", "lines"),
+    [
+        (f"./src/a.rs:2:{HEAD}", 1),
+        (f"2:{HEAD}", 1),
+        (f"src/door lock.rs:{HEAD}", 1),
+        (f"{HEAD}\n{BODY}", 2),
+        (json.dumps({"query": HEAD, "error": f"no such symbol: {HEAD}"}), 0),
+    ],
+)
+def test_a_line_that_the_agent_searched_for_counts_once_it_comes_from_a_file(output, lines):
+    assert evidence(call(output, f"rg -F '{HEAD}'")).lines_seen == lines
+
+
 def test_a_label_of_trivial_lines_has_no_recall():
     found = evidence(call(SOURCE.decode("latin-1")), span=b"    return None;\n}\n")
     assert (found.line_recall, found.labels_total, found.tokens_to_all_lines) == (None, 0, None)

@@ -18,6 +18,7 @@ _COMMON_WORDS = frozenset(
 )
 # What may precede a line: `path:12:`, `path-12-`, `path:`, `  12<tab>`, `12 |`, a diff's mark.
 _PREFIX_END = re.compile(r"(?:^|[:|→]|\d-?|^[-+<>])\s*$")
+_LINE_NUMBER = re.compile(r"(?:^|[:-])\d+[\s:|→-]*$")
 _BETWEEN_QUOTES = re.compile(r'(?:[^"\\\n]|\\.)+')
 _SHELL_QUOTING = re.compile(r"""[\s'"\\]""")
 
@@ -33,12 +34,7 @@ def verbatim_evidence(
         tokens += call.tokens
         typed += _SHELL_QUOTING.sub("", call.command) + "\n"
         delivered = [*_lines_in(call.stdout), *_lines_in(call.stderr)]
-        seen |= {
-            line
-            for line in wanted - seen
-            if any(_is_spelt_by(line, it) for it in delivered)
-            and _SHELL_QUOTING.sub("", line) not in typed
-        }
+        seen |= _read_lines(wanted, delivered, typed, [label.path for label in task.labels])
         if seen and to_first is None:
             to_first = tokens
         if seen and seen == wanted and to_all is None:
@@ -55,13 +51,23 @@ def verbatim_evidence(
     )
 
 
+def _read_lines(
+    wanted: set[str], delivered: Sequence[str], typed: str, paths: Sequence[str]
+) -> set[str]:
+    """A line that the agent typed may be an echo. It may also be a pattern that rg then found."""
+    prefixes = {line: found for line in wanted if (found := _prefixes(line, delivered))}
+    if any(_SHELL_QUOTING.sub("", line) not in typed for line in prefixes):
+        return set(prefixes)
+    return {line for line, found in prefixes.items() if any(_is_place(it, paths) for it in found)}
+
+
 def _telling_lines(
     label: Label, labels: Sequence[Label], by_sha256: Mapping[str, bytes]
 ) -> set[str]:
     """The label's lines, less those that would not show that this place was read."""
     inside, elsewhere = set(), set()
     for match in re.finditer(rb"\S(?:[^\n]*\S)?", by_sha256[label.sha256]):
-        with suppress(UnicodeDecodeError):  # the door withholds such a line from ordinary tools
+        with suppress(UnicodeDecodeError):  # each tool spells such a line in its own way
             line = match[0].decode().removeprefix("\ufeff").strip()
             holders = [it for it in labels if it.start < match.end() and match.start() < it.end]
             if label in holders:
@@ -85,5 +91,11 @@ def _lines_in(output: str) -> Iterator[str]:
     return (line.replace("\ufeff", "").strip() for text in texts for line in text.split("\n"))
 
 
-def _is_spelt_by(line: str, delivered: str) -> bool:
-    return delivered.endswith(line) and bool(_PREFIX_END.search(delivered.removesuffix(line)))
+def _prefixes(line: str, delivered: Iterable[str]) -> list[str]:
+    """What stands before `line`, wherever all of it was delivered."""
+    before = (it.removesuffix(line) for it in delivered if it.endswith(line))
+    return [it for it in before if _PREFIX_END.search(it)]
+
+
+def _is_place(prefix: str, paths: Iterable[str]) -> bool:
+    return bool(_LINE_NUMBER.search(prefix)) or any(path in prefix for path in paths)
