@@ -16,6 +16,8 @@ SET = "9f2c41d07be3a6558c10de4477ab03f1"
         ("From `trufflepig search 'a b'`: x", "From `sed -n 1,9p a.rs`: x", "From a search: x"),
         (f"Per `trufflepig show {SET}:1`.", "Per `cat src/a.rs`.", "Per a search."),
         ("In file:///corpus/c/src/a%20b.rs#L3.", "In ./src/a b.rs:3.", "In src/a b.rs:3."),
+        ("Using trufflepig, I saw x.", "Using cat, I saw x.", "Using a search, I saw x."),
+        ("Lines 2-4 (`verified: true`) do it.", "Lines 2-4 do it.", "Lines 2-4 do it."),
         ("In src/a%20b.rs.", "In src/a b.rs.", "In src/a b.rs."),
         ("I sought `sym:run`.", "I sought `run`.", "I sought `run`."),
         ("In `path:src/a.rs:3-9`.", "In `/corpus/c/src/a.rs:3-9`.", "In `src/a.rs:3-9`."),
@@ -39,6 +41,7 @@ def test_both_arms_ways_of_saying_a_thing_become_one(assisted, ordinary, both):
     [
         "It calls `find` and `cat`, then head.next at src/grep.rs:12 or ../a.rs.",
         'It sends {"id": 1} to 127.0.0.1:80, and used `std::path::Path` at 12:30.',
+        "It joins them using cat(a, b), once verified.",
         "A handle is closed in `close(handle)`; see ip6::1, `f32:4` and a1b2c3d4.",
     ],
 )
@@ -81,6 +84,14 @@ def test_exporting_again_gives_the_same_ids_and_keeps_a_filled_sheet(run, comman
     command("answers", "export", run)
     assert exported(run)["scores.csv"] == "an afternoon's work"
     assert exported(run)["scores-2.csv"] == first["scores.csv"]
+
+
+def test_an_untouched_sheet_is_replaced_once_there_are_more_answers(run, command):
+    command("answers", "export", run)
+    first = exported(run)
+    (run / "answers.blinded/scores.csv").write_text(first["scores.csv"].rsplit("ans-", 1)[0])
+    command("answers", "export", run)
+    assert exported(run) == first
 
 
 def test_the_export_never_lies_beside_the_key_or_quotes_changed_source(run, command):

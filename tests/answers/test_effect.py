@@ -116,7 +116,7 @@ def test_grading_the_run_again_keeps_its_scores_in_the_report(run, score):
     score(run, WORTH)
     (run / "report.html").unlink()
     summary = Summary.model_validate_json((run / "summary.json").read_text())
-    write_derived(run, load_run(run)[0], summary)
+    write_derived(run, *load_run(run), summary)
     assert "on Answer score: 3.000 against 1.000" in (run / "report.html").read_text()
 
 

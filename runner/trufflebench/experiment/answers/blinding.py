@@ -26,6 +26,8 @@ _NAMED_HANDLE = (
     rf"(?:(?:via|from|at|with) )?(?:(?:the )?(?:handle|hit|cursor|result|show|ctx)s?[:= ]+)?"
     rf"[`\"']?{_HANDLE}(?:[`\"'](?!\w))?"
 )
+_AFTER_USING = r"(?:(?<=\busing )|(?<=\bused )|(?<=\bvia )|(?<=\bran ))"
+_VERIFIED = r"`?\"?verified\"?: ?(?:true|false)`?"  # a field of `show`'s reply
 _REPLY_KEYS = {"hits", "handle", "verified", "coverage", "start_line"}
 
 _Replacement = str | Callable[[re.Match[str]], str]
@@ -49,6 +51,8 @@ _RULES: list[tuple[re.Pattern[str], _Replacement]] = [
                 _ANY_TOOL,
             ),
             (r"`(?:search|show|ctx|refs)`(?: (?:command|verb)\b)|`show`|`show [^`\n]+`", _ANY_TOOL),
+            (rf"{_AFTER_USING}(?:`cat`|cat(?![\w(/-]|\.\w))", _ANY_TOOL),
+            (rf"[ ]?\({_VERIFIED}\)|,?[ ]?(?<![\w.]){_VERIFIED}", ""),
             (r"\bgrepp(?=ed|ing)", "search"),
             (r"[ ]?\S*truffle[_-]?pig\S*", ""),  # in a path, a variable's name or the like
         ]
