@@ -10,9 +10,10 @@ from pathlib import Path
 from benchmarks.harness import container
 from trufflebench.budget.ledger import Budget
 from trufflebench.formats.journal import Journal
+from trufflebench.locations import cache_directory, scratch_directory
 from trufflebench.sources.vocabulary import vocabulary_directory
 from trufflebench.tokens import Tokenizer
-from trufflebench.workloads.door import Door, ledger_directory
+from trufflebench.workloads.door import Door
 from trufflebench.workloads.shell import Shell
 
 ROUNDS = 101
@@ -26,7 +27,11 @@ _COMMANDS = {
 def measure(rounds: int = ROUNDS) -> Iterator[str]:
     tokenizer = Tokenizer(vocabulary_directory())
     budget = Budget(maximum_tool_calls=10**6, maximum_emitted_tokens=10**9)
-    with container() as sandbox, ledger_directory() as ledger, tempfile.TemporaryDirectory() as arm:
+    with (
+        container() as sandbox,
+        scratch_directory(cache_directory("scratch"), "pass-") as ledger,
+        tempfile.TemporaryDirectory() as arm,
+    ):
         shell = Shell(sandbox, "/", lambda: None)
         door = Door("B01", shell, budget, tokenizer, Journal(Path(arm)), ledger, 0, bytes)
         for name, command in _COMMANDS.items():

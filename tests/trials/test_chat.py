@@ -1,6 +1,7 @@
 """Chat models that misbehave, and endpoints that do, against the real door."""
 
 import logging
+import re
 import socket
 import threading
 
@@ -65,7 +66,8 @@ def test_no_token_beyond_the_budget_is_delivered(solve, endpoint, tokenizer):
     )
     counts = [tokenizer.count((call.stdout + call.stderr).encode()) for call in calls]
     assert counts == [900] * 13 + [300, 0]
-    assert told(endpoint)[0] == f"{calls[0].stdout}\n[{calls[0].notice}]"
+    received = [re.sub(r"\n?\[[^\n]*\]\Z", "", it) for it in told(endpoint)]  # less each notice
+    assert sum(tokenizer.count(it.encode()) for it in received) == 12_000
     assert calls[-1].status == "maximum_emitted_tokens"
 
 
@@ -85,15 +87,16 @@ def test_malformed_calls_run_nothing_and_the_model_is_told(solve, endpoint):
     assert ending.outcome == "answered"
 
 
-def test_commands_that_cannot_start_or_print_no_text_are_charged(solve):
-    commands = ["echo \0", "echo " + "x" * 200_000, r"printf '\377'", "echo \ud800"]
+def test_commands_that_cannot_start_are_charged(solve):
+    commands = ["echo \0", "echo " + "x" * 200_000, "echo \ud800"]
     _, calls, _ = solve(in_turn(runs(*commands), says("x")))
-    assert [call.status for call in calls] == [
-        "command_error",
-        "command_error",
-        "tokenizer_error",
-        "ok",
-    ]
+    assert [call.status for call in calls] == ["command_error", "command_error", "ok"]
+
+
+def test_a_byte_that_is_not_utf8_does_not_cost_the_lines_around_it(solve):
+    commands = [r"printf 'caf\351\nreturn drink\n'", "echo café | head -c 4 >&2"]
+    _, calls, _ = solve(in_turn(runs(*commands), says("x")))
+    assert [it.stdout + it.stderr for it in calls] == ["caf\ufffd\nreturn drink\n", "caf\ufffd"]
 
 
 def test_a_background_job_gets_no_output_past_the_door(solve):

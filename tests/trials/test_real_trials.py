@@ -1,6 +1,7 @@
 """Whole runs in real containers. One run of a prying chat model serves most of them."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -145,6 +146,7 @@ def test_evidence_is_alike_and_uptake_counts_only_real_searches(bench):
         "completion_tokens": 28,
     }
     assert "trials by a chat agent m" in run.stdout
+    assert re.search("Labelled lines seen +0.500 / 0.500", run.stdout)
 
 
 def test_the_trace_rests_on_what_ran_and_was_delivered_and_replay_grades_it(bench):
@@ -194,7 +196,7 @@ def test_an_interrupted_original_still_counts_beside_its_reruns(bench, tmp_path)
     asked = len(endpoint.requests)
     assert project.command("run", project.config, "--out", copy.directory, "--resume").code == 0
     assert len(endpoint.requests) - asked == 3  # the check, and one trial's two turns
-    assert project.command("rerun", copy.directory, "B01").code == 0
+    assert project.command("rerun", f"{copy.directory}:a", "B01").code == 0
     rows = rows_of(copy)
     assert [
         (rows[it]["outcome"], rows[it]["evidence"]["line_recall"])
@@ -219,9 +221,21 @@ def test_a_refused_key_or_the_bare_host_stops_the_run_before_any_trial(bench, mo
         assert message in refused.stderr
 
 
+def test_a_corpus_that_holds_a_copy_of_its_labels_gets_no_trial(bench, warm, tmp_path):
+    project = Project(tmp_path, warm)
+    with_trials(project, 'kind = "scripted"', ["door"])
+    shutil.copy(project.manifest, project.file("alpha/src/old.json"))
+    checksums = [label["sha256"] for label in manifest_data()["tasks"][0]["labels"]]
+    project.file("alpha/checksums.json").write_text(json.dumps(checksums))
+    run = project.run(sandbox="docker")
+    assert (run.code, run.events(type="trial_start")) == (1, [])
+    assert "which an agent could read: src/old.json. Move" in run.arm()["reason"]
+
+
 def test_a_command_agent_reaches_the_corpus_by_run_alone(bench, engine, warm, tmp_path):
     script = """
         ls -d /corpus /subject /var/run/docker.sock 2>/dev/null; ls /sys/class/net | grep -cx eth0
+        grep -rIs 'canar[y]-' /trufflebench /tmp /proc/self/environ
         echo "key $MODEL_KEY" >&2
         if grep -q 'trufflepig search'; then
             while true; do run "echo $MODEL_KEY" 2>/dev/null; done
@@ -245,7 +259,7 @@ def test_a_command_agent_reaches_the_corpus_by_run_alone(bench, engine, warm, tm
     assert (crashed["evidence"]["line_recall"], crashed["model_token_usage"]) == (1, None)
     assert (looping["outcome"], looping["budget"]["admitted_attempts"]) == ("ignored_refusal", 12)
     assert read_transcripts(run.directory / "a")["B01"].end.log == "key [redacted]"
-    assert KEY not in (run.directory / "a/events.jsonl").read_text()
+    assert not re.search(f"{KEY}|{CANARY}", (run.directory / "a/events.jsonl").read_text())
 
 
 def test_an_endpoint_that_dies_stops_the_arm_and_uses_up_no_more_trials(bench, monkeypatch):

@@ -7,13 +7,18 @@ from trufflebench.errors import InputError
 from trufflebench.experiment.controller import conduct
 from trufflebench.experiment.resume import read_progress
 from trufflebench.experiment.selection import Request
+from trufflebench.experiment.stored_runs import split_source
 from trufflebench.formats.documents import suggest
 from trufflebench.formats.run import load_run
 from trufflebench.formats.summary import Summary
 from trufflebench.workloads.pairing import original_of
 
 
-def rerun_trials(directory: Path, arm: str | None, trials: Sequence[str]) -> tuple[Path, Summary]:
+def rerun_trials(source: str, arm: str | None, trials: Sequence[str]) -> tuple[Path, Summary]:
+    directory, named_arm = split_source(source)
+    if arm and named_arm and arm != named_arm:
+        raise InputError(f"--arm: is {arm}, but {source} names {named_arm}. Keep one.")
+    arm = arm or named_arm
     run, _ = load_run(directory)
     if "trials" not in run.workloads:
         raise InputError(f"{directory}: has no trials. Name a run of the trials workload.")

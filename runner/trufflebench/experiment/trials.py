@@ -8,7 +8,7 @@ from trufflebench import progress
 from trufflebench.agents.interface import Ending, brief
 from trufflebench.budget.ledger import Budget
 from trufflebench.errors import ArmError
-from trufflebench.experiment.corpus_views import copy_view
+from trufflebench.experiment.corpus_views import check_no_labels, copy_view
 from trufflebench.experiment.passes import ArmRunner
 from trufflebench.experiment.preflight import Plan
 from trufflebench.formats import events
@@ -17,7 +17,7 @@ from trufflebench.formats.solver_view import solver_view
 from trufflebench.formats.transcripts import Transcript, read_transcripts
 from trufflebench.sandbox.container import DockerBackend
 from trufflebench.sources.labelled import snapshot_error
-from trufflebench.workloads.door import Door, ledger_directory
+from trufflebench.workloads.door import Door
 from trufflebench.workloads.pairing import assign, still_to_run
 from trufflebench.workloads.shell import Shell, bind_command, check_bound_command, check_tools
 
@@ -70,9 +70,11 @@ class TrialRunner:
         """By corpus, the arm as it is with that corpus alone. Tasks that are stale by now go."""
         roots, views = self._plan.workset.roots, {}
         for corpus in dict.fromkeys(task.corpus for task in tasks):
+            own = {it.id: it for it in tasks if it.corpus == corpus}.values()
             with progress.step(f"Copying {corpus} for the trials"):
                 copy_view(roots[corpus], scratch / corpus)
-            for task in {it.id: it for it in tasks if it.corpus == corpus}.values():
+                check_no_labels(corpus, scratch / corpus, own)
+            for task in own:
                 if stale := snapshot_error(task, roots):
                     with self._journal.at(task=task.id):
                         self._journal.event(events.AttemptEnd(snapshot_error=stale))
@@ -87,7 +89,7 @@ class TrialRunner:
         assisted = assigned.solver_arm == events.ASSISTED
         briefing = brief(solver_view(self._manifest, task), agent.manner, assisted=assisted)
         opening = self._assisted_shell if assisted else self._ordinary_shell
-        with opening(view, task.corpus) as shell, ledger_directory() as directory:
+        with opening(view, task.corpus) as shell, self._backend.scratch() as directory:
             told = {"instructions": briefing.instructions, "prompt": briefing.prompt}
             self._journal.event(events.TrialStart(trial=trial, root=shell.root, **told))
             try:

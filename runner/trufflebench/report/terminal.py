@@ -8,7 +8,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from trufflebench.formats.events import ASSISTED, ORDINARY, SolverArm
+from trufflebench.analysis.metrics import LINE_RECALL, TOOL_TOKENS
+from trufflebench.formats.events import ASSISTED
 from trufflebench.formats.summary import (
     NAVIGATION_LABEL,
     ArmSummary,
@@ -21,20 +22,16 @@ from trufflebench.formats.summary import (
 )
 from trufflebench.formats.trial_summary import SolverArmTotals, TrialsSummary
 from trufflebench.progress import printable
-
-_NO_FIGURE = "-"
-
-
-def _fixed(value: float | None, digits: int, unit: str = "", scale: float = 1) -> str:
-    return _NO_FIGURE if value is None else f"{value * scale:,.{digits}f}{unit}"
+from trufflebench.report.comparison_figures import NO_FIGURE, fixed
+from trufflebench.report.trial_wording import SOLVER_ARMS
 
 
 def _mebibytes(size: int | None) -> str:
-    return _fixed(size, 0, " MiB", 2**-20)
+    return fixed(size, 0, " MiB", 2**-20)
 
 
 def _share(part: int | None, whole: int | None) -> str:
-    return _NO_FIGURE if part is None else f"{part} of {whole}"
+    return NO_FIGURE if part is None else f"{part} of {whole}"
 
 
 def _build(arm: ArmSummary) -> str:
@@ -49,17 +46,17 @@ def _build(arm: ArmSummary) -> str:
 def _tokens_per_task(workload: RetrievalSummary | NavigationSummary) -> str:
     usage = workload.usage
     if usage is None or usage.tokenizer is None:
-        return _NO_FIGURE
+        return NO_FIGURE
     mean = usage.emitted_tokens_lower_bound / workload.graded_tasks
-    return (">= " if usage.token_cost_censored else "") + _fixed(mean, 0)
+    return (">= " if usage.token_cost_censored else "") + fixed(mean, 0)
 
 
 def _time(series: Latency | None, percentile: str) -> str:
-    return _fixed(getattr(series, percentile, None), 0, " ms", 1000)
+    return fixed(getattr(series, percentile, None), 0, " ms", 1000)
 
 
 def _percentiles(series: LatencySeries) -> str:
-    p50 = _fixed(series.p50_seconds, 0, scale=1000)
+    p50 = fixed(series.p50_seconds, 0, scale=1000)
     return f"{p50} / {_time(series, 'p95_seconds')} (n={series.requests})"
 
 
@@ -71,20 +68,21 @@ def _gpu_memory(arm: ArmSummary) -> str:
 def _model_tokens(totals: SolverArmTotals) -> str:
     usage = totals.model_token_usage
     if usage is None:
-        return _NO_FIGURE
-    return _fixed((usage.prompt_tokens + usage.completion_tokens) / totals.trials, 0)
+        return NO_FIGURE
+    return fixed((usage.prompt_tokens + usage.completion_tokens) / totals.trials, 0)
 
 
 def _paired(figure: Callable[[SolverArmTotals], str]) -> Callable[[TrialsSummary], str]:
-    order: tuple[SolverArm, ...] = (ORDINARY, ASSISTED)
     return lambda it: (
-        " / ".join(figure(it.solver_arms[name]) for name in order) if it.solver_arms else _NO_FIGURE
+        " / ".join(figure(it.solver_arms[name]) for name in SOLVER_ARMS)
+        if it.solver_arms
+        else NO_FIGURE
     )
 
 
 def _uptake(trials: TrialsSummary) -> str:
     assisted = trials.solver_arms.get(ASSISTED)
-    return _share(assisted.uptake_trials, assisted.trials) if assisted else _NO_FIGURE
+    return _share(assisted.uptake_trials, assisted.trials) if assisted else NO_FIGURE
 
 
 _Part = TypeVar("_Part")
@@ -92,11 +90,11 @@ _Rows = dict[str, Callable[[_Part], str]]
 
 _IDENTITY: _Rows[ArmSummary] = {"Build": _build, "Status": lambda arm: arm.status}
 _RETRIEVAL: _Rows[RetrievalSummary] = {
-    "File Recall@5": lambda it: _fixed(it.mean_file_recall_at_5, 3),
-    "File Recall@10": lambda it: _fixed(it.mean_file_recall_at_10, 3),
-    "MRR": lambda it: _fixed(it.mrr, 3),
-    "Top-1": lambda it: _fixed(it.top_1, 3),
-    "Hits on the page": lambda it: _fixed(it.mean_hits_emitted, 1),
+    "File Recall@5": lambda it: fixed(it.mean_file_recall_at_5, 3),
+    "File Recall@10": lambda it: fixed(it.mean_file_recall_at_10, 3),
+    "MRR": lambda it: fixed(it.mrr, 3),
+    "Top-1": lambda it: fixed(it.top_1, 3),
+    "Hits on the page": lambda it: fixed(it.mean_hits_emitted, 1),
     "Missed tasks": lambda it: _share(it.misses, it.graded_tasks),
     "Labels seen in part": lambda it: _share(it.label_overlap_count, it.relevant_total),
     "Labels evidenced": lambda it: _share(it.source_evidenced, it.relevant_total),
@@ -108,7 +106,7 @@ _NAVIGATION: _Rows[NavigationSummary] = {
     "Completed tasks": lambda it: _share(it.completed_tasks, it.graded_tasks),
     "Labels discovered": lambda it: _share(it.metadata_discovered, it.relevant_total),
     "Labels evidenced": lambda it: _share(it.source_evidenced, it.relevant_total),
-    "Calls per task": lambda it: _fixed(
+    "Calls per task": lambda it: fixed(
         it.usage.tool_calls / it.graded_tasks if it.usage else None, 1
     ),
     "Tokens per task": _tokens_per_task,
@@ -122,25 +120,25 @@ _LATENCY: _Rows[LatencySummary] = {
 _TRIALS: _Rows[TrialsSummary] = {
     "Trials": lambda _: "ordinary / assisted",
     "Answered": _paired(lambda it: _share(it.outcomes.get("answered", 0), it.trials)),
-    "Labelled line recall": _paired(lambda it: _fixed(it.mean_line_recall, 3)),
+    LINE_RECALL.title: _paired(lambda it: fixed(it.mean_line_recall, 3)),
     "Labels seen in part": _paired(lambda it: _share(it.labels_seen, it.labels_total)),
     "Labels seen whole": _paired(lambda it: _share(it.labels_whole, it.labels_total)),
     "Reached a labelled line": _paired(lambda it: _share(it.trials_with_evidence, it.trials)),
-    "  tokens until then": _paired(lambda it: _fixed(it.mean_tokens_to_first_line, 0)),
-    "Calls per trial": _paired(lambda it: _fixed(it.admitted_attempts / it.trials, 1)),
-    "Tool tokens per trial": _paired(lambda it: _fixed(it.emitted_tool_tokens / it.trials, 0)),
+    "  tokens until then": _paired(lambda it: fixed(it.mean_tokens_to_first_line, 0)),
+    "Calls per trial": _paired(lambda it: fixed(it.admitted_attempts / it.trials, 1)),
+    TOOL_TOKENS.title: _paired(lambda it: fixed(it.emitted_tool_tokens / it.trials, 0)),
     "Model tokens per trial": _paired(_model_tokens),
     "Uptake": _uptake,
 }
 _COST: _Rows[ArmSummary] = {
     "Peak memory": lambda arm: _mebibytes(arm.resources.peak_rss_bytes),
-    "CPU time": lambda arm: _fixed(arm.resources.cpu_seconds, 1, " s"),
+    "CPU time": lambda arm: fixed(arm.resources.cpu_seconds, 1, " s"),
 }
 _GPU_COST: _Rows[ArmSummary] = {
     "Peak GPU memory": _gpu_memory,
-    "GPU energy": lambda arm: _fixed(arm.resources.gpu_energy_joules, 0, " J"),
-    "  of which idle": lambda arm: _fixed(arm.resources.gpu_idle_energy_joules, 0, " J"),
-    "  for each query": lambda arm: _fixed(arm.resources.gpu_joules_per_query, 2, " J"),
+    "GPU energy": lambda arm: fixed(arm.resources.gpu_energy_joules, 0, " J"),
+    "  of which idle": lambda arm: fixed(arm.resources.gpu_idle_energy_joules, 0, " J"),
+    "  for each query": lambda arm: fixed(arm.resources.gpu_joules_per_query, 2, " J"),
 }
 
 
@@ -195,7 +193,7 @@ def _is_sampled(summary: Summary) -> bool:
 def _add_section(table: Table, rows: _Rows[_Part], parts: Sequence[_Part | None]) -> None:
     if any(parts):
         for label, figure in rows.items():
-            table.add_row(label, *(_plain(figure(it) if it else _NO_FIGURE) for it in parts))
+            table.add_row(label, *(_plain(figure(it) if it else NO_FIGURE) for it in parts))
         table.add_section()
 
 

@@ -1,10 +1,7 @@
 """The one way from an agent to its corpus: a shell command, charged by the ledger and recorded."""
 
-import os
-import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 
 from trufflebench.budget.conversion import LoggedCall
@@ -16,9 +13,6 @@ from trufflebench.tokens import Tokenizer
 from trufflebench.workloads.shell import Shell
 
 MOST_REFUSALS = 24  # a batch of parallel calls may overshoot the budget in good faith
-
-# The ledger syncs its state twice a call. Here the events are the lasting record.
-_IN_MEMORY = "/dev/shm"
 
 Redact = Callable[[bytes], bytes]
 
@@ -90,7 +84,11 @@ class Door:
         tokens_left = self.budget.maximum_emitted_tokens - self._tokens
         allowance = min(self.budget.maximum_output_tokens_per_call, tokens_left)
         done = self._shell.run(command, seconds, allowance)
-        return done._replace(stdout=self._redact(done.stdout), stderr=self._redact(done.stderr))
+        return done._replace(stdout=self._as_text(done.stdout), stderr=self._as_text(done.stderr))
+
+    def _as_text(self, output: bytes) -> bytes:
+        """The ledger withholds all for one stray byte, which `cat` prints and `show` escapes."""
+        return self._redact(output).decode(errors="replace").encode()
 
     def _subject_calls(self) -> list[Call]:
         return [
@@ -99,10 +97,3 @@ class Door:
             )
             for call in self._shell.subject_calls()
         ]
-
-
-@contextmanager
-def ledger_directory() -> Iterator[Path]:
-    parent = _IN_MEMORY if os.access(_IN_MEMORY, os.W_OK) else None
-    with tempfile.TemporaryDirectory(prefix="tb-ledger-", dir=parent) as directory:
-        yield Path(directory)

@@ -1,4 +1,3 @@
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -14,7 +13,7 @@ Arm = Annotated[
 
 
 def rerun(
-    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run's directory.")],
+    run: Annotated[str, typer.Argument(metavar="RUN", help="A run's directory, or `latest`.")],
     trials: Trials,
     arm: Arm = None,
     checks: options.Checks = False,
