@@ -33,6 +33,7 @@ FLOOR_MARGIN_BYTES = 1 << 20
 RESTORED_SIGNALS = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT)
 
 libc = ctypes.CDLL(None, use_errno=True)
+no_input = os.open(os.devnull, os.O_RDONLY)
 
 
 class Command:
@@ -40,6 +41,7 @@ class Command:
         self.argv = argv
         self.timeout_ns = int(timeout_seconds * 1e9)
         self.output_limit = output_limit
+        # Both ends stay open here. A hang-up would keep us busy just as the command exits.
         self.pipes = [os.pipe(), os.pipe()]
         self.outputs = {read_end: bytearray() for read_end, _ in self.pipes}
         for read_end in self.outputs:
@@ -52,7 +54,7 @@ class Command:
 
     def start(self, environment: dict[str, str]) -> bool:
         streams: list[tuple[Any, ...]] = [
-            (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
+            (os.POSIX_SPAWN_DUP2, no_input, 0),
             (os.POSIX_SPAWN_DUP2, self.pipes[0][1], 1),
             (os.POSIX_SPAWN_DUP2, self.pipes[1][1], 2),
         ]
@@ -71,9 +73,6 @@ class Command:
             self.ending = "not_started"
             self.outputs[self.pipes[1][0]] += str(error).encode(errors="replace")
             return False
-        finally:
-            for _, write_end in self.pipes:
-                os.close(write_end)
         self.pidfd = libc.syscall(SYS_PIDFD_OPEN, self.pid, 0)
         if self.pidfd < 0:
             sys.exit(f"pidfd_open: {os.strerror(ctypes.get_errno())}; Linux 5.3 or later is needed")
@@ -121,9 +120,10 @@ class Command:
                 "max_rss_bytes": self.max_rss_bytes if above_floor else None,
             }
         )
-        for pipe, output in self.outputs.items():
-            os.close(pipe)
-            send(output)
+        for read_end, write_end in self.pipes:
+            os.close(read_end)
+            os.close(write_end)
+            send(self.outputs[read_end])
 
 
 def run(request: dict[str, Any]) -> None:
