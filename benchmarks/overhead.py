@@ -21,6 +21,7 @@ TURNS = int(os.environ.get("OVERHEAD_TURNS", "30"))
 RUNS = 7
 
 Peer = Callable[[Stage, list[str], int], Reading]
+_FLOOR: dict[str, Peer] = {"vfork in C": peers.vfork_loop}
 _ANYWHERE: dict[str, Peer] = {"hyperfine": peers.hyperfine, "subprocess.run": peers.subprocess_loop}
 _IN_A_CONTAINER = _ANYWHERE | {"docker exec": peers.docker_exec}
 _ON_THE_HOST = _ANYWHERE | {"runexec": peers.runexec}
@@ -36,8 +37,8 @@ def measure() -> Iterator[str]:
         Rig.of(connect()).stage(peers.hyperfine_mounts()) as container,
         Rig.of(None).stage() as host,
     ):
-        yield from _times("in one container", container, _IN_A_CONTAINER)
-        yield from _times("on the host", host, _ON_THE_HOST)
+        yield from _times("in one container", container, _FLOOR | _IN_A_CONTAINER)
+        yield from _times("on the host", host, _FLOOR | _ON_THE_HOST)
         yield from _peaks(container, host)
         yield _against_target(sampling.sampling_slowdown(container, 2 * TURNS))
         yield _against_target(sampling.sampling_cpu(container))
@@ -50,7 +51,7 @@ def _times(where: str, stage: Stage, tools: dict[str, Peer]) -> Iterator[str]:
     def by_peer(name: str) -> float:
         return median(tools[name](stage, timing.NAP, 1 if name in _SLOW_TO_START else RUNS).seconds)
 
-    yield f"`sleep 0.02` {where}, in {TURNS} turns, and less a bare spawn and wait:"
+    yield f"`sleep 0.02` {where}, in {TURNS} turns:"
     sides = {
         "stopwatch": partial(timing.nap_by_stopwatch, stage, RUNS),
         "trufflebench": partial(timing.nap_by_probe, stage, RUNS),
@@ -66,8 +67,9 @@ def _times(where: str, stage: Stage, tools: dict[str, Peer]) -> Iterator[str]:
     def bias(name: str, against: str) -> Finding:
         return checks.TIMING_BIAS.by_median(list(map(Pair, seconds[against], seconds[name])))
 
-    for name, times in seconds.items():
-        error = "" if name == "stopwatch" else _error(bias(name, "stopwatch"))
+    floor = next(name for name in (*_FLOOR, "stopwatch") if name in seconds)
+    for name, times in sorted(seconds.items(), key=lambda side: median(side[1])):
+        error = "the reference" if name == floor else _error(bias(name, floor))
         yield f"  {name:<15} {spell(median(times), 'seconds'):>10}  {error}"
     if "hyperfine" in seconds:
         yield _against_target(bias("trufflebench", "hyperfine"), f" against hyperfine, {where}")

@@ -22,6 +22,24 @@ for _ in range(int(sys.argv[1])):
     seconds.append(time.perf_counter() - started)
 print(json.dumps([seconds, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024]))
 """
+_VFORK = """
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+int main(int count, char **words) {
+    for (int runs = atoi(words[1]), status; runs--;) {
+        struct timespec a, b;
+        clock_gettime(CLOCK_MONOTONIC, &a);
+        if (!vfork()) { execv(words[2], words + 2); _exit(1); }
+        wait(&status);
+        clock_gettime(CLOCK_MONOTONIC, &b);
+        if (status) return 1;
+        printf("%.9f\\n", b.tv_sec - a.tv_sec + (b.tv_nsec - a.tv_nsec) / 1e9);
+    }
+}
+"""
 
 
 class UnavailableError(Exception):
@@ -51,6 +69,21 @@ def hyperfine(stage: Stage, argv: list[str], runs: int) -> Reading:
         raise UnavailableError(str(error)) from error
     [result] = json.loads(stage.run(["/bin/cat", export]).stdout)["results"]
     return Reading(result["times"], max(result.get("memory_usage_byte", ()), default=None))
+
+
+def vfork_loop(stage: Stage, argv: list[str], runs: int) -> Reading:
+    """The floor: unlike posix_spawn, it resets no signal and redirects nothing."""
+    program = stage.on_host / "vfork"
+    if not program.exists():
+        if shutil.which("cc") is None:
+            raise UnavailableError("it needs a C compiler")
+        subprocess.run(["cc", "-O2", "-xc", "-", "-o", program], input=_VFORK.encode(), check=True)
+        program.chmod(0o755)
+    try:
+        printed = stage.run([stage.path(program.name), str(runs), *argv]).stdout
+    except ArmError as error:  # the image's C library may be older than the host's
+        raise UnavailableError(str(error)) from error
+    return Reading(list(map(float, printed.split())))
 
 
 def subprocess_loop(stage: Stage, argv: list[str], runs: int) -> Reading:

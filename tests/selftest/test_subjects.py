@@ -99,6 +99,11 @@ def test_a_probe_with_a_wrong_clock_fails(stage, monkeypatch):
     assert (finding.status, finding.reading) == ("failed", 0.019)
 
 
+def test_the_stopwatchs_children_get_the_same_environment_as_the_probes(stage):
+    *timed, _ = stage.run(stage.argv("stopwatch", 1, "/usr/bin/env")).stdout.splitlines()
+    assert timed == stage.run(["/usr/bin/env"]).stdout.splitlines()
+
+
 def test_arms_that_differ_fail(monkeypatch):
     times = iter([100, 120])
     falsify_calls(monkeypatch, lambda it: {"elapsed_ns": next(times)})

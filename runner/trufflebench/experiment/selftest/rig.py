@@ -31,6 +31,8 @@ SUBJECTS = Path(__file__).with_name("subjects.py")
 
 _PATIENCE_SECONDS = 60
 _POLL_SECONDS = 0.01
+# Without a locale Python sets one, and the children of a stopwatch would then take time to load it.
+_ENVIRONMENT = {"LC_ALL": "C"}
 _DETACH = 'output=$1; shift; "$@" >"$output" 2>&1 &'
 
 
@@ -76,7 +78,7 @@ class Stage:
     """A live sandbox with the subjects in it."""
 
     def __init__(self, sandbox: Sandbox, on_host: Path, inside: str) -> None:
-        self.sandbox, self._on_host, self._inside = sandbox, on_host, inside
+        self.sandbox, self.on_host, self._inside = sandbox, on_host, inside
         self._numbers = itertools.count()
 
     def path(self, name: str) -> str:
@@ -102,11 +104,11 @@ class Stage:
     def detach(self, *subject: object) -> Daemon:
         name = f"daemon-{next(self._numbers)}"
         self.run(["/bin/sh", "-c", _DETACH, "sh", self.path(name), *self.argv("stay", *subject)])
-        return Daemon(str(subject[0]), self._on_host / name, self.sandbox)
+        return Daemon(str(subject[0]), self.on_host / name, self.sandbox)
 
     @contextmanager
     def measuring(self, meters: Sequence[CardMeter] = ()) -> Iterator[Measurement]:
-        directory = self._on_host.with_name(f"journal-{next(self._numbers)}")
+        directory = self.on_host.with_name(f"journal-{next(self._numbers)}")
         measurement = Measurement(directory, self.sandbox, meters)
         with measurement.sampler.phase("measure"):
             yield measurement
@@ -134,7 +136,7 @@ class Rig:
             make_world_readable(shared.source)
             spec = Spec(
                 mounts=[shared, *mounts],
-                environment={"CUDA_VISIBLE_DEVICES": card.uuid} if card else {},
+                environment=_ENVIRONMENT | ({"CUDA_VISIBLE_DEVICES": card.uuid} if card else {}),
                 limits=Limits(container.memory, container.cpus, container.pids),
                 image_id=self.image_id,
                 gpus=[card.uuid] if card else [],
