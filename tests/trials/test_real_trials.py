@@ -159,6 +159,8 @@ def test_the_trace_rests_on_what_ran_and_was_delivered_and_replay_grades_it(benc
         *[("command", False), ("show", True), ("command", False)],
     ]
     replay = project.command("replay", trace, "--manifest", trace.with_suffix(".manifest.json"))
+    by_own_manifest = project.command("replay", trace, "--manifest", project.manifest)
+    assert by_own_manifest.stdout == replay.stdout  # although it names neither this arm nor A01's
     records = {
         it["solver_arm"]: it
         for it in json.loads(replay.stdout)["records"]

@@ -9,7 +9,7 @@ from typing import Any
 from trufflebench import progress
 from trufflebench.errors import InputError
 from trufflebench.formats.documents import suggest
-from trufflebench.formats.manifest import Manifest, Task
+from trufflebench.formats.manifest import Manifest, ManifestArm, Task
 from trufflebench.formats.solver_view import limits_view, solver_view
 from trufflebench.formats.trace import Trace, Trial
 from trufflebench.grading.trace import grade_trial
@@ -20,6 +20,12 @@ from trufflebench.sources.labelled import LabelledFiles
 def replay_trace(trace: Trace, manifest: Manifest, moved: Mapping[str, Path]) -> dict[str, Any]:
     """The report. `moved` says where corpora are now, if not where the manifest has them."""
     tasks = {task.id: task for task in manifest.tasks}
+    manifest = manifest.model_copy(
+        update={
+            "solver_arms": [*manifest.solver_arms, *trace.header.solver_arms],
+            "arms": [*manifest.arms, *(ManifestArm(id=it) for it in trace.header.retrieval_arms)],
+        }
+    )
     _check_names(trace, manifest, tasks)
     now = {
         name: Path(os.path.realpath(moved.get(name) or os.path.expanduser(corpus.root)))

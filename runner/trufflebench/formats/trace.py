@@ -37,7 +37,10 @@ Roots = dict[str, Annotated[Text, AfterValidator(_check_absolute)]]
 class TraceHeader(OpenTable):
     schema_version: Literal[2]
     workflow_version: Literal["gpu-navigation-v1"]
-    roots: Roots = {}  # our addition: where the subject saw each corpus
+    # Our additions: where the subject saw each corpus, and arms that the manifest need not have.
+    roots: Roots = {}
+    solver_arms: list[Text] = []
+    retrieval_arms: list[Text] = []
 
 
 class TrialHeader(OpenTable):

@@ -28,6 +28,8 @@ def write_traces(directory: Path, run: RunRecord, manifest: Manifest) -> None:
         trace = {
             **manifest.model_dump(include={"schema_version", "workflow_version"}),
             "solver": run.agent.label if run.agent else None,
+            "solver_arms": [ORDINARY, ASSISTED],
+            "retrieval_arms": [arm],
             "trials": [_trial(it, tasks[it.assignment.task_id], arm) for it in started],
         }
         _write(directory / arm / TRACE_FILE, trace)
