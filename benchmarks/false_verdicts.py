@@ -3,8 +3,9 @@
 import random
 from collections.abc import Iterator
 
-from trufflebench.analysis.arms import ArmResults, Origin, TaskResult
+from trufflebench.analysis.arms import ArmResults, Origin
 from trufflebench.analysis.metrics import METRICS
+from trufflebench.analysis.task_result import TaskResult
 from trufflebench.analysis.verdicts import judge
 from trufflebench.formats.comparison import ComparedArm
 

@@ -100,6 +100,17 @@ def test_a_killed_run_is_graded_in_memory(runs, compare):
     assert not (runs / "new/summary.json").exists()
 
 
+@pytest.mark.parametrize("wild", [float("nan"), float("inf"), 1e308])
+def test_a_number_that_nothing_measured_is_damage(runs, compare, wild):
+    def spoil(summary):
+        summary["arms"]["b"]["retrieval"]["tasks"][0]["top_1"] = wild
+
+    edit(runs / "new/summary.json", spoil)
+    code, result, refusal = compare("new")
+    assert (code, result["comparisons"]) == (2, compare("old")[1]["comparisons"])
+    assert f"arms.b.retrieval.tasks[0].top_1: {wild} cannot have been measured" in refusal
+
+
 def _damage_b(run):
     (run / "summary.json").unlink()
     (run / "b/events.jsonl").write_text("oops\n")

@@ -2,6 +2,9 @@
 
 Flipping a subset's signs lowers the mean just if that subset's own mean is above zero. So the
 distribution of subset means answers the test for every shift at once (Hartigan, 1969).
+
+`scipy.stats.permutation_test` answers for one shift a call, at 2 s for 1,000 tasks, and an interval
+takes dozens of calls. This takes 0.1 s for both, and the tests hold its answers to scipy's.
 """
 
 import math

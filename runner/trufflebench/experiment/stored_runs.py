@@ -1,6 +1,6 @@
 """Reading as much of a stored run as can be read. Nothing here writes."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -9,7 +9,14 @@ from typing import Any
 from trufflebench.errors import InputError, Problems
 from trufflebench.experiment.run_directory import default_parent
 from trufflebench.formats.any_manifest import AnyManifest, AnyTask
-from trufflebench.formats.documents import parse_json, read_bytes, salvage, suggest, validate
+from trufflebench.formats.documents import (
+    field_name,
+    parse_json,
+    read_bytes,
+    salvage,
+    suggest,
+    validate,
+)
 from trufflebench.formats.run import FORMAT, RUN_FILE, SUMMARY_FILE, RunRecord, load_run
 from trufflebench.formats.summary import Summary
 from trufflebench.grading.run import summarize_run, tasks_of, void_tasks
@@ -18,6 +25,8 @@ from trufflebench.sources.vocabulary import vocabulary_directory
 from trufflebench.tokens import Tokenizer
 
 LATEST = "latest"
+_STALE_TASKS_NAMED = 5
+_LARGEST_FIGURE = 1e15
 
 
 @dataclass(frozen=True)
@@ -100,10 +109,24 @@ def _read_summary(path: Path, faults: Problems) -> Summary | None:
         faults.add(
             path, "format", f"{data['format']} is newer than {FORMAT}. Upgrade trufflebench."
         )
-    summary = salvage(Summary, ours, path, faults)
+    summary = salvage(Summary, _without_wild_numbers(ours, (), path, faults), path, faults)
     if summary and not summary.arms and not faults.found:
         faults.add(path, "arms", "is empty.")
     return summary
+
+
+def _without_wild_numbers(
+    data: Any, place: tuple[str | int, ...], path: Path, faults: Problems
+) -> Any:
+    """NaN, an infinity or a vast number is damage, and becomes unknown."""
+    if isinstance(data, dict):
+        return {k: _without_wild_numbers(it, (*place, k), path, faults) for k, it in data.items()}
+    if isinstance(data, list):
+        return [_without_wild_numbers(it, (*place, n), path, faults) for n, it in enumerate(data)]
+    if isinstance(data, float) and not abs(data) < _LARGEST_FIGURE:
+        faults.add(path, field_name(place), f"{data} cannot have been measured.")
+        return None
+    return data
 
 
 def _as_our_format(data: Any) -> Any:
@@ -124,30 +147,46 @@ def _grade(
             alone = run.model_copy(update={"arms": {name: arm}})
             void |= void_tasks(directory, alone)
             readable[name] = alone
-    labelled = labelled_files(
-        directory, run, [it for it in tasks_of(run, manifest) if it.id not in void]
-    )
-    tokenizer = Tokenizer(vocabulary_directory()) if run.tokenizer else None
+    grade = grading_of(directory, run, manifest, void)
     summaries = []
     for alone in readable.values():
         with problems.collecting():
-            summaries.append(summarize_run(directory, alone, manifest, void, labelled, tokenizer))
+            summaries.append(grade(alone))
     arms = {name: arm for summary in summaries for name, arm in summary.arms.items()}
     return summaries[0].model_copy(update={"arms": arms}) if summaries else None
 
 
+def grading_of(
+    directory: Path,
+    run: RunRecord,
+    manifest: AnyManifest,
+    void: dict[str, str],
+    moved: Mapping[str, Path] = {},
+) -> Callable[[RunRecord], Summary]:
+    """What grades the run, or a copy of its record that has only some of the arms."""
+    tasks = [task for task in tasks_of(run, manifest) if task.id not in void]
+    labelled = labelled_files(directory, run, tasks, moved)
+    tokenizer = Tokenizer(vocabulary_directory()) if run.tokenizer else None
+    return lambda part: summarize_run(directory, part, manifest, void, labelled, tokenizer)
+
+
 def labelled_files(
-    directory: Path, run: RunRecord, tasks: Iterable[AnyTask], moved: Mapping[str, Path] = {}
+    directory: Path, run: RunRecord, tasks: Sequence[AnyTask], moved: Mapping[str, Path] = {}
 ) -> Mapping[str, bytes]:
     """By SHA-256, as they were in the run."""
-    for name in moved.keys() - run.corpora.keys():
-        raise InputError(f"--root: the run has no corpus {name!r}. {suggest(name, run.corpora)}")
+    if unknown := [name for name in moved if name not in run.corpora]:
+        raise InputError(
+            *(f"--root: the run has no corpus {it!r}. {suggest(it, run.corpora)}" for it in unknown)
+        )
     roots = {name: moved.get(name, Path(it.root)).resolve() for name, it in run.corpora.items()}
     labelled = LabelledFiles(tasks, roots)
-    if labelled.stale:
+    if stale := [task for task in tasks if task.id in labelled.stale]:
+        members = dict.fromkeys(member for task in stale for member in task.members)
+        places = ", ".join(f"--root {it}=DIR in place of {roots[it]}" for it in members)
         raise InputError(
-            f"{directory}: cannot be graded, since {next(iter(labelled.stale.values()))}. Give "
-            "`trufflebench grade` or `trufflebench answers` --root NAME=DIR, with the files as "
-            "they were."
+            *(f"{task.id}: {labelled.stale[task.id]}." for task in stale[:_STALE_TASKS_NAMED]),
+            f"{directory}: cannot be graded, since the files of {len(stale):,} of its tasks are "
+            "not as they were in the run. `trufflebench grade` and `trufflebench answers` take "
+            f"--root NAME=DIR for a copy that is: {places}.",
         )
     return labelled.by_sha256

@@ -5,7 +5,8 @@ from contextlib import contextmanager
 from html.parser import HTMLParser
 
 from trufflebench.experiment.comparing import compare_sources
-from trufflebench.report.html import REPORT_FILE, write_report
+from trufflebench.formats.run import REPORT_FILE
+from trufflebench.report.html import write_report
 
 
 @contextmanager

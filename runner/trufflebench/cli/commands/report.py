@@ -20,8 +20,9 @@ def report(run: Run, baseline: Baseline = None, out: Out = None) -> None:
     """Write a run's report.html again, and print its path."""
     from trufflebench.experiment.comparing import compare_sources
     from trufflebench.experiment.stored_runs import split_source
+    from trufflebench.formats.run import REPORT_FILE
     from trufflebench.progress import printable
-    from trufflebench.report.html import REPORT_FILE, write_report
+    from trufflebench.report.html import write_report
 
     source, _ = split_source(run)
     if out is None and not source.is_dir():

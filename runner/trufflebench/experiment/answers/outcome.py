@@ -5,8 +5,9 @@ from pathlib import Path
 from trufflebench import progress
 from trufflebench.experiment.comparing import compare_sources
 from trufflebench.experiment.exporting import write_files
+from trufflebench.formats.run import REPORT_FILE
 from trufflebench.report.export_agent_result import agent_result_files
-from trufflebench.report.html import REPORT_FILE, write_report
+from trufflebench.report.html import write_report
 from trufflebench.report.trial_wording import scoring_text
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from statistics import fmean, geometric_mean
 
-from trufflebench.analysis.arms import TaskResult
 from trufflebench.analysis.metrics import METRICS, SERIAL_LATENCY, scores_of
+from trufflebench.analysis.task_result import TaskResult
 from trufflebench.errors import InputError
 from trufflebench.experiment.bisect.directory import Run
 from trufflebench.formats.comparison import Family

@@ -14,6 +14,7 @@ from markupsafe import Markup
 from trufflebench import progress
 from trufflebench.errors import InputError, Problems
 from trufflebench.formats.comparison import Comparison
+from trufflebench.locations import write_whole
 from trufflebench.report import comparison_wording as wording
 from trufflebench.report import trial_wording
 from trufflebench.report.comparison_transcripts import with_transcripts
@@ -21,21 +22,15 @@ from trufflebench.report.html.sections import sections
 from trufflebench.report.html.stored import read_arms
 from trufflebench.report.html.text import script_json, visible
 
-REPORT_FILE = "report.html"
-
 
 def write_report(comparison: Comparison, path: Path) -> None:
     """What cannot be read from the arms' directories is named on the page, and the rest shown."""
     if path.suffix not in (".html", ".htm"):  # or a slip could replace one of a run's records
         raise InputError(f"{path}: is no name for a report. End it in .html.")
     page = _render(comparison).encode()
-    partial = path.with_name(f".{path.name}.partial")
     try:
-        partial.write_bytes(page)
-        partial.replace(path)
+        write_whole(path, page)
     except OSError as error:
-        if partial.is_file():
-            partial.unlink()
         raise InputError(
             f"{path}: cannot be written ({error.strerror}). Name a file that you can write."
         ) from error
