@@ -7,6 +7,7 @@ from markdown_it import MarkdownIt
 from rich.console import Console
 
 from tests.compare.records import arm, compared, hits, row, summary
+from trufflebench.analysis.gates import apply_gates
 from trufflebench.formats.summary import NAVIGATION_LABEL
 from trufflebench.report.comparison_markdown import render_markdown
 from trufflebench.report.comparison_terminal import print_comparison
@@ -78,3 +79,25 @@ def test_the_verdicts_fit_a_hundred_columns():
 def test_enough_tasks_and_no_verdict_is_not_worded_as_a_contradiction():
     text = terminal(compared(a=arm(hits("1" * 200)), b=arm(hits("1" * 200))))
     assert "File Recall@10: a difference of 0.1 would likely have shown." in text
+
+
+@pytest.mark.parametrize("render", [terminal, render_markdown])
+def test_a_broken_branch_does_not_bury_the_verdicts_in_gate_failures(render):
+    broken = compared(a=arm(hits("1" * 50)), b=arm(hits("0" * 50)))
+    text = render(apply_gates(broken, [], task_loss=True))
+    assert text.count("Gate failed") == 12
+    assert "And 38 more gate failures" in text
+
+
+def test_intervals_that_are_wider_than_their_heading_say_by_how_much():
+    assert "level is up to 97.5%" in terminal(compared(**dict.fromkeys("abc", arm(hits("10")))))
+
+
+def test_a_replay_has_its_tokens_unless_a_task_was_left_out():
+    def replayed(tasks):
+        plain = arm(completed=[1] * tasks)
+        totals = {"graded_tasks": tasks, "usage": row("t", tokens=600).usage}
+        return plain.model_copy(update={"navigation": plain.navigation.model_copy(update=totals)})
+
+    text = render_markdown(compared(a=replayed(2), b=replayed(3)))
+    assert f"| Tokens per task ({NAVIGATION_LABEL}) | 300 | - |" in text

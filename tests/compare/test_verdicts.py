@@ -129,3 +129,21 @@ def test_times_from_two_runs_get_figures_and_no_verdict():
     assert comparison.comparisons == []
     assert "another run" in comparison.withheld[0].reason
     assert comparison.arms[1].figures.serial_p50_seconds == 0.25
+
+
+def test_a_gate_that_could_not_have_failed_says_so():
+    def warnings(rounds):
+        slower = compared(a=arm(medians=[1] * rounds), b=arm(medians=[9] * rounds))
+        return apply_gates(slower, [TIME], task_loss=False).warnings
+
+    assert warnings(5) == [f"the gate on {TIME} cannot fail for b: a verdict needs 6 rounds, not 5"]
+    assert warnings(6) == []
+
+
+def test_a_difference_that_the_interval_allows_is_never_talked_away():
+    before, after = "0" * 12 + "1" * 188, "1" * 12 + "0" * 4 + "1" * 184
+    arms = results(a=arm(hits(before)), b=arm(hits(after)))
+    result = verdict_on(compare_arms(arms, detectable=0.075), RECALL)
+    assert result.n_needed <= result.n
+    assert result.interval[1] >= 0.075
+    assert verdict_text(result).endswith("usually detect 0.075, but the interval allows it")

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from trufflebench.analysis.metrics import ANSWER_SCORE, METRICS, TOKENS, scores_of
-from trufflebench.analysis.task_result import Miss
-from trufflebench.analysis.task_result import TaskResult as TaskResult
+from trufflebench.analysis.task_result import Miss, TaskResult
 from trufflebench.analysis.trials import ArmTrials, score_trials
 from trufflebench.formats.answers import Score, counting_scores
 from trufflebench.formats.comparison import ComparedArm, Family, Figures
@@ -185,10 +184,18 @@ def _with_unranked_files(missed: list[Miss], ranking: list[str | None]) -> froze
     return frozenset([*missed, *(Miss(it.file) for it in missed if it.file not in ranking)])
 
 
+def _navigation_tokens(arm: ArmSummary) -> float | None:
+    usage = arm.navigation and arm.navigation.usage
+    if not (arm.navigation and arm.navigation.graded_tasks and usage and usage.emitted_tokens):
+        return None
+    return usage.emitted_tokens / arm.navigation.graded_tasks
+
+
 def _figures(arm: ArmSummary) -> Figures:
     search = arm.retrieval.search_latency if arm.retrieval else None
     latency, resources = arm.latency, arm.resources
     return Figures(
+        navigation_tokens=_navigation_tokens(arm),
         search_p50_seconds=search.p50_seconds if search else None,
         search_p95_seconds=search.p95_seconds if search else None,
         serial_p50_seconds=latency.serial.p50_seconds if latency else None,

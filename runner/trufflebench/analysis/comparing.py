@@ -76,7 +76,7 @@ def _restricted(arm: ArmResults, shared: Set[str]) -> ArmResults:
         for family, results in arm.tasks.items()
     }
     # A mean that came without its tasks' values would still take in those left out.
-    figures = arm.shown.figures.model_copy(update={"means": {}})
+    figures = arm.shown.figures.model_copy(update={"means": {}, "navigation_tokens": None})
     return replace(arm, tasks=tasks, shown=arm.shown.model_copy(update={"figures": figures}))
 
 

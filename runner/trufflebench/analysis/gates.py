@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from trufflebench.analysis.metrics import DEFAULT_GATE_METRIC
-from trufflebench.formats.comparison import Comparison, Verdict
+from trufflebench.formats.comparison import Comparison, MetricComparison, Verdict
 from trufflebench.formats.events import ASSISTED, ORDINARY
 from trufflebench.formats.summary import NAVIGATION_LABEL
 
@@ -13,14 +13,27 @@ def apply_gates(comparison: Comparison, metrics: list[str], *, task_loss: bool) 
     if not metrics and not task_loss:
         return comparison
     if len(comparison.arms) == 1 and comparison.trials and not task_loss:
-        failures = list(_harms(comparison, metrics))
-        return comparison.model_copy(update={"gate_failures": failures})
-    failures = [
-        *_unranked(comparison),
-        *(failure for metric in metrics for failure in _regressions(comparison, metric)),
-        *(_task_losses(comparison) if task_loss else ()),
-    ]
-    return comparison.model_copy(update={"gate_failures": failures})
+        rows, failures = comparison.trials[0].comparisons, list(_harms(comparison, metrics))
+    else:
+        rows = comparison.comparisons
+        failures = [
+            *_unranked(comparison),
+            *(failure for metric in metrics for failure in _regressions(comparison, metric)),
+            *(_task_losses(comparison) if task_loss else ()),
+        ]
+    warnings = [*comparison.warnings, *_powerless(rows, metrics)]
+    return comparison.model_copy(update={"gate_failures": failures, "warnings": warnings})
+
+
+def _powerless(rows: list[MetricComparison], metrics: list[str]) -> Iterator[str]:
+    """Such a gate passes whatever the arm does, and a green job would not show that."""
+    for row in rows:
+        if row.metric in metrics and row.n < row.n_for_any_verdict:
+            unit = "rounds" if row.family == "latency" else "tasks"
+            yield (
+                f"the gate on {row.metric} cannot fail for {row.arm}: a verdict needs "
+                f"{row.n_for_any_verdict} {unit}, not {row.n}"
+            )
 
 
 def _harms(comparison: Comparison, metrics: list[str]) -> Iterator[str]:

@@ -55,8 +55,8 @@ def _other_days(results: RetrievalResults) -> Iterator[str]:
         if arm.binary_sha256 == later.binary_sha256:
             yield (
                 f"{name} is from another tree and day ({later.measured_tree}) than its neighbours "
-                f"({results.measured_commit}). Its like are the file's same_day_baselines, which "
-                f"--baseline can name: {again}."
+                f"({results.measured_commit}). Compare it with the file's same_day_baselines, "
+                f"which --baseline can name: {again}."
             )
 
 

@@ -20,6 +20,7 @@ class Figures(Record):
 
     means: dict[str, float] = {}  # by metric, over the tasks compared
     lower_bounds: list[str] = []  # the metrics whose mean takes in a censored count
+    navigation_tokens: float | None = None  # a task; null if a count is censored or a task left out
     search_p50_seconds: float | None = None
     search_p95_seconds: float | None = None
     serial_p50_seconds: float | None = None

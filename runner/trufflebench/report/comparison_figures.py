@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from functools import partial
 
-from trufflebench.analysis.metrics import METRICS, Metric
+from trufflebench.analysis.metrics import METRICS, TOKENS, Metric
 from trufflebench.formats.comparison import ComparedArm, Comparison, Figures
+from trufflebench.formats.summary import NAVIGATION_LABEL
 from trufflebench.report.comparison_wording import metric_title
 
 NO_FIGURE = "-"
@@ -74,6 +75,7 @@ def _gpu_memory(figures: Figures) -> str:
 
 
 _COSTS: dict[str, Callable[[Figures], str]] = {
+    f"{TOKENS.title} ({NAVIGATION_LABEL})": lambda it: fixed(it.navigation_tokens, 0),
     "Search p50": lambda it: _milliseconds(it.search_p50_seconds),
     "Search p95": lambda it: _milliseconds(it.search_p95_seconds),
     "Serial p50": lambda it: _milliseconds(it.serial_p50_seconds),

@@ -9,6 +9,7 @@ from trufflebench.formats.comparison import Comparison, MetricComparison, TaskCh
 
 VERDICT_COLUMNS = ("Metric", "Difference", "95% interval", "p", "Adjusted p", "Verdict")
 _CHANGES_LISTED = 12
+_FAILURES_LISTED = 12
 
 
 def counted(count: int, noun: str) -> str:
@@ -78,11 +79,20 @@ def advice_text(row: MetricComparison) -> str:
     if row.n_needed and row.detectable_difference and (metric.kind == "score" or not too_few):
         size = _signed(metric, row.detectable_difference).removeprefix("+")
         size = size.rstrip("0").rstrip(".") if metric.kind == "score" else size
-        if row.n_needed <= row.n:
+        if row.n_needed <= row.n and _rules_out(row, row.detectable_difference):
             advice.append(f"a difference of {size} would likely have shown")
+        elif row.n_needed <= row.n:
+            advice.append(
+                f"{counted(row.n_needed, unit)} usually detect {size}, but the interval allows it"
+            )
         else:
             advice.append(f"{counted(row.n_needed, unit)} would detect {size}")
     return "; ".join(advice)
+
+
+def _rules_out(row: MetricComparison, size: float) -> bool:
+    """Enough tasks still miss a real difference one time in five. Only the interval can say."""
+    return all(end is not None and abs(end) < size for end in row.interval)
 
 
 def pair_heading(comparison: Comparison, arm: str) -> str:
@@ -127,7 +137,10 @@ def ranking_text(ranking: list[str | None]) -> str:
 
 def alerts(comparison: Comparison) -> Iterator[str]:
     """What a reader must know before trusting any figure."""
-    yield from (f"Gate failed: {it}" for it in comparison.gate_failures)
+    failures = comparison.gate_failures
+    yield from (f"Gate failed: {it}" for it in failures[:_FAILURES_LISTED])
+    if rest := failures[_FAILURES_LISTED:]:
+        yield f"And {counted(len(rest), 'more gate failure')}, which --json lists."
     yield from (f"Unreadable: {it}" for it in comparison.unreadable)
     yield from (f"Drift: {it}" for it in comparison.drift)
     for arm in comparison.arms:
@@ -150,8 +163,11 @@ def verdict_notes(
         titles[it.arm, it.reason].append(metric_title(it.metric, labels))
     for (arm, reason), metrics in titles.items():
         yield f"No verdict for {arm} on {', '.join(metrics)}: {reason}"
-    if any(row.confidence > 0.95 for row in rows):
-        yield "p-values and intervals allow for there being several arms (Holm)."
+    if (level := max((row.confidence for row in rows), default=0)) > 0.95:
+        yield (
+            "Adjusted p and the intervals allow for there being several arms (Holm), so an "
+            f"interval's own level is up to {100 * level:.4g}%."
+        )
     if any(row.interval == (0, 0) for row in rows):
         yield "An interval of 0 to 0 means that few or none of these tasks differ. Others may."
 

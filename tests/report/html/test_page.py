@@ -164,3 +164,14 @@ def test_a_bad_place_for_the_report_loses_nothing(run, out, said):
     with pytest.raises(InputError, match=said):
         report(str(run), out=run / out)
     assert {path: path.read_bytes() for path in run.iterdir() if path.is_file()} == before
+
+
+def test_lines_that_an_older_summary_did_not_list_are_unknown_and_not_none(run):
+    with edited(run / "summary.json") as summary:
+        for row in summary["arms"]["old"]["retrieval"]["tasks"]:
+            del row["evidence"]
+            row["label_overlap_count"] = 0
+    cells = [task["cells"][0] for task in Page(run).data["tasks"][0]["tasks"]]
+    found = [cell for cell in cells if any(labelled for _, labelled in cell["hits"])]
+    assert found
+    assert [cell["excerpts"] for cell in found] == [None] * len(found)

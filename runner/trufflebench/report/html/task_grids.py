@@ -92,12 +92,14 @@ def _cell(
         quoted.setdefault((step.member, step.path, lines), len(quoted))
         for step, lines in zip(row.evidence, excerpts, strict=True)
     ]
+    # An older summary lists no lines, though a labelled hit may have delivered some.
+    is_unlisted = "evidence" not in row.model_fields_set and not labelled.isdisjoint(row.ranking)
     return {
         "scores": {name: getattr(row, name) for name in scores_of(family)},
         "facts": list(_facts(row)),
         "note": row.reason and visible(f"{row.status}: {row.reason}"),
         "hits": [(hit, hit in labelled) for hit in row.ranking],
-        "excerpts": None if lacks_steps(row) else list(dict.fromkeys(indexes)),
+        "excerpts": None if is_unlisted or lacks_steps(row) else list(dict.fromkeys(indexes)),
     }
 
 
