@@ -23,9 +23,7 @@ SAMPLES_FILE = "samples.jsonl"
 _Record = TypeVar("_Record")
 _EVENT: TypeAdapter[Event] = TypeAdapter(Event, config=ConfigDict(defer_build=True))
 _SAMPLE: TypeAdapter[Sample] = TypeAdapter(Sample, config=ConfigDict(defer_build=True))
-# Before any nested object. No text can pass for these, since its quotes are escaped.
-_TYPE = re.compile(rb'\{[^{]{0,400}?"type": "(\w+)"')
-_PHASE = re.compile(rb'\{[^{]{0,400}?"phase": (?:null|"(\w+)")')
+_START = re.compile(rb'\{"type": "(\w+)", [^{]{0,200}?"phase": (?:null|"(\w+)")')
 _ADVICE = "Restore it from a copy of the run."
 
 
@@ -100,9 +98,9 @@ class Line(NamedTuple):
     text: bytes
 
     def kind(self) -> tuple[str, str | None]:
-        """An event's type and phase, from the start of the line if it has them."""
-        if (kind := _TYPE.match(self.text)) and (phase := _PHASE.match(self.text)):
-            return kind[1].decode(), phase[1].decode() if phase[1] else None
+        """An event's type and phase, from the start of the line if that is as we wrote it."""
+        if start := _START.match(self.text):
+            return start[1].decode(), start[2].decode() if start[2] else None
         stamp, event = self.event()
         return event.type, stamp.phase
 
