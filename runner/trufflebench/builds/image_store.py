@@ -7,6 +7,7 @@ from docker.errors import ImageNotFound
 from docker.models.images import Image as EngineImage
 
 from trufflebench.locks import taking_turns
+from trufflebench.telemetry.card_locks import claim_image
 
 
 def find_image(client: docker.DockerClient, reference: str) -> EngineImage | None:
@@ -22,7 +23,8 @@ def find_or_make_image(
     """Of several callers that miss the same tag, one calls `make` and the others wait."""
     if image := find_image(client, tag):
         return image
-    with taking_turns(tag, f"make {tag}"):
+    # Runs with other caches share the engine, and a second build would change the tag's ID.
+    with taking_turns(tag, f"make {tag}"), claim_image(tag):
         if find_image(client, tag) is None:
             make()
         return client.images.get(tag)

@@ -6,10 +6,13 @@ import re
 import shutil
 import subprocess
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+
+import psutil
 
 from trufflebench import progress
 from trufflebench.errors import InputError
@@ -173,8 +176,24 @@ def _mirror_of(url: str) -> Iterator[Path]:
     mirror = cache_directory("git") / hashlib.sha256(shown.encode()).hexdigest()[:24]
     with taking_turns(f"git-{mirror.name}", f"fetch {shown}"):
         mirror.mkdir(exist_ok=True)
+        _remove_dead_locks(mirror)
         git(mirror, "init", "--quiet", "--bare")
         yield mirror
+
+
+def _remove_dead_locks(mirror: Path) -> None:
+    """A killed git leaves its locks. One that outlived a killed run still needs them."""
+    if locks := [*mirror.glob("*.lock"), *mirror.glob("refs/**/*.lock")]:
+        with progress.step(f"Waiting for any git that an earlier run left in {mirror}"):
+            while _is_git_working_in(mirror):
+                time.sleep(0.1)
+        for lock in locks:
+            lock.unlink(missing_ok=True)
+
+
+def _is_git_working_in(directory: Path) -> bool:
+    processes = (it.info for it in psutil.process_iter(["name", "cwd"]))
+    return any(it["name"] == "git" and it["cwd"] == str(directory) for it in processes)
 
 
 def _fetch_commit(url: str, revision: str) -> Commit:

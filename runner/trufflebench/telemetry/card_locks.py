@@ -39,6 +39,12 @@ def claim_latency() -> AbstractContextManager[None]:
     return _holding("latency", "the latency lock")
 
 
+def claim_image(tag: str) -> AbstractContextManager[None]:
+    """One lock for all the tags of a name, or their files would fill the lock directory."""
+    name = tag.partition(":")[0].rpartition("/")[2]
+    return _holding(f"image-{name}", f"the lock on building {name}")
+
+
 @contextmanager
 def _holding(name: str, what: str) -> Iterator[None]:
     descriptor = open_lock_file(lock_directory() / f"trufflebench-{name}.lock")
