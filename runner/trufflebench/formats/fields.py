@@ -95,7 +95,10 @@ def resolve_path(text: str, written_in: Path) -> Path:
         raise InputError(f"{text} expands to nothing. Export the variable, or write out the path.")
     if is_url(expanded):
         raise InputError("is a URL, but must be a path. Only `source` and `archive` take a URL.")
-    return Path(os.path.realpath(as_on_disk(written_in.parent / os.path.expanduser(expanded))))
+    # A file that is a link may mean what lies beside the link, or beside the file itself.
+    files = (written_in, Path(os.path.realpath(written_in)))
+    meanings = [as_on_disk(file.parent / os.path.expanduser(expanded)) for file in files]
+    return Path(os.path.realpath(next(filter(os.path.lexists, meanings), meanings[0])))
 
 
 def as_on_disk(path: Path) -> Path:

@@ -47,6 +47,8 @@ def decode(path: Path, content: bytes) -> str:
     try:
         text = content.decode(_encoding(content))
     except UnicodeDecodeError as error:
+        if _encoding(content) != "utf-16":
+            check_not_bare_utf16(path, content[:4].decode("latin-1"))
         raise undecodable(path, error, f" (byte {error.start})") from error
     check_not_bare_utf16(path, text)
     return text
