@@ -9,6 +9,7 @@ import resource
 import shutil
 import signal
 from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 
@@ -16,14 +17,20 @@ from tests.doubles.install import install_double
 from tests.project import HITS, Outcome, manifest_data
 from tests.runs.engine_relay import EngineRelay
 from tests.sandbox.commands import wait_for
+from tests.sources.trees import commit
+from trufflebench.errors import Problems
 from trufflebench.experiment.controller import conduct
-from trufflebench.experiment.selection import Request
+from trufflebench.experiment.resume import Progress, aimed_at_its_run
+from trufflebench.experiment.schedule import Schedule
+from trufflebench.experiment.selection import Request, Selection
 from trufflebench.formats.events import Caution
 from trufflebench.formats.journal import Journal, read_events
+from trufflebench.subject.running import Subject
+from trufflebench.telemetry.card_locks import claim_latency
 from trufflebench.telemetry.presence import present
 
 BOTH = 'workloads = ["retrieval", "latency"]\n[latency]\nserial = 2\nclients = 2\nwaves = 1\n'
-KILLS_A_SEED = 10
+KILLS = 30
 
 
 def grades(summary):
@@ -40,67 +47,194 @@ def resume(project, run, *arguments, sandbox="local"):
     return outcome
 
 
-def run_until_killed(project, directory, lines, torn):
-    """SIGKILL a real controller as it is about to write an event. False if it finished first."""
+def place_of(stamp, event, seen):
+    """Names an event alike in an unbroken run and in a resumed one."""
+    kind = (stamp.workload, stamp.task, event.type)
+    seen[kind] += 1
+    return kind, seen[kind]
+
+
+def run_forked(project, directory, dying_at=None, torn=""):
+    """A real controller, which gets SIGKILL as it is about to write that event. Its exit code."""
     if pid := os.fork():
-        status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-        assert status in (0, -signal.SIGKILL)
-        return status != 0
-    write, left = Journal.event, iter(range(lines))
+        return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    write, seen = Journal.event, Counter()
 
     def write_or_die(journal, event):
-        if next(left, None) is None:
+        if place_of(journal.stamp, event, seen) == dying_at:
             with (journal.directory / "events.jsonl").open("a") as file:
                 file.write(torn)
             os.kill(os.getpid(), signal.SIGKILL)
         write(journal, event)
 
-    Journal.event = write_or_die
     try:
+        Journal.event = write_or_die
+        Subject._wait_until_idle = lambda *_: None  # it only sleeps, and writes no event
         conduct(Request(project.config, sandbox="local", out=directory, resume=True))
         os._exit(0)
     finally:
         os._exit(1)
 
 
-def cut_after(run, marker):
-    events = run.directory / "a/events.jsonl"
+def cut_after(run, marker, arm="a"):
+    events = run.directory / arm / "events.jsonl"
     lines = events.read_text().splitlines(keepends=True)
     last = next(index for index, line in enumerate(lines) if marker in line)
     events.write_text("".join(lines[: last + 1]))
+    samples, until = events.with_name("samples.jsonl"), json.loads(lines[last])["monotonic_ns"]
+    lines = samples.read_text().splitlines(keepends=True)
+    samples.write_text("".join(it for it in lines if json.loads(it)["monotonic_ns"] <= until))
 
 
-@pytest.mark.parametrize("seed", [1, 2, 3])
-def test_seeded_kills_lose_no_task_and_count_none_twice(project, tokenizer, seed):
+def test_seeded_kills_lose_no_task_and_count_none_twice(project, tokenizer):
     project.configure(BOTH)
     project.add_double()
-    unbroken = grades(project.run().summary)
-    chance, kills, runs = random.Random(seed), 0, 0
-    while kills < KILLS_A_SEED:
-        runs += 1
-        shutil.rmtree(project.root.parent / "cache/prepared")
-        run, finished = Outcome(0, "", "", project.root / f"killed{runs}"), set()
-        while run_until_killed(
-            project,
-            run.directory,
-            chance.randrange(40) if kills < KILLS_A_SEED else 10_000,
-            chance.choice(["", '{"type": "attempt_e']),
-        ):
-            kills += 1
-            ends = (
-                at.task for at, it in read_events(run.directory / "a") if it.type == "attempt_end"
-            )
-            assert finished <= (finished := set(ends))
-        assert grades(run.summary) == unbroken
-        assert Counter(it["task"] for it in run.events(type="attempt_end")) == Counter(
-            ["door", "retry", "drink"]
+    unbroken, run = (Outcome(0, "", "", project.root / name) for name in ("unbroken", "killed"))
+    assert run_forked(project, unbroken.directory) == 0
+    shutil.rmtree(project.root.parent / "cache/prepared")
+    chance, seen, finished = random.Random(1), Counter(), set()
+    life = [place_of(*line, seen) for line in read_events(unbroken.directory / "a")]
+    life = [it for it in life if it[0][2] not in ("corpus_state", "warning")]  # they vary
+    for part in range(KILLS):  # one in each part of its life, from indexing to the last pass's end
+        place = chance.choice(life[len(life) * part // KILLS : len(life) * (part + 1) // KILLS])
+        torn = chance.choice(["", '{"type": "attempt_e'])
+        assert run_forked(project, run.directory, place, torn) == -signal.SIGKILL, place
+        ends = (at.task for at, it in read_events(run.directory / "a") if it.type == "attempt_end")
+        assert finished <= (finished := set(ends))
+    assert run_forked(project, run.directory) == 0
+    assert grades(run.summary) == grades(unbroken.summary)
+    assert [it["task"] for it in run.events(type="attempt_end")] == ["door", "retry", "drink"]
+    latency = run.arm()["latency"]
+    assert [latency[it]["requests"] for it in ("first_seen", "serial", "concurrent")] == [3, 2, 2]
+
+
+def test_a_round_that_an_interruption_split_is_timed_again_by_every_arm(project):
+    project.configure(BOTH.replace('"retrieval", ', ""))
+    project.add_double()
+    project.add_double("b")
+    run = project.run("--task", "drink")
+    cut_after(run, '"serial"', "b")
+    again = resume(project, run)
+    ends = again.events(type="pass_end", workload="latency")
+    assert (again.code, len(ends)) == (0, 2)
+    for arm in "ab":
+        last = {"pass": again.events(arm, type="pass_end")[-1]["pass"]}
+        events = read_events(run.directory / arm)
+        timed = [it.seconds for at, it in events if at.series == "serial"][-2:]
+        serial = again.arm(arm)["latency"]["serial"]
+        assert (serial["requests"], serial["p95_seconds"]) == (2, max(timed))
+        [end] = again.events(arm, "samples.jsonl", type="phase_end", phase="measure", **last)
+        assert again.arm(arm)["resources"]["cpu_seconds"] == end["cpu_seconds"]
+    assert len(resume(project, run).events(type="pass_end", workload="latency")) == 2
+
+
+@pytest.mark.parametrize(
+    ("passes", "failing", "expected"),
+    [
+        ({"a": [1, 4], "b": [2, 3]}, "", ""),
+        ({"a": [1, 4], "b": [2]}, "", "2b 2a"),
+        ({"a": [1, 2], "b": []}, "", "1a 1b 2b 2a"),
+        ({"a": [1, 4], "b": [2, 11]}, "", "2b 2a"),  # stopped again before `a` had redone it
+        ({"a": [1, 2], "b": []}, "b", "1a 1b"),
+        ({"a": [1, 4], "b": [], "c": [2, 3]}, "b", "1a 1b 1c"),
+    ],
+)
+def test_only_split_rounds_are_redone(passes, failing, expected):
+    done = {
+        arm: Progress(
+            {(n, "latency"): it for n, it in enumerate(numbers, 1)}, resumed_after_passes=[10]
         )
-        latency = run.arm()["latency"]
-        assert [latency[it]["requests"] for it in ("first_seen", "serial", "concurrent")] == [
-            3,
-            2,
-            2,
-        ]
+        for arm, numbers in passes.items()
+    }
+    schedule = Schedule(SimpleNamespace(rounds=2, workloads=["latency"]), done)
+    live, taken = set(done), []
+    for turn in schedule.turns_left(live):
+        taken.append(f"{turn.round}{turn.arm}")
+        if turn.arm == failing:
+            live.remove(failing)
+        else:
+            schedule.note_done(turn)
+    assert " ".join(taken) == expected
+
+
+def test_the_tasks_of_a_pass_in_which_no_search_worked_are_asked_again(project):
+    project.add_double()
+    run = project.run("--task", "drink")
+    whole = grades(run.summary)
+    cut_after(run, '"searches"')
+    events = run.directory / "a/events.jsonl"
+    lines = [json.loads(line) for line in events.read_text().splitlines()]
+    for line in lines:
+        if line["phase"] == "measure":
+            line |= {"call": {"stdout": "", "exit_code": 2}, "check": {"passed": False}}.get(
+                line["type"], {}
+            )
+    events.write_text("".join(json.dumps(line) + "\n" for line in lines))
+    again = resume(project, run)
+    assert grades(again.summary) == whole
+    assert again.arm()["retrieval"]["search_latency"]["errors"] == 0
+
+
+def test_an_index_is_made_and_counted_once(project):
+    project.add_double()
+    run = project.run("--task", "drink", "--reindex")
+    indexing = run.arm()["resources"]["phases"]["index"]
+    cut_after(run, "cache_ready")
+    again = resume(project, run, "--reindex").arm()
+    assert (again["index_reused"], again["resources"]["phases"]["index"]) == (False, indexing)
+
+    cut_after(run, "cache_ready")
+    shutil.rmtree(project.root.parent / "cache/prepared")
+    seconds = resume(project, run).arm()["resources"]["phases"]["index"]["seconds"]
+    assert (
+        seconds == run.events("a", "samples.jsonl", type="phase_end", phase="index")[-1]["seconds"]
+    )
+
+
+def test_a_seeded_arm_goes_on_with_its_seeded_index_or_not_at_all(project):
+    project.add_double()
+    project.run("--task", "drink")
+    install_double(project.root / "a.bin", hits=HITS, generation=6)
+    run = project.run("--task", "drink", "--reuse-cache")
+    cut_after(run, "cache_ready")
+    first, second = resume(project, run).events(type="cache_ready")
+    assert first["seeded_from"]
+    assert (second["key"], second["reused"]) == (first["key"], True)
+
+    cut_after(run, "cache_ready")
+    shutil.rmtree(project.root.parent / "cache/prepared" / first["key"])
+    assert "cannot be made again" in resume(project, run).arm()["reason"]
+
+
+def test_resume_needs_no_option_repeated_and_outlasts_a_moved_branch_and_a_reboot(project):
+    commit(project.file("beta"), {})
+    project.add('[corpora.beta]\nsource = "corpora/beta"\nrevision = "main"')
+    project.add_double()
+    project.add_double("b")
+    project.command("run", project.config, "--sandbox", "local", "--task", "drink", "--arm", "a")
+    [directory] = (project.root / "results").iterdir()
+    run, record = Outcome(0, "", "", directory), json.loads((directory / "run.json").read_text())
+    cut_after(run, "cache_ready")
+    commit(project.file("beta"), {"later": b"later"})
+    record["host"]["memory_bytes"] -= 8192
+    (directory / "run.json").write_text(json.dumps(record))
+    newer = shutil.copytree(directory, directory.with_name("newer"))
+    record["arms"] = {"b": record["arms"]["a"]}
+    record["arms"]["b"]["build"] |= {"name": "b", "commit": "c" * 40}
+    record |= {"started_at": "9999", "command": ["trufflebench", "demo", "--semantic"]}
+    (newer / "run.json").write_text(json.dumps(record))
+
+    assert project.command("run", project.config, "--resume", "--arm", "a").code == 0
+    assert len(run.events(type="attempt_end")) == 1
+    assert "is a run of a. Leave out --arm" in resume(project, run, "--arm", "b").stderr
+
+    project.config.write_text(
+        project.config.read_text().replace('binary = "b.bin"', 'source = "."\nrevision = "main"')
+    )
+    request = aimed_at_its_run(Request(project.config, out=newer))
+    selection = Selection(request, Problems())
+    assert [it.builds["b"].revision for it in (selection, selection.config)] == ["c" * 40, "main"]
+    assert [arm.rerank for arm in request.added_arms.values()] == [False, True]
 
 
 def test_a_resumed_arm_says_so_and_gives_no_total_that_has_a_gap(project):
@@ -234,9 +368,12 @@ def test_a_run_that_came_and_went_is_still_seen(project):
 
 
 def test_two_runs_at_once_share_one_index_and_each_records_the_other(project):
-    project.add_double(search_seconds=0.2)
-    arguments = ("run", project.config, "--sandbox", "local", "--reindex", "--out")
-    runs = {name: project.start(*arguments, name) for name in ("one", "two")}
+    project.configure(BOTH)
+    project.add_double()
+    arguments = ("run", project.config, "--sandbox", "local", "--task", "drink", "--reindex")
+    with claim_latency():  # so that neither can end before the other has begun
+        runs = {name: project.start(*arguments, "--out", name) for name in ("one", "two")}
+        assert all(any("latency lock" in line for line in it.stderr) for it in runs.values())
     for name, other in (("one", "two"), ("two", "one")):
         runs[name].communicate()
         arm = json.loads((project.root / name / "summary.json").read_text())["arms"]["a"]

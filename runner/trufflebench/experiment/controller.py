@@ -3,7 +3,7 @@
 import hashlib
 import itertools
 import shlex
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Mapping, Set
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -16,6 +16,7 @@ from trufflebench.experiment.derived import write_derived
 from trufflebench.experiment.passes import ArmRunner
 from trufflebench.experiment.preflight import Plan, plan_run
 from trufflebench.experiment.resume import aimed_at_its_run, check_unchanged, read_progress
+from trufflebench.experiment.schedule import Schedule
 from trufflebench.experiment.selection import Request
 from trufflebench.experiment.trials import TrialRunner
 from trufflebench.formats.config import Workload
@@ -103,21 +104,27 @@ def _run_passes(
     plan: Plan, journals: dict[str, Journal], presence: Presence | None, reruns: Reruns
 ) -> None:
     done = {name: read_progress(journal.directory) for name, journal in journals.items()}
-    pass_numbers = itertools.count(max(it.last_pass_number for it in done.values()) + 1)
+    last_pass_number = max(it.last_pass_number for it in done.values())
+    pass_numbers = itertools.count(last_pass_number + 1)
     runners = {}
     for arm in plan.arms:
         abort = done[arm.name].abort
         # A void arm stays void: trying until it passed would keep only its lucky tries.
         if abort is None or abort.status != "void":
-            runners[arm.name] = ArmRunner(plan, arm, journals[arm.name], pass_numbers, presence)
-    left = [it for it in _order_of_passes(plan) if it[:2] not in done[it[2]].passes]
+            journal, caches = journals[arm.name], done[arm.name].caches
+            runners[arm.name] = ArmRunner(plan, arm, journal, pass_numbers, presence, caches)
+    schedule = Schedule(plan.config, done)
+    unfinished = {turn.arm for turn in schedule.turns_left(runners)}
     for name, runner in runners.items():
-        if done[name].abort or (done[name].has_begun and any(it[2] == name for it in left)):
-            _mark_as_resumed(runner.journal, done[name].abort, is_rerun=name in reruns)
-    for round_number, workload, name in left:
-        finished = done[name].tasks[round_number, workload]
-        if name in runners and not _run_pass(plan, runners[name], round_number, workload, finished):
-            del runners[name]
+        if done[name].abort or (done[name].has_begun and name in unfinished):
+            with runner.journal.at(pass_number=last_pass_number or None):
+                _mark_as_resumed(runner.journal, done[name].abort, is_rerun=name in reruns)
+    for turn in schedule.turns_left(runners):
+        finished = done[turn.arm].tasks[turn.round, turn.workload]
+        if _run_pass(plan, runners[turn.arm], turn.round, turn.workload, finished):
+            schedule.note_done(turn)
+        else:
+            del runners[turn.arm]
 
 
 def _mark_as_resumed(journal: Journal, abort: Abort | None, *, is_rerun: bool) -> None:
@@ -130,17 +137,6 @@ def _mark_as_resumed(journal: Journal, abort: Abort | None, *, is_rerun: bool) -
 
 def _resuming(record: RunRecord, place: Path) -> str:
     return shlex.join([*record.command, "--out", str(place), "--resume"])
-
-
-def _order_of_passes(plan: Plan) -> Iterator[tuple[int, Workload, str]]:
-    """The arms rotate from round to round, so that a drift of the host favours none."""
-    names = [arm.name for arm in plan.arms]
-    for round_index in range(plan.config.rounds):
-        shift = round_index % len(names)
-        for name in names[shift:] + names[:shift]:
-            for workload in plan.config.workloads:
-                if workload != "trials" or round_index == 0:  # they have `repeats` instead
-                    yield round_index + 1, workload, name
 
 
 def _run_pass(

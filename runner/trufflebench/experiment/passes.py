@@ -1,6 +1,6 @@
 """One arm's passes: first one that prepares its cache, if none is kept, then the measured ones."""
 
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Sequence, Set
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -42,7 +42,10 @@ class ArmRunner:
         journal: Journal,
         pass_numbers: Iterator[int],
         presence: Presence | None,
+        earlier_caches: Sequence[CacheReady] = (),
     ) -> None:
+        """`earlier_caches` are those that the arm used before an interruption."""
+        self._earlier_caches = earlier_caches
         self._plan, self._arm, self.journal = plan, arm, journal
         self._pass_numbers, self._presence = pass_numbers, presence
         self._cache: PreparedCache | None = None
@@ -65,7 +68,9 @@ class ArmRunner:
         """The arm for trials: with this one corpus, and a prepared cache that holds no other."""
         setup = replace(self._arm.setup, roots={corpus: view}, scope="member")
         arm = replace(self._arm, setup=setup)
-        runner = ArmRunner(self._plan, arm, self.journal, self._pass_numbers, self._presence)
+        runner = ArmRunner(
+            self._plan, arm, self.journal, self._pass_numbers, self._presence, self._earlier_caches
+        )
         with claim_cards(arm.cards), self.journal.at(round=None, workload=None):
             runner._view = runner._corpus_state()
             runner._cache = runner._prepared_cache(runner._view)
@@ -103,9 +108,11 @@ class ArmRunner:
         at_start = self._presence.others()
         for run in at_start:
             self.journal.event(OtherRun(run=run))
-        yield
-        for run in sorted(set(self._presence.others()) - set(at_start)):
-            self.journal.event(OtherRun(run=run))
+        try:
+            yield
+        finally:  # the finished tasks of a broken pass are kept, and their times with them
+            for run in sorted(set(self._presence.others()) - set(at_start)):
+                self.journal.event(OtherRun(run=run))
 
     def _prepared_cache(self, corpora: dict[str, Fingerprint]) -> PreparedCache:
         request, roots = self._plan.request, self._arm.setup.roots
@@ -113,10 +120,17 @@ class ArmRunner:
         cache = PreparedCache.of(
             self._arm.record, self._plan.backend.kind, members, for_trials=bool(self._view)
         )
-        seed = cache.predecessor() if request.reuse_cache and not cache.exists() else None
-        if seed:
+        seed = None
+        if earlier := cache.among(self._earlier_caches):
+            if earlier.seeded_from and not earlier.exists():
+                raise ArmError(
+                    "its index, which --reuse-cache began from another binary's, is gone and "
+                    "cannot be made again. Start a new run."
+                )
+            cache = earlier
+        elif request.reuse_cache and not cache.exists() and (seed := cache.predecessor()):
             cache = cache.seeded_by(seed)
-        reused = cache.exists() and not request.reindex
+        reused = cache.exists() and (earlier is not None or not request.reindex)
         if not reused:
             self._prepare(cache, seed, corpora)
         cache.mark_as_latest()

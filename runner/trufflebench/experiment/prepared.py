@@ -6,13 +6,13 @@ import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from trufflebench.formats.events import SandboxKind
+from trufflebench.formats.events import CacheReady, SandboxKind
 from trufflebench.formats.run import ArmRecord
 from trufflebench.locations import cache_directory, staged_directory
 from trufflebench.locks import taking_turns
@@ -65,7 +65,17 @@ class PreparedCache:
 
     def seeded_by(self, previous: Self) -> Self:
         """Apart from this one, so that a run without --reuse-cache never meets a mixed index."""
-        first = previous.seeded_from or previous.binary_sha256
+        return self._begun_by(previous.seeded_from or previous.binary_sha256)
+
+    def among(self, used: Iterable[CacheReady]) -> Self | None:
+        """This cache, seeded or not, if it is one of those that an arm has used."""
+        for event in used:
+            cache = self._begun_by(event.seeded_from) if event.seeded_from else self
+            if cache.key == event.key:
+                return cache
+        return None
+
+    def _begun_by(self, first: str) -> Self:
         return replace(self, key=_digest(self.key, first), seeded_from=first)
 
     def mark_as_latest(self) -> None:

@@ -17,6 +17,9 @@ class Request:
     tasks: Sequence[str] = ()
     binaries: Mapping[str, Path] = field(default_factory=dict)
     revisions: Mapping[str, str] = field(default_factory=dict)  # by build, in place of its own
+    # What a resumed run's revisions meant when it began, since a branch may have moved.
+    build_commits: Mapping[str, str] = field(default_factory=dict)
+    corpus_commits: Mapping[str, str] = field(default_factory=dict)
     added_arms: Mapping[str, ArmConfig] = field(default_factory=dict)
     sandbox: SandboxKind = "docker"
     out: Path | None = None
@@ -70,6 +73,9 @@ class Selection:
         }
         used = {arm.build for arm in self.arms.values()}
         self.builds = {name: build for name, build in self.config.builds.items() if name in used}
+        for name, build in self.builds.items():
+            if build.source and (commit := request.build_commits.get(name)):
+                self.builds[name] = build.model_copy(update={"revision": commit})
 
     def _check_names(self, option: str, given: Sequence[str], table: str, added: list[str]) -> None:
         known = self.file.declared(table) + added

@@ -188,12 +188,15 @@ def _obtain_corpora(
     stated = manifest.corpora if isinstance(manifest, Manifest) else {}
     for name, entry in entries.items():
         revision = stated[name].parent_revision if name in stated else None
+        config = entry.config
+        if config.source and (commit := selection.request.corpus_commits.get(name)):
+            config = config.model_copy(update={"revision": commit})
         with selection.problems.blaming(entry.file, entry.field):
             try:
-                if not fetch and (work := pending_work(entry.config, entry.file, revision)):
+                if not fetch and (work := pending_work(config, entry.file, revision)):
                     pending[name] = work
                     continue
-                corpus = obtain_corpus(entry.config, entry.file, revision)
+                corpus = obtain_corpus(config, entry.file, revision)
             except InputError as error:
                 if name in needed:
                     raise

@@ -11,6 +11,7 @@ from trufflebench.formats.run import RunRecord
 from trufflebench.formats.summary import ArmStatus, ArmSummary, CheckRow, Summary
 from trufflebench.grading.latency_gates import gate_warnings
 from trufflebench.grading.navigation import navigation_warnings
+from trufflebench.grading.redone import redone_passes
 from trufflebench.grading.resources import summarize_resources
 from trufflebench.grading.retrieval import retrieval_warnings
 from trufflebench.grading.tallies import Grounds, LatencyTally, NavigationTally, RetrievalTally
@@ -48,7 +49,7 @@ def summarize_run(
     grounds = Grounds(run, manifest, void, labelled, tokenizer)
     arms = {}
     for name in run.arms:
-        tally = _ArmTally(grounds, name)
+        tally = _ArmTally(grounds, name, redone_passes(directory / name))
         for stamp, event in read_events(directory / name):
             tally.add(stamp, event)
         arms[name] = tally.summarize(directory / name)
@@ -78,7 +79,8 @@ def _sharing_warning(others: list[str]) -> list[str]:
 class _ArmTally:
     """Reads an arm's events in order, and hands each workload its own."""
 
-    def __init__(self, grounds: Grounds, name: str) -> None:
+    def __init__(self, grounds: Grounds, name: str, redone: set[int]) -> None:
+        self._redone = redone
         self._run, self._arm = grounds.run, grounds.run.arms[name]
         self._retrieval = RetrievalTally(grounds)
         self._navigation = NavigationTally(grounds)
@@ -104,6 +106,8 @@ class _ArmTally:
         self._abort: events.Abort | None = None
 
     def add(self, stamp: events.Stamp, event: events.Event) -> None:
+        if stamp.pass_number in self._redone and not isinstance(event, events.Resumed):
+            return
         if workload := self._workloads.get(stamp.workload):
             workload.add(stamp, event)
         match event:
@@ -133,7 +137,9 @@ class _ArmTally:
             case events.Caution():
                 self._warnings.append(event.message)
             case events.CacheReady():
-                self._cache = event
+                # A resumed arm finds the index that it made itself.
+                if not (event.reused and self._cache and self._cache.key == event.key):
+                    self._cache = event
             case events.Abort():
                 self._abort = event
 
@@ -145,7 +151,7 @@ class _ArmTally:
         latency = self._latency.summarize(status) if "latency" in ran else None
         trials = self._trials.summarize(status) if "trials" in ran else None
         resources, resource_warnings = summarize_resources(
-            read_samples(directory),
+            (it for it in read_samples(directory) if it[0].pass_number not in self._redone),
             self._call_peaks,
             self._measured_searches,
             arm_is_ok=status == "ok",

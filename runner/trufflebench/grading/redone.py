@@ -1,0 +1,40 @@
+"""Which passes a resumed run did again, so that no figure counts their work twice."""
+
+from pathlib import Path
+
+from trufflebench.formats import events
+from trufflebench.formats.journal import read_events
+
+
+def gave_no_page(event: events.Event) -> bool:
+    """Whether this ends a pass in which no search worked. Its tasks are then no misses."""
+    return isinstance(event, events.Check) and event.name == "searches" and not event.passed
+
+
+def redone_passes(arm_directory: Path) -> set[int]:
+    """The numbers of those that a later pass replaces whole."""
+    redone: set[int] = set()
+    fruitless: set[int] = set()  # unfinished, and with no task to keep
+    latest: dict[int | str | None, int] = {}  # a latency pass by round, an index's by its key
+    last_ended = 0
+    for stamp, event in read_events(arm_directory, calls=False):
+        number = stamp.pass_number or 0
+        match event:
+            case events.PassStart() if stamp.workload != "trials":
+                fruitless.add(number)
+            case events.AttemptEnd() if event.is_final:
+                fruitless.discard(number)
+            case events.Check() if gave_no_page(event):
+                fruitless.add(number)
+            case events.Resumed():
+                redone |= fruitless
+            case events.PassEnd():
+                fruitless.discard(number)
+                last_ended = number
+                if stamp.workload == "latency":
+                    redone.add(latest.get(stamp.round, 0))
+                    latest[stamp.round] = number
+            case events.CacheReady() if not event.reused:
+                redone.add(latest.get(event.key, 0))
+                latest[event.key] = last_ended
+    return redone - {0}
