@@ -39,8 +39,8 @@ def make_run(directory: Path, tasks: int, arms: Sequence[str], mark: str = "") -
     `mark` ends every task's id, query, path and line of source.
     """
     directory.mkdir(parents=True, exist_ok=True)
-    entries = [_task(number, mark) for number in range(tasks)]
-    manifest = json.dumps(_manifest(entries)).encode()
+    entries = [made_up_task(number, mark) for number in range(tasks)]
+    manifest = json.dumps(manifest_of(entries)).encode()
     (directory / MANIFEST_FILE).write_bytes(manifest)
     run = _run_record([it["id"] for it in entries], arms, hashlib.sha256(manifest).hexdigest())
     write_record(directory / RUN_FILE, run)
@@ -62,7 +62,7 @@ def make_run(directory: Path, tasks: int, arms: Sequence[str], mark: str = "") -
     write_record(directory / SUMMARY_FILE, whole)
 
 
-def _task(number: int, mark: str) -> dict[str, Any]:
+def made_up_task(number: int, mark: str) -> dict[str, Any]:
     file = {"path": f"src/answer_{number}.rs{mark}", "sha256": _HASH}
     span = {"start": 2 * LINE_BYTES, "end": 6 * LINE_BYTES}
     return {
@@ -75,7 +75,7 @@ def _task(number: int, mark: str) -> dict[str, Any]:
     }
 
 
-def _manifest(tasks: list[dict[str, Any]]) -> dict[str, Any]:
+def manifest_of(tasks: list[dict[str, Any]]) -> dict[str, Any]:
     limits = ("tool_calls", "emitted_tokens", "output_tokens_per_call")
     return {
         "schema_version": 2,
@@ -242,4 +242,7 @@ def _write_lines(path: Path, lines: Iterator[_Line]) -> None:
     with path.open("w") as file:
         for number, (place, record) in enumerate(lines):
             stamp = events.Stamp(monotonic_ns=number * 10**8, **place)
-            print(json.dumps(stamp.model_dump() | record.model_dump()), file=file)
+            print(
+                json.dumps({"type": record.type} | stamp.model_dump() | record.model_dump()),
+                file=file,
+            )

@@ -125,13 +125,13 @@ def write_project(project: Path, tasks: int) -> Path:
 
 def _manifest(tasks: int, frozen: dict[str, str]) -> dict[str, Any]:
     entries = [
-        made_up_run._task(number, "")
+        made_up_run.made_up_task(number, "")
         | {
             "labels": [{**frozen, "start": 0, "end": 200, "provenance": "made up"}],
             "snapshot": {"parent_revision": "v1", "files": [frozen]},
         }
         for number in range(tasks)
     ]
-    manifest = made_up_run._manifest(entries)
+    manifest = made_up_run.manifest_of(entries)
     manifest["limits"]["maximum_tool_calls"] = CALLS
     return manifest

@@ -1,6 +1,7 @@
 """A run that an earlier release wrote. Never regenerate it: add another when the format changes."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -38,3 +39,11 @@ def test_it_is_compared_reported_and_exported_without_its_corpora(project, store
     assert (
         ",drink,which drink,ok,,1.0," in project.command("export", stored, "--format", "csv").stdout
     )
+
+
+def test_its_report_ends_a_line_that_is_not_utf8_like_any_other(project, stored):
+    roots = [f"--root={name}={HERE / 'corpora' / name}" for name in ("alpha", "beta")]
+    project.command("grade", stored, *roots)
+    page = (stored / "report.html").read_text()
+    assert re.search(r"local drink = .{1,6}caf\\\\xe9", page)
+    assert not re.search(r"xe9.{1,6}\\\\x0a", page)

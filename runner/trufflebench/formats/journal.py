@@ -75,9 +75,7 @@ class Journal:
             try:
                 while line:
                     line = line[file.write(line) :]
-            except (
-                BaseException
-            ):  # a full disk or Ctrl-C; a later line must not follow half of this
+            except BaseException:  # a full disk, or Ctrl-C: no line may follow half of one
                 file.truncate(size)
                 raise
 

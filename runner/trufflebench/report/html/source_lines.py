@@ -1,5 +1,6 @@
 """The lines that the grader verified, picked out of the `show` replies that delivered them."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -66,11 +67,16 @@ def _excerpt(step: EvidenceStep, calls: Sequence[Line]) -> Excerpt:
     assert isinstance(call, Call)
     _, listing = read_reply(call, _Listing)
     lines = {
-        (row.start, row.end, row.text): SourceLine(row.line, row.start, row.end, row.text)
+        (row.start, row.end, row.text): SourceLine(row.line, row.start, row.end, _readable(row))
         for row in (listing.lines if listing else ())
         if row and any(start <= row.start < row.end <= end for start, end in step.spans)
     }
     return tuple(_undisputed([lines[key] for key in sorted(lines)]))
+
+
+def _readable(row: Row) -> str:
+    """Escaped bytes stay escaped, but for the line's end."""
+    return re.sub(r"(\\x0d)?\\x0a$", "\n", row.text) if row.encoding == "byte-escaped" else row.text
 
 
 def _undisputed(lines: Sequence[SourceLine]) -> Iterator[SourceLine]:
