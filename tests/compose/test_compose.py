@@ -25,6 +25,14 @@ pytestmark = pytest.mark.docker
 REPOSITORY = Path(__file__).parents[2]
 COPIED_FOLDERS = ("compose", "configs", "manifests", "requirements", "runner")
 COPIED_FILES = (".dockerignore", "Dockerfile.cuda", "README.md", "compose.yaml", "pyproject.toml")
+SHORT_LATENCY = """
+[latency]
+serial = 2
+clients = 2
+waves = 1
+serial_p95_seconds = 30
+concurrent_p95_seconds = 30
+"""
 MANIFEST = "evaluation/gpu_navigation/manifest.json"
 
 
@@ -97,6 +105,8 @@ def checkout(tmp_path, compose_command, host_environment):
         shutil.copytree(REPOSITORY / folder, root / folder)
     for file in COPIED_FILES:
         shutil.copy(REPOSITORY / file, root)
+    with (root / "configs/gpu-navigation.toml").open("a") as config:
+        config.write(SHORT_LATENCY)
     command = [*compose_command, "--project-name", f"trufflebench-test-{uuid.uuid4().hex[:8]}"]
     return Checkout(root, command, host_environment | {"PWD": str(root)})
 
@@ -129,6 +139,7 @@ def test_an_arm_is_measured_with_extra_arguments_and_only_its_own_paths(checkout
     arm = checkout.measure("oldlexical", "--task", "d*", TRUFFLEBENCH_EMBEDDER="/absent", **paths)
     assert [task["task_id"] for task in arm["retrieval"]["tasks"]] == ["door", "drink"]
     assert arm["retrieval"]["mrr"] == 1
+    assert arm["latency"]["serial"]["requests"] == 2
     assert arm["resources"]["peak_rss_bytes"] > 0
     [summary] = checkout.root.glob("results/*/summary.json")
     assert '"cpu_source": "cgroup"' in summary.read_text()

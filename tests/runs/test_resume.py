@@ -29,7 +29,14 @@ from trufflebench.subject.running import Subject
 from trufflebench.telemetry.card_locks import claim_latency
 from trufflebench.telemetry.presence import present
 
-BOTH = 'workloads = ["retrieval", "latency"]\n[latency]\nserial = 2\nclients = 2\nwaves = 1\n'
+BOTH = """workloads = ["retrieval", "latency"]
+[latency]
+serial = 2
+clients = 2
+waves = 1
+serial_p95_seconds = 30
+concurrent_p95_seconds = 30
+"""
 KILLS = 30
 
 
@@ -316,8 +323,12 @@ def test_a_killed_container_and_then_a_lost_engine_cost_no_finished_task(project
         wait_for(
             lambda: events.exists() and events.read_text().count("attempt_end") == finished_tasks
         )
-        container = run.events(type="pass_start")[-1]["sandbox"]["container_id"]
-        fault(container)
+        process.send_signal(signal.SIGSTOP)  # so that a slow engine lets no further task finish
+        try:
+            container = run.events(type="pass_start")[-1]["sandbox"]["container_id"]
+            fault(container)
+        finally:
+            process.send_signal(signal.SIGCONT)
         assert "--resume" in process.communicate()[1]
         assert (process.returncode, run.arm()["status"]) == (1, "failed")
         wait_for(lambda: not engine.api.containers(all=True, filters={"id": container}))

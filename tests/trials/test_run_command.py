@@ -1,7 +1,9 @@
 """The `run` command, under each interpreter that an agent's image may have."""
 
+import os
 import shutil
 import subprocess
+import sys
 from importlib.resources import files
 from pathlib import Path
 
@@ -16,7 +18,9 @@ NODE = Path(playwright.__file__).with_name("driver") / "node"
 
 @pytest.mark.parametrize("interpreter", ["python3", "node", "perl"])
 def test_run_gives_both_streams_the_exit_code_and_refusals(interpreter, open_door, tmp_path):
-    program = NODE if interpreter == "node" else shutil.which(interpreter)
+    # The `python3` on PATH may be a version manager's script, which needs the rest of PATH.
+    known = {"node": NODE, "python3": os.path.realpath(sys.executable)}
+    program = known.get(interpreter) or shutil.which(interpreter)
     if not program:
         pytest.skip(f"no {interpreter}")
     (tmp_path / interpreter).symlink_to(program)

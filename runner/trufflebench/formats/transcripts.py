@@ -49,7 +49,7 @@ def add_event(transcripts: dict[str, Transcript], event: events.Event) -> None:
 def read_transcripts(arm_directory: Path) -> dict[str, Transcript]:
     """By trial, in the order assigned."""
     transcripts: dict[str, Transcript] = {}
-    for _, event in read_events(arm_directory):
+    for _, event in read_events(arm_directory, calls=False):
         add_event(transcripts, event)
     return transcripts
 
