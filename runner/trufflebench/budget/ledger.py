@@ -41,7 +41,11 @@ class Budget(NamedTuple):
 class Ledger:
     """One trial's account. Threads and processes may share its files."""
 
-    def __init__(self, state: Path, log: Path, budget: Budget, tokenizer: Tokenizer) -> None:
+    def __init__(
+        self, state: Path, log: Path, budget: Budget, tokenizer: Tokenizer, *, durable: bool = True
+    ) -> None:
+        """Unless `durable`, the state need not outlast a crash of the host."""
+        self._durable = durable
         # Every name of one state file must lead to one lock.
         self._state, self._log = Path(os.path.realpath(state)), Path(os.path.realpath(log))
         self._lock = Path(f"{self._state}.lock")
@@ -92,7 +96,7 @@ class Ledger:
             state["started_at"] = now - state["elapsed_seconds"]
         state["calls"] += 1
         state[_IN_FLIGHT] = command
-        write_state(self._state, state)  # first, so that dying from here on gives no free call
+        self._save(state)  # first, so that dying from here on gives no free call
         tokens_left = budget.maximum_emitted_tokens - state["emitted_tokens"]
         allowance = min(budget.maximum_output_tokens_per_call, tokens_left)
         started = time.monotonic()
@@ -128,7 +132,10 @@ class Ledger:
         state["emitted_tokens"] += delivery.tokens
         if delivery.status not in REFUSALS:
             state["elapsed_seconds"] = wall_seconds
-        write_state(self._state, state)
+        self._save(state)
+
+    def _save(self, state: State) -> None:
+        write_state(self._state, state, durable=self._durable)
 
 
 def _wall_seconds(state: State) -> float:

@@ -35,13 +35,14 @@ def read_state(path: Path) -> State:
     return _FRESH | stored
 
 
-def write_state(path: Path, state: State) -> None:
+def write_state(path: Path, state: State, *, durable: bool = True) -> None:
     """Replace the file whole. The caller holds the lock, so one temporary name is enough."""
     staged = path.with_name(f".{path.name}.new")
     with staged.open("w") as file:
         file.write(json.dumps(state, sort_keys=True) + "\n")
-        file.flush()
-        os.fsync(file.fileno())
+        if durable:
+            file.flush()
+            os.fsync(file.fileno())
     staged.replace(path)
 
 

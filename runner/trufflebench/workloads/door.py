@@ -35,7 +35,8 @@ class Door:
     ) -> None:
         self.trial, self.budget, self.journal = trial, budget, journal
         self._shell, self._redact, self._log = shell, redact, directory / "log"
-        self._ledger = Ledger(directory / "state", self._log, budget, tokenizer)
+        # The events are the lasting record.
+        self._ledger = Ledger(directory / "state", self._log, budget, tokenizer, durable=False)
         self._allowed_seconds = budget.task_timeout_seconds + answer_seconds
         self._clock_start = time.monotonic()
         self._tokens = self._admitted = self._refused = 0
