@@ -20,6 +20,7 @@ from trufflebench.sources.tree import make_world_readable
 TASKS = int(os.environ.get("OVERHEAD_TASKS", "1000"))
 # A search and one show. Fewer calls leave less time to hide the cost of a task or a run in.
 CALLS = int(os.environ.get("OVERHEAD_CALLS", "2"))
+CALL_SECONDS = 0.050
 WALL_TARGET, MEMORY_TARGET = 1.05, 1.2
 
 _LINES = [f"    let answer_{at:03} = work_out(&question, {at:03});\n" for at in range(400)]
@@ -28,7 +29,6 @@ corpora = { corpus = "corpus" }
 builds.subject = { binary = "subject" }
 arms.arm = { build = "subject" }
 """
-# Starting the shell and `sleep` takes the other two milliseconds or so.
 _SUBJECT = """#!/bin/sh
 case " $* " in
 *" --help "*) echo --workspace --member --no-daemon ;;
@@ -36,7 +36,7 @@ case " $* " in
 *" show "*) printf %s {shown} ;;
 *) printf %s '{{"generation": 1, "coverage": {{"indexed_files": 1}}}}' ;;
 esac
-exec sleep 0.048
+exec sleep {nap:.3f}
 """
 
 
@@ -51,8 +51,11 @@ class _Cost(NamedTuple):
 
 def measure_many_tasks() -> Iterator[str]:
     with tempfile.TemporaryDirectory() as scratch:
-        _run(Path(scratch), 1)  # builds the image and the index, which later runs keep
-        few, many = (_run(Path(scratch), tasks) for tasks in (TASKS // 10, TASKS))
+        trial = _run(Path(scratch), 10, CALL_SECONDS)
+        # Starting the shell and `sleep` takes the rest of a call.
+        nap = 2 * CALL_SECONDS - trial.in_subject / trial.calls
+        _run(Path(scratch), 1, nap)  # builds the image and the index, which later runs keep
+        few, many = (_run(Path(scratch), tasks, nap) for tasks in (TASKS // 10, TASKS))
     ratio, growth = many.wall / many.in_subject, many.peak_bytes / few.peak_bytes
     between = many.wall - many.before - many.after - many.in_subject
     fixed = few.before + few.after - (many.before + many.after - few.before - few.after) / 9
@@ -77,15 +80,15 @@ def _verdict(ratio: float, target: float) -> str:
     return "met" if ratio <= target else "MISSED"
 
 
-def _run(project: Path, tasks: int) -> _Cost:
+def _run(project: Path, tasks: int, nap: float) -> _Cost:
     out = Path(tempfile.mkdtemp(dir=project), "run")
-    command = [sys.executable, "-m", "trufflebench", "run", str(write_project(project, tasks))]
+    command = [sys.executable, "-m", "trufflebench", "run", str(write_project(project, tasks, nap))]
     # By a probe, since a child's ru_maxrss starts from its parent's, and this process is large.
     with LocalBackend().start(Spec([], os.environ, Limits(0, None, 0))) as host:
-        done = host.run([*command, "--out", str(out), "--json"], 600 + tasks * CALLS)
+        done = host.run([*command, "--out", str(out)], 600 + tasks * CALLS)
     if done.return_code != 0 or not done.max_rss_bytes:
         raise RuntimeError(f"the run failed: {done.stderr.decode()}")
-    graded = json.loads(done.stdout)["arms"]["arm"]["retrieval"]
+    graded = json.loads((out / "summary.json").read_text())["arms"]["arm"]["retrieval"]
     calls = [it for at, it in read_events(out / "arm") if isinstance(it, Call) and at.task]
     if (graded["source_evidenced"], len(calls)) != (tasks, tasks * CALLS):
         raise RuntimeError("the run skipped some of the work that it is being timed for")
@@ -99,7 +102,7 @@ def _run(project: Path, tasks: int) -> _Cost:
     )
 
 
-def write_project(project: Path, tasks: int) -> Path:
+def write_project(project: Path, tasks: int, nap: float) -> Path:
     """Gives its config. Replies are as long as real ones: ten hits, and 20 lines a show."""
     source, width = "".join(_LINES).encode(), len(_LINES[0])
     (project / "corpus").mkdir(exist_ok=True)
@@ -116,7 +119,7 @@ def write_project(project: Path, tasks: int) -> Path:
         "shown": {**file, "repository": "/corpus/corpus", "verified": True, "lines": lines},
     }
     quoted = {name: shlex.quote(json.dumps(reply)) for name, reply in replies.items()}
-    (project / "subject").write_text(_SUBJECT.format(**quoted))
+    (project / "subject").write_text(_SUBJECT.format(nap=nap, **quoted))
     frozen = {"path": file["path"], "sha256": hashlib.sha256(source).hexdigest()}
     (project / "manifest.json").write_text(json.dumps(_manifest(tasks, frozen)))
     (project / "bench.toml").write_text(_CONFIG)

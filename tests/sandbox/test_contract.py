@@ -94,6 +94,15 @@ def test_commands_run_together_and_answer_in_order(start, backend):
     assert (reader.stdout, writer.stdout) == (b"met\n", b"wrote\n")
 
 
+def test_commands_in_turn_do_not_overlap_and_end_with_one_that_is_stopped(sandbox):
+    commands = [["/bin/echo", "one"], ["/bin/false"], ["/bin/sleep", "600"], ["/bin/echo", "late"]]
+    first, second = sandbox.run_in_turn(commands[:2], 30, 60)
+    assert (first.stdout, second.return_code) == (b"one\n", 1)
+    assert first.started_ns + first.elapsed_ns <= second.started_ns
+    for limits in ((0.05, 600), (600, 0.05)):  # its own time, or that of all
+        assert [it.ending for it in sandbox.run_in_turn(commands[2:], *limits)] == ["timeout"]
+
+
 def test_a_calls_peak_is_null_where_it_would_be_the_probes(sandbox):
     assert sandbox.run(["/bin/true"], 30).max_rss_bytes is None
     peak = python(sandbox, "held = b'x' * (100 << 20)").max_rss_bytes

@@ -40,16 +40,24 @@ class Connection:
         self.pid_namespace: str = json.loads(self._frame(_PATIENCE_SECONDS))["pid_namespace"]
 
     def run(
-        self, commands: Sequence[list[str]], environment: Mapping[str, str], timeout_seconds: float
+        self,
+        commands: Sequence[list[str]],
+        environment: Mapping[str, str],
+        timeout_seconds: float,
+        in_turn_seconds: float | None = None,
     ) -> list[Execution]:
         self._send(
             run=commands,
             environment=dict(environment),
             timeout_seconds=timeout_seconds,
             output_limit=OUTPUT_LIMIT_BYTES,
+            **({} if in_turn_seconds is None else {"in_turn_seconds": in_turn_seconds}),
         )
         patience = timeout_seconds + _PATIENCE_SECONDS
         try:
+            if in_turn_seconds is not None:
+                patience += min(in_turn_seconds, timeout_seconds * len(commands))
+                commands = commands[: json.loads(self._frame(patience))["ran"]]
             return [
                 Execution(
                     argv=argv,
@@ -59,7 +67,7 @@ class Connection:
                 )
                 for argv in commands
             ]
-        except (ValueError, TypeError, RecursionError) as error:
+        except (ValueError, TypeError, LookupError, RecursionError) as error:
             raise SandboxLostError(_GARBLED) from error
 
     def end_all(self) -> None:

@@ -63,6 +63,12 @@ class Sandbox:
     ) -> list[Execution]:
         return self._connection.run(commands, self.environment, timeout_seconds)
 
+    def run_in_turn(
+        self, commands: Sequence[list[str]], timeout_seconds: float, total_seconds: float
+    ) -> list[Execution]:
+        """In one round trip. It stops after one that had to be stopped, or used up the total."""
+        return self._connection.run(commands, self.environment, timeout_seconds, total_seconds)
+
     def check_memory(self) -> None:
         """A call that the kernel cut short says nothing of the subject's answers."""
         if self.processes and self.processes.cgroup and self.processes.cgroup.oom_kills():

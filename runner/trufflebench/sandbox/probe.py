@@ -5,6 +5,9 @@ then that many bytes. The probe greets with one JSON frame, then answers each JS
 
     {"run": [ARGV, ...], "environment", "timeout_seconds", "output_limit"}
         runs the commands at once, and answers three frames for each: JSON, stdout, stderr
+    the same, with "in_turn_seconds"
+        runs them one after another, until one must be stopped or they have taken that long
+        together, and answers {"ran": COUNT} before the frames of those that ran
     {"end_all": true}
         ends every process that the subject left, and answers {}
 
@@ -127,15 +130,33 @@ class Command:
 
 
 def run(request: dict[str, Any]) -> None:
+    commands = run_in_turn(request) if "in_turn_seconds" in request else run_together(request)
+    # A child's ru_maxrss starts from the peak of the process that spawned it.
+    rss_floor = own_peak_rss() + FLOOR_MARGIN_BYTES
+    for command in commands:
+        command.report(rss_floor)
+
+
+def run_together(request: dict[str, Any]) -> list[Command]:
     commands = [
         Command(argv, request["timeout_seconds"], request["output_limit"])
         for argv in request["run"]
     ]
     watch([command for command in commands if command.start(request["environment"])])
-    # A child's ru_maxrss starts from the peak of the process that spawned it.
-    rss_floor = own_peak_rss() + FLOOR_MARGIN_BYTES
-    for command in commands:
-        command.report(rss_floor)
+    return commands
+
+
+def run_in_turn(request: dict[str, Any]) -> list[Command]:
+    commands, seconds_left = [], request["in_turn_seconds"]
+    for argv in request["run"]:
+        timeout = min(request["timeout_seconds"], seconds_left)
+        [command] = run_together(request | {"run": [argv], "timeout_seconds": timeout})
+        commands.append(command)
+        seconds_left -= (command.ended_ns - command.started_ns) / 1e9
+        if command.ending != "exited" or seconds_left <= 0:
+            break
+    send_json({"ran": len(commands)})
+    return commands
 
 
 def watch(running: list[Command]) -> None:

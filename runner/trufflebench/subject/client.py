@@ -40,6 +40,13 @@ class Client:
         argv = self.query_argv(verb, argument, corpus, budget)
         return self._call(verb, argument, argv, budget, timeout)
 
+    def show_in_turn(
+        self, handles: Sequence[str], corpus: str, budget: int, total_seconds: float
+    ) -> list[Call]:
+        commands = [self.query_argv("show", handle, corpus, budget) for handle in handles]
+        ran = self.sandbox.run_in_turn(commands, self.setup.timeouts.call_seconds, total_seconds)
+        return [self._record(it, "show", at, budget) for at, it in zip(handles, ran, strict=False)]
+
     def search_together(
         self, searches: Sequence[Search], budget: int, timeout: float
     ) -> list[Call]:

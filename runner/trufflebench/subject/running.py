@@ -35,6 +35,13 @@ class Subject:
         self._recover_from([call])
         return call
 
+    def show_in_turn(
+        self, handles: Sequence[str], corpus: str, budget: int, total_seconds: float
+    ) -> list[Call]:
+        calls = self._client.show_in_turn(handles, corpus, budget, total_seconds)
+        self._recover_from(calls)
+        return calls
+
     def search_together(self, searches: Sequence[Search], budget: int, timeout: float) -> None:
         timeout = min(timeout, self.setup.timeouts.call_seconds)
         self._recover_from(self._client.search_together(searches, budget, timeout))

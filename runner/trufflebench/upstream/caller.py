@@ -54,6 +54,11 @@ class CallersSubject:
         execution = self._sandbox.run(self.setup.argv(verb, argument, corpus, budget), timeout)
         return self._record(execution, verb, argument, budget)
 
+    def show_in_turn(
+        self, handles: Sequence[str], corpus: str, budget: int, total_seconds: float
+    ) -> list[Call]:
+        return [self.call("show", handles[0], corpus, budget, total_seconds)]
+
     def search_together(self, searches: Sequence[Search], budget: int, timeout: float) -> None:
         commands = [self.setup.argv("search", it.query, it.corpus, budget) for it in searches]
         executions = self._sandbox.run_together(commands, timeout)

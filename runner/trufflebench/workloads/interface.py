@@ -48,6 +48,11 @@ class AnySubject(Protocol):
 
     def call(self, verb: str, argument: str, corpus: str, budget: int, timeout: float) -> Call: ...
 
+    def show_in_turn(
+        self, handles: Sequence[str], corpus: str, budget: int, total_seconds: float
+    ) -> list[Call]:
+        """Shows the first, and as many of the next as it can without another round trip."""
+
     def search_together(self, searches: Sequence[Search], budget: int, timeout: float) -> None: ...
 
     def warm_up(self) -> None: ...

@@ -29,9 +29,9 @@ def search_and_show(subject: AnySubject, task: Task, limits: Limits) -> str | No
         return unready
     seconds_left -= search.seconds
     handles = dict.fromkeys(hit.handle for hit in page.hits[:HIT_LIMIT] if hit and hit.handle)
-    for handle in list(handles)[: limits.maximum_tool_calls - 1]:
-        if seconds_left <= 0:
-            break
-        show = subject.call("show", handle, task.corpus, min(SHOW_BUDGET, per_call), seconds_left)
-        seconds_left -= show.seconds
+    unread = list(handles)[: limits.maximum_tool_calls - 1]
+    while unread and seconds_left > 0:
+        shows = subject.show_in_turn(unread, task.corpus, min(SHOW_BUDGET, per_call), seconds_left)
+        seconds_left -= sum(show.seconds for show in shows)
+        del unread[: len(shows)]
     return None
