@@ -1,6 +1,7 @@
 """`run.json`: what was run, on what, with what. It is written once, before the first pass."""
 
 import hashlib
+import io
 import json
 from pathlib import Path
 from typing import Any, Final, Literal
@@ -20,6 +21,8 @@ RUN_FILE = "run.json"
 MANIFEST_FILE = "manifest.json"
 SUMMARY_FILE = "summary.json"
 REPORT_FILE = "report.html"
+
+_ENCODER = json.JSONEncoder(indent=2, allow_nan=False)
 
 
 class HostRecord(Record):
@@ -100,7 +103,10 @@ class RunRecord(Record):
 
 
 def render_record(record: Record) -> str:
-    return json.dumps(record.model_dump(mode="json"), indent=2, allow_nan=False) + "\n"
+    # Not `dumps`, which holds every comma and indent as a string of its own until it joins them.
+    text = io.StringIO()
+    text.writelines(_ENCODER.iterencode(record.model_dump(mode="json")))
+    return text.getvalue() + "\n"
 
 
 def write_record(path: Path, record: Record) -> None:

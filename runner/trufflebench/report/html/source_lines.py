@@ -34,9 +34,11 @@ def read_excerpts(
     events: Iterable[Line], steps: Mapping[Attempt, Sequence[EvidenceStep]]
 ) -> Iterator[tuple[Attempt, list[Excerpt]]]:
     """One excerpt for each step, from the attempt that was graded."""
+    held: dict[Excerpt, Excerpt] = {}  # once each, however many hits and tasks show the same lines
     for attempt, calls in _graded_attempts(events):
         if attempt in steps:
-            yield attempt, [_excerpt(step, calls) for step in steps[attempt]]
+            excerpts = (_excerpt(step, calls) for step in steps[attempt])
+            yield attempt, [held.setdefault(excerpt, excerpt) for excerpt in excerpts]
 
 
 def _graded_attempts(events: Iterable[Line]) -> Iterator[tuple[Attempt, list[Line]]]:
