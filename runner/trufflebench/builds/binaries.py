@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from trufflebench.errors import InputError
-from trufflebench.locations import cache_directory
+from trufflebench.locations import STAGING_PREFIX, cache_directory
 
 SUBJECT_DIRECTORY = PurePosixPath("/subject")  # where an arm's image holds its binary
 
@@ -66,7 +66,7 @@ def _is_intact(binary: Binary) -> bool:
 def _write(path: Path, content: bytes) -> None:
     path.parent.mkdir(exist_ok=True)
     path.parent.chmod(0o755)  # whatever the umask: the subject may run as another user
-    with tempfile.TemporaryDirectory(prefix=".staging-", dir=path.parent.parent) as staging:
+    with tempfile.TemporaryDirectory(prefix=STAGING_PREFIX, dir=path.parent.parent) as staging:
         copy = Path(staging, path.name)
         copy.write_bytes(content)
         copy.chmod(0o555)

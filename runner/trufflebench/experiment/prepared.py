@@ -14,7 +14,7 @@ from typing import Self
 
 from trufflebench.formats.events import CacheReady, SandboxKind
 from trufflebench.formats.run import ArmRecord
-from trufflebench.locations import cache_directory, staged_directory
+from trufflebench.locations import STAGING_PREFIX, cache_directory, staged_directory
 from trufflebench.locks import taking_turns
 
 
@@ -108,7 +108,7 @@ def _using(name: str) -> AbstractContextManager[None]:
 def _remove_whole(directory: Path) -> None:
     """Renamed first, so that a kill cannot leave half of an index under its name."""
     if directory.exists():
-        with tempfile.TemporaryDirectory(prefix=".staging-", dir=directory.parent) as doomed:
+        with tempfile.TemporaryDirectory(prefix=STAGING_PREFIX, dir=directory.parent) as doomed:
             directory.rename(Path(doomed, "old"))
 
 

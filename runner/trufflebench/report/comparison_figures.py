@@ -41,7 +41,7 @@ def _milliseconds(seconds: float | None) -> str:
     return fixed(seconds, 1, " ms", 1000)
 
 
-def _mebibytes(size: int | None) -> str:
+def mebibytes(size: int | None) -> str:
     return fixed(size, 0, " MiB", 2**-20)
 
 
@@ -71,7 +71,7 @@ def _means(comparison: Comparison, kind: str) -> dict[str, Callable[[Figures], s
 
 def _gpu_memory(figures: Figures) -> str:
     over_idle = figures.peak_gpu_memory_source == "device_over_idle"
-    return _mebibytes(figures.peak_gpu_memory_bytes) + (" over idle" if over_idle else "")
+    return mebibytes(figures.peak_gpu_memory_bytes) + (" over idle" if over_idle else "")
 
 
 _COSTS: dict[str, Callable[[Figures], str]] = {
@@ -82,7 +82,7 @@ _COSTS: dict[str, Callable[[Figures], str]] = {
     "Serial p95": lambda it: _milliseconds(it.serial_p95_seconds),
     "Concurrent p95": lambda it: _milliseconds(it.concurrent_p95_seconds),
     "Latency gates": lambda it: {None: NO_FIGURE, True: "pass", False: "FAIL"}[it.latency_passed],
-    "Peak memory": lambda it: _mebibytes(it.peak_rss_bytes),
+    "Peak memory": lambda it: mebibytes(it.peak_rss_bytes),
     "Peak GPU memory": _gpu_memory,
     "GPU energy per query": lambda it: fixed(it.gpu_joules_per_query, 1, " J"),
 }

@@ -22,12 +22,8 @@ from trufflebench.formats.summary import (
 )
 from trufflebench.formats.trial_summary import SolverArmTotals, TrialsSummary
 from trufflebench.progress import printable
-from trufflebench.report.comparison_figures import NO_FIGURE, fixed
+from trufflebench.report.comparison_figures import NO_FIGURE, fixed, mebibytes
 from trufflebench.report.trial_wording import SOLVER_ARMS
-
-
-def _mebibytes(size: int | None) -> str:
-    return fixed(size, 0, " MiB", 2**-20)
 
 
 def _share(part: int | None, whole: int | None) -> str:
@@ -62,7 +58,7 @@ def _percentiles(series: LatencySeries) -> str:
 
 def _gpu_memory(arm: ArmSummary) -> str:
     over_idle = arm.resources.peak_gpu_memory_source == "device_over_idle"
-    return _mebibytes(arm.resources.peak_gpu_memory_bytes) + (" over idle" if over_idle else "")
+    return mebibytes(arm.resources.peak_gpu_memory_bytes) + (" over idle" if over_idle else "")
 
 
 def _model_tokens(totals: SolverArmTotals) -> str:
@@ -131,7 +127,7 @@ _TRIALS: _Rows[TrialsSummary] = {
     "Uptake": _uptake,
 }
 _COST: _Rows[ArmSummary] = {
-    "Peak memory": lambda arm: _mebibytes(arm.resources.peak_rss_bytes),
+    "Peak memory": lambda arm: mebibytes(arm.resources.peak_rss_bytes),
     "CPU time": lambda arm: fixed(arm.resources.cpu_seconds, 1, " s"),
 }
 _GPU_COST: _Rows[ArmSummary] = {

@@ -6,7 +6,7 @@ import zlib
 from pathlib import Path
 
 from trufflebench.errors import InputError
-from trufflebench.locations import cache_directory
+from trufflebench.locations import STAGING_PREFIX, cache_directory
 from trufflebench.sources.downloads import check_sha256, download, download_release
 from trufflebench.tokens import VOCABULARY_FILE, VOCABULARY_VARIABLE
 
@@ -33,7 +33,9 @@ def vocabulary_directory(*, try_tiktoken_download: bool = True) -> Path:
     local = local_vocabulary()
     if local != cached:
         content = local.read_bytes() if local else _fetch(try_tiktoken_download)
-        with tempfile.NamedTemporaryFile(dir=directory, prefix=".staging-", delete=False) as file:
+        with tempfile.NamedTemporaryFile(
+            dir=directory, prefix=STAGING_PREFIX, delete=False
+        ) as file:
             file.write(content)
         Path(file.name).replace(cached)
         check_sha256(cached, _SHA256, "the o200k_base vocabulary")

@@ -10,6 +10,7 @@ from trufflebench import progress
 from trufflebench.errors import InputError, Problems
 from trufflebench.formats.documents import read_bytes, suggest
 from trufflebench.formats.manifest import Manifest, load_manifest
+from trufflebench.locations import write_whole
 from trufflebench.sources.downloads import sha256_of
 from trufflebench.sources.labelled import LabelledFiles
 from trufflebench.subject.client import PAGE_BUDGET, SHOW_BUDGET
@@ -164,6 +165,4 @@ def _arm_summary(document: Any) -> dict[str, Any]:
 
 
 def _write(path: Path, document: dict[str, Any]) -> None:
-    draft = path.with_name(f".{path.name}.draft")
-    draft.write_text(json.dumps(document, indent=2) + "\n")
-    draft.replace(path)
+    write_whole(path, json.dumps(document, indent=2).encode() + b"\n")

@@ -52,7 +52,7 @@ def _run_task(subject: AnySubject, task: _Task, policy: Policy[_Task]) -> None:
         with subject.journal.at(task=task.id, attempt=attempt):
             end = _attempt(subject, task, policy)
             subject.journal.event(end)
-        if end.snapshot_error or not end.unready:
+        if end.is_final:
             return
     detail = f"task {task.id} was not ready in {MOST_ATTEMPTS} tries: {end.unready}"
     subject.journal.check("searches", False, detail)
