@@ -87,7 +87,7 @@ def test_what_a_loaded_program_does_is_not_held_against_it(baker, monkeypatch, s
     [
         (
             lambda elf: elf.replace(b"GLIBC_2.34", b"GLIBC_2.99"),
-            "it needs glibc 2.99, and the image has 2.36",
+            "it needs glibc 2.99, and the image has 2.41",
         ),
         (lambda elf: elf.replace(b"libc.so.6", b"libq.so.6"), "the library libq.so.6 is missing"),
         (lambda elf: elf.replace(b"ld-linux", b"ld-other"), "dynamic loader is missing"),

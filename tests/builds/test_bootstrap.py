@@ -29,15 +29,15 @@ def test_a_host_without_apt_is_told_the_other_ways(monkeypatch, tmp_path):
 
 @needs_debian_tools
 def test_a_host_without_a_mirror_is_told_to_name_one(monkeypatch):
-    monkeypatch.setattr(host_settings, "debian_sources", list)
+    monkeypatch.setattr(host_settings, "debian_sources", dict)
     with pytest.raises(InputError, match=r"no Debian mirror\. Set TRUFFLEBENCH_DEBIAN_MIRROR"):
         bootstrap_base(None, "unused")
 
 
 @needs_debian_tools
 def test_a_mirror_that_debian_did_not_sign_is_refused(monkeypatch, tmp_path):
-    (tmp_path / "dists/bookworm").mkdir(parents=True)
-    (tmp_path / "dists/bookworm/Release").write_text("Codename: bookworm\n")
+    (tmp_path / "dists/trixie").mkdir(parents=True)
+    (tmp_path / "dists/trixie/Release").write_text("Codename: trixie\n")
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()

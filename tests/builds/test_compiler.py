@@ -18,7 +18,7 @@ from tests.doubles.cargo_project import (
     write_files,
 )
 from trufflebench.builds.compiler import CompileError, compile_binary
-from trufflebench.builds.images import DEFAULT_BASE, runtime_image, toolchain_image
+from trufflebench.builds.images import DEFAULT_BASE
 from trufflebench.builds.revisions import resolve_source
 from trufflebench.builds.work_log import WorkLog
 from trufflebench.errors import InputError
@@ -136,13 +136,6 @@ def test_the_lock_file_is_required_and_obeyed(build, project):
     run_git(project, "rm", "Cargo.lock")
     with pytest.raises(InputError, match=r"has no Cargo\.lock"):
         build("worktree")
-
-
-@pytest.mark.parametrize(("system", "is_kept"), [("debian 12", True), ("ubuntu 24.04", False)])
-def test_only_debian_12_serves_as_the_toolchains_base(engine, monkeypatch, system, is_kept):
-    base = runtime_image(engine).base_id
-    monkeypatch.setattr("trufflebench.builds.images.versions_in", lambda *_: {"os": system})
-    assert toolchain_image(engine, base).base == (base if is_kept else DEFAULT_BASE)
 
 
 def test_ctrl_c_leaves_no_container(engine, build, project, monkeypatch):

@@ -1,5 +1,8 @@
 import configparser
+import functools
+import http.server
 import shutil
+import threading
 
 import pytest
 
@@ -7,6 +10,25 @@ from trufflebench.builds import host_settings
 from trufflebench.errors import InputError
 
 DEB = "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg]"
+
+
+@pytest.fixture(autouse=True)
+def _no_named_mirror(monkeypatch):
+    monkeypatch.delenv("TRUFFLEBENCH_DEBIAN_MIRROR", raising=False)
+    monkeypatch.delenv("TRUFFLEBENCH_DEBIAN_SECURITY_MIRROR", raising=False)
+
+
+@pytest.fixture
+def mirror(tmp_path, monkeypatch):
+    """The address of a server of tmp_path, whose folder debian is the named mirror."""
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        address = f"http://127.0.0.1:{server.server_port}"
+        monkeypatch.setenv("TRUFFLEBENCH_DEBIAN_MIRROR", f"{address}/debian/")
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        yield address
+        server.shutdown()
 
 
 @pytest.fixture
@@ -23,7 +45,6 @@ def apt_root(tmp_path, monkeypatch):
         'Acquire::http::Proxy-Auto-Detect "/bin/true"; DPkg::Post-Invoke { "true"; };\n'
     )
     monkeypatch.setenv("APT_CONFIG", str(tmp_path / "apt.conf"))
-    monkeypatch.delenv("TRUFFLEBENCH_DEBIAN_MIRROR", raising=False)
     monkeypatch.setattr(
         "platform.freedesktop_os_release", lambda: {"ID": "debian", "VERSION_CODENAME": "trixie"}
     )
@@ -41,7 +62,7 @@ def test_the_hosts_debian_archives_are_asked_for_our_release(apt_root):
     lists = apt_root / "var/lib/apt/lists"
     (lists / "vendor.invalid_apt_dists_trixie_Release").write_text("Origin: A Vendor\n")
     (lists / "vendor.invalid_apt_dists_trixie_main_binary-all_Packages").touch()
-    assert host_settings.debian_sources() == [
+    assert host_settings.debian_sources()["bookworm"] == [
         f"{DEB} http://me:secret@mirror.invalid/debian/ bookworm main",
         f"{DEB} http://mirror.invalid/security/ bookworm-security main",
     ]
@@ -52,7 +73,7 @@ def test_another_distributions_archive_is_not_taken_for_debians(apt_root, monkey
     monkeypatch.setattr(
         "platform.freedesktop_os_release", lambda: {"ID": "ubuntu", "VERSION_CODENAME": "noble"}
     )
-    assert host_settings.debian_sources() == []
+    assert host_settings.debian_sources() == {}
 
 
 def test_apt_options_that_name_the_hosts_programs_stay_behind(apt_root):
@@ -62,14 +83,36 @@ def test_apt_options_that_name_the_hosts_programs_stay_behind(apt_root):
     ]
 
 
-def test_a_named_mirror_replaces_the_hosts(monkeypatch):
-    monkeypatch.setenv("TRUFFLEBENCH_DEBIAN_MIRROR", "https://mirror.invalid/debian")
-    assert host_settings.debian_sources() == [f"{DEB} https://mirror.invalid/debian bookworm main"]
+def test_a_named_mirror_brings_the_security_suites_that_lie_beside_it(mirror, tmp_path):
+    (tmp_path / "debian-security/dists/trixie-security").mkdir(parents=True)
+    (tmp_path / "debian-security/dists/trixie-security/InRelease").touch()
+    sources = host_settings.debian_sources()
+    assert sources["trixie"] == [
+        f"{DEB} {mirror}/debian/ trixie main",
+        f"{DEB} {mirror}/debian-security trixie-security main",
+    ]
+    assert sources["bookworm"] == [f"{DEB} {mirror}/debian/ bookworm main"]
 
 
-def test_a_mirror_that_is_no_address_is_refused(monkeypatch):
-    monkeypatch.setenv("TRUFFLEBENCH_DEBIAN_MIRROR", "/srv/debian")
-    with pytest.raises(InputError, match="TRUFFLEBENCH_DEBIAN_MIRROR is '/srv/debian'"):
+def test_the_security_mirror_can_be_named(mirror, monkeypatch):
+    monkeypatch.setenv("TRUFFLEBENCH_DEBIAN_SECURITY_MIRROR", f"{mirror}/patches")
+    assert host_settings.settings_files()["debian-trixie.list"].decode().splitlines() == [
+        f"{DEB} {mirror}/debian/ trixie main",
+        f"{DEB} {mirror}/patches trixie-security main",
+    ]
+
+
+def test_a_security_mirror_alone_is_not_ignored_on_another_distribution(monkeypatch):
+    monkeypatch.setattr("platform.freedesktop_os_release", lambda: {"ID": "fedora"})
+    monkeypatch.setenv("TRUFFLEBENCH_DEBIAN_SECURITY_MIRROR", "http://127.0.0.1:1/patches")
+    with pytest.raises(InputError, match="needs TRUFFLEBENCH_DEBIAN_MIRROR"):
+        host_settings.debian_sources()
+
+
+@pytest.mark.parametrize("name", ["DEBIAN_MIRROR", "DEBIAN_SECURITY_MIRROR"])
+def test_a_mirror_that_is_no_address_is_refused(monkeypatch, name):
+    monkeypatch.setenv(f"TRUFFLEBENCH_{name}", "/srv/debian")
+    with pytest.raises(InputError, match=f"TRUFFLEBENCH_{name} is '/srv/debian'"):
         host_settings.debian_sources()
 
 

@@ -3,10 +3,12 @@ import signal
 import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from importlib.metadata import version
 
 import pytest
 
+from trufflebench.builds.engine import connect
 from trufflebench.builds.images import image_of, runtime_image
 from trufflebench.builds.recipes import Recipe
 from trufflebench.builds.work_log import WorkLog
@@ -86,7 +88,7 @@ def test_the_runtime_serves_any_user_of_a_locked_down_container(engine, runtime)
         remove=True,
     )
     assert json.loads(output) == {
-        "python": [3, 11],
+        "python": [3, 13],
         "found": [["a truffle"]],
         "versions": [version("pathspec"), version("tiktoken")],
         "ripgrep": "ripgrep",
@@ -100,8 +102,8 @@ def test_the_runtime_serves_any_user_of_a_locked_down_container(engine, runtime)
 def test_the_record_names_the_image_and_its_base(engine, runtime):
     image = engine.images.get(runtime.tag)
     assert (image.id, image.labels["trufflebench.image"]) == (runtime.id, "runtime")
-    assert runtime.base == "debian:bookworm-slim"
-    base_tag = "trufflebench-base:bookworm" if runtime.bootstrapped else runtime.base
+    assert runtime.base == "debian:trixie-slim"
+    base_tag = "trufflebench-base:trixie" if runtime.bootstrapped else runtime.base
     assert engine.images.get(base_tag).id == runtime.base_id
 
 
@@ -114,11 +116,11 @@ def test_a_second_call_only_looks_images_up_even_with_other_host_settings(
     assert runtime_image(engine) == runtime
 
 
-def test_concurrent_callers_build_once(scratch):
+def test_concurrent_callers_build_once(engine, scratch):
     with ThreadPoolExecutor(2) as pool:
         first, second = pool.map(lambda _: scratch.build(), range(2))
     assert first == second
-    assert scratch.images() == [first.id]
+    assert engine.api.images(quiet=True, filters={"label": scratch.label}) == [first.id]
 
 
 def test_credentials_reach_the_build_and_stay_in_no_image(engine, scratch, monkeypatch):
@@ -134,6 +136,15 @@ def test_credentials_reach_the_build_and_stay_in_no_image(engine, scratch, monke
     history = engine.api.history(image.id)
     assert set(scratch.images()) <= {step["Id"] for step in history}
     assert "hunter2" not in json.dumps([history, engine.api.inspect_image(image.id)])
+
+
+def test_a_build_runs_no_credential_helper(engine, scratch, tmp_path):
+    config = {"credsStore": "made-up", "credHelpers": {"other.invalid": "also-made-up"}}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    with closing(connect()) as scratch.engine:
+        scratch.engine.api.reload_config(str(tmp_path / "config.json"))
+        image = scratch.build()
+    assert engine.images.get(image.id).labels["trufflebench.parent"] == scratch.base
 
 
 def test_a_failed_build_shows_the_end_of_its_log_and_leaves_nothing(scratch, monkeypatch):

@@ -99,8 +99,8 @@ def test_versions_are_the_images_own_and_are_asked_once(engine, tmp_path, monkey
     lexical, semantic = runtime_image(engine), runtime_image(engine, provider="cpu")
     monkeypatch.setenv("TRUFFLEBENCH_CACHE", str(tmp_path))
     before, after = library_versions(engine, lexical), library_versions(engine, semantic)
-    assert (before["os"], before["glibc"], before["python"]) == ("debian 12", "2.36", "3.11.2")
-    assert (before["ripgrep"], before["sqlite"]) == ("13.0.0", "3.40.1")
+    assert (before["os"], before["glibc"], before["python"]) == ("debian 13", "2.41", "3.13.5")
+    assert (before["ripgrep"], before["sqlite"]) == ("14.1.1", "3.46.1")
     assert dict(after.items() - before.items()) == {
         "numpy": version("numpy"),
         "onnxruntime": "1.29.0",

@@ -10,7 +10,7 @@ import docker
 
 from trufflebench.builds.binaries import SUBJECT_DIRECTORY, Binary
 from trufflebench.builds.engine import engine_errors
-from trufflebench.builds.image_store import find_or_make_image
+from trufflebench.builds.image_store import PARENT_LABEL, find_or_make_image
 from trufflebench.builds.images import Image
 from trufflebench.builds.jobs import temporary_container
 from trufflebench.builds.start_check import why_it_cannot_start
@@ -33,6 +33,7 @@ def _make(
 ) -> None:
     program = SUBJECT_DIRECTORY / binary.path.name
     labels = {"trufflebench.image": "arm", "trufflebench.binary-sha256": binary.sha256}
+    labels[PARENT_LABEL] = runtime.id
     if commit:
         labels["trufflebench.commit"] = commit
     # Committing a container takes one step, where the builder takes one for each instruction.

@@ -9,11 +9,15 @@ from requests import RequestException
 
 from trufflebench import progress
 from trufflebench.builds.bootstrap import bootstrap_base
+from trufflebench.builds.debian_releases import DEFAULT_BASE, DEFAULT_RELEASE, RELEASES
+from trufflebench.builds.engine import error_in
 from trufflebench.builds.image_store import find_image, find_or_make_image
+from trufflebench.builds.registry_login import UnusableHelperError, login_for
 from trufflebench.errors import InputError
-from trufflebench.formats.config import DEFAULT_BASE
 
-BOOTSTRAP_TAG = "trufflebench-base:bookworm"
+__all__ = ["BOOTSTRAP_TAG", "DEFAULT_BASE", "PULL_VARIABLE", "resolve_base"]
+
+BOOTSTRAP_TAG = DEFAULT_RELEASE.bootstrap_tag
 PULL_VARIABLE = "TRUFFLEBENCH_PULL"
 
 
@@ -24,20 +28,22 @@ class _NotPulledError(Exception):
 def resolve_base(client: docker.DockerClient, base: str) -> EngineImage:
     if image := find_image(client, base):
         return image
-    if base == DEFAULT_BASE and (image := find_image(client, BOOTSTRAP_TAG)):
+    release = next((it for it in RELEASES if it.image == base), None)
+    if release and (image := find_image(client, release.bootstrap_tag)):
         return image
     try:
         return _pull(client, base)
     except _NotPulledError as reason:
         problem = f"{base} is not in the engine and cannot be pulled ({reason})"
-    if base != DEFAULT_BASE:
+    if release is None:
         raise InputError(
             f"the base image {problem}. Correct base_image, or bring it with `docker load`."
         )
+    tag = release.bootstrap_tag
     progress.log.warning(
-        "%s, so an equivalent is bootstrapped from Debian's packages, as %s", problem, BOOTSTRAP_TAG
+        "%s, so an equivalent is bootstrapped from Debian's packages, as %s", problem, tag
     )
-    return find_or_make_image(client, BOOTSTRAP_TAG, lambda: bootstrap_base(client, BOOTSTRAP_TAG))
+    return find_or_make_image(client, tag, lambda: bootstrap_base(client, tag, release))
 
 
 def _pull(client: docker.DockerClient, base: str) -> EngineImage:
@@ -47,11 +53,15 @@ def _pull(client: docker.DockerClient, base: str) -> EngineImage:
     if policy != "missing":
         raise InputError(f"{PULL_VARIABLE} is {policy!r}. Set it to 'missing' or 'never'.")
     try:
+        login, remark = login_for(base), ""
+    except UnusableHelperError as reason:
+        login, remark = {}, f"; no login was sent, since {reason}"
+    try:
         with progress.step(f"Pulling {base}") as step:
-            for message in client.api.pull(base, stream=True, decode=True):
-                if "error" in message:
-                    raise _NotPulledError(message["error"])
+            for message in client.api.pull(base, stream=True, decode=True, auth_config=login):
+                if refusal := error_in(message):
+                    raise _NotPulledError(refusal + remark)
                 step.detail = message.get("status", "")
     except (DockerException, RequestException) as error:
-        raise _NotPulledError(getattr(error, "explanation", error)) from error
+        raise _NotPulledError(f"{getattr(error, 'explanation', error)}{remark}") from error
     return client.images.get(base)

@@ -6,12 +6,11 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from trufflebench.builds.elf import ELF_SIGNATURE
 from trufflebench.errors import InputError
 from trufflebench.locations import STAGING_PREFIX, cache_directory
 
 SUBJECT_DIRECTORY = PurePosixPath("/subject")  # where an arm's image holds its binary
-
-ELF_SIGNATURE = b"\x7fELF"
 
 
 @dataclass(frozen=True)

@@ -18,13 +18,14 @@ from docker.errors import NotFound
 from trufflebench import progress
 from trufflebench.builds import host_settings
 from trufflebench.builds.debian_packages import download_essential_packages
+from trufflebench.builds.debian_releases import DEFAULT_RELEASE, Release
 from trufflebench.builds.work_log import WorkLog
 from trufflebench.errors import InputError
 from trufflebench.locations import scratch_directory
 
 BOOTSTRAPPED_LABEL = "trufflebench.bootstrapped"
 
-# Debian 12 requires these to be links into /usr, though its packages still ship them as folders.
+# These must be links into /usr, though the packages of Debian 12 still ship them as folders.
 _MERGED_INTO_USR = ("bin", "lib", "lib64", "sbin")
 
 _INSTALL_SCRIPT = """
@@ -47,16 +48,18 @@ rm -r /debs /usr/share/locale/* /var/cache/apt/*.bin
 """
 
 
-def bootstrap_base(client: docker.DockerClient, tag: str) -> None:
+def bootstrap_base(
+    client: docker.DockerClient, tag: str, release: Release = DEFAULT_RELEASE
+) -> None:
     with (
-        progress.step("Bootstrapping a Debian base image") as step,
+        progress.step(f"Bootstrapping a base image of Debian {release.codename}") as step,
         scratch_directory(Path(tempfile.gettempdir()), "trufflebench-bootstrap-") as scratch,
     ):
         log = WorkLog(step)
-        packages = download_essential_packages(Path(scratch, "apt"), log)
+        packages = download_essential_packages(release, Path(scratch, "apt"), log)
         seed = Path(scratch, "seed.tar")
         _write_seed(seed, packages, log)
-        _install_and_import(client, seed, tag, log)
+        _install_and_import(client, seed, tag, release, log)
 
 
 def _write_seed(destination: Path, packages: list[Path], log: WorkLog) -> None:
@@ -104,10 +107,12 @@ def _owned_by_root(entry: tarfile.TarInfo) -> tarfile.TarInfo:
     return entry
 
 
-def _install_and_import(client: docker.DockerClient, seed: Path, tag: str, log: WorkLog) -> None:
+def _install_and_import(
+    client: docker.DockerClient, seed: Path, tag: str, release: Release, log: WorkLog
+) -> None:
     # Named in advance, so that both can be removed wherever Ctrl-C falls.
     name = f"trufflebench-seed-{uuid.uuid4().hex}"
-    sources = host_settings.hide_credentials("\n".join(host_settings.debian_sources()))
+    sources = "\n".join(host_settings.debian_sources().get(release.codename, []))
     try:
         client.api.import_image_from_file(
             str(seed), repository=name, changes=["LABEL trufflebench.image=seed"]
@@ -116,7 +121,7 @@ def _install_and_import(client: docker.DockerClient, seed: Path, tag: str, log: 
             name,
             ["sh", "-ec", _INSTALL_SCRIPT],
             name=name,
-            environment={"APT_SOURCES": sources},
+            environment={"APT_SOURCES": host_settings.hide_credentials(sources)},
             network_mode="none",
         )
         output = container.attach(stream=True)

@@ -12,6 +12,8 @@ from docker.errors import APIError
 
 from trufflebench import progress
 from trufflebench.builds import host_settings
+from trufflebench.builds.engine import error_in
+from trufflebench.builds.image_store import PARENT_LABEL
 from trufflebench.builds.recipes import Recipe
 from trufflebench.builds.work_log import WorkLog
 
@@ -42,11 +44,15 @@ class _Build:
         self._removing = threading.Lock()
 
     def run(self, recipe: Recipe, base_id: str) -> None:
+        # The base is in the engine, so a build needs no login. The SDK has no option to send
+        # none, and would run every credential helper in the user's config.
+        self._client.api._set_auth_headers = lambda headers: None  # type: ignore[attr-defined]
         messages = self._client.api.build(
             fileobj=_context(recipe),
             custom_context=True,
             tag=recipe.tag(base_id),
             buildargs={recipe.base_argument: base_id, **host_settings.proxy_variables()},
+            labels={PARENT_LABEL: base_id},
             network_mode="host",  # a mirror or proxy may listen on the host's loopback
             nocache=True,  # so that every step's image is this build's own, to delete
             forcerm=True,
@@ -56,7 +62,7 @@ class _Build:
         try:
             for message in messages:
                 self._follow(_COLOUR_CODE.sub("", message.get("stream", "")))
-                error = message.get("error", error)
+                error = error_in(message) or error
         finally:
             self._remove_unused_step_images()
         if error:
@@ -64,7 +70,8 @@ class _Build:
             self._log.add(re.sub(r"^The command '.*' returned", "The command returned", error))
             raise self._log.failure(
                 f"cannot build the {recipe.stage} image. Check the network, pip's index-url and "
-                f"the Debian mirror ({host_settings.MIRROR_VARIABLE}), and that the base has apt."
+                f"the Debian mirrors ({host_settings.MIRROR_VARIABLE} and "
+                f"{host_settings.SECURITY_MIRROR_VARIABLE}), and that the base has apt."
             )
 
     def cancel(self) -> None:

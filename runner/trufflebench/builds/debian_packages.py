@@ -6,30 +6,26 @@ import subprocess
 from pathlib import Path
 
 from trufflebench.builds import host_settings
+from trufflebench.builds.debian_releases import Release
 from trufflebench.builds.host_settings import DEBIAN_KEYRING, MIRROR_VARIABLE
 from trufflebench.builds.work_log import WorkLog
 from trufflebench.errors import InputError
 
 # The last two settle choices: an awk, and a /usr that needs no Perl script to merge it.
-_PACKAGES = ("?essential", "apt", "mawk", "usr-is-merged")
-
-_OTHER_WAYS = (
-    "Or bring debian:bookworm-slim from another machine (`docker save`, then `docker load`), "
-    "or set base_image to an image that this engine has."
-)
+_PACKAGES = ("?essential", "apt", "mawk", "?exact-name(usr-is-merged)")
 
 
-def download_essential_packages(directory: Path, log: WorkLog) -> list[Path]:
+def download_essential_packages(release: Release, directory: Path, log: WorkLog) -> list[Path]:
     """Resolve, download and verify the packages, with `directory` as apt's whole world."""
-    sources = host_settings.debian_sources()
-    _require_tools_and_mirror(sources)
+    sources = host_settings.debian_sources().get(release.codename, [])
+    _require_tools_and_mirror(release, sources)
     config = _write_apt_root(directory, sources)
-    _apt_get(config, log, "update")
-    _apt_get(config, log, "install", "--download-only", "--yes", *_PACKAGES)
+    _apt_get(release, config, log, "update")
+    _apt_get(release, config, log, "install", "--download-only", "--yes", *_PACKAGES)
     return sorted(directory.glob("var/cache/apt/archives/*.deb"))
 
 
-def _require_tools_and_mirror(sources: list[str]) -> None:
+def _require_tools_and_mirror(release: Release, sources: list[str]) -> None:
     if not (shutil.which("apt-get") and shutil.which("dpkg-deb")):
         problem = "this host has no apt-get and dpkg-deb. Install them."
     elif not DEBIAN_KEYRING.is_file():
@@ -38,7 +34,7 @@ def _require_tools_and_mirror(sources: list[str]) -> None:
         problem = f"this host's apt sources name no Debian mirror. Set {MIRROR_VARIABLE} to one."
     else:
         return
-    raise InputError(f"cannot bootstrap a base image: {problem} {_OTHER_WAYS}")
+    raise InputError(f"cannot bootstrap a base image: {problem} {_other_ways(release)}")
 
 
 def _write_apt_root(root: Path, sources: list[str]) -> Path:
@@ -65,7 +61,7 @@ def _write_apt_root(root: Path, sources: list[str]) -> Path:
     return config
 
 
-def _apt_get(config: Path, log: WorkLog, *arguments: str) -> None:
+def _apt_get(release: Release, config: Path, log: WorkLog, *arguments: str) -> None:
     with subprocess.Popen(
         ["apt-get", *arguments],
         env={**os.environ, **host_settings.proxy_variables(), "APT_CONFIG": str(config)},
@@ -84,5 +80,13 @@ def _apt_get(config: Path, log: WorkLog, *arguments: str) -> None:
     if apt.returncode != 0:
         raise log.failure(
             "cannot download Debian's packages for a base image. "
-            f"Check the network, or set {MIRROR_VARIABLE} to another mirror. {_OTHER_WAYS}"
+            f"Check the network and that debian-archive-keyring knows {release.codename}, or set "
+            f"{MIRROR_VARIABLE} to another mirror. {_other_ways(release)}"
         )
+
+
+def _other_ways(release: Release) -> str:
+    return (
+        f"Or bring {release.image} from another machine (`docker save`, then `docker load`), "
+        "or set base_image to an image that this engine has."
+    )

@@ -2,9 +2,10 @@
 
 import ipaddress
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 from urllib.parse import urlsplit
 
 import docker
@@ -67,6 +68,11 @@ def engine_errors(work: str) -> Iterator[None]:
             f"the Docker engine cannot {work}: {getattr(error, 'explanation', error)}. "
             "Check container.base_image, and that the engine is running and has free space."
         ) from error
+
+
+def error_in(message: Mapping[str, Any]) -> str | None:
+    """Of one message in the stream of a build or pull. Its `error` key is deprecated."""
+    return message.get("errorDetail", {}).get("message") or None
 
 
 def _resolve_endpoint() -> _Endpoint:

@@ -7,15 +7,20 @@ import shutil
 import ssl
 import subprocess
 from pathlib import Path
+from urllib.parse import urlsplit
 
+import requests
+
+from trufflebench.builds.debian_releases import RELEASES
 from trufflebench.errors import InputError
 from trufflebench.sources.downloads import without_credentials
 from trufflebench.sources.pip_settings import pip_settings
 
 MIRROR_VARIABLE = "TRUFFLEBENCH_DEBIAN_MIRROR"
-DEBIAN_RELEASE = "bookworm"
+SECURITY_MIRROR_VARIABLE = "TRUFFLEBENCH_DEBIAN_SECURITY_MIRROR"
 DEBIAN_KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 
+_MIRROR_TIMEOUT_SECONDS = 5
 _CA_BUNDLE_IN_BUILD = "/build/ca-bundle.crt"  # where Dockerfile.cuda copies it
 # Only options that mean the same in a container: none that names a file or a hook of the host.
 _APT_OPTION = re.compile(
@@ -34,8 +39,8 @@ def settings_files() -> dict[str, bytes]:
         files["ca-bundle.crt"] = bundle.read_bytes()
         apt.append(f'Acquire::https::CaInfo "{_CA_BUNDLE_IN_BUILD}";')
         pip["cert"] = _CA_BUNDLE_IN_BUILD
-    if sources := debian_sources():
-        files["bookworm.list"] = "\n".join(sources).encode()
+    for codename, sources in debian_sources().items():
+        files[f"debian-{codename}.list"] = "\n".join(sources).encode()
     files["apt.conf"] = "\n".join(apt).encode()
     pip_lines = ["[global]", *(f"{name} = {value}" for name, value in pip.items())]
     files["pip.conf"] = "\n".join(pip_lines).encode()
@@ -55,19 +60,23 @@ def apt_options() -> list[str]:
     return [line for line in _output_lines("apt-config", "dump") if _APT_OPTION.fullmatch(line)]
 
 
-def debian_sources() -> list[str]:
-    """Lines of a sources.list for our release; none if this host knows no Debian mirror."""
-    mirror = os.environ.get(MIRROR_VARIABLE)
-    if mirror and not re.fullmatch(r"https?://\S+", mirror):
-        raise InputError(
-            f"{MIRROR_VARIABLE} is {without_credentials(mirror)!r}, which is no http(s) address. "
-            "Set it to the folder of a Debian mirror that holds dists/ and pool/."
-        )
+def debian_sources() -> dict[str, list[str]]:
+    """The lines of a sources.list, by codename. Empty if this host knows no Debian mirror."""
+    mirror, security = _named_mirror(MIRROR_VARIABLE), _named_mirror(SECURITY_MIRROR_VARIABLE)
     archives = {"": mirror} if mirror else _host_archives()
-    return [
-        f"deb [signed-by={DEBIAN_KEYRING}] {url} {DEBIAN_RELEASE}{suffix} main"
-        for suffix, url in archives.items()
-    ]
+    if not archives:
+        if security:
+            raise InputError(f"{SECURITY_MIRROR_VARIABLE} needs {MIRROR_VARIABLE}. Set both.")
+        return {}
+    sources = {}
+    for codename in (release.codename for release in RELEASES):
+        patches = security or archives.get("-security") or _security_beside(archives[""], codename)
+        sources[codename] = [
+            f"deb [signed-by={DEBIAN_KEYRING}] {url} {codename}{suffix} main"
+            for suffix, url in {**archives, "-security": patches}.items()
+            if url
+        ]
+    return sources
 
 
 def ca_bundle(configured: str | None) -> Path | None:
@@ -82,6 +91,34 @@ def ca_bundle(configured: str | None) -> Path | None:
 
 def hide_credentials(log: str) -> str:
     return re.sub(r"(?<=://)[^/\s]+@", "", log)
+
+
+def _named_mirror(variable: str) -> str | None:
+    mirror = os.environ.get(variable)
+    if mirror and not re.fullmatch(r"https?://\S+", mirror):
+        raise InputError(
+            f"{variable} is {without_credentials(mirror)!r}, which is no http(s) address. "
+            "Set it to the folder of a Debian mirror that holds dists/ and pool/."
+        )
+    return mirror
+
+
+def _security_beside(mirror: str, codename: str) -> str | None:
+    """Most mirrors keep debian-security beside debian. Naming an absent one would stop apt."""
+    if not urlsplit(mirror).path.strip("/"):
+        return None  # a suffix would name another host
+    url = f"{mirror.rstrip('/')}-security"
+    bundle = ca_bundle(None)
+    try:
+        reply = requests.head(
+            f"{url}/dists/{codename}-security/InRelease",
+            allow_redirects=True,
+            timeout=_MIRROR_TIMEOUT_SECONDS,
+            verify=str(bundle) if bundle else True,
+        )
+    except requests.RequestException:
+        return None
+    return url if reply.ok else None
 
 
 def _host_archives() -> dict[str, str]:

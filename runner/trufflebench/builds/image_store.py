@@ -9,6 +9,9 @@ from docker.models.images import Image as EngineImage
 from trufflebench.locks import taking_turns
 from trufflebench.telemetry.card_locks import claim_image
 
+# The ID of the image that one of ours extends. The containerd store does not keep track of it.
+PARENT_LABEL = "trufflebench.parent"
+
 
 def find_image(client: docker.DockerClient, reference: str) -> EngineImage | None:
     try:

@@ -9,11 +9,12 @@ import docker
 from trufflebench.builds.base_image import resolve_base
 from trufflebench.builds.bootstrap import BOOTSTRAPPED_LABEL
 from trufflebench.builds.builder import build_image
+from trufflebench.builds.debian_releases import BOOKWORM, DEFAULT_BASE, TRIXIE
+from trufflebench.builds.elf import version_key
 from trufflebench.builds.engine import engine_errors
 from trufflebench.builds.image_store import find_or_make_image
 from trufflebench.builds.recipes import Recipe, read_recipe
 from trufflebench.builds.versions import versions_in
-from trufflebench.formats.config import DEFAULT_BASE
 from trufflebench.locations import bundled_file
 
 __all__ = [
@@ -54,9 +55,11 @@ def runtime_image(
 def toolchain_image(client: docker.DockerClient, base: str = DEFAULT_BASE) -> Image:
     """The runtime with Rust, and all else that trufflepig's build calls."""
     runtime = runtime_image(client, base)
-    # Only Debian 12 has rustc-web. What is compiled there also runs on any newer base.
-    if library_versions(client, runtime)["os"] != "debian 12":
-        runtime = runtime_image(client, DEFAULT_BASE)
+    versions = library_versions(client, runtime)
+    # Only these have rustc-web. What is compiled on one also runs on any newer glibc.
+    if versions["os"] not in (BOOKWORM.system, TRIXIE.system):
+        is_older = version_key(versions["glibc"]) < version_key(TRIXIE.symbol_versions["GLIBC"])
+        runtime = runtime_image(client, (BOOKWORM if is_older else TRIXIE).image)
     return _extend(client, runtime, "toolchain")
 
 

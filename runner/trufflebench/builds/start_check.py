@@ -5,15 +5,14 @@ from pathlib import PurePosixPath
 
 import docker
 
-from trufflebench.builds.binaries import ELF_SIGNATURE, Binary
+from trufflebench.builds.binaries import Binary
+from trufflebench.builds.elf import Needs, needs_of, version_key
 from trufflebench.builds.jobs import Job, run_job
 from trufflebench.builds.versions import versions_in
 
 DEADLINE_SECONDS = 10
 
 _KEPT_CHARACTERS = 10_000
-_ELF_MACHINE_FIELD = slice(18, 20)
-_ARCHITECTURES = {3: "386", 40: "arm", 62: "amd64", 183: "arm64", 243: "riscv64"}
 
 # Not a shell, which would run whatever the kernel refuses as a script of its own.
 _EXECUTE = """
@@ -36,16 +35,22 @@ _LOAD_FAILURES = {
 }
 
 
+def why_it_is_foreign(needs: Needs, architecture: str) -> str | None:
+    """Not left to the kernel: an emulator would run a foreign binary, at a misleading speed."""
+    if needs.architecture in (None, architecture):
+        return None
+    return f"it is built for the architecture {needs.architecture}, not for {architecture}"
+
+
 def why_it_cannot_start(
     client: docker.DockerClient, image_id: str, binary: Binary, program: PurePosixPath
 ) -> str | None:
-    # Not left to the kernel: an emulator would run a foreign binary, at a misleading speed.
     offered = client.images.get(image_id).attrs["Architecture"]
-    if (needed := _architecture_of(binary)) not in (None, offered):
-        return f"it is built for the architecture {needed}, and the image for {offered}"
+    if reason := why_it_is_foreign(needs_of(binary.path), offered):
+        return reason
     errors = _errors_of_version_call(client, image_id, program)
     if releases := re.findall(r": version `GLIBC_([\d.]+)' not found", errors):
-        newest = max(releases, key=lambda release: [int(part) for part in release.split(".")])
+        newest = max(releases, key=version_key)
         return (
             f"it needs glibc {newest}, and the image has {versions_in(client, image_id)['glibc']}"
         )
@@ -53,15 +58,6 @@ def why_it_cannot_start(
         if found := re.search(pattern, errors, re.M):
             return meaning.format(*found.groups())
     return None
-
-
-def _architecture_of(binary: Binary) -> str | None:
-    """By Docker's name. None for a script, and for a machine that is not in our table."""
-    with binary.path.open("rb") as file:
-        header = file.read(_ELF_MACHINE_FIELD.stop)
-    if not header.startswith(ELF_SIGNATURE):
-        return None
-    return _ARCHITECTURES.get(int.from_bytes(header[_ELF_MACHINE_FIELD], "little"))
 
 
 def _errors_of_version_call(

@@ -1,5 +1,6 @@
 """From an arm's config to something that can run: first the quick checks, then the building."""
 
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -7,10 +8,14 @@ import docker
 
 from trufflebench.builds import baseline_program
 from trufflebench.builds.arm_image import arm_image
+from trufflebench.builds.base_choice import fitting_base, why_no_base_fits
 from trufflebench.builds.binaries import Binary, pin_binary
 from trufflebench.builds.compiler import compile_binary
+from trufflebench.builds.elf import Needs, needs_of
+from trufflebench.builds.engine import engine_errors
 from trufflebench.builds.images import library_versions, runtime_image
 from trufflebench.builds.revisions import SourceRevision, resolve_source
+from trufflebench.builds.start_check import why_it_is_foreign
 from trufflebench.errors import InputError
 from trufflebench.experiment.inference import stated_settings
 from trufflebench.experiment.selection import Selection
@@ -19,6 +24,8 @@ from trufflebench.formats.fields import expand_variables, resolve_path
 from trufflebench.formats.inference import InferenceSettings
 from trufflebench.formats.run import BuildRecord, RuntimeRecord
 from trufflebench.sources.corpora import locate_source
+
+_IN_CUDA_IMAGE = re.compile(r"lib(cublas|cudart|cudnn|cufft|curand|nvJitLink|nvrtc)")
 
 
 @dataclass(frozen=True)
@@ -43,11 +50,30 @@ def pin_builds(selection: Selection) -> dict[str, Binary | SourceRevision]:
     """Fix what each build means now, so that a later commit or rebuild does not reach this run."""
     pinned: dict[str, Binary | SourceRevision] = {}
     for name, build in selection.builds.items():
-        field = f"builds.{name}.{'binary' if build.binary else 'source'}"
-        blamed = f"--binary {name}" if name in selection.request.binaries else field
-        with selection.problems.blaming(selection.path, blamed):
+        with selection.problems.blaming(selection.path, _field_of(name, selection)):
             pinned[name] = _pin(build, selection.path)
     return pinned
+
+
+def base_for(selection: Selection, pinned: dict[str, Binary | SourceRevision]) -> str:
+    """One base for all arms of the run, so that no comparison is of two systems' libraries."""
+    programs = (needs_of(binary.path) for binary in _prebuilt(selection, pinned).values())
+    return selection.config.container.base_image or fitting_base(programs)
+
+
+def check_binaries_start(
+    selection: Selection, pinned: dict[str, Binary | SourceRevision], client: docker.DockerClient
+) -> None:
+    """Note each prebuilt binary that cannot start. That needs at most the plain runtime image."""
+    base = base_for(selection, pinned)
+    for name, binary in _prebuilt(selection, pinned).items():
+        with selection.problems.blaming(selection.path, _field_of(name, selection)):
+            needs = needs_of(binary.path)
+            _check_needs_can_be_met(needs, selection, client)
+            arms = [arm for arm in selection.arms.values() if arm.build == name]
+            has_lanes = any(it.semantic or it.rerank for it in arms)
+            if not (has_lanes and any(map(_IN_CUDA_IMAGE.match, needs.libraries))):
+                arm_image(client, runtime_image(client, base), binary, None)
 
 
 def build_arms(
@@ -57,7 +83,7 @@ def build_arms(
     client: docker.DockerClient | None,
 ) -> dict[str, Built]:
     """Each arm's binary and, with an engine, its image. Every failed build is reported."""
-    base, problems = selection.config.container.base_image, selection.problems
+    base, problems = base_for(selection, pinned), selection.problems
     builds = {}
     for name, build in selection.builds.items():
         with problems.blaming(selection.path, f"builds.{name}"):
@@ -79,6 +105,37 @@ def _check_lanes_are_built(arm: ArmConfig, build: BuildConfig | None, provider: 
     enough = ["semantic-cuda"] if provider == "cuda" else ["semantic", "semantic-cuda"]
     if build and build.source and not set(enough) & set(build.features):
         raise InputError(f"needs the feature {enough[0]!r}. Add it to builds.{arm.build}.features.")
+
+
+def _field_of(build: str, selection: Selection) -> str:
+    if build in selection.request.binaries:
+        return f"--binary {build}"
+    return f"builds.{build}.{'binary' if selection.builds[build].binary else 'source'}"
+
+
+def _prebuilt(
+    selection: Selection, pinned: dict[str, Binary | SourceRevision]
+) -> dict[str, Binary]:
+    return {
+        name: binary
+        for name, binary in pinned.items()
+        if isinstance(binary, Binary) and selection.builds[name].binary
+    }
+
+
+def _check_needs_can_be_met(
+    needs: Needs, selection: Selection, client: docker.DockerClient
+) -> None:
+    """From the file alone, so that no image is built only to refuse it."""
+    with engine_errors("describe itself"):
+        architecture = client.version()["Arch"]
+    if reason := why_it_is_foreign(needs, architecture):
+        raise InputError(f"{reason}. Build it for this machine, or give its source.")
+    if not selection.config.container.base_image and (reason := why_no_base_fits(needs)):
+        raise InputError(
+            f"{reason}. Give its source, build it on an older system, or set "
+            "container.base_image to an image that has apt and those libraries."
+        )
 
 
 def _pin(build: BuildConfig, config_path: Path) -> Binary | SourceRevision:

@@ -28,8 +28,6 @@ from trufflebench.formats.documents import (
 )
 from trufflebench.formats.fields import Name, Sha256, Table, Text, TextOrBlank
 
-DEFAULT_BASE = "debian:bookworm-slim"
-
 Workload = Literal["retrieval", "navigation", "latency", "trials"]
 Scope = Literal["member", "all", "native"]
 Provider = Literal["cpu", "cuda"]
@@ -153,7 +151,7 @@ class LatencyConfig(Table):
 
 
 class ContainerConfig(Table):
-    base_image: Text = DEFAULT_BASE
+    base_image: Text | None = None  # else one that fits the binaries
     memory: int = 16 << 30
     cpus: float | None = Field(default=None, ge=0.01)
     pids: int = Field(default=4096, ge=16)

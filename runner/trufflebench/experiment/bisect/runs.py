@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from trufflebench import progress
 from trufflebench.builds.compiler import CompileError, compile_binary
+from trufflebench.builds.debian_releases import DEFAULT_BASE
 from trufflebench.builds.engine import connect
 from trufflebench.builds.revisions import SourceRevision
 from trufflebench.errors import InputError
@@ -62,7 +63,7 @@ class Runs:
     def _compile(self, commit: str) -> None:
         """Ahead of the plan, which finds it done, and would not say whose fault a failure is."""
         revision = SourceRevision(self._history.repository, commit, None)
-        base = self._good.config.container.base_image
+        base = self._good.config.container.base_image or DEFAULT_BASE
         compile_binary(connect(), revision, self._build.features or (), base)
 
     def _plan(self, commit: str) -> Plan:

@@ -15,7 +15,7 @@ import docker
 from docker.errors import APIError, NotFound
 
 from trufflebench import locations
-from trufflebench.builds.base_image import BOOTSTRAP_TAG
+from trufflebench.builds.debian_releases import RELEASES
 from trufflebench.experiment.cleaning.items import CACHE_IN_USE, LIVE, Item
 from trufflebench.sandbox.container import SANDBOX_LABEL
 
@@ -23,7 +23,8 @@ _IMAGE_LABEL = "trufflebench.image"
 _LABELS = {SANDBOX_LABEL, _IMAGE_LABEL, "trufflebench.job"}
 _CONTAINER = re.compile(r"/trufflebench-(pass-\w{8}|cargo-[0-9a-f]{16}|(job|seed)-[0-9a-f]{32})")
 _TAG = re.compile(
-    rf"trufflebench-[a-z-]+:[0-9a-f]{{16}}|trufflebench-seed-[0-9a-f]{{32}}:latest|{BOOTSTRAP_TAG}"
+    r"trufflebench-[a-z-]+:[0-9a-f]{16}|trufflebench-seed-[0-9a-f]{32}:latest|"
+    + "|".join(release.bootstrap_tag for release in RELEASES)
 )
 _LONGEST_JOB_SECONDS = 3600  # one that mounts nothing takes a few minutes at most
 
