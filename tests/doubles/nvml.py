@@ -23,13 +23,16 @@ UUIDS = ("GPU-11111111-2222-3333-4444-555555555555", "GPU-aaaaaaaa-bbbb-cccc-ddd
 OLD_DRIVER = {"driver_version": "550.54.15", "cuda_version": 12040}
 BEYOND_ANY_PID = 2**22  # Linux's PID_MAX_LIMIT
 
-Mode = Literal["plain", "hidden_pids", "empty_list", "container_pids", "wsl2", "mig"]
+Mode = Literal["plain", "hidden_pids", "empty_list", "container_pids", "wsl2"]
 
 
 @dataclass
 class FakeCard:
     uuid: str = UUIDS[0]
     name: str = "NVIDIA Fake 4090"
+    compute_capability: tuple[int, int] = (8, 9)
+    mig: bool = False
+    is_closed: bool = False  # by a device cgroup, as a scheduler does it
     total_bytes: int = 24_576 * MIB
     idle_bytes: int = 10 * MIB
     reserved_bytes: int = 400 * MIB
@@ -38,12 +41,7 @@ class FakeCard:
     throttle_mask: int = 0
     millijoules: float = 5_000_000
     counted_at: float | None = None
-
-
-@dataclass
-class _Slice:
-    card: FakeCard
-    index: int
+    draws: list[tuple[float, int]] = field(default_factory=list)  # from when, how many milliwatts
 
 
 @dataclass
@@ -55,6 +53,7 @@ class FakeNvml:
     # For `container_pids`: each host PID's number in its container. By default, its real NSpid.
     container_pids: dict[int, int] | None = None
     errors: dict[str, int] = field(default_factory=dict)  # by function name, NVML's error code
+    has_instant_power: bool = True
     bytes_strings: bool = False
     driver_version: str = "580.65.06"
     cuda_version: int = 13000
@@ -67,6 +66,8 @@ class FakeNvml:
         for name in dir(self):
             if name.startswith("nvml"):
                 monkeypatch.setattr(pynvml, name, self._guarded(name))
+        for variable in ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"):  # of the real cards
+            monkeypatch.delenv(variable, raising=False)
         monkeypatch.setattr(card_meter, "IDLE_INTERVAL_SECONDS", 0)
         if (inner := self.container_pids) is not None:
             monkeypatch.setattr(
@@ -97,6 +98,12 @@ class FakeNvml:
     def _held_bytes(self, card):
         return sum({**self.holdings(card.uuid), **self.graphics_holdings(card.uuid)}.values())
 
+    def _milliwatts(self, card):
+        draw = card.busy_milliwatts if self._held_bytes(card) else card.idle_milliwatts
+        if not card.draws or card.draws[-1][1] != draw:
+            card.draws.append((self.clock() if card.draws else float("-inf"), draw))
+        return draw
+
     def _listed_pid(self, pid):
         if self.mode == "hidden_pids":
             return BEYOND_ANY_PID + pid
@@ -105,7 +112,7 @@ class FakeNvml:
         return pid
 
     def _listing(self, card, holdings):
-        if self.mode == "mig":
+        if card.mig:
             raise pynvml.NVMLError(pynvml.NVML_ERROR_NO_PERMISSION)
         if self.mode == "empty_list":
             return []
@@ -135,6 +142,8 @@ class FakeNvml:
         return len(self.cards)
 
     def nvmlDeviceGetHandleByIndex(self, index):
+        if self.cards[index].is_closed:  # although it is counted
+            raise pynvml.NVMLError(pynvml.NVML_ERROR_NO_PERMISSION)
         return self.cards[index]
 
     def nvmlDeviceGetHandleByUUID(self, uuid):
@@ -152,25 +161,16 @@ class FakeNvml:
     def nvmlDeviceGetEnforcedPowerLimit(self, card):
         return 450_000
 
+    def nvmlDeviceGetCudaComputeCapability(self, card):
+        return card.compute_capability
+
     def nvmlDeviceGetMigMode(self, card):
-        if self.mode != "mig":
+        if not card.mig:
             raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_SUPPORTED)
         return [pynvml.NVML_DEVICE_MIG_ENABLE] * 2
 
-    def nvmlDeviceGetMaxMigDeviceCount(self, card):
-        return 7
-
-    def nvmlDeviceGetMigDeviceHandleByIndex(self, card, index):
-        if index > 1:
-            raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_FOUND)
-        return _Slice(card, index)
-
     def nvmlDeviceGetMemoryInfo(self, handle, version=None):
-        if isinstance(handle, _Slice):  # two halves, with all the work on the second
-            card = handle.card
-            used = card.idle_bytes // 2 + (self._held_bytes(card) if handle.index else 0)
-            return SimpleNamespace(total=card.total_bytes // 2, used=used)
-        if self.mode == "mig":
+        if handle.mig:
             raise pynvml.NVMLError(pynvml.NVML_ERROR_NO_PERMISSION)
         if self.mode == "wsl2" and version:
             raise pynvml.NVMLError(pynvml.NVML_ERROR_UNKNOWN)
@@ -185,17 +185,34 @@ class FakeNvml:
         return self._listing(card, self.graphics_holdings)
 
     def nvmlDeviceGetUtilizationRates(self, card):
-        if self.mode == "mig":
+        if card.mig:
             raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_SUPPORTED)
         return SimpleNamespace(gpu=60 if self._held_bytes(card) else 0, memory=7)
 
     def nvmlDeviceGetPowerUsage(self, card):
-        return card.busy_milliwatts if self._held_bytes(card) else card.idle_milliwatts
+        draw = self._milliwatts(card)
+        if card.compute_capability <= (8, 0):
+            return draw
+        now = self.clock()  # from Ampere on, except GA100, the mean of the last second
+        edges = [*(max(since, now - 1) for since, _ in card.draws), now]
+        spans = zip(card.draws, edges, edges[1:], strict=False)
+        return round(sum(milliwatts * (end - start) for (_, milliwatts), start, end in spans))
+
+    def nvmlDeviceGetFieldValues(self, card, field_ids):
+        values = (pynvml.c_nvmlFieldValue_t * len(field_ids))()
+        for value, field_id in zip(values, field_ids, strict=True):
+            value.fieldId, value.nvmlReturn = field_id, pynvml.NVML_ERROR_NOT_SUPPORTED
+            if field_id == pynvml.NVML_FI_DEV_POWER_INSTANT and self.has_instant_power:
+                value.value.ullVal = 2**64 - 1  # the rest of the union is undefined
+                value.value.uiVal = self._milliwatts(card)
+                value.valueType = pynvml.NVML_VALUE_TYPE_UNSIGNED_INT
+                value.nvmlReturn = pynvml.NVML_SUCCESS
+        return values
 
     def nvmlDeviceGetTotalEnergyConsumption(self, card):
         now = self.clock()
         if card.counted_at is not None:
-            card.millijoules += self.nvmlDeviceGetPowerUsage(card) * (now - card.counted_at)
+            card.millijoules += self._milliwatts(card) * (now - card.counted_at)
         card.counted_at = now
         return int(card.millijoules)
 

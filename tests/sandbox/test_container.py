@@ -2,12 +2,16 @@
 
 import os
 
+import psutil
 import pytest
 
 from tests.sandbox.commands import python, shell
+from trufflebench.builds.images import runtime_image
+from trufflebench.builds.jobs import Job, run_job
 from trufflebench.errors import ArmError
-from trufflebench.sandbox.container import SANDBOX_LABEL
-from trufflebench.sandbox.interface import Mount
+from trufflebench.sandbox.container import SANDBOX_LABEL, DockerBackend
+from trufflebench.sandbox.interface import Limits, Mount, Spec
+from trufflebench.telemetry.cgroups import Cgroup
 
 pytestmark = [pytest.mark.docker, pytest.mark.parametrize("sandbox_kind", ["docker"])]
 
@@ -39,6 +43,38 @@ def test_its_user_is_unprivileged_and_has_a_passwd_entry(start):
         status = shell(sandbox, "grep -E '^(CapBnd|NoNewPrivs)' /proc/self/status").stdout
     assert user.split() == [str(os.getuid() or 65534).encode(), b"/arm/home"]
     assert status.split() == [b"CapBnd:", b"0" * 16, b"NoNewPrivs:", b"1"]
+
+
+def test_it_and_a_job_have_the_callers_groups_but_not_the_sockets(
+    engine, monkeypatch, sandbox_kind
+):
+    socket = engine.api.get_adapter(engine.api.base_url).socket_path
+    monkeypatch.setattr(os, "getgroups", lambda: [os.getgid(), os.stat(socket).st_gid, 4321])
+    image = runtime_image(engine).id
+    with DockerBackend(engine).start(Spec([], {}, Limits(1 << 30, None, 99), image)) as sandbox:
+        said = [shell(sandbox, "id -G").stdout.decode()]
+    run_job(engine, Job(image, ["id", "-G"]), said.append)
+    assert [line.split()[1:] for line in said] == [["4321"]] * 2
+    assert sandbox.record.groups == [4321]
+
+
+def test_a_rootless_engine_is_given_no_group(engine, monkeypatch, sandbox_kind):
+    monkeypatch.setattr(os, "getgroups", lambda: [4321])
+    monkeypatch.setattr(engine, "info", lambda: {"SecurityOptions": ["name=rootless"]})
+    assert DockerBackend(engine).lockdown["group_add"] == []
+
+
+def test_its_processes_are_found_without_reading_the_hosts(start, monkeypatch):
+    monkeypatch.delattr(psutil.Process, "children")
+    with start() as sandbox:
+        assert sandbox.processes.pids() == set()
+
+
+def test_its_processes_are_found_in_a_cgroup_that_it_shares(start, monkeypatch):
+    monkeypatch.setattr(Cgroup, "pids", lambda _: {1, 2, 3})
+    with start() as sandbox:
+        shell(sandbox, "sleep 60 >/dev/null 2>&1 &")
+        assert (sandbox.processes.cgroup, len(sandbox.processes.pids())) == (None, 1)
 
 
 def test_its_limits_are_recorded_and_it_is_removed(start, engine):

@@ -2,10 +2,12 @@
 
 import hashlib
 import os
+import resource
 import signal
 
 import psutil
 import pytest
+from docker.types import Ulimit
 
 from tests.sandbox.commands import daemon, is_alive, python, shell, wait_for
 from trufflebench.errors import ArmError
@@ -30,6 +32,21 @@ def test_a_command_gets_its_environment_and_none_of_ours(start, monkeypatch):
     with start(environment={"GIVEN": "yes"}) as sandbox:
         lines = sandbox.run(["/usr/bin/env"], 30).stdout.decode().splitlines()
     assert sorted(line.split("=")[0] for line in lines) == ["GIVEN", "PATH"]
+
+
+def test_the_limit_on_open_files_is_set_and_recorded(backend, start):
+    """From the soft limit of 1,024 that Docker 29 and a login both give."""
+    inherited = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if backend.kind == "docker":
+        backend.lockdown["ulimits"] = [Ulimit(name="nofile", soft=1024, hard=4000)]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (1024, inherited[1]))
+    try:
+        with start() as sandbox:
+            limit = int(shell(sandbox, "ulimit -Sn").stdout)
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, inherited)
+    wanted = 4000 if backend.kind == "docker" else min(65536, inherited[1])
+    assert (limit, sandbox.record.open_files_limit) == (wanted, wanted)
 
 
 def test_stdin_is_empty_and_not_the_probes(sandbox):

@@ -1,7 +1,6 @@
 """The real subjects, probe, sampler and grader: as they are, and with one part made to lie."""
 
 import shutil
-import subprocess
 import time
 from bisect import bisect
 from contextlib import contextmanager
@@ -10,6 +9,7 @@ from dataclasses import replace
 import pynvml
 import pytest
 
+from tests.doubles.libcuda import build_libcuda
 from tests.doubles.nvml import MIB, FakeNvml
 from trufflebench.errors import ArmError
 from trufflebench.experiment.selftest import resources, sampling, timing
@@ -27,7 +27,7 @@ int cuMemAlloc_v2(void *address, size_t size) {
     fprintf(held, "%d %zu", getpid(), size);
     return fclose(held);
 }
-int cuInit() { return 0; } int cuDeviceGet() { return 0; } int cuCtxSetCurrent() { return 0; }
+int cuCtxSetCurrent() { return 0; }
 int cuDevicePrimaryCtxRetain() { return 0; } int cuMemsetD8_v2() { return 0; }
 int cuCtxSynchronize() { return access(HELD ".full", F_OK) ? 0 : 2; }
 """
@@ -155,11 +155,8 @@ def test_a_subject_that_fails_says_why(stage):
 
 @pytest.fixture(scope="module")
 def driver(tmp_path_factory):
-    if not shutil.which("cc"):
-        pytest.skip("the fake CUDA driver needs a C compiler")
     held = tmp_path_factory.mktemp("cuda") / "held"
-    command = ["cc", "-shared", "-fPIC", f'-DHELD="{held}"', "-xc", "-", "-o", "libcuda.so.1"]
-    subprocess.run(command, input=DRIVER.encode(), cwd=held.parent, check=True)
+    shutil.copy(build_libcuda(more_source=f'#define HELD "{held}"{DRIVER}'), held.parent)
     return held
 
 

@@ -84,7 +84,7 @@ def test_a_line_leaves_out_nulls_but_not_zeros(meter):
     ("function", "fields"),
     [
         ("MemoryInfo", ["device_memory_bytes"]),
-        ("PowerUsage", ["power_watts"]),
+        ("FieldValues", []),
         ("TotalEnergyConsumption", ["energy_millijoules"]),
         ("UtilizationRates", ["utilization_percent"]),
         ("Temperature", ["temperature_celsius"]),
@@ -103,19 +103,22 @@ def test_an_unsupported_field_costs_only_itself(meter, nvml, held, function, fie
 
 
 def test_a_binding_that_lacks_a_function_is_survived(meter, monkeypatch):
+    monkeypatch.delattr(pynvml, "nvmlDeviceGetFieldValues")
     monkeypatch.delattr(pynvml, "nvmlDeviceGetPowerUsage")
     assert list(meter.idle().unknown) == ["power_watts"]
 
 
-def test_mig_has_memory_from_its_slices_and_no_utilization(meter, nvml):
-    nvml.mode = "mig"
+@pytest.mark.parametrize(("instant", "peak", "idle"), [(True, 150, 20), (False, 20, 85)])
+def test_power_is_that_of_the_moment_where_the_card_tells_it(
+    meter, nvml, held, instant, peak, idle
+):
+    nvml.has_instant_power = instant
     meter.idle()
-    sample = meter.sample(set())
-    assert sample.device_memory_bytes == 10 * MIB
-    assert sample.unknown == {
-        "other_processes": "NVML: Insufficient Permissions",
-        "utilization_percent": "NVML: Not Supported",
-    }
+    held[SUBJECT] = MIB
+    assert meter.sample({SUBJECT}).power_watts == peak
+    nvml.clock = lambda: 0.5
+    held.clear()
+    assert meter.idle().power_watts == idle
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,14 @@ import pytest
 from tests.doubles.nvml import MIB, OLD_DRIVER, UUIDS, FakeCard, FakeNvml
 from trufflebench.errors import InputError
 from trufflebench.formats.gpu import Card, GpuHost
-from trufflebench.telemetry.cards import NoGpuError, driver_problem, gpu_host, select_card
+from trufflebench.locations import bundled_file
+from trufflebench.telemetry.cards import (
+    ONNXRUNTIME_VERSION,
+    NoGpuError,
+    driver_problem,
+    gpu_host,
+    select_card,
+)
 
 INVENTORY = f"GPU 0 (NVIDIA Fake 4090, {UUIDS[0]}), GPU 1 (NVIDIA Fake 4090, {UUIDS[1]})"
 
@@ -18,7 +25,7 @@ def two_cards(monkeypatch):
 
 
 @pytest.mark.parametrize("bytes_strings", [False, True])
-@pytest.mark.parametrize("mode", ["plain", "wsl2", "mig"])
+@pytest.mark.parametrize("mode", ["plain", "wsl2"])
 def test_the_host_is_described_and_nvml_closed_again(monkeypatch, mode, bytes_strings):
     nvml = FakeNvml(mode=mode, bytes_strings=bytes_strings).install(monkeypatch)
     card = Card(
@@ -27,7 +34,7 @@ def test_the_host_is_described_and_nvml_closed_again(monkeypatch, mode, bytes_st
         name="NVIDIA Fake 4090",
         memory_total_bytes=24_576 * MIB,
         power_limit_watts=450.0,
-        mig=mode == "mig",
+        compute_capability="8.9",
     )
     host = GpuHost(driver_version="580.65.06", cuda_driver_version="13.0", cards=[card])
     assert gpu_host() == host
@@ -100,6 +107,33 @@ def test_any_other_name_is_refused_with_the_choices(two_cards, wanted, problem):
     assert str(refusal.value) == (
         f"{problem}. Give a card's index or its full GPU- UUID. This host has {INVENTORY}."
     )
+
+
+@pytest.mark.parametrize(
+    ("capability", "fit"),
+    [
+        *((it, True) for it in [(7, 5), (8, 0), (8, 6), (8, 7), (8, 9), (9, 0), (12, 0), (12, 1)]),
+        *((it, False) for it in [(6, 1), (7, 0), (10, 0), (10, 3), (11, 0), (13, 0)]),
+    ],
+)
+def test_the_default_card_is_the_first_that_the_runtime_has_code_for(two_cards, capability, fit):
+    two_cards.cards[0].compute_capability = capability
+    assert select_card(gpu_host(), None).index == (0 if fit else 1)
+    assert select_card(gpu_host(), None, pinned_runtime=False).index == 0
+    if not fit:
+        with pytest.raises(NoGpuError, match="has compute capability {}.{},".format(*capability)):
+            select_card(gpu_host(), 0)
+
+
+def test_the_list_of_architectures_is_that_of_the_pinned_runtime():
+    pins = bundled_file("requirements/image-cuda.txt").read_text()
+    assert f"onnxruntime-gpu=={ONNXRUNTIME_VERSION} " in pins
+
+
+def test_a_card_in_mig_mode_is_refused_whatever_the_runtime(two_cards):
+    two_cards.cards[1].mig = True
+    with pytest.raises(NoGpuError, match=r"GPU 1 .* is in MIG mode.*nvidia-smi -i 1 -mig 0"):
+        select_card(gpu_host(), 1, pinned_runtime=False)
 
 
 def test_an_old_driver_is_a_problem(monkeypatch):

@@ -22,7 +22,7 @@ def unified(tmp_path):
 
 
 def test_version_2_is_read_in_its_own_units(unified):
-    cgroup = Cgroup.holding_only(unified, {40, 41})
+    cgroup = Cgroup.holding_only(unified, 40)
     assert cgroup.cpu_seconds() == 2.5
     assert cgroup.memory() == CgroupMemory(
         peak_bytes=9000, anonymous_bytes=4096, file_bytes=2048, oom_kills=1
@@ -31,9 +31,11 @@ def test_version_2_is_read_in_its_own_units(unified):
 
 def test_a_kernel_without_a_peak_gives_none(unified):
     (unified / "memory.peak").unlink()
-    assert Cgroup.holding_only(unified, {40, 41}).memory().peak_bytes is None
+    assert Cgroup.holding_only(unified, 40).memory().peak_bytes is None
 
 
 def test_a_shared_or_absent_cgroup_is_not_used(unified):
-    assert Cgroup.holding_only(unified, {40}) is None
-    assert Cgroup.holding_only(unified / "absent", {40, 41}) is None
+    assert Cgroup.holding_only(unified, 39) is None
+    assert Cgroup.holding_only(unified / "absent", 40) is None
+    (unified / "cgroup.procs").write_text("40\n41\n42\n")
+    assert Cgroup.holding_only(unified, 40) is None

@@ -53,7 +53,7 @@ def test_a_visible_process_is_never_taken_for_the_subject(watch, at_idle, kind):
     assert not read.proven
 
 
-@pytest.mark.parametrize("mode", ["hidden_pids", "empty_list", "wsl2", "mig"])
+@pytest.mark.parametrize("mode", ["hidden_pids", "empty_list", "wsl2"])
 def test_hidden_figures_give_the_rise_over_idle(watch, mode):
     read = watch({OTHER: 300}, mode=mode)
     assert read({OTHER: 300, SUBJECT: 900}) == (900, "device_over_idle")

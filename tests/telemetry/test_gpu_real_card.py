@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from trufflebench.telemetry.card_meter import CardMeter, memory_proof
-from trufflebench.telemetry.cards import NoGpuError, claim_cards, gpu_host
+from trufflebench.telemetry.cards import NoGpuError, claim_cards, gpu_host, select_card
 
 pytestmark = pytest.mark.gpu
 
@@ -43,13 +43,11 @@ reached("allocated")
 @pytest.fixture
 def card():
     try:
-        whole_cards = [card for card in gpu_host().cards if not card.mig]
+        card = select_card(gpu_host(), None, pinned_runtime=False)
     except NoGpuError as error:
         pytest.skip(str(error))
-    if not whole_cards:
-        pytest.skip("every card is in MIG mode")
-    with claim_cards(whole_cards[:1]):
-        yield whole_cards[0]
+    with claim_cards([card]):
+        yield card
 
 
 @pytest.mark.parametrize("pids_known", [True, False], ids=["by_pid", "over_idle"])

@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from docker.errors import APIError
-from docker.types import LogConfig, Mount
+from docker.types import Mount
 
 from trufflebench.agents import door_socket
 from trufflebench.agents.interface import IGNORED_REFUSAL, OUT_OF_TIME, Briefing, Ending, Manner
@@ -21,7 +21,8 @@ from trufflebench.formats.agent_config import AgentConfig
 from trufflebench.formats.config import ContainerConfig
 from trufflebench.formats.trial_summary import AgentRecord
 from trufflebench.sandbox.attachment import Attachment
-from trufflebench.sandbox.container import SANDBOX_LABEL, DockerBackend, starting_errors
+from trufflebench.sandbox.container import SANDBOX_LABEL, DockerBackend
+from trufflebench.sandbox.start_failures import start_advice
 from trufflebench.sources.tree import make_world_readable
 from trufflebench.workloads.door import Door
 
@@ -77,11 +78,15 @@ class CommandAgent:
                         break
                 code, log = _exit_code(output.last_words())
         except ArmError as error:
-            advice = "It needs /bin/sh, and the network must exist."
-            raise InputError(self.redactor.text(f"{name}: {error}. {advice}")) from None
+            advice = " It needs /bin/sh, and the network must exist."
+            if start_advice(self._backend.engine, str(error)):  # which the error then has
+                advice = ""
+            raise InputError(self.redactor.text(f"{name}: {error}{advice}")) from None
         if code != 0:
             said = log.strip()[-300:] or "ran no shell"
-            raise InputError(self.redactor.text(f"{name} {said}. Add that, or name another."))
+            advice = start_advice(self._backend.engine, said) if code is None else ""
+            message = f"{name} {said}. {advice or 'Add that, or name another.'}"
+            raise InputError(self.redactor.text(message))
 
     def solve(self, briefing: Briefing, door: Door) -> Ending:
         prompt = f"{briefing.instructions}\n\n{briefing.prompt}\n"
@@ -137,11 +142,11 @@ class CommandAgent:
             name = f"trufflebench-agent-{scratch.name}"
             with door_socket.listening(given) as server:
                 try:
-                    with starting_errors():
+                    with backend.starting_errors():
                         container_id = self._create(name, argv, given)
                         output = Attachment(backend.client, container_id)
                     with closing(output):
-                        with starting_errors():
+                        with backend.starting_errors():
                             backend.client.api.start(container_id)
                         yield server, output
                 finally:
@@ -150,15 +155,11 @@ class CommandAgent:
     def _create(self, name: str, argv: Sequence[str], given: Path) -> str:
         api, limits = self._backend.client.api, self._limits
         host_config = api.create_host_config(
-            auto_remove=True,
-            cap_drop=["ALL"],
-            init=True,
-            log_config=LogConfig(type="none"),
+            **self._backend.lockdown,
             mem_limit=limits.memory,
             mounts=[Mount(_INSIDE, str(given), type="bind", read_only=True)],
             network_mode=self._config.network,
             pids_limit=limits.pids,
-            security_opt=["no-new-privileges"],
         )
         created = api.create_container(
             self._image_id,

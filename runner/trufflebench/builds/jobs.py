@@ -44,9 +44,8 @@ def run_job(client: docker.DockerClient, job: Job, on_output: Callable[[str], No
         network_mode="host" if job.online else "none",  # a mirror may be on the host's loopback
         read_only=True,
         tmpfs={"/tmp": "exec,mode=1777"},
-        cap_drop=["ALL"],
-        log_config=LogConfig(type="none"),
         labels={"trufflebench.job": "build"},
+        **confinement(client),
     ) as container:
         output = container.attach(stream=True)
         container.start()
@@ -90,6 +89,25 @@ def temporary_container(
 def calling_user(client: docker.DockerClient) -> str:
     """The user in a container whose files belong to us outside it."""
     return "0:0" if is_rootless(client) else f"{os.getuid()}:{os.getgid()}"
+
+
+def confinement(client: docker.DockerClient) -> dict[str, Any]:
+    """What every container of ours has: no capabilities, no log, and the caller's groups."""
+    return {
+        "cap_drop": ["ALL"],
+        "log_config": LogConfig(type="none"),
+        "group_add": [str(group) for group in _calling_groups(client)],
+    }
+
+
+def _calling_groups(client: docker.DockerClient) -> list[int]:
+    """Without the engine's socket's group, which is as good as root."""
+    groups = set(os.getgroups()) - {os.getgid()}
+    if not groups or is_rootless(client):  # a rootless engine cannot map the host's groups
+        return []
+    if socket := getattr(client.api.get_adapter(client.api.base_url), "socket_path", None):
+        groups.discard(os.stat(socket).st_gid)
+    return sorted(groups)
 
 
 def is_rootless(client: docker.DockerClient) -> bool:

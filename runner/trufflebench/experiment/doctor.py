@@ -1,6 +1,5 @@
-"""Whether a run could start here, found out without building or downloading what it would."""
+"""Whether a run could start here, found out with nothing large built or downloaded."""
 
-import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -8,31 +7,37 @@ import docker
 
 from trufflebench.builds.binaries import Binary
 from trufflebench.builds.engine import connect, engine_errors
-from trufflebench.errors import Problems
+from trufflebench.builds.images import DEFAULT_BASE
+from trufflebench.builds.jobs import is_rootless
+from trufflebench.errors import InputError, Problems
 from trufflebench.experiment import host, inference
 from trufflebench.experiment.agent_setup import ready_agent
-from trufflebench.experiment.arms import build_arms, pin_builds, plan_inference
-from trufflebench.experiment.host_health import (
-    DiskNeed,
-    EngineInfo,
-    Finding,
-    check_cgroups,
-    check_disks,
-    check_gpu_runtime,
-    gibibytes,
+from trufflebench.experiment.arms import (
+    base_for,
+    build_arms,
+    check_binaries_start,
+    pin_builds,
+    plan_inference,
 )
+from trufflebench.experiment.disk_space import (
+    DiskNeed,
+    cache_need,
+    check_disks,
+    gibibytes,
+    image_need,
+)
+from trufflebench.experiment.host_health import ROOTLESS_NETWORK, Finding, check_cgroups
 from trufflebench.experiment.run_directory import default_parent
+from trufflebench.experiment.sandbox_check import SandboxCheck, folders_of
 from trufflebench.experiment.selection import Request, Selection
-from trufflebench.experiment.workset import check_outside_corpora, load_workset
+from trufflebench.experiment.workset import Workset, check_outside_corpora, load_workset
+from trufflebench.formats.config import ContainerConfig
 from trufflebench.formats.events import SandboxKind
+from trufflebench.formats.gpu import Card, GpuHost
 from trufflebench.formats.inference import InferenceSettings
-from trufflebench.locations import cache_directory
 from trufflebench.sources.models import is_cached, obtain_model
 from trufflebench.sources.vocabulary import local_vocabulary
-from trufflebench.telemetry.cards import NoGpuError, driver_problem, gpu_host
-
-# What each stage adds to the one below it, rounded up from the sizes in docs/images.md.
-_IMAGE_MEGABYTES = {"runtime": 160, "runtime-cpu": 150, "runtime-cuda": 2610, "toolchain": 1270}
+from trufflebench.telemetry.cards import NoGpuError, driver_problem, gpu_host, select_card
 
 
 def diagnose(request: Request | None, sandbox: SandboxKind) -> list[Finding]:
@@ -49,8 +54,12 @@ class _Examination:
         self._selection: Selection | None = None
         self._inference: dict[str, InferenceSettings] = {}
         self._client: docker.DockerClient | None = None
-        self._engine: EngineInfo | None = None
-        self._model_bytes = 0
+        self._workset: Workset | None = None
+        self._base = DEFAULT_BASE
+        self._working: SandboxCheck | None = None  # once a sandbox has started
+        self._cards_are_fit = False  # those of the selected arms
+        self._default_card: Card | None = None
+        self._disk_needs: list[DiskNeed] = []
 
     def findings(self) -> list[Finding]:
         checks: dict[str, Callable[[], Iterator[Finding]]] = {
@@ -61,6 +70,8 @@ class _Examination:
             "models": self._check_models,
             "corpora": self._check_corpora,
             "builds": self._check_builds,
+            "sandbox": self._check_sandbox,
+            "GPU runtime": self._check_gpu_runtime,
             "agent": self._check_agent,
             "disk": self._check_disk,  # last, when it is known what a run would add
         }
@@ -90,31 +101,38 @@ class _Examination:
         if self._sandbox == "local":
             yield Finding("engine", "note", "the local sandbox uses none, and isolates nothing")
             if self._selection:
-                host.check_bare_host(self._selection, self._inference)
+                host.check_bare_host(self._selection, dict(self._inference))
             return
         client = host.check_engine(self._selection) if self._selection else connect()
         if client:
             with engine_errors("describe itself"):
-                engine = client.info()
-            self._client, self._engine = client, engine
-            yield Finding("engine", "ok", f"Docker {engine['ServerVersion']}")
-            yield check_cgroups(engine)
-            yield check_gpu_runtime(engine, needed=self._needs_gpu)
+                version, rootless = client.info()["ServerVersion"], is_rootless(client)
+            self._client = client
+            yield Finding("engine", "ok", f"Docker {version}")
+            if rootless:
+                yield ROOTLESS_NETWORK
 
     def _check_driver(self) -> Iterator[Finding]:
-        if self._selection:
-            host.check_gpus(self._selection, self._inference)
+        if self._selection and (gpus := host.check_gpus(self._selection, self._inference)):
             self._problems.raise_if_any()
+            self._cards_are_fit = True
+            used = {uuid for settings in self._inference.values() for uuid in settings.gpus}
+            yield _driver_finding(gpus, [card for card in gpus.cards if card.uuid in used])
+        elif not self._needs_gpu:
+            yield self._check_unneeded_driver()
+
+    def _check_unneeded_driver(self) -> Finding:
         try:
             gpus = gpu_host()
         except NoGpuError as error:
-            yield Finding("driver", "note", f"only CUDA arms need one. {error}")
-            return
-        if problem := driver_problem(gpus):
-            yield Finding("driver", "warning", problem)
-        else:
-            cards = ", ".join(f"GPU {card.index} ({card.name})" for card in gpus.cards)
-            yield Finding("driver", "ok", f"{gpus.driver_version} runs CUDA 13, on {cards}")
+            return Finding("driver", "note", f"only CUDA arms need one. {error}")
+        try:
+            if problem := driver_problem(gpus):
+                raise InputError(problem)
+            self._default_card = select_card(gpus, None)
+        except InputError as error:
+            return Finding("driver", "warning", str(error))
+        return _driver_finding(gpus, [self._default_card])
 
     def _check_tokenizer(self) -> Iterator[Finding]:
         path = local_vocabulary()
@@ -144,14 +162,13 @@ class _Examination:
         if is_cached(model):
             return "in the cache"
         size_bytes = sum(file.size_bytes for file in model.files)
-        self._model_bytes += size_bytes
         return f"a run would download {model.repository} ({gibibytes(size_bytes)})"
 
     def _check_corpora(self) -> Iterator[Finding]:
         if self._selection is None:
             yield Finding("corpora", "note", "name a valid config to have its corpora checked")
             return
-        workset = load_workset(self._selection, fetch=False)
+        workset = self._workset = load_workset(self._selection, fetch=False)
         if workset is None:
             return
         check_outside_corpora(self._selection, workset, default_parent())
@@ -169,29 +186,66 @@ class _Examination:
         if self._selection is None:
             return
         pinned = pin_builds(self._selection)
+        self._base = base_for(self._selection, pinned)
+        if self._client:
+            check_binaries_start(self._selection, pinned, self._client)
         used = {arm.build for arm in self._selection.arms.values()}
         if self._sandbox == "local" and used <= pinned.keys():
             # With no engine this builds nothing. It only refuses what would need compiling.
             build_arms(self._selection, pinned, self._inference, None)
+        self._problems.raise_if_any()
         for name, build in pinned.items():
             seen = f"binary {build.sha256[:12]}" if isinstance(build, Binary) else build
             yield Finding("builds", "ok", f"{name}: {seen}")
+
+    def _check_sandbox(self) -> Iterator[Finding]:
+        selection, client = self._selection, self._client
+        if self._sandbox == "docker" and client is None:
+            return
+        container = selection.config.container if selection else ContainerConfig()
+        check = SandboxCheck(client, self._base, container)
+        folders = []
+        if selection and client:
+            inference.check_mountable(selection, self._inference)
+            folders = folders_of(selection, self._workset, self._inference)
+        seen = check.start(folders)
+        self._working = check
+        user, limit = seen.record.user, seen.record.open_files_limit
+        yield Finding("sandbox", "ok", f"one started, as user {user}, with {limit} open files")
+        for field, problem in seen.unreadable.items():
+            assert selection
+            self._problems.add(selection.path, field, problem)
+        if client and check.image_id:
+            yield check_cgroups(seen.record, seen.sees_processes)
+            need = image_need(selection, self._inference, client, check.image_id, seen.root_disk)
+            self._disk_needs.append(need)
+
+    def _check_gpu_runtime(self) -> Iterator[Finding]:
+        if self._working and self._selection and self._cards_are_fit:
+            uuids = host.check_cuda(self._selection, self._inference, self._working)
+        elif self._working and self._default_card:
+            uuids = [self._default_card.uuid]
+            try:
+                self._working.check_gpus(uuids)
+            except InputError as error:
+                yield Finding("GPU runtime", "warning", f"{error} Only CUDA arms need it.")
+                return
+        else:
+            return
+        if self._client:  # on the bare host, a library that is not found is no failure
+            yield Finding("GPU runtime", "ok", f"CUDA works in a sandbox, on {', '.join(uuids)}")
 
     def _check_agent(self) -> Iterator[Finding]:
         if self._selection and (agent := ready_agent(self._selection, self._client)):
             yield Finding("agent", "ok", agent.record.label)
 
     def _check_disk(self) -> Iterator[Finding]:
-        needs = [DiskNeed("the cache", cache_directory("models").parent, self._model_bytes)]
-        if self._client and self._engine and os.path.isdir(store := self._engine["DockerRootDir"]):
-            needs.append(DiskNeed("images", Path(store), self._image_bytes(self._client)))
-        yield from check_disks(needs)
+        yield from check_disks([cache_need(self._selection), *self._disk_needs])
 
-    def _image_bytes(self, client: docker.DockerClient) -> int:
-        """An estimate: a stage that has any image counts as built."""
-        stages = {"runtime", *(f"runtime-{it.provider}" for it in self._inference.values())}
-        if self._selection and any(build.source for build in self._selection.builds.values()):
-            stages.add("toolchain")
-        with engine_errors("list its images"):
-            missing = [stage for stage in stages if not client.api.images(f"trufflebench-{stage}")]
-        return sum(_IMAGE_MEGABYTES[stage] for stage in missing) * 10**6
+
+def _driver_finding(gpus: GpuHost, cards: list[Card]) -> Finding:
+    described = ", ".join(
+        f"GPU {card.index} ({card.name}, compute capability {card.compute_capability or 'unknown'})"
+        for card in cards
+    )
+    return Finding("driver", "ok", f"{gpus.driver_version}, with {described}")

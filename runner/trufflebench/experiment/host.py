@@ -12,6 +12,7 @@ import psutil
 from trufflebench.builds.engine import connect
 from trufflebench.errors import InputError
 from trufflebench.experiment.inference import stated_settings, with_cards, with_host_runtime
+from trufflebench.experiment.sandbox_check import SandboxCheck
 from trufflebench.experiment.selection import Selection
 from trufflebench.formats.gpu import GpuHost
 from trufflebench.formats.inference import InferenceSettings
@@ -46,18 +47,37 @@ def check_gpus(selection: Selection, inference: dict[str, InferenceSettings]) ->
     cuda_arms = [name for name, settings in inference.items() if settings.provider == "cuda"]
     if not cuda_arms:
         return None
-    try:
-        host = gpu_host()
-        if problem := driver_problem(host):
-            raise InputError(problem)
-    except InputError as error:
-        field = ", ".join(f"arms.{name}" for name in cuda_arms)
-        selection.problems.add(selection.path, field, f"{error} {_arms_without_gpu(selection)}")
-        return None
+    host = None
+    refused: dict[str, list[str]] = {}  # the arms, by the cause
     for name in cuda_arms:
-        with selection.problems.blaming(selection.path, f"arms.{name}"):
-            inference[name] = with_cards(inference[name], selection.arms[name], host)
+        settings = inference[name]
+        # The user's own ONNX Runtime may be built for other cards, and for an older CUDA.
+        pinned = selection.request.sandbox == "docker" or not settings.runtime_library
+        try:
+            host = host or gpu_host()
+            if pinned and (problem := driver_problem(host)):
+                raise InputError(problem)
+            arm = selection.arms[name]
+            inference[name] = with_cards(settings, arm, host, pinned_runtime=pinned)
+        except InputError as error:
+            refused.setdefault(str(error), []).append(name)
+    for cause, arms in refused.items():
+        selection.problems.add(selection.path, "", _refusal(selection, arms, cause))
     return host
+
+
+def check_cuda(
+    selection: Selection, inference: dict[str, InferenceSettings], check: SandboxCheck
+) -> list[str]:
+    """Whether CUDA works in a sandbox, on the cards that it returns."""
+    arms = [name for name, settings in inference.items() if settings.gpus]
+    uuids = list(dict.fromkeys(uuid for name in arms for uuid in inference[name].gpus))
+    try:
+        if uuids:
+            check.check_gpus(uuids)
+    except InputError as error:
+        raise InputError(f"{selection.path}: {_refusal(selection, arms, str(error))}") from error
+    return uuids
 
 
 def describe_host(client: docker.DockerClient | None, gpus: GpuHost | None) -> HostRecord:
@@ -72,6 +92,11 @@ def describe_host(client: docker.DockerClient | None, gpus: GpuHost | None) -> H
         docker=engine.get("ServerVersion"),
         gpus=gpus,
     )
+
+
+def _refusal(selection: Selection, arms: list[str], cause: str) -> str:
+    fields = ", ".join(f"arms.{name}" for name in arms)
+    return f"{fields}: {cause} {_arms_without_gpu(selection)}"
 
 
 def _arms_without_gpu(selection: Selection) -> str:

@@ -48,15 +48,18 @@ def stated_settings(arm: ArmConfig, config_path: Path) -> InferenceSettings | No
     return settings.model_copy(update=changes)
 
 
-def with_cards(settings: InferenceSettings, arm: ArmConfig, host: GpuHost) -> InferenceSettings:
+def with_cards(
+    settings: InferenceSettings, arm: ArmConfig, host: GpuHost, *, pinned_runtime: bool
+) -> InferenceSettings:
     """Real UUIDs, since NVML and CUDA may number the cards differently."""
-    first = expand_variables(arm.gpu or "") or settings.gpu_uuid or str(host.cards[0].index)
+
+    def uuid_of(wanted: str | None) -> str:
+        return select_card(host, wanted, pinned_runtime=pinned_runtime).uuid
+
+    first = expand_variables(arm.gpu or "") or settings.gpu_uuid
     second = expand_variables(arm.rerank_gpu or "") or settings.rerank_gpu_uuid
     return settings.model_copy(
-        update={
-            "gpu_uuid": select_card(host, first).uuid,
-            "rerank_gpu_uuid": select_card(host, second).uuid if second else None,
-        }
+        update={"gpu_uuid": uuid_of(first), "rerank_gpu_uuid": uuid_of(second) if second else None}
     )
 
 
@@ -81,6 +84,14 @@ def model_folder(selection: Selection, name: str) -> Path | None:
     return resolve_path(written, selection.path) if expand_variables(written) else None
 
 
+def check_model_folders(selection: Selection) -> None:
+    """Those that the config names, which needs no download."""
+    for name in all_models_needed(selection):
+        with selection.problems.blaming(selection.path, f"models.{name}"):
+            if folder := model_folder(selection, name):
+                _obtain_once(PINNED_MODELS[name], folder)
+
+
 def with_models(
     settings: InferenceSettings, selection: Selection, arm: ArmConfig
 ) -> InferenceSettings:
@@ -90,6 +101,12 @@ def with_models(
             folders[key] = str(_obtain_once(PINNED_MODELS[name], model_folder(selection, name)))
     selection.problems.raise_if_any()
     return settings.model_copy(update=folders)
+
+
+def check_mountable(selection: Selection, inference: dict[str, InferenceSettings]) -> None:
+    for name, settings in inference.items():
+        with selection.problems.blaming(selection.path, f"arms.{name}.inference"):
+            with_image_runtime(settings)
 
 
 def with_image_runtime(settings: InferenceSettings) -> InferenceSettings:

@@ -1,26 +1,40 @@
 """All that comes before the first pass. Quick checks come first, and slow building last."""
 
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+import docker
+
 from trufflebench import progress
 from trufflebench.agents.interface import Agent
+from trufflebench.builds.binaries import Binary
+from trufflebench.builds.revisions import SourceRevision
 from trufflebench.errors import Problems
 from trufflebench.experiment import host, inference
 from trufflebench.experiment.agent_setup import ready_agent
-from trufflebench.experiment.arms import Built, build_arms, pin_builds, plan_inference
+from trufflebench.experiment.arms import (
+    Built,
+    base_for,
+    build_arms,
+    check_binaries_start,
+    pin_builds,
+    plan_inference,
+)
+from trufflebench.experiment.disk_space import cache_need, check_disks, image_need
+from trufflebench.experiment.host_health import check_cgroups
 from trufflebench.experiment.run_directory import check_usable, default_parent
+from trufflebench.experiment.sandbox_check import SandboxCheck, folders_of
 from trufflebench.experiment.selection import Request, Selection
 from trufflebench.experiment.workset import Workset, check_outside_corpora, load_workset
 from trufflebench.formats.config import Config
 from trufflebench.formats.gpu import Card
 from trufflebench.formats.inference import InferenceSettings
 from trufflebench.formats.run import ArmRecord, HostRecord
-from trufflebench.sandbox.container import DockerBackend
 from trufflebench.sandbox.interface import Backend
-from trufflebench.sandbox.local import LocalBackend
-from trufflebench.sources.models import obtain_model
 from trufflebench.sources.vocabulary import VocabularyUnavailableError, vocabulary_directory
 from trufflebench.subject.setup import Lanes, Setup
 from trufflebench.telemetry.presence import present
@@ -56,10 +70,7 @@ def validate(request: Request) -> tuple[Selection, Workset]:
     selection = Selection(request, Problems())
     plan_inference(selection)
     pin_builds(selection)
-    for name in inference.all_models_needed(selection):
-        with selection.problems.blaming(selection.path, f"models.{name}"):
-            if folder := inference.model_folder(selection, name):
-                obtain_model(inference.PINNED_MODELS[name], folder)
+    inference.check_model_folders(selection)
     workset = load_workset(selection)
     if workset:
         check_outside_corpora(selection, workset, None)
@@ -85,9 +96,9 @@ def plan_run(request: Request) -> Plan:
     settings = plan_inference(selection)
     config_problems = len(problems.found)
     client = host.check_engine(selection) if request.sandbox == "docker" else None
+    gpus = host.check_gpus(selection, settings)
     if request.sandbox == "local":
         host.check_bare_host(selection, settings)
-    gpus = host.check_gpus(selection, settings)
     agent = ready_agent(selection, client)
     with problems.collecting():
         check_usable(request.out, resume=request.resume)
@@ -95,8 +106,15 @@ def plan_run(request: Request) -> Plan:
         raise problems.as_error()
 
     pinned = pin_builds(selection)
-    workset = _checked_workset(selection)
-    vocabulary = _find_vocabulary(selection)
+    with _each_said_once():
+        workset = _checked_workset(selection, fetch=False)
+        backend = _checked_backend(selection, pinned, workset, settings, client)
+        inference.check_model_folders(selection)
+        problems.raise_if_any()
+        # Nothing large was fetched or built above this line.
+        vocabulary = _find_vocabulary(selection)
+        if workset.pending:
+            workset = _checked_workset(selection, fetch=True)
     for name, arm in selection.arms.items():
         if name in settings:
             complete = inference.with_models(settings[name], selection, arm)
@@ -107,16 +125,66 @@ def plan_run(request: Request) -> Plan:
         _arm(name, selection, workset, built, settings.get(name), cards, vocabulary)
         for name, built in build_arms(selection, pinned, settings, client).items()
     ]
-    backend = DockerBackend(client) if client else LocalBackend()
     described = host.describe_host(client, gpus)
     return Plan(request, selection.config, workset, arms, backend, described, vocabulary, agent)
 
 
-def _checked_workset(selection: Selection) -> Workset:
-    workset = load_workset(selection)
+def _checked_backend(
+    selection: Selection,
+    pinned: dict[str, Binary | SourceRevision],
+    workset: Workset,
+    settings: dict[str, InferenceSettings],
+    client: docker.DockerClient | None,
+) -> Backend:
+    """Tries what a pass will need, with no image but the plain runtime."""
+    problems, container = selection.problems, selection.config.container
+    if client:
+        check_binaries_start(selection, pinned, client)
+        inference.check_mountable(selection, settings)
+    else:
+        build_arms(selection, pinned, settings, None)  # only refuses what would need compiling
+    problems.raise_if_any()
+    check = SandboxCheck(client, base_for(selection, pinned), container)
+    needs, findings = [cache_need(selection)], []
+    if client and check.image_id:  # on the bare host, all that we can read the subject can too
+        seen = check.start(folders_of(selection, workset, settings))
+        for field, problem in seen.unreadable.items():
+            problems.add(selection.path, field, problem)
+        findings.append(check_cgroups(seen.record, seen.sees_processes))
+        needs.append(image_need(selection, settings, client, check.image_id, seen.root_disk))
+    with problems.collecting():
+        host.check_cuda(selection, settings, check)
+    for finding in (*findings, *check_disks(needs)):
+        if finding.status == "failure":
+            problems.found.append(finding.message)
+        elif finding.status == "warning":
+            progress.log.warning("%s", finding.message)
+    problems.raise_if_any()
+    return check.backend
+
+
+@contextmanager
+def _each_said_once() -> Iterator[None]:
+    """The corpora that are on disk are read before the rest is fetched, and again after."""
+    said: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        count = len(said)
+        said.add(record.getMessage())
+        return len(said) > count
+
+    progress.log.addFilter(is_new)
+    try:
+        yield
+    finally:
+        progress.log.removeFilter(is_new)
+
+
+def _checked_workset(selection: Selection, *, fetch: bool) -> Workset:
+    workset = load_workset(selection, fetch=fetch)
     if workset:
         check_outside_corpora(selection, workset, selection.request.out or default_parent())
-        if not workset.valid_tasks:
+        if not (workset.valid_tasks or workset.pending):
             selection.problems.found += workset.stale_problems()
     selection.problems.raise_if_any()
     assert workset

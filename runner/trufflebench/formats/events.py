@@ -87,6 +87,10 @@ class Call(Execution):
     budget: int
 
 
+# How a container got its cards: by their CDI names, as by `--gpus`, or by NVIDIA's hook alone.
+GpuRoute = Literal["cdi", "gpus", "hook"]
+
+
 class SandboxRecord(Record):
     kind: SandboxKind
     isolation_enforced: bool  # read-only mounts, no network and the limits below
@@ -95,6 +99,9 @@ class SandboxRecord(Record):
     memory_limit_bytes: int | None = None
     cpu_limit: float | None = None
     pid_limit: int | None = None
+    open_files_limit: int | None = None
+    groups: list[int] | None = None  # besides the one in `user`
+    gpu_route: GpuRoute | None = None
 
 
 class PassStart(Record):

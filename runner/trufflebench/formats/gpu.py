@@ -17,6 +17,7 @@ class Card(Record):
     name: str | None
     memory_total_bytes: int | None
     power_limit_watts: float | None = None
+    compute_capability: str | None = None  # such as "8.9"
     mig: bool = False
     unknown: dict[str, str] = {}
 

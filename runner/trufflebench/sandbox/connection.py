@@ -37,7 +37,9 @@ class Connection:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
         self._received = bytearray()
-        self.pid_namespace: str = json.loads(self._frame(_PATIENCE_SECONDS))["pid_namespace"]
+        greeting = json.loads(self._frame(_PATIENCE_SECONDS))
+        self.pid_namespace: str = greeting["pid_namespace"]
+        self.open_files_limit: int = greeting["open_files_limit"]
 
     def run(
         self,

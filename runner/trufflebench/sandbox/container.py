@@ -10,16 +10,16 @@ from typing import Any
 import docker
 import psutil
 from docker.errors import APIError, DockerException, NotFound
-from docker.types import DeviceRequest, LogConfig
 from requests import RequestException
 
 from trufflebench import progress
-from trufflebench.builds.jobs import NOBODY, calling_user, is_rootless
+from trufflebench.builds.jobs import NOBODY, calling_user, confinement, is_rootless
 from trufflebench.errors import ArmError
-from trufflebench.formats.events import SandboxKind, SandboxRecord
+from trufflebench.formats.events import GpuRoute, SandboxKind, SandboxRecord
 from trufflebench.locations import cache_directory, scratch_directory
 from trufflebench.sandbox.attachment import Attachment
 from trufflebench.sandbox.connection import Connection, SandboxLostError
+from trufflebench.sandbox.gpu_access import RENEW_CDI, cuda_problem, device_request, gpu_routes
 from trufflebench.sandbox.interface import (
     OUT_OF_MEMORY,
     PYTHON_FLAGS,
@@ -28,6 +28,7 @@ from trufflebench.sandbox.interface import (
     Spec,
     stage_tools,
 )
+from trufflebench.sandbox.start_failures import start_advice
 from trufflebench.sources.tree import every_path
 from trufflebench.telemetry.cgroups import Cgroup
 from trufflebench.telemetry.processes import SubjectProcesses
@@ -45,12 +46,19 @@ class DockerBackend:
 
     def __init__(self, client: docker.DockerClient) -> None:
         self.client = client
-        self._engine: dict[str, Any] = client.info()
+        self.engine: dict[str, Any] = client.info()
+        self._gpu_route: GpuRoute | None = None
         # The caller, since another user's /proc entries would be closed to the controller.
         self._user = calling_user(client)
         self._hands_over_files = os.getuid() == 0 and not is_rootless(client)
         if self._hands_over_files:
             self._user = f"{NOBODY}:{NOBODY}"
+        # For the agent's container too.
+        self.lockdown: dict[str, Any] = confinement(client) | {
+            "auto_remove": True,  # it ends with its stdin, so a killed run leaves nothing
+            "init": True,
+            "security_opt": ["no-new-privileges"],
+        }
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
@@ -67,17 +75,18 @@ class DockerBackend:
             mounts = [*spec.mounts, *self._stage(tools, spec)]
             name = f"trufflebench-{tools.name}"  # known before it exists, so Ctrl-C cannot lose it
             began = time.time()
+            route = self._route_to(spec.gpus)
             try:
-                with starting_errors():
-                    container_id = self._create(name, spec, mounts)
+                with self.starting_errors():
+                    container_id = self._create(name, spec, mounts, route)
                     attachment = Attachment(self.client, container_id)
                 with closing(attachment):
-                    with starting_errors():
+                    with self.starting_errors():
                         self.client.api.start(container_id)
                         connection = Connection(attachment)
                         details = self.client.api.inspect_container(container_id)
                     yield Sandbox(
-                        self._record(details),
+                        self._record(details, connection, route),
                         _find_processes(details["State"]["Pid"], connection.pid_namespace),
                         _PYTHON,
                         connection,
@@ -91,11 +100,50 @@ class DockerBackend:
             finally:
                 self.remove(name)
 
+    def check_gpus(self, spec: Spec) -> None:
+        """Find a route by which CUDA works in a container. Every later sandbox takes it."""
+        problems: dict[GpuRoute, str] = {}
+        for route in gpu_routes(self.engine, spec.gpus):
+            self._gpu_route = route
+            try:
+                with self.start(spec) as sandbox:
+                    problem = cuda_problem(sandbox, spec.gpus)
+            except ArmError as error:
+                problem = str(error)
+            if problem is None:
+                if problems:
+                    fallback = "The GPU is passed by NVIDIA's hook, because with CDI %s %s"
+                    progress.log.warning(fallback, problems["cdi"], RENEW_CDI)
+                return
+            problems[route] = problem
+        self._gpu_route = None
+        if "cdi" not in problems:
+            raise ArmError(problems["gpus"])
+        # An engine with no driver of that name says so, which would hide the cause.
+        by_hook = problems["gpus" if "select device driver" in problems["hook"] else "hook"]
+        otherwise = "" if by_hook == problems["cdi"] else f" Without CDI, {by_hook}"
+        raise ArmError(f"{problems['cdi']} {RENEW_CDI}{otherwise}")
+
+    @contextmanager
+    def starting_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (DockerException, RequestException, SandboxLostError) as error:
+            is_lost = isinstance(error, SandboxLostError)
+            cause = str(getattr(error, "explanation", None) or error).strip().rstrip(".")
+            advice = start_advice(self.engine, cause)
+            if is_lost and not advice:
+                raise
+            raise ArmError(f"the container could not start: {cause}. {advice}".strip()) from error
+
     def check_engine(self) -> None:
         try:
             self.client.ping()
         except (DockerException, RequestException) as error:
             raise ArmError(f"the Docker engine went away: {error}") from error
+
+    def _route_to(self, uuids: Sequence[str]) -> GpuRoute | None:
+        return (self._gpu_route or gpu_routes(self.engine, uuids)[0]) if uuids else None
 
     def _ran_out_of_memory(self, name: str, since: float) -> bool:
         """By the engine's events, since a container that has ended is already removed."""
@@ -116,15 +164,14 @@ class DockerBackend:
                     os.lchown(path, NOBODY, NOBODY)
         return [Mount(tools, _TOOLS), Mount(tools / "passwd", "/etc/passwd")]
 
-    def _create(self, name: str, spec: Spec, mounts: Sequence[Mount]) -> str:
+    def _create(
+        self, name: str, spec: Spec, mounts: Sequence[Mount], route: GpuRoute | None
+    ) -> str:
         assert spec.image_id
         host_config = self.client.api.create_host_config(
-            auto_remove=True,  # the probe ends with its stdin: a killed run leaves nothing
-            cap_drop=["ALL"],
+            **self.lockdown,
             cgroupns="private",
-            device_requests=self._gpu_requests(spec.gpus),
-            init=True,
-            log_config=LogConfig(type="none"),
+            device_requests=[device_request(route, spec.gpus)] if route else [],
             mem_limit=spec.limits.memory_bytes,
             memswap_limit=spec.limits.memory_bytes,  # swapped-out pages would hide from RSS
             mounts=[_bind(mount) for mount in mounts],
@@ -132,7 +179,6 @@ class DockerBackend:
             network_mode="none",
             pids_limit=spec.limits.pids,
             read_only=True,
-            security_opt=["no-new-privileges"],
             tmpfs={"/tmp": "mode=1777"},
         )
         created = self.client.api.create_container(
@@ -149,16 +195,9 @@ class DockerBackend:
         )
         return str(created["Id"])
 
-    def _gpu_requests(self, uuids: Sequence[str]) -> list[DeviceRequest]:
-        if not uuids:
-            return []
-        # CDI where it is set up: unlike the older hook, it survives a reload of systemd.
-        names = [f"nvidia.com/gpu={uuid}" for uuid in uuids]
-        if {device["ID"] for device in self._engine.get("DiscoveredDevices") or ()} >= set(names):
-            return [DeviceRequest(driver="cdi", device_ids=names)]
-        return [DeviceRequest(device_ids=list(uuids), capabilities=[["gpu", "compute", "utility"]])]
-
-    def _record(self, details: dict[str, Any]) -> SandboxRecord:
+    def _record(
+        self, details: dict[str, Any], connection: Connection, route: GpuRoute | None
+    ) -> SandboxRecord:
         """The limits as the engine applied them: it drops those that the kernel lacks."""
         applied = details["HostConfig"]
         return SandboxRecord(
@@ -169,6 +208,9 @@ class DockerBackend:
             memory_limit_bytes=applied["Memory"] or None,
             cpu_limit=applied["NanoCpus"] / 1e9 or None,
             pid_limit=applied["PidsLimit"] or None,
+            open_files_limit=connection.open_files_limit,
+            groups=list(map(int, applied["GroupAdd"] or ())),
+            gpu_route=route,
         )
 
     def remove(self, name: str) -> None:
@@ -196,25 +238,16 @@ def _bind(mount: Mount) -> Any:
     }
 
 
-@contextmanager
-def starting_errors() -> Iterator[None]:
-    try:
-        yield
-    except (DockerException, RequestException) as error:
-        cause = str(getattr(error, "explanation", None) or error)
-        if "device driver" in cause:
-            cause += ". Install the NVIDIA Container Toolkit, and restart Docker."
-        raise ArmError(f"the container could not start: {cause}") from error
-
-
 def _find_processes(init_pid: int, pid_namespace: str) -> SubjectProcesses | None:
     """None if the engine's PIDs are not ours, as with Docker Desktop."""
     with suppress(OSError, psutil.Error, ValueError):
-        [probe] = psutil.Process(init_pid).children()
-        if os.readlink(f"/proc/{probe.pid}/ns/pid") == pid_namespace:
-            # The container's own view, which is right whatever cgroup namespace we are in.
-            cgroup = Cgroup.holding_only(
-                Path(f"/proc/{probe.pid}/root/sys/fs/cgroup"), {init_pid, probe.pid}
-            )
-            return SubjectProcesses(probe.pid, cgroup, init_pid)
+        if os.readlink(f"/proc/{init_pid}/ns/pid") != pid_namespace:
+            return None
+        # The container's own view, which is right whatever cgroup namespace we are in.
+        cgroup = Cgroup.holding_only(Path(f"/proc/{init_pid}/root/sys/fs/cgroup"), init_pid)
+        if cgroup:
+            [probe] = cgroup.pids() - {init_pid}
+        else:  # this reads every process of the host, which AppArmor logs under Compose
+            [probe] = (child.pid for child in psutil.Process(init_pid).children())
+        return SubjectProcesses(probe, cgroup, init_pid)
     return None

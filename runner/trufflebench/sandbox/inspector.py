@@ -56,24 +56,51 @@ def daemons() -> list[dict[str, Any]]:
     return found
 
 
-def cuda_devices() -> list[str]:
-    """The UUIDs that the CUDA driver shows here, found the way trufflepig finds them."""
+def storage(directory: str) -> dict[str, Any]:
+    """Whether that directory can be written, and the room on the disk under the root.
+
+    A container's root lies with the engine's images, wherever the engine keeps those.
+    """
+    root = os.statvfs("/")
+    return {
+        "writable": os.access(directory, os.W_OK | os.X_OK),
+        "total_bytes": root.f_blocks * root.f_frsize,
+        "free_bytes": root.f_bavail * root.f_frsize,
+    }
+
+
+def cuda_devices() -> dict[str, Any]:
+    """The UUIDs that CUDA shows here, found the way trufflepig finds them, or why it fails."""
     import ctypes
     import uuid
 
     try:
         cuda = ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        return []
+    except OSError as error:
+        return {"unloadable": str(error)}
+
+    def text(function: str, code: int) -> str:
+        answer = ctypes.c_char_p()
+        getattr(cuda, function)(code, ctypes.byref(answer))
+        return (answer.value or b"an unknown error").decode(errors="replace")
+
+    def call(function: str, *arguments: object) -> None:
+        if code := getattr(cuda, function)(*arguments):
+            name, meaning = text("cuGetErrorName", code), text("cuGetErrorString", code)
+            raise RuntimeError({"call": function, "code": code, "name": name, "meaning": meaning})
+
     count, device, identity = ctypes.c_int(), ctypes.c_int(), ctypes.create_string_buffer(16)
-    if cuda.cuInit(0) or cuda.cuDeviceGetCount(ctypes.byref(count)):
-        return []
-    return [
-        f"GPU-{uuid.UUID(bytes=identity.raw)}"
-        for ordinal in range(count.value)
-        if not cuda.cuDeviceGet(ctypes.byref(device), ordinal)
-        and not cuda.cuDeviceGetUuid(identity, device)
-    ]
+    uuids = []
+    try:
+        call("cuInit", 0)
+        call("cuDeviceGetCount", ctypes.byref(count))
+        for ordinal in range(count.value):
+            call("cuDeviceGet", ctypes.byref(device), ordinal)
+            call("cuDeviceGetUuid", identity, device)
+            uuids.append(f"GPU-{uuid.UUID(bytes=identity.raw)}")
+    except RuntimeError as error:
+        return {"failure": error.args[0]}
+    return {"uuids": uuids}
 
 
 def _live_parents() -> dict[int, int]:
@@ -110,6 +137,7 @@ def origin_of(pid: int, argv: list[str]) -> dict[str, str | None]:
 
 if __name__ == "__main__":
     questions: dict[str, Any] = {
-        question.__name__: question for question in (sha256, unreadable, daemons, cuda_devices)
+        question.__name__: question
+        for question in (sha256, unreadable, storage, daemons, cuda_devices)
     }
     print(json.dumps(questions[sys.argv[1]](*sys.argv[2:])))

@@ -100,6 +100,9 @@ class Backend(Protocol):
     def start(self, spec: Spec) -> AbstractContextManager[Sandbox]:
         """When the block ends, however it ends, none of the sandbox's processes is left."""
 
+    def check_gpus(self, spec: Spec) -> None:
+        """Start a sandbox, and raise ArmError with the cause unless CUDA can use its cards."""
+
 
 def stage_tools(directory: Path) -> None:
     """Copy the scripts that run inside, since the installed ones may be private to their owner."""

@@ -8,9 +8,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
+from trufflebench.errors import ArmError
 from trufflebench.formats.events import SandboxKind, SandboxRecord
 from trufflebench.locations import scratch_directory, short_temporary_directory
 from trufflebench.sandbox.connection import Connection
+from trufflebench.sandbox.gpu_access import cuda_problem
 from trufflebench.sandbox.interface import PYTHON_FLAGS, Mount, Sandbox, Spec
 from trufflebench.telemetry.processes import SubjectProcesses
 
@@ -37,6 +39,11 @@ class LocalBackend:
         with self.scratch() as directory, local_sandbox(environment, directory) as sandbox:
             yield sandbox
 
+    def check_gpus(self, spec: Spec) -> None:
+        with self.start(spec) as sandbox:
+            if problem := cuda_problem(sandbox, spec.gpus):
+                raise ArmError(problem)
+
 
 @contextmanager
 def local_sandbox(environment: Mapping[str, str], directory: Path | None) -> Iterator[Sandbox]:
@@ -44,10 +51,15 @@ def local_sandbox(environment: Mapping[str, str], directory: Path | None) -> Ite
 
     When the block ends, so does every process that the commands started, and no other.
     """
-    user = f"{os.getuid()}:{os.getgid()}"
-    record = SandboxRecord(kind="local", isolation_enforced=False, user=user)
     with _ProbeProcess(directory) as probe:
         connection = Connection(probe)
+        record = SandboxRecord(
+            kind="local",
+            isolation_enforced=False,
+            user=f"{os.getuid()}:{os.getgid()}",
+            groups=sorted(set(os.getgroups()) - {os.getgid()}),
+            open_files_limit=connection.open_files_limit,
+        )
         processes = SubjectProcesses(probe.pid)
         yield Sandbox(record, processes, sys.executable, connection, environment, str(_TOOLS))
 

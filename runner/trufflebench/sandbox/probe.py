@@ -30,6 +30,8 @@ PR_SET_CHILD_SUBREAPER = 36
 SYS_PIDFD_OPEN = 434  # the same on every architecture; not every Python has os.pidfd_open
 REAP_INTERVAL_MS = 100
 GRACE_SECONDS = 1.0
+# The same on every host that allows it. Docker's own default fell from a million to 1,024 in 29.
+OPEN_FILES = 65536
 # The kernel's RSS counters lag a little, so a child at the floor can read just above it.
 FLOOR_MARGIN_BYTES = 1 << 20
 # Python ignores SIGPIPE and SIGXFSZ, and a shell's background job SIGINT and SIGQUIT.
@@ -257,12 +259,20 @@ def send_json(message: dict[str, Any]) -> None:
     send(json.dumps(message).encode())
 
 
+def set_open_files_limit() -> int:
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    soft = min(OPEN_FILES, hard)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+    return soft
+
+
 def main() -> None:
     libc.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     try:
-        send_json({"pid_namespace": os.readlink("/proc/self/ns/pid")})
+        namespace = os.readlink("/proc/self/ns/pid")
+        send_json({"pid_namespace": namespace, "open_files_limit": set_open_files_limit()})
         while True:
             sys.stdout.buffer.flush()
             request = json.loads(receive(int.from_bytes(receive(4), "big")))

@@ -6,6 +6,7 @@ from typing import Any
 
 from trufflebench.errors import ArmError
 from trufflebench.formats.replies import WorkerStatus, describe_failure, read_reply
+from trufflebench.sandbox.gpu_access import cuda_problem
 from trufflebench.sandbox.interface import Sandbox
 from trufflebench.sources.fingerprints import Fingerprint
 from trufflebench.subject.client import Client
@@ -31,27 +32,30 @@ def check_corpora_readable(client: Client, fingerprints: Mapping[str, Fingerprin
         for corpus, fingerprint in fingerprints.items()
         for path in fingerprint.files
     ]
-    refused = client.sandbox.inspect("unreadable", client.layout.give_listing(paths))
-    user = f"user {client.sandbox.record.user}"
-    if refused["count"]:
-        detail = (
-            f"{user} cannot read {refused['count']} of {len(paths)} files, such as "
-            f"{', '.join(refused['examples'])}. Run as their owner or `chmod -R a+rX` the corpus, "
-            "and check that no other file system is mounted inside it."
-        )
-    else:
-        detail = f"{user} can read all {len(paths)} files"
-    client.journal.check("corpora", not refused["count"], detail, otherwise=ArmError)
+    problem = reading_problem(client.sandbox, client.layout.give_listing(paths), len(paths))
+    detail = problem or f"user {client.sandbox.record.user} can read all {len(paths)} files"
+    client.journal.check("corpora", problem is None, detail, otherwise=ArmError)
+
+
+def reading_problem(sandbox: Sandbox, listing: str, count: int) -> str | None:
+    """`listing` is the sandbox's path of a file that names `count` others."""
+    refused = sandbox.inspect("unreadable", listing)
+    if not refused["count"]:
+        return None
+    groups = ", ".join(map(str, sandbox.record.groups or ())) or "none"
+    return (
+        f"user {sandbox.record.user} (other groups: {groups}) cannot read {refused['count']} of "
+        f"{count} files, such as {', '.join(refused['examples'])}. Run as their owner or a "
+        "member of their group, or use a copy of your own. A sandbox never runs as root, and does "
+        "not see a file system that is mounted inside the folder."
+    )
 
 
 def check_gpus_visible(client: Client, uuids: list[str]) -> None:
     """Some engines accept a request for GPUs, and ignore it."""
-    visible = client.sandbox.inspect("cuda_devices")
-    missing = [uuid for uuid in uuids if uuid not in visible]
-    detail = f"CUDA shows {', '.join(visible) or 'no card'} in the container"
-    if missing:
-        detail += f", so not {', '.join(missing)}. Check the NVIDIA Container Toolkit."
-    client.journal.check("GPU access", not missing, detail, otherwise=ArmError)
+    problem = cuda_problem(client.sandbox, uuids)
+    detail = problem or f"CUDA shows {', '.join(uuids)} in the container"
+    client.journal.check("GPU access", problem is None, detail, otherwise=ArmError)
 
 
 def check_daemons(client: Client, when: str) -> dict[int, str]:

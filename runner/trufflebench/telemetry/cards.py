@@ -1,13 +1,19 @@
 """Which GPUs this host has, and whether a CUDA arm can run on them."""
 
+import platform
+
 from trufflebench.errors import InputError
 from trufflebench.formats.gpu import Card, GpuHost
 from trufflebench.telemetry import nvml
 from trufflebench.telemetry.card_locks import claim_cards
+from trufflebench.telemetry.visible_cards import describe_setting, visible_cards
 
-__all__ = ["NoGpuError", "claim_cards", "driver_problem", "gpu_host", "select_card"]
+__all__ = ["NoGpuError", "card_problem", "claim_cards", "driver_problem", "gpu_host", "select_card"]
 
 OLDEST_CUDA_13_DRIVER = 580
+# What the x86-64 wheel of this release holds code for. It has no PTX to compile for other cards.
+ONNXRUNTIME_VERSION = "1.29.0"
+_ARCHITECTURES = ((7, 5), (8, 0), (8, 6), (8, 9), (9, 0), (12, 0))
 
 _CAUSES = {
     "ModuleNotFoundError": "the Python package nvidia-ml-py is missing. Install it.",
@@ -48,8 +54,56 @@ def gpu_host() -> GpuHost:
     return host
 
 
-def select_card(host: GpuHost, index_or_uuid: int | str) -> Card:
-    wanted = str(index_or_uuid)
+def select_card(host: GpuHost, wanted: int | str | None, *, pinned_runtime: bool = True) -> Card:
+    """The card with that index or UUID, or else the first that is allowed and can run an arm."""
+    allowed = visible_cards(host)
+    if not allowed:
+        raise NoGpuError(
+            f"{describe_setting()} allows no whole card. Unset it, or list one of "
+            f"{_inventory(host)}."
+        )
+    candidates = allowed if wanted is None else [_find_card(host, str(wanted))]
+    if candidates[0] not in allowed:
+        indexes = ", ".join(f"GPU {card.index}" for card in allowed)
+        raise InputError(
+            f"GPU {candidates[0].index} is outside {describe_setting()}, which allows {indexes}. "
+            "Name an allowed card as nvidia-smi numbers it, or name none."
+        )
+    problems = []
+    for card in candidates:
+        if (problem := card_problem(card, pinned_runtime=pinned_runtime)) is None:
+            return card
+        problems.append(problem)
+    raise NoGpuError(" ".join(problems))
+
+
+def card_problem(card: Card, *, pinned_runtime: bool = True) -> str | None:
+    """Why no CUDA arm can run on it. Another ONNX Runtime than ours may have other code."""
+    name = f"GPU {card.index} ({card.name or 'unnamed'})"
+    if card.mig:
+        return (
+            f"{name} is in MIG mode, and trufflepig accepts only a whole card. "
+            f"Choose another, or run `sudo nvidia-smi -i {card.index} -mig 0`."
+        )
+    if pinned_runtime and card.compute_capability and not _has_code_for(card.compute_capability):
+        offered = ", ".join(f"{major}.{minor}" for major, minor in _ARCHITECTURES)
+        return (
+            f"{name} has compute capability {card.compute_capability}, and ONNX Runtime "
+            f"{ONNXRUNTIME_VERSION} has code only for {offered}. Choose another card, or pass "
+            "--sandbox local with your own build as `runtime_library` in the arm's inference file."
+        )
+    return None
+
+
+def _has_code_for(capability: str) -> bool:
+    """Code runs on its own major version, from its own minor version up."""
+    if platform.machine() != "x86_64":
+        return True  # not known, so it is left to the arm's proof
+    major, minor = map(int, capability.split("."))
+    return any(major == built[0] and minor >= built[1] for built in _ARCHITECTURES)
+
+
+def _find_card(host: GpuHost, wanted: str) -> Card:
     for card in host.cards:
         if wanted.lower() in (str(card.index), card.uuid.lower()):
             return card

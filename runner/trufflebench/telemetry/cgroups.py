@@ -1,6 +1,5 @@
 """A container's cgroup, in version 1 or 2."""
 
-from collections.abc import Set
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -15,13 +14,17 @@ class Cgroup:
     unified: bool
 
     @classmethod
-    def holding_only(cls, root: Path, pids: Set[int]) -> Self | None:
-        """The cgroup mounted at `root`, unless others share it and would be counted too."""
+    def holding_only(cls, root: Path, init_pid: int) -> Self | None:
+        """The cgroup at `root`, if it holds that process and one more, which is then the probe.
+
+        Any other is shared, and strangers would be counted too.
+        """
         cgroup = cls(root, unified=(root / "cgroup.controllers").exists())
         try:
-            return cgroup if cgroup.pids() == pids else None
+            pids = cgroup.pids()
         except OSError:
             return None
+        return cgroup if init_pid in pids and len(pids) == 2 else None
 
     def pids(self) -> set[int]:
         listing = "cgroup.procs" if self.unified else "memory/cgroup.procs"

@@ -25,6 +25,11 @@ _THROTTLE_REASONS = {
 }
 _CLOCKS_LOWERED_FOR_LACK_OF_WORK = 0x001
 
+# The member of nvmlValue_t that holds a field, by its nvmlValueType_t.
+_VALUE_MEMBERS = ("dVal", "uiVal", "ulVal", "ullVal", "sllVal", "siVal", "usVal")
+
+NO_PERMISSION = "NVML: Insufficient Permissions"
+
 _LOST_CARD_ERRORS = {
     "NVMLError_DriverNotLoaded",
     "NVMLError_GpuIsLost",
@@ -85,9 +90,6 @@ class Device:
 
     def __init__(self, handle: object) -> None:
         self._handle = handle
-        self.mig = self._is_in_mig_mode()
-        # Under MIG the card's own handle refuses questions about memory; its slices answer them.
-        self._memory_handles = self._mig_slices() if self.mig else [handle]
         # Chosen once, because a rise over idle must not compare one version with the other.
         self._memory_version = self._newest_memory_version()
 
@@ -102,34 +104,41 @@ class Device:
             power_limit_watts=probe(
                 "power_limit_watts", lambda: self._get("EnforcedPowerLimit") / 1000, unknown
             ),
-            mig=self.mig,
+            compute_capability=probe(
+                "compute_capability",
+                lambda: "{}.{}".format(*self._get("CudaComputeCapability")),
+                unknown,
+            ),
+            mig=self._is_in_mig_mode(),
             unknown=unknown,
         )
 
     def memory(self) -> Memory:
         try:
-            parts = self._get_from_memory_handles("MemoryInfo", self._memory_version)
+            memory = self._get("MemoryInfo", self._memory_version)
         except NvmlError as error:
             # This is how a container finds that its access to the device was taken away.
             if error.kind == "NVMLError_Unknown":
                 raise CardLostError(str(error), error.kind) from error
             raise
-        return Memory(sum(part.used for part in parts), sum(part.total for part in parts))
+        return Memory(memory.used, memory.total)
 
     def processes(self) -> dict[int, int | None]:
         """The bytes that each listed PID holds, or None where the driver does not say."""
-        lists = self._get_from_memory_handles("ComputeRunningProcesses")
+        listed = list(self._get("ComputeRunningProcesses"))
         with suppress(NvmlError):  # the subject is in the first list, which is enough to go on
-            lists += self._get_from_memory_handles("GraphicsRunningProcesses")
+            listed += self._get("GraphicsRunningProcesses")
         # A process of both kinds is listed twice, with the same memory. A CUDA context is never
         # empty, so 0 is a driver that does not know: 560 says so of container PIDs.
-        return {entry.pid: entry.usedGpuMemory or None for listed in lists for entry in listed}
+        return {entry.pid: entry.usedGpuMemory or None for entry in listed}
 
     def utilization_percent(self) -> int:
         return int(self._get("UtilizationRates").gpu)
 
     def power_watts(self) -> float:
-        return int(self._get("PowerUsage")) / 1000
+        """From Ampere on, the plain reading is an average over a second, which hides peaks."""
+        instant = probe("power", lambda: self._field(_pynvml().NVML_FI_DEV_POWER_INSTANT), {})
+        return (int(self._get("PowerUsage")) if instant is None else instant) / 1000
 
     def energy_millijoules(self) -> int:
         return int(self._get("TotalEnergyConsumption"))
@@ -151,10 +160,12 @@ class Device:
     def _get(self, field: str, *arguments: object) -> Any:
         return _call(f"nvmlDeviceGet{field}", self._handle, *arguments)
 
-    def _get_from_memory_handles(self, field: str, *arguments: object) -> list[Any]:
-        if not self._memory_handles:
-            raise NvmlError("the card is in MIG mode, and none of its slices is visible")
-        return [_call(f"nvmlDeviceGet{field}", each, *arguments) for each in self._memory_handles]
+    def _field(self, field_id: int) -> float:
+        """The call succeeds even where the field does not, which then reads as 0."""
+        [field] = self._get("FieldValues", [field_id])
+        if field.nvmlReturn != _pynvml().NVML_SUCCESS:
+            raise NvmlError(f"NVML: {_pynvml().NVMLError(field.nvmlReturn)}")
+        return float(getattr(field.value, _VALUE_MEMBERS[field.valueType]))
 
     def _is_in_mig_mode(self) -> bool:
         try:
@@ -163,18 +174,11 @@ class Device:
             return False
         return bool(current == _pynvml().NVML_DEVICE_MIG_ENABLE)
 
-    def _mig_slices(self) -> list[object]:
-        slices = []
-        for index in range(self._get("MaxMigDeviceCount")):
-            with suppress(NvmlError):  # an empty slot, or a slice that is not ours to see
-                slices.append(self._get("MigDeviceHandleByIndex", index))
-        return slices
-
     def _newest_memory_version(self) -> int | None:
         """Version 2 leaves out what the driver reserves, as nvidia-smi does."""
         try:
             version: int = _pynvml().nvmlMemory_v2
-            self._get_from_memory_handles("MemoryInfo", version)
+            self._get("MemoryInfo", version)
         except (NvmlError, AttributeError):
             return None
         return version

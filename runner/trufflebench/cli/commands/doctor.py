@@ -22,7 +22,8 @@ def doctor(
 ) -> None:
     """Check that this host can run, and say how to mend what cannot.
 
-    Builds no image, and downloads no model or corpus. Exits with 2 if something needed fails.
+    Starts a real sandbox, so it builds the small runtime image if there is none. Downloads no
+    model or corpus. Exits with 2 if something needed fails.
     """
     from trufflebench.experiment.doctor import diagnose
     from trufflebench.experiment.selection import Request

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 
-from trufflebench.errors import ArmError
+from trufflebench.errors import ArmError, InputError
 from trufflebench.experiment.selftest import checks
 from trufflebench.experiment.selftest.checks import Check, Pair
 from trufflebench.experiment.selftest.rig import Rig, Stage
@@ -11,7 +11,7 @@ from trufflebench.formats.gpu import Card
 from trufflebench.formats.selftest import Finding
 from trufflebench.formats.summary import Resources
 from trufflebench.telemetry.card_meter import CardMeter
-from trufflebench.telemetry.cards import NoGpuError, claim_cards, gpu_host
+from trufflebench.telemetry.cards import claim_cards, gpu_host, select_card
 from trufflebench.telemetry.sampler import INTERVAL_SECONDS, INVISIBLE
 
 STEADY_BYTES = 400 << 20
@@ -65,11 +65,12 @@ def gpu_memory(rig: Rig) -> Finding:
     """The difference of two daemons, since nobody knows the size of a CUDA context."""
     try:
         card = first_whole_card()
+        rig.check_gpu(card)
         with claim_cards([card]):
             (least, small), (most, large) = (
                 _on_card(rig, card, _SMALL_CARD_BYTES + extra) for extra in (0, CARD_BYTES)
             )
-    except (NoGpuError, ArmError) as error:
+    except (InputError, ArmError) as error:
         return checks.GPU_MEMORY.not_measured(str(error))
     if small.peak_gpu_memory_bytes is None or large.peak_gpu_memory_bytes is None:
         unknown = small.unknown | large.unknown
@@ -79,10 +80,7 @@ def gpu_memory(rig: Rig) -> Finding:
 
 
 def first_whole_card() -> Card:
-    for card in gpu_host().cards:
-        if not card.mig:
-            return card
-    raise NoGpuError("every card is in MIG mode, and trufflepig accepts only a whole one.")
+    return select_card(gpu_host(), None, pinned_runtime=False)  # no ONNX Runtime is loaded
 
 
 def _on_card(rig: Rig, card: Card, size: int) -> _Outcome:

@@ -126,20 +126,25 @@ class Rig:
             return cls(LocalBackend())
         return cls(DockerBackend(client), runtime_image(client).id)
 
+    def check_gpu(self, card: Card) -> None:
+        self.backend.check_gpus(self._spec([], card))
+
     @contextmanager
     def stage(self, mounts: Sequence[Mount] = (), card: Card | None = None) -> Iterator[Stage]:
-        container = ContainerConfig()
         with self.backend.scratch() as scratch:
             shared = Mount(scratch / "selftest", "/selftest", writable=True)
             shared.source.mkdir()
             shutil.copyfile(SUBJECTS, shared.source / SUBJECTS.name)
             make_world_readable(shared.source)
-            spec = Spec(
-                mounts=[shared, *mounts],
-                environment=_ENVIRONMENT | ({"CUDA_VISIBLE_DEVICES": card.uuid} if card else {}),
-                limits=Limits(container.memory, container.cpus, container.pids),
-                image_id=self.image_id,
-                gpus=[card.uuid] if card else [],
-            )
-            with self.backend.start(spec) as sandbox:
+            with self.backend.start(self._spec([shared, *mounts], card)) as sandbox:
                 yield Stage(sandbox, shared.source, self.backend.path_of(shared))
+
+    def _spec(self, mounts: Sequence[Mount], card: Card | None) -> Spec:
+        container = ContainerConfig()
+        return Spec(
+            mounts=mounts,
+            environment=_ENVIRONMENT | ({"CUDA_VISIBLE_DEVICES": card.uuid} if card else {}),
+            limits=Limits(container.memory, container.cpus, container.pids),
+            image_id=self.image_id,
+            gpus=[card.uuid] if card else [],
+        )

@@ -2,12 +2,19 @@
 
 import shlex
 from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
 
+from trufflebench.errors import InputError
+from trufflebench.formats.events import PassStart, SandboxRecord
+from trufflebench.formats.journal import read_events
 from trufflebench.formats.run import RunRecord
 from trufflebench.report.comparison_wording import counted
 from trufflebench.report.html.stored import StoredArm
 
 Facts = dict[str, str]
+
+_GPU_ROUTES = {"cdi": "CDI", "gpus": "--gpus", "hook": "NVIDIA's hook"}
 
 
 def repeat_command(run: RunRecord) -> str:
@@ -40,7 +47,9 @@ def run_facts(run: RunRecord) -> Facts:
     if host.gpus:
         facts["NVIDIA driver"] = host.gpus.driver_version
         for card in host.gpus.cards:
-            facts[f"GPU {card.index}"] = f"{card.name or 'name unknown'}, {card.uuid}"
+            capability = card.compute_capability and f"compute capability {card.compute_capability}"
+            parts = (card.name or "name unknown", capability, card.uuid)
+            facts[f"GPU {card.index}"] = ", ".join(filter(None, parts))
     for name, corpus in run.corpora.items():
         commit = f"commit {corpus.commit}, " if corpus.commit else ""
         facts[f"Corpus {name}"] = (
@@ -76,6 +85,13 @@ def arm_facts(arm: StoredArm) -> Facts:
         if runtime := record.runtime:
             facts["Base image"] = f"{runtime.base}, {runtime.base_id}"
             facts["Libraries"] = _versions(runtime.libraries)
+    if sandbox := _first_sandbox(arm):
+        facts |= {
+            "Sandbox user": sandbox.user,
+            "Its other groups": ", ".join(map(str, sandbox.groups or ())),
+            "Open files allowed": str(sandbox.open_files_limit or ""),
+            "GPU passed by": sandbox.gpu_route and _GPU_ROUTES[sandbox.gpu_route],
+        }
     if summary := arm.summary:
         facts |= {
             "Index": {True: "reused", False: "made in this run", None: None}[summary.index_reused],
@@ -88,6 +104,16 @@ def unknown_figures(arm: StoredArm) -> Facts:
     """For each figure that an arm should have and lacks, why."""
     unknown = arm.summary.resources.unknown if arm.summary and arm.is_ok else {}
     return {name: why for name, why in unknown.items() if arm.uses_gpu or "gpu" not in name}
+
+
+def _first_sandbox(arm: StoredArm) -> SandboxRecord | None:
+    if arm.run:
+        with suppress(InputError):  # a damaged journal is reported where it is read whole
+            directory = Path(arm.compared.source, arm.compared.name_in_source)
+            for _, event in read_events(directory, calls=False):
+                if isinstance(event, PassStart):
+                    return event.sandbox
+    return None
 
 
 def _versions(versions: Mapping[str, str]) -> str:
