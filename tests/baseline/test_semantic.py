@@ -113,3 +113,25 @@ def test_a_search_without_the_daemon_is_lexical_and_says_so(prepared, flag, lane
         f"{lane}_status": "unavailable",
         f"{lane}_reason": "daemon_needed: the daemon holds the model; leave out --no-daemon",
     }
+
+
+def test_a_preparation_that_broke_off_goes_on_from_its_last_whole_chunk(fresh, model):
+    root = fresh.corpus / "many"
+    root.mkdir()
+    for number in range(520):
+        (root / f"{number:03}.txt").write_text("lamp\n")
+    fresh.target = ["--root", root, "--budget", "100000"]
+    fresh.configure(model_dir=model)
+    fresh.ask("index")
+    (root / "519.txt").write_text("changed\n")
+    assert fresh.ask("semantic", "prepare")["state"] == "failed"
+    assert fresh.ask("semantic", "status")["cached"] == 512
+
+    (root / "519.txt").write_text("lamp\n")
+    [chunk] = fresh.cache.rglob("*.vectors-chunks/*")
+    marked = b"mark" + chunk.read_bytes()[4:]
+    chunk.write_bytes(marked)
+    assert fresh.ask("semantic", "prepare") == completed(520)
+    [vectors] = fresh.cache.rglob("*.vectors")
+    assert marked in vectors.read_bytes()
+    assert not chunk.parent.exists()

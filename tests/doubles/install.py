@@ -29,7 +29,7 @@ def _names(*lines):
 
 KEYS = _names(
     "generation hits page_hits show_rows daemon_mib rescan_seconds call_spike_mib index_spike_mib",
-    "cold_searches lanes_on_by_default member_daemons prepare_states relationships search_seconds",
+    "cold_searches lanes_on_by_default member_daemons preparations relationships search_seconds",
     "faults search_faults show_faults ctx_faults",
 )
 CALL_FAULTS = (
@@ -41,13 +41,14 @@ FAULTS = {
         "index_error index_unpublished index_empty always_warming foreign_daemon no_help",
         "lexical_fallback rerank_fallback ignores_lane_flags handshake_mismatch model_load_fails",
         "worker_on_cpu worker_wrong_uuid worker_dies worker_never_starts",
-        "prepare_failed prepare_missing prepare_capacity",
+        "no_semantic_check checks_only_the_cpu wrong_cuda_vectors ignores_budget",
         "rescan_blocks foreign_member_daemon every_search_fails",
     ),
     "search_faults": _names(
         CALL_FAULTS,
         "escaping_paths malformed_hits warming warming_once skipped skipped_once",
         "unavailable unavailable_once other_member_timed_out daemon_dies",
+        "vector_missing vectors_unreadable",
     ),
     "show_faults": _names(
         CALL_FAULTS,
@@ -65,14 +66,15 @@ FAULTS = {
 def install_double(path, **script) -> Path:
     """Write the double to `path`, with `script` embedded. Unknown keys and faults are refused.
 
-    generation           1 to 6 (default 5): the dialect.
-    hits                 {query: ["member/path:FIRST-LAST", ...]}; other queries find nothing.
+    generation           1 to 6 (default 6, the newest): the dialect.
+    hits                 {query: ["member/path:FIRST-LAST", ...]}; by its text without filters.
+                         Other text finds nothing lexically, and --sem adds every other file.
                          From generation 2 a file's first hit is its only one. Outside a
                          workspace the member is the root directory's name.
-    page_hits            Hits a page (default 10), and
-    show_rows            rows a show (default 200): both stand in for the token budget.
+    page_hits            Hits a page at most (default 10), and
+    show_rows            rows a show (default 200). Replies also keep to their token budget.
     relationships        Edges in each `ctx` reply (default 1).
-    search_seconds       Each search sleeps this long, or {query: seconds}. Searches overlap freely.
+    search_seconds       Each search sleeps this long, or {query: seconds}. A refused one does not.
     daemon_mib           Touched memory that the coordinator holds.
     rescan_seconds       The coordinator burns CPU this long; searches say "rescanning": true.
     call_spike_mib       Memory that each search holds for 0.3 s.
@@ -81,7 +83,8 @@ def install_double(path, **script) -> Path:
                          is up. A search that has to start the worker always fails that way.
     lanes_on_by_default  Both lanes run unless switched off.
     member_daemons       The coordinator starts a daemon for each member.
-    prepare_states       The states in which a member's first preparations end, with nothing done.
+    preparations         [(ending, files embedded), ...] for a member's first preparations in a
+                         cache. An ending is completed, superseded, capacity, hang, or an error.
 
     faults, a list for the whole run:
         index_error, index_unpublished, index_empty: exit 2; generation 0; no indexed files.
@@ -91,9 +94,10 @@ def install_double(path, **script) -> Path:
         ignores_lane_flags: both lanes run despite --no-sem and --no-rerank.
         worker_on_cpu, worker_wrong_uuid: only the worker's status shows it.
         handshake_mismatch, model_load_fails: the status shows it, and lanes are `unavailable`.
-        worker_dies: gone for good after the first search with hits.
+        worker_dies: gone for good after the first search with scripted hits.
         worker_never_starts: unless the caller runs semantic-worker-serve.
-        prepare_failed, prepare_capacity, prepare_missing: nested in a reply with exit 0.
+        no_semantic_check, checks_only_the_cpu, wrong_cuda_vectors: how `semantic-check` ends.
+        ignores_budget: replies are not cut to their budget.
         no_help: --help fails. every_search_fails: exit 2.
         rescan_blocks: no call is answered until the rescan is over.
         foreign_member_daemon: as foreign_daemon, for the coordinator's children.
@@ -108,6 +112,7 @@ def install_double(path, **script) -> Path:
         escaping_paths, malformed_hits: two, or four, bad hits precede the scripted ones.
         warming: exit 0, no hits. skipped, unavailable: the status of each lane that is on.
         These three have a form ending in _once, for the query's first search in a cache.
+        vector_missing, vectors_unreadable: the two harmful meanings of `partial`.
         other_member_timed_out: the state of each member but home. daemon_dies: a good reply.
     Show only:
         unverified, wrong_text, wrong_member, wrong_repository: a false reply, with exit 0.

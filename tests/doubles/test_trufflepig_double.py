@@ -28,7 +28,8 @@ class Bench:
             (base / name).write_bytes(SOURCE)
         members = "".join(f'[members.{name}]\npath = "{name}"\n' for name in ("alpha", "beta"))
         (base / "w.toml").write_text('[workspace]\nname = "bench"\n' + members)
-        (base / "i.toml").write_text(f'provider = "cuda"\ngpu_uuid = "{UUID}"\n')
+        models = 'model_dir = "/"\nrerank_model_dir = "/"\nruntime_library = "/bin/sh"\n'
+        (base / "i.toml").write_text(f'provider = "cuda"\ngpu_uuid = "{UUID}"\n{models}')
         self.env = {"HOME": str(base), "PATH": os.environ["PATH"]}
         self.env["TRUFFLEPIG_INFERENCE_CONFIG"] = str(base / "i.toml")
         self.flags = {"--workspace": "w.toml", "--root": "alpha", "--cache": "c", "-b": "20000"}
@@ -138,10 +139,78 @@ def test_lanes_need_preparation_and_a_warm_worker_but_cached_queries_do_not(benc
     waited = bench.json("semantic", "prepare", "--wait")["waited"]
     assert [row["status"]["status"]["missing"] for row in waited] == [0, 0]
     assert bench.issues("--rerank", "search", "door") == {"rerank_status": "ready"}
+    assert bench.issues("--sem", "--rerank", "search", '"door"') == {"rerank_status": "skipped"}
     bench.json("semantic", "worker", "stop")
     assert bench.issues("--sem", "search", "door") == {"semantic_status": "ready"}
-    assert bench.issues("--sem", "search", '"door"') == {}
     assert bench.json("semantic", "worker", "status")["state"] == "NotRunning"
+
+
+def with_many_files(bench, count, **script):
+    for number in range(count - 1):
+        (bench.base / f"alpha/part_{number:04}.rs").write_text(f"fn part_{number}() {{}}\n" * 90)
+    bench.install(members=["alpha"], **script)
+    bench.flags["--member"] = "alpha"
+
+
+@pytest.mark.parametrize(
+    ("generation", "files", "status"), [(6, 128, "ready"), (6, 129, "partial"), (5, 129, "ready")]
+)
+def test_the_newest_says_partial_past_128_candidates(bench, generation, files, status):
+    with_many_files(bench, files, generation=generation)
+    bench.json("semantic", "prepare", "--wait")
+    assert bench.issues("--sem", "search", "door")["semantic_status"] == status
+
+
+def test_a_large_corpus_gives_the_row_of_the_source_within_the_budget(bench, tokenizer):
+    with_many_files(bench, 1200)
+    bench.json("semantic", "prepare", "--wait")
+    bench.flags["-b"] = "600"
+    reply = bench.run("--sem", "--rerank", "search", "door").stdout
+    page = json.loads(reply)
+    assert page["coverage"] == [
+        {
+            "member": "alpha",
+            "state": "searched",
+            "generation": 1,
+            "retained": 1000,
+            "truncated": True,
+            "partial": True,
+            "unsearched": 872,
+            "unsearched_kinds": ["current_source_recheck"],
+            "issues": {
+                "semantic_status": "partial",
+                "rerank_status": "ready",
+                "semantic_regions": 1200,
+                "semantic_total_regions": 1200,
+                "semantic_scope": "query_filters",
+                "current_source_recheck": {"status": "incomplete", "unsearched_paths": 872},
+                "current_source_semantic": {"status": "unverified", "files": 872},
+            },
+        }
+    ]
+    assert (page["truncated"], 2 <= len(page["hits"]) <= 7) == (True, True)
+    assert 450 < tokenizer.count(reply) <= 600
+    shown = bench.run("show", "path:part_0001.rs:1-90").stdout
+    assert json.loads(shown)["truncated"]
+    assert 450 < tokenizer.count(shown) <= 600
+
+
+def test_a_wait_that_gave_up_has_zeros_and_the_status_has_the_truth(bench):
+    with_many_files(bench, 5, preparations=[("preparation_wait_deadline", 2)])
+    [waited] = bench.json("semantic", "prepare", "--wait")["waited"]
+    told, [true] = waited["status"]["status"], bench.json("semantic", "status")["members"]
+    assert (told["state"], told["total"], told["missing"]) == ("failed", 0, 0)
+    assert (true["state"], true["cached"], true["missing"]) == ("running", 2, 3)
+
+
+@pytest.mark.parametrize(
+    ("query", "error"),
+    [("results in: a crash", "invalid_scope"), ("lang: de", "unknown_language"), ("re:", "empty")],
+)
+def test_prose_that_reads_as_syntax_is_an_error(bench, query, error):
+    bench.install(members=["alpha"])
+    assert error in bench.json("--member", "alpha", "search", query, code=2)["error"]
+    assert bench.json("--member", "alpha", "search", "door file:///home/x")["hits"] == []
 
 
 def test_a_wedge_lasts_as_long_as_its_coordinator(bench):

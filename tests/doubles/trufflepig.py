@@ -21,7 +21,7 @@ from pathlib import Path
 from urllib.parse import quote_from_bytes, unquote_to_bytes
 
 SCRIPT = globals().get("SCRIPT", {})  # set by the installed copy
-GEN = SCRIPT.get("generation", 5)
+GEN = SCRIPT.get("generation", 6)
 FAULTS = SCRIPT.get("faults", ())
 ENV = os.environ
 
@@ -37,7 +37,7 @@ SWITCHES = since(
     *("no-sem", "rerank no-rerank", "", "", "no-cache"),
 )
 VERBS = since(
-    "index status ws search more show ctx stop serve workspace-serve",
+    "index status ws search more show ctx stop serve workspace-serve semantic-check",
     *("semantic semantic-worker-serve", "", "system system-serve"),
 )
 INFERENCE_KEYS = since(
@@ -47,6 +47,20 @@ INFERENCE_KEYS = since(
 SHORT_FLAGS = {"-b": "--budget", "-n": "--limit", "-h": "--help", "-V": "--version"}
 PATH_BYTES = bytes(set(range(0x21, 0x7F)) - set(b"%:@"))
 TOKENIZER = {"tokenizer": "o200k_base"}
+SUFFIXES = {
+    **dict.fromkeys(["rust", "rs"], (".rs",)),
+    **dict.fromkeys(["typescript", "ts", "tsx"], (".ts", ".tsx")),
+    **dict.fromkeys(["javascript", "js", "jsx"], (".js", ".jsx")),
+    **dict.fromkeys(["csharp", "cs", "c#"], (".cs",)),
+    **dict.fromkeys(["php", "phtml"], (".php", ".phtml")),
+    **dict.fromkeys(["luau", "lua"], (".luau", ".lua")),
+    **dict.fromkeys(["dreammaker", "dm"], (".dm",)),
+    **dict.fromkeys(["text", "txt", "md", "markdown", "toml", "json"], (".txt", ".md", ".json")),
+}
+RECHECKED_FILES = 128
+SEMANTIC_FILES = 1000
+# About one token each, in o200k_base, and never many fewer. It has no tokenizer to ask.
+TOKEN = re.compile(rb"[ /_.]?[A-Z]?[a-z]{1,7}|[0-9]{1,3}|[\"{}\[\]:,]{1,3}| +|.", re.DOTALL)
 FALSE_OWNERS = {
     "wrong_member": {"member": "impostor"},
     "wrong_repository": {"repository": "/somewhere/else"},
@@ -244,8 +258,42 @@ def inference_config():
     require(provider in ("cpu", "cuda"), f"TOML parse error: unknown variant {provider}")
     whole = re.fullmatch(r"GPU-(?i:[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})", str(uuid))
     require(provider == "cpu" or whole, "invalid_config: cuda needs a full gpu_uuid")
+    paths = {
+        key: config.get(key) or ENV.get(variable)
+        for key, variable in (
+            ("model_dir", "TRUFFLEPIG_MODEL_DIR"),
+            ("rerank_model_dir", "TRUFFLEPIG_RERANK_MODEL_DIR"),
+            ("runtime_library", "ORT_DYLIB_PATH"),
+        )
+    }
+    apart = provider == "cuda" and paths["rerank_model_dir"]
+    require(apart or "rerank_gpu_uuid" not in config, "invalid_config: rerank_gpu_uuid needs cuda")
     second = config.get("rerank_gpu_uuid", uuid)
-    return {"provider": provider, "gpu_uuid": uuid, "rerank_gpu_uuid": second}
+    return {"provider": provider, "gpu_uuid": uuid, "rerank_gpu_uuid": second, **paths}
+
+
+def load_error(folder, runtime):
+    if not os.path.isfile(runtime or ""):
+        return "semantic_unavailable: cannot load ONNX Runtime shared library"
+    if not os.path.isdir(folder or ""):
+        return "semantic_unavailable: cannot read the model's files"
+    return "model checksum mismatch" if "model_load_fails" in FAULTS else None
+
+
+def semantic_check(words):
+    """It reads no inference file. The oldest builds pass over a provider."""
+    require("no_semantic_check" not in FAULTS, "unknown_command: semantic-check")
+    require(words, "usage: semantic-check MODEL_DIRECTORY")
+    error = load_error(words[0], ENV.get("ORT_DYLIB_PATH"))
+    require(not error, error)
+    if GEN == 1 or len(words) == 1 or "checks_only_the_cpu" in FAULTS:
+        return {"status": "passed", "provider": "CPU"}
+    usage = "usage: semantic-check MODEL_DIRECTORY cuda DEVICE_ORDINAL"
+    require(len(words) == 3 and words[1] == "cuda" and words[2].isdecimal(), usage)
+    parity = "semantic_unavailable: CPU/CUDA cached-bypass parity failed: cpu_cuda_min=0.71"
+    require("wrong_cuda_vectors" not in FAULTS, parity)
+    seen = {"visible": ENV.get("CUDA_VISIBLE_DEVICES")}  # not the real one's: for tests to read
+    return {"status": "passed", "provider": "CUDA", "device_ordinal": int(words[2]), **seen}
 
 
 def ensure_worker():
@@ -263,24 +311,37 @@ def worker_status():
         seen = {"provider": "cpu", "gpu_uuid": None, "rerank_gpu_uuid": None}
     if state and "worker_wrong_uuid" in FAULTS:
         seen["gpu_uuid"] = "GPU-deadbeef-dead-beef-dead-beefdeadbeef"
-    error = "model checksum mismatch" if state and "model_load_fails" in FAULTS else None
-    loaded = bool(state) and not error
-    second = seen.pop("rerank_gpu_uuid")
+    paths = state["config"] if state else config
+    error, rerank_error = (
+        state and load_error(paths[key], paths["runtime_library"])
+        for key in ("model_dir", "rerank_model_dir")
+    )
+    # Before generation 6 the embedder loads on first use.
+    loaded = bool(state) and not error and (GEN >= 6 or used_mark(state).exists())
+    second = seen["rerank_gpu_uuid"]
+    seen = {key: seen[key] for key in ("provider", "gpu_uuid")}
     status = {"state": "Ready" if loaded else "Loading" if state else "NotRunning", **seen}
     status |= {"loaded": loaded, "pending": 0, "handshake_match": match, "error": error}
     status |= {"config_fingerprint": digest(repr(seen)), "model_fingerprint": digest("model")}
     if GEN >= 3:
-        status |= {"rerank_loaded": loaded, "rerank_gpu_uuid": second}
-        status |= {"rerank_error": None, "rerank_pending": 0}
+        status |= {"rerank_loaded": bool(state) and not rerank_error, "rerank_gpu_uuid": second}
+        status |= {"rerank_error": paths["rerank_model_dir"] and rerank_error, "rerank_pending": 0}
     return status
+
+
+def used_mark(state):
+    return worker().directory / f"used-{state['life']}"
 
 
 def worker_trouble(lane):
     """Why the worker cannot take this request, or None."""
     try:
         require(not ensure_worker(), f"{lane}_loading")
-        status = worker_status()
-        require(status["loaded"], f"{lane}_worker: {status['error'] or 'not running'}")
+        if lane == "semantic" and (state := worker().state()):
+            used_mark(state).touch()
+        status, prefix = worker_status(), "rerank_" * (lane == "rerank")
+        error = status[f"{prefix}error"] or "not running"
+        require(status[f"{prefix}loaded"], f"{lane}_worker: {error}")
         require(status["handshake_match"], "handshake_mismatch")
     except (ReportedError, OSError) as error:
         return str(error)[:120]
@@ -312,7 +373,8 @@ def overlaps(path, others):
     return any(path.is_relative_to(other) or other.is_relative_to(path) for other in others)
 
 
-def count_files(root):
+def count_files(root, indexed=None):
+    """`indexed` gains the paths of those that have regions."""
     sizes, total = [], 0
     for directory, folders, names in os.walk(root):
         folders[:] = set(folders) - {".git", "target", "node_modules", ".trufflepig"}
@@ -321,6 +383,8 @@ def count_files(root):
                 total += 1
                 data = path.read_bytes() if os.access(path, os.R_OK) else b"\0"
                 sizes += [len(data)] if indexable(data) else []
+                if indexed is not None and indexable(data):
+                    indexed.append(os.path.relpath(path, root))
     coverage = {"total_files": total, "indexed_files": len(sizes), "indexed_bytes": sum(sizes)}
     zeros = ["parse_failures", "semantic_files", "walk_failures", "truncated_files"]
     return coverage | {"excluded_files": total - len(sizes)} | dict.fromkeys(zeros, 0)
@@ -341,10 +405,73 @@ def rows_of(data):
         yield {"line": number, **span, "text": text, "encoding": encoding}
 
 
+def rendered(reply):
+    return json.dumps(reply, separators=(",", ":"), ensure_ascii=False).encode() + b"\n"
+
+
+def fits(reply, budget):
+    text = rendered(reply)
+    return "ignores_budget" in FAULTS or len(text) <= budget or len(TOKEN.findall(text)) <= budget
+
+
+def longest(reply_with, most, budget):
+    """Trailing hits, rows or edges are dropped until it fits. One at least must stay."""
+    fitting, limit = min(most, 1), most
+    require(fits(reply_with(fitting), budget), "budget_too_small: raise --budget")
+    while fitting < limit:
+        middle = (fitting + limit + 1) // 2
+        fitting, limit = (
+            (middle, limit) if fits(reply_with(middle), budget) else (fitting, middle - 1)
+        )
+    return reply_with(fitting)
+
+
+def take_one_of_two(directory, name, *, wait=False):
+    """The place is held until this process ends."""
+    directory.mkdir(parents=True, exist_ok=True)
+    while True:
+        for number in (1, 2):
+            place = os.open(directory / f"{name}-{number}", os.O_CREAT | os.O_RDWR)
+            try:
+                fcntl.flock(place, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                return place
+            except BlockingIOError:
+                os.close(place)
+        if not wait:
+            return None
+        time.sleep(0.002)
+
+
+class Query:
+    """What is left once the selectors are out: filters, and text."""
+
+    def __init__(self, written):
+        self.filters, kept = {"file": [], "-file": [], "lang": [], "kind": []}, []
+        for chunk in re.findall(r"\S*\s|\S+", written):
+            key, colon, value = chunk.rstrip().partition(":")
+            if colon and key in self.filters and (key != "-file" or GEN >= 5):
+                known = key != "lang" or GEN < 5 or value.lower() in SUFFIXES
+                require(known, f"unknown_language: {value}")
+                self.filters[key] += [value] if value else []
+            else:
+                kept.append(chunk)
+        self.text = "".join(kept).strip()
+        require(self.text not in ("sym:", "re:"), "invalid_query: empty prefixed query")
+        self.takes_lanes = bool(self.text) and not self.text.startswith(("sym:", "re:", "refs:"))
+        self.is_literal = GEN >= 5 and bool(re.fullmatch(r'"[^"]*"', self.text))
+
+    def admits(self, path):
+        wanted, unwanted, languages, kinds = self.filters.values()
+        return (
+            (not wanted or any(f"/{value}" in f"/{path}" for value in wanted))
+            and not any(f"/{value}" in f"/{path}" for value in unwanted)
+            and all(path.endswith(SUFFIXES.get(it.lower(), ())) for it in languages[-1:])
+            and kinds[-1:] in ([], ["function"])
+        )
+
+
 def finish(output, code=0):
-    if not isinstance(output, bytes):
-        output = json.dumps(output, separators=(",", ":"), ensure_ascii=False).encode() + b"\n"
-    sys.stdout.buffer.write(output)
+    sys.stdout.buffer.write(output if isinstance(output, bytes) else rendered(output))
     sys.stdout.flush()
     os._exit(code)  # without the interpreter's tidying up
 
@@ -378,7 +505,7 @@ def deliver(reply, fault):
 class Call:
     """One command against a workspace, or a single root as a workspace of one."""
 
-    def __init__(self, flags, words):
+    def __init__(self, flags, verb, words):
         self.flags, self.words = flags, words
         self.root = Path(flags.get("root", ".")).resolve()
         require(self.root.is_dir(), f"invalid_root: {self.root}")
@@ -399,6 +526,7 @@ class Call:
         require(self.member in (None, *self.roots), "invalid_member: member is not configured")
         self.daemon = Daemon(self.cache)
         self.direct = "no-daemon" in flags
+        self.budget = int(flags.get("budget", 1500 if verb == "show" and GEN >= 5 else 600))
 
     def stored(self, member, name):
         folder = f"members/{digest(self.roots[member])[:24]}" if self.name else ""
@@ -465,7 +593,9 @@ class Call:
     def scan(self, member):
         require("index_error" not in FAULTS, "index_failed: database or disk is full")
         old = self.published(member) or {"generation": 0, "coverage": None}
-        coverage = count_files(os.devnull if "index_empty" in FAULTS else self.roots[member])
+        paths = []
+        coverage = count_files(os.devnull if "index_empty" in FAULTS else self.roots[member], paths)
+        save(self.stored(member, "files"), sorted(paths))
         if coverage != old["coverage"] and "index_unpublished" not in FAULTS:
             index = {"generation": old["generation"] + 1, "coverage": coverage}
             save(self.stored(member, "index"), index | {"root": str(self.roots[member])})
@@ -495,31 +625,44 @@ class Call:
         return header | {"members": rows}
 
     def preparation(self, member):
+        """A file stands for a region. Vectors are on disk, and outlast the daemons."""
         index = self.index_state(member)
         generation, total = index["generation"], index["coverage"]["indexed_files"]
-        status = load(self.stored(member, "preparation"))
-        if status and status["generation"] == generation:
-            return status
-        counts = {"cursor": 0, "total": total, "cached": 0, "missing": total, "failures": 0}
-        return {"generation": generation, "state": "idle", **counts, "error": None}
+        kept = load(self.stored(member, "preparation")) or {}
+        cached, failures = min(kept.get("cached", 0), total), kept.get("failures", 0)
+        counts = {"cursor": cached, "total": total, "cached": cached, "failures": failures}
+        outcome = {"state": kept.get("state", "idle"), "error": kept.get("error")}
+        return {"generation": generation, **counts, "missing": total - cached - failures} | outcome
 
     def prepare(self, member):
+        """What a wait is told, which need not be what `semantic status` says."""
         require(self.published(member), "index_warming: preparation needs a published index")
-        status = self.preparation(member)
-        total, missing = status["total"], int("prepare_missing" in FAULTS)
-        status |= {"state": "completed", "error": None}
-        asked = tally(self.stored(member, "asked"))
-        no_model = not self.direct and not worker_status()["loaded"]
-        if no_model or "prepare_failed" in FAULTS:
-            status, missing = status | {"state": "failed"}, total
-            status["error"] = "preparation_worker_timeout"
-        elif "prepare_capacity" in FAULTS:
-            status, missing = status | {"state": "capacity"}, total
-        elif asked <= len(unfinished := SCRIPT.get("prepare_states", ())):
-            status, missing = status | {"state": unfinished[asked - 1]}, total
-        status |= {"cursor": total, "cached": total - missing, "missing": missing}
-        save(self.stored(member, "preparation"), status)
-        return status
+        before = self.preparation(member)
+        total, cached = before["total"], before["cached"]
+        asked, script = tally(self.stored(member, "asked")), SCRIPT.get("preparations", ())
+        ending, gain = script[asked - 1] if asked <= len(script) else ("completed", total)
+        if cached < total and not self.direct and worker_trouble("semantic"):
+            ending, gain = "preparation_worker_timeout: retry window exhausted", 0
+        cached = min(total, cached + gain)
+        asks_again = ending in ("preparation_wait_deadline", "preparation_daemon_stopped")
+        kept = {"cached": cached, "state": "failed", "error": ending}
+        if asks_again or ending == "hang":
+            kept |= {"state": "running", "error": None}
+        elif ending in ("completed", "superseded", "capacity"):
+            kept |= {"state": ending, "error": None}
+        elif ending == "one or more content units failed inference":
+            kept["failures"] = total - cached
+        save(self.stored(member, "preparation"), kept)
+        if ending == "hang":
+            hang()
+        told = self.preparation(member)
+        if ending == "preparation_daemon_stopped":
+            Daemon(self.stored(member, "index").parent).stop()
+        if asks_again:
+            zeros = dict.fromkeys(("cursor", "total", "cached", "missing", "failures"), 0)
+            return told | zeros | {"state": "failed", "error": ending}
+        # A sweep that broke off has counted only as far as it came.
+        return told | {"missing": 0} if told["state"] == "failed" else told
 
     def semantic(self):
         require(self.words in (["status"], ["prepare"]), "usage: semantic prepare|status|worker")
@@ -558,8 +701,8 @@ class Call:
         asked = flag in self.flags or (default and f"no-{flag}" not in self.flags)
         return asked or "ignores_lane_flags" in FAULTS
 
-    def embedding_trouble(self, query):
-        vector = self.cache / "vectors" / digest(query)
+    def embedding_trouble(self, text):
+        vector = self.cache / "vectors" / digest(text)
         if "lexical_fallback" in FAULTS:
             return "semantic_unavailable: cannot load the runtime library"
         if vector.exists():
@@ -569,28 +712,66 @@ class Call:
         requests = tally(worker().directory / f"requests-{worker().state()['life']}")
         if requests <= SCRIPT.get("cold_searches", 0):
             return "semantic_loading"
-        save(vector, query)
+        if (tokens := len(TOKEN.findall(text.encode())) + 2) > 4096:
+            too_long = f"input at batch index 0 exceeds 4096 model tokens (got {tokens})"
+            return f"semantic_worker: semantic_unavailable: {too_long}"
+        save(vector, text)
         return None
 
-    def lanes(self, query, fault):
+    def rerank_trouble(self, text):
+        if self.direct or "rerank_fallback" in FAULTS:
+            return "rerank_unavailable"
+        if (size := len(text.encode())) > 4096:
+            return f"rerank_admission: query of {size} bytes exceeds the limit of 4096"
+        return worker_trouble("rerank")
+
+    def is_admitted(self, chosen):
+        """Two at a time in each root, waiting ones included, and two at work in a workspace."""
+        places = self.cache / "places"
+        taken = [take_one_of_two(places, name) for name in sorted(chosen or self.roots)]
+        if None in taken:
+            for place in filter(None, taken):
+                os.close(place)
+            return False
+        return take_one_of_two(places, "+workspace", wait=True) is not None
+
+    def lanes(self, query, chosen, fault):
         """The lane fields that every searched member shares."""
-        literal = GEN >= 5 and re.fullmatch(r'"[^"]*"', query)
-        if literal or query.startswith(("sym:", "re:", "refs:")):
+        semantic, rerank = self.wants("sem", "enabled"), self.wants("rerank", "rerank")
+        if not (query.takes_lanes and (semantic or rerank)):
             return {}
-        troubles, forced = {}, {"skipped": "root_limit", "unavailable": "deadline"}.get(fault)
-        if self.wants("sem", "enabled") and GEN == 1:
+        if GEN == 1:
             require("lexical_fallback" not in FAULTS, "semantic_unavailable: no model")
-        elif self.wants("sem", "enabled"):
-            troubles["semantic"] = forced or self.embedding_trouble(query)
-        if self.wants("rerank", "rerank"):
-            broken = (self.direct or "rerank_fallback" in FAULTS) and "rerank_unavailable"
-            troubles["rerank"] = forced or broken or worker_trouble("rerank")
+            return {}
+        if fault == "skipped" or (GEN >= 6 and not self.direct and not self.is_admitted(chosen)):
+            skipped = dict.fromkeys(("semantic_status", "rerank_status"), "skipped")
+            return skipped | {"semantic_reason": "root_limit"}
+        troubles, forced = {}, "deadline" if fault == "unavailable" else None
+        if semantic:
+            troubles["semantic"] = forced or self.embedding_trouble(query.text)
+        if query.is_literal and not troubles.get("semantic"):
+            troubles.pop("semantic", None)
+        if rerank:
+            troubles["rerank"] = forced or self.rerank_trouble(query.text)
         fields = {}
         for lane, reason in troubles.items():
-            failed = "skipped" if fault == "skipped" else "unavailable"
-            fields[f"{lane}_status"] = failed if reason else "ready"
+            fields[f"{lane}_status"] = "unavailable" if reason else "ready"
             fields |= {f"{lane}_reason": reason} if reason else {}
         return fields
+
+    def semantic_lane(self, member, query, fault):
+        """Its fields, and the files that it offers: the nearest, however far they are."""
+        if fault == "vectors_unreadable":
+            broken = {"semantic_reason": "file is not a database", "semantic_failures": 1}
+            return {"semantic_status": "partial"} | broken, []
+        paths = [path for path in load(self.stored(member, "files")) if query.admits(path)]
+        missing = 1 if fault == "vector_missing" else self.preparation(member)["missing"]
+        embedded = max(0, len(paths) - missing)
+        pending = len(paths) - embedded
+        fields = {"semantic_status": "partial" if pending else "ready", "semantic_failures": 0}
+        fields |= {"semantic_regions": embedded, "semantic_total_regions": len(paths)}
+        fields |= {"semantic_pending": pending, "semantic_scope": "query_filters"}
+        return fields, paths[: min(embedded, SEMANTIC_FILES)]
 
     def source(self, entry):
         if entry["path"].startswith(("/", "../")):
@@ -615,35 +796,72 @@ class Call:
             self.scan(member)
         index = self.published(member)
         if not index or fault == "warming":
-            return {"member": member, "state": "warming"}, []
+            progress = {"phase": "extract", "completed_files": 0, "reused_files": 0}
+            newer = {"index_progress": progress | {"maintenance_required": False}}
+            return {"member": member, "state": "warming"} | (newer if GEN >= 6 else {}), []
         if fault == "other_member_timed_out" and member != self.home:
             return {"member": member, "state": "timed_out"}, []
-        entries = []
-        for hit in SCRIPT.get("hits", {}).get(query, ()):
-            name, path, first, last = re.fullmatch(r"(?s)([^/]+)/(.+):(\d+)-(\d+)", hit).groups()
-            if name == member and (GEN == 1 or all(seen["path"] != path for seen in entries)):
-                entries.append(self.locate(name, path, first, last) | {"rank": len(entries) + 1})
-        excluded = index["coverage"]["excluded_files"]
-        issues = ({"excluded_files": excluded} if excluded else {}) | lanes
-        if lanes.get("semantic_status") == "ready" and self.preparation(member)["missing"]:
-            issues["semantic_status"] = "partial"
-        if lanes.get("rerank_status") == "ready" and not entries:
-            issues["rerank_status"] = "skipped"
+        entries = self.lexical_lane(member, query)
+        issues = {"excluded_files": index["coverage"]["excluded_files"]} | lanes
+        if lanes.get("semantic_status") == "ready":
+            fields, nearest = self.semantic_lane(member, query, fault)
+            issues |= fields
+            found = {entry["path"] for entry in entries}
+            entries += [{"member": member, "path": it} for it in nearest if it not in found]
+        for rank, entry in enumerate(entries, 1):
+            entry["rank"] = rank
         row = {"member": member, "state": "searched", "generation": index["generation"]}
-        row |= {"retained": len(entries), "truncated": False, "partial": GEN < 5 and excluded > 0}
+        partial = GEN < 5 and issues["excluded_files"] > 0
+        row |= {"retained": len(entries), "truncated": False, "partial": partial}
+        if GEN >= 6:
+            self.recheck(query, entries, row, issues)
+        if self.name:
+            dropped = ("semantic_regions", "semantic_total_regions", "semantic_scope")
+            is_brief = GEN >= 4 and issues.get("semantic_status") == "ready"
+            issues = {k: v for k, v in issues.items() if v and not (is_brief and k in dropped)}
         return row | {"issues": issues}, entries
+
+    def lexical_lane(self, member, query):
+        """The scripted hits. Filters alone list the files that they admit."""
+        if not query.text:
+            paths = filter(query.admits, load(self.stored(member, "files")))
+            return [{"member": member, "path": path} for path in paths]
+        entries = []
+        for hit in SCRIPT.get("hits", {}).get(query.text, ()):
+            name, path, first, last = re.fullmatch(r"(?s)([^/]+)/(.+):(\d+)-(\d+)", hit).groups()
+            is_new = GEN == 1 or all(seen["path"] != path for seen in entries)
+            if name == member and is_new and query.admits(path):
+                entries.append(self.locate(name, path, first, last))
+        return entries
+
+    def recheck(self, query, entries, row, issues):
+        """The first candidates are compared with the disk. The rest stay, unchecked."""
+        is_checked = query.text and not query.text.startswith("re:")
+        unchecked = entries[RECHECKED_FILES:] if is_checked else []
+        row["unsearched"] = len(unchecked)
+        if not unchecked:
+            return
+        for entry in unchecked:
+            entry["differs"] = True
+        row |= {"truncated": True, "partial": True, "unsearched_kinds": ["current_source_recheck"]}
+        count = len(unchecked)
+        issues["current_source_recheck"] = {"status": "incomplete", "unsearched_paths": count}
+        if issues.get("semantic_status") in ("ready", "partial"):
+            issues["semantic_status"] = "partial"
+            issues["current_source_semantic"] = {"status": "unverified", "files": count}
 
     def split_query(self):
         """The query, and the members that --member or a selector names (None if neither does)."""
-        text, chosen = " ".join(self.words), [self.member] if self.member else None
-        selector = re.compile(r"(?<!\S)(in:\S+|ws:home|ws:all)(?:\s+|$)")
+        text, selection = " ".join(self.words), self.member and f"in:{self.member}"
         if not self.name:
-            return text.strip(), chosen
+            return text.strip(), None
+        selector = re.compile(r"(?<!\S)(in:\S*|ws:home|ws:all)(?:\s|$)")
         for word in selector.findall(text):
-            named = {"ws:all": list(self.roots), "ws:home": [self.home]}.get(word, [word[3:]])
-            agrees = chosen in (None, named) and set(named) <= set(self.roots)
-            require(agrees, f"invalid_scope: {word}")
-            chosen = named
+            require(selection in (None, word), "invalid_scope: conflicting workspace selectors")
+            selection = word
+        named = {None: None, "ws:all": list(self.roots), "ws:home": [self.home]}
+        chosen = named[selection] if selection in named else [selection[3:]]
+        require(set(chosen or ()) <= set(self.roots), "invalid_member: member is not configured")
         return selector.sub("", text).strip(), chosen
 
     def search_fault(self, query):
@@ -654,17 +872,18 @@ class Call:
         return "warming" if "always_warming" in FAULTS else fault
 
     def search(self):
-        query, chosen = self.split_query()
-        require(query, "invalid_query: empty query")
+        written, chosen = self.split_query()
+        require(written, "invalid_query: empty query")
         self.reach_daemon()
+        query, fault = Query(written), self.search_fault(written)
+        lanes = self.lanes(query, chosen, fault)
         touch_memory("call_spike_mib")
-        delay = SCRIPT.get("search_seconds", 0)
-        time.sleep(delay.get(query, 0) if isinstance(delay, dict) else delay)
-        fault = self.search_fault(query)
+        delay = 0 if lanes.get("semantic_reason") == "root_limit" else SCRIPT.get("search_seconds")
+        time.sleep((delay.get(written) if isinstance(delay, dict) else delay) or 0)
         require("every_search_fails" not in FAULTS, "daemon: cannot bind its socket")
         if fault == "daemon_dies":
             self.daemon.stop()
-        lanes, scope, found = self.lanes(query, fault), None, []
+        scope, found = None, []
         for member in sorted(chosen or self.roots, key=lambda name: name != self.home):
             found.append(self.search_member(member, query, lanes, fault))
             if GEN >= 5 and not chosen and member == self.home:
@@ -674,10 +893,14 @@ class Call:
                 scope = "all (no home hits)"
         rows = [row for row, _ in found]
         entries = sorted((e for _, hits in found for e in hits), key=lambda e: e["rank"])
+        for row, own in found:  # the newest builds rerank once, after merging the members
+            if "rerank_status" in row.get("issues", ()) and not (entries if GEN >= 6 else own):
+                row["issues"]["rerank_status"] = "skipped"
+                row["issues"].pop("rerank_reason", None)
         excused = self.name and (scope == "home" or fault == "warming")
         code = "workspace_unavailable" if self.name else "index_warming"
         require(excused or any("issues" in row for row in rows), f"{code}: no member answered")
-        if entries and "worker_dies" in FAULTS and worker().state():
+        if query.text in SCRIPT.get("hits", ()) and "worker_dies" in FAULTS and worker().state():
             save(worker().directory / "died", True)
             worker().stop()
         if fault == "escaping_paths":
@@ -696,6 +919,7 @@ class Call:
             header["members"] = {name: spell(root) for name, root in self.roots.items()}
         elif GEN >= 5:
             header["scope"] = scope
+        header["truncated"] = any(row.get("truncated") for row in rows)
         busy = (self.daemon.state() or {}).get("busy_until", 0) > time.time()
         return header | ({"rescanning": True} if busy else {})
 
@@ -714,6 +938,7 @@ class Call:
     def hit(self, entry, handle, verbose=GEN == 1):
         if "raw" in entry:
             return entry["raw"]
+        entry = self.located(entry)
         hit = {"handle": handle} | {key: entry[key] for key in ("start_line", "end_line")}
         hit |= {"member": entry["member"]} if self.name else {}
         if verbose:
@@ -723,15 +948,28 @@ class Call:
             return hit | {"kind": "function", "provenance": "lexical"}
         path = self.roots[entry["member"]] / entry["path"]
         hit["file"] = "file://" + spell(path, PATH_BYTES.translate(None, b"?#"))
+        hit |= {"differs": True} if entry.get("differs") else {}
         return hit | ({"snippet": entry["snippet"]} if GEN >= 5 else {})
+
+    def located(self, entry):
+        """A semantic candidate is read only if a page or a `show` comes to it."""
+        is_unread = "revision" not in entry
+        return entry | self.locate(entry["member"], entry["path"], 1, 1) if is_unread else entry
 
     def page(self, name, offset):
         stored = self.load_set(name)
         end = offset + min(int(self.flags.get("limit", 20)), SCRIPT.get("page_hits", 10))
         numbered = list(enumerate(stored["entries"], 1))
         hits = [self.hit(entry, f"{name}:{number}") for number, entry in numbered[offset:end]]
-        following = f"{name}@{end}" if end < len(numbered) else None
-        return stored["header"] | TOKENIZER | {"next": following, "truncated": False, "hits": hits}
+
+        def page_with(count):
+            following = f"{name}@{offset + count}" if offset + count < len(numbered) else None
+            return stored["header"] | TOKENIZER | {"next": following, "hits": hits[:count]}
+
+        if not fits(page_with(min(len(hits), 8)), self.budget):  # snippets go before hits do
+            for hit in hits:
+                isinstance(hit, dict) and hit.pop("snippet", None)
+        return longest(page_with, len(hits), self.budget)
 
     def more(self):
         cursor = re.fullmatch(r"([0-9a-f]{32})@(\d+)", " ".join(self.words))
@@ -746,7 +984,7 @@ class Call:
         entry = dict(enumerate(self.load_set(parts[1])["entries"], 1)).get(int(parts[2]), {})
         require("path" in entry, "invalid_handle: no such hit")
         require(self.member in (None, entry["member"]), "invalid_member: not the handle's owner")
-        return entry
+        return self.located(entry)
 
     def ctx(self):
         handle = " ".join(self.words)
@@ -758,6 +996,12 @@ class Call:
         edge |= {key: hit[key] for key in ("path", "start", "end")}
         edges = [edge | {"source": source, "target": None}] * SCRIPT.get("relationships", 1)
         reply |= {"hit": hit, "relationships": edges} | TOKENIZER | self.owner(entry["member"])
+        whole = reply
+        reply = longest(
+            lambda count: whole | {"relationships": edges[:count], "truncated": count < len(edges)},
+            len(edges),
+            self.budget,
+        )
         changes = FALSE_OWNERS | {
             "no_relationships": {"relationships": []},
             "truncated": {"truncated": True},
@@ -780,13 +1024,17 @@ class Call:
         require(digest(data) == entry["revision"], "stale_source: the file has changed")
         require(indexable(data), "source_excluded: binary or oversized file")
         rows = [row for row in rows_of(data) if start <= row["start"] < end]
-        cap = SCRIPT.get("show_rows", 200)
-        following = f"read:{handle}@{rows[cap]['start']}" if len(rows) > cap else None
-        reply = {"path": spell(entry["path"]), "revision": entry["revision"], "verified": not live}
-        reply |= {"start": start, "end": end, "lines": rows[:cap], "next": following}
-        reply |= {"truncated": bool(following)} | TOKENIZER | self.owner(entry["member"])
+        about = {"path": spell(entry["path"]), "revision": entry["revision"], "verified": not live}
+        about |= {"start": start, "end": end} | TOKENIZER | self.owner(entry["member"])
+        about |= {"freshness": "current"} if GEN >= 6 else {}
         if entry.get("live"):
-            reply |= {"verified": False} | ({"source": "current_file"} if GEN >= 5 else {})
+            about |= {"verified": False} | ({"source": "current_file"} if GEN >= 5 else {})
+
+        def reply_with(count):
+            following = f"read:{handle}@{rows[count]['start']}" if len(rows) > count else None
+            return about | {"lines": rows[:count], "next": following, "truncated": bool(following)}
+
+        reply = longest(reply_with, min(len(rows), SCRIPT.get("show_rows", 200)), self.budget)
         fault = SCRIPT.get("show_faults", {}).get(f"{entry['member']}/{entry['path']}")
         if fault == "wrong_text":  # as long as the real text, so that only the bytes differ
             for row in rows:
@@ -847,6 +1095,8 @@ def run(flags, words, budget):
         require(GEN == 1, f"unknown_command: {verb}")
         verb, rest = "search", words
     require(budget >= 2000 or verb not in ("index", "status", "ws", "semantic"), "budget_too_small")
+    if verb == "semantic-check":
+        return semantic_check(rest)
     rootless = {
         ("system-serve",): lambda: router().serve(),
         ("system", "ensure"): ensure_router,
@@ -861,7 +1111,7 @@ def run(flags, words, budget):
         require(allowed or verb == "system", "invalid_options: --no-daemon is refused here")
         return action()
     require(not verb.startswith(("system", "semantic-")), f"usage: {verb}")
-    return getattr(Call(flags, rest), verb.removeprefix("workspace-"))()
+    return getattr(Call(flags, verb, rest), verb.removeprefix("workspace-"))()
 
 
 def main():
@@ -881,7 +1131,8 @@ def main():
         finish(run(flags, words, budget))
     except (ReportedError, OSError) as error:
         print(error, file=sys.stderr)
-        finish({"error": str(error)}, 2)
+        reply = {"error": str(error)}
+        finish(reply if fits(reply, budget) else {"error": "budget_too_small"}, 2)
 
 
 if __name__ == "__main__":

@@ -74,3 +74,33 @@ def test_a_waves_spread_runs_from_its_first_start_to_its_last(request_of):
     starts = [(1, 5_000_000), (1, 2_000_000), (2, 90_000_000), (2, 91_000_000)]
     waves = [request_of("concurrent", wave=wave, started_ns=start) for wave, start in starts]
     assert summarize(*waves).start_spread_seconds == [0.003, 0.001]
+
+
+def test_refusals_are_counted_apart_and_no_quick_failure_is_among_the_ready_times(request_of):
+    refused = dict.fromkeys(READY, "skipped") | {"semantic_reason": "root_limit"}
+    summary = summarize(
+        request_of("serial"),
+        *(request_of("concurrent", 0.01, issues=refused) for _ in range(4)),
+        request_of("concurrent", 0.01, issues={}),
+        request_of("concurrent", 0.01, return_code=2),
+        *(request_of("concurrent", seconds) for seconds in (0.4, 0.5)),
+        request_of("concurrent", 3, ending="timeout", return_code=None),
+    )
+    series = summary.concurrent
+    assert (series.p50_seconds, series.root_limit_refusals, series.nonready_responses) == (
+        0.01,
+        4,
+        7,
+    )
+    assert (series.ready.seconds, series.ready.p50_seconds) == ([0.4, 0.5, 3], 0.5)
+    [warning] = gate_warnings(summary)
+    assert "2 of 9 failed, 4 of 9 were refused with root_limit (a corpus admits two" in warning
+    assert warning.endswith("1 of 9 answered without being ready")
+
+
+@pytest.mark.parametrize(("issues", "ready_p50"), [(READY, 0.1), ({}, None)])
+def test_a_summary_of_the_first_release_has_ready_times_if_all_were(request_of, issues, ready_p50):
+    series = summarize(request_of("serial", issues=issues)).serial
+    stored = series.model_dump(exclude={"ready", "root_limit_refusals", "declined_responses"})
+    opened = type(series).model_validate(stored)
+    assert (opened.p50_seconds, opened.ready.p50_seconds) == (0.1, ready_p50)

@@ -1,5 +1,6 @@
 """The proof of semantic, reranking and CUDA arms: the double, with a fake NVML in this process."""
 
+import json
 import os
 from contextlib import suppress
 
@@ -42,8 +43,9 @@ def run(project, nvml):
         'provider = "cuda"\nmodel_dir = "models"\nrerank_model_dir = "models"\narena_bytes = 1024\n'
     )
 
-    def in_process(*tasks):
-        request = Request(project.config, tasks=tasks, sandbox="local", out=project.root / "run")
+    def in_process(*tasks, **options):
+        out = project.root / "run"
+        request = Request(project.config, tasks=tasks, sandbox="local", out=out, **options)
         directory, summary = execute(plan_run(request))
         return Outcome(int(not summary.passed), "", "", directory)
 
@@ -66,6 +68,10 @@ def test_a_cuda_arm_is_proven_on_each_of_its_cards(project, run):
             assert (
                 checks[f"{uuid[:12]} {when}"] == f"the subject's processes hold 900 MiB on {uuid}"
             )
+    assert checks["semantic-check"] == f"the vectors made on {UUIDS[1]} agree with the CPU's"
+    [parity] = done.events(operation="semantic-check")
+    assert json.loads(parity["stdout"])["visible"] == UUIDS[1]
+    assert parity["pass"] < done.events(operation="index")[0]["pass"]
     resources = arm["resources"]
     assert (resources["peak_gpu_memory_bytes"], resources["peak_gpu_memory_source"]) == (
         1800 * MIB,
@@ -85,14 +91,12 @@ def test_a_cuda_arm_is_proven_on_each_of_its_cards(project, run):
         ({"faults": ["rerank_fallback"]}, "void", "rerank"),
         ({"faults": ["worker_on_cpu"]}, "void", "provider is cpu, not cuda"),
         ({"faults": ["worker_wrong_uuid"]}, "void", f"not {UUIDS[0]}"),
-        ({"faults": ["handshake_mismatch"]}, "void", "handshake"),
+        ({"faults": ["handshake_mismatch"]}, "failed", "handshake_match is False"),
         ({"faults": ["worker_dies"]}, "void", "after measuring: the worker's state is NotRunning"),
-        ({"faults": ["model_load_fails"]}, "failed", "the worker reports"),
+        ({"faults": ["model_load_fails"]}, "failed", "semantic-check exited with 2: model check"),
+        ({"faults": ["model_load_fails", "no_semantic_check"]}, "failed", "the worker reports"),
+        ({"faults": ["wrong_cuda_vectors"]}, "failed", "parity failed: cpu_cuda_min=0.71"),
         ({"faults": ["worker_never_starts"]}, "failed", "embeddings of beta"),
-        ({"faults": ["prepare_failed"]}, "failed", "embeddings of beta: failed"),
-        ({"faults": ["prepare_capacity"]}, "failed", "embeddings of beta: capacity"),
-        ({"faults": ["prepare_missing"]}, "failed", "embeddings of beta: completed, "),
-        ({"prepare_states": ["running"] * 3}, "failed", "embeddings of beta: running, 1 of 1"),
         ({"search_faults": {"which drink": "skipped"}}, "void", "not ready in 3 tries"),
         ({"generation": 1}, "failed", "this build has no --no-sem, --rerank"),
         ({"generation": 2}, "failed", "this build has no --rerank"),
@@ -106,10 +110,11 @@ def test_a_fallback_that_exits_0_is_never_scored(project, run, script, status, r
     assert reason in arm["reason"]
 
 
-def test_a_preparation_that_was_cut_short_is_asked_for_again(project, run):
-    project.add_double(arm=BOTH_LANES, prepare_states=["running", "superseded"])
-    done = run("drink")
-    assert (done.code, len(done.events(operation="semantic prepare"))) == (0, 3)
+@pytest.mark.parametrize("lack", ["no_semantic_check", "checks_only_the_cpu"])
+def test_a_build_that_cannot_check_its_card_claims_no_such_proof(project, run, lack):
+    project.add_double(arm=BOTH_LANES, faults=[lack])
+    arm = run("drink").arm()
+    assert (arm["status"], "semantic-check" in str(arm["checks"])) == ("ok", False)
 
 
 def test_a_model_folder_of_links_is_refused_for_a_container(tmp_path):
@@ -150,19 +155,26 @@ def test_hidden_pids_are_proven_by_a_labelled_rise_over_idle(project, run, nvml)
     assert "900 MiB over idle" in arm["checks"][-1]["detail"]
 
 
-def test_a_lost_gpu_voids_its_arm_and_finished_arms_keep_their_results(project, run, nvml):
+def test_a_lost_gpu_fails_its_arms_and_they_resume(project, run, nvml):
     def holdings(_):
-        if '"phase": "measure"' in (project.root / "run/cuda/events.jsonl").read_text():
+        events = project.root / "run/cuda/events.jsonl"
+        if events.exists() and '"phase": "measure"' in events.read_text():
             nvml.lose()
         return dict.fromkeys(workers(), 900 * MIB)
 
     project.add_double("lexical")
     project.add_double("cuda", arm=BOTH_LANES)
-    nvml.holdings = holdings
-    done = run()
+    project.add_double("later", arm=BOTH_LANES)
+    sound, nvml.holdings = nvml.holdings, holdings
+    done = run("drink")
     assert done.arm("lexical")["retrieval"]["mean_file_recall_at_5"] == 1
-    assert done.arm("cuda")["status"] == "void"
-    assert "was lost during the run" in done.arm("cuda")["reason"]
+    for name in ("cuda", "later"):
+        assert (done.arm(name)["status"], done.arm(name)["retrieval"]["mrr"]) == ("failed", None)
+        assert "was lost during the run" in done.arm(name)["reason"]
+
+    nvml.holdings, nvml.lost_with = sound, None
+    done = run("drink", resume=True)
+    assert [arm["retrieval"]["mrr"] for arm in done.summary["arms"].values()] == [1, 1, 1]
 
 
 def test_an_old_driver_or_an_absent_card_is_refused_before_any_work(project, run, nvml):

@@ -111,7 +111,7 @@ def test_the_published_procedure_has_the_policys_limits():
     assert procedure["call_timeout_seconds"] == navigator.CALL_SECONDS
 
 
-def test_latency_takes_the_queries_in_turn_each_in_its_own_corpus(project, sandbox_kind):
+def test_latency_takes_the_queries_in_turn_and_deals_waves_across_corpora(project, sandbox_kind):
     project.configure(SHORT)
     project.add_double()
     run = project.run(sandbox=sandbox_kind)
@@ -119,7 +119,7 @@ def test_latency_takes_the_queries_in_turn_each_in_its_own_corpus(project, sandb
     assert [(it["series"], it["wave"], it["task"]) for it in calls] == [
         *(("first_seen", None, task) for task in ("door", "retry", "drink")),
         *(("serial", None, task) for task in ("door", "retry", "drink", "door")),
-        *(("concurrent", *it) for it in ((1, "door"), (1, "retry"), (2, "drink"), (2, "door"))),
+        *(("concurrent", *it) for it in ((1, "door"), (1, "drink"), (2, "retry"), (2, "drink"))),
     ]
     members = {it["task"]: it["argv"][it["argv"].index("--member") + 1] for it in calls}
     assert members == {"door": "alpha", "retry": "alpha", "drink": "beta"}

@@ -1,11 +1,30 @@
 import pytest
 
 from trufflebench.formats.replies import Page
-from trufflebench.subject.readiness import page_problem
+from trufflebench.subject.readiness import declined_by, page_problem, was_refused
 from trufflebench.subject.setup import Lanes
 
 LEXICAL, SEMANTIC, BOTH = Lanes(), Lanes(semantic=True), Lanes(semantic=True, rerank=True)
 READY = {"semantic_status": "ready"}
+RECHECKED = {
+    "semantic_status": "partial",
+    "semantic_regions": 900,
+    "semantic_total_regions": 900,
+    "current_source_semantic": {"status": "unverified", "files": 872},
+}
+REFUSED = {
+    "semantic_status": "skipped",
+    "semantic_reason": "root_limit",
+    "rerank_status": "skipped",
+}
+UNRANKED = {
+    "rerank_status": "unavailable",
+    "rerank_reason": "rerank_admission: query of 5000 bytes",
+}
+UNEMBEDDED = {
+    "semantic_status": "unavailable",
+    "semantic_reason": "semantic_worker: input at index 0 exceeds 4096 model tokens (got 4200)",
+}
 
 
 def page(issues, state="searched", hits=({"member": "a"},)):
@@ -25,7 +44,7 @@ def page(issues, state="searched", hits=({"member": "a"},)):
         (page(READY), "door", BOTH, "a: rerank_status is absent"),
         (page({}), "sym:open_door", BOTH, None),
         (page({}), " re:op.n lang:rust", BOTH, None),
-        (page({}), '"access denied" file:src', BOTH, None),
+        (page({}), '"access denied" file:src', BOTH, "a: rerank_status is absent"),
         (page({}), '"access" denied', SEMANTIC, "a: semantic_status is absent"),
         (page(READY | {"rerank_status": "skipped"}, hits=()), "door", BOTH, None),
         (page(READY | {"rerank_status": "skipped"}), "door", BOTH, "a: rerank_status is skipped"),
@@ -35,3 +54,68 @@ def page(issues, state="searched", hits=({"member": "a"},)):
 )
 def test_a_page_is_ready_only_with_the_lanes_that_were_asked_for(reply, query, lanes, problem):
     assert page_problem(reply, query, lanes) == problem
+
+
+@pytest.mark.parametrize(
+    ("changes", "said"),
+    [
+        ({}, None),
+        ({"semantic_pending": 0, "semantic_failures": 0}, None),  # as a single root prints them
+        ({"current_source_semantic": None}, "900 of 900 regions embedded"),
+        ({"semantic_reason": "locked"}, "locked, 900 of 900 regions embedded"),
+        ({"semantic_reason": 7}, "7, 900 of 900 regions embedded"),
+        ({"semantic_pending": 3}, "900 of 900 regions embedded, 3 pending"),
+        ({"semantic_pending": "some"}, "900 of 900 regions embedded, some pending"),
+        ({"semantic_failures": 1}, "900 of 900 regions embedded, 1 failed"),
+        ({"semantic_regions": 899}, "899 of 900 regions embedded"),
+        ({"semantic_regions": 0, "semantic_total_regions": 0}, "0 of 0 regions embedded"),
+        ({"semantic_regions": None, "semantic_total_regions": None}, ""),
+    ],
+)
+def test_partial_is_ready_only_if_the_lane_ran_in_full(changes, said):
+    problem = "a: semantic_status is partial" + (f" ({said})" if said else "")
+    expected = None if said is None else problem
+    assert page_problem(page(RECHECKED | changes), "door", SEMANTIC) == expected
+
+
+@pytest.mark.parametrize(
+    ("issues", "query", "rules"),
+    [
+        (READY | UNRANKED, "x" * 4097, ["too_long_to_rerank"]),
+        (RECHECKED | UNRANKED, "é" * 2049, ["too_long_to_rerank"]),
+        (UNEMBEDDED | UNRANKED, "x " * 4200, ["too_long_to_embed", "too_long_to_rerank"]),
+        ({}, "file:src/auth/ lang:rust ws:all", ["filters_only"]),
+        ({"rerank_status": "skipped"}, "file:src", ["filters_only"]),
+        ({}, "lang:rust sym:open_door", ["exact_search"]),
+        ({"rerank_status": "ready"}, '"access denied"', ["quoted_literal"]),
+        (READY | {"rerank_status": "ready"}, "file:src " + "x" * 5000, []),
+    ],
+)
+def test_a_lane_may_decline_a_query_by_a_fixed_rule(issues, query, rules):
+    assert page_problem(page(issues), query, BOTH) is None
+    assert declined_by(page(issues), query, BOTH) == rules
+    assert declined_by(page(issues), query, LEXICAL) == []
+
+
+@pytest.mark.parametrize(
+    ("issues", "query"),
+    [
+        (READY | UNRANKED, "x" * 4096),
+        (READY | UNRANKED, "door file:" + "x" * 5000),
+        (READY | UNRANKED | {"rerank_reason": "rerank_loading"}, "x" * 5000),
+        (UNEMBEDDED | {"rerank_status": "ready"}, "door"),
+        (UNEMBEDDED | UNRANKED | {"semantic_reason": "semantic_timeout"}, "x " * 4200),
+        (RECHECKED | UNRANKED | {"semantic_pending": 1}, "x" * 5000),
+        ({}, "ws:other"),
+    ],
+)
+def test_a_rule_excuses_nothing_but_its_own_case(issues, query):
+    assert page_problem(page(issues), query, BOTH)
+
+
+@pytest.mark.parametrize("lanes", [SEMANTIC, Lanes(rerank=True), BOTH])
+@pytest.mark.parametrize("hits", [(), ({"member": "a"},)])
+def test_a_refusal_under_load_is_never_ready(lanes, hits):
+    reply = page(REFUSED, hits=hits)
+    assert was_refused(reply)
+    assert page_problem(reply, "door", lanes) == "a: its lanes were skipped under load (root_limit)"

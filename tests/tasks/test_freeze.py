@@ -175,3 +175,19 @@ def test_show_never_passes_off_other_bytes_as_the_label(here, freeze, tasks):
     assert (stale.code, "|" in stale.stdout) == (1, False)
     assert "app/net.rs is not as it was labelled" in stale.stdout
     assert tasks("show", "tasks.json", "--root", "app=copy").stdout.endswith("2 | two\n")
+
+
+@pytest.mark.parametrize("workload", ["retrieval", "navigation"])
+def test_a_task_can_say_that_its_query_is_prose(here, tasks, workload):
+    write_tree(here, {"app/net.rs": FILES["net.rs"]})
+    (here / "prose.toml").write_text(
+        f'workload = "{workload}"\ncorpora.app = "app"\n[[tasks]]\nid = "t"\n'
+        'query = "results in: a crash"\nquery_is_prose = true\nlabels = ["net.rs:1"]'
+    )
+    assert tasks("freeze", "prose.toml", "--out", "tasks.json").code == 0
+    (here / "bench.toml").write_text(
+        f'manifest = "tasks.json"\nworkloads = ["{workload}"]\ncorpora.app = "app"\n'
+        'builds.a.baseline = "grep"\narms.a.build = "a"'
+    )
+    [task] = validate(Request(here / "bench.toml"))[1].tasks
+    assert (task.query, task.sent_queries) == ("results in: a crash", ["results in  a crash"])

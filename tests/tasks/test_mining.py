@@ -55,6 +55,18 @@ def test_labels_are_the_lines_of_the_base_wherever_they_have_gone(mine):
     }
 
 
+def test_a_subject_that_starts_like_a_filter_is_sent_as_prose(here, mine):
+    history = History({"src/net.rs": code("net")})
+    history.commit("let file::open retry slower peers", {"src/net.rs": (b"call(20)", b"wait(20)")})
+    mine(history)
+    (here / "bench.toml").write_text(
+        'manifest = "tasks.json"\ncorpora.app = "base"\n'
+        'builds.a.baseline = "grep"\narms.a.build = "a"'
+    )
+    [task] = validate(Request(here / "bench.toml"))[1].tasks
+    assert task.sent_queries == ["let file :open retry slower peers"]
+
+
 def test_random_edits_are_labelled_exactly_where_the_base_has_their_lines(mine):
     draw = random.Random(0)
     base = code("base", 300)

@@ -176,7 +176,9 @@ def test_the_summary_leaves_out_arms_of_another_manifest(caller):
 
 def test_a_cold_worker_is_waited_for_and_its_daemons_end_with_the_command(caller):
     binary = caller.double()
-    (caller.root / "inference.toml").write_text(CUDA)
+    (caller.root / "inference.toml").write_text(
+        CUDA + 'model_dir = "/"\nruntime_library = "/bin/sh"'
+    )
     with caller.workspace.open("a") as workspace:
         workspace.write("[semantic]\nenabled = true\nrerank = true\n")
     capture(caller, binary)

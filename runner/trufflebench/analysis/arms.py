@@ -194,13 +194,16 @@ def _navigation_tokens(arm: ArmSummary) -> float | None:
 def _figures(arm: ArmSummary) -> Figures:
     search = arm.retrieval.search_latency if arm.retrieval else None
     latency, resources = arm.latency, arm.resources
+    graded = arm.retrieval or arm.navigation
     return Figures(
+        declined_tasks=graded.declined_tasks if graded else None,
+        index_bytes=arm.index_bytes,
         navigation_tokens=_navigation_tokens(arm),
         search_p50_seconds=search.p50_seconds if search else None,
         search_p95_seconds=search.p95_seconds if search else None,
-        serial_p50_seconds=latency.serial.p50_seconds if latency else None,
-        serial_p95_seconds=latency.serial.p95_seconds if latency else None,
-        concurrent_p95_seconds=latency.concurrent.p95_seconds if latency else None,
+        serial_p50_seconds=latency.serial.ready.p50_seconds if latency else None,
+        serial_p95_seconds=latency.serial.ready.p95_seconds if latency else None,
+        concurrent_p95_seconds=latency.concurrent.ready.p95_seconds if latency else None,
         latency_passed=latency.passed if latency else None,
         peak_rss_bytes=resources.peak_rss_bytes,
         peak_gpu_memory_bytes=resources.peak_gpu_memory_bytes,

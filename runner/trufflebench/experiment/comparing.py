@@ -88,8 +88,8 @@ def _definition(task: AnyTask) -> str:
     labels = {
         repr((member_of(task, it), it.path, it.start, it.end, it.sha256)) for it in task.labels
     }
-    steps = (task.followup_queries, task.requires_ctx) if isinstance(task, NavigationTask) else ()
-    return repr((task.query, steps, sorted(labels)))
+    requires_ctx = isinstance(task, NavigationTask) and task.requires_ctx
+    return repr((task.sent_queries, requires_ctx, sorted(labels)))
 
 
 def _select(source: str, arms: list[ArmResults], name: str | None) -> list[ArmResults]:

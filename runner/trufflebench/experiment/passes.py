@@ -1,30 +1,34 @@
 """One arm's passes: first one that prepares its cache, if none is kept, then the measured ones."""
 
 from collections.abc import Iterator, Sequence, Set
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 from trufflebench import progress
-from trufflebench.errors import ArmError
+from trufflebench.errors import ArmError, VoidArmError
 from trufflebench.experiment.preflight import Arm, Plan
 from trufflebench.experiment.prepared import PreparedCache
 from trufflebench.experiment.workloads import run_workload
 from trufflebench.formats.config import Workload
-from trufflebench.formats.events import CacheReady, CorpusState, OtherRun, PassEnd, PassStart
-from trufflebench.formats.gpu import GpuIdle
+from trufflebench.formats.events import CacheReady, CorpusState, OtherRun, PassEnd, PassStart, Phase
+from trufflebench.formats.gpu import GpuIdle, GpuSample
 from trufflebench.formats.journal import Journal
 from trufflebench.sandbox.interface import Limits, Sandbox, Spec
 from trufflebench.sources.fingerprints import Fingerprint, fingerprint
 from trufflebench.subject import indexing, proof
 from trufflebench.subject.client import Client
+from trufflebench.subject.cuda_check import check_cuda_vectors
+from trufflebench.subject.embedding import embed_members
 from trufflebench.subject.running import Subject
 from trufflebench.subject.setup import Lanes, Layout, corpus_mounts
 from trufflebench.telemetry.card_locks import claim_cards, claim_latency
 from trufflebench.telemetry.card_meter import CardMeter, memory_proof, other_processes_warning
 from trufflebench.telemetry.presence import Presence, live_runs
 from trufflebench.telemetry.sampler import Sampler
+
+_CHANGED_WHILE_INDEXED = "a corpus changed while it was indexed. Run again once it is quiet."
 
 
 @dataclass(frozen=True)
@@ -80,7 +84,11 @@ class ArmRunner:
     def proven_pass(self) -> Iterator[Client]:
         """For an assisted trial. No proof follows, since the agent may start what it likes."""
         assert self._view
-        with claim_cards(self._arm.cards), self._pass(self._cache, self._view) as live:
+        with (
+            claim_cards(self._arm.cards),
+            self._layout(self._cache) as layout,
+            self._pass(layout, self._view) as live,
+        ):
             self._warm_up(live, self._view)
             self._prove(live, "before a trial")
             yield live.client
@@ -115,6 +123,7 @@ class ArmRunner:
                 self.journal.event(OtherRun(run=run))
 
     def _prepared_cache(self, corpora: dict[str, Fingerprint]) -> PreparedCache:
+        self._check_cuda(corpora)
         request, roots = self._plan.request, self._arm.setup.roots
         members = {name: (roots[name], state.digest) for name, state in corpora.items()}
         cache = PreparedCache.of(
@@ -130,9 +139,13 @@ class ArmRunner:
             cache = earlier
         elif request.reuse_cache and not cache.exists() and (seed := cache.predecessor()):
             cache = cache.seeded_by(seed)
-        reused = cache.exists() and (earlier is not None or not request.reindex)
-        if not reused:
-            self._prepare(cache, seed, corpora)
+        with cache.being_made():
+            reused = cache.exists() and (earlier is not None or not request.reindex)
+            if request.reindex and not request.resume:
+                cache.unfinished().discard()
+            continued = not reused and cache.unfinished().exists()
+            if not reused:
+                self._prepare(cache, cache.unfinished() if continued else seed, corpora)
         cache.mark_as_latest()
         if cache.seeded_from:
             self.journal.warn(
@@ -142,27 +155,70 @@ class ArmRunner:
         # Another run may be starting its passes from the seed.
         if seed and seed.seeded_from and seed != cache and len(live_runs()) <= 1:
             seed.discard()  # otherwise each edit would leave gigabytes behind
-        self.journal.event(CacheReady(key=cache.key, reused=reused, seeded_from=cache.seeded_from))
+        self.journal.event(
+            CacheReady(
+                key=cache.key,
+                reused=reused,
+                seeded_from=cache.seeded_from,
+                continued=continued,
+                size_bytes=None if self._view else cache.size_bytes(),
+            )
+        )
         return cache
 
+    def _check_cuda(self, corpora: dict[str, Fingerprint]) -> None:
+        """In a sandbox of its own, so that its two copies of the model count in no figure."""
+        if self._arm.cards and not self._arm.record.build.baseline:
+            with (
+                progress.step(f"{self._arm.name}: checking the vectors made on the GPU"),
+                self._layout(None) as layout,
+                self._pass(layout, corpora) as live,
+            ):
+                check_cuda_vectors(live.client)
+
     def _prepare(
-        self, cache: PreparedCache, seed: PreparedCache | None, corpora: dict[str, Fingerprint]
+        self, cache: PreparedCache, start: PreparedCache | None, corpora: dict[str, Fingerprint]
     ) -> None:
-        with self._pass(seed, corpora) as live:
-            with live.sampler.phase("index"):
-                indexing.index_members(live.client, self._arm.name)
-                indexing.check_published(live.client, corpora, "--no-daemon")
-            if self._arm.setup.lanes.semantic:
-                with live.sampler.phase("prepare"):
-                    indexing.embed_members(live.client, self._arm.name)
-                # Vectors are kept, so it must be known now which provider made them.
-                if seed is None:  # a seeded cache may have needed no worker
-                    proof.check_worker(live.client, "after embedding", Lanes(semantic=True))
-            proof.check_daemons(live.client, "after indexing")
-            live.client.sandbox.end_all()
-            if self._corpus_state() != corpora:
-                raise ArmError("a corpus changed while it was indexed. Run again once it is quiet.")
-            cache.store(live.client.layout.cache_on_host)
+        name, unfinished = self._arm.name, cache.unfinished()
+        is_whole = start != unfinished  # figures for the rest of the work would pass for all of it
+        if not is_whole:
+            progress.log.info("%s: going on with an earlier embedding; --reindex starts anew", name)
+        is_indexed = False
+        with self._layout(start) as layout:
+            try:
+                with self._pass(layout, corpora) as live:
+                    with live.sampler.phase("index" if is_whole else None):
+                        indexing.index_members(live.client, name)
+                        indexing.check_published(live.client, corpora, "--no-daemon")
+                    is_indexed = True
+                    if self._arm.setup.lanes.semantic:
+                        self._embed(live, "prepare" if is_whole else None)
+                    proof.check_daemons(live.client, "after indexing")
+                    live.client.sandbox.end_all()
+                    if self._corpus_state() != corpora:
+                        raise ArmError(_CHANGED_WHILE_INDEXED)
+                    cache.store(layout.cache_on_host)
+            except (ArmError, OSError, KeyboardInterrupt) as error:
+                if isinstance(error, VoidArmError):
+                    unfinished.discard()
+                elif is_indexed and self._arm.setup.lanes.semantic:
+                    self._keep(unfinished, layout, corpora)
+                raise
+        unfinished.discard()
+
+    def _embed(self, live: _Pass, phase: Phase | None) -> None:
+        with live.sampler.phase(phase):
+            needed_the_worker = embed_members(live.client, self._arm.name)
+        if needed_the_worker:  # vectors are kept, so it must be known now which provider made them
+            proof.check_worker(live.client, "after embedding", Lanes(semantic=True))
+
+    def _keep(
+        self, unfinished: PreparedCache, layout: Layout, corpora: dict[str, Fingerprint]
+    ) -> None:
+        """Its sandbox has ended, so nothing writes to the cache while it is copied."""
+        with suppress(OSError), progress.step(f"{self._arm.name}: keeping its embedding so far"):
+            if self._corpus_state() == corpora:
+                unfinished.store(layout.cache_on_host)
 
     def _measure(
         self,
@@ -175,7 +231,8 @@ class ArmRunner:
             progress.step(
                 f"{self._arm.name}: {workload}, round {self.journal.stamp.round}"
             ) as step,
-            self._pass(cache, corpora) as live,
+            self._layout(cache) as layout,
+            self._pass(layout, corpora) as live,
         ):
             step.detail = "warming up"
             subject = self._warm_up(live, corpora)
@@ -192,37 +249,43 @@ class ArmRunner:
         return subject
 
     @contextmanager
-    def _pass(
-        self, cache: PreparedCache | None, corpora: dict[str, Fingerprint]
-    ) -> Iterator[_Pass]:
-        backend, journal, setup = self._plan.backend, self.journal, self._arm.setup
-        if journal.stamp.workload == "navigation":  # its pages are bounded by their budget alone
-            setup = replace(setup, hit_limit=None)
-        with journal.at(pass_number=next(self._pass_numbers)), backend.scratch() as scratch:
-            layout = Layout(setup, backend, scratch)
+    def _layout(self, cache: PreparedCache | None) -> Iterator[Layout]:
+        backend = self._plan.backend
+        with self.journal.at(pass_number=next(self._pass_numbers)), backend.scratch() as scratch:
+            layout = Layout(self._arm.setup, backend, scratch)
             if cache:
                 cache.copy_to(layout.cache_on_host)
-            meters = [CardMeter(card) for card in self._arm.cards]
-            idle_cards = [meter.idle() for meter in meters]
-            for idle in idle_cards:
-                journal.sample(idle)
-                if shared := other_processes_warning(idle):
-                    journal.warn(shared)
-            spec = self._spec(layout)
-            with backend.start(spec) as sandbox:
-                self._note_start(sandbox, layout.roots)
+            yield layout
+
+    @contextmanager
+    def _pass(self, layout: Layout, corpora: dict[str, Fingerprint]) -> Iterator[_Pass]:
+        journal, setup = self.journal, self._arm.setup
+        if journal.stamp.workload == "navigation":  # its pages are bounded by their budget alone
+            setup = replace(setup, hit_limit=None)
+        meters = [CardMeter(card) for card in self._arm.cards]
+        idle_cards = [meter.idle() for meter in meters]
+        for idle in idle_cards:
+            journal.sample(idle)
+            if shared := other_processes_warning(idle):
+                journal.warn(shared)
+            if idle.lost:
+                self._check_card(idle, GpuSample(card=idle.card), "before a pass")
+        spec = self._spec(layout)
+        with self._plan.backend.start(spec) as sandbox:
+            self._note_start(sandbox, layout.roots)
+            try:
                 client = Client(setup, layout, sandbox, journal)
                 proof.check_binary(client)
                 proof.check_corpora_readable(client, corpora)
                 if spec.gpus and sandbox.record.isolation_enforced:
                     proof.check_gpus_visible(client, list(spec.gpus))
-                live = _Pass(client, Sampler(journal, sandbox.processes, meters), idle_cards)
-                try:
-                    yield live
-                except ArmError:
-                    self._check_cards(live, "in mid-run", only_lost=True)  # the deeper cause
-                    raise
-            journal.event(PassEnd())
+                yield _Pass(client, Sampler(journal, sandbox.processes, meters), idle_cards)
+            except ArmError:
+                for meter, idle in zip(meters, idle_cards, strict=True):
+                    if (sample := meter.sample(None)).lost:  # the deeper cause
+                        self._check_card(idle, sample, "in mid-run")
+                raise
+        journal.event(PassEnd())
 
     def _note_start(self, sandbox: Sandbox, roots: dict[str, str]) -> None:
         now = datetime.now(UTC).isoformat(timespec="seconds")
@@ -244,14 +307,18 @@ class ArmRunner:
     def _prove(self, live: _Pass, when: str) -> dict[int, str]:
         daemons = proof.check_daemons(live.client, when)
         proof.check_worker(live.client, when, self._arm.setup.lanes)
-        self._check_cards(live, when)
+        for idle in live.idle_cards:
+            if sample := live.sampler.latest_by_card.get(idle.card):
+                self._check_card(idle, sample, when)
         return daemons
 
-    def _check_cards(self, live: _Pass, when: str, *, only_lost: bool = False) -> None:
-        for idle in live.idle_cards:
-            sample = live.sampler.latest_by_card.get(idle.card)
-            if sample and (sample.lost or not only_lost):
-                self.journal.check(f"{idle.card[:12]} {when}", *memory_proof(idle, sample))
+    def _check_card(self, idle: GpuIdle, sample: GpuSample, when: str) -> None:
+        """A lost card is the host's doing, so its arm can be resumed."""
+        self.journal.check(
+            f"{idle.card[:12]} {when}",
+            *memory_proof(idle, sample),
+            otherwise=ArmError if idle.lost or sample.lost else VoidArmError,
+        )
 
     def _corpus_state(self) -> dict[str, Fingerprint]:
         now = {name: fingerprint(root) for name, root in self._arm.setup.roots.items()}

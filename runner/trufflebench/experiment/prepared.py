@@ -16,6 +16,7 @@ from trufflebench.formats.events import CacheReady, SandboxKind
 from trufflebench.formats.run import ArmRecord
 from trufflebench.locations import STAGING_PREFIX, cache_directory, staged_directory
 from trufflebench.locks import taking_turns
+from trufflebench.sources.tree import every_path
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,15 @@ class PreparedCache:
     def exists(self) -> bool:
         return self.directory.is_dir()
 
+    def size_bytes(self) -> int:
+        with _using(self.key):
+            seen = (path.lstat() for path in every_path(self.directory))
+            return sum(it.st_size for it in seen if stat.S_ISREG(it.st_mode))
+
+    def unfinished(self) -> Self:
+        """Where it is kept if its embedding is cut short. No pass is measured on that."""
+        return replace(self, key=_digest(self.key, "unfinished"))
+
     def predecessor(self) -> Self | None:
         """The cache that this build last used with these corpora, under whichever binary."""
         try:
@@ -82,11 +92,14 @@ class PreparedCache:
         with _using(self.lineage):
             self._lineage_file.write_text(json.dumps(vars(self)))
 
+    def being_made(self) -> AbstractContextManager[None]:
+        """Held from asking whether it exists until it does, so that two runs make it once."""
+        return taking_turns(f"preparing-{self.key}", "make the same index")
+
     def store(self, cache: Path) -> None:
-        with _using(self.key):
-            _remove_whole(self.directory)
-            with staged_directory(self.directory) as staging:
-                _copy(cache, staging)
+        with _using(self.key), staged_directory(self.directory) as staging:
+            _copy(cache, staging)
+            _remove_whole(self.directory)  # only now, so that a failed copy loses nothing
 
     def copy_to(self, cache: Path) -> None:
         with _using(self.key):

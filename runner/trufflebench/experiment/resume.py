@@ -134,6 +134,9 @@ def _differences(place: str, before: Any, after: Any) -> Iterator[str]:
     if isinstance(before, dict) and isinstance(after, dict):
         for key in {**before, **after}:
             yield from _differences(f"{place}.{key}", before.get(key), after.get(key))
+    elif place.endswith(".cards") and len(before) == len(after):
+        for number, (then, now) in enumerate(zip(before, after, strict=True)):
+            yield from _differences(f"{place}[{number}]", then, now)
     elif before != after:
         yield f"{place.removeprefix('.')} was {quoted(before)}, and is now {quoted(after)}"
 

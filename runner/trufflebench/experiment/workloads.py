@@ -10,7 +10,7 @@ from trufflebench.progress import Step
 from trufflebench.subject.client import Search
 from trufflebench.subject.running import Subject
 from trufflebench.workloads.attempts import check_answered
-from trufflebench.workloads.latency import run_latency
+from trufflebench.workloads.latency import dealt_across_corpora, run_latency
 from trufflebench.workloads.navigation import run_navigation
 from trufflebench.workloads.retrieval import run_retrieval
 
@@ -22,8 +22,10 @@ def run_workload(
     workset = plan.workset
     left = [task for task in workset.valid_tasks if task.id not in finished]
     if workload == "latency":
-        searches = [Search(it.id, it.query, workset.home_of(it)) for it in workset.valid_tasks]
-        run_latency(subject, searches, plan.config.latency, step)
+        searches = [
+            Search(it.id, it.sent_queries[0], workset.home_of(it)) for it in workset.valid_tasks
+        ]
+        run_latency(subject, searches, dealt_across_corpora(searches), plan.config.latency, step)
         check_answered(subject)
     elif isinstance(workset.manifest, Manifest):
         tasks = [task for task in left if isinstance(task, Task)]

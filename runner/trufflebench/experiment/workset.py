@@ -21,6 +21,7 @@ from trufflebench.formats.documents import read_bytes, suggest
 from trufflebench.formats.fields import resolve_path
 from trufflebench.formats.manifest import Manifest, Task
 from trufflebench.formats.navigation_manifest import SINGLE_ROOT
+from trufflebench.formats.queries import selectors, stray_filters
 from trufflebench.formats.workspace import MOST_MEMBERS, load_workspace
 from trufflebench.locations import cache_directory
 from trufflebench.sources.corpora import Corpus, obtain_corpus, pending_work
@@ -125,6 +126,7 @@ def load_workset(selection: Selection, *, fetch: bool = True) -> Workset | None:
         home=None if isinstance(manifest, Manifest) else home,
     )
     _warn_of_unindexed_labels(workset)
+    _check_queries(selection, workset)
     return workset
 
 
@@ -245,6 +247,31 @@ def _entries(
         message = "is missing, and selected tasks need it. Add it, or choose others with --task."
         problems.add(file, f"{table}.{name}", message)
     return entries
+
+
+def _check_queries(selection: Selection, workset: Workset) -> None:
+    """A query that trufflepig would misread scores 0, and no arm is to blame."""
+    scope = selection.config.scope
+    corpora = {*workset.corpora, *workset.absent}
+    for task in workset.tasks:
+        paths = [label.path for label in task.labels]
+        own_selector = {"member": f"in:{workset.home_of(task)}", "all": "ws:all"}.get(scope)
+        for query in task.sent_queries:
+            stray = [] if task.query_is_prose is False else [*stray_filters(query, corpora, paths)]
+            clashing = [it for it in selectors(query) if own_selector not in (None, it)]
+            if stray:
+                message = (
+                    f"{stray[0]}. If the query is prose, set query_is_prose to true in the task. "
+                    "If it is meant as written, set it to false."
+                )
+            elif clashing:
+                message = (
+                    f"{clashing[0]!r} chooses corpora, and so does the config's scope, {scope!r}. "
+                    'Remove the word, or set scope = "native".'
+                )
+            else:
+                continue
+            selection.problems.add(workset.manifest_path, f"{task_field(task)}.query", message)
 
 
 def _warn_of_unindexed_labels(workset: Workset) -> None:

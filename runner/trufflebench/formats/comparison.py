@@ -20,6 +20,7 @@ class Figures(Record):
 
     means: dict[str, float] = {}  # by metric, over the tasks compared
     lower_bounds: list[str] = []  # the metrics whose mean takes in a censored count
+    declined_tasks: int | None = None  # of the arm's own tasks, those that lacked a lane by rule
     navigation_tokens: float | None = None  # a task; null if a count is censored or a task left out
     search_p50_seconds: float | None = None
     search_p95_seconds: float | None = None
@@ -28,6 +29,7 @@ class Figures(Record):
     concurrent_p95_seconds: float | None = None
     latency_passed: bool | None = None
     peak_rss_bytes: int | None = None
+    index_bytes: int | None = None
     peak_gpu_memory_bytes: int | None = None
     peak_gpu_memory_source: GpuMemorySource | None = None
     gpu_joules_per_query: float | None = None

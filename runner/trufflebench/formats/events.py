@@ -125,6 +125,8 @@ class CacheReady(Record):
     key: str
     reused: bool
     seeded_from: str | None = None  # with --reuse-cache, the binary whose index it started from
+    continued: bool = False  # whether it went on from an embedding that was cut short
+    size_bytes: int | None = None  # null for the cache of trials, which holds one corpus
 
 
 class Check(Record):

@@ -9,6 +9,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 from trufflebench.errors import Problems
 from trufflebench.formats.documents import parse_json, repeated, salvage, suggest
 from trufflebench.formats.fields import CorpusPath, Name, OpenTable, Sha256, Table, Text
+from trufflebench.formats.queries import as_sent
 
 
 class FrozenFile(NamedTuple):
@@ -68,9 +69,14 @@ class Task(OpenTable):
     language: Text
     intent: Text
     query: Text
+    query_is_prose: bool | None = None  # None leaves it to be checked before a run
     prompt: Text
     labels: list[Label] = Field(min_length=1)
     snapshot: Snapshot
+
+    @property
+    def sent_queries(self) -> list[str]:
+        return [as_sent(self.query, self.query_is_prose)]
 
     @property
     def members(self) -> list[str]:

@@ -11,6 +11,7 @@ from trufflebench.errors import Problems
 from trufflebench.formats.documents import repeated, salvage
 from trufflebench.formats.fields import CorpusPath, Name, OpenTable, Sha256, Text
 from trufflebench.formats.manifest import FrozenFile, check_span
+from trufflebench.formats.queries import as_sent
 
 SINGLE_ROOT = "root"  # the member that a single root's labels are given to
 
@@ -36,6 +37,12 @@ class NavigationTask:
     followup_queries: list[str] = field(default_factory=list)
     requires_ctx: bool = False
     tree: Mapping[str, str] | None = None  # a single root's every file, and its SHA-256
+    query_is_prose: bool | None = None
+
+    @property
+    def sent_queries(self) -> list[str]:
+        """The first query, then the follow-ups."""
+        return [as_sent(it, self.query_is_prose) for it in (self.query, *self.followup_queries)]
 
     @property
     def members(self) -> list[str]:
@@ -89,6 +96,7 @@ class _Relevant(_Span):
 class _Task(OpenTable):
     id: Text
     query: Text
+    query_is_prose: bool | None = None
     requires_ctx: bool = False
 
 
@@ -159,7 +167,8 @@ def _workspace_task(task: _WorkspaceTask) -> NavigationTask:
         NavigationLabel(it.member, it.path, it.sha256 or "", it.start, it.end)
         for it in task.expected
     ]
-    return NavigationTask(task.id, task.query, labels, task.followup_queries, task.requires_ctx)
+    steps = (task.followup_queries, task.requires_ctx)
+    return NavigationTask(task.id, task.query, labels, *steps, None, task.query_is_prose)
 
 
 def _root_task(task: _RootTask, tree: Mapping[str, str]) -> NavigationTask:
@@ -167,7 +176,9 @@ def _root_task(task: _RootTask, tree: Mapping[str, str]) -> NavigationTask:
         NavigationLabel(SINGLE_ROOT, it.path, tree.get(it.path, ""), it.start, it.end)
         for it in task.relevant
     ]
-    return NavigationTask(task.id, task.query, labels, [], task.requires_ctx, tree)
+    return NavigationTask(
+        task.id, task.query, labels, [], task.requires_ctx, tree, task.query_is_prose
+    )
 
 
 def _label_faults(task: NavigationTask) -> list[str]:

@@ -92,7 +92,13 @@ class Hit(Located):
 
 class LaneStatus(OpenTable):
     semantic_status: Maybe[str] = None
-    semantic_reason: Maybe[str] = None
+    # Not Maybe: these count against a page, so a malformed one must not pass as absent.
+    semantic_reason: Any = None
+    semantic_pending: Any = None
+    semantic_failures: Any = None
+    semantic_regions: Maybe[int] = None
+    semantic_total_regions: Maybe[int] = None
+    current_source_semantic: Any = None
     rerank_status: Maybe[str] = None
     rerank_reason: Maybe[str] = None
 
@@ -153,9 +159,16 @@ class IndexStatus(Reply):
 
 
 class PreparationCounts(OpenTable):
+    member: Maybe[str] = None
     total: int
+    cached: int
     missing: int
+    failures: int
     error: Maybe[str] = None
+
+
+class PreparationStatus(Reply):
+    members: list[PreparationCounts]
 
 
 class Preparation(OpenTable):
@@ -171,6 +184,11 @@ class MemberPreparation(OpenTable):
 class Prepared(Reply):
     status: Maybe[str] = None  # says "scheduled", whatever came of it
     waited: list[MemberPreparation]
+
+
+class SemanticCheck(Reply):
+    status: str
+    provider: Maybe[str] = None
 
 
 class WorkerStatus(Reply):

@@ -7,7 +7,7 @@ from trufflebench.formats.documents import suggest
 from trufflebench.formats.manifest import Limits, Manifest, Task
 
 # Named one by one, so that a field that tasks gain later stays private.
-_PUBLIC_FIELDS = ("id", "corpus", "language", "intent", "prompt", "query")
+_PUBLIC_FIELDS = ("id", "corpus", "language", "intent", "prompt")
 
 
 def solver_view(manifest: Manifest, task: Task, retrieval_arm: str | None = None) -> dict[str, Any]:
@@ -15,6 +15,7 @@ def solver_view(manifest: Manifest, task: Task, retrieval_arm: str | None = None
         "schema_version": manifest.schema_version,
         "workflow_version": manifest.workflow_version,
         **{field: getattr(task, field) for field in _PUBLIC_FIELDS},
+        "query": task.sent_queries[0],
         "limits": limits_view(manifest.limits),
     }
     if retrieval_arm is None:

@@ -1,6 +1,8 @@
 """`summary.json`: every derived figure. docs/metrics.md says what each one counts."""
 
-from typing import Literal
+from typing import Any, Literal
+
+from pydantic import model_validator
 
 from trufflebench.formats.config import Provider, Scope, Workload
 from trufflebench.formats.events import Phase, Record, SandboxKind
@@ -14,6 +16,10 @@ UngradedStatus = Literal["unavailable", "invalid_snapshot"]
 PeakSource = Literal["sampled_total_rss", "process_high_water_mark", "call_max_rss"]
 StopReason = Literal[
     "complete_evidence", "page_limit", "call_limit", "exhausted", "labeled_source_changed"
+]
+# The fixed rules by which a lane leaves a query alone.
+DeclineRule = Literal[
+    "too_long_to_rerank", "too_long_to_embed", "filters_only", "exact_search", "quoted_literal"
 ]
 
 # The labels steer the replay, so its figures are a best case and no agent's.
@@ -55,6 +61,7 @@ class TaskRow(Record):
     status: TaskStatus
     reason: str | None = None
     attempts: int = 0
+    declined_by: list[DeclineRule] = []
     file_recall_at_5: float | None = None
     file_recall_at_10: float | None = None
     reciprocal_rank: float | None = None
@@ -99,6 +106,7 @@ class RetrievalSummary(Record):
     unavailable: int | None = None
     errors: int | None = None
     truncated_searches: int | None = None
+    declined_tasks: int | None = None
     metadata_discovered: int | None = None
     source_evidenced: int | None = None
     label_overlap_count: int | None = None
@@ -109,6 +117,16 @@ class RetrievalSummary(Record):
     tasks: list[TaskRow]
 
 
+class ReadyTimes(Record):
+    """The requests that were ready, and those that timed out, since no hang may look fast."""
+
+    requests: int
+    p50_seconds: float | None
+    p95_seconds: float | None
+    maximum_seconds: float | None
+    seconds: list[float]  # in the order made
+
+
 class LatencySeries(Latency):
     """Requests of one kind, over all rounds. The percentiles include those that failed."""
 
@@ -116,6 +134,18 @@ class LatencySeries(Latency):
     p95_limit_seconds: float | None  # null, like `passed`, for a series outside the gates
     passed: bool | None
     seconds: list[float]  # in the order made
+    ready: ReadyTimes
+    root_limit_refusals: int | None = None  # among the responses that were not ready
+    declined_responses: int | None = None  # among the ready ones
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrate(cls, stored: Any) -> Any:
+        """A summary without `ready` has those times only if no request was unready."""
+        if not isinstance(stored, dict) or "ready" in stored:
+            return stored
+        unknown = dict.fromkeys(ReadyTimes.model_fields) | {"requests": 0, "seconds": []}
+        return stored | {"ready": unknown if stored.get("nonready_responses") else stored}
 
 
 class LatencySummary(Record):
@@ -143,6 +173,7 @@ class NavigationRow(Record):
     reason: str | None = None
     stop_reason: StopReason | None = None
     attempts: int = 0
+    declined_by: list[DeclineRule] = []
     completed: float | None = None
     evidence_recall: float | None = None
     metadata_discovered: int | None = None
@@ -169,6 +200,7 @@ class NavigationSummary(Record):
     source_evidenced: int | None = None
     relevant_total: int | None = None
     stop_reasons: dict[StopReason, int] = {}
+    declined_tasks: int | None = None
     usage: Usage | None = None
     tasks: list[NavigationRow]
 
@@ -218,6 +250,8 @@ class ArmSummary(Record):
     provider: Provider | None
     index_reused: bool | None
     index_seeded_from: str | None
+    index_continued: bool = False  # from an earlier run's unfinished embedding
+    index_bytes: int | None = None
     checks: list[CheckRow]
     warnings: list[str]
     other_runs: list[str] = []  # those that were on this host while it was measured

@@ -52,6 +52,7 @@ class WrittenTask(Table):
     id: Text
     corpus: Text | None = None
     query: Text
+    query_is_prose: bool | None = None
     labels: list[Annotated[WrittenLabel, PlainValidator(parse_label)]] = Field(min_length=1)
 
 

@@ -7,11 +7,21 @@ from statistics import median
 from trufflebench.formats.config import LatencyConfig
 from trufflebench.formats.events import Call, Series, Stamp
 from trufflebench.formats.replies import Page, read_reply
-from trufflebench.formats.summary import LatencySeries, LatencySummary
+from trufflebench.formats.summary import LatencySeries, LatencySummary, ReadyTimes
 from trufflebench.grading.latency import percentiles
-from trufflebench.subject.readiness import page_problem, timed_out_members
+from trufflebench.subject.readiness import (
+    declined_by,
+    page_problem,
+    timed_out_members,
+    was_refused,
+)
 from trufflebench.subject.setup import Lanes
 from trufflebench.tokens import Tokenizer
+
+_REFUSED = (
+    "were refused with root_limit (a corpus admits two semantic searches at a time, "
+    "so use at most two clients for each corpus that is searched alone)"
+)
 
 
 @dataclass(frozen=True)
@@ -22,7 +32,10 @@ class TimedRequest:
     started_ns: int
     seconds: float
     failed: bool
+    timed_out: bool
     ready: bool  # false for a failed one too
+    refused: bool
+    declined: bool
     emitted_tokens: int | None  # of stdout alone, which is what the budget covers
     over_budget: bool
 
@@ -32,7 +45,8 @@ def judge_request(
 ) -> TimedRequest:
     assert stamp.series
     _, page = read_reply(search, Page)
-    problem = page and (page_problem(page, search.argument or "", lanes) or timed_out_members(page))
+    query = search.argument or ""
+    problem = page and (page_problem(page, query, lanes) or timed_out_members(page))
     tokens = tokenizer.count(search.stdout) if tokenizer else None
     return TimedRequest(
         series=stamp.series,
@@ -41,7 +55,10 @@ def judge_request(
         started_ns=search.started_ns,
         seconds=search.seconds,
         failed=page is None,
+        timed_out=search.ending == "timeout",
         ready=page is not None and not problem,
+        refused=page is not None and was_refused(page),
+        declined=page is not None and bool(declined_by(page, query, lanes)),
         emitted_tokens=tokens,
         # A reply too strange to count is not known to keep to its budget.
         over_budget=page is not None if tokens is None else tokens > search.budget,
@@ -88,29 +105,40 @@ def gate_warnings(summary: LatencySummary) -> list[str]:
 
 
 def _series(requests: list[TimedRequest], limit: float | None, tokens_known: bool) -> LatencySeries:
-    seconds = [request.seconds for request in requests]
-    p50, p95 = percentiles(seconds) if seconds else (None, None)
     series = LatencySeries(
-        requests=len(requests),
-        p50_seconds=p50,
-        p95_seconds=p95,
-        maximum_seconds=max(seconds, default=None),
+        **dict(_times(requests)),
+        ready=_times([it for it in requests if it.ready or it.timed_out]),
+        root_limit_refusals=sum(it.refused and not it.ready for it in requests),
+        declined_responses=sum(it.declined and it.ready for it in requests),
         errors=sum(request.failed for request in requests),
         nonready_responses=sum(not request.ready for request in requests),
         over_budget_responses=sum(it.over_budget for it in requests) if tokens_known else None,
         p95_limit_seconds=limit,
         passed=None,
-        seconds=seconds,
     )
     return series if limit is None else series.model_copy(update={"passed": not _faults(series)})
+
+
+def _times(requests: list[TimedRequest]) -> ReadyTimes:
+    seconds = [request.seconds for request in requests]
+    p50, p95 = percentiles(seconds) if seconds else (None, None)
+    return ReadyTimes(
+        requests=len(seconds),
+        p50_seconds=p50,
+        p95_seconds=p95,
+        maximum_seconds=max(seconds, default=None),
+        seconds=seconds,
+    )
 
 
 def _faults(series: LatencySeries) -> list[str]:
     if series.p95_seconds is None or series.p95_limit_seconds is None:
         return ["no request was made"]
+    refused = series.root_limit_refusals or 0
     counts = {
         "failed": series.errors,
-        "answered without being ready": series.nonready_responses - series.errors,
+        _REFUSED: refused,
+        "answered without being ready": series.nonready_responses - series.errors - refused,
         "passed the token budget": series.over_budget_responses,
     }
     faults = [f"{count} of {series.requests} {what}" for what, count in counts.items() if count]

@@ -13,6 +13,7 @@ from trufflebench.formats.summary import (
     NavigationSummary,
     UngradedStatus,
 )
+from trufflebench.grading.declines import decline_troubles
 from trufflebench.grading.navigator import Move, Navigator
 from trufflebench.grading.troubles import trouble_warnings
 from trufflebench.grading.usage import total
@@ -89,6 +90,7 @@ def summarize_navigation(rows: list[NavigationRow]) -> NavigationSummary:
         source_evidenced=sum(row.source_evidenced or 0 for row in graded),
         relevant_total=sum(row.relevant_total for row in graded),
         stop_reasons=dict(Counter(row.stop_reason for row in graded if row.stop_reason)),
+        declined_tasks=sum(bool(row.declined_by) for row in graded),
         usage=total([row.usage for row in graded if row.usage]),
         tasks=rows,
     )
@@ -101,5 +103,6 @@ def navigation_warnings(summary: NavigationSummary) -> list[str]:
         {
             "had a call fail": [row for row in graded if row.reason],
             "got hits that name no file of a corpus": [it for it in graded if None in it.ranking],
+            **decline_troubles(graded),
         },
     )

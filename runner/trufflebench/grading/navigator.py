@@ -81,10 +81,10 @@ class Navigator:
         self.turns: list[Turn] = []
         self.discovered: set[NavigationLabel] = set()
         self.context_satisfied = not task.requires_ctx
-        self.next_move: Move | None = Move("search", task.query)
+        query, *self._followups = task.sent_queries
+        self.next_move: Move | None = Move("search", query)
         self.stop_reason: StopReason | None = None
 
-        self._followups = list(task.followup_queries)
         self._pages = self._rank = 0
         self._cursor: str | None = None
         self._queue: list[Lead] = []

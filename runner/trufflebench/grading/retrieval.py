@@ -8,6 +8,7 @@ from trufflebench.formats.events import Call
 from trufflebench.formats.manifest import Limits, Task
 from trufflebench.formats.replies import Page, Shown, describe_failure, read_reply
 from trufflebench.formats.summary import Latency, RetrievalSummary, Span, TaskRow, TaskStatus, Usage
+from trufflebench.grading.declines import decline_troubles
 from trufflebench.grading.evidence import Evidence, location_of
 from trufflebench.grading.ranking import recall_at, reciprocal_rank
 from trufflebench.grading.troubles import trouble_warnings
@@ -122,6 +123,7 @@ def summarize_retrieval(rows: list[TaskRow], latency: Latency) -> RetrievalSumma
         unavailable=sum(row.status == "unavailable" for row in graded),
         errors=sum(row.status in ("error", "incomplete") for row in graded),
         truncated_searches=sum(row.page_complete is False for row in graded),
+        declined_tasks=sum(bool(row.declined_by) for row in graded),
         metadata_discovered=sum(column("metadata_discovered")),
         source_evidenced=sum(column("source_evidenced")),
         label_overlap_count=sum(column("label_overlap_count")),
@@ -141,6 +143,7 @@ def retrieval_warnings(summary: RetrievalSummary) -> list[str]:
         "passed a limit of the manifest": [r for r in graded if r.status == "incomplete"],
         "got a reply over its token budget": [r for r in graded if r.over_budget_responses],
         "were shown source with no member or repository": [r for r in graded if r.absent_fields],
+        **decline_troubles(graded),
     }
     warnings = trouble_warnings(len(graded), troubles)
     if latency := summary.search_latency:

@@ -82,8 +82,8 @@ class _ArmTally:
     def __init__(self, grounds: Grounds, name: str, redone: set[int]) -> None:
         self._redone = redone
         self._run, self._arm = grounds.run, grounds.run.arms[name]
-        self._retrieval = RetrievalTally(grounds)
-        self._navigation = NavigationTally(grounds)
+        self._retrieval = RetrievalTally(grounds, self._arm)
+        self._navigation = NavigationTally(grounds, self._arm)
         self._latency = LatencyTally(grounds, self._arm)
         self._trials = TrialsTally(grounds, self._arm)
         known: dict[str, _Tally] = {
@@ -103,6 +103,7 @@ class _ArmTally:
         self._checks: dict[str, CheckRow] = {}
         self._warnings: list[str] = []
         self._cache: events.CacheReady | None = None
+        self._index_bytes: int | None = None
         self._abort: events.Abort | None = None
 
     def add(self, stamp: events.Stamp, event: events.Event) -> None:
@@ -137,6 +138,8 @@ class _ArmTally:
             case events.Caution():
                 self._warnings.append(event.message)
             case events.CacheReady():
+                if event.size_bytes is not None:
+                    self._index_bytes = event.size_bytes
                 # A resumed arm finds the index that it made itself.
                 if not (event.reused and self._cache and self._cache.key == event.key):
                     self._cache = event
@@ -166,6 +169,8 @@ class _ArmTally:
             provider=self._arm.provider,
             index_reused=self._cache.reused if self._cache else None,
             index_seeded_from=self._cache.seeded_from if self._cache else None,
+            index_continued=bool(self._cache and self._cache.continued),
+            index_bytes=self._index_bytes,
             checks=list(self._checks.values()),
             warnings=[
                 *dict.fromkeys(self._warnings),

@@ -20,6 +20,7 @@ from trufflebench.formats.summary import (
     UngradedStatus,
 )
 from trufflebench.grading import navigation, retrieval
+from trufflebench.grading.declines import with_declines
 from trufflebench.grading.latency import SearchTimes
 from trufflebench.grading.latency_gates import TimedRequest, judge_request, summarize_latency
 from trufflebench.grading.navigator import Navigator
@@ -28,7 +29,7 @@ from trufflebench.subject.setup import Lanes
 from trufflebench.tokens import Tokenizer
 
 _Task = TypeVar("_Task", Task, NavigationTask)
-_Row = TypeVar("_Row")
+_Row = TypeVar("_Row", TaskRow, NavigationRow)
 
 
 @dataclass(frozen=True)
@@ -43,9 +44,9 @@ class Grounds:
 
 
 class _AttemptTally(ABC, Generic[_Task, _Row]):
-    def __init__(self, grounds: Grounds, kind: type[_Task]) -> None:
+    def __init__(self, grounds: Grounds, arm: ArmRecord, kind: type[_Task]) -> None:
         selected = set(grounds.run.task_ids)
-        self._grounds = grounds
+        self._grounds, self._lanes = grounds, Lanes(arm.semantic, arm.rerank)
         self._tasks: dict[str, _Task] = {
             task.id: task
             for task in grounds.manifest.tasks
@@ -66,7 +67,8 @@ class _AttemptTally(ABC, Generic[_Task, _Row]):
             if task and task.id not in self._grounds.void and calls:
                 self._note_attempt(stamp, event, calls)
                 if stamp.round == 1 and not event.unready:
-                    self._rows[task.id] = self._grade(task, calls, stamp.attempt or 1)
+                    row = self._grade(task, calls, stamp.attempt or 1)
+                    self._rows[task.id] = with_declines(row, calls, self._lanes)
 
     def lacking(self) -> str | None:
         missing = self._tasks.keys() - self._rows.keys() - self._grounds.void.keys()
@@ -95,8 +97,8 @@ class _AttemptTally(ABC, Generic[_Task, _Row]):
 
 
 class RetrievalTally(_AttemptTally[Task, TaskRow]):
-    def __init__(self, grounds: Grounds) -> None:
-        super().__init__(grounds, Task)
+    def __init__(self, grounds: Grounds, arm: ArmRecord) -> None:
+        super().__init__(grounds, arm, Task)
         self._search_times = SearchTimes()
 
     def summarize(self, arm_status: ArmStatus) -> RetrievalSummary:
@@ -122,8 +124,8 @@ class RetrievalTally(_AttemptTally[Task, TaskRow]):
 
 
 class NavigationTally(_AttemptTally[NavigationTask, NavigationRow]):
-    def __init__(self, grounds: Grounds) -> None:
-        super().__init__(grounds, NavigationTask)
+    def __init__(self, grounds: Grounds, arm: ArmRecord) -> None:
+        super().__init__(grounds, arm, NavigationTask)
 
     def summarize(self, arm_status: ArmStatus) -> NavigationSummary:
         return navigation.summarize_navigation(self._all_rows(arm_status))

@@ -20,7 +20,7 @@ def figure_sections(comparison: Comparison) -> list[list[Row]]:
         ("Build", [_build(it) for it in arms]),
         ("Status", [it.status for it in arms]),
     ]
-    quality = _rows(_means(comparison, "score"), arms)
+    quality = _rows(_means(comparison, "score") | _DECLINES, arms)
     cost = _rows(_means(comparison, "cost") | _COSTS, arms)
     return [rows for section in (identity, quality, cost) if (rows := filled(section))]
 
@@ -41,8 +41,8 @@ def _milliseconds(seconds: float | None) -> str:
     return fixed(seconds, 1, " ms", 1000)
 
 
-def mebibytes(size: int | None) -> str:
-    return fixed(size, 0, " MiB", 2**-20)
+def mebibytes(size: int | None, digits: int = 0) -> str:
+    return fixed(size, digits, " MiB", 2**-20)
 
 
 def _build(arm: ComparedArm) -> str:
@@ -74,6 +74,9 @@ def _gpu_memory(figures: Figures) -> str:
     return mebibytes(figures.peak_gpu_memory_bytes) + (" over idle" if over_idle else "")
 
 
+_DECLINES: dict[str, Callable[[Figures], str]] = {
+    "Tasks that a lane declined": lambda it: fixed(it.declined_tasks or None, 0)
+}
 _COSTS: dict[str, Callable[[Figures], str]] = {
     f"{TOKENS.title} ({NAVIGATION_LABEL})": lambda it: fixed(it.navigation_tokens, 0),
     "Search p50": lambda it: _milliseconds(it.search_p50_seconds),
@@ -83,6 +86,7 @@ _COSTS: dict[str, Callable[[Figures], str]] = {
     "Concurrent p95": lambda it: _milliseconds(it.concurrent_p95_seconds),
     "Latency gates": lambda it: {None: NO_FIGURE, True: "pass", False: "FAIL"}[it.latency_passed],
     "Peak memory": lambda it: mebibytes(it.peak_rss_bytes),
+    "Index on disk": lambda it: mebibytes(it.index_bytes, 1),
     "Peak GPU memory": _gpu_memory,
     "GPU energy per query": lambda it: fixed(it.gpu_joules_per_query, 1, " J"),
 }

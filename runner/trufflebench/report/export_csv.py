@@ -24,7 +24,7 @@ COLUMNS = (
     *("tool_calls", "emitted_tokens", "emitted_tokens_lower_bound", "token_cost_censored"),
     *("search_seconds", "ranking"),
     *("trial", "solver_arm", "repeat", "rerun", "score", "graded_by", "line_recall"),
-    *("tokens_to_first_line", "ready_searches"),
+    *("tokens_to_first_line", "ready_searches", "declined_by"),
 )
 
 
@@ -45,6 +45,7 @@ def render_csv(
                 "workload": workload,
                 "label": label,
                 "query": queries.get(row.task_id),
+                "declined_by": " ".join(row.declined_by),
                 "ranking": " ".join(hit or "?" for hit in row.ranking),
             }
             if row.usage and not row.usage.tokenizer:

@@ -52,8 +52,10 @@ def _time(series: Latency | None, percentile: str) -> str:
 
 
 def _percentiles(series: LatencySeries) -> str:
-    p50 = fixed(series.p50_seconds, 0, scale=1000)
-    return f"{p50} / {_time(series, 'p95_seconds')} (n={series.requests})"
+    ready = series.ready
+    p50, p95 = fixed(ready.p50_seconds, 0, scale=1000), fixed(ready.p95_seconds, 0, " ms", 1000)
+    out_of = f" of {series.requests}" if ready.requests < series.requests else ""
+    return f"{p50} / {p95} (n={ready.requests}{out_of})"
 
 
 def _gpu_memory(arm: ArmSummary) -> str:
@@ -84,6 +86,10 @@ def _uptake(trials: TrialsSummary) -> str:
 _Part = TypeVar("_Part")
 _Rows = dict[str, Callable[[_Part], str]]
 
+_DECLINED = "Tasks that a lane declined"
+_REFUSED = "Refused with root_limit"
+_SHOWN_ONLY_IF_ANY = (_DECLINED, _REFUSED)
+
 _IDENTITY: _Rows[ArmSummary] = {"Build": _build, "Status": lambda arm: arm.status}
 _RETRIEVAL: _Rows[RetrievalSummary] = {
     "File Recall@5": lambda it: fixed(it.mean_file_recall_at_5, 3),
@@ -92,6 +98,7 @@ _RETRIEVAL: _Rows[RetrievalSummary] = {
     "Top-1": lambda it: fixed(it.top_1, 3),
     "Hits on the page": lambda it: fixed(it.mean_hits_emitted, 1),
     "Missed tasks": lambda it: _share(it.misses, it.graded_tasks),
+    _DECLINED: lambda it: _share(it.declined_tasks, it.graded_tasks),
     "Labels seen in part": lambda it: _share(it.label_overlap_count, it.relevant_total),
     "Labels evidenced": lambda it: _share(it.source_evidenced, it.relevant_total),
     "Tokens per task": _tokens_per_task,
@@ -100,6 +107,7 @@ _RETRIEVAL: _Rows[RetrievalSummary] = {
 }
 _NAVIGATION: _Rows[NavigationSummary] = {
     "Completed tasks": lambda it: _share(it.completed_tasks, it.graded_tasks),
+    _DECLINED: lambda it: _share(it.declined_tasks, it.graded_tasks),
     "Labels discovered": lambda it: _share(it.metadata_discovered, it.relevant_total),
     "Labels evidenced": lambda it: _share(it.source_evidenced, it.relevant_total),
     "Calls per task": lambda it: fixed(
@@ -111,6 +119,7 @@ _LATENCY: _Rows[LatencySummary] = {
     "First seen p50 / p95": lambda it: _percentiles(it.first_seen),
     "Serial p50 / p95": lambda it: _percentiles(it.serial),
     "Concurrent p50 / p95": lambda it: _percentiles(it.concurrent),
+    _REFUSED: lambda it: _share(it.concurrent.root_limit_refusals, it.concurrent.requests),
     "Latency gates": lambda it: "passed" if it.passed else "FAILED",
 }
 _TRIALS: _Rows[TrialsSummary] = {
@@ -129,6 +138,7 @@ _TRIALS: _Rows[TrialsSummary] = {
 _COST: _Rows[ArmSummary] = {
     "Peak memory": lambda arm: mebibytes(arm.resources.peak_rss_bytes),
     "CPU time": lambda arm: fixed(arm.resources.cpu_seconds, 1, " s"),
+    "Index on disk": lambda arm: mebibytes(arm.index_bytes, 1),
 }
 _GPU_COST: _Rows[ArmSummary] = {
     "Peak GPU memory": _gpu_memory,
@@ -189,7 +199,10 @@ def _is_sampled(summary: Summary) -> bool:
 def _add_section(table: Table, rows: _Rows[_Part], parts: Sequence[_Part | None]) -> None:
     if any(parts):
         for label, figure in rows.items():
-            table.add_row(label, *(_plain(figure(it) if it else NO_FIGURE) for it in parts))
+            cells = [figure(it) if it else NO_FIGURE for it in parts]
+            is_empty = all(cell.split()[0] in ("0", NO_FIGURE) for cell in cells)
+            if not (label in _SHOWN_ONLY_IF_ANY and is_empty):
+                table.add_row(label, *map(_plain, cells))
         table.add_section()
 
 

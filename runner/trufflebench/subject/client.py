@@ -1,7 +1,8 @@
 """Making calls of the subject, each of which is recorded before anything reads it."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from trufflebench.errors import ArmError
@@ -71,6 +72,16 @@ class Client:
         )
         timeout = timeout or self.setup.timeouts.call_seconds
         return self._call(verb, corpus, argv, _CONTROL_BUDGET, timeout)
+
+    def standalone(
+        self, verb: str, arguments: Sequence[str], variables: Mapping[str, str], timeout: float
+    ) -> Call:
+        """A call that needs no workspace or daemon, with more variables than the others get."""
+        root = next(iter(self.layout.roots.values()))
+        argv = [self.layout.binary, "--no-workspace", "--root", root, "--cache", self.layout.cache]
+        argv += ["--budget", str(_CONTROL_BUDGET), verb, *arguments]
+        sandbox = replace(self.sandbox, environment={**self.sandbox.environment, **variables})
+        return self._record(sandbox.run(argv, timeout), verb, " ".join(arguments), _CONTROL_BUDGET)
 
     def query_argv(self, verb: str, argument: str | None, corpus: str, budget: int) -> list[str]:
         is_query = verb == "search" and argument is not None

@@ -81,8 +81,9 @@ class Layout:
         self._given_on_host.mkdir()
         self._given = self._mount(self._given_on_host, "/given")
         self.workspace = self.give("workspace.toml", render_workspace(self.roots))
-        if setup.inference:
-            settings = render_inference(self._mount_models(setup.inference))
+        self.inference = setup.inference and self._mount_models(setup.inference)
+        if self.inference:
+            settings = render_inference(self.inference)
             self.environment["TRUFFLEPIG_INFERENCE_CONFIG"] = self.give("inference.toml", settings)
         if setup.vocabulary:
             self.environment[VOCABULARY_VARIABLE] = self._mount(setup.vocabulary, "/vocabulary")

@@ -39,7 +39,8 @@ def freeze(path: Path, out: Path) -> Document:
         return navigation_manifest(about, tasks, origins, out, provenance=source.provenance)
     tasks = [
         (
-            {"id": it.id, "intent": it.intent, "query": it.query, "prompt": it.prompt or it.query},
+            {"id": it.id, "intent": it.intent, "query": it.query, "prompt": it.prompt or it.query}
+            | it.model_dump(include={"query_is_prose"}, exclude_none=True),
             places[it.id],
         )
         for it in source.tasks

@@ -15,7 +15,7 @@ from trufflebench.tasks.spans import Place
 from trufflebench.tasks.stored import FrozenLabel, frozen_place, load_stored
 from trufflebench.tasks.writing import Document
 
-_SHOWN_FIELDS = ("query", "followup_queries", "prompt", "intent", "requires_ctx")
+_SHOWN_FIELDS = ("query", "query_is_prose", "followup_queries", "prompt", "intent", "requires_ctx")
 
 
 class ShownTask(NamedTuple):

@@ -87,7 +87,8 @@ def replay_baseline(program: str | None, manifest: Path) -> Replayed:
             engines["trufflepig"] = lambda query, _: _trufflepig(here, prefix, query, root, sources)
         for task, about in zip(frozen.tasks, described, strict=True):
             stale = snapshot_error(task, frozen.roots)
-            searches = {name: ask(task.query, about.baseline) for name, ask in engines.items()}
+            [query] = task.sent_queries
+            searches = {name: ask(query, about.baseline) for name, ask in engines.items()}
             stale = stale or snapshot_error(task, frozen.roots)
             failure = failure or inputs.changed_in_mid_run(stale)
             records += [_record(task, about, *search, stale) for search in searches.items()]

@@ -1,19 +1,21 @@
 """`measure-latency`: the latency workload, through the caller's launcher."""
 
+import itertools
 import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, TextIO, get_args
 
 from trufflebench import progress
 from trufflebench.errors import InputError, Problems
 from trufflebench.formats.config import LatencyConfig
 from trufflebench.formats.documents import parse_json, read_bytes, validate
-from trufflebench.formats.events import Call, Event, Phase
+from trufflebench.formats.events import Call, Event, Phase, Series
 from trufflebench.formats.fields import OpenTable, Text
+from trufflebench.formats.queries import as_sent
 from trufflebench.formats.replies import Maybe, Page, describe_failure, json_object, read_reply
 from trufflebench.grading.latency_gates import (
     TimedRequest,
@@ -38,6 +40,7 @@ from trufflebench.workloads.latency import REQUEST_SECONDS, run_latency
 class _Query(OpenTable):
     id: Maybe[str] = None
     query: Text
+    query_is_prose: bool | None = None
     corpus: Maybe[Text] = None
 
 
@@ -63,7 +66,11 @@ def read_searches(path: Path, *, by_corpus: bool) -> list[Search]:
             problems.add(path, f"tasks[{index}].corpus", "is missing. Add it, or drop --by-corpus.")
     problems.raise_if_any()
     return [
-        Search(task.id or f"tasks[{index}]", task.query, (by_corpus and task.corpus) or "")
+        Search(
+            task.id or f"tasks[{index}]",
+            as_sent(task.query, task.query_is_prose),
+            (by_corpus and task.corpus) or "",
+        )
         for index, task in enumerate(tasks)
     ]
 
@@ -85,15 +92,16 @@ def measure_latency(request: LatencyRequest, tokenizer: Tokenizer) -> dict[str, 
         log = _RawLog(raw, request.lanes, tokenizer)
         with progress.step("Measuring latency") as step:
             launcher = _Launcher(sandbox, setup, log, request.searches)
-            run_latency(launcher, request.searches, request.settings, step)
+            in_manifest_order = itertools.cycle(request.searches)
+            run_latency(launcher, request.searches, in_manifest_order, request.settings, step)
 
     summary = summarize_latency(log.requests, request.settings, tokens_known=True)
     for warning in gate_warnings(summary):
         log.warn(warning)
     if log.first_problem:
         log.warn(f"the first measured request that was not ready: {log.first_problem}")
-    series = {name: {"seconds"} for name in ("first_seen", "serial", "concurrent")}
-    report = summary.model_dump(exclude=series) | {
+    times: dict[str, Any] = {"seconds": True, "ready": {"seconds"}}
+    report = summary.model_dump(exclude=dict.fromkeys(get_args(Series), times)) | {
         "warmup_requests_excluded": summary.first_seen.requests,
         "tokenizer": TOKENIZER,
         "raw_records": str(raw_path),

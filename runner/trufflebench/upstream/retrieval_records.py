@@ -12,6 +12,7 @@ from trufflebench.formats.manifest import Manifest, Task
 from trufflebench.formats.replies import Page, Reply, Shown, json_object, read_reply
 from trufflebench.formats.solver_view import solver_view
 from trufflebench.formats.summary import TaskRow, Usage
+from trufflebench.grading.declines import with_declines
 from trufflebench.grading.evidence import Evidence, location_of, overlaps
 from trufflebench.grading.latency import SearchTimes
 from trufflebench.grading.navigator import reported_status
@@ -76,6 +77,7 @@ class ArmRecords:
         else:
             grader = TaskGrader(self._manifest.limits, self._labelled.by_sha256, self._tokenizer)
             row = grader.grade(task, calls, self._roots, len(attempts))
+            row = with_declines(row, calls, self._arm.lanes)
             for earlier in attempts[:-1]:
                 self._search_times.add_unready(earlier.calls[0])
             self._search_times.add(calls[0], len(attempts))
@@ -95,6 +97,7 @@ class ArmRecords:
             "status": row.status,
             "reason": row.reason,
             "unready": unready,
+            "declined_by": row.declined_by,
             "events": [self._event(call) for call in calls],
             "retried_events": [self._event(call) for it in attempts[:-1] for call in it.calls],
         }

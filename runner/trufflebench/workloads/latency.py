@@ -1,7 +1,7 @@
 """Each query once, then searches one at a time, then waves of clients that start together."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from trufflebench.formats.config import LatencyConfig
 from trufflebench.progress import Step
@@ -11,8 +11,20 @@ from trufflebench.workloads.interface import AnySubject
 REQUEST_SECONDS = 30
 
 
+def dealt_across_corpora(searches: Sequence[Search]) -> Iterator[Search]:
+    """One from each corpus in turn, for ever: a corpus admits two semantic searches at a time."""
+    by_corpus: dict[str, list[Search]] = {}
+    for search in searches:
+        by_corpus.setdefault(search.corpus, []).append(search)
+    return map(next, itertools.cycle(map(itertools.cycle, by_corpus.values())))
+
+
 def run_latency(
-    subject: AnySubject, searches: Sequence[Search], settings: LatencyConfig, step: Step
+    subject: AnySubject,
+    searches: Sequence[Search],
+    for_waves: Iterator[Search],
+    settings: LatencyConfig,
+    step: Step,
 ) -> None:
     def request(*together: Search) -> None:
         subject.search_together(together, PAGE_BUDGET, REQUEST_SECONDS)
@@ -28,8 +40,7 @@ def run_latency(
             for index in range(settings.serial):
                 step.detail = f"request {index + 1} of {settings.serial}"
                 request(searches[index % len(searches)])
-        in_turn = itertools.cycle(searches)
         for wave in range(1, settings.waves + 1):
             step.detail = f"wave {wave} of {settings.waves}"
             with subject.journal.at(series="concurrent", wave=wave):
-                request(*itertools.islice(in_turn, settings.clients))
+                request(*itertools.islice(for_waves, settings.clients))

@@ -19,9 +19,8 @@ def run_retrieval(subject: AnySubject, tasks: Sequence[Task], limits: Limits, st
 def search_and_show(subject: AnySubject, task: Task, limits: Limits) -> str | None:
     """Gives the reason if the search was not ready, in which case nothing is shown."""
     per_call, seconds_left = limits.maximum_output_tokens_per_call, limits.task_timeout_seconds
-    search = subject.call(
-        "search", task.query, task.corpus, min(PAGE_BUDGET, per_call), seconds_left
-    )
+    [query] = task.sent_queries
+    search = subject.call("search", query, task.corpus, min(PAGE_BUDGET, per_call), seconds_left)
     _, page = read_reply(search, Page)
     if page is None:
         return None

@@ -1,11 +1,13 @@
 """A member's embeddings: one file beside its index, which is replaced whole and never edited.
 
 It holds the fingerprints of the index and of the model, then a float32 row for each region.
+Until it is whole, its chunks lie in a folder, from which an interrupted preparation goes on.
 """
 
 import fcntl
 import itertools
 import mmap
+import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -24,6 +26,7 @@ class Vectors:
     def __init__(self, state_directory: Path, member: Member, index: Index) -> None:
         self._index = index
         self._file = index_file(state_directory, member).with_suffix(".vectors")
+        self._chunks = self._file.with_suffix(".vectors-chunks")
 
     def are_prepared(self) -> bool:
         """For this index, by whichever model."""
@@ -32,18 +35,29 @@ class Vectors:
     def are_prepared_by(self, encoder: "Encoder") -> bool:
         return self._stored_header() == self._header(encoder)
 
+    def embedded_regions(self) -> int:
+        total = self._index.region_count()
+        chunks = len(list(self._chunks.glob(f"{self._index.fingerprint}*")))
+        return total if self.are_prepared() else min(total, chunks * _CHUNK_REGIONS)
+
     def prepare(self, encoder: "Encoder") -> None:
         with self._file.with_suffix(".vectors-lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if self.are_prepared_by(encoder):
                 return
+            self._chunks.mkdir(exist_ok=True)
             texts = passages(self._index.root, self._index.regions())
             draft = self._file.with_suffix(".vectors-draft")
             with draft.open("wb") as file:
                 file.write(self._header(encoder))
                 while chunk := list(itertools.islice(texts, _CHUNK_REGIONS)):
-                    file.write(encoder.embed(chunk).tobytes())
+                    kept = self._chunks / f"{self._header(encoder).decode()}-{file.tell()}"
+                    if not kept.exists():
+                        (self._chunks / "draft").write_bytes(encoder.embed(chunk).tobytes())
+                        (self._chunks / "draft").replace(kept)
+                    file.write(kept.read_bytes())
             draft.replace(self._file)
+            shutil.rmtree(self._chunks)
 
     def nearest(self, encoder: "Encoder", query: str) -> list[int]:
         """The ids of all regions, the closest to the query first."""

@@ -32,25 +32,25 @@ def semantic(call: Call, workspace: Workspace) -> Reply:
 def _prepare(call: Call, member: Member) -> Body:
     """As in trufflepig, a failure of the model is a state and not an error."""
     with open_index(call.state_directory, member) as index:
-        embedder = ensure_worker().embedder
+        vectors = Vectors(call.state_directory, member, index)
         try:
-            Vectors(call.state_directory, member, index).prepare(embedder.wait())
+            vectors.prepare(ensure_worker().embedder.wait())
         except CallError as error:
-            return _preparation(index, "failed", describe(error))
-        return _preparation(index, "completed")
+            return _preparation(index, vectors.embedded_regions(), "failed", describe(error))
+        return _preparation(index, index.region_count(), "completed")
 
 
 def _status(call: Call, member: Member) -> Body:
     if not index_file(call.state_directory, member).exists():
-        return _preparation(None, "idle")
+        return _preparation(None, 0, "idle")
     with open_index(call.state_directory, member) as index:
-        are_prepared = Vectors(call.state_directory, member, index).are_prepared()
-        return _preparation(index, "completed" if are_prepared else "idle")
+        vectors = Vectors(call.state_directory, member, index)
+        state = "completed" if vectors.are_prepared() else "idle"
+        return _preparation(index, vectors.embedded_regions(), state)
 
 
-def _preparation(index: Index | None, state: str, error: str | None = None) -> Body:
+def _preparation(index: Index | None, cached: int, state: str, error: str | None = None) -> Body:
     total = index.region_count() if index else 0
-    cached = total if state == "completed" else 0  # vectors are published all at once
     return {
         "generation": index.generation if index else 0,
         "state": state,

@@ -19,6 +19,7 @@ _ARM_FIGURES: dict[str, Family | None] = {
     "serial_p95_seconds": "latency",
     "concurrent_p95_seconds": "latency",
     "peak_rss_bytes": None,
+    "index_bytes": None,
     "peak_gpu_memory_bytes": None,
     "gpu_joules_per_query": None,
 }

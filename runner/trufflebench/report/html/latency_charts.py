@@ -36,7 +36,7 @@ def latency_charts(arms: Sequence[StoredArm]) -> list[Figure]:
         return [
             _chart(
                 title,
-                [(row.arm, row.series.seconds) for row in rows if row.title == title],
+                [(row.arm, row.series.ready.seconds) for row in rows if row.title == title],
                 {row.series.p95_limit_seconds for row in rows if row.title == title},
             )
             for title in _SERIES.values()
@@ -56,7 +56,9 @@ def _chart(
     title: str, times: Sequence[tuple[StoredArm, Sequence[float]]], limits: set[float | None]
 ) -> Figure:
     traces = [_distribution(arm, seconds) for arm, seconds in times if seconds]
-    notes = [f"{arm.name} made no such request." for arm, seconds in times if not seconds]
+    notes = [
+        f"{arm.name} has no ready request of this kind." for arm, seconds in times if not seconds
+    ]
     slowest = max((max(seconds) for _, seconds in times if seconds), default=0)
     reach, gates = slowest, []
     for limit in sorted(filter(None, limits)):

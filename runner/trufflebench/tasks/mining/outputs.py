@@ -128,6 +128,7 @@ def _words(task: MinedTask) -> Document:
         "id": task.id,
         "intent": "change",
         "query": task.query,
+        "query_is_prose": True,
         "prompt": f"Which existing code has to be edited for this change? {task.query}",
         "mined": {"commit": task.commit, "names_its_file": task.names_its_file},
     }

@@ -1,0 +1,173 @@
+"""Semantic arms of the newest trufflepig, on a corpus of more than 128 files."""
+
+import json
+import re
+import signal
+from pathlib import Path
+
+import pytest
+
+from tests.project import HITS, manifest_data
+from tests.sandbox.commands import wait_for
+
+BOTH_LANES = 'semantic = true\nrerank = true\ninference = "inference.toml"\n'
+ALPHA_FILES = 133
+ASK_AGAIN = [("preparation_wait_deadline", 40), ("preparation_daemon_stopped", 40)]
+
+
+@pytest.fixture(autouse=True)
+def large_corpus(project):
+    for number in range(ALPHA_FILES - 3):
+        project.file(f"alpha/src/part_{number:03}.rs").write_text(f"fn part_{number}() {{}}\n")
+    (project.root / "models").mkdir()
+    (project.root / "inference.toml").write_text(
+        'model_dir = "models"\nrerank_model_dir = "models"'
+    )
+    project.write_manifest(with_queries())
+
+
+def with_queries(**queries):
+    """Two calls a task, since shows are most of a run's time."""
+    data = manifest_data()
+    data["limits"]["maximum_tool_calls"] = 2
+    for task in data["tasks"]:
+        task["query"] = queries.get(task["id"], task["query"])
+    return data
+
+
+def embedding(run):
+    return {it["name"]: it["detail"] for it in run.arm()["checks"]}["embeddings of alpha"]
+
+
+def test_an_honest_arm_is_scored_and_a_declined_query_is_counted_beside_the_figure(project):
+    long_query = "open a door " * 400 + "now"
+    project.write_manifest(with_queries(door=long_query, drink="file:menu"))
+    project.add_double(arm=BOTH_LANES, hits=HITS | {long_query: HITS["open a door"]})
+    run = project.run()
+    [search] = run.events(operation="search", task="retry")
+    assert json.loads(search["stdout"])["coverage"][0]["issues"]["semantic_status"] == "partial"
+    retrieval = run.arm()["retrieval"]
+    assert (run.code, retrieval["mrr"], retrieval["declined_tasks"]) == (0, pytest.approx(5 / 6), 2)
+    assert {task: row["declined_by"] for task, row in run.rows().items()} == {
+        "door": ["too_long_to_rerank"],
+        "retry": [],
+        "drink": ["filters_only"],
+    }
+    assert "Tasks that a lane declined 2 of 3" in " ".join(run.stdout.split())
+    assert "1 of 3 tasks were not reranked, as their query has over 4,096 bytes" in run.stdout
+    assert "Tasks that a lane declined" in (run.directory / "report.html").read_text()
+
+    [kept] = (path for path in (project.root.parent / "cache/prepared").iterdir() if path.is_dir())
+    on_disk = sum(path.stat().st_size for path in kept.rglob("*") if path.is_file())
+    assert run.arm()["index_bytes"] == on_disk > 0
+
+
+@pytest.mark.parametrize(
+    ("fault", "said"),
+    [
+        ("vector_missing", "partial (132 of 133 regions embedded, 1 pending)"),
+        ("vectors_unreadable", "partial (file is not a database, 1 failed)"),
+    ],
+)
+def test_the_harmful_kinds_of_partial_void_the_arm(project, fault, said):
+    project.add_double(arm=BOTH_LANES, search_faults={"open a door": fault})
+    arm = project.run("--task", "door").arm()
+    assert (arm["status"], arm["reason"].endswith(said)) == ("void", True), arm["reason"]
+
+
+@pytest.mark.parametrize(("clients", "refused"), [(4, 0), (6, 2)])
+def test_a_wave_is_refused_only_past_two_clients_for_each_corpus(project, clients, refused):
+    gates = "serial_p95_seconds = 60\nconcurrent_p95_seconds = 60"
+    project.configure(
+        f'workloads = ["latency"]\n[latency]\nserial = 1\nwaves = 1\nclients = {clients}\n{gates}'
+    )
+    # Long enough for a whole wave to arrive while the first two are at work.
+    slow = dict.fromkeys(HITS, 2 if refused else 0)
+    project.add_double(arm=BOTH_LANES, search_seconds=slow)
+    run = project.run("--task", "d*")
+    series = run.arm()["latency"]["concurrent"]
+    assert (series["root_limit_refusals"], series["ready"]["requests"]) == (refused, 4)
+    assert (run.code, "refused with root_limit" in run.stdout) == (bool(refused), bool(refused))
+    assert ("(n=4 of 6)" in run.stdout) == bool(refused)
+
+
+def test_a_wait_that_gave_up_is_made_again_while_the_status_shows_a_gain(project):
+    stalls = [("preparation_wait_deadline", 0), ("superseded", 0)]
+    project.add_double(arm=BOTH_LANES, preparations=[*ASK_AGAIN, *stalls, *ASK_AGAIN[:1]])
+    run = project.run("--task", "door")
+    assert (run.code, len(run.events(operation="semantic prepare"))) == (0, 6)
+    assert embedding(run) == "completed, 133 of 133 regions embedded, missing: 0, failures: 0"
+
+
+@pytest.mark.parametrize(
+    ("preparations", "said"),
+    [
+        (
+            [("one or more content units failed inference", 131)],
+            "failed (one or more content units failed inference), "
+            "131 of 133 regions embedded, missing: 0, failures: 2",
+        ),
+        (
+            [("preparation_worker_timeout: retry window exhausted", 7)],
+            "failed (preparation_worker_timeout: retry window exhausted), "
+            "7 of 133 regions embedded, missing: 126, failures: 0",
+        ),
+        ([("capacity", 100)], "capacity, 100 of 133 regions embedded, missing: 33, failures: 0"),
+        ([("completed", 132)], "completed, 132 of 133 regions embedded, missing: 1, failures: 0"),
+        (
+            [("preparation_daemon_stopped", gain) for gain in (5, 0, 0, 0)],
+            "failed (preparation_daemon_stopped), 5 of 133 regions embedded, missing: 128, "
+            "failures: 0, and 3 tries in a row added none",
+        ),
+    ],
+)
+def test_a_preparation_that_cannot_finish_fails_with_its_true_counts(project, preparations, said):
+    project.add_double(arm=BOTH_LANES, preparations=preparations)
+    run = project.run("--task", "door")
+    assert (run.code, run.arm()["status"], embedding(run)) == (1, "failed", said)
+
+
+def cached_at_start(run):
+    return json.loads(run.events(operation="semantic status")[0]["stdout"])["members"][0]["cached"]
+
+
+def test_embedding_done_before_a_failure_is_kept_unless_the_run_reindexes(project):
+    project.add_double(arm=BOTH_LANES, preparations=[("the disk hiccuped", 90)])
+    assert project.run("--task", "door").arm()["status"] == "failed"
+    assert cached_at_start(project.run("--task", "door", "--reindex")) == 0
+
+    run = project.run("--task", "door")
+    arm = run.arm()
+    assert (run.code, cached_at_start(run), arm["index_continued"]) == (0, 90, True)
+    # The time of the last third would pass for that of the whole.
+    assert list(arm["resources"]["phases"]) == ["warmup", "measure"]
+    assert sum(it.is_dir() for it in (project.root.parent / "cache/prepared").iterdir()) == 1
+
+
+def test_embedding_done_before_ctrl_c_is_kept(project, sandbox_kind):
+    project.add_double(arm=BOTH_LANES, preparations=[("hang", 90)])
+    options = ("--task", "door", "--sandbox", sandbox_kind, "--out", "stopped")
+    first = project.start("run", project.config, *options)
+    events = project.root / "stopped/a/events.jsonl"
+    wait_for(lambda: events.exists() and '"semantic status"' in events.read_text())
+    local_cache = Path(re.search(r'"--cache", "([^"]*)"', events.read_text())[1])
+    place = project.root.parent / "cache/scratch" if sandbox_kind == "docker" else local_cache
+    wait_for(lambda: any(place.rglob("preparation.json")))
+    first.send_signal(signal.SIGINT)
+    first.communicate()
+
+    run = project.run("--task", "door", sandbox=sandbox_kind)
+    assert (first.returncode, run.code, cached_at_start(run)) == (130, 0, 90)
+
+
+def test_an_older_build_that_finds_every_vector_kept_need_not_load_its_model(project):
+    script = {"generation": 5, "preparations": [("the daemon hiccuped", ALPHA_FILES)]}
+    project.add_double(arm=BOTH_LANES, **script)
+    assert project.run("--task", "door").code == 1
+    assert project.run("--task", "door").code == 0
+
+
+def test_vectors_of_a_void_arm_are_not_kept(project):
+    project.add_double(arm=BOTH_LANES, faults=["foreign_daemon"])
+    assert project.run("--task", "door").arm()["status"] == "void"
+    assert not list((project.root.parent / "cache/prepared").iterdir())
