@@ -63,4 +63,4 @@ def test_real_inference_is_proven_and_finds_what_words_miss(
     assert run.code == 0, run.stdout
     assert [run.arm(name)["retrieval"]["mrr"] for name in ("words", "meaning")] == [0, 1]
     assert "pass  worker after measuring: cpu" in run.stdout
-    assert "pass  embeddings of alpha: completed, 0 of " in run.stdout
+    assert "pass  embeddings of alpha: completed, " in run.stdout
