@@ -17,7 +17,7 @@ TARGET_SECONDS = 10
 # Each config would download trufflepig's 2.9 GB of models. The address makes that fail at once.
 _ENVIRONMENT = {"HF_ENDPOINT": "http://127.0.0.1:9"}
 _ARM = '[builds.b]\nbinary = "program"\n[arms.a]\nbuild = "b"\nsemantic = true\nrerank = true\n'
-# The command line, after a statement that puts a double in place.
+# The command line, after a statement that puts doubles in place. Their set-up is timed too.
 _WITH_DOUBLES = """
 import runpy, pytest
 from tests.doubles.gpu_engine import GpuEngine

@@ -12,6 +12,7 @@ from tests.doubles.gpu_engine import GpuEngine
 from tests.doubles.libcuda import build_libcuda
 from tests.doubles.nvml import UUIDS, FakeCard, FakeNvml
 from tests.formats.validation import ARM
+from tests.project import Outcome
 from tests.sources.trees import commit
 from trufflebench.builds.images import runtime_image
 from trufflebench.errors import InputError
@@ -139,6 +140,22 @@ def test_a_file_of_ones_group_is_read_and_one_that_is_closed_later_fails_the_arm
     assert summary.arms["a"].status == "failed"
     assert "(other groups: 4321) cannot read 1 of 1 files" in summary.arms["a"].reason
     assert re.search("Its other groups.{1,40}4321", (directory / "report.html").read_text(), re.S)
+
+
+@pytest.mark.slow
+@pytest.mark.docker
+def test_a_runs_passes_take_the_hook_when_cdi_is_stale(project, engine, monkeypatch):
+    FakeNvml().install(monkeypatch)
+    GpuEngine(project.root / "gone.so", build_libcuda()).install(monkeypatch)
+    plain = runtime_image(engine)
+    monkeypatch.setattr(arms, "runtime_image", lambda *_: plain)  # the double loads no CUDA
+    (project.root / "model").mkdir()
+    (project.root / "own.toml").write_text('provider = "cuda"\nmodel_dir = "model"')
+    project.add_double(arm='semantic = true\ninference = "own.toml"', faults=["index_error"])
+    request = Request(project.config, tasks=["drink"], out=project.root / "run")
+    run = Outcome(1, "", "", execute(preflight.plan_run(request))[0])
+    assert run.events(type="pass_start")[0]["sandbox"]["gpu_route"] == "hook"
+    assert {it["name"]: it["passed"] for it in run.events(type="check")}["GPU access"]
 
 
 @pytest.mark.parametrize(
