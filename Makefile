@@ -28,10 +28,16 @@ check-cuda-image: .venv/.dev
 benchmarks: .venv/.dev
 	$(BIN)/python -m benchmarks $(ARGS)
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
+# pip is the stamp: a venv that fails halfway leaves a python, but no pip.
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
+	    echo "error: $(PYTHON) is not Python 3.11 or later. Name one that is: make PYTHON=python3.11" >&2; \
+	    exit 1; }
+	@$(PYTHON) -m venv --clear .venv || { \
+	    echo "error: cannot make .venv. On Debian and Ubuntu, install python3-venv and try again." >&2; \
+	    exit 1; }
 
-.venv/.run .venv/.dev: .venv/.%: requirements/%.txt pyproject.toml | $(BIN)/python
+.venv/.run .venv/.dev: .venv/.%: requirements/%.txt pyproject.toml | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --require-hashes --requirement $<
 	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .
 	@touch $@
