@@ -106,3 +106,34 @@ def test_a_failed_fetch_shows_no_password(server, obtain, caplog):
         obtain(source=f"{server.secret_url}/gone.git", revision="main")
     assert f"{server.url}/gone.git" in str(raised.value)
     assert "secret" not in f"{raised.value}{caplog.text}"
+
+
+@pytest.fixture(params=["blob:none", "tree:0"])
+def partial_clone(tmp_path, source, cache, request):
+    """It lacks the files of main~1. Each fetch from its origin adds a line to `fetches`."""
+    for text in (b"old", b"new"):
+        commit(source, {f"d{n % 3}/{n}.rs": b"%s %d" % (text, n) for n in range(12)})
+    git(source, "config", "uploadpack.allowFilter", "true")
+    clone = tmp_path / "partial:clone"
+    git(tmp_path, "clone", f"--filter={request.param}", source.as_uri(), clone)
+    counting = f"echo >> {tmp_path}/fetches; git-upload-pack"
+    git(clone, "config", "remote.origin.uploadpack", counting)
+    git(clone, "config", "gc.autoPackLimit", "1")
+    return clone
+
+
+def test_a_partial_clone_is_exported_in_bulk_and_left_alone(tmp_path, partial_clone, obtain):
+    before = read_tree(partial_clone)
+    corpus = obtain(source=str(partial_clone), revision="main~1")
+    assert read_tree(corpus.root) == {f"d{n % 3}/{n}.rs": b"old %d" % n for n in range(12)}
+    assert read_tree(partial_clone) == before
+    assert len((tmp_path / "fetches").read_text()) <= 2  # for the trees, and for the files
+
+
+def test_a_partial_clone_needs_its_origin_only_for_what_it_lacks(source, partial_clone, obtain):
+    commit(partial_clone, {"unpushed.rs": b""})
+    shutil.rmtree(source)
+    assert len(read_tree(obtain(source=str(partial_clone), revision="main").root)) == 13
+    for _ in range(2):
+        with pytest.raises(InputError, match="git failed"):
+            obtain(source=str(partial_clone), revision="main~2")

@@ -1,6 +1,8 @@
 """One commit of a git source, resolved and exported without touching the source's own files."""
 
+import functools
 import hashlib
+import json
 import os
 import re
 import shutil
@@ -26,6 +28,12 @@ _REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMM
 _OVERRIDING_VARIABLES = (*_REPOSITORY_VARIABLES, "GIT_DIFF_OPTS")  # that one outranks --unified
 
 _EVERY_REF = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
+
+# What a fetch would otherwise start in the repository afterwards.
+_NO_HOUSEKEEPING = (
+    *("-c", "gc.auto=0", "-c", "maintenance.auto=false"),
+    *("-c", "fetch.writeCommitGraph=false"),
+)
 
 # The bytes of a plain Linux checkout, whatever the user's own settings are.
 _PLAIN_CHECKOUT = (
@@ -103,8 +111,9 @@ def export_commit(commit: Commit) -> Path:
             "GIT_WORK_TREE": str(tree),
             "GIT_LFS_SKIP_SMUDGE": "1",
         }
-        git(commit.repository, *_PLAIN_CHECKOUT, "read-tree", commit.id, variables=private)
-        git(commit.repository, *_PLAIN_CHECKOUT, "checkout-index", "--all", variables=private)
+        # This fetches all that a partial clone lacks at once, where checkout-index goes by file.
+        checkout = ("read-tree", "--reset", "-u", commit.id)
+        git(commit.repository, *_PLAIN_CHECKOUT, *checkout, variables=private)
         make_world_readable(tree)
     return destination
 
@@ -113,8 +122,8 @@ def git(
     repository: Path, *arguments: str, check: bool = True, variables: dict[str, str] | None = None
 ) -> str | None:
     """Git's output. If it fails: an InputError, or None when not checked."""
-    command, environment = _invocation(repository, arguments, variables or {})
     try:
+        command, environment = _invocation(repository, arguments, variables or {})
         done = subprocess.run(
             command, env=environment, stdin=subprocess.DEVNULL, capture_output=True
         )
@@ -149,6 +158,30 @@ def git_lines(repository: Path, *arguments: str) -> Iterator[bytes]:
 def _invocation(
     repository: Path, arguments: Sequence[str], variables: dict[str, str]
 ) -> tuple[list[str], dict[str, str]]:
+    """A partial clone fetches what it lacks on demand. That goes to our cache, and not into it."""
+    if objects := _partial_clones_objects(repository):
+        fetched = _mirror_directory(str(objects)) / "objects"
+        fetched.mkdir(parents=True, exist_ok=True)
+        arguments = (*_NO_HOUSEKEEPING, *arguments)
+        variables = variables | {
+            "GIT_OBJECT_DIRECTORY": str(fetched),
+            # Quoted, since a colon would part it in two.
+            "GIT_ALTERNATE_OBJECT_DIRECTORIES": json.dumps(str(objects), ensure_ascii=False),
+        }
+    return _plain_invocation(repository, arguments, variables)
+
+
+@functools.cache
+def _partial_clones_objects(repository: Path) -> Path | None:
+    command, environment = _plain_invocation(repository, ("rev-parse", "--git-path", "objects"), {})
+    done = subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True)
+    objects = (repository / os.fsdecode(done.stdout).rstrip("\n")).resolve()
+    return objects if done.returncode == 0 and any(objects.glob("pack/*.promisor")) else None
+
+
+def _plain_invocation(
+    repository: Path, arguments: Sequence[str], variables: dict[str, str]
+) -> tuple[list[str], dict[str, str]]:
     environment = {k: v for k, v in os.environ.items() if k not in _OVERRIDING_VARIABLES} | {
         # Otherwise a plain directory would pass for the repository that it lies in.
         "GIT_CEILING_DIRECTORIES": str(repository.parent),
@@ -170,10 +203,14 @@ def _find_commit(repository: Path, revision: str) -> str | None:
     return git(repository, *arguments, check=False)
 
 
+def _mirror_directory(origin: str) -> Path:
+    return cache_directory("git") / hashlib.sha256(os.fsencode(origin)).hexdigest()[:24]
+
+
 @contextmanager
 def _mirror_of(url: str) -> Iterator[Path]:
     shown = without_credentials(url)
-    mirror = cache_directory("git") / hashlib.sha256(shown.encode()).hexdigest()[:24]
+    mirror = _mirror_directory(shown)
     with taking_turns(f"git-{mirror.name}", f"fetch {shown}"):
         mirror.mkdir(exist_ok=True)
         _remove_dead_locks(mirror)
