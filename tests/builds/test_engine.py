@@ -1,5 +1,8 @@
+import grp
 import hashlib
 import json
+import os
+import pwd
 import socket
 
 import pytest
@@ -69,13 +72,44 @@ def test_a_stopped_engine_is_told_from_a_missing_one(docker_config, monkeypatch)
         assert "the connection was refused. Start the engine" in refusal()
 
 
-def test_a_forbidden_socket_points_to_the_docker_group(docker_config, monkeypatch):
+@pytest.fixture
+def forbidden_socket(docker_config, monkeypatch):
     def deny(*_):  # file modes would not stop root
         raise PermissionError(13, "Permission denied")
 
     monkeypatch.setattr(socket.socket, "connect", deny)
     monkeypatch.setenv("DOCKER_HOST", f"unix://{docker_config}/a")
-    assert "permission denied. Join the docker group" in refusal()
+
+
+@pytest.mark.parametrize(
+    ("is_listed", "is_active", "advice"),
+    [
+        (False, False, "Join the docker group"),
+        (True, False, "You joined the docker group after this login began"),
+        (True, True, "You are in the docker group, so check the socket's owner"),
+    ],
+)
+def test_only_a_stranger_is_told_to_join_the_docker_group(
+    forbidden_socket, monkeypatch, is_listed, is_active, advice
+):
+    members = [pwd.getpwuid(os.getuid()).pw_name] * is_listed
+    monkeypatch.setattr(grp, "getgrnam", lambda name: grp.struct_group((name, "x", 987, members)))
+    monkeypatch.setattr(os, "getgroups", lambda: [987] * is_active)
+    message = refusal()
+    assert f"permission denied. {advice}" in message
+    assert ("usermod" in message) is not is_listed
+
+
+@pytest.mark.parametrize("is_there", [True, False], ids=["forbidden", "absent"])
+def test_under_compose_the_fix_is_to_name_the_socket(docker_config, monkeypatch, request, is_there):
+    if is_there:
+        request.getfixturevalue("forbidden_socket")
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{docker_config}/a")
+    monkeypatch.setattr("trufflebench.builds.engine._COMPOSE_URL", os.environ["DOCKER_HOST"])
+    message = refusal()
+    assert "set TRUFFLEBENCH_DOCKER_SOCKET" in message
+    assert "rootless" in message
+    assert "docker group" not in message
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,9 @@
 """Reaching the Docker engine that the user's `docker` command would reach."""
 
+import grp
 import ipaddress
 import os
+import pwd
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,13 +21,21 @@ from trufflebench.sources.downloads import without_credentials
 
 _WITHOUT_DOCKER = "To run without Docker, pass --sandbox local."
 
-_DIAGNOSES: dict[type[BaseException], str] = {
-    FileNotFoundError: "there is no such socket. Install and start Docker, or set DOCKER_HOST.",
-    PermissionError: "permission denied. Join the docker group "
-    "(`sudo usermod -aG docker $USER`), then log in again.",
-    ConnectionRefusedError: "the connection was refused. "
-    "Start the engine (`sudo systemctl start docker`).",
-    TimeoutError: "it does not answer. Restart the engine (`sudo systemctl restart docker`).",
+_COMPOSE_URL = "unix:///run/docker.sock"  # where Compose mounts the host's socket
+_COMPOSE_ADVICE = (
+    "Under Compose, set TRUFFLEBENCH_DOCKER_SOCKET to the socket of the engine that runs Compose. "
+    "That of a rootless engine is $XDG_RUNTIME_DIR/docker.sock."
+)
+
+# What each of the system's errors means, and the fix. That of a refusal depends on the user.
+_DIAGNOSES: dict[type[BaseException], tuple[str, str | None]] = {
+    FileNotFoundError: ("there is no such socket", "Install and start Docker, or set DOCKER_HOST."),
+    PermissionError: ("permission denied", None),
+    ConnectionRefusedError: (
+        "the connection was refused",
+        "Start the engine (`sudo systemctl start docker`).",
+    ),
+    TimeoutError: ("it does not answer", "Restart the engine (`sudo systemctl restart docker`)."),
 }
 
 
@@ -53,7 +63,8 @@ def connect() -> docker.DockerClient:
         client.ping()
     except (DockerException, OSError, ValueError) as error:
         raise InputError(
-            f"cannot reach the Docker engine at {endpoint}: {_diagnose(error)} {_WITHOUT_DOCKER}"
+            f"cannot reach the Docker engine at {endpoint}: {_diagnose(error, endpoint)} "
+            f"{_WITHOUT_DOCKER}"
         ) from error
     return client
 
@@ -102,11 +113,36 @@ def _is_on_this_machine(url: str) -> bool:
         return False
 
 
-def _diagnose(error: BaseException) -> str:
+def _diagnose(error: BaseException, endpoint: _Endpoint) -> str:
+    cause = _system_error_under(error)
+    if cause is None:
+        return f"{error}. Check that `docker version` works."
+    seen, advice = _DIAGNOSES[cause]
+    if endpoint.url == _COMPOSE_URL:
+        return f"{seen}. {_COMPOSE_ADVICE}"
+    return f"{seen}. {advice or _how_to_gain_access()}"
+
+
+def _system_error_under(error: BaseException | None) -> type[BaseException] | None:
     """The operating system's error lies under those of urllib3, requests and the SDK."""
-    cause: BaseException | None = error
-    while cause is not None:
-        if type(cause) in _DIAGNOSES:
-            return _DIAGNOSES[type(cause)]
-        cause = cause.__cause__ or cause.__context__
-    return f"{error}. Check that `docker version` works."
+    while error is not None:
+        if type(error) in _DIAGNOSES:
+            return type(error)
+        error = error.__cause__ or error.__context__
+    return None
+
+
+def _how_to_gain_access() -> str:
+    try:
+        group = grp.getgrnam("docker")
+        user = pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        return "Check the socket's owner and group with `ls -l`."
+    if group.gr_gid in (os.getegid(), *os.getgroups()):
+        return (
+            "You are in the docker group, so check the socket's owner and group with `ls -l`. "
+            "A rootless engine serves only the user who started it."
+        )
+    if user in group.gr_mem:
+        return "You joined the docker group after this login began. Log in again."
+    return "Join the docker group (`sudo usermod -aG docker $USER`), then log in again."
