@@ -30,8 +30,8 @@ class OwnPart:
     def images(self, **options):
         return [it for it in self._api.images(**options) if it["Id"] in self.made]
 
-    def base(self, tag):
-        packed, label = io.BytesIO(), ["LABEL trufflebench.image=runtime"]
+    def base(self, tag, labels=""):
+        packed, label = io.BytesIO(), [f"LABEL trufflebench.image=runtime {labels}"]
         with tarfile.open(fileobj=packed, mode="w") as archive:
             archive.addfile(tarfile.TarInfo(uuid.uuid4().hex))
         self._api.import_image_from_data(packed.getvalue(), *tag.split(":"), changes=label)
@@ -105,6 +105,17 @@ def test_images_go_unless_something_else_needs_them(own):
     own.remove_image(users)
     assert own.clean("images") == {base: None}
     assert own.images(all=True) == []
+
+
+@pytest.mark.docker
+def test_our_label_links_images_whose_parents_the_engine_does_not_know(own):
+    base, runtime = new_tag("trufflebench-test"), new_tag("trufflebench-test")
+    runtime_id = own.base(runtime, f"trufflebench.parent={own.base(base)}")
+    container = own.container(runtime_id)
+    assert own.clean("images") == {
+        runtime: f"the container {container[:12]} uses it",
+        base: f"{runtime} is built on it",
+    }
 
 
 def test_no_run_becomes_live_while_images_are_being_removed():

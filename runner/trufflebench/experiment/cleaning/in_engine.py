@@ -16,6 +16,7 @@ from docker.errors import APIError, NotFound
 
 from trufflebench import locations
 from trufflebench.builds.debian_releases import RELEASES
+from trufflebench.builds.image_store import PARENT_LABEL
 from trufflebench.experiment.cleaning.items import CACHE_IN_USE, LIVE, Item
 from trufflebench.sandbox.container import SANDBOX_LABEL
 
@@ -43,7 +44,7 @@ def containers(client: docker.DockerClient, *, idle: bool) -> Iterator[Item]:
 def images(client: docker.DockerClient, reason: str | None, gone: Collection[str]) -> list[Item]:
     """Those that are built on others come first. `gone` names the containers that will be."""
     known = {image["Id"]: image for image in client.api.images(all=True)}
-    parents = {image["ParentId"] for image in known.values()}
+    parents = {it["Id"] for image in known.values() for it in _ancestors(image, known)}
     users = {
         container["ImageID"]: f"the container {container['Id'][:12]} uses it"
         for container in client.api.containers(all=True)
@@ -91,7 +92,11 @@ def _remove_container(client: docker.DockerClient, container_id: str) -> None:
 
 
 def _stage(image: _Listed) -> str:
-    return str((image["Labels"] or {}).get(_IMAGE_LABEL, ""))
+    return _label(image, _IMAGE_LABEL)
+
+
+def _label(image: _Listed, name: str) -> str:
+    return str((image["Labels"] or {}).get(name, ""))
 
 
 def _tags(image: _Listed) -> list[str]:
@@ -99,7 +104,8 @@ def _tags(image: _Listed) -> list[str]:
 
 
 def _ancestors(image: _Listed, known: Mapping[str, _Listed]) -> list[_Listed]:
-    parent = known.get(image["ParentId"])
+    """The containerd store drops a build's steps, which leaves only our label to go by."""
+    parent = known.get(image["ParentId"]) or known.get(_label(image, PARENT_LABEL))
     return [parent, *_ancestors(parent, known)] if parent else []
 
 
