@@ -2,10 +2,10 @@ import json
 import os
 import shutil
 import signal
-import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
@@ -17,14 +17,16 @@ from tests.doubles.cargo_project import (
     run_git,
     write_files,
 )
+from trufflebench.builds import compiler
 from trufflebench.builds.compiler import CompileError, compile_binary
-from trufflebench.builds.images import DEFAULT_BASE
+from trufflebench.builds.engine import connect
+from trufflebench.builds.images import DEFAULT_BASE, runtime_image
 from trufflebench.builds.revisions import resolve_source
 from trufflebench.builds.work_log import WorkLog
 from trufflebench.errors import InputError
 from trufflebench.locations import cache_directory
 
-pytestmark = pytest.mark.docker
+pytestmark = [pytest.mark.docker, pytest.mark.slow]
 
 LEXICAL = "semantic=false cuda=false"
 
@@ -61,7 +63,13 @@ def cargo_output(monkeypatch):
 
 
 def run(compiled, *arguments):
-    return subprocess.check_output([compiled.binary.path, *arguments], text=True)
+    """In the runtime image, since this host's glibc may be older than the toolchain's."""
+    with closing(connect()) as engine:
+        image, mount = runtime_image(engine).id, f"{compiled.binary.path}:/program:ro"
+        output = engine.containers.run(
+            image, ["/program", *arguments], volumes=[mount], remove=True
+        )
+    return output.decode()
 
 
 def identity(compiled):
@@ -136,6 +144,33 @@ def test_the_lock_file_is_required_and_obeyed(build, project):
     run_git(project, "rm", "Cargo.lock")
     with pytest.raises(InputError, match=r"has no Cargo\.lock"):
         build("worktree")
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "sign"),
+    [
+        ("Cargo.toml", "edition =", 'rust-version = "1.999"\nedition =', "is not supported"),
+        ("Cargo.toml", '"2024"', '"2027"', "version of Cargo is older"),
+        ("Cargo.lock", "version = 4", "version = 99", "lock file version"),
+        (".cargo/config.toml", '"clang"', '"clang-99"', "linker `clang-99` not found"),
+        (".cargo/config.toml", '"sccache"', '"other-cache"', "could not execute process"),
+        ("src/main.rs", "fn main() {", "fn main() { let _ = try { 1 };" + "a;" * 9, "E0658"),
+    ],
+    ids=["rust-version", "edition", "lock", "linker", "wrapper", "syntax"],
+)
+def test_what_our_toolchain_lacks_is_not_the_revisions_fault(build, project, file, old, new, sign):
+    write_files(project, {file: (project / file).read_text().replace(old, new)})
+    with pytest.raises(InputError, match=f"the toolchain image lacks .*{sign}") as raised:
+        build("worktree")
+    assert not isinstance(raised.value, CompileError)
+
+
+def test_too_old_a_rust_is_refused_before_compiling(build, monkeypatch, cargo_output):
+    monkeypatch.setattr(compiler, "_OLDEST_RUST", "1.999")
+    with pytest.raises(InputError, match=r"has Rust 1\.\d+\.\d+, and trufflepig needs") as raised:
+        build("main")
+    assert not isinstance(raised.value, CompileError)
+    assert cargo_output == []
 
 
 def test_ctrl_c_leaves_no_container(engine, build, project, monkeypatch):

@@ -11,8 +11,9 @@ import docker
 from trufflebench import progress
 from trufflebench.builds.binaries import Binary, find_binary, pin_binary
 from trufflebench.builds.cargo import Cargo, exclusive_cargo
+from trufflebench.builds.elf import version_key
 from trufflebench.builds.engine import engine_errors
-from trufflebench.builds.images import library_versions, toolchain_image
+from trufflebench.builds.images import Image, library_versions, toolchain_image
 from trufflebench.builds.revisions import SourceRevision
 from trufflebench.builds.versions import TOOLCHAIN_PROGRAMS
 from trufflebench.builds.work_log import WorkLog
@@ -20,6 +21,7 @@ from trufflebench.errors import InputError
 from trufflebench.locations import cache_directory
 
 _PROGRAM = "trufflepig"
+_OLDEST_RUST = "1.88"  # trufflepig uses let-chains, and does not declare a rust-version
 
 _FETCH = "cd /source; cargo fetch --locked"
 
@@ -40,6 +42,11 @@ _FAULT_IN_MANIFESTS = re.compile(
 )
 _QUOTED_SOURCE = re.compile(r"^ *\d+ [|+-].*", re.MULTILINE)
 _FAULT_IN_SOURCE = re.compile(r"^error\b", re.MULTILINE)
+_FAULT_IN_TOOLCHAIN = re.compile(
+    r"^\s*(error(\[E0658\]|: rustc \S+ is not supported|: linker `\S+` not found)"
+    r"|error: could not execute process|feature `\S+` is required|this version of Cargo is older"
+    r"|lock file version \S+ (requires|was found)|The system library `\S+` required by crate)"
+)
 _FAULT_IN_HOST = re.compile(
     r"SIGKILL|SIGTERM|SIGBUS|\bKilled\b|No space left|Disk quota exceeded|Disk full"
     r"|Input/output error|Cannot allocate memory|out of memory|memory allocation of"
@@ -63,6 +70,12 @@ def compile_binary(
     """The binary of these files, features and toolchain. A repeat starts no container."""
     source = _cargo_project(revision)
     toolchain = toolchain_image(client, base)
+    versions = library_versions(client, toolchain)
+    if version_key(versions["rustc"]) < version_key(_OLDEST_RUST):
+        raise InputError(
+            f"the toolchain image {toolchain.tag} has Rust {versions['rustc']}, and {_PROGRAM} "
+            f"needs {_OLDEST_RUST}. Unset container.base_image, or name one without an older Rust."
+        )
     feature_list = ",".join(sorted(set(features)))
     inputs = (revision.worktree_sha256 or revision.commit, feature_list, toolchain.id, _BUILD)
     record = cache_directory("compiled") / hashlib.sha256(repr(inputs).encode()).hexdigest()
@@ -70,9 +83,10 @@ def compile_binary(
     if binary is None:
         with engine_errors(f"compile {revision}"), exclusive_cargo(client, toolchain.id) as cargo:
             # The run that we waited for may have compiled the same.
-            binary = _recorded_binary(record) or _compile(cargo, revision, source, feature_list)
+            binary = _recorded_binary(record) or _compile(
+                cargo, toolchain, revision, source, feature_list
+            )
             record.write_text(binary.sha256)
-    versions = library_versions(client, toolchain)
     return Compiled(binary, {program: versions[program] for program in TOOLCHAIN_PROGRAMS})
 
 
@@ -91,19 +105,23 @@ def _recorded_binary(record: Path) -> Binary | None:
     return find_binary(record.read_text(), _PROGRAM) if record.is_file() else None
 
 
-def _compile(cargo: Cargo, revision: SourceRevision, source: Path, feature_list: str) -> Binary:
+def _compile(
+    cargo: Cargo, toolchain: Image, revision: SourceRevision, source: Path, feature_list: str
+) -> Binary:
     subject = f"{revision} with {feature_list}" if feature_list else str(revision)
     output = cargo.target_directory / "release" / _PROGRAM
     output.unlink(missing_ok=True)
     with progress.step(f"Compiling {subject}") as step:
-        log = WorkLog(step)
+        log = WorkLog(step, watch_for=_FAULT_IN_TOOLCHAIN)
         if not cargo.run(_FETCH, [], source, log, online=True):
+            _check_toolchain_sufficed(log, toolchain, subject)
             raise log.failure(
                 f"cannot fetch the crates of {revision}. Check the network, cargo's mirror "
                 "settings, and that Cargo.lock matches Cargo.toml.",
                 CompileError if _blames_revision(log, _FAULT_IN_MANIFESTS) else InputError,
             )
         if not cargo.run(_BUILD, [feature_list], source, log, online=False):
+            _check_toolchain_sufficed(log, toolchain, subject)
             if not _blames_revision(log, _FAULT_IN_SOURCE):
                 raise log.failure(
                     f"the compile of {subject} was cut short. Check the engine's memory, and the "
@@ -121,6 +139,15 @@ def _compile(cargo: Cargo, revision: SourceRevision, source: Path, feature_list:
             CompileError,
         )
     return pin_binary(output, _PROGRAM)
+
+
+def _check_toolchain_sufficed(log: WorkLog, toolchain: Image, subject: str) -> None:
+    if log.sign:
+        raise log.failure(
+            f"{subject} needs a newer Rust, or a tool or library, that the toolchain image lacks "
+            f"({log.sign}). Run `docker rmi {toolchain.tag}` to get Debian's newest Rust, or build "
+            "the program yourself and name it with `binary`."
+        )
 
 
 def _blames_revision(log: WorkLog, fault: re.Pattern[str]) -> bool:

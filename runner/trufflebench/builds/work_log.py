@@ -1,5 +1,6 @@
 """The output of a long job: its last line is the progress, and its end explains a failure."""
 
+import re
 from collections import deque
 
 from trufflebench.builds.host_settings import hide_credentials
@@ -11,12 +12,15 @@ _DETAIL_COLUMNS = 80
 
 
 class WorkLog:
-    def __init__(self, step: Step) -> None:
-        self._step = step
+    def __init__(self, step: Step, watch_for: re.Pattern[str] | None = None) -> None:
+        self._step, self._watched = step, watch_for
+        self.sign: str | None = None  # the first line that matched, however long ago
         self._lines: deque[str] = deque(maxlen=_KEPT_LINES)
 
     def add(self, output: str) -> None:
         for line in hide_credentials(output).splitlines():
+            if self._watched and not self.sign and self._watched.search(line):
+                self.sign = line.strip()
             if line.strip():
                 self._lines.append(line.rstrip())
                 self._step.detail = line.strip()[:_DETAIL_COLUMNS]
