@@ -1,6 +1,8 @@
 import hashlib
 import os
+from pathlib import Path
 
+import pydantic_core
 import pytest
 
 from trufflebench.builds.binaries import find_binary, pin_binary
@@ -58,3 +60,12 @@ def test_what_is_no_program_is_refused(tmp_path, name, message):
     os.mkfifo(tmp_path / "pipe")
     with pytest.raises(InputError, match=message):
         pin_binary(tmp_path / name, "trufflepig")
+
+
+def test_a_library_and_half_a_program_are_refused():
+    program = Path("/usr/bin/true").read_bytes()
+    assert pin_binary(program, "trufflepig").path.read_bytes() == program
+    with pytest.raises(InputError, match="trufflepig is cut short"):
+        pin_binary(program[: len(program) // 2], "trufflepig")
+    with pytest.raises(InputError, match=r"\.so is a library"):
+        pin_binary(Path(pydantic_core._pydantic_core.__file__), "trufflepig")

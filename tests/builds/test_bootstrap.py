@@ -91,6 +91,7 @@ def test_a_failed_installation_shows_its_log_and_leaves_nothing(engine, seed_nam
 
 @needs_debian_tools
 @pytest.mark.docker
+@pytest.mark.slow
 def test_ctrl_c_during_installation_leaves_nothing(engine, seed_name, monkeypatch):
     def interrupt_once_started(_, output):
         if output == "started\n":

@@ -116,6 +116,7 @@ def test_a_second_call_only_looks_images_up_even_with_other_host_settings(
     assert runtime_image(engine) == runtime
 
 
+@pytest.mark.slow
 def test_concurrent_callers_build_once(engine, scratch):
     with ThreadPoolExecutor(2) as pool:
         first, second = pool.map(lambda _: scratch.build(), range(2))
@@ -123,6 +124,7 @@ def test_concurrent_callers_build_once(engine, scratch):
     assert engine.api.images(quiet=True, filters={"label": scratch.label}) == [first.id]
 
 
+@pytest.mark.slow
 def test_credentials_reach_the_build_and_stay_in_no_image(engine, scratch, monkeypatch):
     monkeypatch.setenv("PIP_INDEX_URL", "http://me:hunter2@127.0.0.1:1/simple")
     monkeypatch.setenv("https_proxy", "http://me:hunter2@127.0.0.1:1")
@@ -161,6 +163,7 @@ def test_a_failed_build_shows_the_end_of_its_log_and_leaves_nothing(scratch, mon
     assert (scratch.containers(), scratch.images()) == ([], [])
 
 
+@pytest.mark.slow
 def test_ctrl_c_ends_the_build_and_leaves_nothing(scratch, monkeypatch):
     def interrupt_once_started(_, output):
         if output == "started\n":

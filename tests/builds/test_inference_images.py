@@ -89,12 +89,14 @@ def test_the_drivers_library_is_found_where_the_nvidia_toolkit_puts_it(engine):
     assert "not found" not in listing
 
 
+@pytest.mark.slow
 def test_an_extension_keeps_the_runtimes_layers_and_base(engine):
     lexical, semantic = runtime_image(engine), runtime_image(engine, provider="cpu")
     assert lexical.id in {step["Id"] for step in engine.api.history(semantic.id)}
     assert (semantic.base, semantic.base_id) == (lexical.base, lexical.base_id)
 
 
+@pytest.mark.slow
 def test_versions_are_the_images_own_and_are_asked_once(engine, tmp_path, monkeypatch):
     lexical, semantic = runtime_image(engine), runtime_image(engine, provider="cpu")
     monkeypatch.setenv("TRUFFLEBENCH_CACHE", str(tmp_path))

@@ -6,7 +6,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from trufflebench.builds.elf import ELF_SIGNATURE
+from trufflebench.builds.elf import ELF_SIGNATURE, why_it_is_no_program
 from trufflebench.errors import InputError
 from trufflebench.locations import STAGING_PREFIX, cache_directory
 
@@ -22,11 +22,13 @@ class Binary:
 def pin_binary(content_or_path: bytes | Path, name: str) -> Binary:
     """A copy that anyone can run and nobody can write, alone in its directory."""
     content = content_or_path if isinstance(content_or_path, bytes) else _read(content_or_path)
+    shown = content_or_path if isinstance(content_or_path, Path) else name
     if not content.startswith((ELF_SIGNATURE, b"#!")):
-        shown = content_or_path if isinstance(content_or_path, Path) else name
         raise InputError(
             f"{shown} is neither an ELF executable nor a #! script. Name a program built for Linux."
         )
+    if reason := why_it_is_no_program(content):
+        raise InputError(f"{shown} is {reason}. Name a whole program, built for Linux.")
     binary = _place_of(hashlib.sha256(content).hexdigest(), name)
     if not _is_intact(binary):
         _write(binary.path, content)

@@ -111,7 +111,10 @@ def test_latency_is_drawn_with_its_gates_and_a_failed_one_is_on_the_first_screen
     assert serial[2]["x"] == [500, 500]
     assert "Serial Gate: p95 within 500 ms (dashed)." in page.text["latency"]
     assert len(first_seen) == 2
-    assert "cuda 2 700.0 ms 700.0 ms 500.0 ms 700.0 ms 0 0 unknown unknown FAIL" in page.text["latency"]
+    assert (
+        "cuda 2 700.0 ms 700.0 ms 500.0 ms 700.0 ms 0 0 unknown unknown FAIL"
+        in page.text["latency"]
+    )
     assert "Fails its latency gates" in page.text["verdicts"]
 
 
