@@ -36,13 +36,14 @@ def in_turn(*replies):
 @contextmanager
 def serving():
     """Set `policy` on it: from a request's body to (status, body)."""
-    endpoint = SimpleNamespace(policy=in_turn(says("ready")), requests=[], keys=[])
+    endpoint = SimpleNamespace(policy=in_turn(says("ready")), requests=[], keys=[], headers=[])
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             endpoint.requests.append(request)
             endpoint.keys.append(self.headers["Authorization"])
+            endpoint.headers.append(str(self.headers))
             status, body = endpoint.policy(request)
             with suppress(OSError):  # the client has given up
                 self.send_response(status)

@@ -1,8 +1,10 @@
 """One OpenAI-compatible endpoint. Nothing that leaves this module holds its key."""
 
 import json
+import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
@@ -13,6 +15,7 @@ from trufflebench.errors import InputError
 from trufflebench.formats.events import ModelUsage, RequestedCall
 from trufflebench.formats.fields import OpenTable, expand_variables
 from trufflebench.formats.replies import Maybe
+from trufflebench.sources.http import is_loopback
 
 Message = dict[str, Any]
 
@@ -74,13 +77,14 @@ class ChatClient:
                 f"{endpoint.api_key_variable} holds a character that no key has. Export it again."
             )
         self.redactor = Redactor([key] if key else [])
-        try:
-            import openai
-        except ImportError as error:
-            raise InputError(
-                "a chat model needs the openai package. Install trufflebench[chat]."
-            ) from error
-        self._client = openai.OpenAI(base_url=self._url, api_key=key or "none", max_retries=0)
+        with _only_named_settings(self._url):
+            try:
+                import openai
+            except ImportError as error:
+                raise InputError(
+                    "a chat model needs the openai package. Install trufflebench[chat]."
+                ) from error
+            self._client = openai.OpenAI(base_url=self._url, api_key=key or "none", max_retries=0)
 
     def check(self, tools: Sequence[Message] = ()) -> None:
         """Raise InputError unless the model answers. Costs one short request."""
@@ -182,6 +186,25 @@ class ChatClient:
 
     def _excerpt(self, body: str) -> str:
         return " ".join(self.redactor.text(body).split())[:300] or "an empty body"
+
+
+@contextmanager
+def _only_named_settings(url: str) -> Iterator[None]:
+    """Hide the variables that the library would otherwise read while a client is made.
+
+    It would send OPENAI_ORG_ID, OPENAI_PROJECT_ID and OPENAI_CUSTOM_HEADERS to any endpoint. No
+    argument turns off the last, and its next release may read more.
+    """
+    is_direct = is_loopback(url)
+    hidden = {
+        name: os.environ.pop(name)
+        for name in list(os.environ)
+        if name.startswith("OPENAI_") or (is_direct and name.lower().endswith("_proxy"))
+    }
+    try:
+        yield
+    finally:
+        os.environ.update(hidden)
 
 
 def _checked_url(written: str) -> str:

@@ -79,13 +79,16 @@ def _is_whole(download: Path) -> bool:
 def _fetch(url: str, destination: Path) -> None:
     import requests
 
+    from trufflebench.sources.http import new_session
+
     shown = without_credentials(url)
     if not url.lower().startswith(("http://", "https://")):
         raise InputError(f"cannot download {shown}. Give an http(s) address, or a plain path.")
     try:
         with (
             progress.step(f"Downloading {Path(shown).name}") as step,
-            requests.get(
+            new_session() as session,
+            session.get(
                 url, stream=True, timeout=_TIMEOUT_SECONDS, headers={"Accept-Encoding": "identity"}
             ) as response,
             destination.open("wb") as file,
@@ -104,10 +107,12 @@ def _release_url(project: str, version: str, kind: str, sha256: str) -> str:
     import pypi_simple
     import requests
 
+    from trufflebench.sources.http import new_session
+
     index = pip_settings().get("index-url") or pypi_simple.PYPI_SIMPLE_ENDPOINT
     advice = "Check the name and version, the network, and pip's index-url."
     try:
-        with pypi_simple.PyPISimple(index) as client:
+        with pypi_simple.PyPISimple(index, session=new_session()) as client:
             page = client.get_project_page(project, timeout=_TIMEOUT_SECONDS)
     except (
         requests.RequestException,
