@@ -8,6 +8,7 @@ from trufflebench.progress import printable
 from trufflebench.report import comparison_wording as wording
 from trufflebench.report import trial_wording
 from trufflebench.report.comparison_figures import Row, figure_sections
+from trufflebench.report.publishing import published
 
 # GitHub makes links of mentions, references and addresses even when they are escaped, but never
 # inside code.
@@ -86,7 +87,7 @@ def _table(header: Sequence[str], rules: list[str], rows: Iterable[Sequence[str]
 
 
 def _one_line(text: str) -> str:
-    return printable(text).replace("\n", "\\n")
+    return printable(published(text)).replace("\n", "\\n")
 
 
 def _text(text: str) -> str:
@@ -110,7 +111,7 @@ def _code(text: str) -> str:
 def fenced(text: str) -> str:
     """A block that nothing in the text can end."""
     fence = _fence(text, 3)
-    shown = "\t".join(map(printable, text.replace("\r\n", "\n").split("\t")))
+    shown = "\t".join(map(printable, published(text).replace("\r\n", "\n").split("\t")))
     return f"{fence}\n{shown}\n{fence}"
 
 

@@ -7,6 +7,7 @@ from trufflebench.formats.answers import FULL_MARKS
 from trufflebench.formats.comparison import Comparison, ScoredTrial, TrialEffect
 from trufflebench.formats.trial_summary import SCRIPTED_LABEL
 from trufflebench.report import trial_wording
+from trufflebench.report.publishing import published_values
 
 AGENT_RESULT_FILE = "agent_result.json"
 
@@ -18,7 +19,7 @@ def agent_result_files(comparison: Comparison) -> dict[str, str]:
     for effect in comparison.trials:
         if not effect.unscored_trials:
             prefix = f"{effect.arm}." if has_several else ""
-            result = json.dumps(_result(comparison, effect), indent=2)
+            result = json.dumps(published_values(_result(comparison, effect)), indent=2)
             files[prefix + AGENT_RESULT_FILE] = result + "\n"
     return files
 

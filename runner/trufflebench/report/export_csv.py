@@ -15,6 +15,7 @@ from trufflebench.formats.summary import (
     TaskRow,
 )
 from trufflebench.progress import printable
+from trufflebench.report.publishing import published
 
 COLUMNS = (
     *("split", "arm", "arm_status", "workload", "label", "task_id", "query", "status", "reason"),
@@ -86,5 +87,5 @@ def _inert(cell: object) -> object:
     """A spreadsheet would run text that looks like a formula, and a terminal obey an escape."""
     if not isinstance(cell, str):
         return cell
-    text = printable(cell)
+    text = printable(published(cell))
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

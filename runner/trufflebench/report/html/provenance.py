@@ -1,6 +1,5 @@
 """What was run, on what, and the command that runs it again."""
 
-import shlex
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -11,6 +10,7 @@ from trufflebench.formats.journal import read_events
 from trufflebench.formats.run import RunRecord
 from trufflebench.report.comparison_wording import counted
 from trufflebench.report.html.stored import StoredArm
+from trufflebench.report.publishing import published_command
 
 Facts = dict[str, str]
 
@@ -19,13 +19,13 @@ _GPU_ROUTES = {"cdi": "CDI", "gpus": "--gpus", "hook": "NVIDIA's hook"}
 
 def repeat_command(run: RunRecord) -> str:
     if run.command:
-        return shlex.join(run.command)
+        return published_command(run.command)
     arguments = ["run", run.config_path]
     for arm in run.arms:
         arguments += ["--arm", arm]
     if run.sandbox != "docker":
         arguments += ["--sandbox", run.sandbox]
-    return shlex.join(["trufflebench", *arguments])
+    return published_command(["trufflebench", *arguments])
 
 
 def run_facts(run: RunRecord) -> Facts:

@@ -7,10 +7,12 @@ from typing import Any
 from markupsafe import Markup
 
 from trufflebench.progress import printable
+from trufflebench.report.publishing import published
 
 
 def visible(text: str) -> str:
     """Spell out what would be invisible, reorder its neighbours, or fail to encode. Tabs stay."""
+    text = published(text)
     if text.isprintable():
         return text
     return "\t".join(part if part.isprintable() else printable(part) for part in text.split("\t"))

@@ -1,0 +1,63 @@
+"""Text that leaves this host names no home directory and no other user.
+
+It is changed as it is shown, so that the terminal and the run's own records keep the whole truth,
+and runs that are already stored are covered too.
+"""
+
+import os
+import re
+import shlex
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+from urllib.parse import quote
+
+# A path begins at a word's start, or after a scheme, an ellipsis, an escape, a flag or a colour.
+_START = r"(?=/)(?:(?<![\w.~/-])|(?<=://)|(?<=\.\.\.)|(?<=\\[nt])|(?<=-[IL])|(?<=[\[;]\dm))"
+_END = r"(?![\w-]|\.\w)"
+_ANY_HOME = re.compile(rf"{_START}(?!/corpus/)(?:/[\w-]+)?/(?:home|Users)/[\w@-]+(?:\.[\w@-]+)*")
+
+# The warnings of grading/ and telemetry/ that tell who else used the host or a card.
+_OTHERS = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in [
+        (r"(times may read high:) .+?(?=( and \d+ more)? shared this host)", r"\1 another run"),
+        (r"(is also used by) .+(?=\. Device memory, )", r"\1 other programs"),
+        (r"(was shared with) .+(?= while measuring, )", r"\1 other programs"),
+        (r"PID \d+(?= could be the subject's)", "a process"),
+    ]
+]
+
+
+def published(text: str) -> str:
+    """The user's home becomes `~`, and any other `~someone`."""
+    if "/" in text:
+        text = _ANY_HOME.sub("~someone", _own_home(os.environ.get("HOME")).sub("~", text))
+    for pattern, replacement in _OTHERS:
+        text = pattern.sub(replacement, text)
+    return text
+
+
+def published_values(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {key: published_values(value) for key, value in data.items()}
+    if isinstance(data, list):
+        return list(map(published_values, data))
+    return published(data) if isinstance(data, str) else data
+
+
+def published_command(words: Iterable[str]) -> str:
+    """For a shell, which expands `~/` only outside quotes."""
+    return " ".join(
+        f"~/{shlex.quote(word[2:])}" if word.startswith("~/") else shlex.quote(word)
+        for word in map(published, words)
+    )
+
+
+@cache
+def _own_home(variable: str | None) -> re.Pattern[str]:
+    home = os.path.expanduser("~") if variable is None else variable
+    homes = {os.path.abspath(home), os.path.realpath(home)} if os.path.isabs(home) else set()
+    forms = {form for it in homes - {"/"} for form in (it, quote(os.fsencode(it)))}
+    longest_first = map(re.escape, sorted(forms, key=len, reverse=True))
+    return re.compile(f"{_START}(?:{'|'.join(longest_first) or '(?!)'}){_END}")
