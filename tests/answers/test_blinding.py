@@ -3,6 +3,7 @@ import re
 import pytest
 
 from tests.answers.trial_runs import ids_by_trial, make_trials, paired, trial
+from tests.report.html.pages import edited
 from trufflebench.experiment.answers.blinding import blind
 
 SET = "9f2c41d07be3a6558c10de4477ab03f1"
@@ -55,7 +56,7 @@ def test_a_task_about_a_tool_keeps_its_name_but_not_its_use():
 
 
 def exported(run):
-    return {path.name: path.read_text() for path in (run / "answers.blinded").iterdir()}
+    return {path.name: path.read_text() for path in (run / "answers.blinded").glob("[!.]*")}
 
 
 def test_the_export_has_the_question_and_source_and_nothing_that_names_an_arm(tmp_path, command):
@@ -89,9 +90,35 @@ def test_exporting_again_gives_the_same_ids_and_keeps_a_filled_sheet(run, comman
 def test_an_untouched_sheet_is_replaced_once_there_are_more_answers(run, command):
     command("answers", "export", run)
     first = exported(run)
-    (run / "answers.blinded/scores.csv").write_text(first["scores.csv"].rsplit("ans-", 1)[0])
+    with edited(run / "summary.json") as summary:
+        trials = summary["arms"]["bm25"]["trials"]["trials"]
+        trials.append(trials[0] | {"trial": "B00R", "rerun": 1})
     command("answers", "export", run)
-    assert exported(run) == first
+    assert exported(run).keys() == first.keys()
+    assert exported(run)["scores.csv"].count("ans-") == first["scores.csv"].count("ans-") + 1
+
+
+def test_an_edited_rubric_is_replaced_only_by_force_and_a_filled_sheet_never(run, command):
+    command("answers", "export", run)
+    first, edits = exported(run), {"rubric.md": "our own scale", "scores.csv": "filled in"}
+    for name, text in edits.items():
+        (run / "answers.blinded" / name).write_text(text)
+    code, _, said = command("answers", "export", run)
+    assert (code, exported(run)) == (2, first | edits)
+    assert "rubric.md: has changed since trufflebench wrote it. Move it, or pass --force" in said
+    assert command("answers", "export", run, "--force")[0] == 0
+    assert [exported(run)[name] for name in edits] == [first["rubric.md"], "filled in"]
+
+
+def test_an_edited_outcome_stops_an_import_before_any_score_is_stored(run, score):
+    trials = {it.trial: 2 for it in paired()}
+    assert score(run, trials)[0] == score(run, dict.fromkeys(trials, 3))[0] == 0
+    (run / "agent_result.json").write_text("with our own limitations")
+    scores = (run / "answer_scores.json").read_text()
+    assert "pass --force" in score(run, trials)[2]
+    assert (run / "answer_scores.json").read_text() == scores
+    assert score(run, trials, "--force")[0] == 0
+    assert '"total_score": 12' in (run / "agent_result.json").read_text()
 
 
 def test_the_export_never_lies_beside_the_key_or_quotes_changed_source(run, command):

@@ -25,6 +25,7 @@ def test_grading_again_gives_the_same_bytes_wherever_the_corpus_now_is(project, 
     summary = run.directory / "summary.json"
     original = summary.read_bytes()
     assert sorted(str(it.relative_to(run.directory)) for it in run.directory.rglob("*")) == [
+        *(".gitignore", ".report.html.trufflebench"),
         *("a", "a/events.jsonl", "a/samples.jsonl"),
         *("manifest.json", "report.html", "run.json", "summary.json"),
     ]

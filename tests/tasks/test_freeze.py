@@ -78,7 +78,7 @@ def test_the_source_is_never_overwritten(here, freeze, tasks):
     assert "is the file being read" in tasks("freeze", "tasks.toml", "--out", "./tasks.toml").stderr
 
 
-def test_only_an_earlier_output_of_the_same_kind_is_replaced(here, freeze, tasks):
+def test_only_the_commands_own_output_is_replaced(here, freeze, tasks):
     write_tree(here / "app", FILES)
     freeze(["net.rs"])
     by_hand = {key: it for key, it in read("tasks.json").items() if key != "corpus_sources"}
@@ -98,8 +98,19 @@ def test_only_an_earlier_output_of_the_same_kind_is_replaced(here, freeze, tasks
         (*bundling, "tasks.toml"),
     ]:
         before = (here / out).read_bytes()
-        assert f"{out} exists, and is not" in tasks(*command, out).stderr
+        assert "pass --force" in tasks(*command, out).stderr
         assert (here / out).read_bytes() == before
+
+
+def test_a_manifest_of_other_tasks_is_kept_and_ones_own_follows_its_source(here, freeze, tasks):
+    write_tree(here / "app", {"a.rs": b"a\n", "b.rs": b"b\n"})
+    assert freeze(["a.rs"]).code == freeze(["b.rs"]).code == 0
+    (here / "other.toml").write_text((here / "tasks.toml").read_text().replace("b.rs", "a.rs"))
+    other = ("freeze", "other.toml", "--out", "tasks.json")
+    assert "from another source. Move it, or pass --force" in tasks(*other).stderr
+    assert read("tasks.json")["tasks"][0]["labels"][0]["path"] == "b.rs"
+    assert tasks(*other, "--force").code == 0
+    assert read("tasks.json")["tasks"][0]["labels"][0]["path"] == "a.rs"
 
 
 @pytest.mark.parametrize("corpus", ["app", "app/src"])

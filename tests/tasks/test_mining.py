@@ -185,8 +185,9 @@ def test_held_out_is_claimed_only_on_request_and_the_printed_config_runs(here, p
 
 def test_neither_split_is_written_if_one_would_replace_other_tasks(here, pairs, tasks):
     (here / "tasks.held-out.json").write_text('{"corpus_sources": {}}')
-    assert "held-out.json exists, and is not a manifest of mined tasks" in tasks(*MINE).stderr
+    assert "held-out.json: exists, and has no receipt" in tasks(*MINE, "--base", "v9").stderr
     assert not (here / "tasks.json").exists()
+    assert tasks(*MINE, "--force").code == tasks(*MINE, "--seed", 1).code == 0
 
 
 def test_a_history_that_cannot_be_mined_is_explained(here, tasks):

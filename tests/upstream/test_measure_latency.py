@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 
 import pytest
 
@@ -70,6 +71,30 @@ def test_a_loading_model_is_waited_for_and_each_query_goes_to_its_corpus(caller)
     assert caller.calls[2] == "--member beta search which drink"
     # Two throwaway queries, then the warm-up again: no gated request is its query's first.
     assert (caller.calls[5:8], len(caller.calls)) == (caller.calls[:3], 16)
+
+
+def test_ctrl_c_leaves_the_earlier_result_and_keeps_the_new_records_aside(caller):
+    assert measure(caller, caller.script(page()))[0] == 0
+    earlier = [(caller.root / name).read_text() for name in ("o.json", "o.jsonl")]
+    interrupt = f"[ $(wc -l < calls) = 13 ] && kill -{signal.SIGINT.value} {os.getpid()}"
+    with pytest.raises(KeyboardInterrupt):
+        measure(caller, caller.script(f"{interrupt}; {page()}"))
+    assert [(caller.root / name).read_text() for name in ("o.json", "o.jsonl")] == earlier
+    [aside] = caller.root.glob("*.partial")
+    assert raw(caller, aside.name)[0]["query"] == "open a door"
+
+    assert measure(caller, caller.script(page()), "--serial", 1)[0] == 0
+    assert (len(raw(caller)), list(caller.root.glob("*.partial"))) == (8, [aside])
+
+
+@pytest.mark.parametrize("name", ["o.json", "o.jsonl"])
+def test_a_users_file_stops_it_before_the_first_request(caller, name):
+    (caller.root / name).write_text("notes")
+    assert measure(caller, caller.script(page())) == (1, None)
+    assert "--force" in caller.said
+    assert ((caller.root / name).read_text(), (caller.root / "calls").exists()) == ("notes", False)
+    assert measure(caller, caller.script(page()), "--force")[0] == 0
+    assert len(raw(caller)) == 11
 
 
 def test_usage_errors_exit_2(caller, monkeypatch):

@@ -247,3 +247,13 @@ def test_a_bare_name_is_the_file_here_and_not_the_installed_one(caller, monkeypa
     monkeypatch.setenv("PATH", f"{installed.parent}:{os.environ['PATH']}")
     capture(caller, "script")
     assert (arm(caller)["binary"], f"and not {installed}" in caller.said) == (str(here), True)
+
+
+def test_it_replaces_its_own_results_and_stops_at_an_edited_one_before_any_call(caller):
+    binary = scripted(caller)
+    assert capture(caller, binary)[0] == capture(caller, binary)[0] == 0
+    (caller.root / "retrieval/summary.json").write_text("annotated")
+    calls = caller.calls
+    assert (capture(caller, binary), caller.calls) == ((1, None), calls)
+    assert "summary.json: has changed" in caller.said
+    assert capture(caller, binary, "newfilefirstlexical", "--force")[0] == 0

@@ -38,6 +38,9 @@ Reindex = Annotated[
     bool, typer.Option("--reindex", help="Index again although a cache is kept, and measure that.")
 ]
 Checks = Annotated[bool, typer.Option("--checks", help="List the proof of lexical arms too.")]
+Force = Annotated[
+    bool, typer.Option("--force", help="Replace a file that was edited, or is not this command's.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON in place of the table.")]
 
 

@@ -11,6 +11,8 @@ from trufflebench.experiment.stored_runs import read_run, split_source
 from trufflebench.formats.comparison import Comparison
 from trufflebench.formats.documents import suggest
 from trufflebench.formats.manifest import Manifest
+from trufflebench.formats.run import RUN_FILE
+from trufflebench.outputs import Outputs
 from trufflebench.report.export_agent_result import agent_result_files
 from trufflebench.report.export_csv import render_csv
 from trufflebench.report.export_trec import trec_files
@@ -59,17 +61,16 @@ def export_run(
     return directory, files
 
 
-def write_files(directory: Path, files: Mapping[str, str]) -> None:
+def export_outputs(directory: Path, kind: str, *, force: bool) -> Outputs:
+    is_a_runs = kind == "agent-result" and (directory / RUN_FILE).is_file()
+    return Outputs("export", force, owns_names=is_a_runs)
+
+
+def write_files(outputs: Outputs, directory: Path, files: Mapping[str, str]) -> None:
     """Prints each path."""
-    try:
-        directory.mkdir(parents=True, exist_ok=True)
-        for name, text in files.items():
-            (directory / name).write_text(text, encoding="utf-8")
-            print(directory / name)
-    except OSError as error:
-        raise InputError(
-            f"{directory}: cannot be written ({error.strerror}). Name another directory with --out."
-        ) from error
+    outputs.write({directory / name: text.encode() for name, text in files.items()})
+    for name in files:
+        print(directory / name)
 
 
 def _compared(source: str, grader: str | None, problems: Problems) -> Comparison:

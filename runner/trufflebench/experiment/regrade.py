@@ -4,16 +4,18 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from trufflebench.experiment.derived import write_derived
+from trufflebench.experiment.run_directory import derived_outputs, editable_files
 from trufflebench.experiment.stored_runs import grading_of
 from trufflebench.formats.run import load_run
 from trufflebench.formats.summary import Summary
 from trufflebench.grading.run import void_tasks
 
 
-def regrade(directory: Path, moved_roots: Mapping[str, Path]) -> Summary:
+def regrade(directory: Path, moved_roots: Mapping[str, Path], *, force: bool = False) -> Summary:
     """Writes the summary only if all that it rests on is as it was in the run."""
     run, manifest = load_run(directory)
+    derived_outputs(force=force).check(*editable_files(directory))
     grade = grading_of(directory, run, manifest, void_tasks(directory, run), moved_roots)
     summary = grade(run)
-    write_derived(directory, run, manifest, summary)
+    write_derived(directory, run, manifest, summary, force=force)
     return summary

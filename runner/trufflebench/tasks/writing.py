@@ -3,13 +3,11 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from trufflebench.errors import InputError
-from trufflebench.formats.documents import parse_json, read_bytes
-from trufflebench.locations import write_whole
+from trufflebench.outputs import Outputs
 from trufflebench.tasks.languages import language_of
 from trufflebench.tasks.origins import UNVERSIONED, Origin
 from trufflebench.tasks.spans import Place
@@ -24,7 +22,6 @@ _LIMITS = {
     "task_timeout_seconds": 600,
 }
 _SOLVER_ARMS = ("ordinarytools", "ordinarytools+trufflepig")
-_BUNDLE_KEYS = {"schema_version", "workflow_version", "split", "held_out_claim", "tasks"}
 
 
 def retrieval_manifest(
@@ -116,42 +113,22 @@ def as_json(document: Document) -> str:
     return json.dumps(document, indent=2) + "\n"
 
 
-def check_destination(out: Path, *inputs: Path) -> None:
+def outputs_of(command: str, source: Path, out: Path, *, force: bool) -> Outputs:
+    """A manifest of another source is somebody else's, though the same command wrote it."""
+    check_destination(out, source)
+    way_back = os.path.relpath(os.path.realpath(source), os.path.dirname(os.path.realpath(out)))
+    return Outputs(f"tasks {command} {way_back}", force)
+
+
+def check_destination(out: Path, source: Path) -> None:
     if out.is_dir():
         raise InputError(f"--out: {out} is a directory. Name a file, such as {out / 'tasks.json'}.")
-    if any(os.path.realpath(out) == os.path.realpath(path) for path in inputs):
+    if os.path.realpath(out) == os.path.realpath(source):
         raise InputError(f"--out: {out} is the file being read. Name another.")
 
 
-def check_replaceable(path: Path, document: Document) -> None:
-    """Only an earlier output of the same kind may go: anything else could be someone's work."""
-    if not path.exists():
-        return
-    if path.is_file():
-        content = read_bytes(path)
-        with suppress(InputError):
-            if not content or _kind(parse_json(path, content)) == _kind(document):
-                return
-    raise InputError(
-        f"--out: {path} exists, and is not {_kind(document)}. Remove it, or name another file."
-    )
-
-
-def _kind(document: object) -> str | None:
-    if not isinstance(document, dict):
-        return None
-    if "corpus_sources" in document:
-        return f"a manifest of {'mined' if 'mining' in document else 'frozen'} tasks"
-    # A hand-written manifest of version 1 can have the same keys.
-    is_bundle = document.keys() == _BUNDLE_KEYS and document["schema_version"] == 2
-    return "a bundle of prompts" if is_bundle else None
-
-
-def write_document(path: Path, document: Document) -> None:
-    check_replaceable(path, document)
-    path = Path(os.path.realpath(path))  # a link stays a link
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_whole(path, as_json(document).encode())
+def write_documents(outputs: Outputs, documents: Mapping[Path, Document]) -> None:
+    outputs.write({path: as_json(document).encode() for path, document in documents.items()})
 
 
 def _retrieval_task(

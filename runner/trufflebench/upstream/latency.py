@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -23,6 +24,7 @@ from trufflebench.grading.latency_gates import (
     judge_request,
     summarize_latency,
 )
+from trufflebench.outputs import Outputs
 from trufflebench.sandbox.interface import Sandbox
 from trufflebench.sandbox.local import local_sandbox
 from trufflebench.subject.client import PAGE_BUDGET, Search
@@ -56,6 +58,7 @@ class LatencyRequest:
     settings: LatencyConfig
     lanes: Lanes
     warmup_seconds: float
+    force: bool
 
 
 def read_searches(path: Path, *, by_corpus: bool) -> list[Search]:
@@ -86,30 +89,56 @@ def measure_latency(request: LatencyRequest, tokenizer: Tokenizer) -> dict[str, 
     if output.is_dir():
         raise InputError(f"--output: {output} is a directory. Name a file.")
     raw_path = output.with_suffix(".raw.jsonl" if output.suffix == ".jsonl" else ".jsonl")
-    output.parent.mkdir(parents=True, exist_ok=True)
-    with claim_latency(), raw_path.open("w") as raw, local_sandbox(os.environ, None) as sandbox:
-        output.write_text("")  # an earlier verdict must not stand beside these raw records
-        log = _RawLog(raw, request.lanes, tokenizer)
-        with progress.step("Measuring latency") as step:
-            launcher = _Launcher(sandbox, setup, log, request.searches)
-            in_manifest_order = itertools.cycle(request.searches)
-            run_latency(launcher, request.searches, in_manifest_order, request.settings, step)
+    outputs = Outputs("measure-latency", request.force)
+    outputs.check(output, raw_path)
+    with _growing(raw_path, output, outputs) as growing:
+        with claim_latency(), growing.open("w") as raw, local_sandbox(os.environ, None) as sandbox:
+            log = _RawLog(raw, request.lanes, tokenizer)
+            with progress.step("Measuring latency") as step:
+                launcher = _Launcher(sandbox, setup, log, request.searches)
+                in_manifest_order = itertools.cycle(request.searches)
+                run_latency(launcher, request.searches, in_manifest_order, request.settings, step)
+        report = _report(request, log, raw_path)
+        text = json.dumps(report, indent=2) + "\n"
+        outputs.write({raw_path: growing.read_bytes(), output: text.encode()})
+    return report
 
+
+@contextmanager
+def _growing(raw_path: Path, output: Path, outputs: Outputs) -> Iterator[Path]:
+    """Where raw records go as they come: aside, unless there is no earlier result to keep."""
+    raw_path.parent.mkdir(parents=True, exist_ok=True)
+    if not (raw_path.exists() or (output.is_file() and output.stat().st_size)):
+        raw_path.touch()
+        try:
+            yield raw_path
+        finally:
+            outputs.note(raw_path)
+        return
+    aside = raw_path.with_name(f"{raw_path.name}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        yield aside
+    except BaseException:
+        if aside.exists():
+            progress.log.warning("The earlier result stands. The records so far are in %s", aside)
+        raise
+    aside.unlink()
+
+
+def _report(request: LatencyRequest, log: "_RawLog", raw_path: Path) -> dict[str, Any]:
     summary = summarize_latency(log.requests, request.settings, tokens_known=True)
     for warning in gate_warnings(summary):
         log.warn(warning)
     if log.first_problem:
         log.warn(f"the first measured request that was not ready: {log.first_problem}")
     times: dict[str, Any] = {"seconds": True, "ready": {"seconds"}}
-    report = summary.model_dump(exclude=dict.fromkeys(get_args(Series), times)) | {
+    return summary.model_dump(exclude=dict.fromkeys(get_args(Series), times)) | {
         "warmup_requests_excluded": summary.first_seen.requests,
         "tokenizer": TOKENIZER,
         "raw_records": str(raw_path),
         "lanes": [lane for lane, wanted in vars(request.lanes).items() if wanted],
         "warnings": log.warnings,
     }
-    output.write_text(json.dumps(report, indent=2) + "\n")
-    return report
 
 
 class _RawLog(Transcript):

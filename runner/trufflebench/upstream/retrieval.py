@@ -10,7 +10,7 @@ from trufflebench import progress
 from trufflebench.errors import InputError, Problems
 from trufflebench.formats.documents import read_bytes, suggest
 from trufflebench.formats.manifest import Manifest, load_manifest
-from trufflebench.locations import write_whole
+from trufflebench.outputs import Outputs
 from trufflebench.sources.downloads import sha256_of
 from trufflebench.sources.labelled import LabelledFiles
 from trufflebench.subject.client import PAGE_BUDGET, SHOW_BUDGET
@@ -33,6 +33,7 @@ class RetrievalRequest:
     output_dir: Path
     arms: list[str]
     warmup_seconds: float
+    force: bool
 
 
 def capture_retrieval(request: RetrievalRequest) -> dict[str, Any]:
@@ -42,10 +43,10 @@ def capture_retrieval(request: RetrievalRequest) -> dict[str, Any]:
     manifest = _manifest(request.manifest, content, workspace)
     _check_caches_apart(request)
     unchecked = [_arm(name, request, workspace) for name in request.arms]
+    out, outputs = inputs.canonical(request.output_dir), Outputs("run-retrieval", request.force)
+    outputs.check(*(out / f"{name}.json" for name in (*request.arms, "summary")))
     tokenizer = inputs.required_tokenizer()
     arms = [arm.checked() for arm in unchecked]
-    out = inputs.canonical(request.output_dir)
-    out.mkdir(parents=True, exist_ok=True)
 
     provenance = {
         "manifest_sha256": hashlib.sha256(content).hexdigest(),
@@ -53,9 +54,9 @@ def capture_retrieval(request: RetrievalRequest) -> dict[str, Any]:
     }
     for arm in arms:
         document = _arm_document(arm, manifest, tokenizer, request.warmup_seconds)
-        _write(out / f"{arm.name}.json", document | provenance)
+        _write(outputs, out / f"{arm.name}.json", document | provenance)
         summary = _summary(out, manifest, provenance)
-        _write(out / "summary.json", summary)
+        _write(outputs, out / "summary.json", summary)
     for path in summary["excluded_artifacts"].values():
         progress.log.warning("%s is not in the summary: it is not of this manifest and roots", path)
     return summary
@@ -164,5 +165,5 @@ def _arm_summary(document: Any) -> dict[str, Any]:
     return summary | costs | {"binary_sha256": document["binary_sha256"]}
 
 
-def _write(path: Path, document: dict[str, Any]) -> None:
-    write_whole(path, json.dumps(document, indent=2).encode() + b"\n")
+def _write(outputs: Outputs, path: Path, document: dict[str, Any]) -> None:
+    outputs.write({path: json.dumps(document, indent=2).encode() + b"\n"})

@@ -160,7 +160,7 @@ def test_the_command_writes_the_runs_report_again(run, capsys):
 
 @pytest.mark.parametrize(
     ("out", "said"),
-    [("summary.json", "End it in .html"), ("no/folder.html", "cannot be written")],
+    [("summary.json", "End it in .html"), ("run.json/folder.html", "cannot be written")],
 )
 def test_a_bad_place_for_the_report_loses_nothing(run, out, said):
     before = {path: path.read_bytes() for path in run.iterdir() if path.is_file()}

@@ -7,6 +7,7 @@ import typer
 from trufflebench import progress
 from trufflebench.cli import options
 from trufflebench.errors import InputError
+from trufflebench.outputs import Outputs
 
 answers = typer.Typer(
     help="Score the answers of agent trials, blinded.", no_args_is_help=True, rich_markup_mode=None
@@ -27,12 +28,13 @@ def export(
         typer.Option(metavar="DIR", help="Where to write. [default: RUN/answers.blinded]"),
     ] = None,
     roots: Roots = None,
+    force: options.Force = False,
 ) -> None:
     """Write the answers under opaque ids, the rubric and a score sheet.
 
     Prints the paths that it wrote. The key to the ids stays in the run.
     """
-    from trufflebench.experiment.answers.bundle import DEFAULT_FOLDER, bundle_files
+    from trufflebench.experiment.answers.bundle import DEFAULT_FOLDER, WRITER, bundle_files
     from trufflebench.experiment.answers.items import read_items, run_directory
     from trufflebench.experiment.exporting import write_files
 
@@ -41,7 +43,7 @@ def export(
     if directory.resolve().is_relative_to(folder.resolve()):
         raise InputError(f"--out: {folder} holds the run, and so its key. Name a new folder.")
     items = read_items(directory, options.named_paths("--root", roots))
-    write_files(folder, bundle_files(items, folder))
+    write_files(Outputs(WRITER, force), folder, bundle_files(items, folder))
     progress.log.info(
         "Answers to score: %d. Give the grader that folder alone: the rest of the run names the "
         "arms. Then run `trufflebench answers import %s SHEET --grader NAME`.",
@@ -61,11 +63,12 @@ def import_(
         str | None,
         typer.Option(metavar="NAME", help="The model that gave them. They are then model-graded."),
     ] = None,
+    force: options.Force = False,
 ) -> None:
     """Take scores from 0 to 4 back from a sheet. One faulty row refuses it whole."""
     from trufflebench.experiment.answers.importing import import_sheet
     from trufflebench.experiment.answers.items import run_directory
-    from trufflebench.experiment.answers.outcome import write_outcome
+    from trufflebench.experiment.answers.outcome import check_outcome, write_outcome
     from trufflebench.formats.answers import Grader
 
     if grader and model:
@@ -74,10 +77,11 @@ def import_(
         )
     name = progress.printable(grader or model or "").strip()
     directory = run_directory(run)
+    check_outcome(directory, force=force)
     import_sheet(directory, sheet, Grader(name=name or "an unnamed grader", is_model=bool(model)))
     if not name:
         progress.log.warning("To say who graded, import it again with --grader or --model.")
-    write_outcome(directory)
+    write_outcome(directory, force=force)
 
 
 @answers.command()
@@ -93,6 +97,7 @@ def grade(
         typer.Option("--parameter", metavar="NAME=VALUE", help="As in temperature=0. Repeatable."),
     ] = None,
     roots: Roots = None,
+    force: options.Force = False,
 ) -> None:
     """Have a chat model score the blinded answers. Its scores are called model-graded.
 
@@ -101,7 +106,7 @@ def grade(
     from trufflebench.agents.chat_client import ChatClient, Endpoint
     from trufflebench.experiment.answers.items import read_items, run_directory
     from trufflebench.experiment.answers.model_grading import grade_items
-    from trufflebench.experiment.answers.outcome import write_outcome
+    from trufflebench.experiment.answers.outcome import check_outcome, write_outcome
     from trufflebench.formats.agent_config import AgentConfig
     from trufflebench.formats.documents import validate
 
@@ -114,9 +119,10 @@ def grade(
     validate(AgentConfig, {"kind": "chat", **settings}, Path("answers grade"))
     client = ChatClient(Endpoint(**settings))
     directory = run_directory(run)
+    check_outcome(directory, force=force)
     items = read_items(directory, options.named_paths("--root", roots))
     unscored = grade_items(directory, items, client)
-    write_outcome(directory)
+    write_outcome(directory, force=force)
     if unscored:
         progress.log.error(
             "%s gave no score for %d of %d. Run this again to ask once more, or import those.",

@@ -85,6 +85,7 @@ def compare(
     report: Report = None,
     kind: Format = "table",
     as_json: options.AsJson = False,
+    force: options.Force = False,
 ) -> None:
     """Say whether each arm is better or worse than a baseline, and what it costs.
 
@@ -105,6 +106,10 @@ def compare(
         raise InputError(f"--detect: cannot use {detect}. Give a share above 0 and up to 1.")
     if as_json and kind == "markdown":
         raise InputError("--json: cannot stand beside --format markdown. Keep one of them.")
+    if report:
+        from trufflebench.report.html import check_report, write_report
+
+        check_report(report, force=force)
 
     comparison = compare_sources(
         runs,
@@ -123,9 +128,7 @@ def compare(
     else:
         print_comparison(comparison, Console(), all_tasks=all_tasks)
     if report:
-        from trufflebench.report.html import write_report
-
-        write_report(comparison, report)
+        write_report(comparison, report, force=force)
         progress.log.info("The report is %s", report)
     if comparison.unreadable:
         raise InputError(*comparison.unreadable)

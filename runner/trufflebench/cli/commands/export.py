@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from trufflebench.cli import options
 from trufflebench.cli.commands.compare import Grader
 from trufflebench.errors import Problems
 
@@ -21,17 +22,24 @@ Out = Annotated[
 ]
 
 
-def export(run: Source, kind: Format = "csv", out: Out = None, grader: Grader = None) -> None:
+def export(
+    run: Source,
+    kind: Format = "csv",
+    out: Out = None,
+    grader: Grader = None,
+    force: options.Force = False,
+) -> None:
     """Write a run as CSV, as TREC files, or in the shape of upstream's agent_result.json.
 
     Prints the paths that it wrote. Exit 2 if a part of the run is unreadable; the rest is written.
     """
-    from trufflebench.experiment.exporting import CSV_FILE, export_run, write_files
+    from trufflebench.experiment.exporting import CSV_FILE, export_outputs, export_run, write_files
 
     problems = Problems()
     directory, files = export_run(run, kind, problems, grader)
     if kind == "csv" and out is None:
         sys.stdout.write(files[CSV_FILE])
     else:
-        write_files(out or (directory / "trec" if kind == "trec" else directory), files)
+        folder = out or (directory / "trec" if kind == "trec" else directory)
+        write_files(export_outputs(folder, kind, force=force), folder, files)
     problems.raise_if_any()

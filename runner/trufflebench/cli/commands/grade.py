@@ -17,6 +17,7 @@ def grade(
     roots: Roots = None,
     checks: options.Checks = False,
     as_json: options.AsJson = False,
+    force: options.Force = False,
 ) -> None:
     """Recompute a run's summary.json from its raw events.
 
@@ -25,4 +26,5 @@ def grade(
     from trufflebench.cli.results import finish
     from trufflebench.experiment.regrade import regrade
 
-    finish(run, regrade(run, options.named_paths("--root", roots)), as_json=as_json, checks=checks)
+    summary = regrade(run, options.named_paths("--root", roots), force=force)
+    finish(run, summary, as_json=as_json, checks=checks)

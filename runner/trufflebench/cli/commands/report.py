@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from trufflebench.cli import options
 from trufflebench.errors import InputError
 
 Run = Annotated[str, typer.Argument(metavar="RUN", help="A run's directory, or `latest`.")]
@@ -16,17 +17,20 @@ Out = Annotated[
 ]
 
 
-def report(run: Run, baseline: Baseline = None, out: Out = None) -> None:
+def report(
+    run: Run, baseline: Baseline = None, out: Out = None, force: options.Force = False
+) -> None:
     """Write a run's report.html again, and print its path."""
     from trufflebench.experiment.comparing import compare_sources
     from trufflebench.experiment.stored_runs import split_source
     from trufflebench.formats.run import REPORT_FILE
     from trufflebench.progress import printable
-    from trufflebench.report.html import write_report
+    from trufflebench.report.html import check_report, write_report
 
     source, _ = split_source(run)
     if out is None and not source.is_dir():
         raise InputError(f"{source}: is not a run's directory. Name one, or pass --out FILE.")
     path = out or source / REPORT_FILE
-    write_report(compare_sources([run], baseline), path)
+    check_report(path, force=force)
+    write_report(compare_sources([run], baseline), path, force=force)
     print(printable(str(path)))

@@ -6,6 +6,7 @@ import typer
 from trufflebench import progress
 from trufflebench.cli import options
 from trufflebench.errors import InputError
+from trufflebench.outputs import Outputs
 
 tasks = typer.Typer(
     help="Write, mine, inspect and update manifests.", no_args_is_help=True, rich_markup_mode=None
@@ -21,14 +22,16 @@ Out = Annotated[Path, typer.Option("--out", metavar="MANIFEST", help="The manife
 
 @tasks.command()
 def freeze(
-    source: Annotated[Path, typer.Argument(metavar="TASKS", help="The tasks, in TOML.")], out: Out
+    source: Annotated[Path, typer.Argument(metavar="TASKS", help="The tasks, in TOML.")],
+    out: Out,
+    force: options.Force = False,
 ) -> None:
     """Turn tasks that are labelled by line into a manifest."""
     from trufflebench.tasks import freezing, writing
 
-    writing.check_destination(out, source)
+    outputs = writing.outputs_of("freeze", source, out, force=force)
     manifest = freezing.freeze(source, out)
-    writing.write_document(out, manifest)
+    writing.write_documents(outputs, {out: manifest})
     progress.log.info("Wrote %s. Tasks: %d.", out, len(manifest["tasks"]))
 
 
@@ -55,6 +58,7 @@ def mine(
     as_json: Annotated[
         bool, typer.Option("--json", help="Print JSON, with every dropped commit.")
     ] = False,
+    force: options.Force = False,
 ) -> None:
     """Turn commits into tasks, and print a config that runs them.
 
@@ -68,10 +72,11 @@ def mine(
         raise InputError("REPO is a URL, but mining reads a local history. Clone it first.")
     if not 0 <= held_out <= 1:
         raise InputError(f"--held-out: {held_out} is no share. Give one from 0 to 1, such as 0.3.")
-    writing.check_destination(out)
+    destination = writing.outputs_of("mine", Path(repository), out, force=force)
+    destination.check(*outputs.split_paths(out).values())
     request = miner.Request(Path(repository), base, until, corpus, seed, held_out, drop_named)
     harvest = miner.mine(request)
-    written = outputs.write_manifests(harvest, out, claim_held_out=claim_held_out)
+    written = outputs.write_manifests(harvest, out, destination, claim_held_out=claim_held_out)
     if as_json:
         typer.echo(writing.as_json(outputs.report_as_json(harvest, written)), nl=False)
     else:
@@ -122,6 +127,7 @@ def refresh(
     ] = None,
     roots: Roots = None,
     as_json: options.AsJson = False,
+    force: options.Force = False,
 ) -> None:
     """Move a manifest's labels to a newer revision, in a new file.
 
@@ -129,13 +135,14 @@ def refresh(
     """
     from trufflebench.tasks import refresh_options, refresh_report, refreshing, stored, writing
 
-    writing.check_destination(out, manifest)
+    outputs = writing.outputs_of("refresh", manifest, out, force=force)
     decisions = refresh_options.parse_decisions(decide or ())
     old = stored.load_stored(manifest, options.named_paths("--root", roots))
+    outputs.check(out)
     new = refresh_options.targets(old, to or (), options.named_paths("--to-root", to_root))
     refreshed = refreshing.refresh(old, new, decisions, out)
     if refreshed.document["tasks"]:
-        writing.write_document(out, refreshed.document)
+        writing.write_documents(outputs, {out: refreshed.document})
     report = refresh_report.as_json if as_json else refresh_report.as_text
     typer.echo(report(refreshed, len(old.labels), out), nl=False)
     if not refreshed.document["tasks"] or any(it.fate == "undecided" for it in refreshed.outcomes):
@@ -151,6 +158,7 @@ def prompts(
     skip_leaks: Annotated[
         bool, typer.Option("--skip-leaks", help="Leave out tasks whose words quote their answer.")
     ] = False,
+    force: options.Force = False,
 ) -> None:
     """Write the solvers' bundle: questions, and no answers."""
     from trufflebench.tasks import stored, writing
@@ -162,4 +170,4 @@ def prompts(
         typer.echo(writing.as_json(bundle), nl=False)
     else:
         writing.check_destination(out, manifest)
-        writing.write_document(out, bundle)
+        writing.write_documents(Outputs("tasks prompts", force), {out: bundle})

@@ -34,6 +34,7 @@ def main(arguments: list[str]) -> int:
     )
     parser.add_argument("--fail-on-gate", action="store_true", help="exit 1 if a gate fails")
     common.add_warmup_option(parser)
+    common.add_force_option(parser)
     options = parser.parse_args(arguments)
     if min(options.serial, options.clients, options.waves) < 1 or options.clients > _MOST_CLIENTS:
         parser.error(f"--serial and --waves are at least 1, and --clients 1 to {_MOST_CLIENTS}")
@@ -60,6 +61,7 @@ def _measure(parser: argparse.ArgumentParser, options: argparse.Namespace) -> in
         LatencyConfig(serial=options.serial, clients=options.clients, waves=options.waves),
         Lanes("semantic" in options.lanes, "rerank" in options.lanes),
         options.warmup_seconds,
+        options.force,
     )
     report = measure_latency(request, tokenizer)
     common.print_report(report)

@@ -38,6 +38,7 @@ def main(arguments: list[str]) -> int:
         "--data-dir", type=Path, metavar="D", help="default: upstream/ in trufflebench's cache"
     )
     common.add_warmup_option(parser)
+    common.add_force_option(parser)
     options = parser.parse_args(arguments)
     return common.exit_code_of(lambda: common.print_report(capture_retrieval(_request(options))))
 
@@ -54,5 +55,6 @@ def _request(options: argparse.Namespace) -> RetrievalRequest:
         new_binary=options.new_binary or str(built[0] if built else _NEW_BINARY),
         arms=options.arms,
         warmup_seconds=options.warmup_seconds,
+        force=options.force,
         **{name: getattr(options, name) or data / it for name, it in _IN_DATA_DIRECTORY.items()},
     )

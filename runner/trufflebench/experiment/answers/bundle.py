@@ -6,8 +6,10 @@ from pathlib import Path
 
 from trufflebench import progress
 from trufflebench.experiment.answers.items import Item, rubric
-from trufflebench.experiment.answers.score_sheet import blank_sheet, is_blank_sheet
+from trufflebench.experiment.answers.score_sheet import blank_sheet
+from trufflebench.outputs import Outputs, holds
 
+WRITER = "answers export"
 DEFAULT_FOLDER = "answers.blinded"  # the dot keeps it apart from any arm's
 
 _PREFACE = """\
@@ -19,7 +21,7 @@ Read rubric.md first. Then put each answer's score beside its id in {sheet}, wit
 
 def bundle_files(items: Sequence[Item], folder: Path) -> dict[str, str]:
     sheet = blank_sheet(item.id for item in items)
-    sheet_name = _free_name(folder)
+    sheet_name = _free_name(folder, sheet)
     sections = (f"## {item.id}\n\n{item.text}" for item in items)
     return {
         "answers.md": "\n\n".join([_PREFACE.format(sheet=sheet_name), *sections]) + "\n",
@@ -28,11 +30,11 @@ def bundle_files(items: Sequence[Item], folder: Path) -> dict[str, str]:
     }
 
 
-def _free_name(folder: Path) -> str:
-    """A sheet that is there already may hold someone's work."""
+def _free_name(folder: Path, sheet: str) -> str:
+    """A sheet that is there already may hold someone's work, which not even --force replaces."""
     for number in count(1):
         path = folder / ("scores.csv" if number == 1 else f"scores-{number}.csv")
-        if not path.exists() or (path.is_file() and is_blank_sheet(path.read_bytes())):
+        if holds(path, sheet.encode()) or not Outputs(WRITER).objection(path):
             break
         progress.log.info("%s was changed, and is kept.", path)
     return path.name

@@ -30,12 +30,6 @@ def blank_sheet(ids: Iterable[str]) -> str:
     return "".join([",".join(_COLUMNS) + "\n", *(f"{answer_id},,\n" for answer_id in ids)])
 
 
-def is_blank_sheet(content: bytes) -> bool:
-    """Untouched since it was exported, though reruns may have added answers."""
-    ids = re.findall(r"ans-[a-z]+", content.decode(errors="replace"))
-    return content == blank_sheet(ids).encode()
-
-
 def read_sheet(path: Path, known_ids: Collection[str]) -> dict[str, Mark]:
     """By id. A row with a blank score is passed over. Any fault refuses the whole file."""
     problems, marks = Problems(), {}

@@ -12,7 +12,7 @@ from pathlib import Path
 from trufflebench.analysis.arms import ArmResults, arms_of_run
 from trufflebench.errors import InputError
 from trufflebench.experiment.preflight import Plan
-from trufflebench.experiment.run_directory import check_usable, default_parent
+from trufflebench.experiment.run_directory import check_usable, default_parent, hide_from_git
 from trufflebench.formats.bisect import CONDITIONS_FILE, Conditions
 from trufflebench.formats.documents import parse_json, read_bytes, validate
 from trufflebench.formats.run import RUN_FILE, SUMMARY_FILE, render_record, write_record
@@ -118,6 +118,7 @@ def open_directory(plan: Plan, out: Path | None) -> Iterator[Directory]:
                 f"--out: the runs in {path} were made under other conditions ({changed}). "
                 "Name a new directory, or drop --out."
             )
+        hide_from_git(path)
         yield directory
 
 

@@ -14,7 +14,8 @@ from markupsafe import Markup
 from trufflebench import progress
 from trufflebench.errors import InputError, Problems
 from trufflebench.formats.comparison import Comparison
-from trufflebench.locations import write_whole
+from trufflebench.formats.run import REPORT_FILE, RUN_FILE
+from trufflebench.outputs import DERIVING, Outputs
 from trufflebench.report import comparison_wording as wording
 from trufflebench.report import trial_wording
 from trufflebench.report.comparison_transcripts import with_transcripts
@@ -23,17 +24,20 @@ from trufflebench.report.html.stored import read_arms
 from trufflebench.report.html.text import script_json, visible
 
 
-def write_report(comparison: Comparison, path: Path) -> None:
-    """What cannot be read from the arms' directories is named on the page, and the rest shown."""
-    if path.suffix not in (".html", ".htm"):  # or a slip could replace one of a run's records
+def check_report(path: Path, *, force: bool = False) -> None:
+    if path.suffix not in (".html", ".htm"):  # or --force could replace one of a run's records
         raise InputError(f"{path}: is no name for a report. End it in .html.")
-    page = _render(comparison).encode()
-    try:
-        write_whole(path, page)
-    except OSError as error:
-        raise InputError(
-            f"{path}: cannot be written ({error.strerror}). Name a file that you can write."
-        ) from error
+    _outputs(path, force).check(path)
+
+
+def write_report(comparison: Comparison, path: Path, *, force: bool = False) -> None:
+    """What cannot be read from the arms' directories is named on the page, and the rest shown."""
+    _outputs(path, force).write({path: _render(comparison).encode()})
+
+
+def _outputs(path: Path, force: bool) -> Outputs:
+    is_a_runs = path.name == REPORT_FILE and path.with_name(RUN_FILE).is_file()
+    return Outputs(DERIVING, force, owns_names=is_a_runs)
 
 
 def _render(comparison: Comparison) -> str:

@@ -5,14 +5,10 @@ from pathlib import Path
 
 from trufflebench.errors import InputError
 from trufflebench.formats.task_source import DEVELOPMENT
+from trufflebench.outputs import Outputs
 from trufflebench.tasks.mining.miner import Harvest, MinedTask
 from trufflebench.tasks.mining.splits import HELD_OUT
-from trufflebench.tasks.writing import (
-    Document,
-    check_replaceable,
-    retrieval_manifest,
-    write_document,
-)
+from trufflebench.tasks.writing import Document, retrieval_manifest, write_documents
 
 PROVENANCE = "mined"
 
@@ -31,26 +27,25 @@ build = "bm25"
 """
 
 
-def write_manifests(harvest: Harvest, out: Path, *, claim_held_out: bool) -> dict[Path, Document]:
+def write_manifests(
+    harvest: Harvest, out: Path, outputs: Outputs, *, claim_held_out: bool
+) -> dict[Path, Document]:
     if not harvest.tasks:
         reasons = "; ".join(f"{reason} ({count})" for reason, count in harvest.drop_counts.items())
         raise InputError(f"no commit gave a task. Each one {reasons}. Name an older --base.")
     manifests = _manifests(harvest, out, claim_held_out)
-    for split, path in _split_paths(out).items():
-        if path in manifests:
-            check_replaceable(path, manifests[path])  # both, before either is written
-        elif path.exists():
+    for split, path in split_paths(out).items():
+        if path not in manifests and path.exists() and path.stat().st_size:
             # It would pass for the other half of this mining, and could share its tasks.
             raise InputError(
                 f"the {split} split has no task, but {path} is left from before. "
                 "Remove it, or name another --out."
             )
-    for path, manifest in manifests.items():
-        write_document(path, manifest)
+    write_documents(outputs, manifests)
     return manifests
 
 
-def _split_paths(out: Path) -> dict[str, Path]:
+def split_paths(out: Path) -> dict[str, Path]:
     return {DEVELOPMENT: out, HELD_OUT: out.with_name(f"{out.stem}.{HELD_OUT}{out.suffix}")}
 
 
@@ -69,7 +64,7 @@ def _manifests(harvest: Harvest, out: Path, claim_held_out: bool) -> dict[Path, 
             path,
             provenance=PROVENANCE,
         )
-        for split, path in _split_paths(out).items()
+        for split, path in split_paths(out).items()
         if (tasks := [(_words(it), it.places) for it in harvest.tasks if it.split == split])
     }
 
