@@ -1,28 +1,30 @@
-# Where Compose runs the controller. It holds no code or Python package of ours, which could go
-# stale here. After editing this file, put its new hash in the tag in services.yaml.
+# Where the controller runs; build-image.sh builds it. It holds no code or Python package of ours,
+# which could go stale here.
 
-ARG BASE=debian:bookworm-slim
+ARG BASE=debian:trixie-slim
 FROM ${BASE}
 LABEL trufflebench.image=controller
 
-# The brackets make the bundle optional. Only an https mirror needs it.
-COPY compose/Dockerfile compose/ca-bundle.cr[t] /build/
+COPY ca-bundle.crt /build/
 
-# The Debian mirror arrives as ftp_proxy, as it may hold credentials: Docker writes every build
-# argument into the image's history, except for the proxy variables. A mirror has no security
-# suite, so the base's perl-base may be too new for the perl that git needs.
+# The Debian mirror and its security mirror arrive as ftp_proxy, as they may hold credentials:
+# Docker writes every build argument into the image's history, except for the proxy variables.
+# Without the security suite, the base's perl-base may be too new for the perl that git needs.
 RUN set -eu; \
-    mirror="${ftp_proxy:-}"; \
+    mirror="${ftp_proxy%% *}" security="${ftp_proxy#* }"; \
     unset ftp_proxy; \
+    . /etc/os-release; \
     export DEBIAN_FRONTEND=noninteractive; \
     packages="ca-certificates git python3-pip"; \
+    set -- -o Acquire::https::CaInfo=/build/ca-bundle.crt; \
     if [ -n "$mirror" ]; then \
-        echo "deb $mirror bookworm main" > /build/mirror.list; \
-        set -- -o Dir::Etc::SourceList=/build/mirror.list -o Dir::Etc::SourceParts=-; \
-        packages="$packages --allow-downgrades perl-base/bookworm"; \
-    fi; \
-    if [ -f /build/ca-bundle.crt ]; then \
-        set -- "$@" -o Acquire::https::CaInfo=/build/ca-bundle.crt; \
+        set -- "$@" -o Dir::Etc::SourceList=/build/mirror.list -o Dir::Etc::SourceParts=-; \
+        echo "deb $mirror $VERSION_CODENAME main" > /build/mirror.list; \
+        if [ -n "$security" ]; then \
+            echo "deb $security $VERSION_CODENAME-security main" >> /build/mirror.list; \
+        else \
+            packages="$packages --allow-downgrades perl-base/$VERSION_CODENAME"; \
+        fi; \
     fi; \
     apt-get "$@" update --error-on=any; \
     apt-get "$@" install --yes --no-install-recommends $packages; \
@@ -33,3 +35,7 @@ RUN set -eu; \
 RUN rm -r /etc/apt/apt.conf.d \
     && ln -s /host/etc/apt/apt.conf /host/etc/apt/apt.conf.d /etc/apt/ \
     && ln -s /host/etc/pip.conf /etc/
+
+# No program can raise its privileges. Snap's engine would refuse no-new-privileges, and the
+# controller must start there to say so.
+RUN find / -xdev -type f -perm /6000 -exec chmod a-s {} +

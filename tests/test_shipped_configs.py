@@ -100,6 +100,6 @@ def test_a_config_has_the_corpora_of_upstreams_tasks(name, manifest, task_count)
     assert {task["corpus"] for task in tasks} == set(config["corpora"])
 
 
-@pytest.mark.parametrize("file", [".env.example", "compose/services.yaml"])
+@pytest.mark.parametrize("file", [".env.example", "compose.yaml"])
 def test_compose_knows_every_variable_of_the_configs(file):
     assert set(re.findall(r"\w+", (REPOSITORY / file).read_text())) >= VARIABLES
