@@ -27,7 +27,7 @@ RUN set -eu; \
         fi; \
     fi; \
     apt-get "$@" update --error-on=any; \
-    apt-get "$@" install --yes --no-install-recommends $packages; \
+    apt-get "$@" install --yes --no-install-recommends $packages >/dev/null; \
     rm -r /build /var/lib/apt/lists/*; \
     apt-get clean
 
