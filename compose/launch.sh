@@ -83,6 +83,14 @@ find_or_build_image() {
     trap - HUP INT TERM
 }
 
+add_gpus() {
+    said=$(docker run --rm --pull never --network none --gpus "$CONTROLLER_GPUS" "$image" true 2>&1) ||
+        refuse "the engine cannot give a container a GPU. This service needs an NVIDIA card, its" \
+            "driver and the NVIDIA Container Toolkit: see docs/gpu.md. The engine says:" \
+            "$(echo "$said" | sed "/^$/d; /docker run --help/d")"
+    add --gpus "$CONTROLLER_GPUS"
+}
+
 add_mounts() {
     mount "$checkout" /checkout
     mount "$checkout" "$checkout"
@@ -124,6 +132,7 @@ add_variables() {
 check_paths
 trust_host_certificates
 find_or_build_image
+if [ "${CONTROLLER_GPUS:-}" ]; then add_gpus; fi
 add_mounts
 add_own_command
 add_variables
@@ -131,7 +140,6 @@ add_variables
 add --rm --interactive --log-driver none --workdir "$checkout" --user "$(id -u):$(id -g)"
 for group in $(id -G); do add --group-add "$group"; done
 if [ -t 0 ] && [ -t 1 ]; then add --tty; fi
-if [ "${CONTROLLER_GPUS:-}" ]; then add --gpus "$CONTROLLER_GPUS"; fi
 add --network host       # a mirror, proxy or model server may listen on the host's loopback
 add --pid host           # the sampler and NVML know the subject by the host's PIDs
 add --cap-add SYS_PTRACE # a root controller samples a subject that is not root
