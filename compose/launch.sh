@@ -6,7 +6,7 @@ cache=${TRUFFLEBENCH_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/trufflebench}
 cd "$checkout"
 
 # The engine looks up an arm's mounts on the host, so each keeps its own path in the controller.
-WRITABLE="HOME CALLER_DIRECTORY TRUFFLEBENCH_CACHE TRUFFLEBENCH_EXTRA_FOLDER TRUFFLEBENCH_LOCKS"
+WRITABLE="HOME TRUFFLEBENCH_CACHE TRUFFLEBENCH_EXTRA_FOLDER TRUFFLEBENCH_LOCKS"
 READ_ONLY="TRUFFLEBENCH_VOCABULARY TRUFFLEBENCH_EMBEDDER TRUFFLEBENCH_RERANKER CARGO_HOME
     TRUFFLEPIG_SRC TRUFFLEPIG_OLD_BINARY LUNATIC_SRC TALES_FROM_SPACE_SRC TGSTATION_SRC"
 BUNDLES="PIP_CERT REQUESTS_CA_BUNDLE SSL_CERT_FILE CARGO_HTTP_CAINFO"
@@ -26,8 +26,8 @@ add() {
     for word; do options="$options $(quoted "$word")"; done
 }
 
-# mount SOURCE TARGET [readonly]. The engine refuses a target that is named twice.
-targets=
+# mount SOURCE TARGET [readonly]. The engine refuses / and a target that is named twice.
+targets="</>"
 mount() {
     target=$(realpath --no-symlinks --canonicalize-missing "$2")
     case $targets in *"<$target>"*) return ;; esac
@@ -95,6 +95,7 @@ add_mounts() {
     mount "$checkout" /checkout
     mount "$checkout" "$checkout"
     mount "$cache" "$cache"
+    if [ -d "${CALLER_DIRECTORY:-}" ]; then mount "$CALLER_DIRECTORY" "$CALLER_DIRECTORY"; fi
     mount "${DOCKER_HOST#unix://}" /run/docker.sock
     # The cards' locks lie in one of these, where runs outside Compose take them too.
     mount /tmp /tmp

@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 import time
 import uuid
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,7 +22,7 @@ from tests.sandbox.commands import wait_for
 from trufflebench.locations import cache_directory
 
 pytestmark = [pytest.mark.docker, pytest.mark.slow]
-as_root = pytest.mark.skipif(os.getuid() != 0, reason="only root can give a checkout away")
+as_root = pytest.mark.skipif(os.getuid() != 0, reason="only root can set this up")
 
 REPOSITORY = Path(__file__).parents[2]
 COPIED_FOLDERS = ("compose", "configs", "manifests", "requirements", "runner")
@@ -140,6 +141,42 @@ def paths(tmp_path):
     }
 
 
+@pytest.fixture
+def empty_engine(open_folder):
+    """A second engine's address. With --bridge=none it would delete the first one's bridge."""
+    if not (shutil.which("dockerd") and shutil.which("ip")):
+        pytest.skip("a second engine needs dockerd and ip")
+    name, address = f"tb-{uuid.uuid4().hex[:8]}", f"unix://{open_folder}/docker.sock"
+    (open_folder / "daemon.json").write_text("{}")
+    paths = {
+        "config-file": "daemon.json",
+        "data-root": "data",
+        "exec-root": "run",
+        "pidfile": "pid",
+    }
+    options = [f"--{option}={open_folder / path}" for option, path in paths.items()]
+    options += [f"--host={address}", f"--bridge={name}", f"--containerd-namespace={name}"]
+    options += ["--iptables=false", "--ip-forward=false", "--ip-masq=false"]
+    with ExitStack() as undo:
+        subprocess.run(["ip", "link", "add", name, "type", "bridge"], check=True)
+        undo.callback(subprocess.run, ["ip", "link", "delete", name])
+        subprocess.run(["ip", "address", "add", "198.18.0.1/30", "dev", name], check=True)
+        undo.callback(subprocess.run, ["umount", open_folder / "run/netns/default"])
+        undo.callback(undo.enter_context(subprocess.Popen(["dockerd", *options])).terminate)
+        wait_for((open_folder / "docker.sock").exists)
+        yield address
+
+
+@as_root
+def test_a_service_starts_on_an_engine_that_has_no_image(checkout, empty_engine):
+    """The engine's data lies in HOME, as a rootless engine's does."""
+    service = ("-e", f"HOME={checkout.root.parent}", "bench")
+    done = checkout.run(*service, "--version", DOCKER_HOST=empty_engine)
+    assert done.returncode == 0, done.stderr
+    assert "Bootstrapping" in done.stderr
+    assert done.stdout.splitlines()[-1].startswith("trufflebench ")
+
+
 def test_an_arm_is_measured_with_extra_arguments_and_only_its_own_paths(checkout, paths):
     arm = checkout.measure("oldlexical", "--task", "d*", TRUFFLEBENCH_EMBEDDER="/absent", **paths)
     assert [task["task_id"] for task in arm["retrieval"]["tasks"]] == ["door", "drink"]
@@ -174,9 +211,7 @@ def test_a_stopped_run_leaves_no_container_and_is_resumed(engine, checkout, path
     paths["TRUFFLEPIG_OLD_BINARY"] = binary
     run = checkout.start("run", "--rm", "-T", "arm-oldlexical", "--out", "run", **paths)
     events = checkout.root / "run/oldlexical/events.jsonl"
-    while not (
-        events.exists() and "attempt_end" in events.read_text()
-    ):
+    while not (events.exists() and "attempt_end" in events.read_text()):
         assert run.poll() is None, run.stderr.read()
         time.sleep(0.05)
     [launcher] = checkout.containers(engine)
@@ -213,12 +248,6 @@ def test_the_controller_knows_which_cards_are_allowed(checkout, allowed):
     assert checkout.evaluate("os.getenv('CUDA_VISIBLE_DEVICES')", *service, **variables) == allowed
 
 
-def test_a_home_may_hold_the_engines_data(engine, checkout):
-    home = Path(engine.info()["DockerRootDir"]).parent
-    done = checkout.run("-e", f"HOME={home}", "bench", "--version")
-    assert done.returncode == 0, done.stderr
-
-
 def test_a_socket_that_is_not_the_engines_is_named(checkout, tmp_path):
     done = checkout.run("bench", "--version", TRUFFLEBENCH_DOCKER_SOCKET=tmp_path / "docker.sock")
     assert done.returncode == 2
@@ -233,8 +262,8 @@ def test_a_path_may_be_named_twice(checkout):
 def test_a_path_may_hold_any_punctuation(checkout, tmp_path):
     corpus = tmp_path / """a:b, "c" 'd' $e *"""
     corpus.mkdir()
-    is_mounted = "os.path.ismount(os.environ['LUNATIC_SRC'])"
-    assert checkout.evaluate(is_mounted, "bench", LUNATIC_SRC=corpus) is True
+    is_read_only = "os.statvfs(os.environ['LUNATIC_SRC']).f_flag & os.ST_RDONLY"
+    assert checkout.evaluate(is_read_only, "bench", LUNATIC_SRC=corpus)
 
 
 def test_up_starts_nothing(engine, checkout):
