@@ -47,6 +47,7 @@ def install(environment: Path) -> None:
     print("Installing the controller's Python packages", file=sys.stderr)
     venv.create(environment, system_site_packages=True, clear=True, symlinks=True)  # for its pip
     pip = [str(environment / "bin/python"), "-m", "pip", "install", "--quiet", "--no-compile"]
+    pip += ["--cache-dir", str(environment.with_name("pip"))]  # its own lies in the read-only home
     for arguments in (
         ["--ignore-installed", "--require-hashes", "--requirement", str(LOCK)],
         ["--no-deps", "--no-build-isolation", "--editable", str(CHECKOUT)],

@@ -6,8 +6,8 @@ cache=${TRUFFLEBENCH_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/trufflebench}
 cd "$checkout"
 
 # The engine looks up an arm's mounts on the host, so each keeps its own path in the controller.
-WRITABLE="HOME TRUFFLEBENCH_CACHE TRUFFLEBENCH_EXTRA_FOLDER TRUFFLEBENCH_LOCKS"
-READ_ONLY="TRUFFLEBENCH_VOCABULARY TRUFFLEBENCH_EMBEDDER TRUFFLEBENCH_RERANKER CARGO_HOME
+WRITABLE="TRUFFLEBENCH_CACHE TRUFFLEBENCH_EXTRA_FOLDER TRUFFLEBENCH_LOCKS"
+READ_ONLY="HOME TRUFFLEBENCH_VOCABULARY TRUFFLEBENCH_EMBEDDER TRUFFLEBENCH_RERANKER CARGO_HOME
     TRUFFLEPIG_SRC TRUFFLEPIG_OLD_BINARY LUNATIC_SRC TALES_FROM_SPACE_SRC TGSTATION_SRC"
 BUNDLES="PIP_CERT REQUESTS_CA_BUNDLE SSL_CERT_FILE CARGO_HTTP_CAINFO"
 
@@ -95,7 +95,6 @@ add_mounts() {
     mount "$checkout" /checkout
     mount "$checkout" "$checkout"
     mount "$cache" "$cache"
-    if [ -d "${CALLER_DIRECTORY:-}" ]; then mount "$CALLER_DIRECTORY" "$CALLER_DIRECTORY"; fi
     mount "${DOCKER_HOST#unix://}" /run/docker.sock
     # The cards' locks lie in one of these, where runs outside Compose take them too.
     mount /tmp /tmp
@@ -109,6 +108,8 @@ add_mounts() {
     for variable in $READ_ONLY; do
         if path=$(printenv "$variable" | grep .); then mount "$path" "$path" readonly; fi
     done
+    # Only to be read, since relative paths start at the checkout.
+    if [ -d "${CALLER_DIRECTORY:-}" ]; then mount "$CALLER_DIRECTORY" "$CALLER_DIRECTORY" readonly; fi
 }
 
 # What the user types in place of `trufflebench`, for the commands that the controller advises.

@@ -17,6 +17,7 @@ STAGING_PREFIX = ".staging-"
 SCRATCH_MARK = ".trufflebench-scratch"
 
 _RECORDS = ".trufflebench"  # in the cache: its lock, and which of its areas trufflebench made
+_PUBLIC_AREA = "vocabulary"  # it is mounted whole, for a sandbox's user to read
 
 # trufflepig's sockets lie some 70 bytes below the scratch directory, and a socket's path holds 107.
 _LONGEST_SCRATCH_PARENT = 32
@@ -31,7 +32,7 @@ def cache_root() -> Path:
 
 
 def cache_directory(area: str) -> Path:
-    """One area of the user's cache, created if need be.
+    """One area of the user's cache, created if need be, and closed to other users.
 
     From here to the end of the process the cache is in use, and `clean` leaves it alone.
     """
@@ -42,6 +43,10 @@ def cache_directory(area: str) -> Path:
         top = area.partition("/")[0]
         if not os.path.lexists(root / top):
             (root / _RECORDS / f"made-{top}").touch()
+        # Each area, and not the root: that may be a folder of other uses too, such as /tmp.
+        (root / top).mkdir(exist_ok=True)
+        if top != _PUBLIC_AREA and is_own_area(top) and (root / top).stat().st_mode & 0o077:
+            (root / top).chmod(0o700)
     (root / area).mkdir(parents=True, exist_ok=True)
     return root / area
 
@@ -88,7 +93,8 @@ def _hold(root: Path) -> None:
 
 
 def _open_lock(root: Path, access: int) -> int:
-    (root / _RECORDS).mkdir(parents=True, exist_ok=True)
+    root.mkdir(0o700, parents=True, exist_ok=True)
+    (root / _RECORDS).mkdir(exist_ok=True)
     return os.open(root / _RECORDS / "in-use.lock", access | os.O_CREAT | os.O_NOFOLLOW, 0o666)
 
 

@@ -90,11 +90,16 @@ def test_converted_line_ends_are_told_from_other_changes(project):
     assert "has CRLF line ends (check it out with core.autocrlf=false)" in problem
 
 
-def test_a_corpus_may_not_hold_the_manifest(project):
+def test_a_corpus_that_is_mounted_in_place_may_not_hold_the_manifest(project):
     project.add(ARM)
     project.manifest.symlink_to(project.manifest.rename(project.file("beta/manifest.json")))
     project.configure('tasks = ["drink"]\ncorpora.beta = "corpora/beta"')
+    assert problems_of(project) == []
+    project.configure(
+        'tasks = ["drink"]\ncorpora.beta = { path = "corpora/beta", in_place = true }'
+    )
     assert problems_of(project) == [
-        "bench.toml: corpora.beta: holds the manifest, corpora/beta/manifest.json, which no arm "
-        "may see. Move it, or give the corpus as a source and a revision."
+        "bench.toml: corpora.beta: is mounted in place, so every arm would see "
+        "corpora/beta/manifest.json. Remove in_place, or move that elsewhere: --out and "
+        "TRUFFLEBENCH_CACHE move the results and the cache."
     ]

@@ -302,3 +302,15 @@ def test_the_controller_keeps_the_owners_other_groups(checkout):
     variables = {"TRUFFLEBENCH_CACHE": checkout.root, "HOME": checkout.root}
     uid, groups = checkout.evaluate("os.getuid(), os.getgroups()", "bench", **variables)
     assert (uid, group.gr_gid in groups) == (owner.pw_uid, True)
+
+
+def test_the_home_is_read_only_but_for_the_checkout_and_a_folder_that_is_named(checkout):
+    home = checkout.root.parent
+    (home / "extra").mkdir()
+    places = [str(it) for it in (home, checkout.root, home / "extra")]
+    writable = checkout.evaluate(
+        f"[os.access(it, os.W_OK) for it in {places}]",
+        *("-e", f"HOME={home}", "bench"),
+        TRUFFLEBENCH_EXTRA_FOLDER=home / "extra",
+    )
+    assert writable == [False, True, True]

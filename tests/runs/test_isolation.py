@@ -39,17 +39,6 @@ def test_an_arm_sees_its_corpus_and_no_manifest_or_other_arms_cache(project):
     }
 
 
-@pytest.mark.docker
-@pytest.mark.usefixtures("engine")
-@pytest.mark.skipif(os.getuid() != 0, reason="only root reads what its container's user cannot")
-def test_a_corpus_that_the_containers_user_cannot_read_fails_the_arm(project):
-    project.add_double()
-    project.file("alpha/README.md").chmod(0o600)
-    arm = project.run(sandbox="docker").arm()
-    assert arm["status"] == "failed"
-    assert "cannot read 1 of 4 files, such as /corpus/alpha/README.md" in arm["reason"]
-
-
 @pytest.mark.parametrize(
     ("ending", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 130), (signal.SIGKILL, -9)]
 )

@@ -11,10 +11,8 @@ from tests.doubles.nvml import MIB, OLD_DRIVER, UUIDS, FakeCard, FakeNvml
 from tests.project import Outcome
 from trufflebench.errors import InputError
 from trufflebench.experiment.controller import execute
-from trufflebench.experiment.inference import with_image_runtime
 from trufflebench.experiment.preflight import plan_run
 from trufflebench.experiment.selection import Request
-from trufflebench.formats.inference import InferenceSettings
 
 BOTH_LANES = 'semantic = true\nrerank = true\ninference = "inference.toml"\n'
 
@@ -115,13 +113,6 @@ def test_a_build_that_cannot_check_its_card_claims_no_such_proof(project, run, l
     project.add_double(arm=BOTH_LANES, faults=[lack])
     arm = run("drink").arm()
     assert (arm["status"], "semantic-check" in str(arm["checks"])) == ("ok", False)
-
-
-def test_a_model_folder_of_links_is_refused_for_a_container(tmp_path):
-    (tmp_path / "snapshot").mkdir()
-    (tmp_path / "snapshot" / "model.onnx").symlink_to("../blob")
-    with pytest.raises(InputError, match=r"model\.onnx is a link that would dangle"):
-        with_image_runtime(InferenceSettings(model_dir=str(tmp_path / "snapshot")))
 
 
 def test_an_unready_search_is_tried_again(project, run):

@@ -7,7 +7,6 @@ import pytest
 
 from tests.doubles.install import install_double
 from tests.project import HITS
-from tests.sandbox.commands import wait_for
 from trufflebench.experiment import preflight
 from trufflebench.experiment.controller import execute
 from trufflebench.experiment.regrade import regrade
@@ -35,6 +34,8 @@ def test_grading_again_gives_the_same_bytes_wherever_the_corpus_now_is(project, 
 
     shutil.copytree(project.file("alpha"), project.root / "moved")
     project.file("alpha/src/net.rs").write_text("changed")
+    assert project.command("grade", run.directory).code == 0  # by the run's snapshot
+    shutil.rmtree(cache_directory("snapshots"))
     summary.write_text("untouched")
     refused = project.command("grade", run.directory)
     assert (refused.code, summary.read_text()) == (2, "untouched")
@@ -85,21 +86,6 @@ def test_a_changed_labelled_file_voids_its_own_tasks(project):
     assert (none_left.code, none_left.directory.exists()) == (2, False)
 
 
-def test_a_file_that_changes_in_mid_run_voids_its_task_in_every_arm(project):
-    project.configure("timeouts.call_seconds = 3")
-    project.add_double("first")
-    project.add_double("second", search_faults={"open a door": "hang"})
-    run = project.start("run", project.config, "--sandbox", "local", "--out", "run")
-    events = project.root / "run" / "second" / "events.jsonl"
-    wait_for(lambda: events.exists() and "before measuring" in events.read_text())
-    project.file("alpha/src/net.rs").write_text("changed")
-    run.communicate()
-    summary = json.loads((project.root / "run" / "summary.json").read_text())
-    assert (run.returncode, list(summary["void_tasks"])) == (1, ["retry"])
-    assert [arm["retrieval"]["graded_tasks"] for arm in summary["arms"].values()] == [2, 2]
-    assert any("alpha changed during the run" in it for it in summary["arms"]["second"]["warnings"])
-
-
 def test_an_index_is_reused_only_for_the_same_binary_and_files(project):
     def reused(*arguments):
         run = project.run("--task", "drink", *arguments)
@@ -111,7 +97,7 @@ def test_an_index_is_reused_only_for_the_same_binary_and_files(project):
     assert [reused(), reused(), reused("--reindex")] == [False, True, False]
     project.file("beta/new.luau").write_text("new")
     assert not reused()
-    install_double(project.root / "other.bin", hits=HITS, generation=6)
+    install_double(project.root / "other.bin", hits=HITS, generation=5)
     assert not reused("--binary", "a=other.bin")
 
 

@@ -109,7 +109,9 @@ def test_links_that_leave_an_archive_are_dropped(obtain, tmp_path):
 def test_a_member_cannot_be_written_outside(obtain, tmp_path, cache):
     with pytest.raises(InputError, match="cannot be unpacked"):
         obtain(**write_tar(tmp_path / "a.tar", {"../outside": ""}))
-    assert [name for name in read_tree(cache) if not name.startswith(".trufflebench/")] == []
+    assert [
+        name for name in read_tree(cache) if not name.startswith((".trufflebench/", "locks/"))
+    ] == []
 
 
 @pytest.mark.parametrize(

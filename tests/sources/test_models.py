@@ -18,6 +18,7 @@ from trufflebench.sources.models import (
     ModelFile,
     is_cached,
     obtain_model,
+    snapshot_of_model,
 )
 
 
@@ -118,9 +119,10 @@ def test_a_hub_without_the_model_is_reported_with_the_ways_around_it(folder, req
         obtain_model(TINY)
 
 
-def test_a_plain_folder_is_used_where_it_lies(cache, folder):
-    assert obtain_model(TINY, folder) == folder
-    assert not cache.exists()
+def test_a_folder_is_copied_so_that_a_later_edit_reaches_no_run(folder):
+    directory = obtain_model(TINY, folder)
+    (folder / "onnx/model.onnx").write_bytes(b"another")
+    assert contents(directory) == CONTENTS
 
 
 def test_every_fault_of_a_folder_is_reported_at_once(folder):
@@ -141,12 +143,14 @@ def test_a_mistyped_folder_is_one_problem(folder):
         obtain_model(TINY, folder / "typo")
 
 
-def test_a_snapshot_of_links_becomes_real_files_that_share_its_blobs(tmp_path, folder):
+def test_a_snapshot_of_links_becomes_real_files(tmp_path, folder):
     blob = (folder / "onnx/model.onnx").rename(tmp_path / "blob")
     (folder / "onnx/model.onnx").symlink_to(os.path.relpath(blob, folder / "onnx"))
-    directory = obtain_model(TINY, folder)
-    assert contents(directory) == CONTENTS
-    assert (directory / "onnx/model.onnx").samefile(blob)
+    (folder / ".cache").mkdir()
+    (folder / ".cache/token").write_text("made-up")
+    for directory in (obtain_model(TINY, folder), snapshot_of_model(folder)):
+        assert contents(directory) == CONTENTS
+        assert not (directory / "onnx/model.onnx").is_symlink()
 
 
 @pytest.mark.parametrize("private", ["onnx", "tokenizer.json"])

@@ -77,8 +77,11 @@ def test_a_kept_index_is_never_a_mix_of_two(cache, tmp_path):
     index = PreparedCache("key", "lineage", SHA256)
 
     def store_and_read(number):
-        index.store(write_tree(tmp_path / f"built{number}", dict.fromkeys(FILES, b"%d" % number)))
-        index.copy_to(tmp_path / f"copy{number}")
+        built = write_tree(tmp_path / f"built{number}", dict.fromkeys(FILES, b"%d" % number))
+        with index.in_turn():
+            index.store(built)
+        with index.in_turn():
+            index.link_into(tmp_path / f"copy{number}")
         copy = files_of(tmp_path / f"copy{number}")
         return len(copy), len(set(copy.values()))
 

@@ -8,6 +8,7 @@ import pytest
 
 from tests.images import copy_known_versions, shared_runtime
 from tests.project import Project, manifest_data
+from tests.sources.trees import commit
 from tests.trials.endpoint import in_turn, runs, says, serving
 from trufflebench.formats.transcripts import read_transcripts
 from trufflebench.tokens import VOCABULARY_FILE
@@ -62,6 +63,7 @@ def bench(tmp_path_factory, engine, vocabulary, warm):
         patch.setenv("MODEL_KEY", KEY)
         copy_known_versions()
         project = Project(root / "project", warm)
+        commit(project.file("alpha"), {})
         for name, text in {
             ".git/ORIG_HEAD": CANARY,
             ".git/info/exclude": "notes.txt",
@@ -223,15 +225,16 @@ def test_a_refused_key_or_the_bare_host_stops_the_run_before_any_trial(bench, mo
         assert message in refused.stderr
 
 
-def test_a_corpus_that_holds_a_copy_of_its_labels_gets_no_trial(bench, warm, tmp_path):
+def test_trials_get_a_snapshot_even_of_a_corpus_that_is_mounted_in_place(bench, warm, tmp_path):
     project = Project(tmp_path, warm)
     with_trials(project, 'kind = "scripted"', ["door"])
+    project.add('[corpora]\nalpha = { path = "corpora/alpha", in_place = true }')
     shutil.copy(project.manifest, project.file("alpha/src/old.json"))
-    checksums = [label["sha256"] for label in manifest_data()["tasks"][0]["labels"]]
-    project.file("alpha/checksums.json").write_text(json.dumps(checksums))
+    project.file("alpha/.env").write_text(f"open a door {CANARY}")
     run = project.run(sandbox="docker")
-    assert (run.code, run.events(type="trial_start")) == (1, [])
-    assert "which an agent could read: src/old.json. Move" in run.arm()["reason"]
+    assert (run.code, len(run.events(type="trial_end"))) == (0, 2)
+    assert "holding the tasks, or earlier results: src/old.json" in run.stderr
+    assert not re.search(f"{CANARY}|old.json", (run.directory / "a/events.jsonl").read_text())
 
 
 def test_a_command_agent_reaches_the_corpus_by_run_alone(bench, engine, warm, tmp_path):

@@ -2,8 +2,10 @@
 
 import hashlib
 import itertools
+import os
 import shlex
 from collections.abc import Mapping, Set
+from contextlib import ExitStack
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -16,6 +18,7 @@ from trufflebench.experiment.derived import write_derived
 from trufflebench.experiment.passes import ArmRunner
 from trufflebench.experiment.preflight import Plan, plan_run
 from trufflebench.experiment.resume import aimed_at_its_run, check_unchanged, read_progress
+from trufflebench.experiment.sandboxes import Sandboxes
 from trufflebench.experiment.schedule import Schedule
 from trufflebench.experiment.selection import Request
 from trufflebench.experiment.trials import TrialRunner
@@ -64,7 +67,8 @@ def execute(
         for arm, trials in (reruns or {}).items():
             _assign_reruns(journals[arm], trials)
         try:
-            _run_passes(plan, journals, presence, reruns or {})
+            with ExitStack() as until_run_ends:
+                _run_passes(plan, journals, presence, reruns or {}, until_run_ends)
             with progress.step("Grading"):
                 void, labelled = void_tasks(place, record), plan.workset.labelled.by_sha256
                 manifest = plan.workset.manifest
@@ -101,7 +105,11 @@ def _assign_reruns(journal: Journal, originals: Set[str]) -> None:
 
 
 def _run_passes(
-    plan: Plan, journals: dict[str, Journal], presence: Presence | None, reruns: Reruns
+    plan: Plan,
+    journals: dict[str, Journal],
+    presence: Presence | None,
+    reruns: Reruns,
+    until_run_ends: ExitStack,
 ) -> None:
     done = {name: read_progress(journal.directory) for name, journal in journals.items()}
     last_pass_number = max(it.last_pass_number for it in done.values())
@@ -111,8 +119,9 @@ def _run_passes(
         abort = done[arm.name].abort
         # A void arm stays void: trying until it passed would keep only its lucky tries.
         if abort is None or abort.status != "void":
-            journal, caches = journals[arm.name], done[arm.name].caches
-            runners[arm.name] = ArmRunner(plan, arm, journal, pass_numbers, presence, caches)
+            sandboxes = Sandboxes(plan, arm, journals[arm.name], pass_numbers)
+            caches = done[arm.name].caches
+            runners[arm.name] = ArmRunner(sandboxes, presence, caches, until_run_ends)
     schedule = Schedule(plan.config, done)
     unfinished = {turn.arm for turn in schedule.turns_left(runners)}
     for name, runner in runners.items():
@@ -136,7 +145,9 @@ def _mark_as_resumed(journal: Journal, abort: Abort | None, *, is_rerun: bool) -
 
 
 def _resuming(record: RunRecord, place: Path) -> str:
-    return shlex.join([*record.command, "--out", str(place), "--resume"])
+    program, *arguments = record.command
+    program = os.environ.get("TRUFFLEBENCH_COMMAND") or program  # Compose's launcher sets it
+    return f"{program} {shlex.join([*arguments, '--out', str(place), '--resume'])}"
 
 
 def _run_pass(
@@ -189,6 +200,8 @@ def _run_record(plan: Plan, started: datetime) -> RunRecord:
                 commit=corpus.commit,
                 fingerprint=workset.fingerprints[name].digest,
                 files=len(workset.fingerprints[name].files),
+                snapshot=workset.snapshot_digests.get(name),
+                in_place=workset.mounted[name].snapshot is None,
             )
             for name, corpus in workset.corpora.items()
         },

@@ -3,9 +3,10 @@
 from pathlib import Path
 
 from trufflebench import progress
+from trufflebench.errors import InputError
 from trufflebench.formats.config import ArmConfig, Provider
 from trufflebench.locations import bundled_file
-from trufflebench.telemetry.cards import NoGpuError, gpu_host
+from trufflebench.telemetry.cards import gpu_host, select_card
 
 
 def demo_config() -> Path:
@@ -16,8 +17,8 @@ def semantic_arms() -> dict[str, ArmConfig]:
     """Named for their provider, which each must then prove, as any arm does."""
     provider: Provider = "cuda"
     try:
-        gpu_host()
-    except NoGpuError as error:
+        select_card(gpu_host(), None)
+    except InputError as error:
         provider = "cpu"
         progress.log.info("The semantic arms run on the CPU. %s", error)
     return {

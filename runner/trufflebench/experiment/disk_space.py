@@ -2,7 +2,6 @@
 
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 
 import docker
@@ -10,7 +9,6 @@ import docker
 from trufflebench.builds.engine import engine_errors
 from trufflebench.builds.image_store import find_image
 from trufflebench.builds.recipes import read_recipe
-from trufflebench.errors import InputError
 from trufflebench.experiment import inference
 from trufflebench.experiment.host_health import Finding
 from trufflebench.experiment.selection import Selection
@@ -100,11 +98,7 @@ def gibibytes(size_bytes: int) -> str:
 
 
 def _model_bytes(selection: Selection) -> int:
-    models = []
-    for name in inference.all_models_needed(selection):
-        with suppress(InputError):  # a fault in the folder's name is reported with the models
-            if not inference.model_folder(selection, name):
-                models.append(inference.PINNED_MODELS[name])
+    models = [inference.PINNED_MODELS[name] for name in inference.all_models_needed(selection)]
     return sum(file.size_bytes for model in models if not is_cached(model) for file in model.files)
 
 

@@ -27,15 +27,14 @@ from trufflebench.experiment.disk_space import (
     image_need,
 )
 from trufflebench.experiment.host_health import ROOTLESS_NETWORK, Finding, check_cgroups
-from trufflebench.experiment.run_directory import default_parent
 from trufflebench.experiment.sandbox_check import SandboxCheck, folders_of
 from trufflebench.experiment.selection import Request, Selection
-from trufflebench.experiment.workset import Workset, check_outside_corpora, load_workset
+from trufflebench.experiment.workset import Workset, load_workset
 from trufflebench.formats.config import ContainerConfig
 from trufflebench.formats.events import SandboxKind
 from trufflebench.formats.gpu import Card, GpuHost
 from trufflebench.formats.inference import InferenceSettings
-from trufflebench.sources.models import is_cached, obtain_model
+from trufflebench.sources.models import is_cached, verify_folder
 from trufflebench.sources.vocabulary import local_vocabulary
 from trufflebench.telemetry.cards import NoGpuError, driver_problem, gpu_host, select_card
 
@@ -157,7 +156,7 @@ class _Examination:
     def _model_state(self, name: str, folder: Path | None) -> str:
         model = inference.PINNED_MODELS[name]
         if folder:
-            obtain_model(model, folder)
+            verify_folder(model, folder)
             return f"{folder} has the pinned files"
         if is_cached(model):
             return "in the cache"
@@ -171,10 +170,9 @@ class _Examination:
         workset = self._workset = load_workset(self._selection, fetch=False)
         if workset is None:
             return
-        check_outside_corpora(self._selection, workset, default_parent())
-        for name, root in workset.roots.items():
+        for name, corpus in workset.corpora.items():
             files = len(workset.fingerprints[name].files)
-            yield Finding("corpora", "ok", f"{name}: {root}, files to index: {files}")
+            yield Finding("corpora", "ok", f"{name}: {corpus.root}, files to index: {files}")
         for name, work in workset.pending.items():
             yield Finding("corpora", "ok", f"{name}: a run would {work}")
         # As in a run, a changed labelled file voids its own tasks, and is fatal if none is left.
@@ -204,11 +202,7 @@ class _Examination:
             return
         container = selection.config.container if selection else ContainerConfig()
         check = SandboxCheck(client, self._base, container)
-        folders = []
-        if selection and client:
-            inference.check_mountable(selection, self._inference)
-            folders = folders_of(selection, self._workset, self._inference)
-        seen = check.start(folders)
+        seen = check.start(folders_of(self._workset) if client else [])
         self._working = check
         user, limit = seen.record.user, seen.record.open_files_limit
         yield Finding("sandbox", "ok", f"one started, as user {user}, with {limit} open files")

@@ -2,6 +2,7 @@
 
 import hashlib
 import importlib.util
+import os
 from functools import cache
 from pathlib import Path
 
@@ -13,11 +14,22 @@ from trufflebench.formats.fields import expand_variables, resolve_path
 from trufflebench.formats.gpu import GpuHost
 from trufflebench.formats.inference import InferenceSettings, load_inference
 from trufflebench.sources.downloads import sha256_of
-from trufflebench.sources.models import BASELINE_MODEL, EMBEDDER, RERANKER, Model, obtain_model
+from trufflebench.sources.models import (
+    BASELINE_MODEL,
+    EMBEDDER,
+    RERANKER,
+    Model,
+    obtain_model,
+    snapshot_of_model,
+    verify_folder,
+)
 from trufflebench.sources.tree import every_path
 from trufflebench.telemetry.cards import select_card
 
 PINNED_MODELS = {"embedder": EMBEDDER, "reranker": RERANKER, "baseline": BASELINE_MODEL}
+
+_MODEL_KEYS = ("model_dir", "rerank_model_dir")
+_LIBRARY_KEYS = ("runtime_library", "cuda_preload_library")
 
 
 def stated_settings(arm: ArmConfig, config_path: Path) -> InferenceSettings | None:
@@ -89,35 +101,27 @@ def check_model_folders(selection: Selection) -> None:
     for name in all_models_needed(selection):
         with selection.problems.blaming(selection.path, f"models.{name}"):
             if folder := model_folder(selection, name):
-                _obtain_once(PINNED_MODELS[name], folder)
+                verify_folder(PINNED_MODELS[name], folder)
 
 
 def with_models(
     settings: InferenceSettings, selection: Selection, arm: ArmConfig
 ) -> InferenceSettings:
+    """Each folder becomes one in the cache, where nothing replaces a file in mid-run."""
     folders = {}
     for key, name in models_needed(selection, arm).items():
         with selection.problems.blaming(selection.path, f"models.{name}"):
             folders[key] = str(_obtain_once(PINNED_MODELS[name], model_folder(selection, name)))
+    for key in _MODEL_KEYS:
+        if own := getattr(settings, key):
+            with selection.problems.blaming(selection.path, f"{arm.inference}: {key}"):
+                folders[key] = str(snapshot_of_model(Path(own)))
     selection.problems.raise_if_any()
     return settings.model_copy(update=folders)
 
 
-def check_mountable(selection: Selection, inference: dict[str, InferenceSettings]) -> None:
-    for name, settings in inference.items():
-        with selection.problems.blaming(selection.path, f"arms.{name}.inference"):
-            with_image_runtime(settings)
-
-
 def with_image_runtime(settings: InferenceSettings) -> InferenceSettings:
     """The image's libraries take the place of any that the operator's file names on the host."""
-    for folder in map(Path, filter(None, (settings.model_dir, settings.rerank_model_dir))):
-        for link in filter(Path.is_symlink, every_path(folder)):
-            if link.readlink().is_absolute() or not link.resolve().is_relative_to(folder):
-                raise InputError(
-                    f"{link} is a link that would dangle in a container. "
-                    f"Name a copy of the folder, made by `cp -rL {folder} DIR`."
-                )
     return settings.model_copy(
         update={
             "runtime_library": str(ONNXRUNTIME_LIBRARY),
@@ -141,8 +145,22 @@ def with_host_runtime(settings: InferenceSettings) -> InferenceSettings:
 
 
 def model_hashes(settings: InferenceSettings | None) -> dict[str, str]:
-    keys = ("model_dir", "rerank_model_dir")
-    return {key: _folder_sha256(Path(it)) for key in keys if (it := getattr(settings, key, None))}
+    folders = {key: getattr(settings, key, None) for key in _MODEL_KEYS}
+    return {key: _folder_sha256(Path(folder)) for key, folder in folders.items() if folder}
+
+
+def other_settings(settings: InferenceSettings, *, on_host: bool) -> dict[str, int | str]:
+    """What an arm's record does not already hold. An image's ID stands for its libraries."""
+    others = settings.model_dump(include={"arena_bytes", "idle_unload_seconds"}, exclude_none=True)
+    if on_host:
+        libraries = settings.model_dump(include=set(_LIBRARY_KEYS), exclude_none=True)
+        for key, library in libraries.items():
+            others[key] = library
+            if os.path.isfile(library):  # otherwise the loader finds it by its name
+                others[f"{key}_sha256"] = _sha256_once(Path(library), os.stat(library).st_ctime_ns)
+        if search_path := os.environ.get("LD_LIBRARY_PATH"):
+            others["LD_LIBRARY_PATH"] = search_path
+    return others
 
 
 @cache  # each call reads gigabytes, and several arms share a model
@@ -154,7 +172,7 @@ def _folder_sha256(folder: Path) -> str:
     digest = hashlib.sha256()
     for path in sorted(every_path(folder)):
         relative = path.relative_to(folder)
-        if path.is_file() and not relative.parts[0].startswith("."):  # .git, or a hub's .cache
+        if path.is_file() and not relative.parts[0].startswith("."):  # a download's draft
             seen = path.stat()
             digest.update(bytes(relative) + b"\0" + _sha256_once(path, seen.st_ctime_ns).encode())
     return digest.hexdigest()

@@ -25,16 +25,18 @@ from trufflebench.experiment.arms import (
     plan_inference,
 )
 from trufflebench.experiment.disk_space import cache_need, check_disks, image_need
+from trufflebench.experiment.frozen import FrozenCorpus, Watch
 from trufflebench.experiment.host_health import check_cgroups
-from trufflebench.experiment.run_directory import check_usable, default_parent
+from trufflebench.experiment.run_directory import check_usable
 from trufflebench.experiment.sandbox_check import SandboxCheck, folders_of
 from trufflebench.experiment.selection import Request, Selection
-from trufflebench.experiment.workset import Workset, check_outside_corpora, load_workset
+from trufflebench.experiment.workset import Workset, load_workset
 from trufflebench.formats.config import Config
 from trufflebench.formats.gpu import Card
 from trufflebench.formats.inference import InferenceSettings
 from trufflebench.formats.run import ArmRecord, HostRecord
 from trufflebench.sandbox.interface import Backend
+from trufflebench.sources.fingerprints import Fingerprint
 from trufflebench.sources.vocabulary import VocabularyUnavailableError, vocabulary_directory
 from trufflebench.subject.setup import Lanes, Setup
 from trufflebench.telemetry.presence import present
@@ -47,6 +49,16 @@ class Arm:
     setup: Setup
     cards: list[Card]
     record: ArmRecord
+    corpora: dict[str, FrozenCorpus]
+    other_watches: list[Watch]  # of its models, and of its index once it has one
+
+    @property
+    def fingerprints(self) -> dict[str, Fingerprint]:
+        return {name: corpus.fingerprint for name, corpus in self.corpora.items()}
+
+    @property
+    def watches(self) -> list[Watch]:
+        return [*(corpus.watch for corpus in self.corpora.values()), *self.other_watches]
 
 
 @dataclass(frozen=True)
@@ -73,7 +85,6 @@ def validate(request: Request) -> tuple[Selection, Workset]:
     inference.check_model_folders(selection)
     workset = load_workset(selection)
     if workset:
-        check_outside_corpora(selection, workset, None)
         selection.problems.found += workset.stale_problems()
     selection.problems.raise_if_any()
     assert workset
@@ -140,14 +151,13 @@ def _checked_backend(
     problems, container = selection.problems, selection.config.container
     if client:
         check_binaries_start(selection, pinned, client)
-        inference.check_mountable(selection, settings)
     else:
         build_arms(selection, pinned, settings, None)  # only refuses what would need compiling
     problems.raise_if_any()
     check = SandboxCheck(client, base_for(selection, pinned), container)
     needs, findings = [cache_need(selection)], []
     if client and check.image_id:  # on the bare host, all that we can read the subject can too
-        seen = check.start(folders_of(selection, workset, settings))
+        seen = check.start(folders_of(workset))
         for field, problem in seen.unreadable.items():
             problems.add(selection.path, field, problem)
         findings.append(check_cgroups(seen.record, seen.sees_processes))
@@ -182,10 +192,8 @@ def _each_said_once() -> Iterator[None]:
 
 def _checked_workset(selection: Selection, *, fetch: bool) -> Workset:
     workset = load_workset(selection, fetch=fetch)
-    if workset:
-        check_outside_corpora(selection, workset, selection.request.out or default_parent())
-        if not (workset.valid_tasks or workset.pending):
-            selection.problems.found += workset.stale_problems()
+    if workset and not (workset.valid_tasks or workset.pending):
+        selection.problems.found += workset.stale_problems()
     selection.problems.raise_if_any()
     assert workset
     for problem in workset.stale_problems():
@@ -224,6 +232,8 @@ def _arm(
         inference=settings,
         vocabulary=vocabulary if built.record.baseline else None,
     )
+    folders = filter(None, (settings.model_dir, settings.rerank_model_dir) if settings else ())
+    watches = [Watch.of_cache_entry(Path(folder), "a model") for folder in folders]
     record = ArmRecord(
         build=built.record,
         runtime=built.runtime,
@@ -233,5 +243,7 @@ def _arm(
         gpu_uuid=settings.gpu_uuid if settings else None,
         rerank_gpu_uuid=settings.rerank_gpu_uuid if settings else None,
         models=inference.model_hashes(settings),
+        settings=inference.other_settings(settings, on_host=not built.runtime) if settings else {},
     )
-    return Arm(name, setup, [cards[uuid] for uuid in settings.gpus] if settings else [], record)
+    own_cards = [cards[uuid] for uuid in settings.gpus] if settings else []
+    return Arm(name, setup, own_cards, record, workset.mounted, watches)

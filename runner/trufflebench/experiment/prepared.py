@@ -5,18 +5,18 @@ import json
 import os
 import shutil
 import stat
-import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from trufflebench.formats.events import CacheReady, SandboxKind
+from trufflebench.formats.events import CacheReady
 from trufflebench.formats.run import ArmRecord
-from trufflebench.locations import STAGING_PREFIX, cache_directory, staged_directory
+from trufflebench.locations import cache_directory, write_whole
 from trufflebench.locks import taking_turns
-from trufflebench.sources.tree import every_path
+from trufflebench.sources import seals
+from trufflebench.sources.tree import link_or_copy, stats_below
 
 
 @dataclass(frozen=True)
@@ -27,25 +27,10 @@ class PreparedCache:
     seeded_from: str | None = None  # the binary that first built it, if that was another
 
     @classmethod
-    def of(
-        cls,
-        arm: ArmRecord,
-        sandbox: SandboxKind,
-        corpora: Mapping[str, tuple[Path, str]],
-        *,
-        for_trials: bool = False,
-    ) -> Self:
-        """`corpora` has each one's root and fingerprint.
-
-        An agent can read its cache, so it never gets one that was built within reach of `.git`.
-        """
-        # An index holds its root's path, which only a container keeps the same.
-        members = {
-            name: (str(root) if sandbox == "local" else None, fingerprint)
-            for name, (root, fingerprint) in corpora.items()
-        }
-        embedder = (arm.provider, arm.models["model_dir"]) if arm.semantic else None
-        shared = (members, embedder, arm.runtime and arm.runtime.image_id, *["trials"] * for_trials)
+    def of(cls, arm: ArmRecord, corpora: Mapping[str, object]) -> Self:
+        """`corpora` has what identifies each one."""
+        embedder = (arm.provider, arm.models["model_dir"], arm.settings) if arm.semantic else None
+        shared = (corpora, embedder, arm.runtime and arm.runtime.image_id)
         binary = arm.build.binary_sha256
         return cls(_digest(shared, binary), _digest(shared, arm.build.name), binary)
 
@@ -54,12 +39,7 @@ class PreparedCache:
         return cache_directory("prepared") / self.key
 
     def exists(self) -> bool:
-        return self.directory.is_dir()
-
-    def size_bytes(self) -> int:
-        with _using(self.key):
-            seen = (path.lstat() for path in every_path(self.directory))
-            return sum(it.st_size for it in seen if stat.S_ISREG(it.st_mode))
+        return seals.is_intact(self.directory)
 
     def unfinished(self) -> Self:
         """Where it is kept if its embedding is cut short. No pass is measured on that."""
@@ -89,55 +69,48 @@ class PreparedCache:
         return replace(self, key=_digest(self.key, first), seeded_from=first)
 
     def mark_as_latest(self) -> None:
-        with _using(self.lineage):
-            self._lineage_file.write_text(json.dumps(vars(self)))
+        with taking_turns(f"prepared-{self.lineage}", "note its index"):
+            write_whole(self._lineage_file, json.dumps(vars(self)).encode())
 
-    def being_made(self) -> AbstractContextManager[None]:
-        """Held from asking whether it exists until it does, so that two runs make it once."""
-        return taking_turns(f"preparing-{self.key}", "make the same index")
+    def in_turn(self) -> AbstractContextManager[None]:
+        """Held while it is made, stored, linked or discarded, so that two runs make it once."""
+        return taking_turns(f"prepared-{self.key}", "make the same index")
 
-    def store(self, cache: Path) -> None:
-        with _using(self.key), staged_directory(self.directory) as staging:
-            _copy(cache, staging)
-            _remove_whole(self.directory)  # only now, so that a failed copy loses nothing
+    def store(self, index: Path) -> None:
+        with seals.draft_beside(self.directory) as draft:
+            copy_index(index, draft)
+            seals.publish(draft, self.directory)
 
-    def copy_to(self, cache: Path) -> None:
-        with _using(self.key):
-            _copy(self.directory, cache)
+    def link_into(self, own: Path) -> None:
+        copy_index(self.directory, own, link_or_copy)
 
     def discard(self) -> None:
-        with _using(self.key):
-            _remove_whole(self.directory)
+        seals.discard(self.directory)
 
     @property
     def _lineage_file(self) -> Path:
         return cache_directory("prepared") / f"{self.lineage}.latest"
 
 
-def _using(name: str) -> AbstractContextManager[None]:
-    return taking_turns(f"prepared-{name}", "finish with a kept index")
-
-
-def _remove_whole(directory: Path) -> None:
-    """Renamed first, so that a kill cannot leave half of an index under its name."""
-    if directory.exists():
-        with tempfile.TemporaryDirectory(prefix=STAGING_PREFIX, dir=directory.parent) as doomed:
-            directory.rename(Path(doomed, "old"))
-
-
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
-
-
-def _copy(source: Path, destination: Path) -> None:
+def copy_index(
+    source: Path, destination: Path, copy: Callable[[str, str], object] = shutil.copyfile
+) -> None:
     shutil.copytree(
         source,
         destination,
         symlinks=True,
         ignore=_sockets_and_pipes,
         dirs_exist_ok=True,
-        copy_function=shutil.copyfile,
+        copy_function=copy,
     )
+
+
+def size_of_index(index: Path) -> int:
+    return sum(it.st_size for _, it in stats_below(index) if stat.S_ISREG(it.st_mode))
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
 
 
 def _sockets_and_pipes(directory: str, names: list[str]) -> list[str]:

@@ -20,7 +20,7 @@ from trufflebench.formats.documents import quoted
 from trufflebench.formats.journal import read_events
 from trufflebench.formats.run import RUN_FILE, RunRecord, load_run
 from trufflebench.formats.transcripts import Transcript, add_event
-from trufflebench.grading.redone import gave_no_page
+from trufflebench.grading.redone import spoils_its_pass
 from trufflebench.workloads.pairing import still_to_run
 
 # These say when and how the run was asked for, and not what it measures.
@@ -41,7 +41,7 @@ class Progress:
     last_pass_number: int = 0
     has_begun: bool = False
     abort: events.Abort | None = None
-    _in_last_pass: set[str] = field(default_factory=set)
+    _tasks_by_pass: dict[int, set[str]] = field(default_factory=lambda: defaultdict(set))
 
     def add(self, stamp: events.Stamp, event: events.Event) -> None:
         self.has_begun = True
@@ -56,17 +56,15 @@ class Progress:
                 self.resumed_after_passes.append(number)
             case events.Check():
                 self.abort = event.abort or self.abort
-                if gave_no_page(event):
-                    self.tasks[place] -= self._in_last_pass
+                if spoils_its_pass(event):
+                    self.tasks[place] -= self._tasks_by_pass[number]
             case events.CacheReady():
                 self.caches.append(event)
-            case events.PassStart():
-                self._in_last_pass = set()
             case events.PassEnd() if stamp.round:
                 self.passes[place] = number
             case events.AttemptEnd() if stamp.task and event.is_final:
                 self.tasks[place].add(stamp.task)
-                self._in_last_pass.add(stamp.task)
+                self._tasks_by_pass[number].add(stamp.task)
 
 
 def read_progress(arm_directory: Path) -> Progress:
@@ -107,6 +105,7 @@ def aimed_at_its_run(request: Request) -> Request:
         reuse_cache=request.reuse_cache or "--reuse-cache" in run.command,
         build_commits={it.name: it.commit for it in builds if it.commit and not it.worktree_sha256},
         corpus_commits={name: it.commit for name, it in run.corpora.items() if it.commit},
+        corpus_snapshots={name: it.snapshot for name, it in run.corpora.items() if it.snapshot},
         tasks=request.tasks or _values_of("--task", run.command),
         binaries=request.binaries
         or {

@@ -40,7 +40,11 @@ def check_usable(out: Path | None, *, resume: bool) -> None:
     wanted = (out or default_parent()).absolute()
     nearest = next(path for path in (wanted, *wanted.parents) if os.path.lexists(path))
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-        raise InputError(f"--out: {nearest} is no directory that you can write. Name another.")
+        is_under_compose = "TRUFFLEBENCH_COMMAND" in os.environ
+        other_fix = ", or set TRUFFLEBENCH_EXTRA_FOLDER to it" * is_under_compose
+        raise InputError(
+            f"--out: {nearest} is no directory that you can write. Name another{other_fix}."
+        )
 
 
 def derived_outputs(*, force: bool = False) -> Outputs:

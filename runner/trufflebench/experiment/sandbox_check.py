@@ -1,9 +1,8 @@
 """A real sandbox, started before anything large is fetched or built, to find what a pass would."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import docker
 
@@ -11,15 +10,12 @@ from trufflebench import progress
 from trufflebench.builds.images import runtime_image
 from trufflebench.errors import ArmError, InputError
 from trufflebench.experiment.disk_space import Disk
-from trufflebench.experiment.selection import Selection
 from trufflebench.experiment.workset import Workset
 from trufflebench.formats.config import ContainerConfig
 from trufflebench.formats.events import SandboxRecord
-from trufflebench.formats.inference import InferenceSettings
 from trufflebench.sandbox.container import DockerBackend
 from trufflebench.sandbox.interface import Backend, Limits, Mount, Spec
 from trufflebench.sandbox.local import LocalBackend
-from trufflebench.sources.tree import every_path
 from trufflebench.subject.proof import reading_problem
 from trufflebench.subject.setup import corpus_mounts
 
@@ -90,22 +86,11 @@ class SandboxCheck:
             return Seen(sandbox.record, sandbox.processes is not None, disk, unreadable)
 
 
-def folders_of(
-    selection: Selection, workset: Workset | None, inference: Mapping[str, InferenceSettings]
-) -> list[Folder]:
-    """What is fetched later lies in the cache, where every sandbox can read it."""
-    folders = []
-    if workset and set(selection.config.workloads) != {"trials"}:  # a trial gets a copy
-        for name, mount in corpus_mounts(workset.roots).items():
-            folders.append(Folder(f"corpora.{name}", mount, workset.fingerprints[name].files))
-    models = {
-        Path(model): arm
-        for arm, settings in inference.items()
-        for model in (settings.model_dir, settings.rerank_model_dir)
-        if model
-    }
-    for number, (root, arm) in enumerate(models.items()):
-        files = [str(path.relative_to(root)) for path in every_path(root) if path.is_file()]
-        visible = [file for file in files if not file.startswith(".")]  # not .git or a hub's .cache
-        folders.append(Folder(f"arms.{arm}.inference", Mount(root, f"/models/{number}"), visible))
-    return folders
+def folders_of(workset: Workset | None) -> list[Folder]:
+    """The corpora that are mounted in place. All else lies in the cache, and is readable."""
+    mounted = workset.mounted if workset else {}
+    roots = {name: it.root for name, it in mounted.items() if it.snapshot is None}
+    return [
+        Folder(f"corpora.{name}", mount, mounted[name].fingerprint.files)
+        for name, mount in corpus_mounts(roots).items()
+    ]

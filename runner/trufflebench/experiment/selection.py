@@ -20,6 +20,7 @@ class Request:
     # What a resumed run's revisions meant when it began, since a branch may have moved.
     build_commits: Mapping[str, str] = field(default_factory=dict)
     corpus_commits: Mapping[str, str] = field(default_factory=dict)
+    corpus_snapshots: Mapping[str, str] = field(default_factory=dict)
     added_arms: Mapping[str, ArmConfig] = field(default_factory=dict)
     sandbox: SandboxKind = "docker"
     out: Path | None = None

@@ -17,10 +17,18 @@ from trufflebench.formats.documents import (
     suggest,
     validate,
 )
-from trufflebench.formats.run import FORMAT, RUN_FILE, SUMMARY_FILE, RunRecord, load_run
+from trufflebench.formats.run import (
+    FORMAT,
+    RUN_FILE,
+    SUMMARY_FILE,
+    CorpusRecord,
+    RunRecord,
+    load_run,
+)
 from trufflebench.formats.summary import Summary
 from trufflebench.grading.run import summarize_run, tasks_of, void_tasks
 from trufflebench.sources.labelled import LabelledFiles
+from trufflebench.sources.snapshots import Origin
 from trufflebench.sources.vocabulary import vocabulary_directory
 from trufflebench.tokens import Tokenizer
 
@@ -156,6 +164,15 @@ def _grade(
     return summaries[0].model_copy(update={"arms": arms}) if summaries else None
 
 
+def _kept(name: str, corpus: CorpusRecord) -> Path:
+    """The run's snapshot while the cache has it, since the checkout may have moved on."""
+    root = Path(corpus.root)
+    if corpus.snapshot and not corpus.in_place:
+        snapshot = Origin(root, name).find(corpus.snapshot)
+        return snapshot.root if snapshot else root
+    return root
+
+
 def grading_of(
     directory: Path,
     run: RunRecord,
@@ -178,7 +195,7 @@ def labelled_files(
         raise InputError(
             *(f"--root: the run has no corpus {it!r}. {suggest(it, run.corpora)}" for it in unknown)
         )
-    roots = {name: moved.get(name, Path(it.root)).resolve() for name, it in run.corpora.items()}
+    roots = {name: moved.get(name, _kept(name, it)).resolve() for name, it in run.corpora.items()}
     labelled = LabelledFiles(tasks, roots)
     if stale := [task for task in tasks if task.id in labelled.stale]:
         members = dict.fromkeys(member for task in stale for member in task.members)

@@ -8,7 +8,6 @@ from trufflebench import progress
 from trufflebench.agents.interface import Ending, brief
 from trufflebench.budget.ledger import Budget
 from trufflebench.errors import ArmError
-from trufflebench.experiment.corpus_views import check_no_labels, copy_view
 from trufflebench.experiment.passes import ArmRunner
 from trufflebench.experiment.preflight import Plan
 from trufflebench.formats import events
@@ -37,9 +36,9 @@ class TrialRunner:
 
     def run(self) -> None:
         arm = self._journal.directory.name
-        with self._journal.at(round=1, workload="trials"), self._backend.scratch() as scratch:
+        with self._journal.at(round=1, workload="trials"):
             left = self._assign()
-            views = self._views([self._tasks[it.task_id] for it in left], scratch)
+            views = self._views([self._tasks[it.task_id] for it in left])
             left = [it for it in left if it.task_id in self._tasks]
             suspect = False
             for number, assigned in enumerate(left, start=1):
@@ -66,20 +65,17 @@ class TrialRunner:
                 self._journal.event(assigned)
         return left
 
-    def _views(self, tasks: list[Task], scratch: Path) -> Mapping[str, ArmRunner]:
-        """By corpus, the arm as it is with that corpus alone. Tasks that are stale by now go."""
-        roots, views = self._plan.workset.roots, {}
+    def _views(self, tasks: list[Task]) -> Mapping[str, ArmRunner]:
+        """By corpus, the arm with that snapshot alone. A task goes if that lacks its labels."""
+        snapshots, views = self._plan.workset.snapshots, {}
+        roots = {name: snapshot.root for name, snapshot in snapshots.items()}
         for corpus in dict.fromkeys(task.corpus for task in tasks):
-            own = {it.id: it for it in tasks if it.corpus == corpus}.values()
-            with progress.step(f"Copying {corpus} for the trials"):
-                copy_view(roots[corpus], scratch / corpus)
-                check_no_labels(corpus, scratch / corpus, own)
-            for task in own:
+            for task in {it.id: it for it in tasks if it.corpus == corpus}.values():
                 if stale := snapshot_error(task, roots):
                     with self._journal.at(task=task.id):
                         self._journal.event(events.AttemptEnd(snapshot_error=stale))
                     del self._tasks[task.id]
-            views[corpus] = self._runner.narrowed_to(corpus, scratch / corpus)
+            views[corpus] = self._runner.narrowed_to(corpus, snapshots[corpus])
         return views
 
     def _run_trial(
@@ -94,6 +90,7 @@ class TrialRunner:
             self._journal.event(events.TrialStart(trial=trial, root=shell.root, **told))
             try:
                 ending = agent.solve(briefing, self._door(trial, shell, directory))
+                view.check_inputs()
             except ArmError as error:
                 self._end(trial, Ending("interrupted", str(error)))
                 raise

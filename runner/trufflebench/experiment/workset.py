@@ -1,12 +1,14 @@
 """The tasks of a run, and the corpora that they are about."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
 from trufflebench import progress
 from trufflebench.errors import InputError
+from trufflebench.experiment.frozen import FrozenCorpus, Hidden, in_place, snapshot_of
+from trufflebench.experiment.run_directory import default_parent
 from trufflebench.experiment.selection import Selection
 from trufflebench.formats.any_manifest import (
     AnyManifest,
@@ -23,9 +25,9 @@ from trufflebench.formats.manifest import Manifest, Task
 from trufflebench.formats.navigation_manifest import SINGLE_ROOT
 from trufflebench.formats.queries import selectors, stray_filters
 from trufflebench.formats.workspace import MOST_MEMBERS, load_workspace
-from trufflebench.locations import cache_directory
+from trufflebench.locations import cache_root
 from trufflebench.sources.corpora import Corpus, obtain_corpus, pending_work
-from trufflebench.sources.fingerprints import Fingerprint, fingerprint
+from trufflebench.sources.fingerprints import Fingerprint
 from trufflebench.sources.labelled import LabelledFiles, unstated_hashes
 
 
@@ -36,8 +38,10 @@ class Workset:
     manifest_content: bytes
     tasks: list[AnyTask]
     corpora: dict[str, Corpus]
-    fingerprints: dict[str, Fingerprint]
+    mounted: dict[str, FrozenCorpus]
+    snapshots: dict[str, FrozenCorpus]  # the same, but that trials mount nothing in place
     labelled: LabelledFiles
+    left_out: dict[str, str]  # by task, which labelled file a snapshot lacks, and what to do
     pending: dict[str, str]  # by corpus, the fetching that was left undone on request
     absent: list[str]  # the corpora that would have competed for the page
     label_hashes: dict[str, str]  # by MEMBER/PATH, for the labels that state none
@@ -48,7 +52,15 @@ class Workset:
 
     @property
     def roots(self) -> dict[str, Path]:
-        return {name: corpus.root for name, corpus in self.corpora.items()}
+        return {name: corpus.root for name, corpus in self.mounted.items()}
+
+    @property
+    def fingerprints(self) -> dict[str, Fingerprint]:
+        return {name: corpus.fingerprint for name, corpus in self.mounted.items()}
+
+    @property
+    def snapshot_digests(self) -> dict[str, str]:
+        return {name: it.snapshot for name, it in self.snapshots.items() if it.snapshot}
 
     @property
     def valid_tasks(self) -> list[AnyTask]:
@@ -56,8 +68,9 @@ class Workset:
 
     def stale_problems(self) -> list[str]:
         return [
-            f"{self.manifest_path}: {task_field(task)}: {self.labelled.stale[task.id]}. "
-            f"Use {_as_labelled(task)}, or label the task again."
+            f"{self.manifest_path}: {task_field(task)}: {self.labelled.stale[task.id]}."
+            + f" Use {_as_labelled(task)}, or label the task again."
+            * (task.id not in self.left_out)
             for task in self.tasks
             if task.id in self.labelled.stale
         ]
@@ -105,21 +118,30 @@ def load_workset(selection: Selection, *, fetch: bool = True) -> Workset | None:
         for name, entry in _entries(selection, manifest, path, needed).items()
         if name in needed or selection.config.scope != "member"
     }
-    corpora, fingerprints, pending = _obtain_corpora(selection, manifest, entries, needed, fetch)
-    roots = {name: corpus.root for name, corpus in corpora.items()}
+    corpora, pending = _obtain_corpora(selection, manifest, entries, needed, fetch)
+    results = [selection.request.out or default_parent(), *filter(Path.exists, [default_parent()])]
+    hidden = Hidden(manifest.tasks, [path], {cache_root(), *(it.resolve() for it in results)})
+    mounted, snapshots = _freeze(selection, corpora, entries, hidden)
+    corpora = {name: corpora[name] for name in mounted}
+    roots = {name: corpus.root for name, corpus in mounted.items()}
     tasks = [task for task in tasks if roots.keys() >= set(task.members)]
     hashes = unstated_hashes(tasks, roots)
     tasks = [task if isinstance(task, Task) else task.pinned(hashes) for task in tasks]
     # The home member is never chosen by a task's labels, which would give its answer away.
     home = selection.config.home or next(iter(corpora), None)
+    labelled = LabelledFiles(tasks, roots)
+    left_out = _left_out_labels(tasks, corpora, mounted)
+    labelled.stale |= left_out
     workset = Workset(
         manifest=pinned(manifest, hashes),
         manifest_path=path,
         manifest_content=content,
         tasks=tasks,
         corpora=corpora,
-        fingerprints=fingerprints,
-        labelled=LabelledFiles(tasks, roots),
+        mounted=mounted,
+        snapshots=snapshots,
+        labelled=labelled,
+        left_out=left_out,
         pending=pending,
         absent=[name for name in entries if name not in corpora],
         label_hashes=hashes,
@@ -128,24 +150,6 @@ def load_workset(selection: Selection, *, fetch: bool = True) -> Workset | None:
     _warn_of_unindexed_labels(workset)
     _check_queries(selection, workset)
     return workset
-
-
-def check_outside_corpora(selection: Selection, workset: Workset, out: Path | None) -> None:
-    """A corpus is mounted whole, and would show an arm the labels or another arm's cache."""
-    private = (
-        ("the manifest", workset.manifest_path, "Move it"),
-        ("trufflebench's cache", cache_directory("prepared").parent, "Set TRUFFLEBENCH_CACHE"),
-        ("the run directory", out, "Pass --out to put it elsewhere"),
-    )
-    for name, root in workset.roots.items():
-        for what, path, fix in private:
-            if path and path.resolve().is_relative_to(root):
-                selection.problems.add(
-                    selection.path,
-                    f"corpora.{name}",
-                    f"holds {what}, {path}, which no arm may see. {fix}, "
-                    "or give the corpus as a source and a revision.",
-                )
 
 
 def _check_version(selection: Selection, manifest: AnyManifest) -> None:
@@ -185,8 +189,8 @@ def _obtain_corpora(
     entries: dict[str, _Entry],
     needed: set[str],
     fetch: bool,
-) -> tuple[dict[str, Corpus], dict[str, Fingerprint], dict[str, str]]:
-    corpora, fingerprints, pending = {}, {}, {}
+) -> tuple[dict[str, Corpus], dict[str, str]]:
+    corpora, pending = {}, {}
     stated = manifest.corpora if isinstance(manifest, Manifest) else {}
     for name, entry in entries.items():
         revision = stated[name].parent_revision if name in stated else None
@@ -204,13 +208,41 @@ def _obtain_corpora(
                     raise
                 progress.log.warning("%s is left out of the searches: %s", name, error)
                 continue
-            with progress.step(f"Reading {name}"):
-                fingerprints[name] = fingerprint(corpus.root)
-            corpora[name] = corpus
+            # A resumed run goes back to its snapshot, although the checkout may have moved on.
+            began_at = selection.request.corpus_commits.get(name)
+            corpora[name] = replace(corpus, commit=began_at) if began_at else corpus
     if len(corpora) > MOST_MEMBERS:
         message = f"trufflepig takes {MOST_MEMBERS} at most. Choose fewer with --task."
         selection.problems.add(selection.path, "corpora", message)
-    return corpora, fingerprints, pending
+    return corpora, pending
+
+
+def _freeze(
+    selection: Selection, corpora: dict[str, Corpus], entries: dict[str, _Entry], hidden: Hidden
+) -> tuple[dict[str, FrozenCorpus], dict[str, FrozenCorpus]]:
+    mounted, snapshots = {}, {}
+    workloads = selection.config.workloads
+    for name, corpus in corpora.items():
+        config, file, field = entries[name]
+        is_in_place = config.in_place and workloads != ["trials"]
+        with selection.problems.blaming(file, field), progress.step(f"Reading {name}"):
+            if "trials" in workloads or not is_in_place:
+                wanted = selection.request.corpus_snapshots.get(name)
+                snapshots[name] = snapshot_of(name, corpus.root, config, hidden, wanted)
+            mounted[name] = in_place(name, corpus.root, hidden) if is_in_place else snapshots[name]
+    return mounted, snapshots
+
+
+def _left_out_labels(
+    tasks: list[AnyTask], corpora: dict[str, Corpus], mounted: dict[str, FrozenCorpus]
+) -> dict[str, str]:
+    reasons = {}
+    for task in tasks:
+        for member, path, _ in task.frozen_files:
+            frozen = mounted[member]
+            if not (frozen.root / path).exists() and (corpora[member].root / path).exists():
+                reasons[task.id] = f"{member}/{path} {frozen.why_it_lacks(path)}"
+    return reasons
 
 
 def _entries(

@@ -1,6 +1,7 @@
 """The TOML config. Paths stay as written until they are needed, so unused ones may be absent."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -39,7 +40,9 @@ MANIFEST_VERSIONS = {"retrieval": 2, "navigation": 1, "trials": 2}  # latency ta
 _NO_MANIFEST = "(none)"
 
 
-def _check_kind(table: Table, companions: dict[str, tuple[str, ...]]) -> None:
+def _check_kind(
+    table: Table, companions: dict[str, tuple[str, ...]], optional: Sequence[str] = ()
+) -> None:
     """Require exactly one of the keys of `companions`, with the keys that it needs and no other."""
     kinds = [kind for kind in companions if getattr(table, kind) is not None]
     if len(kinds) != 1:
@@ -48,7 +51,7 @@ def _check_kind(table: Table, companions: dict[str, tuple[str, ...]]) -> None:
     for key in companions[kind]:
         if getattr(table, key) is None:
             raise ValueError(f"{kind} needs {key}. Add it.")
-    for key in sorted(table.model_fields_set - {kind, *companions[kind]}):
+    for key in sorted(table.model_fields_set - {kind, *companions[kind], *optional}):
         raise ValueError(f"{key} has no meaning beside {kind}. Remove it.")
 
 
@@ -59,6 +62,7 @@ class CorpusConfig(Table):
     sha256: Sha256 | None = None
     source: Text | None = None
     revision: Text | None = None
+    in_place: bool | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -77,6 +81,7 @@ class CorpusConfig(Table):
         _check_kind(
             self,
             {"path": (), "archive": ("sha256",), "package": ("sha256",), "source": ("revision",)},
+            ["in_place"] if self.path else [],
         )
         return self
 

@@ -66,6 +66,7 @@ class ArmRecord(Record):
     gpu_uuid: str | None
     rerank_gpu_uuid: str | None
     models: dict[str, str]  # for each model folder, one SHA-256 over its files
+    settings: dict[str, int | str] = {}  # whatever else of its inference reaches the subject
 
 
 class CorpusRecord(Record):
@@ -73,6 +74,8 @@ class CorpusRecord(Record):
     commit: str | None
     fingerprint: str
     files: int
+    snapshot: str | None = None  # one SHA-256 over every file of it
+    in_place: bool = True  # whether passes other than trials mounted `root` itself
 
 
 class RunRecord(Record):

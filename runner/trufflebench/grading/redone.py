@@ -6,9 +6,9 @@ from trufflebench.formats import events
 from trufflebench.formats.journal import read_events
 
 
-def gave_no_page(event: events.Event) -> bool:
-    """Whether this ends a pass in which no search worked. Its tasks are then no misses."""
-    return isinstance(event, events.Check) and event.name == "searches" and not event.passed
+def spoils_its_pass(check: events.Check) -> bool:
+    """Whether no search of the pass worked, or what it read changed. None of its tasks counts."""
+    return check.name in ("searches", "inputs") and not check.passed
 
 
 def redone_passes(arm_directory: Path) -> set[int]:
@@ -24,7 +24,7 @@ def redone_passes(arm_directory: Path) -> set[int]:
                 fruitless.add(number)
             case events.AttemptEnd() if event.is_final:
                 fruitless.discard(number)
-            case events.Check() if gave_no_page(event):
+            case events.Check() if spoils_its_pass(event) and stamp.workload != "trials":
                 fruitless.add(number)
             case events.Resumed():
                 redone |= fruitless

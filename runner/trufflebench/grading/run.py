@@ -27,9 +27,15 @@ def void_tasks(directory: Path, run: RunRecord) -> dict[str, str]:
     """A task that went stale in one arm is void in all, so that their means stay comparable."""
     reasons = dict(run.stale_tasks)
     for arm in run.arms:
-        for stamp, event in read_events(directory / arm, calls=False):
-            if isinstance(event, events.AttemptEnd) and event.snapshot_error and stamp.task:
-                reasons.setdefault(stamp.task, event.snapshot_error)
+        stale = [
+            (stamp, event.snapshot_error)
+            for stamp, event in read_events(directory / arm, calls=False)
+            if isinstance(event, events.AttemptEnd) and event.snapshot_error
+        ]
+        redone = redone_passes(directory / arm) if stale else set()
+        for stamp, reason in stale:
+            if stamp.task and stamp.pass_number not in redone:
+                reasons.setdefault(stamp.task, reason)
     return {task: reasons[task] for task in run.task_ids if task in reasons}
 
 

@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import IO
 
 from trufflebench.errors import InputError
-from trufflebench.locations import STAGING_PREFIX, cache_directory, staged_directory
+from trufflebench.locations import cache_directory
+from trufflebench.sources.seals import kept_directory
 from trufflebench.sources.tree import make_world_readable
 
 # RuntimeError: a zip that is encrypted, or compressed in a way that Python lacks.
@@ -29,14 +30,12 @@ _DAMAGED = (
 
 def unpacked_archive(sha256: str, checked_archive: Callable[[], Path]) -> Path:
     """The archive's files. If one directory holds them all, that directory is the root."""
-    destination = cache_directory("archives") / sha256
-    if destination.is_dir():
-        return destination
-    archive = checked_archive()
-    with (
-        staged_directory(destination) as tree,
-        tempfile.TemporaryDirectory(prefix=STAGING_PREFIX, dir=destination.parent) as unpacked,
-    ):
+    entry = cache_directory("archives") / sha256
+    return kept_directory(entry, lambda tree: _unpack(checked_archive(), tree), "unpack an archive")
+
+
+def _unpack(archive: Path, tree: Path) -> None:
+    with tempfile.TemporaryDirectory(dir=tree.parent) as unpacked:
         _extract(archive, Path(unpacked))
         entries = list(Path(unpacked).iterdir())
         if len(entries) == 1 and entries[0].is_dir():
@@ -44,7 +43,6 @@ def unpacked_archive(sha256: str, checked_archive: Callable[[], Path]) -> Path:
         for entry in entries:
             entry.rename(tree / entry.name)
         make_world_readable(tree)
-    return destination
 
 
 def _extract(archive: Path, destination: Path) -> None:

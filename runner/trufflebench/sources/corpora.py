@@ -16,6 +16,7 @@ from trufflebench.sources.downloads import (
     download_release,
     without_credentials,
 )
+from trufflebench.sources.seals import is_intact
 
 
 @dataclass(frozen=True)
@@ -49,8 +50,8 @@ def pending_work(
         if isinstance(source, str):
             return f"look up {revision} at {without_credentials(source)}"
         commit = git.resolve_commit(source, revision)
-        return None if git.export_directory(commit).is_dir() else f"export {commit.id[:12]}"
-    if not entry.sha256 or (cache_directory("archives") / entry.sha256).is_dir():
+        return None if is_intact(git.export_directory(commit)) else f"export {commit.id[:12]}"
+    if not entry.sha256 or is_intact(cache_directory("archives") / entry.sha256):
         return None
     origin = entry.package or locate_source(entry.archive or "", written_in)
     if isinstance(origin, str):

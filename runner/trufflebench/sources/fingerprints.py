@@ -2,12 +2,15 @@
 
 import hashlib
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 from trufflebench.errors import InputError
+from trufflebench.sources.contents import Content, read_content
 from trufflebench.sources.walk import LARGEST_INDEXED_BYTES, indexable_files
+
+_OVERSIZED = hashlib.sha256(b"oversized").digest()
 
 
 @dataclass(frozen=True)
@@ -17,28 +20,28 @@ class Fingerprint:
     text_files: int  # those whose contents are indexed, and not only their names
 
 
-def fingerprint(root: Path) -> Fingerprint:
+def fingerprint(root: Path, known: Mapping[str, Content] = {}) -> Fingerprint:
+    """The files in `known` are not read again."""
     digest = hashlib.sha256()
     text_files = 0
     try:
         files = tuple(indexable_files(root))
         for path in files:
-            seen = os.stat(root / path)
-            version = (seen.st_ino, seen.st_mtime_ns, seen.st_ctime_ns)
-            content_hash, is_text = _examine(os.path.join(root, path), seen.st_size, version)
+            content = known.get(path) or _read_unless_oversized(f"{root}/{path}")
+            is_indexed = content.size_bytes <= LARGEST_INDEXED_BYTES
+            content_hash = bytes.fromhex(content.digest) if is_indexed else _OVERSIZED
             digest.update(os.fsencode(path) + b"\0" + content_hash)
-            text_files += is_text
+            text_files += is_indexed and content.is_text
     except OSError as error:
         raise InputError(
             f"{error.filename} cannot be read ({error.strerror}), and trufflepig would skip it "
-            "without a word. Make it readable, or list it in an ignore file."
+            "without a word. Run as its owner or a member of its group, or list it in an ignore "
+            "file."
         ) from error
     return Fingerprint(digest.hexdigest(), files, text_files)
 
 
-@cache  # a run takes many fingerprints; `version` makes it read a file again only if it changed
-def _examine(path: str, size: int, version: tuple[int, ...]) -> tuple[bytes, bool]:
-    if size > LARGEST_INDEXED_BYTES:
-        return hashlib.sha256(b"oversized").digest(), False
-    content = Path(path).read_bytes()
-    return hashlib.sha256(b"content:" + content).digest(), b"\0" not in content
+def _read_unless_oversized(path: str) -> Content:
+    seen = os.lstat(path)
+    is_oversized = seen.st_size > LARGEST_INDEXED_BYTES
+    return Content("file", "", seen.st_size) if is_oversized else read_content(path, seen)

@@ -12,15 +12,17 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import psutil
 
 from trufflebench import progress
 from trufflebench.errors import InputError
-from trufflebench.locations import cache_directory, staged_directory
+from trufflebench.locations import cache_directory
 from trufflebench.locks import taking_turns
 from trufflebench.sources.downloads import without_credentials
+from trufflebench.sources.seals import kept_directory
 from trufflebench.sources.tree import make_world_readable
 
 # Set by git around hooks and aliases, these would point every command at another repository.
@@ -97,13 +99,13 @@ def export_directory(commit: Commit) -> Path:
 
 def export_commit(commit: Commit) -> Path:
     """A cached directory of the commit's files, with no history and no submodule contents."""
-    destination = export_directory(commit)
-    if destination.is_dir():
-        return destination
+    return kept_directory(export_directory(commit), partial(_export, commit), "export a commit")
+
+
+def _export(commit: Commit, tree: Path) -> None:
     # Not `git archive`: export-ignore and export-subst would drop or rewrite labelled files.
     with (
         progress.step(f"Exporting commit {commit.id[:12]}"),
-        staged_directory(destination) as tree,
         tempfile.TemporaryDirectory() as scratch,
     ):
         private = {
@@ -115,7 +117,6 @@ def export_commit(commit: Commit) -> Path:
         checkout = ("read-tree", "--reset", "-u", commit.id)
         git(commit.repository, *_PLAIN_CHECKOUT, *checkout, variables=private)
         make_world_readable(tree)
-    return destination
 
 
 def git(

@@ -1,11 +1,10 @@
 """The pinned models: fetched from Hugging Face or taken from a folder, and always verified."""
 
-import contextlib
 import os
 import shutil
-import stat
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from trufflebench import progress
@@ -13,6 +12,8 @@ from trufflebench.errors import InputError
 from trufflebench.locations import cache_directory
 from trufflebench.locks import taking_turns
 from trufflebench.sources.downloads import download, sha256_of
+from trufflebench.sources.snapshots import Origin
+from trufflebench.sources.tree import make_world_readable
 
 HUB_VARIABLE = "HF_ENDPOINT"
 DRAFT_FILE = ".draft"
@@ -116,14 +117,21 @@ BASELINE_MODEL = Model(
 
 
 def obtain_model(model: Model, folder: Path | None = None) -> Path:
-    """A directory of the model's verified files, which any user can read once it is mounted."""
+    """A directory of the cache with the model's verified files, from the hub or from `folder`."""
     if folder is None:
         return _fill_cache(model, lambda file, to: shutil.move(_download(model, file), to))
-    _verify_folder(model, folder)
-    folder = folder.resolve()
-    if all(_survives_mounting(folder, file) for file in model.files):
-        return folder
-    return _fill_cache(model, lambda file, to: _link_or_copy((folder / file.path).resolve(), to))
+    return _fill_cache(model, partial(_copy_verified, model, folder))
+
+
+def snapshot_of_model(folder: Path) -> Path:
+    """For a model that is not pinned. Links are followed, as all of a hub's cache is links."""
+    paths = []
+    for directory, folders, files in os.walk(folder, followlinks=True):
+        if directory == str(folder):  # .git, or a hub's .cache
+            folders[:], files = ([it for it in own if it[0] != "."] for own in (folders, files))
+        paths += [os.path.relpath(os.path.join(directory, name), folder) for name in files]
+    with progress.step(f"Reading {folder}"):
+        return Origin(folder, "model").take(paths, follow_links=True).root
 
 
 def is_cached(model: Model) -> bool:
@@ -155,7 +163,7 @@ def _fill_cache(model: Model, bring: Callable[[ModelFile, Path], object]) -> Pat
                 draft.unlink(missing_ok=True)  # left by a run that was killed
                 bring(file, draft)
                 draft.replace(path)
-            _open_to_others(directory, file)
+        make_world_readable(directory)
     return directory
 
 
@@ -171,7 +179,7 @@ def _download(model: Model, file: ModelFile) -> Path:
         ) from error
 
 
-def _verify_folder(model: Model, folder: Path) -> None:
+def verify_folder(model: Model, folder: Path) -> None:
     fix = f"`hf download {model.repository} --revision {model.revision} --local-dir {folder}`"
     if not os.path.isdir(folder):
         raise InputError(f"{folder} is not a directory. Correct the path, or fill it with {fix}.")
@@ -196,28 +204,9 @@ def _fault(path: Path, file: ModelFile) -> str | None:
     return None if found == file.sha256 else f"has SHA-256 {found}"
 
 
-def _survives_mounting(folder: Path, file: ModelFile) -> bool:
-    """Links may dangle in a container: a Hugging Face snapshot's all point outside it."""
-    path = folder / file.path
-    return path.resolve() == path and not _closed_to_others(folder, file)
-
-
-def _closed_to_others(folder: Path, file: ModelFile) -> list[Path]:
-    """The paths on the way to a file, itself included, whose modes would stop another user."""
-    needs = {folder / parent: stat.S_IROTH | stat.S_IXOTH for parent in Path(file.path).parents}
-    needs[folder / file.path] = stat.S_IROTH
-    return [path for path, bits in needs.items() if path.stat().st_mode & bits != bits]
-
-
-def _open_to_others(folder: Path, file: ModelFile) -> None:
-    for path in _closed_to_others(folder, file):
-        path.chmod(0o755 if path.is_dir() else 0o644)
-
-
-def _link_or_copy(source: Path, destination: Path) -> None:
-    # A hard link costs no space but shares its mode, and the user's file is not ours to open up.
-    if source.stat().st_mode & stat.S_IROTH:
-        with contextlib.suppress(OSError):  # another file system, or another owner
-            destination.hardlink_to(source)
-            return
-    shutil.copyfile(source, destination)
+def _copy_verified(model: Model, folder: Path, file: ModelFile, destination: Path) -> None:
+    if os.path.isfile(folder / file.path):
+        shutil.copyfile(folder / file.path, destination)
+    if _fault(destination, file):
+        verify_folder(model, folder)
+        raise InputError(f"{folder / file.path} changed while it was copied. Try again.")

@@ -1,8 +1,9 @@
 """Whole-directory operations."""
 
 import os
+import shutil
 import stat
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 
 
@@ -19,3 +20,25 @@ def make_world_readable(root: Path) -> None:
         mode = path.lstat().st_mode
         if not stat.S_ISLNK(mode):
             path.chmod(0o755 if stat.S_ISDIR(mode) or mode & stat.S_IXUSR else 0o644)
+
+
+def stats_below(root: Path, pruned: Container[str] = ()) -> Iterator[tuple[str, os.stat_result]]:
+    """Each entry by its relative path, in a stable order. No link is followed."""
+    waiting = [""]
+    while waiting:
+        prefix = waiting.pop()
+        with os.scandir(f"{root}/{prefix}") as listing:
+            entries = sorted(listing, key=lambda entry: entry.name)
+        for entry in entries:
+            if entry.name not in pruned:
+                yield prefix + entry.name, entry.stat(follow_symlinks=False)
+                if entry.is_dir(follow_symlinks=False):
+                    waiting.append(f"{prefix}{entry.name}/")
+
+
+def link_or_copy(source: str | Path, destination: str | Path) -> None:
+    """Only between files of the cache, which nobody edits: a hard link shares every change."""
+    try:
+        os.link(source, destination)
+    except OSError:  # not every file system has hard links
+        shutil.copy(source, destination)

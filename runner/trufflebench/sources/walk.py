@@ -34,9 +34,10 @@ def indexable_files(root: Path) -> Iterator[str]:
 
 
 def _walk(root: Path, prefix: str, inherited: list[_Rules]) -> Iterator[str]:
-    rules = sorted([*inherited, *_rules_in(root, prefix)], key=lambda it: it.strength)
-    with os.scandir(root / prefix) as listing:
+    with os.scandir(f"{root}/{prefix}") as listing:
         entries = sorted(listing, key=lambda entry: os.fsencode(entry.name))
+    own = _rules_in(root, prefix) if any(it.name.startswith(".") for it in entries) else ()
+    rules = sorted([*inherited, *own], key=lambda it: it.strength)
     for entry in entries:
         path = prefix + entry.name
         if entry.name in PRUNED_NAMES:

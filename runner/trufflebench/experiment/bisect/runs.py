@@ -68,8 +68,13 @@ class Runs:
 
     def _plan(self, commit: str) -> Plan:
         # Every plan would repeat the warnings of the first.
+        request = replace(
+            self._good.request,
+            revisions={self._build.name: commit},
+            corpus_snapshots=self._good.workset.snapshot_digests,
+        )
         with _without_warnings():
-            plan = plan_run(replace(self._good.request, revisions={self._build.name: commit}))
+            plan = plan_run(request)
         if changed := self._directory.differences(conditions_of(plan)):
             raise InputError(
                 f"the conditions changed during the bisection ({changed}). Restore them. {_RESUME}"

@@ -4,7 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-Kind = Literal["leftovers", "indexes", "exports", "downloads", "models", "binaries", "images"]
+Kind = Literal[
+    "leftovers", "indexes", "snapshots", "exports", "downloads", "models", "binaries", "images"
+]
 
 CACHE_IN_USE = "a live command is using the cache"
 LIVE = "its run is live"

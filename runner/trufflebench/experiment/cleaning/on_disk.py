@@ -27,6 +27,7 @@ _AREAS: dict[str, tuple[Kind, str]] = {
     "scratch": ("leftovers", f"(pass|replay)-{_RANDOM}"),
     "versions": ("leftovers", _STAGING),
     "prepared": ("indexes", r"[0-9a-f]{32}(\.latest)?"),
+    "snapshots": ("snapshots", r"[0-9a-f]{20}|[0-9a-f]{8}\.latest"),
     "archives": ("exports", _SHA256),
     "exports": ("exports", f"[0-9a-f]{{40}}|{_SHA256}"),
     "worktrees": ("exports", _SHA256),
@@ -99,7 +100,7 @@ def _survey(entry: Path) -> tuple[int, str | None]:
     for path in every_path(entry):
         status = path.lstat()
         size += status.st_size if stat.S_ISREG(status.st_mode) else 0
-        if path.name in _RESULTS:
+        if path.name in _RESULTS and entry.parent.name != "snapshots":  # those are only copies
             objection = f"it may hold results: {path}"
         elif stat.S_ISDIR(status.st_mode) and status.st_dev != device:
             return size, f"a file system is mounted at {path}"

@@ -1,0 +1,73 @@
+"""Hashes of what files hold, and stamps that show cheaply whether any was touched."""
+
+import hashlib
+import json
+import os
+import stat
+from collections.abc import Callable, Container, Mapping
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from trufflebench.sources.tree import stats_below
+
+_CHUNK_BYTES = 1 << 20
+
+
+class Content(NamedTuple):
+    kind: Literal["file", "program", "link"]
+    digest: str  # of a link, its target
+    size_bytes: int = 0
+    is_text: bool = False
+
+
+def read_content(
+    path: str, seen: os.stat_result, also: Callable[[bytes], object] | None = None
+) -> Content:
+    """`also` is handed the very bytes that are hashed."""
+    if stat.S_ISLNK(seen.st_mode):
+        return Content("link", os.readlink(path))
+    digest, size, is_text = hashlib.sha256(b"content:"), 0, True
+    # Not `open`: for thousands of small files, its own system calls would double the time.
+    file = os.open(path, os.O_RDONLY)
+    try:
+        while size < seen.st_size and (chunk := os.read(file, min(seen.st_size, _CHUNK_BYTES))):
+            digest.update(chunk)
+            size, is_text = size + len(chunk), is_text and b"\0" not in chunk
+            if also:
+                also(chunk)
+    finally:
+        os.close(file)
+    kind: Literal["file", "program"] = "program" if seen.st_mode & stat.S_IXUSR else "file"
+    return Content(kind, digest.hexdigest(), size, is_text)
+
+
+def contents_of(root: Path) -> dict[str, Content]:
+    return {
+        path: read_content(f"{root}/{path}", seen)
+        for path, seen in stats_below(root)
+        if not stat.S_ISDIR(seen.st_mode)
+    }
+
+
+def digest_of(contents: Mapping[str, Content]) -> str:
+    return _hashed(sorted((path, it.kind, it.digest) for path, it in contents.items()))
+
+
+def cache_stamp(root: Path) -> str:
+    """For a directory of the cache. It leaves out ctime, which each new hard link moves."""
+    return _hashed(
+        [
+            path if stat.S_ISDIR(it.st_mode) else (path, it.st_ino, it.st_size, it.st_mtime_ns)
+            for path, it in stats_below(root)
+        ]
+    )
+
+
+def checkout_stamp(root: Path, pruned: Container[str]) -> str:
+    """It moves with any change, even one that was undone."""
+    entries = [("", root.stat()), *stats_below(root, pruned)]
+    return _hashed([(path, it.st_ino, it.st_mtime_ns, it.st_ctime_ns) for path, it in entries])
+
+
+def _hashed(entries: object) -> str:
+    return hashlib.sha256(json.dumps(entries).encode()).hexdigest()

@@ -1,0 +1,79 @@
+"""Directories of the cache that are used only while they hold what they were made with."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from trufflebench import progress
+from trufflebench.locations import STAGING_PREFIX, cache_directory, write_whole
+from trufflebench.locks import taking_turns
+from trufflebench.sources.contents import cache_stamp, contents_of, digest_of
+
+
+def kept_directory(entry: Path, fill: Callable[[Path], object], work: str) -> Path:
+    """`fill` is called if the entry is absent or was changed. Other runs wait for it."""
+    if not is_intact(entry):
+        with taking_turns(_name(entry), work):
+            if not is_intact(entry):
+                with draft_beside(entry) as draft:
+                    fill(draft)
+                    publish(draft, entry)
+    return entry
+
+
+def stamp_of(entry: Path) -> str:
+    """What `cache_stamp` gave when the entry was last found intact."""
+    return _seal_file(entry).read_text().split()[0]
+
+
+def is_intact(entry: Path) -> bool:
+    try:
+        stamp, digest = _seal_file(entry).read_text().split()
+        if stamp == (now := cache_stamp(entry)):
+            return True
+        # A cache that was moved, or restored by a CI system, has other inodes and times.
+        if digest != digest_of(contents_of(entry)):
+            return False
+    except (OSError, ValueError):
+        return False
+    with suppress(OSError):
+        write_whole(_seal_file(entry), f"{now} {digest}".encode())
+    return True
+
+
+@contextmanager
+def draft_beside(entry: Path) -> Iterator[Path]:
+    """An empty directory to fill and publish. It goes when the block ends, if it is still there."""
+    with tempfile.TemporaryDirectory(prefix=STAGING_PREFIX, dir=entry.parent) as staging:
+        draft = Path(staging, "new")
+        draft.mkdir()
+        draft.chmod(0o755)
+        yield draft
+
+
+def publish(draft: Path, entry: Path, digest: str | None = None) -> None:
+    """The entry appears whole. What it replaces is removed with the draft's directory."""
+    seal = f"{cache_stamp(draft)} {digest or digest_of(contents_of(draft))}"
+    if entry.exists():
+        if _seal_file(entry).exists() and not is_intact(entry):
+            progress.log.warning("%s was changed in the cache, so it was made again", entry)
+        entry.rename(draft.with_name("old"))
+    write_whole(_seal_file(entry), seal.encode())
+    draft.rename(entry)
+
+
+def discard(entry: Path) -> None:
+    """Renamed first, so that a kill cannot leave half of it under its name."""
+    if entry.exists():
+        with draft_beside(entry) as doomed:
+            entry.rename(doomed)
+    _seal_file(entry).unlink(missing_ok=True)
+
+
+def _name(entry: Path) -> str:
+    return f"{entry.parent.name}-{entry.name}"
+
+
+def _seal_file(entry: Path) -> Path:
+    return cache_directory("seals") / _name(entry)
