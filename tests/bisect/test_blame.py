@@ -33,7 +33,8 @@ def test_only_cargos_own_complaint_blames_the_commit(tmp_path, fails_online, out
         return online != fails_online
 
     with pytest.raises(InputError) as raised:
-        _compile(SimpleNamespace(run=run, target_directory=tmp_path), "commit c", tmp_path, "")
+        cargo = SimpleNamespace(run=run, target_directory=tmp_path)
+        _compile(cargo, SimpleNamespace(tag="rust"), "commit c", tmp_path, "")
     assert raised.type is kind
 
 

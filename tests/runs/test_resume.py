@@ -201,7 +201,7 @@ def test_an_index_is_made_and_counted_once(project):
 def test_a_seeded_arm_goes_on_with_its_seeded_index_or_not_at_all(project):
     project.add_double()
     project.run("--task", "drink")
-    install_double(project.root / "a.bin", hits=HITS, generation=6)
+    install_double(project.root / "a.bin", hits=HITS, generation=5)
     run = project.run("--task", "drink", "--reuse-cache")
     cut_after(run, "cache_ready")
     first, second = resume(project, run).events(type="cache_ready")
@@ -258,6 +258,7 @@ def test_a_resumed_arm_says_so_and_gives_no_total_that_has_a_gap(project):
 
 
 def test_resume_refuses_what_has_changed_and_writes_nothing(project):
+    project.add('[corpora]\nbeta = { path = "corpora/beta", in_place = true }')
     project.add_double()
     run = project.run("--task", "drink")
     cut_after(run, "pass_start")
@@ -268,7 +269,7 @@ def test_resume_refuses_what_has_changed_and_writes_nothing(project):
             "config.rounds was 1, and is now 2",
         ),
         project.root / "a.bin": (
-            lambda: install_double(project.root / "a.bin", hits=HITS, generation=6),
+            lambda: install_double(project.root / "a.bin", hits=HITS, generation=5),
             "arms.a.build.binary_sha256 was",
         ),
         project.manifest: (

@@ -3,10 +3,11 @@
 import json
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
-from tests.project import HITS, manifest_data
+from tests.project import FILES, HITS, manifest_data
 
 GENERATIONS = range(1, 7)
 
@@ -40,7 +41,8 @@ def test_a_task_searches_its_own_corpus_and_then_shows_each_hit(project):
     run = project.run("--json")
     assert json.loads(run.stdout) == run.summary
     search, *shows = run.events(type="call", task="retry")
-    assert search["argv"][3:5] == ["--root", str(project.file("alpha"))]
+    option, root = search["argv"][3:5]
+    assert (option, Path(root, "src/net.rs").read_bytes()) == ("--root", FILES["alpha/src/net.rs"])
     assert search["argv"][7:] == [
         *("--json", "--budget", "600", "--limit", "10", "--member", "alpha"),
         *("--no-sem", "--no-rerank", "search", "retry with back off"),
@@ -116,7 +118,7 @@ def test_the_manifests_limits_bound_the_calls(project):
 def test_rounds_rotate_the_arms_and_quality_comes_from_the_first(project):
     project.configure("rounds = 2")
     project.add_double("a")
-    project.add_double("b", generation=6)
+    project.add_double("b", generation=5)
     run = project.run("--task", "drink")
     starts = [
         (event["pass"], event["round"], arm)

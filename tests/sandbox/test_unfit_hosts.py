@@ -116,10 +116,11 @@ def test_files_that_the_sandboxs_user_cannot_read(project, host):
     (project.root / "own.toml").write_text('model_dir = "model"')
     project.add('[arms.own]\nbuild = "b"\nsemantic = true\ninference = "own.toml"')
     project.file("alpha/README.md").chmod(0o640)
-    corpus, model = refusal(project, arms=["own"]).splitlines()
+    in_place = '{ path = "corpora/alpha", in_place = true }'
+    project.config.write_text(project.config.read_text().replace('"corpora/alpha"', in_place))
+    [corpus] = refusal(project, arms=["own"]).splitlines()  # the model is read from a copy
     assert corpus.startswith("bench.toml: corpora.alpha: in a sandbox, user 65534:65534")
     assert "cannot read 1 of 3 files, such as /corpus/alpha/README.md" in corpus
-    assert model.startswith("bench.toml: arms.own.inference: in a sandbox")
     assert "chmod" not in corpus
 
 
@@ -130,6 +131,7 @@ def test_a_file_of_ones_group_is_read_and_one_that_is_closed_later_fails_the_arm
     project, monkeypatch
 ):
     monkeypatch.setattr(os, "getgroups", lambda: [0, 4321])
+    project.add('[corpora]\nbeta = { path = "corpora/beta", in_place = true }')
     project.add_double()
     file = project.file("beta/menu.luau")
     os.chown(file, 0, 4321)
