@@ -32,8 +32,8 @@ def test_only_cargos_own_complaint_blames_the_commit(tmp_path, fails_online, out
             log.add(output)
         return online != fails_online
 
+    cargo = SimpleNamespace(run=run, target_directory=tmp_path)
     with pytest.raises(InputError) as raised:
-        cargo = SimpleNamespace(run=run, target_directory=tmp_path)
         _compile(cargo, SimpleNamespace(tag="rust"), "commit c", tmp_path, "")
     assert raised.type is kind
 
