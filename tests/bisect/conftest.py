@@ -41,11 +41,13 @@ class Bench:
         self.names = {commit: name for name, commit in self.ids.items()}
         self.programs = dict(zip(self.ids.values(), programs, strict=True))
 
-    def bisect(self, metric="reciprocal_rank", tasks=(), arm="a", skipped=()):
+    def bisect(self, metric="reciprocal_rank", tasks=(), arm="a", skipped=(), force=False):
         self.compiled, self.executed = [], []
         request = Request(self.project.config, [arm], tasks, out=self.out)
         revisions = Revisions("c0", list(self.ids)[-1], skipped)
-        self.directory, bisection = controller.run_bisection(request, revisions, metric)
+        self.directory, bisection = controller.run_bisection(
+            request, revisions, metric, force=force
+        )
         return bisection
 
     def compile(self, client, revision, *_):

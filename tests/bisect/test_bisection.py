@@ -148,3 +148,18 @@ def test_a_metric_that_varies_between_runs_is_said_to(bench):
     bisection = bench.bisect("search_p95_seconds")
     assert [step.values for step in bisection.steps] == [[1.1, 1.3], [2.2, 2.4]]
     assert "varies from run to run" in render_bisection(bisection)
+
+
+def test_an_edited_result_is_replaced_only_by_force(bench):
+    bench.commit("1", "1", "2")
+    bench.bisect()
+    bench.bisect("top_1")
+    result = bench.directory / "bisect.json"
+    edited = result.read_text().replace('"notes": [', '"notes": ["Confirmed."')
+    result.write_text(edited)
+    bench.commit("1", "1", "2", "3")
+    with pytest.raises(InputError, match=r"bisect\.json: has changed .* pass --force"):
+        bench.bisect()
+    assert (result.read_text(), bench.executed) == (edited, [])
+    bench.bisect(force=True)
+    assert "Confirmed." not in result.read_text()

@@ -48,6 +48,7 @@ def bisect(
     skip: Skip = None,
     first_parent: FirstParent = False,
     out: Out = None,
+    force: options.Force = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Find the commit that made a task or a metric worse. Run it again to resume.
@@ -66,6 +67,7 @@ def bisect(
         Request(config, [arm], tasks or (), out=out),
         Revisions(good, bad, tuple(skip or ()), first_parent),
         metric,
+        force=force,
     )
     sys.stdout.write(render_record(bisection) if as_json else render_bisection(bisection))
     progress.log.info("Results are in %s", directory)

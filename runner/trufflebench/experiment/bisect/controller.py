@@ -18,14 +18,15 @@ from trufflebench.experiment.bisect.search import Finding, find_first_bad
 from trufflebench.experiment.preflight import Plan, plan_run
 from trufflebench.experiment.selection import Request, Selection
 from trufflebench.formats.bisect import BISECTION_FILE, Bisection, Outcome, Step, Verdict
-from trufflebench.formats.run import write_record
+from trufflebench.formats.run import render_record
+from trufflebench.outputs import Outputs
 from trufflebench.report.bisect import figure
 from trufflebench.sources.corpora import locate_source
 from trufflebench.telemetry.presence import present
 
 
 def run_bisection(
-    request: Request, revisions: Revisions, metric: str | None
+    request: Request, revisions: Revisions, metric: str | None, *, force: bool = False
 ) -> tuple[Path, Bisection]:
     """`request` names one arm, and its `out` is the bisection's directory."""
     build, history, metrics = _check_input(request, revisions, metric)
@@ -38,13 +39,15 @@ def run_bisection(
     with present(request.config.name):  # from its first image on
         good = plan_run(replace(request, revisions={build: history.good}, out=inside, verb=verb))
     with open_directory(good, request.out) as directory, present(request.config.name) as presence:
+        outputs, result = Outputs("bisect", force, owns_names=True), directory.path / BISECTION_FILE
+        outputs.check(result)
         runs = Runs(good, history, directory, presence)
         try:
             bisection = _Bisector(good, history, runs, metrics).run()
         except KeyboardInterrupt:
             progress.log.warning("Run the same command again to resume from %s", directory.path)
             raise
-        write_record(directory.path / BISECTION_FILE, bisection)
+        outputs.write({result: render_record(bisection).encode("ascii")})
     return directory.path, bisection
 
 
