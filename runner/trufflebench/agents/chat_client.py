@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 from trufflebench import progress
 from trufflebench.agents.secrets import Redactor, read_secret
+from trufflebench.agents.settings import keys_in
 from trufflebench.errors import InputError
 from trufflebench.formats.events import ModelUsage, RequestedCall
 from trufflebench.formats.fields import OpenTable, expand_variables
@@ -76,7 +77,7 @@ class ChatClient:
             raise InputError(
                 f"{endpoint.api_key_variable} holds a character that no key has. Export it again."
             )
-        self.redactor = Redactor([key] if key else [])
+        self.redactor = Redactor([*([key] if key else []), *keys_in(endpoint.parameters)])
         with _only_named_settings(self._url):
             try:
                 import openai

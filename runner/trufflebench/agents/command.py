@@ -5,7 +5,7 @@ import re
 import select
 import shutil
 import socket
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -14,7 +14,8 @@ from docker.types import Mount
 
 from trufflebench.agents import door_socket
 from trufflebench.agents.interface import IGNORED_REFUSAL, OUT_OF_TIME, Briefing, Ending, Manner
-from trufflebench.agents.secrets import Redactor, read_secret
+from trufflebench.agents.secrets import DISTINCTIVE_LENGTH, Redactor, read_secret
+from trufflebench.agents.settings import keys_in, written_keys
 from trufflebench.builds.engine import engine_errors
 from trufflebench.errors import ArmError, InputError
 from trufflebench.formats.agent_config import AgentConfig
@@ -23,6 +24,7 @@ from trufflebench.formats.trial_summary import AgentRecord
 from trufflebench.sandbox.attachment import Attachment
 from trufflebench.sandbox.container import SANDBOX_LABEL, DockerBackend
 from trufflebench.sandbox.start_failures import start_advice
+from trufflebench.sources.no_proxy import no_proxy_variables
 from trufflebench.sources.tree import make_world_readable
 from trufflebench.workloads.door import Door
 
@@ -53,17 +55,26 @@ class CommandAgent:
         assert config.command
         self._config, self._command = config, config.command
         self._limits, self._backend = limits, backend
-        self._secrets = {name: read_secret(name) for name in config.secret_variables}
-        self.redactor = Redactor(self._secrets.values())
+        secrets = {name: read_secret(name) for name in config.secret_variables}
+        keys = [*secrets.values(), *keys_in(secrets), *written_keys(config)]
+        self.redactor = Redactor(keys)
+        # An ordinary value struck from commands or their output would change the figures.
+        self._own_words = Redactor([*keys, *_as_printed(config.environment)])
         with engine_errors(f"look for the image {config.image}"):
             try:
-                self._image_id = str(backend.client.images.get(config.image).id)
+                image = backend.client.images.get(config.image)
             except APIError as error:
                 if not error.is_client_error():  # which a malformed name is too
                     raise
                 raise InputError(
                     f"the engine has no image {config.image}. Build it, or `docker pull` it."
                 ) from None
+        self._image_id = str(image.id)
+        self._environment = config.environment | secrets
+        in_image = (it.partition("=") for it in (image.attrs.get("Config") or {}).get("Env") or ())
+        whole = {name: value for name, _, value in in_image} | self._environment
+        if any(re.fullmatch("(https?|all)_proxy", name.lower()) for name in whole):
+            self._environment |= no_proxy_variables(whole)
         self.record = AgentRecord(kind="command", model=config.model, image_id=self._image_id)
 
     def check(self) -> None:
@@ -81,12 +92,12 @@ class CommandAgent:
             advice = " It needs /bin/sh, and the network must exist."
             if start_advice(self._backend.engine, str(error)):  # which the error then has
                 advice = ""
-            raise InputError(self.redactor.text(f"{name}: {error}{advice}")) from None
+            raise InputError(self._own_words.text(f"{name}: {error}{advice}")) from None
         if code != 0:
-            said = log.strip()[-300:] or "ran no shell"
+            said = self._own_words.text(log).strip()[-300:] or "ran no shell"
             advice = start_advice(self._backend.engine, said) if code is None else ""
             message = f"{name} {said}. {advice or 'Add that, or name another.'}"
-            raise InputError(self.redactor.text(message))
+            raise InputError(self._own_words.text(message))
 
     def solve(self, briefing: Briefing, door: Door) -> Ending:
         prompt = f"{briefing.instructions}\n\n{briefing.prompt}\n"
@@ -94,8 +105,9 @@ class CommandAgent:
         with self._started(argv, prompt) as (server, output):
             stdout = bytearray()
             stopped = self._attend(server, output, door, stdout)
-            code, log = _exit_code(self.redactor.text(output.last_words()))
-        answer = self.redactor.text(stdout.decode(errors="replace")).strip() or None
+            code, log = _exit_code(output.last_words())
+        log = self._own_words.text(log)
+        answer = self._own_words.text(stdout.decode(errors="replace")).strip() or None
         if stopped:
             ending, log = stopped, f"{log}\n{answer or ''}"  # what it had printed is no answer
         elif code is None:
@@ -166,12 +178,21 @@ class CommandAgent:
             entrypoint=["/bin/sh", f"{_INSIDE}/launch"],
             command=list(argv),
             name=name,
-            environment=self._config.environment | self._secrets,
+            environment=self._environment,
+            use_config_proxy=False,
             stdin_open=True,
             labels={SANDBOX_LABEL: str(os.getpid())},
             host_config=host_config,
         )
         return str(created["Id"])
+
+
+def _as_printed(variables: Mapping[str, str]) -> list[str]:
+    """A short value, such as 1, is a variable's only where it follows the name."""
+    return [
+        value if len(value) >= DISTINCTIVE_LENGTH else f"{name}={value}"
+        for name, value in variables.items()
+    ]
 
 
 def _stage(given: Path, prompt: str) -> Path:

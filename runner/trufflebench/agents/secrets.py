@@ -12,14 +12,14 @@ from trufflebench.errors import InputError
 
 REDACTED = "[redacted]"
 
-_DISTINCTIVE_LENGTH = 8  # a shorter key is struck only where it stands as a word
+DISTINCTIVE_LENGTH = 8  # a shorter key is struck only where it stands as a word
 
 
 def read_secret(variable: str) -> str:
     secret = os.environ.get(variable, "").strip()
     if not secret:
         raise InputError(f"the variable {variable} is not set. Export it with the key.")
-    if len(secret) < _DISTINCTIVE_LENGTH:
+    if len(secret) < DISTINCTIVE_LENGTH:
         progress.log.warning(
             "%s is so short that it may be an ordinary word, which will be struck from commands "
             "and answers too. If no key is needed, do not name the variable.",
@@ -36,9 +36,9 @@ class Redactor:
             for escaped in [json.dumps(secret)[1:-1]]
             for spelling in (secret, escaped, escaped.replace("/", "\\/"), quote(secret, safe=""))
         }
-        self._distinctive = [os.fsencode(it) for it in spellings if len(it) >= _DISTINCTIVE_LENGTH]
+        self._distinctive = [os.fsencode(it) for it in spellings if len(it) >= DISTINCTIVE_LENGTH]
         self._patterns = [
-            re.escape(it) if len(it) >= _DISTINCTIVE_LENGTH else rf"(?<!\w){re.escape(it)}(?!\w)"
+            re.escape(it) if len(it) >= DISTINCTIVE_LENGTH else rf"(?<!\w){re.escape(it)}(?!\w)"
             for it in sorted(spellings, key=len, reverse=True)
         ]
 
@@ -50,7 +50,7 @@ class Redactor:
 
     def output(self, output: bytes) -> bytes:
         """For a command's output, in case a corpus holds the key."""
-        for spelling in self._distinctive:
+        for spelling in sorted(self._distinctive, key=len, reverse=True):
             output = output.replace(spelling, REDACTED.encode())
         return output
 

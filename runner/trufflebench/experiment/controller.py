@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from trufflebench import progress
+from trufflebench.agents.settings import recorded_settings
 from trufflebench.errors import ArmError, InputError, VoidArmError
 from trufflebench.experiment import run_directory
 from trufflebench.experiment.derived import write_derived
@@ -172,13 +173,12 @@ def _run_pass(
 
 def _run_record(plan: Plan, started: datetime) -> RunRecord:
     workset = plan.workset
-    unused = set() if plan.agent else {"agent", "trials"}  # so that older runs can still resume
     return RunRecord(
         trufflebench=version("trufflebench"),
         started_at=started.isoformat(timespec="seconds"),
         command=plan.request.command(),
         config_path=str(plan.request.config.absolute()),
-        config=_scrubbed(plan.config.model_dump(mode="json", exclude=unused, exclude_none=True)),
+        config=_recorded_config(plan),
         manifest_path=str(workset.manifest_path),
         manifest_sha256=hashlib.sha256(workset.manifest_content).hexdigest(),
         task_ids=[task.id for task in workset.tasks],
@@ -210,7 +210,17 @@ def _run_record(plan: Plan, started: datetime) -> RunRecord:
     )
 
 
+def _recorded_config(plan: Plan) -> dict[str, Any]:
+    config, apart = plan.config, {"agent"} if plan.agent else {"agent", "trials"}
+    record = dict(_scrubbed(config.model_dump(mode="json", exclude=apart, exclude_none=True)))
+    if plan.agent and config.agent:
+        record["agent"] = recorded_settings(config.agent)
+    return record
+
+
 def _scrubbed(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _scrubbed(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_scrubbed(inner) for inner in value]
     return without_credentials(value) if isinstance(value, str) else value

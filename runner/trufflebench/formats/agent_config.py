@@ -37,7 +37,7 @@ class AgentConfig(Table):
     retries: int = Field(default=5, ge=0, le=20)
     image: Text | None = None
     command: list[TextOrBlank] | None = Field(default=None, min_length=1)
-    environment: dict[Text, TextOrBlank] = {}
+    environment: dict[Text, TextOrBlank] = {}  # recorded by name
     secret_variables: list[VariableName] = []  # passed on from the host, and never recorded
     network: Text = "bridge"
 
