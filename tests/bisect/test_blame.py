@@ -1,12 +1,11 @@
 """Whose fault a failed compile is. Only the commit's own may be skipped."""
 
-from types import SimpleNamespace
-
 import pytest
 
-from trufflebench.builds.compiler import CompileError, _compile
+from trufflebench.builds.cargo_faults import CompileError, CompileLog
 from trufflebench.builds.jobs import whole_lines
 from trufflebench.errors import InputError
+from trufflebench.progress import Step
 
 NOT_COMPILED = "error: could not compile `trufflepig`"
 
@@ -26,16 +25,10 @@ NOT_COMPILED = "error: could not compile `trufflepig`"
         (False, "   Compiling trufflepig v0.1.0", InputError),
     ],
 )
-def test_only_cargos_own_complaint_blames_the_commit(tmp_path, fails_online, output, kind):
-    def run(script, arguments, source, log, online):
-        if online == fails_online:
-            log.add(output)
-        return online != fails_online
-
-    cargo = SimpleNamespace(run=run, target_directory=tmp_path)
-    with pytest.raises(InputError) as raised:
-        _compile(cargo, SimpleNamespace(tag="rust"), "commit c", tmp_path, "")
-    assert raised.type is kind
+def test_only_cargos_own_complaint_blames_the_commit(fails_online, output, kind):
+    log = CompileLog(Step(), "commit c", "toolchain")
+    log.add(output)
+    assert type(log.fetch_failure() if fails_online else log.compile_failure()) is kind
 
 
 def test_a_line_that_arrives_in_pieces_is_read_whole():

@@ -1,9 +1,9 @@
+import itertools
 import json
 import os
 import shutil
 import signal
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -98,10 +98,6 @@ def test_going_back_keeps_the_dependencies_and_nothing_of_the_newer_commit(
 ):
     commit_files(project, {GREETING_FILE: 'pub const GREETING: &str = "howdy";'})
     assert identity(build("main")) == f"howdy new.py {LEXICAL}"
-    # As after the clock has been set back, every output looks newer than any source.
-    tomorrow = time.time() + 86_400
-    for path in cache_directory("cargo").glob("target-*/**/*"):
-        os.utime(path, (tomorrow, tomorrow))
     cargo_output.clear()
     assert identity(build("main~2")) == f"hello old.py {LEXICAL}"
     assert "Compiling greeting" in "".join(cargo_output)
@@ -175,16 +171,19 @@ def test_too_old_a_rust_is_refused_before_compiling(build, monkeypatch, cargo_ou
 
 def test_ctrl_c_leaves_no_container(engine, build, project, monkeypatch):
     def containers():
-        return engine.api.containers(all=True, filters={"volume": cargo_home})
+        listed = engine.api.containers(all=True, filters={"name": "trufflebench-cargo-"})
+        return [it for it in listed if cache in str(it["Mounts"])]
 
     def interrupt_once_compiling(_, output):
-        if "trufflepig v0.1.0" in output:
+        if "trufflepig v0.1.0" in output and next(compiles):  # the first is of its outline
             assert len(containers()) == 1
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
-    cargo_home = str(cache_directory("cargo/home"))
+    cache = str(cache_directory("cargo"))
+    compiles = itertools.count()
     commit_files(project, {"build.rs": "fn main() { loop { std::thread::park() } }"})
     monkeypatch.setattr(WorkLog, "add", interrupt_once_compiling)
     with pytest.raises(KeyboardInterrupt):
         build("main")
     assert containers() == []
+    assert list(cache_directory("cargo").glob(".*")) == []

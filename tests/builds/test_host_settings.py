@@ -1,7 +1,10 @@
 import configparser
 import functools
 import http.server
+import os
 import shutil
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -10,6 +13,7 @@ from trufflebench.builds import host_settings
 from trufflebench.errors import InputError
 
 DEB = "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg]"
+DEAD_PROXY = "http://127.0.0.1:1"
 
 
 @pytest.fixture(autouse=True)
@@ -26,7 +30,7 @@ def mirror(tmp_path, monkeypatch):
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         address = f"http://127.0.0.1:{server.server_port}"
         monkeypatch.setenv("TRUFFLEBENCH_DEBIAN_MIRROR", f"{address}/debian/")
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setenv("http_proxy", DEAD_PROXY)
         yield address
         server.shutdown()
 
@@ -135,3 +139,39 @@ def test_an_upper_case_proxy_reaches_apt(monkeypatch):
     monkeypatch.delenv("http_proxy", raising=False)
     monkeypatch.setenv("HTTP_PROXY", "http://127.0.0.1:3128")
     assert host_settings.proxy_variables()["http_proxy"] == "http://127.0.0.1:3128"
+
+
+@pytest.mark.parametrize(
+    ("own", "start"), [("*", ["*"]), ("a.invalid", ["a.invalid", "localhost"])]
+)
+def test_the_users_own_exceptions_to_a_proxy_stay(monkeypatch, own, start):
+    monkeypatch.setenv("no_proxy", own)
+    assert host_settings.proxy_variables()["NO_PROXY"].split(",")[:2] == start
+
+
+def test_a_mirror_at_any_loopback_address_is_an_exception(monkeypatch):
+    monkeypatch.delenv("no_proxy", raising=False)
+    sources = b"deb http://me:x@127.0.1.1:3142/debian\ndeb http://mirror.invalid/debian"
+    hosts = host_settings.proxy_variables(sources)["no_proxy"].split(",")
+    assert ("127.0.1.1" in hosts, "mirror.invalid" in hosts) == (True, False)
+
+
+def test_apt_reaches_loopback_past_its_own_proxy(apt_root, mirror, tmp_path):
+    (tmp_path / "served").write_text("directly")
+    command = ["/usr/lib/apt/apt-helper", "-o", f"Acquire::http::Proxy={DEAD_PROXY}"]
+    command += ["-o", "Acquire::http::Proxy-Auto-Detect=", "-o", "APT::Sandbox::User=root"]
+    command += ["download-file", f"{mirror}/served", tmp_path / "fetched"]
+    subprocess.run(command, env=os.environ | host_settings.proxy_variables(), check=True)
+    assert (tmp_path / "fetched").read_text() == "directly"
+
+
+def test_pip_reaches_loopback_past_its_own_proxy(mirror, tmp_path, monkeypatch):
+    (tmp_path / "tiny").mkdir()
+    (tmp_path / "tiny/index.html").write_text('<a href="tiny-7.0.tar.gz">tiny-7.0.tar.gz</a>')
+    settings = {"PIP_INDEX_URL": mirror, "PIP_PROXY": DEAD_PROXY, "PIP_RETRIES": "0"}
+    for name, value in settings.items():
+        monkeypatch.setenv(name, value)
+    (tmp_path / "pip.conf").write_bytes(host_settings.settings_files()["pip.conf"])
+    variables = host_settings.proxy_variables() | {"PIP_CONFIG_FILE": str(tmp_path / "pip.conf")}
+    command = [sys.executable, "-m", "pip", "--disable-pip-version-check", "index", "versions"]
+    assert b"tiny (7.0)" in subprocess.check_output([*command, "tiny"], env=variables)

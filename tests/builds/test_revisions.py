@@ -3,6 +3,7 @@ import shutil
 import pytest
 
 from tests.doubles.cargo_project import commit_files, run_git, write_files
+from tests.doubles.git_server import serving_git
 from trufflebench.builds.revisions import resolve_source
 from trufflebench.errors import InputError
 
@@ -37,6 +38,13 @@ def test_a_revision_is_fixed_when_it_is_resolved(checkout, caplog):
 
 def test_a_url_is_a_source(checkout):
     assert files_in(resolve_source(checkout.as_uri(), "main").export()) == COMMITTED
+
+
+def test_a_url_on_loopback_is_never_proxied(checkout, monkeypatch):
+    monkeypatch.setenv("http_proxy", "http://127.0.0.1:1")
+    monkeypatch.setenv("no_proxy", "other.invalid")
+    with serving_git(checkout) as url:
+        assert files_in(resolve_source(url, "main").export()) == COMMITTED
 
 
 @pytest.mark.parametrize("name", ["a.rs", "untracked.rs"])
@@ -107,3 +115,13 @@ def test_only_a_local_checkout_has_a_worktree(checkout):
     for source in (checkout.as_uri(), checkout / "src", checkout / ".git"):
         with pytest.raises(InputError, match="needs the root of a local checkout"):
             resolve_source(source, "worktree")
+
+
+def test_a_copy_that_was_changed_is_made_again_but_never_from_other_files(checkout):
+    revision = resolve_source(checkout, "worktree")
+    (revision.export() / "a.rs").write_text("changed")
+    assert files_in(revision.export()) == COMMITTED
+    (revision.export() / "src/b.rs").unlink()
+    write_files(checkout, {"a.rs": "later"})
+    with pytest.raises(InputError, match="changed while it was being copied"):
+        revision.export()

@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 from tests.images import shared_toolchain
-from trufflebench.builds.cargo import exclusive_cargo
+from trufflebench.builds.cargo import cargo_scratch, exclusive_cargo
 from trufflebench.builds.work_log import WorkLog
 from trufflebench.progress import Step
 
@@ -99,14 +99,14 @@ itoa = "=1.0.15"
 }
 
 
-def create_cargo_project(engine, root: Path, *hits: str) -> list[str]:
+def create_cargo_project(engine, root: Path, *hits: str, dependencies: str = "") -> list[str]:
     """Make a repository at `root` with one commit for each hit, on main, and return their ids.
 
     A commit's program answers every search with that one path, relative to --root. The same hits
     give the same commits, so what an earlier test compiled is found in the cache.
     """
-    write_files(root, FILES)
-    write_files(root, {"Cargo.lock": _generate_lock(engine, root)})
+    write_files(root, FILES | {"Cargo.toml": FILES["Cargo.toml"] + dependencies})
+    write_files(root, {"Cargo.lock": generate_lock(engine, root)})
     run_git(root, "init", "--initial-branch=main")
     return [commit_files(root, {HIT_FILE: hit}) for hit in hits]
 
@@ -135,11 +135,11 @@ def run_git(root: Path, *arguments: str) -> str:
     ).strip()
 
 
-def _generate_lock(engine, root: Path) -> str:
+def generate_lock(engine, root: Path) -> str:
     """In the toolchain image, since the host may have no cargo."""
-    script = "cp -R /source /tmp/p; cd /tmp/p; cargo generate-lockfile; cp Cargo.lock /target"
+    script = "cp -R /source /tmp/p; cd /tmp/p; cargo generate-lockfile; cp Cargo.lock /cargo"
     log = WorkLog(Step())
-    with exclusive_cargo(engine, shared_toolchain(engine).id) as cargo:
-        if not cargo.run(script, [], root, log, online=True):
+    with exclusive_cargo(engine, shared_toolchain(engine).id) as cargo, cargo_scratch() as home:
+        if cargo.online(script, root, home, log):
             raise log.failure("cannot generate Cargo.lock.")
-        return (cargo.target_directory / "Cargo.lock").read_text()
+        return (home / "Cargo.lock").read_text()

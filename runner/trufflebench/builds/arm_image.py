@@ -16,12 +16,14 @@ from trufflebench.builds.jobs import temporary_container
 from trufflebench.builds.start_check import why_it_cannot_start
 from trufflebench.errors import InputError
 
+_EDITION = 2  # the first could hold the proxies of Docker's config, with their passwords
+
 
 def arm_image(
     client: docker.DockerClient, runtime: Image, binary: Binary, commit: str | None
 ) -> Image:
     """Only an image in which the binary starts is tagged, so a known tag needs no check."""
-    content = repr((runtime.id, binary.path.name, binary.sha256, commit))
+    content = repr((runtime.id, binary.path.name, binary.sha256, commit, _EDITION))
     tag = f"trufflebench-arm:{hashlib.sha256(content.encode()).hexdigest()[:16]}"
     with engine_errors(f"make the image of {binary.path.name} {binary.sha256[:12]}"):
         image = find_or_make_image(client, tag, lambda: _make(client, runtime, binary, commit, tag))

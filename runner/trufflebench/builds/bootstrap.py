@@ -123,6 +123,7 @@ def _install_and_import(
             name=name,
             environment={"APT_SOURCES": host_settings.hide_credentials(sources)},
             network_mode="none",
+            use_config_proxy=False,
         )
         output = container.attach(stream=True)
         container.start()

@@ -47,11 +47,16 @@ class _Build:
         # The base is in the engine, so a build needs no login. The SDK has no option to send
         # none, and would run every credential helper in the user's config.
         self._client.api._set_auth_headers = lambda headers: None  # type: ignore[attr-defined]
+        settings = host_settings.settings_files()
         messages = self._client.api.build(
-            fileobj=_context(recipe),
+            fileobj=_context(recipe, settings),
             custom_context=True,
             tag=recipe.tag(base_id),
-            buildargs={recipe.base_argument: base_id, **host_settings.proxy_variables()},
+            buildargs={
+                recipe.base_argument: base_id,
+                **host_settings.proxy_variables(*settings.values()),
+            },
+            use_config_proxy=False,
             labels={PARENT_LABEL: base_id},
             network_mode="host",  # a mirror or proxy may listen on the host's loopback
             nocache=True,  # so that every step's image is this build's own, to delete
@@ -103,8 +108,7 @@ class _Build:
                     self._client.api.remove_image(image, noprune=True)
 
 
-def _context(recipe: Recipe) -> io.BytesIO:
-    settings = host_settings.settings_files()
+def _context(recipe: Recipe, settings: dict[str, bytes]) -> io.BytesIO:
     files = {
         "Dockerfile": recipe.dockerfile.encode(),
         **recipe.files,

@@ -1,76 +1,118 @@
-"""Running cargo in the toolchain image, as the caller, with a home in the cache."""
+"""Running cargo in the toolchain image, as the caller.
+
+A container has either the network and the host's settings, or a revision's code, and never both.
+"""
 
 import hashlib
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import docker
 from docker.types import Mount
 
 from trufflebench.builds import cargo_settings
+from trufflebench.builds.cargo_settings import CONFIG_FILE, SETTINGS_DIRECTORY
 from trufflebench.builds.jobs import Job, calling_user, run_job
 from trufflebench.builds.work_log import WorkLog
-from trufflebench.locations import cache_directory
+from trufflebench.locations import STAGING_PREFIX, cache_directory
 from trufflebench.locks import taking_turns
 
-# Gives the host's settings to every call of cargo in a script.
-_PRELUDE = (
-    "cargo() { command cargo --config "
-    f'{cargo_settings.SETTINGS_DIRECTORY}/{cargo_settings.CONFIG_FILE} "$@"; }}'
-)
+PROGRAM = "trufflepig"
+
+# For the scripts of `Cargo.offline`, whose first argument is the list of features.
+SOURCES_FILE = "sources.toml"
+BUILD = f'cargo build --release --locked --offline -p {PROGRAM} --bin {PROGRAM} --features="$1"'
 
 
 @dataclass(frozen=True)
 class Cargo:
     client: docker.DockerClient
     toolchain_id: str
-    settings: Path
 
-    @property
-    def target_directory(self) -> Path:
-        # One for each toolchain: cargo would not notice another C compiler or linker.
-        return cache_directory(f"cargo/target-{self.toolchain_id.removeprefix('sha256:')[:16]}")
+    def online(self, script: str, source: Path, home: Path, log: WorkLog) -> int:
+        """The script's exit code. Cargo obeys /source, so it must name no program to run."""
+        (home / "registry").mkdir()  # or the engine would make it, as root's
+        with cargo_scratch() as settings:
+            for name, content in cargo_settings.settings_files().items():
+                (settings / name).write_bytes(content)
+            job = self._job(
+                _with_config(f"{SETTINGS_DIRECTORY}/{CONFIG_FILE}", script),
+                source,
+                [
+                    Mount("/cargo", str(home), "bind"),
+                    Mount("/cargo/registry", str(downloaded_crates()), "bind"),
+                    Mount(SETTINGS_DIRECTORY, str(settings), "bind", read_only=True),
+                ],
+                cargo_settings.settings_variables() | {"CARGO_HOME": "/cargo"},
+            )
+            return run_job(self.client, replace(job, online=True), log.add)
 
-    def run(
-        self, script: str, arguments: Sequence[str], source: Path, log: WorkLog, *, online: bool
-    ) -> bool:
-        """Whether the shell script succeeded. It finds `source`, read-only, at /source."""
-        home = cache_directory("cargo/home")
-        environment = {"HOME": "/tmp", "CARGO_HOME": "/cargo", "CARGO_TARGET_DIR": "/target"}
-        if online:
-            # On the host's network, sccache would hand its work to the operator's own server.
-            environment["RUSTC_WRAPPER"] = ""
-        job = Job(
-            self.toolchain_id,
-            ["sh", "-ec", f"{_PRELUDE}\n{script}", "sh", *arguments],
-            user=calling_user(self.client),
-            mounts=[
-                Mount("/source", str(source), "bind", read_only=True),
-                Mount(
-                    cargo_settings.SETTINGS_DIRECTORY, str(self.settings), "bind", read_only=True
-                ),
-                Mount("/cargo", str(home), "bind"),
-                Mount("/target", str(self.target_directory), "bind"),
+    def offline(
+        self,
+        script: str,
+        arguments: Sequence[str],
+        *,
+        source: Path,
+        given: Path,
+        output: Path,
+        log: WorkLog,
+    ) -> int:
+        """The script's exit code. It reads /source and /cargo, and all that outlives it is /output.
+
+        That is one file, so it cannot be made into a link to something of the host's.
+        """
+        output.touch()
+        job = self._job(
+            _with_config(f"/var/tmp/{SOURCES_FILE}", script, arguments),
+            source,
+            [
+                Mount("/cargo", str(given), "bind", read_only=True),
+                Mount("/output", str(output), "bind"),
             ],
-            environment=cargo_settings.settings_variables() | environment,
-            online=online,
-            # One name for each cache, so that a killed run's cargo is ended before ours starts.
-            name=f"trufflebench-cargo-{hashlib.sha256(bytes(home)).hexdigest()[:16]}",
+            {"CARGO_HOME": "/var/tmp/home", "CARGO_TARGET_DIR": "/var/tmp/target"},
         )
-        return run_job(self.client, job, log.add) == 0
+        try:
+            return run_job(self.client, replace(job, read_only=False), log.add)
+        finally:
+            output.chmod(0o644)
+
+    def _job(
+        self, command: list[str], source: Path, mounts: list[Mount], variables: Mapping[str, str]
+    ) -> Job:
+        cache = hashlib.sha256(bytes(cache_directory("cargo"))).hexdigest()
+        return Job(
+            self.toolchain_id,
+            command,
+            user=calling_user(self.client),
+            mounts=[Mount("/source", str(source), "bind", read_only=True), *mounts],
+            environment={"HOME": "/tmp", **variables},
+            # One name for each cache, so that a killed run's cargo is ended before ours starts.
+            name=f"trufflebench-cargo-{cache[:16]}",
+        )
 
 
 @contextmanager
 def exclusive_cargo(client: docker.DockerClient, toolchain_id: str) -> Iterator[Cargo]:
-    """Cargo's own locks end with each command; this one lasts until the result has been read."""
-    with (
-        taking_turns("cargo", "finish compiling"),
-        # In the cache, which is all that a controller in a container shares with the engine.
-        tempfile.TemporaryDirectory(prefix=".settings-", dir=cache_directory("cargo")) as settings,
-    ):
-        for name, content in cargo_settings.settings_files().items():
-            Path(settings, name).write_bytes(content)
-        yield Cargo(client, toolchain_id, Path(settings))
+    with taking_turns("cargo", "finish compiling"):
+        yield Cargo(client, toolchain_id)
+
+
+@contextmanager
+def cargo_scratch() -> Iterator[Path]:
+    """In the cache, which is all that a controller in a container shares with the engine."""
+    with tempfile.TemporaryDirectory(prefix=STAGING_PREFIX, dir=cache_directory("cargo")) as path:
+        yield Path(path)
+
+
+def downloaded_crates() -> Path:
+    """The `registry` folder of a cargo home. No revision's code ever sees it."""
+    return cache_directory("cargo/registry")
+
+
+def _with_config(file: str, script: str, arguments: Sequence[str] = ()) -> list[str]:
+    """On the command line, where it outranks the source's own configuration."""
+    prelude = f'cargo() {{ command cargo --config {file} "$@"; }}'
+    return ["sh", "-ec", f"{prelude}\n{script}", "sh", *arguments]

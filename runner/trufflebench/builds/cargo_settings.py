@@ -4,7 +4,7 @@ import json
 import os
 import re
 import tomllib
-from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -25,12 +25,12 @@ _VARIABLE = re.compile(
     r"|REGISTRIES_.+_(INDEX|PROTOCOL))"
 )
 
-_Key = tuple[str, ...]
+Settings = dict[tuple[str, ...], Any]  # by the parts of each dotted key
 
 
 def settings_files() -> dict[str, bytes]:
     """Cargo's configuration and certificates, by file name. They may hold credentials."""
-    host = dict(_flatten(_host_config()))
+    host = flattened(_host_config())
     settings = {key: value for key, value in host.items() if _SETTING.fullmatch(".".join(key))}
     # A folder of vendored crates is not in the container, so nothing may be replaced with it.
     folders = {key[1] for key in host if key[-1] in ("directory", "local-registry")}
@@ -40,17 +40,30 @@ def settings_files() -> dict[str, bytes]:
     if bundle := host_settings.ca_bundle(own_bundle):
         files[_CA_BUNDLE_FILE] = bundle.read_bytes()
         settings["http", "cainfo"] = f"{SETTINGS_DIRECTORY}/{_CA_BUNDLE_FILE}"
-    # JSON's strings, numbers and booleans are TOML's too.
-    files[CONFIG_FILE] = "".join(
-        f"{'.'.join(map(json.dumps, key))} = {json.dumps(value)}\n"
-        for key, value in settings.items()
-    ).encode()
+    files[CONFIG_FILE] = as_toml(settings)
     return files
 
 
 def settings_variables() -> dict[str, str]:
     own = {name: value for name, value in os.environ.items() if _VARIABLE.fullmatch(name)}
-    return host_settings.proxy_variables() | own
+    return (
+        host_settings.proxy_variables(*settings_files().values(), *map(os.fsencode, own.values()))
+        | own
+    )
+
+
+def named_registries() -> dict[str, str]:
+    """The index of each registry that a manifest may name."""
+    settings = flattened(_host_config())
+    named = {
+        key[1]: str(it)
+        for key, it in settings.items()
+        if (key[0], key[-1]) == ("registries", "index")
+    }
+    for variable, index in os.environ.items():
+        if found := re.fullmatch("CARGO_REGISTRIES_(.+)_INDEX", variable):
+            named[found[1].lower()] = named[found[1].lower().replace("_", "-")] = index
+    return named
 
 
 def _host_config() -> dict[str, Any]:
@@ -66,9 +79,16 @@ def _host_config() -> dict[str, Any]:
     return {}
 
 
-def _flatten(table: dict[str, Any], prefix: _Key = ()) -> Iterator[tuple[_Key, Any]]:
+def flattened(table: dict[str, Any]) -> Settings:
+    settings: Settings = {}
     for name, value in table.items():
-        if isinstance(value, dict):
-            yield from _flatten(value, (*prefix, name))
-        else:
-            yield (*prefix, name), value
+        inner = flattened(value) if isinstance(value, dict) else {(): value}
+        settings |= {(name, *key): it for key, it in inner.items()}
+    return settings
+
+
+def as_toml(settings: Settings) -> bytes:
+    """JSON's strings, numbers and booleans are TOML's too."""
+    spelt = partial(json.dumps, ensure_ascii=False, default=str)
+    lines = (f"{'.'.join(map(spelt, key))} = {spelt(value)}\n" for key, value in settings.items())
+    return "".join(lines).encode()

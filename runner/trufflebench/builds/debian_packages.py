@@ -62,9 +62,10 @@ def _write_apt_root(root: Path, sources: list[str]) -> Path:
 
 
 def _apt_get(release: Release, config: Path, log: WorkLog, *arguments: str) -> None:
+    proxies = host_settings.proxy_variables((config.parent / "etc/apt/sources.list").read_bytes())
     with subprocess.Popen(
         ["apt-get", *arguments],
-        env={**os.environ, **host_settings.proxy_variables(), "APT_CONFIG": str(config)},
+        env={**os.environ, **proxies, "APT_CONFIG": str(config)},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

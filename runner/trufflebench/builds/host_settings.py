@@ -14,6 +14,8 @@ import requests
 from trufflebench.builds.debian_releases import RELEASES
 from trufflebench.errors import InputError
 from trufflebench.sources.downloads import without_credentials
+from trufflebench.sources.http import new_session
+from trufflebench.sources.no_proxy import loopback_hosts, no_proxy_variables
 from trufflebench.sources.pip_settings import pip_settings
 
 MIRROR_VARIABLE = "TRUFFLEBENCH_DEBIAN_MIRROR"
@@ -34,6 +36,8 @@ def settings_files() -> dict[str, bytes]:
     """Configuration for apt and pip, by file name. It may hold credentials."""
     apt = apt_options()
     pip = pip_settings()
+    if loopback_hosts(f"{pip.get('index-url', '')} {pip.get('extra-index-url', '')}".split()):
+        pip.pop("proxy", None)  # pip makes no exceptions to this one
     files = {}
     if bundle := ca_bundle(pip.pop("cert", None)):
         files["ca-bundle.crt"] = bundle.read_bytes()
@@ -47,10 +51,11 @@ def settings_files() -> dict[str, bytes]:
     return files
 
 
-def proxy_variables() -> dict[str, str]:
-    """In both cases, since apt reads only the lower. Docker keeps these out of any history."""
-    variables = {}
-    for name in ("http_proxy", "https_proxy", "no_proxy"):
+def proxy_variables(*settings: bytes) -> dict[str, str]:
+    """For a program with these files of settings. Docker keeps them out of any history."""
+    text = b"\n".join(settings).decode(errors="replace")
+    variables = no_proxy_variables(os.environ, re.findall(r"https?://[^\s\"]+", text))
+    for name in ("http_proxy", "https_proxy"):  # in both cases, since apt reads only the lower
         if value := os.environ.get(name) or os.environ.get(name.upper()):
             variables[name] = variables[name.upper()] = value
     return variables
@@ -110,12 +115,13 @@ def _security_beside(mirror: str, codename: str) -> str | None:
     url = f"{mirror.rstrip('/')}-security"
     bundle = ca_bundle(None)
     try:
-        reply = requests.head(
-            f"{url}/dists/{codename}-security/InRelease",
-            allow_redirects=True,
-            timeout=_MIRROR_TIMEOUT_SECONDS,
-            verify=str(bundle) if bundle else True,
-        )
+        with new_session() as session:
+            reply = session.head(
+                f"{url}/dists/{codename}-security/InRelease",
+                allow_redirects=True,
+                timeout=_MIRROR_TIMEOUT_SECONDS,
+                verify=str(bundle) if bundle else True,
+            )
     except requests.RequestException:
         return None
     return url if reply.ok else None

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import docker
@@ -20,7 +21,7 @@ _LONGEST_LINE = 1 << 16  # a flood with no line end must not be held
 
 @dataclass(frozen=True)
 class Job:
-    """A command without privileges, which can write only to /tmp and its mounts."""
+    """A command without privileges, which by default can write only to /tmp and its mounts."""
 
     image_id: str
     command: Sequence[str]
@@ -28,6 +29,7 @@ class Job:
     mounts: Sequence[Mount] = ()
     environment: Mapping[str, str] = field(default_factory=dict)
     online: bool = False
+    read_only: bool = True
     name: str | None = None
 
 
@@ -42,7 +44,7 @@ def run_job(client: docker.DockerClient, job: Job, on_output: Callable[[str], No
         mounts=list(job.mounts),
         environment=dict(job.environment),
         network_mode="host" if job.online else "none",  # a mirror may be on the host's loopback
-        read_only=True,
+        read_only=job.read_only,
         tmpfs={"/tmp": "exec,mode=1777"},
         labels={"trufflebench.job": "build"},
         **confinement(client),
@@ -76,10 +78,12 @@ def temporary_container(
     if name:
         _remove(client, name)
     name = name or f"trufflebench-job-{uuid.uuid4().hex}"
+    # The proxies in Docker's own config may hold a password, and a commit would keep it.
+    create = partial(client.containers.create, use_config_proxy=False)
     try:
         # In a thread, so that Ctrl-C waits until there is a container to remove.
         with ThreadPoolExecutor(1) as pool:
-            creation = pool.submit(client.containers.create, image_id, name=name, **options)
+            creation = pool.submit(create, image_id, name=name, **options)
             container = creation.result()
         yield container
     finally:

@@ -5,13 +5,15 @@ import os
 import shutil
 import stat
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from trufflebench import progress
 from trufflebench.errors import InputError
-from trufflebench.locations import cache_directory, staged_directory
+from trufflebench.locations import cache_directory
 from trufflebench.sources.downloads import sha256_of, without_credentials
 from trufflebench.sources.git import Commit, export_commit, git, resolve_commit
+from trufflebench.sources.seals import kept_directory
 from trufflebench.sources.tree import make_world_readable
 
 WORKTREE = "worktree"
@@ -33,7 +35,7 @@ class SourceRevision:
     def export(self) -> Path:
         """A directory of the cache that holds exactly these files."""
         if self.worktree_sha256:
-            return _snapshot_directory(self.worktree_sha256)
+            return _snapshot(self.repository, self.worktree_sha256)
         return export_commit(Commit(self.repository, self.commit))
 
 
@@ -68,29 +70,35 @@ def _resolve_worktree(source: Path | str) -> SourceRevision:
         )
     head = resolve_commit(source, "HEAD")
     try:
-        return SourceRevision(source, head.id, _take_snapshot(source))
+        sha256 = _hash_files(source, _file_names(source))
     except OSError as error:
-        raise InputError(
-            f"cannot copy the files of {source} ({error}). Make them readable, or ignore them."
-        ) from error
+        raise _unreadable(source, error) from error
+    _snapshot(source, sha256)
+    return SourceRevision(source, head.id, sha256)
 
 
-def _take_snapshot(checkout: Path) -> str:
+def _snapshot(checkout: Path, sha256: str) -> Path:
+    entry = cache_directory("worktrees") / sha256
+    return kept_directory(entry, partial(_copy, checkout, sha256), f"copy {checkout}")
+
+
+def _copy(checkout: Path, sha256: str, snapshot: Path) -> None:
     names = _file_names(checkout)
-    sha256 = _hash_files(checkout, names)
-    if not _snapshot_directory(sha256).is_dir():
-        with staged_directory(_snapshot_directory(sha256)) as snapshot:
-            for name in names:
-                (snapshot / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy(checkout / name, snapshot / name, follow_symlinks=False)
-            make_world_readable(snapshot)
-            if _hash_files(snapshot, names) != sha256:
-                raise InputError(f"{checkout} changed while it was being copied. Try again.")
-    return sha256
+    try:
+        for name in names:
+            (snapshot / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(checkout / name, snapshot / name, follow_symlinks=False)
+    except OSError as error:
+        raise _unreadable(checkout, error) from error
+    make_world_readable(snapshot)
+    if _hash_files(snapshot, names) != sha256:
+        raise InputError(f"{checkout} changed while it was being copied. Try again.")
 
 
-def _snapshot_directory(sha256: str) -> Path:
-    return cache_directory("worktrees") / sha256
+def _unreadable(checkout: Path, error: OSError) -> InputError:
+    return InputError(
+        f"cannot copy the files of {checkout} ({error}). Make them readable, or ignore them."
+    )
 
 
 def _file_names(checkout: Path) -> list[str]:

@@ -22,6 +22,7 @@ from trufflebench.errors import InputError
 from trufflebench.locations import cache_directory
 from trufflebench.locks import taking_turns
 from trufflebench.sources.downloads import without_credentials
+from trufflebench.sources.no_proxy import no_proxy_variables
 from trufflebench.sources.seals import kept_directory
 from trufflebench.sources.tree import make_world_readable
 
@@ -160,6 +161,7 @@ def _invocation(
     repository: Path, arguments: Sequence[str], variables: dict[str, str]
 ) -> tuple[list[str], dict[str, str]]:
     """A partial clone fetches what it lacks on demand. That goes to our cache, and not into it."""
+    variables = no_proxy_variables(os.environ, arguments) | variables
     if objects := _partial_clones_objects(repository):
         fetched = _mirror_directory(str(objects)) / "objects"
         fetched.mkdir(parents=True, exist_ok=True)

@@ -37,7 +37,7 @@ _AREAS: dict[str, tuple[Kind, str]] = {
     "models": ("models", _MODEL),
     "binaries": ("binaries", _SHA256),
     "compiled": ("binaries", _SHA256),
-    "cargo": ("binaries", "home|target-[0-9a-f]{16}"),
+    "cargo": ("binaries", f"registry|dependencies-{_SHA256}|home|target-[0-9a-f]{{16}}"),
 }
 _UNFINISHED = rf"{_STAGING}|\.settings-{_RANDOM}"
 _RESULTS = {RUN_FILE, SUMMARY_FILE, BISECTION_FILE}

@@ -1,0 +1,48 @@
+"""One repository over git's smart HTTP protocol, on loopback. Git itself gives the answers."""
+
+import subprocess
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+@contextmanager
+def serving_git(repository, host="127.0.0.1"):
+    def upload_pack(*options, request=b""):
+        command = ["git", "upload-pack", "--stateless-rpc", *options, repository]
+        return subprocess.run(command, input=request, capture_output=True).stdout
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            heading = b"001e# service=git-upload-pack\n0000"
+            self._reply("advertisement", heading + upload_pack("--advertise-refs"))
+
+        def do_POST(self):
+            self._reply("result", upload_pack(request=self._body()))
+
+        def _body(self):
+            if length := self.headers["Content-Length"]:
+                return self.rfile.read(int(length))
+            body = b""
+            while size := int(self.rfile.readline(), 16):
+                body += self.rfile.read(size + 2)[:-2]
+            self.rfile.readline()
+            return body
+
+        def _reply(self, kind, body):
+            self.send_response(200)
+            self.send_header("Content-Type", f"application/x-git-upload-pack-{kind}")
+            self.send_header("Content-Length", str(len(body)))
+            self.send_header("Connection", "close")
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer((host, 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield f"http://{host}:{server.server_port}/repository"
+        finally:
+            server.shutdown()
