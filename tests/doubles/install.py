@@ -30,7 +30,7 @@ def _names(*lines):
 KEYS = _names(
     "generation hits page_hits show_rows daemon_mib rescan_seconds call_spike_mib index_spike_mib",
     "cold_searches lanes_on_by_default member_daemons preparations relationships search_seconds",
-    "faults search_faults show_faults ctx_faults",
+    "deadline_seconds faults search_faults show_faults ctx_faults",
 )
 CALL_FAULTS = (
     "hang wedge_daemon crash flood non_json non_utf8 json_array error exit_2_with_hits "
@@ -43,6 +43,7 @@ FAULTS = {
         "worker_on_cpu worker_wrong_uuid worker_dies worker_never_starts",
         "no_semantic_check checks_only_the_cpu wrong_cuda_vectors ignores_budget",
         "rescan_blocks foreign_member_daemon every_search_fails",
+        "semantic_status_fails semantic_status_hangs",
     ),
     "search_faults": _names(
         CALL_FAULTS,
@@ -75,6 +76,7 @@ def install_double(path, **script) -> Path:
     show_rows            rows a show (default 200). Replies also keep to their token budget.
     relationships        Edges in each `ctx` reply (default 1).
     search_seconds       Each search sleeps this long, or {query: seconds}. A refused one does not.
+    deadline_seconds     From generation 5, a slower search exits 2 with timed_out (default 20).
     daemon_mib           Touched memory that the coordinator holds.
     rescan_seconds       The coordinator burns CPU this long; searches say "rescanning": true.
     call_spike_mib       Memory that each search holds for 0.3 s.
@@ -97,6 +99,7 @@ def install_double(path, **script) -> Path:
         worker_dies: gone for good after the first search with scripted hits.
         worker_never_starts: unless the caller runs semantic-worker-serve.
         no_semantic_check, checks_only_the_cpu, wrong_cuda_vectors: how `semantic-check` ends.
+        semantic_status_fails, semantic_status_hangs: `semantic status` exits 2, or never ends.
         ignores_budget: replies are not cut to their budget.
         no_help: --help fails. every_search_fails: exit 2.
         rescan_blocks: no call is answered until the rescan is over.

@@ -266,3 +266,20 @@ def test_a_search_sleeps_as_scripted(bench, delay):
 def test_a_misspelt_fault_is_refused(tmp_path):
     with pytest.raises(ValueError, match="hangs"):
         install_double(tmp_path / "tp", search_faults={"door": "hangs"})
+
+
+@pytest.mark.parametrize(("generation", "code"), [(4, 0), (5, 2)])
+def test_a_search_past_the_deadline_times_out_from_generation_5(bench, generation, code):
+    bench.install(["alpha"], generation=generation, search_seconds=0.02, deadline_seconds=0.01)
+    reply = bench.json("--no-daemon", "--member", "alpha", "search", "door", code=code)
+    assert ("timed_out" in reply.get("error", "")) == bool(code)
+
+
+@pytest.mark.parametrize(
+    ("visible", "ordinal", "code"), [(UUID, "0", 0), (UUID, "1", 2), ("", "0", 2), ("-1", "0", 2)]
+)
+def test_the_cuda_check_needs_its_card_to_be_visible(bench, visible, ordinal, code):
+    bench.install([])
+    bench.env |= {"CUDA_VISIBLE_DEVICES": visible, "ORT_DYLIB_PATH": "/bin/sh"}
+    reply = bench.json("semantic-check", "/", "cuda", ordinal, code=code)
+    assert ("no CUDA-capable device" in reply.get("error", "")) == bool(code)

@@ -290,6 +290,8 @@ def semantic_check(words):
         return {"status": "passed", "provider": "CPU"}
     usage = "usage: semantic-check MODEL_DIRECTORY cuda DEVICE_ORDINAL"
     require(len(words) == 3 and words[1] == "cuda" and words[2].isdecimal(), usage)
+    cards = re.findall(r"(?:^|,)(?:GPU-|\d)", ENV.get("CUDA_VISIBLE_DEVICES", ""))
+    require(int(words[2]) < len(cards), "semantic_unavailable: no CUDA-capable device is detected")
     parity = "semantic_unavailable: CPU/CUDA cached-bypass parity failed: cpu_cuda_min=0.71"
     require("wrong_cuda_vectors" not in FAULTS, parity)
     seen = {"visible": ENV.get("CUDA_VISIBLE_DEVICES")}  # not the real one's: for tests to read
@@ -481,6 +483,12 @@ def hang():
         signal.pause()
 
 
+def work_for(seconds):
+    deadline = SCRIPT.get("deadline_seconds", 20) if GEN >= 5 else seconds
+    time.sleep(min(seconds, deadline))
+    require(seconds <= deadline, "daemon: timed_out: the query passed its deadline")
+
+
 def deliver(reply, fault):
     """Commit the faults that `search`, `show` and `ctx` share."""
     text = json.dumps(reply).encode()
@@ -667,6 +675,10 @@ class Call:
     def semantic(self):
         require(self.words in (["status"], ["prepare"]), "usage: semantic prepare|status|worker")
         command = self.words[0]
+        if command == "status":
+            require("semantic_status_fails" not in FAULTS, "database is locked")
+            if "semantic_status_hangs" in FAULTS:
+                hang()
         scheduled, wait = command == "prepare" and not self.direct, "wait" in self.flags
         if scheduled:
             self.reach_daemon()
@@ -879,7 +891,7 @@ class Call:
         lanes = self.lanes(query, chosen, fault)
         touch_memory("call_spike_mib")
         delay = 0 if lanes.get("semantic_reason") == "root_limit" else SCRIPT.get("search_seconds")
-        time.sleep((delay.get(written) if isinstance(delay, dict) else delay) or 0)
+        work_for((delay.get(written) if isinstance(delay, dict) else delay) or 0)
         require("every_search_fails" not in FAULTS, "daemon: cannot bind its socket")
         if fault == "daemon_dies":
             self.daemon.stop()
