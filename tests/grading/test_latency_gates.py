@@ -6,28 +6,33 @@ import pytest
 
 from trufflebench.formats.config import LatencyConfig
 from trufflebench.formats.events import Call, Stamp
+from trufflebench.grading.latency import SearchTimes
 from trufflebench.grading.latency_gates import gate_warnings, judge_request, summarize_latency
 from trufflebench.subject.setup import Lanes
 
 READY = {"semantic_status": "ready", "rerank_status": "ready"}
 
 
+def search(seconds, issues=READY, words=0, other_rows=(), **process):
+    page = {"hits": [{}], "coverage": [{"state": "searched", "issues": issues}, *other_rows]}
+    stdout = json.dumps(page | {"padding": " x" * words}).encode()
+    fields = {"ending": "exited", "return_code": 0, "stdout": stdout, "stderr": b"", **process}
+    return Call(
+        **{"started_ns": 0, **fields},
+        operation="search",
+        argument="query",
+        budget=600,
+        argv=[],
+        elapsed_ns=round(seconds * 1e9),
+        max_rss_bytes=None,
+    )
+
+
 @pytest.fixture
 def request_of(tokenizer):
-    def made(series, seconds=0.1, issues=READY, words=0, wave=None, counter=tokenizer, **process):
-        page = {"hits": [{}], "coverage": [{"state": "searched", "issues": issues}]}
-        fields = {"ending": "exited", "return_code": 0, "stderr": b"", "started_ns": 0, **process}
-        call = Call(
-            operation="search",
-            argument="query",
-            budget=600,
-            argv=[],
-            stdout=json.dumps(page | {"padding": " x" * words}).encode(),
-            elapsed_ns=round(seconds * 1e9),
-            max_rss_bytes=None,
-            **fields,
-        )
-        return judge_request(Stamp(series=series, wave=wave), call, Lanes(True, True), counter)
+    def made(series, seconds=0.1, wave=None, **changes):
+        call = search(seconds, **changes)
+        return judge_request(Stamp(series=series, wave=wave), call, Lanes(True, True), tokenizer)
 
     return made
 
@@ -104,3 +109,24 @@ def test_a_summary_of_the_first_release_has_ready_times_if_all_were(request_of, 
     stored = series.model_dump(exclude={"ready", "root_limit_refusals", "declined_responses"})
     opened = type(series).model_validate(stored)
     assert (opened.p50_seconds, opened.ready.p50_seconds) == (0.1, ready_p50)
+
+
+@pytest.mark.parametrize(
+    ("seconds", "changes"),
+    [
+        (3, {"ending": "timeout", "return_code": None}),
+        (3, {"return_code": 2, "stdout": b'{"error": "timed_out: query deadline"}'}),
+        (3, {"return_code": 2, "stdout": b"", "stderr": b"daemon: timed_out"}),
+        (3, {"other_rows": [{"member": "beta", "state": "timed_out"}]}),
+        (25, {"return_code": 2, "stdout": b'{"error": "daemon_busy"}'}),
+    ],
+)
+def test_a_search_that_ran_out_of_time_is_among_the_times(request_of, seconds, changes):
+    summary = summarize(request_of("serial"), request_of("serial", seconds, **changes))
+    assert (summary.serial.ready.p95_seconds, summary.serial.passed) == (seconds, False)
+    assert summary.serial_median_seconds_by_round == [None]  # its time is only a lower bound
+
+    times = SearchTimes()
+    times.add(search(0.1), 1)
+    times.add(search(seconds, **changes), 1)
+    assert times.summarize().p95_seconds == seconds

@@ -12,6 +12,7 @@ from tests.sandbox.commands import wait_for
 
 BOTH_LANES = 'semantic = true\nrerank = true\ninference = "inference.toml"\n'
 ALPHA_FILES = 133
+ONE_OF_EACH = "[latency]\nserial = 1\nwaves = 1\n"
 ASK_AGAIN = [("preparation_wait_deadline", 40), ("preparation_daemon_stopped", 40)]
 
 
@@ -171,3 +172,13 @@ def test_vectors_of_a_void_arm_are_not_kept(project):
     project.add_double(arm=BOTH_LANES, faults=["foreign_daemon"])
     assert project.run("--task", "door").arm()["status"] == "void"
     assert not list((project.root.parent / "cache/prepared").iterdir())
+
+
+def test_a_search_that_passes_trufflepigs_own_deadline_is_timed(project):
+    project.configure(f'workloads = ["retrieval", "latency"]\n{ONE_OF_EACH}')
+    project.add_double(search_seconds={"open a door": 60}, deadline_seconds=0.01)
+    arm = project.run("--task", "d*").arm()
+    assert [row["search_timed_out"] for row in arm["retrieval"]["tasks"]] == [True, False]
+    searches, first_seen = arm["retrieval"]["search_latency"], arm["latency"]["first_seen"]
+    assert (searches["requests"], searches["errors"]) == (2, 1)
+    assert (first_seen["ready"]["requests"], first_seen["errors"]) == (2, 1)

@@ -82,6 +82,7 @@ class TaskRow(Record):
     limits_exceeded: list[str] = []
     over_budget_responses: int = 0
     search_seconds: float | None = None
+    search_timed_out: bool = False
     usage: Usage | None = None
 
 

@@ -1,11 +1,26 @@
 """Search times over all rounds, counted so that no failure makes an arm look faster."""
 
 import math
+import re
 from collections.abc import Sequence
 
 from trufflebench.formats.events import Call
 from trufflebench.formats.replies import Page, read_reply
 from trufflebench.formats.summary import Latency
+from trufflebench.subject.readiness import timed_out_members
+
+_OWN_LIMIT_SECONDS = 20  # trufflepig's, which is shorter than the runner's
+_SAYS_TIMED_OUT = re.compile(rb"\btimed_out\b")
+
+
+def ran_out_of_time(search: Call) -> bool:
+    """Such a search is slow, so leaving it out of the times would flatter its arm."""
+    if search.ending == "timeout" or search.seconds >= _OWN_LIMIT_SECONDS:
+        return True
+    if page := read_reply(search, Page)[1]:
+        return bool(timed_out_members(page))
+    said = search.stdout + b"\n" + search.stderr
+    return search.return_code == 2 and _SAYS_TIMED_OUT.search(said) is not None
 
 
 def percentiles(seconds: Sequence[float]) -> tuple[float, float]:
@@ -29,7 +44,7 @@ class SearchTimes:
         earlier, self._slowest_unready = self._slowest_unready if attempt > 1 else 0.0, 0.0
         status, _ = read_reply(search, Page)
         self._errors += status != "ok"
-        if status in ("ok", "timeout"):  # a crash is quick, and is no answer
+        if status == "ok" or ran_out_of_time(search):  # a crash is quick, and is no answer
             self._seconds.append(max(earlier, search.seconds))
 
     def summarize(self) -> Latency:

@@ -8,7 +8,7 @@ from trufflebench.formats.config import LatencyConfig
 from trufflebench.formats.events import Call, Series, Stamp
 from trufflebench.formats.replies import Page, read_reply
 from trufflebench.formats.summary import LatencySeries, LatencySummary, ReadyTimes
-from trufflebench.grading.latency import percentiles
+from trufflebench.grading.latency import percentiles, ran_out_of_time
 from trufflebench.subject.readiness import (
     declined_by,
     page_problem,
@@ -55,7 +55,7 @@ def judge_request(
         started_ns=search.started_ns,
         seconds=search.seconds,
         failed=page is None,
-        timed_out=search.ending == "timeout",
+        timed_out=ran_out_of_time(search),
         ready=page is not None and not problem,
         refused=page is not None and was_refused(page),
         declined=page is not None and bool(declined_by(page, query, lanes)),

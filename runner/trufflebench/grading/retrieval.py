@@ -10,6 +10,7 @@ from trufflebench.formats.replies import Page, Shown, describe_failure, read_rep
 from trufflebench.formats.summary import Latency, RetrievalSummary, Span, TaskRow, TaskStatus, Usage
 from trufflebench.grading.declines import decline_troubles
 from trufflebench.grading.evidence import Evidence, location_of
+from trufflebench.grading.latency import ran_out_of_time
 from trufflebench.grading.ranking import recall_at, reciprocal_rank
 from trufflebench.grading.troubles import trouble_warnings
 from trufflebench.grading.usage import limits_exceeded, total, usage_of
@@ -80,6 +81,7 @@ class TaskGrader:
             limits_exceeded=exceeded,
             over_budget_responses=sum(map(self._is_over_budget, calls, usages)),
             search_seconds=search.seconds,
+            search_timed_out=ran_out_of_time(search),
             usage=total(usages),
         )
 

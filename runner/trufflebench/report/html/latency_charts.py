@@ -42,14 +42,14 @@ def latency_charts(arms: Sequence[StoredArm]) -> list[Figure]:
             for title in _SERIES.values()
         ]
     searches = [(arm, times) for arm in arms if (times := _task_searches(arm))]
-    return [_chart("Each task's search in round 1, if it worked", searches, set())] * bool(searches)
+    title = "Each task's search in round 1, if it worked or timed out"
+    return [_chart(title, searches, set())] * bool(searches)
 
 
 def _task_searches(arm: StoredArm) -> list[float]:
     rows = arm.summary.retrieval.tasks if arm.summary and arm.summary.retrieval else []
-    return [
-        row.search_seconds for row in rows if row.search_seconds and row.status != "unavailable"
-    ]
+    timed = (row for row in rows if row.status != "unavailable" or row.search_timed_out)
+    return [row.search_seconds for row in timed if row.search_seconds]
 
 
 def _chart(
