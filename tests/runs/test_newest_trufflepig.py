@@ -182,3 +182,17 @@ def test_a_search_that_passes_trufflepigs_own_deadline_is_timed(project):
     searches, first_seen = arm["retrieval"]["search_latency"], arm["latency"]["first_seen"]
     assert (searches["requests"], searches["errors"]) == (2, 1)
     assert (first_seen["ready"]["requests"], first_seen["errors"]) == (2, 1)
+
+
+def test_declined_searches_are_counted_beside_the_times(project):
+    project.configure('workloads = ["latency"]\n[latency]\nserial = 3\nwaves = 1\nclients = 2')
+    project.write_manifest(with_queries(door="file:door", drink="file:menu"))
+    project.add_double(arm=BOTH_LANES)
+    run = project.run()
+    for shown in (run.stdout, project.command("compare", run.directory).stdout):
+        assert "Serial, declined by a lane 2 of 3" in " ".join(shown.split())
+        assert "Concurrent, declined by a lane 2 of 2" in " ".join(shown.split())
+    assert "First seen, declined by a lane 2 of 3" in " ".join(run.stdout.split())
+    page = (run.directory / "report.html").read_text()
+    assert "<th>Declined by a lane</th>" in page
+    assert "Serial, declined by a lane" in page

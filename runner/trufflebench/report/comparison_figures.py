@@ -5,7 +5,7 @@ from functools import partial
 
 from trufflebench.analysis.metrics import METRICS, TOKENS, Metric
 from trufflebench.formats.comparison import ComparedArm, Comparison, Figures
-from trufflebench.formats.summary import NAVIGATION_LABEL
+from trufflebench.formats.summary import NAVIGATION_LABEL, LatencySeries
 from trufflebench.report.comparison_wording import metric_title
 
 NO_FIGURE = "-"
@@ -21,7 +21,12 @@ def figure_sections(comparison: Comparison) -> list[list[Row]]:
         ("Status", [it.status for it in arms]),
     ]
     quality = _rows(_means(comparison, "score") | _DECLINES, arms)
-    cost = _rows(_means(comparison, "cost") | _COSTS, arms)
+    cost = [
+        *_rows(_means(comparison, "cost") | _TOKENS_AND_TIMES, arms),
+        ("Serial, declined by a lane", [_declined(it, "serial") for it in arms]),
+        ("Concurrent, declined by a lane", [_declined(it, "concurrent") for it in arms]),
+        *_rows(_GATES_AND_RESOURCES, arms),
+    ]
     return [rows for section in (identity, quality, cost) if (rows := filled(section))]
 
 
@@ -69,6 +74,14 @@ def _means(comparison: Comparison, kind: str) -> dict[str, Callable[[Figures], s
     }
 
 
+def _declined(arm: ComparedArm, name: str) -> str:
+    """A declined search skips a lane, so it lowers the times above it."""
+    series: LatencySeries | None = getattr(arm.summary and arm.summary.latency, name, None)
+    if not (series and series.declined_responses):
+        return NO_FIGURE
+    return f"{series.declined_responses} of {series.ready.requests}"
+
+
 def _gpu_memory(figures: Figures) -> str:
     over_idle = figures.peak_gpu_memory_source == "device_over_idle"
     return mebibytes(figures.peak_gpu_memory_bytes) + (" over idle" if over_idle else "")
@@ -77,13 +90,15 @@ def _gpu_memory(figures: Figures) -> str:
 _DECLINES: dict[str, Callable[[Figures], str]] = {
     "Tasks that a lane declined": lambda it: fixed(it.declined_tasks or None, 0)
 }
-_COSTS: dict[str, Callable[[Figures], str]] = {
+_TOKENS_AND_TIMES: dict[str, Callable[[Figures], str]] = {
     f"{TOKENS.title} ({NAVIGATION_LABEL})": lambda it: fixed(it.navigation_tokens, 0),
     "Search p50": lambda it: _milliseconds(it.search_p50_seconds),
     "Search p95": lambda it: _milliseconds(it.search_p95_seconds),
     "Serial p50": lambda it: _milliseconds(it.serial_p50_seconds),
     "Serial p95": lambda it: _milliseconds(it.serial_p95_seconds),
     "Concurrent p95": lambda it: _milliseconds(it.concurrent_p95_seconds),
+}
+_GATES_AND_RESOURCES: dict[str, Callable[[Figures], str]] = {
     "Latency gates": lambda it: {None: NO_FIGURE, True: "pass", False: "FAIL"}[it.latency_passed],
     "Peak memory": lambda it: mebibytes(it.peak_rss_bytes),
     "Index on disk": lambda it: mebibytes(it.index_bytes, 1),

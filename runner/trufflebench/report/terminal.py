@@ -58,6 +58,10 @@ def _percentiles(series: LatencySeries) -> str:
     return f"{p50} / {p95} (n={ready.requests}{out_of})"
 
 
+def _declined(series: LatencySeries) -> str:
+    return _share(series.declined_responses, series.ready.requests)
+
+
 def _gpu_memory(arm: ArmSummary) -> str:
     over_idle = arm.resources.peak_gpu_memory_source == "device_over_idle"
     return mebibytes(arm.resources.peak_gpu_memory_bytes) + (" over idle" if over_idle else "")
@@ -88,7 +92,12 @@ _Rows = dict[str, Callable[[_Part], str]]
 
 _DECLINED = "Tasks that a lane declined"
 _REFUSED = "Refused with root_limit"
-_SHOWN_ONLY_IF_ANY = (_DECLINED, _REFUSED)
+_DECLINED_SEARCHES: _Rows[LatencySummary] = {
+    "First seen, declined by a lane": lambda it: _declined(it.first_seen),
+    "Serial, declined by a lane": lambda it: _declined(it.serial),
+    "Concurrent, declined by a lane": lambda it: _declined(it.concurrent),
+}
+_SHOWN_ONLY_IF_ANY = (_DECLINED, _REFUSED, *_DECLINED_SEARCHES)
 
 _IDENTITY: _Rows[ArmSummary] = {"Build": _build, "Status": lambda arm: arm.status}
 _RETRIEVAL: _Rows[RetrievalSummary] = {
@@ -119,6 +128,7 @@ _LATENCY: _Rows[LatencySummary] = {
     "First seen p50 / p95": lambda it: _percentiles(it.first_seen),
     "Serial p50 / p95": lambda it: _percentiles(it.serial),
     "Concurrent p50 / p95": lambda it: _percentiles(it.concurrent),
+    **_DECLINED_SEARCHES,
     _REFUSED: lambda it: _share(it.concurrent.root_limit_refusals, it.concurrent.requests),
     "Latency gates": lambda it: "passed" if it.passed else "FAILED",
 }
