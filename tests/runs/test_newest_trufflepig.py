@@ -89,6 +89,7 @@ def test_a_wave_is_refused_only_past_two_clients_for_each_corpus(project, client
     series = run.arm()["latency"]["concurrent"]
     assert (series["root_limit_refusals"], series["ready"]["requests"]) == (refused, 4)
     assert (run.code, "refused with root_limit" in run.stdout) == (bool(refused), bool(refused))
+    assert run.stderr.count("admits only 4") == bool(refused)
     assert ("(n=4 of 6)" in run.stdout) == bool(refused)
 
 

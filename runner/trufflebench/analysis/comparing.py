@@ -56,11 +56,26 @@ def compare_arms(
         trials=trial_effects([baseline, *others], detectable),
         warnings=[
             *likeness.setting_warnings(origins),
+            *_load_warnings(arms),
             *dict.fromkeys(warning for origin in origins for warning in origin.warnings),
             *_warnings(baseline, others, left_out),
         ],
         notes=[*_trial_notes(sound), *(note for origin in origins for note in origin.notes)],
     )
+
+
+def _load_warnings(arms: Sequence[ArmResults]) -> Iterator[str]:
+    clients = {
+        arm.origin.source: arm.shown.summary.latency.clients
+        for arm in arms
+        if arm.shown.summary and arm.shown.summary.latency
+    }
+    if len(set(clients.values())) > 1:
+        listed = ", ".join(f"{count} in {source}" for source, count in clients.items())
+        yield (
+            f"the number of concurrent clients differs ({listed}), so their concurrent times "
+            "cannot be compared. Give both the same latency.clients."
+        )
 
 
 def _trial_notes(sound: Sequence[ArmResults]) -> Iterator[str]:

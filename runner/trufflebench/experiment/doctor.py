@@ -27,6 +27,7 @@ from trufflebench.experiment.disk_space import (
     image_need,
 )
 from trufflebench.experiment.host_health import ROOTLESS_NETWORK, Finding, check_cgroups
+from trufflebench.experiment.latency_clients import clients_warning
 from trufflebench.experiment.sandbox_check import SandboxCheck, folders_of
 from trufflebench.experiment.selection import Request, Selection
 from trufflebench.experiment.workset import Workset, load_workset
@@ -179,6 +180,8 @@ class _Examination:
         can_run = workset.valid_tasks or workset.pending
         for problem in workset.stale_problems():
             yield Finding("corpora", "warning" if can_run else "failure", problem)
+        if warning := clients_warning(self._selection, workset):
+            yield Finding("corpora", "warning", warning)
 
     def _check_builds(self) -> Iterator[Finding]:
         if self._selection is None:

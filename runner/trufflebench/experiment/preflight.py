@@ -27,6 +27,7 @@ from trufflebench.experiment.arms import (
 from trufflebench.experiment.disk_space import cache_need, check_disks, image_need
 from trufflebench.experiment.frozen import FrozenCorpus, Watch
 from trufflebench.experiment.host_health import check_cgroups
+from trufflebench.experiment.latency_clients import clients_warning, with_clients
 from trufflebench.experiment.run_directory import check_usable
 from trufflebench.experiment.sandbox_check import SandboxCheck, folders_of
 from trufflebench.experiment.selection import Request, Selection
@@ -88,6 +89,7 @@ def validate(request: Request) -> tuple[Selection, Workset]:
         selection.problems.found += workset.stale_problems()
     selection.problems.raise_if_any()
     assert workset
+    _warn_of_clients(selection, workset)
     return selection, workset
 
 
@@ -137,7 +139,8 @@ def plan_run(request: Request) -> Plan:
         for name, built in build_arms(selection, pinned, settings, client).items()
     ]
     described = host.describe_host(client, gpus)
-    return Plan(request, selection.config, workset, arms, backend, described, vocabulary, agent)
+    config = with_clients(selection.config, workset)
+    return Plan(request, config, workset, arms, backend, described, vocabulary, agent)
 
 
 def _checked_backend(
@@ -198,7 +201,13 @@ def _checked_workset(selection: Selection, *, fetch: bool) -> Workset:
     assert workset
     for problem in workset.stale_problems():
         progress.log.warning("void: %s", problem)
+    _warn_of_clients(selection, workset)
     return workset
+
+
+def _warn_of_clients(selection: Selection, workset: Workset) -> None:
+    if warning := clients_warning(selection, workset):
+        progress.log.warning("%s", warning)
 
 
 def _find_vocabulary(selection: Selection) -> Path | None:
