@@ -42,8 +42,7 @@ FAULTS = {
         "lexical_fallback rerank_fallback ignores_lane_flags handshake_mismatch model_load_fails",
         "worker_on_cpu worker_wrong_uuid worker_dies worker_never_starts",
         "no_semantic_check checks_only_the_cpu wrong_cuda_vectors ignores_budget",
-        "rescan_blocks foreign_member_daemon every_search_fails",
-        "semantic_status_fails semantic_status_hangs",
+        "rescan_blocks foreign_member_daemon every_search_fails semantic_status_fails",
     ),
     "search_faults": _names(
         CALL_FAULTS,
@@ -99,7 +98,7 @@ def install_double(path, **script) -> Path:
         worker_dies: gone for good after the first search with scripted hits.
         worker_never_starts: unless the caller runs semantic-worker-serve.
         no_semantic_check, checks_only_the_cpu, wrong_cuda_vectors: how `semantic-check` ends.
-        semantic_status_fails, semantic_status_hangs: `semantic status` exits 2, or never ends.
+        semantic_status_fails: `semantic status` exits 2.
         ignores_budget: replies are not cut to their budget.
         no_help: --help fails. every_search_fails: exit 2.
         rescan_blocks: no call is answered until the rescan is over.

@@ -675,10 +675,7 @@ class Call:
     def semantic(self):
         require(self.words in (["status"], ["prepare"]), "usage: semantic prepare|status|worker")
         command = self.words[0]
-        if command == "status":
-            require("semantic_status_fails" not in FAULTS, "database is locked")
-            if "semantic_status_hangs" in FAULTS:
-                hang()
+        require(command != "status" or "semantic_status_fails" not in FAULTS, "database is locked")
         scheduled, wait = command == "prepare" and not self.direct, "wait" in self.flags
         if scheduled:
             self.reach_daemon()

@@ -129,6 +129,31 @@ def test_a_preparation_that_cannot_finish_fails_with_its_true_counts(project, pr
     assert (run.code, run.arm()["status"], embedding(run)) == (1, "failed", said)
 
 
+def test_a_failing_status_does_not_stop_an_embedding_that_gains(project):
+    waits = [("preparation_wait_deadline", 20)] * 4
+    project.add_double(arm=BOTH_LANES, preparations=waits, faults=["semantic_status_fails"])
+    run = project.run("--task", "door")
+    assert (run.code, len(run.events(operation="semantic prepare"))) == (0, 5)
+
+
+def test_a_failing_status_is_quoted_where_it_hides_the_counts(project):
+    waits = [("preparation_daemon_stopped", 20)] * 3
+    project.add_double(arm=BOTH_LANES, preparations=waits, faults=["semantic_status_fails"])
+    assert embedding(project.run("--task", "door")).endswith(
+        "its counts unknown (semantic status exited with 2: database is locked), "
+        "and 3 tries in a row showed no gain"
+    )
+
+
+def test_waits_that_end_at_once_are_spaced_out_until_the_time_is_up(project):
+    project.configure("timeouts.index_seconds = 3")
+    waits = [("preparation_wait_deadline", 0)] * 100
+    project.add_double(arm=BOTH_LANES, preparations=waits, faults=["semantic_status_fails"])
+    run = project.run("--task", "door")
+    assert embedding(run).startswith("not done in time (raise timeouts.index_seconds), its counts")
+    assert len(run.events(operation="semantic prepare")) <= 6  # six pauses add up to 3.15 s
+
+
 def cached_at_start(run):
     return json.loads(run.events(operation="semantic status")[0]["stdout"])["members"][0]["cached"]
 

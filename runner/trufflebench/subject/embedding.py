@@ -16,9 +16,13 @@ from trufflebench.subject.proof import find_worker_problem
 from trufflebench.subject.setup import Lanes
 
 # The client gave up after its hour, or the daemon went away. The vectors so far are on disk.
-_ASK_AGAIN = ("preparation_wait_deadline", "preparation_daemon_stopped")
+_STILL_AT_WORK = "preparation_wait_deadline"
+_ASK_AGAIN = (_STILL_AT_WORK, "preparation_daemon_stopped")
 _FINAL_STATES = ("completed", "failed", "capacity")
 _MOST_STALLS = 3
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.05, 60.0
+
+_Counts = PreparationCounts | str  # or else why they are unknown
 
 
 def embed_members(client: Client, arm: str) -> bool:
@@ -27,7 +31,7 @@ def embed_members(client: Client, arm: str) -> bool:
     for corpus in client.layout.roots:
         with progress.step(f"{arm}: embedding {corpus}") as step:
             before = _true_counts(client, corpus)
-            had_work = had_work or before is None or before.cached < before.total
+            had_work = had_work or isinstance(before, str) or before.cached < before.total
             passed, detail = _embed(client, corpus, before, step)
         # The cause of a broken runtime shows only in the worker's status.
         if not passed and (cause := find_worker_problem(client, Lanes(semantic=True))):
@@ -36,12 +40,10 @@ def embed_members(client: Client, arm: str) -> bool:
     return had_work
 
 
-def _embed(
-    client: Client, corpus: str, counts: PreparationCounts | None, step: progress.Step
-) -> tuple[bool, str]:
+def _embed(client: Client, corpus: str, counts: _Counts, step: progress.Step) -> tuple[bool, str]:
     """Asks again for as long as that gains vectors."""
     deadline = time.monotonic() + client.setup.timeouts.index_seconds
-    most_cached, stalls = counts.cached if counts else 0, 0
+    most_cached, stalls, pause = _cached(counts), 0, _FIRST_PAUSE_SECONDS
     while (seconds_left := deadline - time.monotonic()) > 0:
         step.detail = f"{_described(counts)} when last asked"
         call = client.control("semantic prepare", corpus, "--wait", timeout=seconds_left)
@@ -58,23 +60,35 @@ def _embed(
         outcome = f"{waited.state}{f' ({told.error})' if told.error else ''}, {_described(counts)}"
         if waited.state in _FINAL_STATES and told.error not in _ASK_AGAIN:
             return False, outcome
-        cached = counts.cached if counts else 0
+        if isinstance(counts, str) and told.error == _STILL_AT_WORK:
+            # No stall can be seen, so only the pause keeps waits that end at once from spinning.
+            time.sleep(max(0, min(pause - call.seconds, deadline - time.monotonic())))
+            pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+            continue
+        cached = _cached(counts)
         stalls, most_cached = 0 if cached > most_cached else stalls + 1, max(cached, most_cached)
         if stalls == _MOST_STALLS:
-            return False, f"{outcome}, and {_MOST_STALLS} tries in a row added none"
+            seen = "showed no gain" if isinstance(counts, str) else "added none"
+            return False, f"{outcome}, and {_MOST_STALLS} tries in a row {seen}"
     counts = _true_counts(client, corpus)
     return False, f"not done in time (raise timeouts.index_seconds), {_described(counts)}"
 
 
-def _true_counts(client: Client, corpus: str) -> PreparationCounts | None:
+def _true_counts(client: Client, corpus: str) -> _Counts:
     """Those in the reply to an unfinished wait are zeros, or cover only a part of the corpus."""
-    _, status = read_reply(client.control("semantic status", corpus), PreparationStatus)
-    return next((it for it in status.members if it.member == corpus), None) if status else None
+    call = client.control("semantic status", corpus)
+    _, status = read_reply(call, PreparationStatus)
+    members = status.members if status else []
+    return next((it for it in members if it.member == corpus), None) or describe_failure(call)
 
 
-def _described(counts: PreparationCounts | None) -> str:
-    if counts is None:
-        return "its counts unknown"
+def _cached(counts: _Counts) -> int:
+    return 0 if isinstance(counts, str) else counts.cached
+
+
+def _described(counts: _Counts) -> str:
+    if isinstance(counts, str):
+        return f"its counts unknown ({counts})"
     return (
         f"{counts.cached} of {counts.total} regions embedded, "
         f"missing: {counts.missing}, failures: {counts.failures}"
