@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 log = logging.getLogger("trufflebench")
@@ -12,9 +12,9 @@ HEARTBEAT_SECONDS = 5.0
 
 
 class Step:  # no dataclass: that import would slow each call of `trial-tool`
-    """Work in progress. Set `detail` to say how far it has come."""
+    """Work in progress. Set `detail` to say how far it has come, or to what can tell."""
 
-    detail: str = ""
+    detail: str | Callable[[], str] = ""
 
 
 @contextmanager
@@ -27,7 +27,9 @@ def step(label: str) -> Iterator[Step]:
     def beat() -> None:
         while not finished.wait(HEARTBEAT_SECONDS):
             elapsed = time.monotonic() - started
-            log.info("%s", f"  {label} ({elapsed:.0f} s) {current.detail}".rstrip())
+            detail = current.detail
+            said = detail() if callable(detail) else detail
+            log.info("%s", f"  {label} ({elapsed:.0f} s) {said}".rstrip())
 
     log.info("%s", label)
     threading.Thread(target=beat, daemon=True).start()

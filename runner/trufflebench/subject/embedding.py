@@ -1,6 +1,10 @@
 """Embedding each member. A preparation that fails exits 0, and so does one that is only slow."""
 
+import os
 import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 
 from trufflebench import progress
 from trufflebench.errors import ArmError
@@ -45,7 +49,7 @@ def _embed(client: Client, corpus: str, counts: _Counts, step: progress.Step) ->
     deadline = time.monotonic() + client.setup.timeouts.index_seconds
     most_cached, stalls, pause = _cached(counts), 0, _FIRST_PAUSE_SECONDS
     while (seconds_left := deadline - time.monotonic()) > 0:
-        step.detail = f"{_described(counts)} when last asked"
+        step.detail = progress_since(counts, client.layout.cache_on_host)
         call = client.control("semantic prepare", corpus, "--wait", timeout=seconds_left)
         if call.ending == "timeout":
             break
@@ -72,6 +76,22 @@ def _embed(client: Client, corpus: str, counts: _Counts, step: progress.Step) ->
             return False, f"{outcome}, and {_MOST_STALLS} tries in a row {seen}"
     counts = _true_counts(client, corpus)
     return False, f"not done in time (raise timeouts.index_seconds), {_described(counts)}"
+
+
+def progress_since(counts: _Counts, cache: Path) -> Callable[[], str]:
+    """A wait says nothing for up to an hour, and asking meanwhile would add to its cost."""
+    before = _size_of(cache)
+    left = "" if isinstance(counts, str) else f" for {counts.total - counts.cached:,} regions to do"
+    return lambda: f"{max(0, _size_of(cache) - before) / 2**20:,.1f} MiB stored so far{left}"
+
+
+def _size_of(cache: Path) -> int:
+    size = 0
+    for folder, _, names in os.walk(cache):
+        for name in names:
+            with suppress(OSError):  # files come and go
+                size += Path(folder, name).lstat().st_size
+    return size
 
 
 def _true_counts(client: Client, corpus: str) -> _Counts:
