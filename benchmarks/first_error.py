@@ -1,4 +1,4 @@
-"""How soon `trufflebench run` refuses an unfit host or binary, with the runtime image at hand."""
+"""How soon `trufflebench run` refuses an unfit host or binary, given the runtime image."""
 
 import os
 import subprocess
@@ -14,6 +14,9 @@ from trufflebench.builds.images import runtime_image
 
 TARGET_SECONDS = 10
 
+# About the size of upstream's largest corpus, so that copying it before a refusal would show.
+_FILES, _FILE_BYTES = 12_000, 20_000
+
 # Each config would download trufflepig's 2.9 GB of models. The address makes that fail at once.
 _ENVIRONMENT = {"HF_ENDPOINT": "http://127.0.0.1:9"}
 _ARM = '[builds.b]\nbinary = "program"\n[arms.a]\nbuild = "b"\nsemantic = true\nrerank = true\n'
@@ -27,6 +30,13 @@ patch = pytest.MonkeyPatch()
 {}
 runpy.run_module("trufflebench", run_name="__main__")
 """
+
+
+def _enlarge(project: Project) -> None:
+    for number in range(_FILES):
+        file = project.file(f"beta/part_{number // 100}/{number}.luau")
+        file.parent.mkdir(exist_ok=True)
+        file.write_text(os.urandom(_FILE_BYTES // 2).hex())
 
 
 def _leave(project: Project) -> None:
@@ -77,6 +87,7 @@ def measure() -> Iterator[str]:
             project = Project(Path(scratch))
             project.add(_ARM + f'provider = "{"cuda" if doubles else "cpu"}"')
             (project.root / "program").write_text("#!/bin/sh\n")
+            _enlarge(project)
             spoil(project)
             seconds, done = _run(project, doubles)
         if done.returncode == 2 and cause in done.stderr:

@@ -19,6 +19,7 @@ from trufflebench.errors import InputError
 from trufflebench.experiment import arms, inference, preflight
 from trufflebench.experiment.controller import execute
 from trufflebench.experiment.selection import Request
+from trufflebench.locations import cache_root
 from trufflebench.sources import corpora
 
 CUDA_ARM = '[arms.cuda]\nbuild = "b"\nsemantic = true\nrerank = true\nprovider = "cuda"\n'
@@ -82,6 +83,7 @@ def test_cuda_that_fails_in_a_container(project, host):
         "CUDA_ERROR_SYSTEM_DRIVER_MISMATCH (803)"
     )
     assert said.endswith("These can run here: --arm a")
+    assert not list(cache_root().rglob("README.md"))  # no corpus was copied first
     assert "Toolkit" not in said
 
 

@@ -119,9 +119,13 @@ def plan_run(request: Request) -> Plan:
         raise problems.as_error()
 
     pinned = pin_builds(selection)
+    check = _checked_sandbox(selection, pinned, settings, client)  # before any corpus is copied
     with _each_said_once():
         workset = _checked_workset(selection, fetch=False)
-        backend = _checked_backend(selection, pinned, workset, settings, client)
+        # On the bare host, all that we can read the subject can too.
+        if client and (folders := folders_of(workset)):
+            for field, problem in check.start(folders).unreadable.items():
+                problems.add(selection.path, field, problem)
         inference.check_model_folders(selection)
         problems.raise_if_any()
         # Nothing large was fetched or built above this line.
@@ -140,18 +144,18 @@ def plan_run(request: Request) -> Plan:
     ]
     described = host.describe_host(client, gpus)
     config = with_clients(selection.config, workset)
-    return Plan(request, config, workset, arms, backend, described, vocabulary, agent)
+    return Plan(request, config, workset, arms, check.backend, described, vocabulary, agent)
 
 
-def _checked_backend(
+def _checked_sandbox(
     selection: Selection,
     pinned: dict[str, Binary | SourceRevision],
-    workset: Workset,
     settings: dict[str, InferenceSettings],
     client: docker.DockerClient | None,
-) -> Backend:
+) -> SandboxCheck:
     """Tries what a pass will need, with no image but the plain runtime."""
     problems, container = selection.problems, selection.config.container
+    problems.raise_if_any()
     if client:
         check_binaries_start(selection, pinned, client)
     else:
@@ -159,10 +163,8 @@ def _checked_backend(
     problems.raise_if_any()
     check = SandboxCheck(client, base_for(selection, pinned), container)
     needs, findings = [cache_need(selection)], []
-    if client and check.image_id:  # on the bare host, all that we can read the subject can too
-        seen = check.start(folders_of(workset))
-        for field, problem in seen.unreadable.items():
-            problems.add(selection.path, field, problem)
+    if client and check.image_id:
+        seen = check.start([])
         findings.append(check_cgroups(seen.record, seen.sees_processes))
         needs.append(image_need(selection, settings, client, check.image_id, seen.root_disk))
     with problems.collecting():
@@ -173,7 +175,7 @@ def _checked_backend(
         elif finding.status == "warning":
             progress.log.warning("%s", finding.message)
     problems.raise_if_any()
-    return check.backend
+    return check
 
 
 @contextmanager
