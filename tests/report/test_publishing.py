@@ -10,6 +10,7 @@ from tests.grading.test_gpu_usage import sample, summarize
 from tests.report.html.pages import edited
 from trufflebench.formats.gpu import GpuIdle, GpuProcess
 from trufflebench.grading.run import _sharing_warning
+from trufflebench.report.comparison_markdown import fenced
 from trufflebench.report.publishing import published, published_command
 from trufflebench.telemetry.card_meter import other_processes_warning
 from trufflebench.telemetry.presence import live_runs, present
@@ -24,11 +25,18 @@ from trufflebench.telemetry.presence import live_runs, present
         ("PATH=/home/j.doe/bin:/data/home/eve/bin", "PATH=~someone/bin:~someone/bin"),
         ("\x1b[1m/Users/eve\\n/home/eve", "\x1b[1m~someone\\n~someone"),
         ("/u/a bc app/home/view.rs /corpus/home/a.rs /corpus/app/home/a.rs ../home/a", None),
+        ("app/(main)/home/page.tsx app/[locale]/home/a.tsx c++/home/a GET /api/Users/list", None),
+        ("(/mnt/nfs/home/bob/x)", "(~someone/x)"),
     ],
 )
 def test_a_home_is_hidden_and_a_path_that_only_resembles_one_stays(monkeypatch, text, shown):
     monkeypatch.setenv("HOME", "/u/a b/")
     assert published(text) == (shown or text)
+
+
+def test_text_that_is_graded_loses_only_ones_own_home(monkeypatch):
+    monkeypatch.setenv("HOME", "/home/ada")
+    assert "GET /home/index, in ~/app" in fenced("GET /home/index, in /home/ada/app")
 
 
 def test_a_home_of_slash_hides_nothing(monkeypatch):

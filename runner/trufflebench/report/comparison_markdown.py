@@ -8,7 +8,7 @@ from trufflebench.progress import printable
 from trufflebench.report import comparison_wording as wording
 from trufflebench.report import trial_wording
 from trufflebench.report.comparison_figures import Row, figure_sections
-from trufflebench.report.publishing import published
+from trufflebench.report.publishing import published, without_own_home
 
 # GitHub makes links of mentions, references and addresses even when they are escaped, but never
 # inside code.
@@ -36,7 +36,7 @@ def _blocks(comparison: Comparison, all_tasks: bool) -> Iterator[str]:
     for transcript in comparison.transcripts:
         yield f"#### {_text(transcript.heading)}"
         for passage in transcript.passages:
-            yield from (_text(passage.title), passage.text and fenced(passage.text))
+            yield from (_text(passage.title), passage.text and fenced(published(passage.text)))
 
 
 def _trials(effect: TrialEffect, all_tasks: bool) -> Iterator[str]:
@@ -111,7 +111,7 @@ def _code(text: str) -> str:
 def fenced(text: str) -> str:
     """A block that nothing in the text can end."""
     fence = _fence(text, 3)
-    shown = "\t".join(map(printable, published(text).replace("\r\n", "\n").split("\t")))
+    shown = "\t".join(map(printable, without_own_home(text).replace("\r\n", "\n").split("\t")))
     return f"{fence}\n{shown}\n{fence}"
 
 

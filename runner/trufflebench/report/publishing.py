@@ -12,10 +12,15 @@ from functools import cache
 from typing import Any
 from urllib.parse import quote
 
-# A path begins at a word's start, or after a scheme, an ellipsis, an escape, a flag or a colour.
-_START = r"(?=/)(?:(?<![\w.~/-])|(?<=://)|(?<=\.\.\.)|(?<=\\[nt])|(?<=-[IL])|(?<=[\[;]\dm))"
+# A path begins after a space, quote, sign, scheme, ellipsis, escape, flag or colour.
+# After anything else it goes on from a folder, as in `app/(main)/home/page.tsx`.
+_START = (
+    r"(?=/)(?:(?<![^\s\"'`=:,;|<>(\[{])"
+    r"|(?<=://)|(?<=\.\.\.)|(?<=\\[nt])|(?<=-[IL])|(?<=[\[;]\dm))"
+)
 _END = r"(?![\w-]|\.\w)"
-_ANY_HOME = re.compile(rf"{_START}(?!/corpus/)(?:/[\w-]+)?/(?:home|Users)/[\w@-]+(?:\.[\w@-]+)*")
+_DISK = r"/(?:data|export|gpfs|lustre|media|mnt|net|nfs|scratch|srv|usr|var)\d*(?:/[\w-]+)?"
+_ANY_HOME = re.compile(rf"{_START}(?:(?:{_DISK})?/home|/Users)/[\w@-]+(?:\.[\w@-]+)*")
 
 # The warnings of grading/ and telemetry/ that tell who else used the host or a card.
 _OTHERS = [
@@ -32,10 +37,15 @@ _OTHERS = [
 def published(text: str) -> str:
     """The user's home becomes `~`, and any other `~someone`."""
     if "/" in text:
-        text = _ANY_HOME.sub("~someone", _own_home(os.environ.get("HOME")).sub("~", text))
+        text = _ANY_HOME.sub("~someone", without_own_home(text))
     for pattern, replacement in _OTHERS:
         text = pattern.sub(replacement, text)
     return text
+
+
+def without_own_home(text: str) -> str:
+    """For text that is graded, where a route such as `/home/index` must not be taken for a home."""
+    return _own_home(os.environ.get("HOME")).sub("~", text)
 
 
 def published_values(data: Any) -> Any:
