@@ -74,6 +74,14 @@ def test_another_corpus_state_is_refused_or_marked(runs, compare, command):
     assert "DRIFT" in command("compare", "old:a", "new:b", "--allow-drift")[1].splitlines()[0]
 
 
+@pytest.mark.parametrize(("agent", "code"), [(None, 0), ({"kind": "scripted"}, 2)])
+def test_files_that_no_index_holds_count_only_for_agents(runs, compare, agent, code):
+    for run in ("old", "new"):
+        edit(runs / run / "run.json", lambda it: it.update(agent=agent))
+    edit(runs / "new/run.json", lambda it: it["corpora"]["beta"].update(snapshot="f" * 64))
+    assert compare("old:a", "new:b")[0] == code
+
+
 def test_a_task_whose_query_changed_is_named_and_left_out(runs, compare):
     edit(runs / "new/manifest.json", lambda it: it["tasks"][0].update(query="close a door"))
     digest = hashlib.sha256((runs / "new/manifest.json").read_bytes()).hexdigest()

@@ -25,6 +25,7 @@ class Origin:
     held_out_claim: bool
     manifest_sha256: str | None = None
     corpora: Mapping[str, str] | None = None  # fingerprints
+    seen_by_agents: Mapping[str, str] = field(default_factory=dict)  # the snapshots' digests
     scope: str | None = None
     setting: Mapping[str, str] = field(default_factory=dict)  # all else that bears on cost
     definitions: Mapping[str, str] | None = None  # each task's question and labels
@@ -86,6 +87,9 @@ def arms_of_run(
         held_out_claim=summary.held_out_claim,
         manifest_sha256=summary.manifest_sha256,
         corpora={name: it.fingerprint for name, it in run.corpora.items()} if run else None,
+        seen_by_agents={name: it.snapshot for name, it in run.corpora.items() if it.snapshot}
+        if run and run.agent
+        else {},
         scope=summary.scope,
         setting={"sandbox": summary.sandbox, "search scope": summary.scope}
         | ({"host": f"{run.host.name} ({run.host.cpu})"} if run else {})

@@ -64,5 +64,7 @@ def _corpus_drift(one: Origin, other: Origin) -> Iterator[str]:
         if ours and theirs:
             if ours != theirs:
                 yield f"the corpus {name} differs (fingerprints {ours[:8]} and {theirs[:8]})"
+            elif len({it.seen_by_agents.get(name) for it in (one, other)} - {None}) > 1:
+                yield f"the corpus {name} differs in files that agents see, but no index holds"
         elif "member" not in (one.scope, other.scope):  # then it competes for every page
             yield f"the corpus {name} was searched in only one"
