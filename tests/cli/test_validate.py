@@ -103,3 +103,6 @@ def test_a_corpus_that_is_mounted_in_place_may_not_hold_the_manifest(project):
         "corpora/beta/manifest.json. Remove in_place, or move that elsewhere: --out and "
         "TRUFFLEBENCH_CACHE move the results and the cache."
     ]
+    project.file("beta/.gitignore").write_text("*.json")
+    project.file("beta/copy.json").write_bytes(project.manifest.read_bytes())
+    assert "corpora/beta/copy.json" in problems_of(project)[0]

@@ -55,6 +55,8 @@ def test_no_syntax_is_left_in_prose(parts):
             "'file:///home/x' is read as a filter that leaves out every labelled file",
         ),
         ("x -file:src", "'-file:src' is read as a filter that leaves out every labelled file"),
+        ("x lang:lua", "'lang:lua' is read as a filter that leaves out every labelled file"),
+        ("x in:beta", "'in:beta' is read as a filter that leaves out every labelled file"),
         ("re: the crash", "'re:' is read as the start of an exact search"),
     ],
 )
@@ -71,10 +73,20 @@ def test_a_task_that_would_be_misread_is_named_until_it_says_what_it_means(proje
         assert problems_of(project) == []
 
 
+def test_it_is_named_before_its_corpus_is_fetched(project):
+    project.add(ARM)
+    far = f'{{ archive = "http://127.0.0.1:9/a.zip", sha256 = "{"0" * 64}" }}'
+    asking(project, "results in: a crash", f'tasks = ["retry"]\ncorpora.alpha = {far}')
+    run = project.run()
+    assert (run.code, "'in:' is read as a filter" in run.stderr) == (2, True)
+    assert "a.zip" not in run.stderr
+
+
 @pytest.mark.parametrize(
     "query",
     [
         "retry lang:Rust",
+        "retry lang:lua lang:rs",
         "file:src/",
         "file:./src/ne file:other",
         "x -file:docs in:alpha",

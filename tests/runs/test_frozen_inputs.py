@@ -9,10 +9,11 @@ import pytest
 
 from tests.project import FILES, Outcome
 from tests.sandbox.commands import wait_for
-from tests.sources.trees import commit, git
+from tests.sources.trees import commit, git, write_tree
 from trufflebench.experiment.preflight import plan_run
 from trufflebench.experiment.selection import Request
 from trufflebench.locations import cache_directory
+from trufflebench.sources.snapshots import KEPT_FOR_EACH_ORIGIN
 
 BM25 = '[builds.bm25]\nbaseline = "bm25"\n[arms.a]\nbuild = "bm25"\n'
 IN_PLACE = '[corpora]\nalpha = { path = "corpora/alpha", in_place = true }'
@@ -92,6 +93,21 @@ def test_work_in_the_checkout_reaches_no_arm_of_a_live_or_resumed_run(gated):
     assert (run.code, rankings(run, "a"), rankings(run, "b")) == (0, [RANKING] * 2, [RANKING] * 2)
 
 
+def test_a_stopped_run_keeps_its_snapshot_through_later_ones_and_needs_no_checkout(gated):
+    def stop(run):
+        run.send_signal(signal.SIGINT)
+        run.wait()
+
+    assert meanwhile(gated, "search", stop).code == 130
+    for number in range(KEPT_FOR_EACH_ORIGIN + 1):
+        gated.file("alpha/README.md").write_text(f"edit {number}")
+        assert gated.command("validate", gated.config).code == 0
+    shutil.rmtree(gated.file("alpha"))
+    run = resumed(gated)
+    assert (run.code, rankings(run)) == (0, [RANKING] * 2)
+    assert list(cache_directory("snapshots").glob("*.pin")) == []
+
+
 def test_no_arm_can_list_what_git_does_not_track(gated):
     commit(gated.file("alpha"), {})
     gated.file("alpha/.env").write_text("PASSWORD=made-up")
@@ -105,6 +121,9 @@ def test_a_label_that_is_left_out_says_how_to_bring_it_in(gated):
     assert (run.code, list(run.summary["void_tasks"])) == (1, ["retry"])
     assert "alpha/src/net.rs is left out of the snapshot with the files not tracked" in run.stdout
     assert "`git add` it" in run.stdout
+    git(gated.file("alpha"), "add", "src/net.rs")
+    again = gated.command("run", gated.config, "--out", run.directory, "--resume")
+    assert (again.code, "was not in the run's snapshot" in again.stderr) == (1, True)
 
 
 def test_the_tasks_own_files_take_no_rank_even_with_the_results_beside_them(project):
@@ -115,6 +134,7 @@ def test_the_tasks_own_files_take_no_rank_even_with_the_results_beside_them(proj
         file["path"] = f"corpora/alpha/{file['path']}"
     project.write_manifest(data)
     (project.root / "tasks.toml").write_text('[[tasks]]\nid = "door"\nquery = "open a door"')
+    write_tree(project.root, {"results/model.py": b"honest = True"})
     snapshots = set()
     for _ in range(2):
         run = project.command("run", project.config, "--sandbox", "local", "--json")
@@ -124,6 +144,11 @@ def test_the_tasks_own_files_take_no_rank_even_with_the_results_beside_them(proj
     for record in project.root.glob("results/*/run.json"):
         snapshots.add(json.loads(record.read_text())["corpora"]["alpha"]["snapshot"])
     assert len(snapshots) == 1
+    assert (
+        list(cache_directory("snapshots").glob("*/results/*"))
+        == [*cache_directory("snapshots").glob("*/results/model.py")]
+        != []
+    )
 
 
 def test_in_place_a_change_that_was_undone_fails_the_pass_and_keeps_no_index(gated):
@@ -174,7 +199,9 @@ def test_one_run_makes_an_index_while_the_other_waits(gated):
         wait_for(lambda: "make the same index" in other[0].stderr.readline())
 
     first = meanwhile(gated, "index", start_another)
-    second = Outcome(0, *other[0].communicate(), gated.root / "other")
+    said = other[0].communicate()
+    second = Outcome(other[0].returncode, *said, gated.root / "other")
+    assert (first.code, second.code) == (0, 0)
     assert [run.arm()["index_reused"] for run in (first, second)] == [False, True]
 
 

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
@@ -16,7 +17,7 @@ from trufflebench.experiment.frozen import Hidden, snapshot_of
 from trufflebench.formats.config import CorpusConfig
 from trufflebench.formats.manifest import Manifest
 from trufflebench.locations import cache_directory
-from trufflebench.sources import snapshots
+from trufflebench.sources import seals, snapshots
 from trufflebench.sources.fingerprints import fingerprint
 from trufflebench.sources.git import Commit, export_commit
 
@@ -94,8 +95,9 @@ def test_a_checkout_that_git_cannot_read_is_refused_and_not_taken_whole(tmp_path
 
 
 def test_a_plain_folder_gives_all_but_version_control_and_secrets(tmp_path):
-    wanted = SOURCE | {".env.example": b"", ".gitignore": b"*.log\n", "a.log": b"", "copied/x": b""}
+    wanted = SOURCE | dict.fromkeys([".env.example", "a.log", "copied/x", "credentials/a.go"], b"")
     unwanted = [".hg/store", "copied/.git", ".env.local", "deploy/ID_RSA", "a.PEM", ".ssh/config"]
+    unwanted += [".env~", ".env-prod", "id_rsa.bak", "id_ed25519_deploy", ".cargo/credentials"]
     root = write_tree(tmp_path / "plain", wanted | dict.fromkeys(unwanted, b"made-up"))
     commit(root / "inner", {"lib.rs": b"lib\n"})
     write_tree(root / "inner", SECRET)
@@ -103,8 +105,41 @@ def test_a_plain_folder_gives_all_but_version_control_and_secrets(tmp_path):
     assert held(root) == wanted | {"inner/lib.rs": b"lib\n"}
 
 
-def test_a_folder_that_merely_lies_in_a_checkout_is_plain(app):
+@pytest.mark.parametrize("rule", ["", "corpora/", "corpora/*", "/corpora/other/*", "*"])
+def test_a_folder_that_merely_lies_in_a_checkout_is_plain(app, rule):
+    write_tree(app, {".gitignore": rule.encode()})
     assert held(write_tree(app / "corpora/other", SOURCE)) == SOURCE
+
+
+@pytest.mark.parametrize("rule", ["parent", "global", "own", "own, in an ignored folder", "moved"])
+def test_a_plain_folder_does_not_give_what_git_would_ignore(tmp_path, app, monkeypatch, rule):
+    rules, root, wanted = b"local.py\nprivate/\n", app / "new", SOURCE
+    ignored = {"src/local.py": b"made-up", "private/a/b": b"made-up"}
+    if rule == "parent":
+        commit(app, {".gitignore": rules})
+    elif rule == "global":
+        write_tree(tmp_path, {"xdg/git/ignore": rules})
+        monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "xdg"))
+    elif rule == "moved":  # a linked worktree whose repository is gone
+        root, wanted = tmp_path / "plain", SOURCE | {"src/.gitignore": rules}
+        ignored = {"src/local.py": b"made-up", "src/.git": b"gitdir: /moved/away\n"}
+    else:
+        commit(app, {".gitignore": b"new/"})
+        root, wanted = tmp_path / "plain" if rule == "own" else root, SOURCE | {".gitignore": rules}
+    frozen = take(write_tree(root, wanted | ignored))
+    assert read_tree(frozen.root) == wanted
+    assert "ignored by git. Stop ignoring it" in frozen.why_it_lacks("src/local.py")
+
+
+def test_every_omission_is_named(tmp_path, app, caplog):
+    (app / "far").symlink_to("../outside")
+    git(app, "add", "far")
+    git(app, "update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},vendor")
+    (app / "empty").unlink()
+    caplog.set_level("INFO")
+    take(app)
+    assert "1 file linking to outside the corpus: far" in caplog.text
+    assert "1 file and 1 folder tracked by git, but not checked out: vendor/, empty" in caplog.text
 
 
 def test_only_links_that_stay_inside_are_kept(tmp_path, app):
@@ -126,13 +161,18 @@ MANIFEST = json.dumps(manifest_data()).encode()
 HOLDERS = {
     "eval/renamed.json": MANIFEST,
     "eval/manifest.json~": MANIFEST,
-    "tasks.toml": b"[[tasks]]\nid = 'x'\nquery = '''open a door'''\n",
-    "tasks.toml.bak": b'tasks = [{ query = "which drink" }]\n',
-    "prompts.JSON": b'{"tasks": [{"query": "open a \\u0064oor"}]}',
-    "latency.jsonl": b'{"query": "which drink"}\n{"query": "cut sho',
+    "tasks.run.json": MANIFEST,
+    "eval/tasks": MANIFEST,
+    "reworded.json": MANIFEST.replace(b'"query": "', b'"query": "please '),
+    "tasks.toml": b"[[tasks]]\nid = 'x'\nquery = '''which drink'''\nlabels = ['menu.luau']",
+    "tasks.toml.bak": b'tasks = [{ id = "retry", query = "old", labels = ["src/net.rs:1"] }]\n',
+    "prompts.JSON": b'{"tasks": [{"id": "door", "query": "open a \\u0064oor"}]}',
+    "latency.jsonl": b'{"query": "which drink"}\n{"query": "open a door"}\n{"query": "cut sho',
+    "events.jsonl": b'{"task": "drink", "argument": "h1", "stdout": "\\"menu.luau\\""}',
     "results.json": b'{"task_id": "retry", "missed": [{"path": "src/net.rs"}]}',
-    "tasks.csv": b"split,query,status\ndev,retry with back off,ok\n",
-    "saved.csv": b'\xef\xbb\xbf"split";"query"\r\n"dev";"open a door"\r\n',
+    "tasks.csv": b"task_id,query,status\nretry,retry with back off,ok\n",
+    "saved.csv": b'\xef\xbb\xbf"task_id";"query"\r\n"door";"open a door"\r\n',
+    "shown.txt": b"Split: development. Tasks: 3.\n\ndoor\n",
     "qrels.txt": b"door 0 alpha/src/door%20lock.rs 1\n",
     "a.run": b"door Q0 alpha/README.md 1 2 a.development\n",
     "verdict.md": b"### trufflebench: 3 tasks\n",
@@ -145,6 +185,10 @@ BYSTANDERS = {
     "README.md": b"To open a door, see src/net.rs, and retry.\n",
     "package.json": b'{"description": "open a door", "task_id": "retry", "query": "other"}',
     "Cargo.toml": b'description = "open a door"\nquery = "open a door"\n',
+    "api.json.ts": b'const request = {"query": "which drink"};',
+    "fixture.json": b'{"request": {"query": "which drink"}, "status": 200}',
+    "lints.json": b'{"id": "retry", "file": "src/net.rs"}',
+    "searches.csv": b"query,count\nopen a door,3\n",
     "broken.toml": b"query = = \xff",
     "words.csv": b"phrase,count\nopen a door,3\n",
     "ci/run.json": b'{"steps": []}',
@@ -156,7 +200,7 @@ def test_files_that_hold_the_tasks_are_left_out_and_named_and_no_others(app, cap
     head = commit(app, HOLDERS | BYSTANDERS)
     caplog.set_level("INFO")
     assert held(app) == SOURCE | BYSTANDERS
-    assert "left out 12 files and 1 folder holding the tasks, or earlier results: " in caplog.text
+    assert "left out 17 files and 1 folder holding the tasks, or earlier results: " in caplog.text
     assert all(name in caplog.text for name in HOLDERS if not name.startswith("old/"))
     export = export_commit(Commit(app, head))
     assert held(export, CorpusConfig(source=".", revision=head)) == SOURCE | BYSTANDERS
@@ -228,17 +272,64 @@ for number in range(int(sys.argv[2])):
 """
 
 
-def test_old_snapshots_are_bounded_but_none_in_use_goes(tmp_path, app):
-    def in_another_process(root, count, text):
-        subprocess.run([sys.executable, "-c", TAKE, root, str(count), text], check=True)
+def in_another_process(root, count, text):
+    subprocess.run([sys.executable, "-c", TAKE, root, str(count), text], check=True)
 
+
+def test_old_snapshots_are_bounded_but_none_in_use_goes(tmp_path, app):
     in_another_process(write_tree(tmp_path / "other", SOURCE), 1, "")
     [forgotten] = kept()
-    os.utime(forgotten, (0, time.time() - 31 * 24 * 3600))
+    os.utime(
+        cache_directory("seals") / f"snapshots-{forgotten.name}", (0, time.time() - 31 * 24 * 3600)
+    )
     in_use = take(app).root
     in_another_process(app, 5, "first")
     in_another_process(app, 1, "second")
     assert (len(kept()), in_use in kept(), forgotten in kept()) == (4, True, False)
+
+
+def test_a_pinned_snapshot_is_not_pushed_out(tmp_path, app):
+    in_another_process(app, 1, "pinned")
+    [pinned] = kept()
+    marker = snapshots.pin(pinned, tmp_path / "run")
+    in_another_process(app, 4, "later")
+    assert pinned in kept()
+    marker.unlink()
+    in_another_process(app, 1, "last")
+    assert pinned not in kept()
+
+
+def test_the_commits_of_one_corpus_share_their_files(app):
+    roots = []
+    for content in (b"one", b"two"):
+        head = commit(app, {"empty": content})
+        roots.append(
+            take(export_commit(Commit(app, head)), CorpusConfig(source=".", revision=head)).root
+        )
+    assert (roots[0] / "src/net.rs").samefile(roots[1] / "src/net.rs")
+    assert [(root / "empty").read_bytes() for root in roots] == [b"one", b"two"]
+
+
+def test_using_a_snapshot_again_does_not_touch_it(app):
+    root = take(app).root
+    before = root.stat().st_ctime_ns
+    assert take(app).root.stat().st_ctime_ns == before
+
+
+def test_an_entry_stays_if_storing_its_successor_is_interrupted(tmp_path, monkeypatch):
+    entry = cache_directory("prepared") / "index"
+    seals.kept_directory(entry, lambda draft: write_tree(draft, SOURCE), "make it")
+    rename = Path.rename
+
+    def interrupted(path, target):
+        if path.name == "new":
+            raise KeyboardInterrupt
+        return rename(path, target)
+
+    monkeypatch.setattr(Path, "rename", interrupted)
+    with pytest.raises(KeyboardInterrupt), seals.draft_beside(entry) as draft:
+        seals.publish(write_tree(draft, SECRET), entry)
+    assert (read_tree(entry), seals.is_intact(entry)) == (SOURCE, True)
 
 
 def test_the_cache_is_closed_to_other_users_whatever_made_it(tmp_path, app, cache):

@@ -40,6 +40,7 @@ from trufflebench.formats.summary import Summary
 from trufflebench.formats.transcripts import read_transcripts
 from trufflebench.grading.run import summarize_run, void_tasks
 from trufflebench.sources.downloads import without_credentials
+from trufflebench.sources.snapshots import pin
 from trufflebench.telemetry.presence import Presence, present
 from trufflebench.tokens import TOKENIZER
 from trufflebench.workloads.pairing import latest_tries, rerun_after
@@ -65,6 +66,7 @@ def execute(
     request, started = plan.request, datetime.now(UTC)
     with run_directory.claim(request.out, request.config, started, resume=request.resume) as place:
         record, journals = _open_run(place, plan, started)
+        pins = [pin(it.root, place) for it in plan.workset.snapshots.values()]
         for arm, trials in (reruns or {}).items():
             _assign_reruns(journals[arm], trials)
         try:
@@ -80,7 +82,10 @@ def execute(
                 advice = _resuming(record, place)
                 progress.log.warning("What was measured is kept. To go on: %s", advice)
             raise
-    if advise_resuming and any(arm.status == "failed" for arm in summary.arms.values()):
+    if all(arm.status != "failed" for arm in summary.arms.values()):
+        for marker in pins:
+            marker.unlink(missing_ok=True)
+    elif advise_resuming:
         progress.log.info("Once the cause of a failure is mended: %s", _resuming(record, place))
     return place, summary
 

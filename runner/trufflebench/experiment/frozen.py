@@ -1,8 +1,9 @@
 """What a pass mounts of a corpus: a snapshot, or on request the directory itself."""
 
+import os
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -13,10 +14,19 @@ from trufflebench.formats.any_manifest import AnyTask
 from trufflebench.formats.config import CorpusConfig
 from trufflebench.sources.contents import cache_stamp, checkout_stamp
 from trufflebench.sources.fingerprints import Fingerprint, fingerprint
-from trufflebench.sources.listing import UNTRACKED, Listing, list_directory, list_unpacked
+from trufflebench.sources.listing import (
+    ABSENT,
+    IGNORED,
+    LEAVING,
+    UNTRACKED,
+    Listing,
+    list_directory,
+    list_unpacked,
+)
 from trufflebench.sources.seals import stamp_of
 from trufflebench.sources.snapshots import Origin
 from trufflebench.sources.task_files import task_files
+from trufflebench.sources.tree import stats_below
 from trufflebench.sources.walk import PRUNED_NAMES
 
 _HOLDS_TASKS = "holding the tasks, or earlier results"
@@ -62,9 +72,14 @@ class FrozenCorpus:
     def why_it_lacks(self, path: str) -> str:
         """For a file that its origin has."""
         why = self.listing.why_left_out(path)
-        if why is None:
+        if why is None:  # the snapshot is the one that a resumed run began with
+            return "was not in the run's snapshot. Start a new run to bring it in"
+        if why == LEAVING:
             return "is a link that leaves the corpus. Label the file in a corpus that holds it"
-        fix = "`git add` it (with -f if it is ignored)" if why == UNTRACKED else "Move or rename it"
+        fix = {
+            UNTRACKED: "`git add` it (with -f if it is ignored)",
+            IGNORED: "Stop ignoring it",
+        }.get(why, "Move or rename it")
         return (
             f"is left out of the snapshot with the files {why}. "
             f"{fix}, or give its corpus in_place = true"
@@ -78,6 +93,7 @@ class Hidden:
     tasks: Sequence[AnyTask]
     files: Collection[Path]
     folders: Collection[Path]
+    results: Path | None = None  # where the run's own folder is about to be made
 
     def among(self, root: Path, paths: Collection[str]) -> list[str]:
         named = {str(it.relative_to(root)) for it in self.files if it.is_relative_to(root)}
@@ -93,14 +109,17 @@ def in_place(name: str, root: Path, hidden: Hidden) -> FrozenCorpus:
         watch = Watch(
             partial(checkout_stamp, root, PRUNED_NAMES), problem, lambda: fingerprint(root) == state
         )
+        paths = [path for path, _ in stats_below(root, PRUNED_NAMES)]
     except OSError as error:
         raise InputError(
             f"{error.filename} cannot be read ({error.strerror}). "
             "Run as its owner or a member of its group."
         ) from error
     state = fingerprint(root)
-    exposed = [str(it) for it in hidden.folders if it.is_relative_to(root)]
-    if exposed := exposed + [str(root / it) for it in hidden.among(root, state.files)]:
+    exposed = [
+        str(it) for it in (*hidden.folders, hidden.results) if it and it.is_relative_to(root)
+    ]
+    if exposed := exposed + [str(root / it) for it in hidden.among(root, paths)]:
         raise InputError(
             f"is mounted in place, so every arm would see {some(exposed)}. Remove in_place, or "
             "move that elsewhere: --out and TRUFFLEBENCH_CACHE move the results and the cache."
@@ -112,10 +131,16 @@ def snapshot_of(
     name: str, root: Path, entry: CorpusConfig, hidden: Hidden, wanted: str | None
 ) -> FrozenCorpus:
     """`wanted` is the snapshot that a run began with. If it is gone, a new one may equal it."""
-    origin, listing = Origin(root, name), _list(root, entry, hidden)
+    origin, listing = Origin(root, name), Listing()
     snapshot = origin.find(wanted) if wanted else None
     if snapshot is None:
+        listing = _list(root, entry, hidden)
         snapshot = origin.take(listing.paths)
+        for path in (it for it in listing.paths if it not in snapshot.contents):
+            if os.path.islink(root / path):
+                listing.left_out[path] = LEAVING
+            elif not os.path.lexists(root / path):
+                listing.left_out[path] = ABSENT
         _say_what_is_left_out(name, listing)
     watch = Watch.of_cache_entry(snapshot.root, f"the snapshot of {name}", stamp_of(snapshot.root))
     state = fingerprint(snapshot.root, snapshot.contents)
@@ -133,12 +158,8 @@ def _list(root: Path, entry: CorpusConfig, hidden: Hidden) -> Listing:
             f"{error.filename} cannot be read ({error.strerror}). "
             "Run as its owner or a member of its group, or move it away."
         ) from error
-    listing.left_out |= dict.fromkeys(hidden.among(root, listing.paths), _HOLDS_TASKS)
-    folders = tuple(
-        it for it, why in listing.left_out.items() if why == _HOLDS_TASKS and it[-1] == "/"
-    )
-    kept = (it for it in listing.paths if it not in listing.left_out)
-    return replace(listing, paths=[it for it in kept if not it.startswith(folders)])
+    listing.leave_out(hidden.among(root, listing.paths), _HOLDS_TASKS)
+    return listing
 
 
 def _say_what_is_left_out(name: str, listing: Listing) -> None:

@@ -119,6 +119,8 @@ def check_unchanged(directory: Path, then: RunRecord, now: RunRecord) -> None:
     before, after = (it.model_dump(mode="json", exclude=_INCIDENTAL) for it in (then, now))
     if math.isclose(then.host.memory_bytes, now.host.memory_bytes, rel_tol=_MEMORY_TOLERANCE):
         after["host"]["memory_bytes"] = then.host.memory_bytes
+    if then.stale_tasks.keys() == now.stale_tasks.keys():  # the reasons speak of the live checkout
+        after["stale_tasks"] = then.stale_tasks
     if changes := list(_differences("", before, after)):
         more = len(changes) - _MOST_LISTED
         raise InputError(

@@ -29,6 +29,7 @@ from trufflebench.locations import cache_root
 from trufflebench.sources.corpora import Corpus, obtain_corpus, pending_work
 from trufflebench.sources.fingerprints import Fingerprint
 from trufflebench.sources.labelled import LabelledFiles, unstated_hashes
+from trufflebench.sources.snapshots import Origin
 
 
 @dataclass(frozen=True)
@@ -119,12 +120,14 @@ def load_workset(selection: Selection, *, fetch: bool = True) -> Workset | None:
         if name in needed or selection.config.scope != "member"
     }
     corpora, pending = _obtain_corpora(selection, manifest, entries, needed, fetch)
-    results = [selection.request.out or default_parent(), *filter(Path.exists, [default_parent()])]
-    hidden = Hidden(manifest.tasks, [path], {cache_root(), *(it.resolve() for it in results)})
+    if out := selection.request.out:
+        hidden = Hidden(manifest.tasks, [path], {cache_root(), out.resolve()})
+    else:
+        hidden = Hidden(manifest.tasks, [path], {cache_root()}, default_parent().resolve())
     mounted, snapshots = _freeze(selection, corpora, entries, hidden)
     corpora = {name: corpora[name] for name in mounted}
     roots = {name: corpus.root for name, corpus in mounted.items()}
-    tasks = [task for task in tasks if roots.keys() >= set(task.members)]
+    selected, tasks = tasks, [task for task in tasks if roots.keys() >= set(task.members)]
     hashes = unstated_hashes(tasks, roots)
     tasks = [task if isinstance(task, Task) else task.pinned(hashes) for task in tasks]
     # The home member is never chosen by a task's labels, which would give its answer away.
@@ -148,7 +151,7 @@ def load_workset(selection: Selection, *, fetch: bool = True) -> Workset | None:
         home=None if isinstance(manifest, Manifest) else home,
     )
     _warn_of_unindexed_labels(workset)
-    _check_queries(selection, workset)
+    _check_queries(selection, workset, selected)
     return workset
 
 
@@ -202,7 +205,9 @@ def _obtain_corpora(
                 if not fetch and (work := pending_work(config, entry.file, revision)):
                     pending[name] = work
                     continue
-                corpus = obtain_corpus(config, entry.file, revision)
+                corpus = _resumed(selection, name, entry) or obtain_corpus(
+                    config, entry.file, revision
+                )
             except InputError as error:
                 if name in needed:
                     raise
@@ -215,6 +220,16 @@ def _obtain_corpora(
         message = f"trufflepig takes {MOST_MEMBERS} at most. Choose fewer with --task."
         selection.problems.add(selection.path, "corpora", message)
     return corpora, pending
+
+
+def _resumed(selection: Selection, name: str, entry: _Entry) -> Corpus | None:
+    """While the cache has a run's snapshot, the directory that it was taken of may be gone."""
+    wanted = selection.request.corpus_snapshots.get(name)
+    if wanted and entry.config.path and not entry.config.in_place:
+        root = resolve_path(entry.config.path, entry.file)
+        if Origin(root, name).find(wanted):
+            return Corpus(root)
+    return None
 
 
 def _freeze(
@@ -281,15 +296,15 @@ def _entries(
     return entries
 
 
-def _check_queries(selection: Selection, workset: Workset) -> None:
+def _check_queries(selection: Selection, workset: Workset, tasks: list[AnyTask]) -> None:
     """A query that trufflepig would misread scores 0, and no arm is to blame."""
     scope = selection.config.scope
     corpora = {*workset.corpora, *workset.absent}
-    for task in workset.tasks:
-        paths = [label.path for label in task.labels]
+    for task in tasks:
+        labels = [(member_of(task, label), label.path) for label in task.labels]
         own_selector = {"member": f"in:{workset.home_of(task)}", "all": "ws:all"}.get(scope)
         for query in task.sent_queries:
-            stray = [] if task.query_is_prose is False else [*stray_filters(query, corpora, paths)]
+            stray = [] if task.query_is_prose is False else [*stray_filters(query, corpora, labels)]
             clashing = [it for it in selectors(query) if own_selector not in (None, it)]
             if stray:
                 message = (

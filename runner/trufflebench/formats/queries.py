@@ -10,13 +10,21 @@ _EXACT_PREFIX = re.compile(r"\A(\s*(?:sym|re|refs)):")
 
 _FILTER_WORD = re.compile(_FILTER.pattern + r"(\S*)\s?")
 _LITERAL = re.compile(r'"[^"]*"')
-_LANGUAGES = frozenset(
-    re.findall(
-        r"\S+",
-        """rust rs typescript ts tsx javascript js jsx csharp cs c# php phtml luau lua dreammaker dm
-        text txt md markdown toml json""",
-    )
-)
+# The names of each language, and the suffixes that a file of it may have.
+_CODE = {
+    "rust rs": "rs",
+    "typescript ts tsx": "ts tsx mts cts",
+    "javascript js jsx": "js jsx mjs cjs",
+    "csharp cs c#": "cs csx",
+    "php phtml": "php phtml inc",
+    "luau lua": "luau lua",
+    "dreammaker dm": "dm dme dmf",
+}
+_SUFFIXES = {
+    name: tuple(f".{it}" for it in suffixes.split())
+    for names, suffixes in _CODE.items()
+    for name in names.split()
+} | dict.fromkeys(("text", "txt", "md", "markdown", "toml", "json"), ("",))
 
 
 def free_text(query: str) -> str:
@@ -47,26 +55,34 @@ def as_sent(query: str, is_prose: bool | None) -> str:
     return _EXACT_PREFIX.sub(r"\1 ", query)
 
 
-def stray_filters(query: str, corpora: Collection[str], paths: Collection[str]) -> Iterator[str]:
-    """What is wrong with each word that reads as syntax, but cannot lead to any of these paths."""
+def stray_filters(
+    query: str, corpora: Collection[str], labels: Collection[tuple[str, str]]
+) -> Iterator[str]:
+    """What is wrong with each word that reads as syntax, but leads to no (corpus, path) label."""
     filters = _FILTER_WORD.findall(query)
-    included = [value for key, value in filters if key == "file" and value]
-    reaches_a_path = any(_matches(value, path) for value in included for path in paths)
+    # Of several filters with one keyword, it is enough that one keeps a label.
+    reaching = {key for key, value in filters for it in labels if value and _keeps(key, value, *it)}
     for key, value in filters:
         read_as = f"{key + ':' + value!r} is read as a filter"
         if not value:
             yield f"{read_as} with no value"
         elif key == "in" and value not in corpora:
             yield f"{read_as} for a corpus that the run does not have"
-        elif key == "lang" and value.lower() not in _LANGUAGES:
+        elif key == "lang" and value.lower() not in _SUFFIXES:
             yield f"{read_as} for a language that trufflepig does not know"
-        elif (key == "file" and not reaches_a_path) or (
-            key == "-file" and all(_matches(value, path) for path in paths)
+        elif key not in reaching or (
+            key == "-file" and all(_matches(value, path) for _, path in labels)
         ):
             yield f"{read_as} that leaves out every labelled file"
     first_word = next(iter(free_text(query).split()), "")
     if _EXACT_PREFIX.fullmatch(first_word):
         yield f"{first_word!r} is read as the start of an exact search"
+
+
+def _keeps(key: str, value: str, corpus: str, path: str) -> bool:
+    if key == "lang":
+        return path.lower().endswith(_SUFFIXES.get(value.lower(), ()))
+    return {"in": value == corpus, "file": _matches(value, path)}.get(key, True)
 
 
 def _matches(value: str, path: str) -> bool:

@@ -4,6 +4,7 @@ import fnmatch
 import os
 import re
 import shutil
+import tempfile
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,18 +15,23 @@ from trufflebench.sources.git import git
 VERSION_CONTROL = frozenset({".git", ".hg", ".svn", ".bzr", ".jj", ".sl", "_darcs", "CVS"})
 
 _SECRETS = (
-    *(".env", ".env.*", "*.env", ".envrc", ".netrc", "_netrc", ".npmrc", ".pypirc", ".pgpass"),
-    *(".git-credentials", ".htpasswd", "credentials.json", "credentials.toml", "secrets.y*ml"),
-    *("id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "*.pem", "*.key", "*.p12", "*.pfx", "*.jks"),
-    *("*.keystore", "*.kdbx", "*.tfstate", "*.tfstate.*", "*.tfvars"),
+    *(".env[._-]*", "*.env", ".envrc", ".netrc", "_netrc", ".npmrc", ".pypirc", ".pgpass"),
+    *(".git-credentials", ".htpasswd", "credentials.json", "credentials.toml"),
+    *("secrets.y*ml", "secrets.json", "secrets.toml"),
+    *(f"id_{kind}{end}" for kind in ("rsa", "dsa", "ecdsa", "ed25519") for end in ("", "[_-]*")),
+    *("*.pem", "*.key", "*.p12", "*.pfx", "*.jks", "*.keystore", "*.kdbx", "*.tfstate", "*.tfvars"),
     *(".ssh", ".aws", ".azure", ".gnupg", ".kube", ".docker"),
 )
 _SECRET = re.compile("|".join(map(fnmatch.translate, _SECRETS)), re.IGNORECASE)
 _TEMPLATE = re.compile(r"\.(example|sample|template|dist)$")
+_BACKUP_ENDING = re.compile(r"(~|\.(bak|backup|old|orig|save|\d+))+$", re.IGNORECASE)
 _NO_MONITOR = ("-c", "core.fsmonitor=false")  # it would start a daemon in the checkout
 _SUBMODULE_MODE = "160000"
 
 UNTRACKED = "not tracked by git"
+IGNORED = "ignored by git"
+ABSENT = "tracked by git, but not checked out"
+LEAVING = "linking to outside the corpus"
 SECRET = "named like secrets"
 OUR_OWN = "holding trufflebench's results or cache"
 
@@ -36,12 +42,18 @@ class Listing:
     left_out: dict[str, str] = field(default_factory=dict)  # the reason; a folder ends in a slash
 
     def why_left_out(self, path: str) -> str | None:
-        places = (path, *(f"{parent}/" for parent in Path(path).parents))
+        places = (path, *(f"{it}{end}" for it in Path(path).parents for end in ("/", "")))
         return next((self.left_out[it] for it in places if it in self.left_out), None)
+
+    def leave_out(self, entries: Collection[str], why: str) -> None:
+        """Each entry is a file, or a folder with all that it holds."""
+        files, folders = set(entries), tuple(it for it in entries if it.endswith("/"))
+        self.paths = [it for it in self.paths if it not in files and not it.startswith(folders)]
+        self.left_out = dict.fromkeys(entries, why) | self.left_out
 
 
 def list_directory(root: Path, our_own: Collection[Path] = ()) -> Listing:
-    """What git tracks there, or if it tracks nothing there, what is not a well-known secret."""
+    """What git tracks there, or if it tracks nothing there, what is neither ignored nor secret."""
     listing = Listing()
     checkout = next(filter(_is_checkout, (root, *root.parents)), None)
     if checkout:
@@ -49,6 +61,7 @@ def list_directory(root: Path, our_own: Collection[Path] = ()) -> Listing:
     if not listing.paths and checkout != root:
         listing = Listing()
         _add_plain(listing, root, "", our_own, keep_secrets=False)
+        listing.leave_out(_ignored(root, checkout, listing.paths), IGNORED)
     return listing
 
 
@@ -78,21 +91,50 @@ def _add_tracked(listing: Listing, checkout: Path, folder: Path, prefix: str) ->
             listing.paths.append(prefix + path[skipped:])
         elif _is_checkout(checkout / path):
             _add_tracked(listing, checkout / path, Path(), f"{prefix}{path[skipped:]}/")
+        else:
+            listing.left_out[f"{prefix}{path[skipped:]}/"] = ABSENT
     for path in _ls_files(checkout, folder, "--others", "--directory", "--no-empty-directory"):
         listing.left_out[prefix + path[skipped:]] = UNTRACKED
 
 
+def _ignored(root: Path, checkout: Path | None, paths: Collection[str]) -> list[str]:
+    """By the rules of the checkout around it, unless those ignore all of it. Then by its own."""
+    options = ("--others", "--ignored", "--directory")
+    if checkout:
+        folder = root.relative_to(checkout)
+        found = _ls_files(checkout, folder, *options, "--exclude-standard")
+        if all(Path(it).is_relative_to(folder) and Path(it) != folder for it in found):
+            return [it.removeprefix(f"{folder}/") for it in found]
+    if not any(os.path.basename(it) == ".gitignore" for it in paths):
+        return []
+    with tempfile.TemporaryDirectory() as empty:
+        _ask_git(root, "init", "--quiet", "--bare", "--template=", empty)
+        repository = (f"--git-dir={empty}", "--work-tree=.")
+        own_rules = "--exclude-per-directory=.gitignore"
+        return _ask_git(root, *repository, "ls-files", "-z", *options, own_rules)
+
+
 def _ls_files(checkout: Path, folder: Path, *options: str) -> list[str]:
+    return _ask_git(checkout, "ls-files", "-z", *options, "--", f":(literal){folder}")
+
+
+def _ask_git(folder: Path, *arguments: str) -> list[str]:
     fix = "or give the corpus in_place = true"
+    question = f"which files of {folder} it tracks or ignores"
     if not shutil.which("git"):
-        raise InputError(f"{checkout} is a checkout, but git is not on PATH. Install it, {fix}.")
+        raise InputError(f"git must say {question}, but is not on PATH. Install it, {fix}.")
     try:
-        said = git(checkout, *_NO_MONITOR, "ls-files", "-z", *options, "--", f":(literal){folder}")
+        said = git(folder, *_NO_MONITOR, *arguments)
     except InputError as error:
-        raise InputError(
-            f"git cannot say which files of {checkout} it tracks ({error}). Mend that, {fix}."
-        ) from error
+        raise InputError(f"git cannot say {question} ({error}). Mend that, {fix}.") from error
     return list(filter(None, (said or "").split("\0")))
+
+
+def _is_secret(name: str, is_folder: bool) -> bool:
+    name = _BACKUP_ENDING.sub("", name)
+    if name == "credentials":  # a folder of that name is most often source code
+        return not is_folder
+    return bool(_SECRET.match(name)) and not _TEMPLATE.search(name)
 
 
 def _add_plain(
@@ -110,7 +152,7 @@ def _add_plain(
         path = prefix + name + "/" * is_folder
         if name in VERSION_CONTROL:
             continue
-        if not keep_secrets and _SECRET.match(name) and not _TEMPLATE.search(name):
+        if not keep_secrets and _is_secret(name, is_folder):
             listing.left_out[path] = SECRET
         elif not is_folder:
             listing.paths.append(path)

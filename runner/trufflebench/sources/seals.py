@@ -1,8 +1,9 @@
 """Directories of the cache that are used only while they hold what they were made with."""
 
+import os
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from trufflebench import progress
@@ -55,12 +56,28 @@ def draft_beside(entry: Path) -> Iterator[Path]:
 def publish(draft: Path, entry: Path, digest: str | None = None) -> None:
     """The entry appears whole. What it replaces is removed with the draft's directory."""
     seal = f"{cache_stamp(draft)} {digest or digest_of(contents_of(draft))}"
-    if entry.exists():
-        if _seal_file(entry).exists() and not is_intact(entry):
-            progress.log.warning("%s was changed in the cache, so it was made again", entry)
-        entry.rename(draft.with_name("old"))
-    write_whole(_seal_file(entry), seal.encode())
-    draft.rename(entry)
+    with ExitStack() as undo:
+        if entry.exists():
+            if is_intact(entry):
+                undo.callback(write_whole, _seal_file(entry), _seal_file(entry).read_bytes())
+            elif _seal_file(entry).exists():
+                progress.log.warning("%s was changed in the cache, so it was made again", entry)
+            undo.callback(entry.rename(draft.with_name("old")).rename, entry)
+        write_whole(_seal_file(entry), seal.encode())
+        draft.rename(entry)
+        undo.pop_all()
+
+
+def note_use(entry: Path) -> None:
+    """On the seal, since a subject's daemon may be watching the entry itself."""
+    with suppress(FileNotFoundError):
+        os.utime(_seal_file(entry))
+
+
+def last_use(entry: Path) -> float:
+    with suppress(FileNotFoundError):
+        return _seal_file(entry).stat().st_mtime
+    return 0
 
 
 def discard(entry: Path) -> None:

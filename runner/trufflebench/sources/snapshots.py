@@ -18,7 +18,7 @@ from functools import cache
 from pathlib import Path
 
 from trufflebench.errors import InputError
-from trufflebench.locations import cache_directory, try_lock, write_whole
+from trufflebench.locations import cache_directory, cache_root, try_lock, write_whole
 from trufflebench.locks import taking_turns
 from trufflebench.sources import seals
 from trufflebench.sources.contents import Content, digest_of, read_content
@@ -51,7 +51,9 @@ class Origin:
 
     def __init__(self, root: Path, name: str) -> None:
         self.root = root
-        self._key = hashlib.sha256(ascii((str(root), name)).encode()).hexdigest()[:_ORIGIN_DIGITS]
+        # Each commit is exported to a folder of its own, but they are one corpus.
+        family = root.parent if root.parent.parent == cache_root() else root
+        self._key = _short_hash((str(family), name))
 
     def place_of(self, digest: str) -> Path:
         return cache_directory("snapshots") / f"{self._key}{digest[:_DIGEST_DIGITS]}"
@@ -180,6 +182,17 @@ class Origin:
             return dict(pair for batch in done for pair in batch)
 
 
+def pin(snapshot: Path, run: Path) -> Path:
+    """Until the returned file is removed, newer snapshots do not push this one out."""
+    marker = snapshot.with_name(f"{snapshot.name}.{_short_hash(str(run.resolve()))}.pin")
+    marker.touch()
+    return marker
+
+
+def _short_hash(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:_ORIGIN_DIGITS]
+
+
 def _folders_of(paths: Iterable[str]) -> list[str]:
     """Each before those that lie in it."""
     parents = {path.rpartition("/")[0] for path in paths} - {""}
@@ -206,7 +219,7 @@ def _copy(source: str, seen: os.stat_result, destination: str) -> Content:
 def _mark_in_use(place: Path) -> None:
     lock = os.open(place, os.O_RDONLY | os.O_DIRECTORY)
     fcntl.flock(lock, fcntl.LOCK_SH)
-    os.utime(lock)
+    seals.note_use(place)
     if place in _in_use:
         os.close(_in_use[place])
     _in_use[place] = lock
@@ -216,17 +229,21 @@ def _remove_old_snapshots() -> None:
     oldest = time.time() - KEPT_DAYS * 24 * 3600
     used = {}
     for place in cache_directory("snapshots").glob("[0-9a-f]" * (_ORIGIN_DIGITS + _DIGEST_DIGITS)):
-        with suppress(FileNotFoundError):
-            used[place] = place.stat().st_mtime
+        used[place] = seals.last_use(place)
     ranks: dict[str, int] = {}
     for place in sorted(used, key=used.__getitem__, reverse=True):
         origin = place.name[:_ORIGIN_DIGITS]
         ranks[origin] = ranks.get(origin, 0) + 1
-        if ranks[origin] > KEPT_FOR_EACH_ORIGIN or used[place] < oldest:
+        is_surplus = ranks[origin] > KEPT_FOR_EACH_ORIGIN and not _pins_of(place)
+        if is_surplus or used[place] < oldest:
             with suppress(OSError):
                 _remove_unless_in_use(place)
                 if ranks[origin] == 1 and not place.exists():
                     place.with_name(f"{origin}.latest").unlink()
+
+
+def _pins_of(place: Path) -> list[Path]:
+    return list(place.parent.glob(f"{place.name}.*.pin"))
 
 
 def _remove_unless_in_use(place: Path) -> None:
@@ -234,5 +251,7 @@ def _remove_unless_in_use(place: Path) -> None:
     try:
         if try_lock(lock, fcntl.LOCK_EX):
             seals.discard(place)
+            for marker in _pins_of(place):
+                marker.unlink()
     finally:
         os.close(lock)
