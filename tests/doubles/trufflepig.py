@@ -59,8 +59,12 @@ SUFFIXES = {
 }
 RECHECKED_FILES = 128
 SEMANTIC_FILES = 1000
-# About one token each, in o200k_base, and never many fewer. It has no tokenizer to ask.
-TOKEN = re.compile(rb"[ /_.]?[A-Z]?[a-z]{1,7}|[0-9]{1,3}|[\"{}\[\]:,]{1,3}| +|.", re.DOTALL)
+# About one token each, in o200k_base, erring on the high side. It has no tokenizer to ask.
+TOKEN = re.compile(
+    rb"[a-f](?=[a-f]*[:@]?[0-9])"  # the letters of a hash make no word
+    rb"|[ /_.]?[A-Z]?[a-z]{1,7}|[0-9]{1,3}|[\"{}\[\]:,]{1,3}| +|.",
+    re.DOTALL,
+)
 FALSE_OWNERS = {
     "wrong_member": {"member": "impostor"},
     "wrong_repository": {"repository": "/somewhere/else"},
