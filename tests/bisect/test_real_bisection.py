@@ -28,6 +28,7 @@ def state_of(root):
 
 
 @pytest.mark.docker
+@pytest.mark.slow
 def test_a_planted_regression_is_found_past_a_commit_that_does_not_compile(project, engine):
     shared_toolchain(engine)
     copy_known_versions()

@@ -11,6 +11,7 @@ from trufflebench.sources.models import BASELINE_MODEL, obtain_model
 
 
 @pytest.mark.docker
+@pytest.mark.slow
 def test_two_commits_are_two_arms_of_one_run(project, engine):
     old, new = create_cargo_project(engine, project.root / "source", "README.md", "src/net.rs")
     for name, revision in (("old", "main~1"), ("new", "main")):

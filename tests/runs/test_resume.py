@@ -93,6 +93,7 @@ def cut_after(run, marker, arm="a"):
     samples.write_text("".join(it for it in lines if json.loads(it)["monotonic_ns"] <= until))
 
 
+@pytest.mark.slow
 def test_seeded_kills_lose_no_task_and_count_none_twice(project, tokenizer):
     project.configure(BOTH)
     project.add_double()
@@ -317,6 +318,7 @@ def test_a_void_arm_stays_void_even_if_the_run_died_before_saying_so(project):
 
 
 @pytest.mark.docker
+@pytest.mark.slow
 def test_a_killed_container_and_then_a_lost_engine_cost_no_finished_task(project, engine, tmp_path):
     def interrupt(finished_tasks, fault, **environment):
         options = ("--out", run.directory, "--resume")

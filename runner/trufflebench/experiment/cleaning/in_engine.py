@@ -22,7 +22,9 @@ from trufflebench.sandbox.container import SANDBOX_LABEL
 
 _IMAGE_LABEL = "trufflebench.image"
 _LABELS = {SANDBOX_LABEL, _IMAGE_LABEL, "trufflebench.job"}
-_CONTAINER = re.compile(r"/trufflebench-(pass-\w{8}|cargo-[0-9a-f]{16}|(job|seed)-[0-9a-f]{32})")
+_CONTAINER = re.compile(
+    r"/trufflebench-((agent-)?pass-\w{8}|cargo-[0-9a-f]{16}|(job|seed)-[0-9a-f]{32})"
+)
 _TAG = re.compile(
     r"trufflebench-[a-z-]+:[0-9a-f]{16}|trufflebench-seed-[0-9a-f]{32}:latest|"
     + "|".join(release.bootstrap_tag for release in RELEASES)
