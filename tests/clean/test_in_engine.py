@@ -74,6 +74,7 @@ def own(engine):
 def test_only_this_caches_dead_containers_go(own, place, monkeypatch):
     image = own.base(new_tag("trufflebench-test"))
     sandbox, foreign = (f"trufflebench-pass-{uuid.uuid4().hex[:8]}" for _ in range(2))
+    foreign = foreign.replace("pass", "agent-pass")
     job = f"trufflebench-job-{uuid.uuid4().hex}"
     own.container(image, foreign, place / "other/scratch/pass-abcd1234")
     own.container(image, job)

@@ -58,7 +58,7 @@ def test_percentiles_are_upstreams_elements_and_warm_ups_are_outside_the_gates(r
         ({"seconds": 2.001}, "p95 is 2.001 s, over 2 s"),
         ({"return_code": 2}, "1 of 1 failed"),
         ({"ending": "timeout", "return_code": None}, "1 of 1 failed"),
-        ({"words": 600}, "1 of 1 passed the token budget"),
+        ({"words": 600}, "1 of 1 exceeded the token budget"),
         ({"issues": READY | {"semantic_status": "skipped"}}, "1 of 1 answered without being ready"),
         ({"issues": {"semantic_status": "ready"}}, "1 of 1 answered without being ready"),
     ],

@@ -194,6 +194,11 @@ def test_a_card_that_a_scheduler_gave_to_another(project, host, monkeypatch):
     assert "GPU 0 is outside CUDA_VISIBLE_DEVICES='1'" in refusal(project, "local")
 
 
+def test_a_mistyped_task_is_named_before_any_sandbox_starts(project, host, monkeypatch):
+    monkeypatch.setattr(preflight, "SandboxCheck", None)
+    assert "'dor' matches no task" in refusal(project, "local", tasks=["dor"])
+
+
 def test_too_little_disk_for_the_models(project, host):
     host.disk.free = 2 << 30
     assert "need 2.73 GiB at their peak. Free 1.73 GiB" in refusal(project, "local")

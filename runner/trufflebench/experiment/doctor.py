@@ -19,6 +19,7 @@ from trufflebench.experiment.arms import (
     pin_builds,
     plan_inference,
 )
+from trufflebench.experiment.chosen_tasks import choose_tasks
 from trufflebench.experiment.disk_space import (
     DiskNeed,
     cache_need,
@@ -168,7 +169,9 @@ class _Examination:
         if self._selection is None:
             yield Finding("corpora", "note", "name a valid config to have its corpora checked")
             return
-        workset = self._workset = load_workset(self._selection, fetch=False)
+        chosen = choose_tasks(self._selection)
+        workset = load_workset(self._selection, chosen, fetch=False) if chosen else None
+        self._workset = workset
         if workset is None:
             return
         for name, corpus in workset.corpora.items():

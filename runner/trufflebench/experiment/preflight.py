@@ -24,6 +24,7 @@ from trufflebench.experiment.arms import (
     pin_builds,
     plan_inference,
 )
+from trufflebench.experiment.chosen_tasks import ChosenTasks, choose_tasks
 from trufflebench.experiment.disk_space import cache_need, check_disks, image_need
 from trufflebench.experiment.frozen import FrozenCorpus, Watch
 from trufflebench.experiment.host_health import check_cgroups
@@ -84,7 +85,8 @@ def validate(request: Request) -> tuple[Selection, Workset]:
     plan_inference(selection)
     pin_builds(selection)
     inference.check_model_folders(selection)
-    workset = load_workset(selection)
+    chosen = choose_tasks(selection)
+    workset = load_workset(selection, chosen) if chosen else None
     if workset:
         selection.problems.found += workset.stale_problems()
     selection.problems.raise_if_any()
@@ -118,10 +120,12 @@ def plan_run(request: Request) -> Plan:
     if len(problems.found) > config_problems:  # an unfit host is refused before any download
         raise problems.as_error()
 
-    pinned = pin_builds(selection)
+    pinned, chosen = pin_builds(selection), choose_tasks(selection)
+    problems.raise_if_any()
+    assert chosen
     check = _checked_sandbox(selection, pinned, settings, client)  # before any corpus is copied
     with _each_said_once():
-        workset = _checked_workset(selection, fetch=False)
+        workset = _checked_workset(selection, chosen, fetch=False)
         # On the bare host, all that we can read the subject can too.
         if client and (folders := folders_of(workset)):
             for field, problem in check.start(folders).unreadable.items():
@@ -131,7 +135,7 @@ def plan_run(request: Request) -> Plan:
         # Nothing large was fetched or built above this line.
         vocabulary = _find_vocabulary(selection)
         if workset.pending:
-            workset = _checked_workset(selection, fetch=True)
+            workset = _checked_workset(selection, chosen, fetch=True)
     for name, arm in selection.arms.items():
         if name in settings:
             complete = inference.with_models(settings[name], selection, arm)
@@ -155,7 +159,6 @@ def _checked_sandbox(
 ) -> SandboxCheck:
     """Tries what a pass will need, with no image but the plain runtime."""
     problems, container = selection.problems, selection.config.container
-    problems.raise_if_any()
     if client:
         check_binaries_start(selection, pinned, client)
     else:
@@ -195,12 +198,11 @@ def _each_said_once() -> Iterator[None]:
         progress.log.removeFilter(is_new)
 
 
-def _checked_workset(selection: Selection, *, fetch: bool) -> Workset:
-    workset = load_workset(selection, fetch=fetch)
-    if workset and not (workset.valid_tasks or workset.pending):
+def _checked_workset(selection: Selection, chosen: ChosenTasks, *, fetch: bool) -> Workset:
+    workset = load_workset(selection, chosen, fetch=fetch)
+    if not (workset.valid_tasks or workset.pending):
         selection.problems.found += workset.stale_problems()
     selection.problems.raise_if_any()
-    assert workset
     for problem in workset.stale_problems():
         progress.log.warning("void: %s", problem)
     _warn_of_clients(selection, workset)

@@ -139,7 +139,7 @@ def _faults(series: LatencySeries) -> list[str]:
         "failed": series.errors,
         _REFUSED: refused,
         "answered without being ready": series.nonready_responses - series.errors - refused,
-        "passed the token budget": series.over_budget_responses,
+        "exceeded the token budget": series.over_budget_responses,
     }
     faults = [f"{count} of {series.requests} {what}" for what, count in counts.items() if count]
     if series.p95_seconds > series.p95_limit_seconds:
