@@ -54,6 +54,8 @@ def _missing_interpreter(project: Project) -> None:
 
 
 def _closed_corpus(project: Project) -> None:
+    project.add('[corpora]\nalpha = { path = "corpora/alpha", in_place = true }')
+    project.add('beta = "corpora/beta"')
     project.file("alpha/README.md").chmod(0)
 
 
@@ -61,7 +63,7 @@ def _closed_corpus(project: Project) -> None:
 _CASES: dict[str, tuple[Callable[[Project], None], str, str]] = {
     "a binary for another architecture": (_foreign_binary, "", "riscv64"),
     "a script whose interpreter is missing": (_missing_interpreter, "", "absent"),
-    "a corpus file that cannot be read": (_closed_corpus, "", "README.md"),
+    "an unreadable file, mounted in place": (_closed_corpus, "", "README.md"),
     "a V100 (fake NVML)": (
         _leave,
         "FakeNvml([FakeCard(compute_capability=(7, 0))]).install(patch)",
