@@ -42,6 +42,7 @@ PRYING = [
 COMMAND_AGENT = """
 import os, subprocess, sys, urllib.request
 print(*(f"{name}={value}" for name, value in os.environ.items()), sys.argv[1:], sep="\\n")
+print("See src/markdown.rs")
 print(os.environ, file=sys.stderr)
 subprocess.run(["run", f"echo {os.environ['SERVICE_KEY']} {sys.argv[1]}; grep -r database ."])
 urllib.request.urlopen(os.environ["MODEL_URL"], b'{"messages": []}')
@@ -112,6 +113,7 @@ def command_agent(image, endpoint, proxy, team):
         MODEL_URL = "{endpoint.url}"
         SERVICE_KEY = "canary-environment-key"
         TEAM = "{team}"
+        LOG_FORMAT = "markdown"
         http_proxy = "{proxy.url.removesuffix("/v1")}"
     """
 
@@ -195,5 +197,6 @@ def test_no_secret_reaches_an_output_the_model_a_proxy_or_another_user(
     for transcript in read_transcripts(command.directory / "a").values():
         assert "database = tracked" in transcript.calls[0].stdout
         assert transcript.end.outcome == "answered", transcript.end.log
-        assert "TEAM=[redacted]" in transcript.end.answer
+        assert "\n[redacted]\n" in transcript.end.answer
+        assert "See src/markdown.rs" in transcript.end.answer
     assert (resumed.code, "config.agent.environment.TEAM was" in resumed.stderr) == (2, True)

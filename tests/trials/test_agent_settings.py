@@ -23,6 +23,10 @@ def command_agent(*command, **environment):
         (["--api-key", "KEY", "--model", "m"], ["--api-key", "[redacted]", "--model", "m"]),
         (["MY_TOKEN=KEY a --password 'KEY'"], ["MY_TOKEN=[redacted] a --password '[redacted]'"]),
         (["-H", "Authorization: Bearer KEY"], ["-H", "Authorization: Bearer [redacted]"]),
+        (["-H", "Authorization: Basic KEY"], ["-H", "Authorization: Basic [redacted]"]),
+        (['{"apiKey": "KEY"}'], ['{"apiKey": "[redacted]"}']),
+        (["curl -u me:KEY"], ["curl -u me:[redacted]"]),
+        (["a --password 'correct KEY horse'"], ["a --password '[redacted]'"]),
     ],
 )
 def test_a_key_in_the_command_is_left_out_and_a_change_of_it_shows(written, recorded):
@@ -39,6 +43,21 @@ def test_a_command_with_no_key_is_recorded_as_it_is():
     words += ["http://127.0.0.1:80/@scope/v1", "claude-sonnet-4-5-20250929", "{prompt}"]
     agent = command_agent(*words, MODE="production", API_KEY="none", MAX_TOKENS="40000000")
     assert recorded_settings(agent)["command"] == ["a", *words]
+    assert written_keys(agent) == set()
+
+
+def test_a_short_key_and_one_in_the_endpoints_path_are_left_out_too():
+    assert (
+        recorded_settings(command_agent("--api-key=sk-1"))["command"][1] == "--api-key=[redacted]"
+    )
+    url = "https://h.invalid/0123456789abcdefghij/v1"
+    recorded = recorded_settings(AgentConfig(kind="chat", base_url=url, model="m"))
+    assert recorded["base_url"] == "https://h.invalid/[redacted]/v1"
+
+
+def test_an_ordinary_word_is_never_struck_from_what_is_measured():
+    words = ["--sort-key", "file_path", "--no-auth", "trufflepig", "Bearer authentication"]
+    agent = command_agent(*words, "0123456789" * 3 + "abcdefabcd", PROXY_BYPASS="127.0.0.1")
     assert written_keys(agent) == set()
 
 

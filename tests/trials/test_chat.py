@@ -40,6 +40,12 @@ def told(endpoint):
     return [it["content"] for it in endpoint.requests[-1]["messages"] if it["role"] == "tool"]
 
 
+def test_a_parameter_that_is_named_like_a_key_changes_no_command(endpoint):
+    parameters = {"prompt_cache_key": "trufflepig-1"}
+    agent = ChatAgent(Endpoint(endpoint.url, "m", None, parameters=parameters), None)
+    assert agent.redactor.text("rg trufflepig-1") == "rg trufflepig-1"
+
+
 def test_a_loop_runs_twelve_calls_and_is_stopped_by_its_turns(solve, tmp_path):
     ending, calls, turns = solve(in_turn(runs("echo >> ran")))
     assert (tmp_path / "ran").read_text() == "\n" * 12

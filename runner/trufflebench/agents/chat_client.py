@@ -77,7 +77,9 @@ class ChatClient:
             raise InputError(
                 f"{endpoint.api_key_variable} holds a character that no key has. Export it again."
             )
-        self.redactor = Redactor([*([key] if key else []), *keys_in(endpoint.parameters)])
+        self.redactor = Redactor([key] if key else [])
+        # The model never sees the parameters, so only the endpoint's errors can repeat them.
+        self._in_errors = Redactor([*([key] if key else []), *keys_in(endpoint.parameters)])
         with _only_named_settings(self._url):
             try:
                 import openai
@@ -186,7 +188,7 @@ class ChatClient:
         )
 
     def _excerpt(self, body: str) -> str:
-        return " ".join(self.redactor.text(body).split())[:300] or "an empty body"
+        return " ".join(self._in_errors.text(body).split())[:300] or "an empty body"
 
 
 @contextmanager

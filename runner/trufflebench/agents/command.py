@@ -5,7 +5,7 @@ import re
 import select
 import shutil
 import socket
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -58,8 +58,11 @@ class CommandAgent:
         secrets = {name: read_secret(name) for name in config.secret_variables}
         keys = [*secrets.values(), *keys_in(secrets), *written_keys(config)]
         self.redactor = Redactor(keys)
-        # An ordinary value struck from commands or their output would change the figures.
-        self._own_words = Redactor([*keys, *_as_printed(config.environment)])
+        # An ordinary value struck from commands, their output or the answer would change figures.
+        assignments = [f"{name}={value}" for name, value in config.environment.items()]
+        values = (it for it in config.environment.values() if len(it) >= DISTINCTIVE_LENGTH)
+        self._in_answers = Redactor([*keys, *assignments])
+        self._in_logs = Redactor([*keys, *assignments, *values])
         with engine_errors(f"look for the image {config.image}"):
             try:
                 image = backend.client.images.get(config.image)
@@ -92,12 +95,12 @@ class CommandAgent:
             advice = " It needs /bin/sh, and the network must exist."
             if start_advice(self._backend.engine, str(error)):  # which the error then has
                 advice = ""
-            raise InputError(self._own_words.text(f"{name}: {error}{advice}")) from None
+            raise InputError(self._in_logs.text(f"{name}: {error}{advice}")) from None
         if code != 0:
-            said = self._own_words.text(log).strip()[-300:] or "ran no shell"
+            said = self._in_logs.text(log).strip()[-300:] or "ran no shell"
             advice = start_advice(self._backend.engine, said) if code is None else ""
             message = f"{name} {said}. {advice or 'Add that, or name another.'}"
-            raise InputError(self._own_words.text(message))
+            raise InputError(self._in_logs.text(message))
 
     def solve(self, briefing: Briefing, door: Door) -> Ending:
         prompt = f"{briefing.instructions}\n\n{briefing.prompt}\n"
@@ -106,10 +109,10 @@ class CommandAgent:
             stdout = bytearray()
             stopped = self._attend(server, output, door, stdout)
             code, log = _exit_code(output.last_words())
-        log = self._own_words.text(log)
-        answer = self._own_words.text(stdout.decode(errors="replace")).strip() or None
+        log = self._in_logs.text(log)
+        answer = self._in_answers.text(stdout.decode(errors="replace")).strip() or None
         if stopped:
-            ending, log = stopped, f"{log}\n{answer or ''}"  # what it had printed is no answer
+            ending, log = stopped, f"{log}\n{self._in_logs.text(answer or '')}"  # it is no answer
         elif code is None:
             self._backend.check_engine()
             ending = Ending("crashed", "its container was killed", answer)
@@ -185,14 +188,6 @@ class CommandAgent:
             host_config=host_config,
         )
         return str(created["Id"])
-
-
-def _as_printed(variables: Mapping[str, str]) -> list[str]:
-    """A short value, such as 1, is a variable's only where it follows the name."""
-    return [
-        value if len(value) >= DISTINCTIVE_LENGTH else f"{name}={value}"
-        for name, value in variables.items()
-    ]
 
 
 def _stage(given: Path, prompt: str) -> Path:

@@ -12,20 +12,25 @@ from trufflebench.formats.agent_config import AgentConfig
 from trufflebench.sources.downloads import without_credentials
 
 _URL = re.compile(r"[A-Za-z][\w+.-]*://[^\s\"'`<>]+")
-_KEY_NAME = re.compile(r"(key|token|secret|pass(word|wd)?|auth(orization)?|credentials?)$", re.I)
-# As in `--api-key VALUE`, `API_KEY=VALUE`, `x-api-key: VALUE` and `Bearer VALUE`.
-_NAMED_VALUE = re.compile(
-    r"(?=(?<![\w-])(?:(--?[\w-]+)\s+|([\w-]+)=|(\w+[_-][\w-]+)[\"']?:\s*|Bearer\s+)"
-    r"[\"']?([^\s\"'&;]+))"
+_KEY_NAME = re.compile(
+    r"(key|token|secret|(?<!by)pass(word|wd)?|auth(orization)?|credentials?)$", re.I
 )
+# As in `--api-key VALUE`, `KEY=VALUE`, `"apiKey": VALUE`, `x-api-key: VALUE` and `Bearer VALUE`.
+_NAMED_VALUE = re.compile(
+    r"(?=(?<![\w-])(?:(--?[\w-]+)\s+|([\w-]+)=|(\w+[_-][\w-]+|\w+(?=[\"']))[\"']?:\s*"
+    r"|(?:Bearer|Authorization:\s*\w+)\s+)"
+    r"(?:\"([^\"]+)\"|'([^']+)'|([^\s\"'&;]+)))"
+)
+_USER_AND_PASSWORD = re.compile(r"(?<!\S)(?:-u|--user)[ =][\"']?[^\s:]+:([^\s\"']+)")
 _NO_KEY = ("$", "{", "-")  # the start of a variable, a placeholder or another option
 _LONG_WORD = re.compile(r"[A-Za-z0-9]{20,}")
+_ORDINARY = re.compile(r"[A-Za-z_]+|\d+|[0-9a-f]{40}")  # a word, a name, a number or a commit
 
 
 def recorded_settings(config: AgentConfig) -> dict[str, Any]:
     """Variables by name, and no key. What is left out has a check sum, for `--resume`."""
     record = config.model_dump(mode="json", exclude_none=True)
-    redactor = Redactor(written_keys(config))
+    redactor = Redactor(_possible_keys([config.base_url, *_free_settings(config)]))
     record["environment"] = {
         name: f"check sum {_check_sum(name, value)}" for name, value in config.environment.items()
     }
@@ -38,13 +43,23 @@ def recorded_settings(config: AgentConfig) -> dict[str, Any]:
 
 
 def written_keys(config: AgentConfig) -> set[str]:
-    """What is a key by its name, place or form, and is too long to be in a corpus by chance."""
-    return keys_in([config.environment, config.parameters, " ".join(config.command or ())])
+    return keys_in(_free_settings(config))
 
 
 def keys_in(setting: Any) -> set[str]:
+    """Only those that no honest command, output or answer would hold by chance."""
+    distinctive = (it for it in _possible_keys(setting) if len(it) >= DISTINCTIVE_LENGTH)
+    return {it for it in distinctive if not _ORDINARY.fullmatch(it)}
+
+
+def _free_settings(config: AgentConfig) -> list[Any]:
+    return [config.environment, config.parameters, " ".join(config.command or ())]
+
+
+def _possible_keys(setting: Any) -> set[str]:
+    """By name, place or form."""
     found = (spelling for key in _keys("", setting) for spelling in (key, unquote(key)))
-    return {key for key in found if len(key) >= DISTINCTIVE_LENGTH and not key.startswith(_NO_KEY)}
+    return {key for key in found if key and not key.startswith(_NO_KEY)}
 
 
 def _keys(name: str, value: Any) -> Iterator[str]:
@@ -61,9 +76,10 @@ def _keys(name: str, value: Any) -> Iterator[str]:
 
 
 def _keys_within(text: str) -> Iterator[str]:
-    for *names, named in _NAMED_VALUE.findall(text):
-        if _KEY_NAME.search("".join(names) or "token"):
-            yield named
+    for found in _NAMED_VALUE.findall(text):
+        if _KEY_NAME.search("".join(found[:3]) or "token"):
+            yield "".join(found[3:])
+    yield from _USER_AND_PASSWORD.findall(text)
     for word in re.split(r"[^\w-]+", text):
         if any(not (it.isalpha() or it.isdigit()) for it in _LONG_WORD.findall(word)):
             yield word
