@@ -39,6 +39,12 @@ def test_each_declared_target_is_there_without_its_code(source):
     assert b"CODE" not in b"".join(files.values())
 
 
+@pytest.mark.parametrize("target", ["tests/a.rs", "examples/a/main.rs"])
+def test_a_package_of_tests_or_examples_alone_still_has_a_target(source, target):
+    write_files(source, {"it/Cargo.toml": '[package]\nname = "it"', f"it/{target}": "CODE"})
+    assert f"it/{target}" in read_outline(source).files
+
+
 @pytest.mark.parametrize("name", [".cargo/config", ".cargo/config.toml"])
 def test_the_fetch_is_told_where_packages_are_and_of_no_program(source, name):
     config = """

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import tarfile
 from types import SimpleNamespace
 
 import pytest
@@ -92,6 +93,8 @@ def test_what_is_kept_is_bounded_and_made_again_if_it_was_changed(bench, monkeyp
     commit = bench.commit({})
     first = bench.binary(commit)
     [archive] = cache_directory("cargo").glob("dependencies-*/*")
+    with tarfile.open(archive) as kept:  # an empty stand-in could pass for the real program
+        assert [it for it in kept.getnames() if "trufflepig" in it] == []
     archive.write_bytes(archive.read_bytes().replace(b"honest", b"forged"))
     [crate] = cache_directory("cargo").glob("registry/cache/*/*.crate")
     crate.write_text("damaged")

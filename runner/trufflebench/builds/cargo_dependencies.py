@@ -84,7 +84,7 @@ def _compile(cargo: Cargo, outline: Outline, features: str, log: CompileLog, dra
             log=log,
         )
     # Otherwise they are compiled with the project, which either works or shows the true fault.
-    if code and (code != _NEEDS_THE_PROJECT or not log.blames_source):
+    if code and (code != _NEEDS_THE_PROJECT or log.blames_host):
         raise log.cut_short()
 
 

@@ -35,8 +35,8 @@ class CompileLog(WorkLog):
         self._subject, self._toolchain_tag = subject, toolchain_tag
 
     @property
-    def blames_source(self) -> bool:
-        return self._blames_revision(_FAULT_IN_SOURCE)
+    def blames_host(self) -> bool:
+        return _FAULT_IN_HOST.search(self._cargos_words) is not None
 
     def fetch_failure(self) -> InputError:
         return self._toolchain_failure() or self.failure(
@@ -48,7 +48,7 @@ class CompileLog(WorkLog):
     def compile_failure(self) -> InputError:
         if failure := self._toolchain_failure():
             return failure
-        if not self.blames_source:
+        if not self._blames_revision(_FAULT_IN_SOURCE):
             return self.cut_short()
         return self.failure(
             f"cannot compile {self._subject}. Correct the source, or the build's revision or "
@@ -72,5 +72,8 @@ class CompileLog(WorkLog):
         )
 
     def _blames_revision(self, fault: re.Pattern[str]) -> bool:
-        said = _QUOTED_SOURCE.sub("", self.end)
-        return bool(fault.search(said)) and not _FAULT_IN_HOST.search(said)
+        return bool(fault.search(self._cargos_words)) and not self.blames_host
+
+    @property
+    def _cargos_words(self) -> str:
+        return _QUOTED_SOURCE.sub("", self.end)

@@ -15,6 +15,11 @@ from trufflebench.sources.tree import every_path
 _CONFIGS = (".cargo/config", ".cargo/config.toml")  # in cargo's order of preference
 _READ_BY_CARGO = re.compile(r"Cargo\.lock|\.cargo/(config|.*\.toml)")
 _USUAL_TARGETS = ("build.rs", "src/lib.rs", "src/main.rs", "src/bin/*.rs", "src/bin/*/main.rs")
+_OTHER_TARGETS = [
+    f"{folder}/{file}"
+    for folder in ("tests", "examples", "benches")
+    for file in ("*.rs", "*/main.rs")
+]
 _TARGET_FOLDERS = {"bin": "src/bin", "example": "examples", "test": "tests", "bench": "benches"}
 _EMPTY_TARGET = b"//! Empty.\n#![allow(unused)]\nfn main() {}\n"
 
@@ -98,6 +103,8 @@ def _targets(manifest: Path, root: Path) -> Iterator[str]:
     """Not the tests that cargo finds by itself, so that adding one leaves the outline as it is."""
     folder = manifest.parent
     usual = [path for pattern in _USUAL_TARGETS for path in sorted(folder.glob(pattern))]
+    if all(path.name == "build.rs" for path in usual):  # cargo refuses a package without any target
+        usual += [path for pattern in _OTHER_TARGETS for path in sorted(folder.glob(pattern))][:1]
     for path in (*usual, *(folder / it for it in _declared(_table(manifest.read_bytes())))):
         plain = Path(os.path.normpath(path))
         if plain.is_relative_to(root) and os.path.isfile(plain):
