@@ -96,6 +96,7 @@ def test_a_checkout_that_git_cannot_read_is_refused_and_not_taken_whole(tmp_path
 
 def test_a_plain_folder_gives_all_but_version_control_and_secrets(tmp_path):
     wanted = SOURCE | dict.fromkeys([".env.example", "a.log", "copied/x", "credentials/a.go"], b"")
+    wanted |= {"id_rsa_parser.rs": b""}
     unwanted = [".hg/store", "copied/.git", ".env.local", "deploy/ID_RSA", "a.PEM", ".ssh/config"]
     unwanted += [".env~", ".env-prod", "id_rsa.bak", "id_ed25519_deploy", ".cargo/credentials"]
     root = write_tree(tmp_path / "plain", wanted | dict.fromkeys(unwanted, b"made-up"))
@@ -111,8 +112,12 @@ def test_a_folder_that_merely_lies_in_a_checkout_is_plain(app, rule):
     assert held(write_tree(app / "corpora/other", SOURCE)) == SOURCE
 
 
-@pytest.mark.parametrize("rule", ["parent", "global", "own", "own, in an ignored folder", "moved"])
-def test_a_plain_folder_does_not_give_what_git_would_ignore(tmp_path, app, monkeypatch, rule):
+@pytest.mark.parametrize("is_ignored_whole", [False, True])
+@pytest.mark.parametrize("rule", ["parent", "global", "own", "own, in a checkout", "moved"])
+def test_a_plain_folder_does_not_give_what_git_would_ignore(
+    tmp_path, app, monkeypatch, rule, is_ignored_whole
+):
+    write_tree(app, {".git/info/exclude": b"new/" * is_ignored_whole})
     rules, root, wanted = b"local.py\nprivate/\n", app / "new", SOURCE
     ignored = {"src/local.py": b"made-up", "private/a/b": b"made-up"}
     if rule == "parent":
@@ -124,7 +129,6 @@ def test_a_plain_folder_does_not_give_what_git_would_ignore(tmp_path, app, monke
         root, wanted = tmp_path / "plain", SOURCE | {"src/.gitignore": rules}
         ignored = {"src/local.py": b"made-up", "src/.git": b"gitdir: /moved/away\n"}
     else:
-        commit(app, {".gitignore": b"new/"})
         root, wanted = tmp_path / "plain" if rule == "own" else root, SOURCE | {".gitignore": rules}
     frozen = take(write_tree(root, wanted | ignored))
     assert read_tree(frozen.root) == wanted
@@ -172,6 +176,8 @@ HOLDERS = {
     "results.json": b'{"task_id": "retry", "missed": [{"path": "src/net.rs"}]}',
     "tasks.csv": b"task_id,query,status\nretry,retry with back off,ok\n",
     "saved.csv": b'\xef\xbb\xbf"task_id";"query"\r\n"door";"open a door"\r\n',
+    "answers.csv": b"query,path\nretry with back off,src/net.rs\n",
+    "labels.tsv": b"task_id\tpath\nretry\tsrc/net.rs\n",
     "shown.txt": b"Split: development. Tasks: 3.\n\ndoor\n",
     "qrels.txt": b"door 0 alpha/src/door%20lock.rs 1\n",
     "a.run": b"door Q0 alpha/README.md 1 2 a.development\n",
@@ -200,7 +206,7 @@ def test_files_that_hold_the_tasks_are_left_out_and_named_and_no_others(app, cap
     head = commit(app, HOLDERS | BYSTANDERS)
     caplog.set_level("INFO")
     assert held(app) == SOURCE | BYSTANDERS
-    assert "left out 17 files and 1 folder holding the tasks, or earlier results: " in caplog.text
+    assert "left out 19 files and 1 folder holding the tasks, or earlier results: " in caplog.text
     assert all(name in caplog.text for name in HOLDERS if not name.startswith("old/"))
     export = export_commit(Commit(app, head))
     assert held(export, CorpusConfig(source=".", revision=head)) == SOURCE | BYSTANDERS

@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -18,11 +18,11 @@ _SECRETS = (
     *(".env[._-]*", "*.env", ".envrc", ".netrc", "_netrc", ".npmrc", ".pypirc", ".pgpass"),
     *(".git-credentials", ".htpasswd", "credentials.json", "credentials.toml"),
     *("secrets.y*ml", "secrets.json", "secrets.toml"),
-    *(f"id_{kind}{end}" for kind in ("rsa", "dsa", "ecdsa", "ed25519") for end in ("", "[_-]*")),
     *("*.pem", "*.key", "*.p12", "*.pfx", "*.jks", "*.keystore", "*.kdbx", "*.tfstate", "*.tfvars"),
     *(".ssh", ".aws", ".azure", ".gnupg", ".kube", ".docker"),
 )
 _SECRET = re.compile("|".join(map(fnmatch.translate, _SECRETS)), re.IGNORECASE)
+_SSH_KEY = re.compile(r"id_(rsa|dsa|ecdsa|ed25519)([_-][^.]*)?", re.IGNORECASE)
 _TEMPLATE = re.compile(r"\.(example|sample|template|dist)$")
 _BACKUP_ENDING = re.compile(r"(~|\.(bak|backup|old|orig|save|\d+))+$", re.IGNORECASE)
 _NO_MONITOR = ("-c", "core.fsmonitor=false")  # it would start a daemon in the checkout
@@ -98,20 +98,32 @@ def _add_tracked(listing: Listing, checkout: Path, folder: Path, prefix: str) ->
 
 
 def _ignored(root: Path, checkout: Path | None, paths: Collection[str]) -> list[str]:
-    """By the rules of the checkout around it, unless those ignore all of it. Then by its own."""
+    """What git would ignore, if it did not ignore the folder as a whole."""
     options = ("--others", "--ignored", "--directory")
+    outer_rules = []
     if checkout:
         folder = root.relative_to(checkout)
         found = _ls_files(checkout, folder, *options, "--exclude-standard")
         if all(Path(it).is_relative_to(folder) and Path(it) != folder for it in found):
             return [it.removeprefix(f"{folder}/") for it in found]
-    if not any(os.path.basename(it) == ".gitignore" for it in paths):
+        outer_rules = [*_rules_for_any_depth(checkout / it for it in reversed(folder.parents))]
+    elif not any(os.path.basename(it) == ".gitignore" for it in paths):
         return []
     with tempfile.TemporaryDirectory() as empty:
         _ask_git(root, "init", "--quiet", "--bare", "--template=", empty)
+        Path(empty, "info").mkdir()
+        Path(empty, "info/exclude").write_bytes(b"\n".join(outer_rules))
         repository = (f"--git-dir={empty}", "--work-tree=.")
-        own_rules = "--exclude-per-directory=.gitignore"
-        return _ask_git(root, *repository, "ls-files", "-z", *options, own_rules)
+        return _ask_git(root, *repository, "ls-files", "-z", *options, "--exclude-standard")
+
+
+def _rules_for_any_depth(folders: Iterable[Path]) -> Iterator[bytes]:
+    """Those that name a file wherever it lies, such as `*.cfg`, but no rule for everything."""
+    for file in filter(os.path.isfile, (folder / ".gitignore" for folder in folders)):
+        for rule in file.read_bytes().splitlines():
+            name = rule.removeprefix(b"**/").rstrip(b"/ ")
+            if b"/" not in name and name.strip(b"*"):
+                yield rule
 
 
 def _ls_files(checkout: Path, folder: Path, *options: str) -> list[str]:
@@ -134,7 +146,7 @@ def _is_secret(name: str, is_folder: bool) -> bool:
     name = _BACKUP_ENDING.sub("", name)
     if name == "credentials":  # a folder of that name is most often source code
         return not is_folder
-    return bool(_SECRET.match(name)) and not _TEMPLATE.search(name)
+    return bool(_SECRET.match(name) or _SSH_KEY.fullmatch(name)) and not _TEMPLATE.search(name)
 
 
 def _add_plain(

@@ -61,7 +61,8 @@ class _Finder:
 
     def holds_tasks(self, file: Path, kind: str) -> bool:
         if kind in ("csv", "tsv"):
-            return self._are_tasks(_columns_of(file), b"")
+            fields = list(_columns_of(file))
+            return bool(fields) and self._are_tasks(fields, file.read_bytes())
         if kind == "toml":
             content = file.read_bytes()
             return b"query" in content and self._are_tasks(_toml_fields(content), content)
@@ -89,8 +90,8 @@ class _Finder:
 
 
 def _columns_of(file: Path) -> Iterator[tuple[str, str]]:
-    delimiter = re.search(r'[,;\t](?="?query\b)|(?<=query)[,;\t]', _head(file).split("\n")[0])
-    if delimiter:
+    header = _head(file).split("\n")[0]
+    if re.search(r"\b(query|task_id)\b", header) and (delimiter := re.search("[,;\t]", header)):
         with file.open(encoding="utf-8-sig", errors="replace", newline="") as stream:
             yield from _fields_of(csv.DictReader(stream, delimiter=delimiter[0]))
 
