@@ -61,8 +61,8 @@ class _Finder:
 
     def holds_tasks(self, file: Path, kind: str) -> bool:
         if kind in ("csv", "tsv"):
-            fields = list(_columns_of(file))
-            return bool(fields) and self._are_tasks(fields, file.read_bytes())
+            cells = list(_columns_of(file))
+            return bool(cells) and self._are_tasks(cells, file.read_bytes())
         if kind == "toml":
             content = file.read_bytes()
             return b"query" in content and self._are_tasks(_toml_fields(content), content)
