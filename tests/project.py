@@ -8,6 +8,8 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+import pytest
+
 from tests.doubles.install import install_double
 
 FILES = {
@@ -34,6 +36,13 @@ LIMITS = {
     "maximum_output_tokens_per_call": 900,
     "task_timeout_seconds": 600,
 }
+
+# For a long test: `make test` runs it on the host, and `make test-slow` in a container.
+slow_in_docker = pytest.mark.parametrize(
+    "sandbox_kind",
+    ["local", pytest.param("docker", marks=[pytest.mark.docker, pytest.mark.slow])],
+    indirect=True,
+)
 
 
 def task_entry(task_id, query, file, first, last):

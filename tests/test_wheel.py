@@ -29,6 +29,7 @@ def test_it_builds_the_same_images_as_the_checkout(installed, stage):
     assert bundled.tag("base") == read_recipe(CHECKOUT / "Dockerfile.cuda", stage).tag("base")
 
 
+@pytest.mark.slow
 def test_it_runs_the_demo(installed, project):
     arguments = ("--sandbox", "local", "--arm", "bm25", "--task", "docker-py-*", "--json")
     done = project.command("demo", *arguments, PYTHONPATH=str(installed))

@@ -4,7 +4,7 @@ import base64
 
 import pytest
 
-from tests.project import FILES, manifest_data, task_entry
+from tests.project import FILES, manifest_data, slow_in_docker, task_entry
 
 DOOR = "alpha/src/door lock.rs"
 
@@ -16,6 +16,7 @@ def one_task_for_each(project, names):
     return {name: [f"{DOOR}:2-4"] for name in names}
 
 
+@slow_in_docker
 def test_a_broken_search_is_a_miss_whose_bytes_are_kept(project, sandbox_kind):
     faults = ["hang", "crash", "flood", "non_json", "non_utf8", "json_array", "error"]
     faults += ["budget_too_small", "exit_2_with_hits", "wedge_daemon"]

@@ -8,6 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.project import slow_in_docker
 from tests.sandbox.commands import is_alive, wait_for
 
 # Answers every call, and on a search reports each file that it can find outside the system's.
@@ -42,6 +43,7 @@ def test_an_arm_sees_its_corpus_and_no_manifest_or_other_arms_cache(project):
 @pytest.mark.parametrize(
     ("ending", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 130), (signal.SIGKILL, -9)]
 )
+@slow_in_docker
 def test_a_run_stopped_in_mid_call_leaves_its_events_and_no_process(
     project, sandbox_kind, ending, code, request
 ):

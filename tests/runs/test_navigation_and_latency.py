@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.project import FILES, HITS
+from tests.project import FILES, HITS, slow_in_docker
 from tests.sandbox.commands import wait_for
 from trufflebench.formats.summary import NAVIGATION_LABEL
 from trufflebench.grading import navigator
@@ -114,6 +114,7 @@ def test_the_published_procedure_has_the_policys_limits():
     assert procedure["call_timeout_seconds"] == navigator.CALL_SECONDS
 
 
+@slow_in_docker
 def test_latency_takes_the_queries_in_turn_and_deals_waves_across_corpora(project, sandbox_kind):
     project.configure(SHORT)
     project.add_double()

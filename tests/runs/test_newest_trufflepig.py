@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.project import HITS, manifest_data
+from tests.project import HITS, manifest_data, slow_in_docker
 from tests.sandbox.commands import wait_for
 
 BOTH_LANES = 'semantic = true\nrerank = true\ninference = "inference.toml"\n'
@@ -171,6 +171,7 @@ def test_embedding_done_before_a_failure_is_kept_unless_the_run_reindexes(projec
     assert sum(it.is_dir() for it in (project.root.parent / "cache/prepared").iterdir()) == 1
 
 
+@slow_in_docker
 def test_embedding_done_before_ctrl_c_is_kept(project, sandbox_kind):
     project.add_double(arm=BOTH_LANES, preparations=[("hang", 90)])
     options = ("--task", "door", "--sandbox", sandbox_kind, "--out", "stopped")

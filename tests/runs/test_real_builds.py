@@ -6,7 +6,7 @@ import pytest
 
 from tests.doubles.cargo_project import HIT_FILE, commit_files, create_cargo_project
 from tests.images import shared_runtime
-from tests.project import FILES, manifest_data, task_entry
+from tests.project import FILES, manifest_data, slow_in_docker, task_entry
 from trufflebench.sources.models import BASELINE_MODEL, obtain_model
 
 
@@ -47,6 +47,7 @@ def baseline_model():
     return obtain_model(BASELINE_MODEL)
 
 
+@slow_in_docker
 def test_real_inference_is_proven_and_finds_what_words_miss(
     baseline_model, project, sandbox_kind, monkeypatch, request
 ):
