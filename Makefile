@@ -3,13 +3,16 @@ BIN := .venv/bin
 # More than the cores, since tests spend much of their time waiting.
 WORKERS ?= 4
 
-.PHONY: demo test test-slow lint setup check-cuda-image benchmarks lock
+.PHONY: demo test test-fast test-slow lint setup check-cuda-image benchmarks lock
 
 demo: .venv/.run
 	@$(BIN)/trufflebench demo $(ARGS)
 
 test: .venv/.dev
 	$(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal $(ARGS)
+
+test-fast: .venv/.dev
+	$(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal -m fast $(ARGS)
 
 test-slow: .venv/.dev
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m slow $(ARGS)

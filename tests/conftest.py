@@ -23,6 +23,21 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
 
 
+# Nearly every test of these starts a program and its daemons.
+NOT_FAST_FOLDERS = {"baseline", "doubles", "selftest", "upstream"}
+NOT_FAST_MARKERS = {"browser", "cuda_image", "docker", "gpu", "slow"}
+NOT_FAST_FIXTURES = {"engine", "warm"}
+
+
+def pytest_itemcollected(item):
+    if not (
+        item.path.parent.name in NOT_FAST_FOLDERS
+        or NOT_FAST_MARKERS & {it.name for it in item.iter_markers()}
+        or NOT_FAST_FIXTURES & set(item.fixturenames)
+    ):
+        item.add_marker("fast")
+
+
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):
     """Container tests first: one worker then builds the images, and the others need not wait."""
