@@ -13,6 +13,7 @@ from trufflebench import progress
 from trufflebench.agents.secrets import Redactor, read_secret
 from trufflebench.agents.settings import keys_in
 from trufflebench.errors import InputError
+from trufflebench.formats.documents import map_strings
 from trufflebench.formats.events import ModelUsage, RequestedCall
 from trufflebench.formats.fields import OpenTable, expand_variables
 from trufflebench.formats.replies import Maybe
@@ -164,7 +165,7 @@ class ChatClient:
 
     def _read(self, body: bytes, retries: int) -> Completion:
         try:
-            reply = _Reply.model_validate(self.redactor.values(json.loads(body)))
+            reply = _Reply.model_validate(map_strings(self.redactor.text, json.loads(body)))
             choice = reply.choices[0]
         except (ValueError, IndexError, RecursionError):
             said = self._excerpt(body.decode(errors="replace"))

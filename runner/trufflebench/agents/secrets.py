@@ -4,7 +4,6 @@ import json
 import os
 import re
 from collections.abc import Iterable
-from typing import Any
 from urllib.parse import quote
 
 from trufflebench import progress
@@ -53,11 +52,3 @@ class Redactor:
         for spelling in sorted(self._distinctive, key=len, reverse=True):
             output = output.replace(spelling, REDACTED.encode())
         return output
-
-    def values(self, data: Any) -> Any:
-        """Parsed JSON, with each string value redacted."""
-        if isinstance(data, dict):
-            return {key: self.values(value) for key, value in data.items()}
-        if isinstance(data, list):
-            return [self.values(value) for value in data]
-        return self.text(data) if isinstance(data, str) else data

@@ -24,6 +24,7 @@ from trufflebench.experiment.schedule import Schedule
 from trufflebench.experiment.selection import Request
 from trufflebench.experiment.trials import TrialRunner
 from trufflebench.formats.config import Workload
+from trufflebench.formats.documents import map_strings
 from trufflebench.formats.events import Abort, Resumed
 from trufflebench.formats.journal import Journal
 from trufflebench.formats.run import (
@@ -217,15 +218,8 @@ def _run_record(plan: Plan, started: datetime) -> RunRecord:
 
 def _recorded_config(plan: Plan) -> dict[str, Any]:
     config, apart = plan.config, {"agent"} if plan.agent else {"agent", "trials"}
-    record = dict(_scrubbed(config.model_dump(mode="json", exclude=apart, exclude_none=True)))
+    written = config.model_dump(mode="json", exclude=apart, exclude_none=True)
+    record = dict(map_strings(without_credentials, written))
     if plan.agent and config.agent:
         record["agent"] = recorded_settings(config.agent)
     return record
-
-
-def _scrubbed(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _scrubbed(inner) for key, inner in value.items()}
-    if isinstance(value, list):
-        return [_scrubbed(inner) for inner in value]
-    return without_credentials(value) if isinstance(value, str) else value

@@ -5,7 +5,7 @@ import difflib
 import re
 import tomllib
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -170,3 +170,12 @@ def _remove(data: Any, location: _Location) -> bool:
     except (LookupError, TypeError):
         return False
     return True
+
+
+def map_strings(change: Callable[[str], str], data: Any) -> Any:
+    """Parsed JSON with each string value changed. Keys stay as they are."""
+    if isinstance(data, dict):
+        return {key: map_strings(change, value) for key, value in data.items()}
+    if isinstance(data, list):
+        return [map_strings(change, value) for value in data]
+    return change(data) if isinstance(data, str) else data

@@ -5,9 +5,10 @@ from typing import Any
 
 from trufflebench.formats.answers import FULL_MARKS
 from trufflebench.formats.comparison import Comparison, ScoredTrial, TrialEffect
+from trufflebench.formats.documents import map_strings
 from trufflebench.formats.trial_summary import SCRIPTED_LABEL
 from trufflebench.report import trial_wording
-from trufflebench.report.publishing import published_values
+from trufflebench.report.publishing import published
 
 AGENT_RESULT_FILE = "agent_result.json"
 
@@ -19,7 +20,7 @@ def agent_result_files(comparison: Comparison) -> dict[str, str]:
     for effect in comparison.trials:
         if not effect.unscored_trials:
             prefix = f"{effect.arm}." if has_several else ""
-            result = json.dumps(published_values(_result(comparison, effect)), indent=2)
+            result = json.dumps(map_strings(published, _result(comparison, effect)), indent=2)
             files[prefix + AGENT_RESULT_FILE] = result + "\n"
     return files
 

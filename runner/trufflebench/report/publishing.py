@@ -9,7 +9,6 @@ import re
 import shlex
 from collections.abc import Iterable
 from functools import cache
-from typing import Any
 from urllib.parse import quote
 
 # A path begins after a space, quote, sign, scheme, ellipsis, escape, flag or colour.
@@ -46,14 +45,6 @@ def published(text: str) -> str:
 def without_own_home(text: str) -> str:
     """For text that is graded, where a route such as `/home/index` must not be taken for a home."""
     return _own_home(os.environ.get("HOME")).sub("~", text)
-
-
-def published_values(data: Any) -> Any:
-    if isinstance(data, dict):
-        return {key: published_values(value) for key, value in data.items()}
-    if isinstance(data, list):
-        return list(map(published_values, data))
-    return published(data) if isinstance(data, str) else data
 
 
 def published_command(words: Iterable[str]) -> str:
