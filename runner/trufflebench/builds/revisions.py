@@ -18,8 +18,6 @@ from trufflebench.sources.tree import make_world_readable
 
 WORKTREE = "worktree"
 
-_NO_MONITOR = ("-c", "core.fsmonitor=false")  # it would start a daemon in the checkout
-
 
 @dataclass(frozen=True)
 class SourceRevision:
@@ -59,7 +57,7 @@ def resolve_source(source: Path | str, revision: str) -> SourceRevision:
 
 def _has_edits(checkout: Path) -> bool:
     status = ("status", "--porcelain", "--untracked-files=normal")
-    return bool(git(checkout, *_NO_MONITOR, *status, check=False))  # a bare repository has none
+    return bool(git(checkout, *status, check=False))  # a bare repository has none
 
 
 def _resolve_worktree(source: Path | str) -> SourceRevision:
@@ -104,7 +102,7 @@ def _unreadable(checkout: Path, error: OSError) -> InputError:
 def _file_names(checkout: Path) -> list[str]:
     """Tracked and unignored files and links, less deleted ones and submodules."""
     listing = ("ls-files", "-z", "--cached", "--others", "--exclude-standard")
-    names = set((git(checkout, *_NO_MONITOR, *listing) or "").split("\0"))
+    names = set((git(checkout, *listing) or "").split("\0"))
     return sorted(name for name in names if _is_own_file(checkout / name))
 
 

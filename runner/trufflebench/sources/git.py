@@ -32,6 +32,8 @@ _OVERRIDING_VARIABLES = (*_REPOSITORY_VARIABLES, "GIT_DIFF_OPTS")  # that one ou
 
 _EVERY_REF = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
 
+_NO_MONITOR = ("-c", "core.fsmonitor=false")  # it would start a daemon in the checkout
+
 # What a fetch would otherwise start in the repository afterwards.
 _NO_HOUSEKEEPING = (
     *("-c", "gc.auto=0", "-c", "maintenance.auto=false"),
@@ -42,7 +44,7 @@ _NO_HOUSEKEEPING = (
 _PLAIN_CHECKOUT = (
     *("-c", "core.autocrlf=false", "-c", "core.eol=lf", "-c", "core.symlinks=true"),
     *("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false"),
-    *("-c", "core.fsmonitor=false", "-c", "submodule.recurse=false"),
+    *("-c", "submodule.recurse=false"),
     *("-c", "core.attributesFile=/dev/null", "-c", "core.hooksPath=/dev/null"),
 )
 
@@ -192,8 +194,8 @@ def _plain_invocation(
         "GIT_TERMINAL_PROMPT": "0",
         **variables,
     }
-    command = ["git", "-C", str(repository), "-c", f"safe.directory={repository}", *arguments]
-    return command, environment
+    settings = ("-c", f"safe.directory={repository}", *_NO_MONITOR)
+    return ["git", "-C", str(repository), *settings, *arguments], environment
 
 
 def _failure(stderr: bytes) -> InputError:

@@ -25,7 +25,6 @@ _SECRET = re.compile("|".join(map(fnmatch.translate, _SECRETS)), re.IGNORECASE)
 _SSH_KEY = re.compile(r"id_(rsa|dsa|ecdsa|ed25519)([_-][^.]*)?", re.IGNORECASE)
 _TEMPLATE = re.compile(r"\.(example|sample|template|dist)$")
 _BACKUP_ENDING = re.compile(r"(~|\.(bak|backup|old|orig|save|\d+))+$", re.IGNORECASE)
-_NO_MONITOR = ("-c", "core.fsmonitor=false")  # it would start a daemon in the checkout
 _SUBMODULE_MODE = "160000"
 
 UNTRACKED = "not tracked by git"
@@ -136,7 +135,7 @@ def _ask_git(folder: Path, *arguments: str) -> list[str]:
     if not shutil.which("git"):
         raise InputError(f"git must say {question}, but is not on PATH. Install it, {fix}.")
     try:
-        said = git(folder, *_NO_MONITOR, *arguments)
+        said = git(folder, *arguments)
     except InputError as error:
         raise InputError(f"git cannot say {question} ({error}). Mend that, {fix}.") from error
     return list(filter(None, (said or "").split("\0")))
