@@ -45,7 +45,7 @@ class SandboxCheck:
     ) -> None:
         self.backend: Backend = DockerBackend(client) if client else LocalBackend()
         self.image_id = runtime_image(client, base).id if client else None
-        self._limits = Limits(container.memory, container.cpus, container.pids)
+        self._limits = Limits.of(container)
 
     def start(self, folders: Sequence[Folder]) -> Seen:
         try:

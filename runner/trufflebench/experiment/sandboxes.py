@@ -120,8 +120,7 @@ class Sandboxes:
         self.journal.event(PassEnd())
 
     def _limits(self) -> Limits:
-        container = self.plan.config.container
-        return Limits(container.memory, container.cpus, container.pids)
+        return Limits.of(self.plan.config.container)
 
     def _read_idle(self, meter: CardMeter) -> GpuIdle:
         idle = meter.idle()

@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 from trufflebench.errors import ArmError
+from trufflebench.formats.config import ContainerConfig
 from trufflebench.formats.events import Execution, SandboxKind, SandboxRecord
 from trufflebench.sandbox.connection import Connection
 from trufflebench.sources.tree import make_world_readable
@@ -33,6 +34,10 @@ class Limits:
     memory_bytes: int
     cpus: float | None
     pids: int
+
+    @classmethod
+    def of(cls, container: ContainerConfig) -> Self:
+        return cls(container.memory, container.cpus, container.pids)
 
 
 @dataclass(frozen=True)

@@ -140,11 +140,10 @@ class Rig:
                 yield Stage(sandbox, shared.source, self.backend.path_of(shared))
 
     def _spec(self, mounts: Sequence[Mount], card: Card | None) -> Spec:
-        container = ContainerConfig()
         return Spec(
             mounts=mounts,
             environment=_ENVIRONMENT | ({"CUDA_VISIBLE_DEVICES": card.uuid} if card else {}),
-            limits=Limits(container.memory, container.cpus, container.pids),
+            limits=Limits.of(ContainerConfig()),
             image_id=self.image_id,
             gpus=[card.uuid] if card else [],
         )
