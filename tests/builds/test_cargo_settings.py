@@ -45,7 +45,7 @@ def test_a_vendor_folder_of_the_host_replaces_nothing(config):
 def test_only_network_variables_are_passed_on(monkeypatch):
     for name in ("CARGO_NET_RETRY", "CARGO_PROFILE_RELEASE_OPT_LEVEL", "https_proxy"):
         monkeypatch.setenv(name, "1")
-    variables = settings_variables()
+    variables = settings_variables(settings_files())
     assert (variables["CARGO_NET_RETRY"], variables["https_proxy"]) == ("1", "1")
     assert "CARGO_PROFILE_RELEASE_OPT_LEVEL" not in variables
 

@@ -56,10 +56,11 @@ def bootstrap_base(
         scratch_directory(Path(tempfile.gettempdir()), "trufflebench-bootstrap-") as scratch,
     ):
         log = WorkLog(step)
-        packages = download_essential_packages(release, Path(scratch, "apt"), log)
+        sources = host_settings.debian_sources().get(release.codename, [])
+        packages = download_essential_packages(release, sources, Path(scratch, "apt"), log)
         seed = Path(scratch, "seed.tar")
         _write_seed(seed, packages, log)
-        _install_and_import(client, seed, tag, release, log)
+        _install_and_import(client, seed, tag, "\n".join(sources), log)
 
 
 def _write_seed(destination: Path, packages: list[Path], log: WorkLog) -> None:
@@ -108,11 +109,10 @@ def _owned_by_root(entry: tarfile.TarInfo) -> tarfile.TarInfo:
 
 
 def _install_and_import(
-    client: docker.DockerClient, seed: Path, tag: str, release: Release, log: WorkLog
+    client: docker.DockerClient, seed: Path, tag: str, sources: str, log: WorkLog
 ) -> None:
     # Named in advance, so that both can be removed wherever Ctrl-C falls.
     name = f"trufflebench-seed-{uuid.uuid4().hex}"
-    sources = "\n".join(host_settings.debian_sources().get(release.codename, []))
     try:
         client.api.import_image_from_file(
             str(seed), repository=name, changes=["LABEL trufflebench.image=seed"]

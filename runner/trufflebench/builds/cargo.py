@@ -36,7 +36,8 @@ class Cargo:
         """The script's exit code. Cargo obeys /source, so it must name no program to run."""
         (home / "registry").mkdir()  # or the engine would make it, as root's
         with cargo_scratch() as settings:
-            for name, content in cargo_settings.settings_files().items():
+            files = cargo_settings.settings_files()
+            for name, content in files.items():
                 (settings / name).write_bytes(content)
             job = self._job(
                 _with_config(f"{SETTINGS_DIRECTORY}/{CONFIG_FILE}", script),
@@ -46,7 +47,7 @@ class Cargo:
                     Mount("/cargo/registry", str(downloaded_crates()), "bind"),
                     Mount(SETTINGS_DIRECTORY, str(settings), "bind", read_only=True),
                 ],
-                cargo_settings.settings_variables() | {"CARGO_HOME": "/cargo"},
+                cargo_settings.settings_variables(files) | {"CARGO_HOME": "/cargo"},
             )
             return run_job(self.client, replace(job, online=True), log.add)
 

@@ -17,7 +17,7 @@ from trufflebench.builds.cargo_faults import CompileLog
 from trufflebench.builds.cargo_outline import Outline
 from trufflebench.locations import cache_directory
 from trufflebench.sources.downloads import sha256_of
-from trufflebench.sources.seals import discard, kept_directory
+from trufflebench.sources.seals import discard, kept_directory, last_use, note_use
 
 # Unpacks them, for a script of `Cargo.offline` that is given their directory.
 UNPACK = "tar -xf /cargo/dependencies.tar -C /var/tmp"
@@ -59,9 +59,9 @@ def compiled_dependencies(cargo: Cargo, outline: Outline, features: str, log: Co
     key = hashlib.sha256(ascii((inputs, features, cargo.toolchain_id, _COMPILE)).encode())
     entry = cache_directory("cargo") / f"dependencies-{key.hexdigest()}"
     kept_directory(entry, partial(_compile, cargo, outline, features, log), "finish compiling")
-    os.utime(entry)
+    note_use(entry)
     others = set(entry.parent.glob("dependencies-*")) - {entry}
-    for unused in sorted(others, key=os.path.getmtime, reverse=True)[_MOST_KEPT - 1 :]:
+    for unused in sorted(others, key=last_use, reverse=True)[_MOST_KEPT - 1 :]:
         discard(unused)
     return entry
 

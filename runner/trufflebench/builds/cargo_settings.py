@@ -44,12 +44,10 @@ def settings_files() -> dict[str, bytes]:
     return files
 
 
-def settings_variables() -> dict[str, str]:
+def settings_variables(files: dict[str, bytes]) -> dict[str, str]:
+    """For a cargo that has these `settings_files`."""
     own = {name: value for name, value in os.environ.items() if _VARIABLE.fullmatch(name)}
-    return (
-        host_settings.proxy_variables(*settings_files().values(), *map(os.fsencode, own.values()))
-        | own
-    )
+    return host_settings.proxy_variables(*files.values(), *map(os.fsencode, own.values())) | own
 
 
 def named_registries() -> dict[str, str]:

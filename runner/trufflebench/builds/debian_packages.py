@@ -15,9 +15,10 @@ from trufflebench.errors import InputError
 _PACKAGES = ("?essential", "apt", "mawk", "?exact-name(usr-is-merged)")
 
 
-def download_essential_packages(release: Release, directory: Path, log: WorkLog) -> list[Path]:
+def download_essential_packages(
+    release: Release, sources: list[str], directory: Path, log: WorkLog
+) -> list[Path]:
     """Resolve, download and verify the packages, with `directory` as apt's whole world."""
-    sources = host_settings.debian_sources().get(release.codename, [])
     _require_tools_and_mirror(release, sources)
     config = _write_apt_root(directory, sources)
     _apt_get(release, config, log, "update")
