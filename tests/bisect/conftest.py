@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from tests.bisect.histories import import_history
-from trufflebench.builds.compiler import CompileError
+from trufflebench.builds.cargo_faults import CompileError
 from trufflebench.errors import InputError
 from trufflebench.experiment.bisect import controller, runs
 from trufflebench.experiment.bisect.history import Revisions

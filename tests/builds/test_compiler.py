@@ -18,7 +18,8 @@ from tests.doubles.cargo_project import (
     write_files,
 )
 from trufflebench.builds import compiler
-from trufflebench.builds.compiler import CompileError, compile_binary
+from trufflebench.builds.cargo_faults import CompileError
+from trufflebench.builds.compiler import compile_binary
 from trufflebench.builds.engine import connect
 from trufflebench.builds.images import DEFAULT_BASE, runtime_image
 from trufflebench.builds.revisions import resolve_source

@@ -9,15 +9,12 @@ from requests import RequestException
 
 from trufflebench import progress
 from trufflebench.builds.bootstrap import bootstrap_base
-from trufflebench.builds.debian_releases import DEFAULT_BASE, DEFAULT_RELEASE, RELEASES
+from trufflebench.builds.debian_releases import RELEASES
 from trufflebench.builds.engine import error_in
 from trufflebench.builds.image_store import find_image, find_or_make_image
 from trufflebench.builds.registry_login import UnusableHelperError, login_for
 from trufflebench.errors import InputError
 
-__all__ = ["BOOTSTRAP_TAG", "DEFAULT_BASE", "PULL_VARIABLE", "resolve_base"]
-
-BOOTSTRAP_TAG = DEFAULT_RELEASE.bootstrap_tag
 PULL_VARIABLE = "TRUFFLEBENCH_PULL"
 
 

@@ -23,8 +23,6 @@ from trufflebench.builds.versions import TOOLCHAIN_PROGRAMS
 from trufflebench.errors import InputError
 from trufflebench.locations import cache_directory
 
-__all__ = ["CompileError", "Compiled", "compile_binary"]
-
 _OLDEST_RUST = "1.88"  # trufflepig uses let-chains, and does not declare a rust-version
 
 _COMPILE = f"""

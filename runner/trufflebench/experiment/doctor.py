@@ -6,8 +6,8 @@ from pathlib import Path
 import docker
 
 from trufflebench.builds.binaries import Binary
+from trufflebench.builds.debian_releases import DEFAULT_BASE
 from trufflebench.builds.engine import connect, engine_errors
-from trufflebench.builds.images import DEFAULT_BASE
 from trufflebench.builds.jobs import is_rootless
 from trufflebench.errors import InputError, Problems
 from trufflebench.experiment import host, inference

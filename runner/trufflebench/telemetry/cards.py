@@ -8,7 +8,7 @@ from trufflebench.telemetry import nvml
 from trufflebench.telemetry.card_locks import claim_cards
 from trufflebench.telemetry.visible_cards import describe_setting, visible_cards
 
-__all__ = ["NoGpuError", "card_problem", "claim_cards", "driver_problem", "gpu_host", "select_card"]
+__all__ = ["NoGpuError", "claim_cards", "driver_problem", "gpu_host", "select_card"]
 
 OLDEST_CUDA_13_DRIVER = 580
 # What the x86-64 wheel of this release holds code for. It has no PTX to compile for other cards.
@@ -71,13 +71,13 @@ def select_card(host: GpuHost, wanted: int | str | None, *, pinned_runtime: bool
         )
     problems = []
     for card in candidates:
-        if (problem := card_problem(card, pinned_runtime=pinned_runtime)) is None:
+        if (problem := _card_problem(card, pinned_runtime=pinned_runtime)) is None:
             return card
         problems.append(problem)
     raise NoGpuError(" ".join(problems))
 
 
-def card_problem(card: Card, *, pinned_runtime: bool = True) -> str | None:
+def _card_problem(card: Card, *, pinned_runtime: bool) -> str | None:
     """Why no CUDA arm can run on it. Another ONNX Runtime than ours may have other code."""
     name = f"GPU {card.index} ({card.name or 'unnamed'})"
     if card.mig:

@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from trufflebench import progress
-from trufflebench.builds.compiler import CompileError, compile_binary
+from trufflebench.builds.cargo_faults import CompileError
+from trufflebench.builds.compiler import compile_binary
 from trufflebench.builds.debian_releases import DEFAULT_BASE
 from trufflebench.builds.engine import connect
 from trufflebench.builds.revisions import SourceRevision
