@@ -36,6 +36,14 @@ LIMITS = {
     "maximum_output_tokens_per_call": 900,
     "task_timeout_seconds": 600,
 }
+SHORT_LATENCY = """
+[latency]
+serial = 2
+clients = 2
+waves = 1
+serial_p95_seconds = 30
+concurrent_p95_seconds = 30
+"""
 
 # For a long test: `make test` runs it on the host, and `make test-slow` in a container.
 slow_in_docker = pytest.mark.parametrize(

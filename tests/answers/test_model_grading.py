@@ -1,10 +1,10 @@
 import json
 import re
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler
 
 import pytest
 
+from tests.doubles.loopback import serving_http
 from trufflebench.experiment.answers.items import rubric
 from trufflebench.formats.answers import load_scores
 
@@ -31,8 +31,7 @@ class Judge(BaseHTTPRequestHandler):
 @pytest.fixture
 def judge(command, run, monkeypatch):
     monkeypatch.setenv("JUDGE_KEY", KEY)
-    with HTTPServer(("127.0.0.1", 0), Judge) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    with serving_http(Judge) as server:
 
         def grade(odd=lambda _: None):
             server.asked, server.odd = [], odd
@@ -41,7 +40,6 @@ def judge(command, run, monkeypatch):
 
         server.grade = grade
         yield server
-        server.shutdown()
 
 
 def test_an_unusable_reply_is_no_score_and_is_asked_for_again(judge, run, effect_of):

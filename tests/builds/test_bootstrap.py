@@ -4,11 +4,11 @@ import functools
 import http.server
 import shutil
 import subprocess
-import threading
 import uuid
 
 import pytest
 
+from tests.doubles.loopback import serving_http
 from trufflebench.builds import bootstrap, host_settings
 from trufflebench.builds.bootstrap import bootstrap_base
 from trufflebench.builds.image_store import find_image
@@ -39,15 +39,13 @@ def test_a_mirror_that_debian_did_not_sign_is_refused(monkeypatch, tmp_path):
     (tmp_path / "dists/trixie").mkdir(parents=True)
     (tmp_path / "dists/trixie/Release").write_text("Codename: trixie\n")
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+    with serving_http(handler) as server:
         mirror = f"http://me:hunter2@127.0.0.1:{server.server_port}"
         monkeypatch.setenv("TRUFFLEBENCH_DEBIAN_MIRROR", mirror)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setattr(host_settings, "apt_options", list)
         with pytest.raises(InputError, match="is not signed") as raised:
             bootstrap_base(None, "unused")
-        server.shutdown()
     assert "hunter2" not in str(raised.value)
 
 

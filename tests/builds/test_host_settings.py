@@ -5,10 +5,10 @@ import os
 import shutil
 import subprocess
 import sys
-import threading
 
 import pytest
 
+from tests.doubles.loopback import serving_http
 from trufflebench.builds import host_settings
 from trufflebench.errors import InputError
 
@@ -26,13 +26,11 @@ def _no_named_mirror(monkeypatch):
 def mirror(tmp_path, monkeypatch):
     """The address of a server of tmp_path, whose folder debian is the named mirror."""
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+    with serving_http(handler) as server:
         address = f"http://127.0.0.1:{server.server_port}"
         monkeypatch.setenv("TRUFFLEBENCH_DEBIAN_MIRROR", f"{address}/debian/")
         monkeypatch.setenv("http_proxy", DEAD_PROXY)
         yield address
-        server.shutdown()
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ import pytest
 
 from tests.doubles.cargo_project import HIT_FILE, commit_files, create_cargo_project
 from tests.doubles.install import install_double
-from tests.project import HITS, Project, manifest_data
+from tests.project import HITS, SHORT_LATENCY, Project, manifest_data
 from tests.sandbox.commands import wait_for
 from trufflebench.locations import cache_directory
 
@@ -27,14 +27,6 @@ as_root = pytest.mark.skipif(os.getuid() != 0, reason="only root can set this up
 REPOSITORY = Path(__file__).parents[2]
 COPIED_FOLDERS = ("compose", "configs", "manifests", "requirements", "runner")
 COPIED_FILES = ("Dockerfile.cuda", "README.md", "compose.yaml", "pyproject.toml")
-SHORT_LATENCY = """
-[latency]
-serial = 2
-clients = 2
-waves = 1
-serial_p95_seconds = 30
-concurrent_p95_seconds = 30
-"""
 MANIFEST = "evaluation/gpu_navigation/manifest.json"
 VERSION_LINE = """f"trufflebench {version('trufflebench')}\""""
 

@@ -5,10 +5,11 @@ import hashlib
 import io
 import json
 import tarfile
-import threading
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from types import SimpleNamespace
+
+from tests.doubles.loopback import serving_http
 
 CRATE = "tiny"
 
@@ -45,7 +46,7 @@ def serving_crates(login=None):
         def log_message(self, *_):
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    with serving_http(Handler) as server:
         mirror.port = server.server_port
         url = f"http://{f'{login}@' if login else ''}127.0.0.1:{mirror.port}"
         entry = {"name": CRATE, "vers": "1.0.0", "deps": [], "features": {}, "yanked": False}
@@ -58,8 +59,4 @@ def serving_crates(login=None):
         }
         mirror.index = f"sparse+{url}/"
         mirror.config = f'source.crates-io.replace-with = "m"\nsource.m.registry = "{mirror.index}"'
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        try:
-            yield mirror
-        finally:
-            server.shutdown()
+        yield mirror

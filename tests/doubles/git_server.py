@@ -1,13 +1,14 @@
 """One repository over git's smart HTTP protocol, on loopback. Git itself gives the answers."""
 
 import subprocess
-import threading
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+
+from tests.doubles.loopback import serving_http
 
 
 @contextmanager
-def serving_git(repository, host="127.0.0.1"):
+def serving_git(repository):
     def upload_pack(*options, request=b""):
         command = ["git", "upload-pack", "--stateless-rpc", *options, repository]
         return subprocess.run(command, input=request, capture_output=True).stdout
@@ -40,9 +41,5 @@ def serving_git(repository, host="127.0.0.1"):
         def log_message(self, *_):
             pass
 
-    with ThreadingHTTPServer((host, 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        try:
-            yield f"http://{host}:{server.server_port}/repository"
-        finally:
-            server.shutdown()
+    with serving_http(Handler) as server:
+        yield f"http://127.0.0.1:{server.server_port}/repository"

@@ -14,7 +14,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.doubles.install import install_double
-from tests.project import HITS, Outcome, manifest_data
+from tests.project import HITS, SHORT_LATENCY, Outcome, manifest_data
 from tests.runs.engine_relay import EngineRelay
 from tests.sandbox.commands import wait_for
 from tests.sources.trees import commit
@@ -29,14 +29,7 @@ from trufflebench.subject.running import Subject
 from trufflebench.telemetry.card_locks import claim_latency
 from trufflebench.telemetry.presence import present
 
-BOTH = """workloads = ["retrieval", "latency"]
-[latency]
-serial = 2
-clients = 2
-waves = 1
-serial_p95_seconds = 30
-concurrent_p95_seconds = 30
-"""
+BOTH = 'workloads = ["retrieval", "latency"]' + SHORT_LATENCY
 KILLS = 30
 
 

@@ -1,9 +1,10 @@
 import functools
 import http.server
-import threading
 from types import SimpleNamespace
 
 import pytest
+
+from tests.doubles.loopback import serving_http
 
 
 @pytest.fixture
@@ -27,11 +28,9 @@ def server(tmp_path, monkeypatch):
             pass
 
     handler = functools.partial(Handler, directory=folder)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as http_server:
-        threading.Thread(target=http_server.serve_forever, args=[0.01], daemon=True).start()
+    with serving_http(handler) as http_server:
         url = f"http://127.0.0.1:{http_server.server_port}"
         secret_url = url.replace("//", "//me:secret@")
         monkeypatch.setenv("PIP_INDEX_URL", f"{secret_url}/simple/")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         yield SimpleNamespace(folder=folder, url=url, secret_url=secret_url, requests=requests)
-        http_server.shutdown()

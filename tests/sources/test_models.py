@@ -4,11 +4,11 @@ import functools
 import hashlib
 import http.server
 import os
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.doubles.loopback import serving_http
 from trufflebench.errors import InputError
 from trufflebench.locations import CACHE_VARIABLE
 from trufflebench.sources.models import (
@@ -72,12 +72,10 @@ def requested(tmp_path, folder, monkeypatch):
             names.append(os.path.basename(self.path))
 
     handler = functools.partial(Handler, directory=tmp_path / "hub")
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+    with serving_http(handler) as server:
         monkeypatch.setenv(HUB_VARIABLE, f"http://127.0.0.1:{server.server_port}/")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         yield names
-        server.shutdown()
 
 
 def test_a_model_is_fetched_once_and_kept_once(cache, requested):

@@ -1,10 +1,11 @@
 """A stand-in for an OpenAI-compatible server, on loopback."""
 
 import json
-import threading
 from contextlib import contextmanager, suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from types import SimpleNamespace
+
+from tests.doubles.loopback import serving_http
 
 USAGE = {"prompt_tokens": 100, "completion_tokens": 7}
 
@@ -55,10 +56,6 @@ def serving():
         def log_message(self, *_):
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    with serving_http(Handler) as server:
         endpoint.url = f"http://127.0.0.1:{server.server_port}/v1"
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        try:
-            yield endpoint
-        finally:
-            server.shutdown()
+        yield endpoint
