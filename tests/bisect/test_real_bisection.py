@@ -62,3 +62,9 @@ def test_a_planted_regression_is_found_past_a_commit_that_does_not_compile(proje
     assert len(list(directory.glob("runs/*/a/events.jsonl"))) == 4
     assert state_of(source) == untouched
     assert run_git(source, "status", "--porcelain") == "M src/main.rs"
+
+    (directory / "bisect.json").write_text("annotated")
+    again = ("bisect", project.config, "--arm", "a", *ends, "--task", "retry")
+    assert "pass --force" in project.command(*again).stderr
+    assert project.command(*again, "--force").code == 0
+    assert json.loads((directory / "bisect.json").read_text())["steps"] == steps

@@ -218,6 +218,14 @@ def test_a_cache_that_cannot_be_made_is_a_failure(project, machine, monkeypatch)
     assert (code, "Not a directory" in finding) == (2, True)
 
 
+@pytest.mark.docker
+@pytest.mark.usefixtures("engine")
+def test_a_container_can_compile(project, machine):
+    commit(project.root / "source", {"Cargo.toml": b""})
+    project.add('[builds.new]\nsource = "source"\nrevision = "main"\n[arms.new]\nbuild = "new"')
+    assert examine("builds", project.config, sandbox="docker")[0] == 0
+
+
 def test_the_local_sandbox_cannot_compile(project, machine):
     commit(project.root / "source", {"Cargo.toml": b""})
     project.add('[builds.new]\nsource = "source"\nrevision = "main"\n[arms.new]\nbuild = "new"')
