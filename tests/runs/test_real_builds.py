@@ -1,6 +1,7 @@
 """Runs of subjects that are really compiled, and really run a model."""
 
 import json
+import re
 
 import pytest
 
@@ -65,4 +66,4 @@ def test_real_inference_is_proven_and_finds_what_words_miss(
     assert run.code == 0, run.stdout
     assert [run.arm(name)["retrieval"]["mrr"] for name in ("words", "meaning")] == [0, 1]
     assert "pass  worker after measuring: cpu" in run.stdout
-    assert "pass  embeddings of alpha: completed, " in run.stdout
+    assert re.search(r"pass  embeddings of alpha: completed, (\d+) of \1 regions", run.stdout)
