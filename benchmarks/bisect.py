@@ -5,8 +5,8 @@ import random
 from collections.abc import Collection, Iterator
 from statistics import fmean
 
-from trufflebench.experiment.bisect.search import Parents, find_first_bad
-from trufflebench.formats.bisect import Verdict
+from trufflebench.tools.bisect.record import Verdict
+from trufflebench.tools.bisect.search import Parents, find_first_bad
 
 GOOD = "good"
 

@@ -12,7 +12,8 @@ from trufflebench.builds.compiler import compile_binary
 from trufflebench.builds.engine import connect
 from trufflebench.builds.images import DEFAULT_BASE, library_versions, toolchain_image
 from trufflebench.builds.revisions import resolve_source
-from trufflebench.locations import CACHE_VARIABLE
+from trufflebench.subjects.trufflepig.package import PACKAGE
+from trufflebench.support.locations import CACHE_VARIABLE
 
 DEPENDENCIES = 'anyhow = "1"\nserde = { version = "1", features = ["derive"] }\nserde_json = "1"\n'
 
@@ -29,7 +30,7 @@ def measure() -> Iterator[str]:
 
         def timed(case: str) -> str:
             started = time.perf_counter()
-            compile_binary(client, resolve_source(project, "main"), [], DEFAULT_BASE)
+            compile_binary(client, PACKAGE, resolve_source(project, "main"), [], DEFAULT_BASE)
             return f"{case}: {time.perf_counter() - started:.2f} s"
 
         yield timed("first compile")

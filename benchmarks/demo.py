@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from trufflebench.builds.engine import connect
-from trufflebench.formats.events import Call, CorpusState
-from trufflebench.formats.journal import read_events
+from trufflebench.record.events import Call, CorpusState
+from trufflebench.record.journal import read_events
 
 
 def measure() -> Iterator[str]:

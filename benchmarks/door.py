@@ -8,13 +8,13 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.harness import container
-from trufflebench.budget.ledger import Budget
-from trufflebench.formats.journal import Journal
-from trufflebench.locations import cache_directory, scratch_directory
+from trufflebench.record.journal import Journal
 from trufflebench.sources.vocabulary import vocabulary_directory
-from trufflebench.tokens import Tokenizer
-from trufflebench.workloads.door import Door
-from trufflebench.workloads.shell import Shell
+from trufflebench.support.locations import cache_directory, scratch_directory
+from trufflebench.support.tokens import Tokenizer
+from trufflebench.workloads.trials.budget.ledger import Budget
+from trufflebench.workloads.trials.shell import Shell
+from trufflebench.workloads.trials.shell_tool import Door
 
 ROUNDS = 101
 _COMMANDS = {

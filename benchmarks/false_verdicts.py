@@ -3,11 +3,11 @@
 import random
 from collections.abc import Iterator
 
-from trufflebench.analysis.arms import ArmResults, Origin
-from trufflebench.analysis.metrics import METRICS
-from trufflebench.analysis.task_result import TaskResult
-from trufflebench.analysis.verdicts import judge
-from trufflebench.formats.comparison import ComparedArm
+from trufflebench.verdicts.arms import ArmResults, Origin
+from trufflebench.verdicts.comparison import ComparedArm
+from trufflebench.verdicts.metrics import METRICS
+from trufflebench.verdicts.task_result import TaskResult
+from trufflebench.verdicts.verdicts import judge
 
 COMPARISONS = 1000
 _ORIGIN = Origin("simulated", "simulated", held_out_claim=False)

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from trufflebench.builds.engine import connect
-from trufflebench.experiment.selftest.rig import Rig
 from trufflebench.sandbox.interface import Mount, Sandbox
+from trufflebench.tools.selftest.rig import Rig
 
 
 @contextmanager

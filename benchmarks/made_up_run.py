@@ -10,10 +10,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from trufflebench.formats import events, summary
-from trufflebench.formats.gpu import GpuSample
-from trufflebench.formats.journal import EVENTS_FILE, SAMPLES_FILE
-from trufflebench.formats.run import (
+from trufflebench.record import events, summary
+from trufflebench.record.gpu import GpuSample
+from trufflebench.record.journal import EVENTS_FILE, SAMPLES_FILE
+from trufflebench.record.run import (
     MANIFEST_FILE,
     RUN_FILE,
     SUMMARY_FILE,
@@ -24,9 +24,9 @@ from trufflebench.formats.run import (
     RunRecord,
     write_record,
 )
-from trufflebench.formats.samples import ProcessSample
-from trufflebench.formats.wire import encode_path
-from trufflebench.grading.retrieval import summarize_retrieval
+from trufflebench.record.samples import ProcessSample
+from trufflebench.subjects.trufflepig.wire import encode_path
+from trufflebench.workloads.retrieval.grading import summarize_retrieval
 
 CORPUS, HITS, LINES, LINE_BYTES = "corpus", 10, 25, 50
 _HASH = "0" * 64

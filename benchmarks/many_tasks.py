@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks import made_up_run
-from trufflebench.formats.events import Call
-from trufflebench.formats.journal import read_events
+from trufflebench.record.events import Call
+from trufflebench.record.journal import read_events
 from trufflebench.sandbox.interface import Limits, Spec
 from trufflebench.sandbox.local import LocalBackend
 from trufflebench.sources.tree import make_world_readable

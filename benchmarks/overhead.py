@@ -9,13 +9,13 @@ from benchmarks import peers
 from benchmarks.many_tasks import measure_many_tasks
 from benchmarks.peers import Reading, UnavailableError
 from trufflebench.builds.engine import connect
-from trufflebench.experiment.selftest import checks, resources, sampling, timing
-from trufflebench.experiment.selftest.checks import Pair
-from trufflebench.experiment.selftest.rig import Rig, Stage
-from trufflebench.formats.selftest import Finding
-from trufflebench.report.selftest import spell, spell_interval
 from trufflebench.telemetry.card_meter import CardMeter
 from trufflebench.telemetry.cards import NoGpuError, claim_cards
+from trufflebench.tools.selftest import checks, resources, sampling, timing
+from trufflebench.tools.selftest.checks import Pair
+from trufflebench.tools.selftest.record import Finding
+from trufflebench.tools.selftest.rendering import spell, spell_interval
+from trufflebench.tools.selftest.rig import Rig, Stage
 
 TURNS = int(os.environ.get("OVERHEAD_TURNS", "30"))
 RUNS = 7

@@ -9,9 +9,9 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from trufflebench.errors import ArmError
-from trufflebench.experiment.selftest.rig import Stage
 from trufflebench.sandbox.interface import PYTHON_FLAGS, Mount
+from trufflebench.support.errors import ArmError
+from trufflebench.tools.selftest.rig import Stage
 
 _LOOP = """
 import json, resource, subprocess, sys, time

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from benchmarks.made_up_run import make_run
-from trufflebench.formats.run import REPORT_FILE
+from trufflebench.record.run import REPORT_FILE
 
 TASKS = int(os.environ.get("REPORT_TASKS", "1000"))
 ARMS = ("old", "new", "cuda", "cuda_rerank")

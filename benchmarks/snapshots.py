@@ -11,10 +11,10 @@ from pathlib import Path
 from statistics import median
 from unittest.mock import patch
 
-from trufflebench.experiment.frozen import Hidden, snapshot_of
-from trufflebench.formats.config import CorpusConfig
-from trufflebench.locations import CACHE_VARIABLE
+from trufflebench.execution.frozen import Hidden, snapshot_of
+from trufflebench.sources.corpora import CorpusConfig
 from trufflebench.sources.tree import every_path
+from trufflebench.support.locations import CACHE_VARIABLE
 
 FILES, TOTAL_BYTES, REPEATS = 12_000, 500 * 10**6, 5
 

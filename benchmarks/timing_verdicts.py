@@ -9,9 +9,9 @@ from pathlib import Path
 from statistics import median
 
 from tests.project import Project
-from trufflebench.analysis.metrics import SERIAL_LATENCY
-from trufflebench.experiment.comparing import compare_sources
-from trufflebench.formats.comparison import MetricComparison
+from trufflebench.runs.comparing import compare_sources
+from trufflebench.verdicts.comparison import MetricComparison
+from trufflebench.verdicts.metrics import SERIAL_LATENCY
 
 RUNS, ROUNDS = 20, 10
 _STEPS = 10_000_000

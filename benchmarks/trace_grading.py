@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from trufflebench.budget.ledger import Budget
+from trufflebench.workloads.trials.budget.ledger import Budget
 
 SIZES = (10_000, 100_000)
 LINES_SHOWN = 20  # about 900 tokens

@@ -41,7 +41,7 @@ def bootstrap() -> None:
     from trufflebench.builds.base_image import resolve_base
     from trufflebench.builds.debian_releases import DEFAULT_BASE
     from trufflebench.builds.engine import connect, engine_errors
-    from trufflebench.errors import InputError
+    from trufflebench.support.errors import InputError
 
     try:
         with engine_errors("make a base image"):

@@ -8,9 +8,9 @@ from tests.images import copy_known_versions, shared_runtime
 from tests.project import Project
 from tests.warm import WarmProcess
 from trufflebench.builds.engine import connect
-from trufflebench.errors import InputError
 from trufflebench.sources.vocabulary import vocabulary_directory
-from trufflebench.tokens import VOCABULARY_FILE, Tokenizer
+from trufflebench.support.errors import InputError
+from trufflebench.support.tokens import VOCABULARY_FILE, Tokenizer
 
 # Tests reach the package cache and no other host, so no image registry.
 os.environ["TRUFFLEBENCH_PULL"] = "never"

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import pytest
 
 from trufflebench.builds.images import library_versions, runtime_image, toolchain_image
-from trufflebench.locations import CACHE_VARIABLE, cache_directory
+from trufflebench.support.locations import CACHE_VARIABLE, cache_directory
 
 _SHARED_CACHE = cache_directory("")  # before any test has named its own
 

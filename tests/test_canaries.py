@@ -13,8 +13,8 @@ from tests.doubles.cargo_project import commit_files, run_git, write_files
 from tests.images import copy_known_versions, shared_runtime
 from tests.project import HITS, Project
 from tests.trials.endpoint import runs, says, serving
-from trufflebench.formats.transcripts import read_transcripts
 from trufflebench.telemetry.presence import present
+from trufflebench.workloads.trials.transcripts import read_transcripts
 
 pytestmark = pytest.mark.docker
 

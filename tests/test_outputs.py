@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from tests.sources.trees import read_tree
-from trufflebench.errors import InputError
-from trufflebench.outputs import Outputs
+from trufflebench.support.errors import InputError
+from trufflebench.support.outputs import Outputs
 
 OURS = Outputs("export")
 
@@ -67,7 +67,8 @@ def test_a_link_is_judged_by_its_target_and_stays(file, tmp_path):
 
 def test_stdout_is_added_to_even_when_it_is_a_file(tmp_path):
     (log := tmp_path / "log").write_text("before\n")
-    code = "from trufflebench.outputs import *; Outputs('x').write({Path('/dev/stdout'): b'new'})"
+    code = "from trufflebench.support.outputs import *; "
+    code += "Outputs('x').write({Path('/dev/stdout'): b'new'})"
     with log.open("a") as stdout:
         subprocess.run([sys.executable, "-c", code], stdout=stdout, check=True)
     assert read_tree(tmp_path) == {"log": b"before\nnew"}

@@ -144,7 +144,7 @@ def become(arguments, directory, environment, umask, streams):
 
 
 def main():
-    from trufflebench.tokens import Tokenizer
+    from trufflebench.support.tokens import Tokenizer
 
     gc.disable()
     Tokenizer(Path(sys.argv[2]))  # tiktoken keeps what it has loaded

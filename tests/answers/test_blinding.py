@@ -4,7 +4,7 @@ import pytest
 
 from tests.answers.trial_runs import ids_by_trial, make_trials, paired, trial
 from tests.report.html.pages import edited
-from trufflebench.experiment.answers.blinding import blind
+from trufflebench.workloads.trials.answers.blinding import blind
 
 SET = "9f2c41d07be3a6558c10de4477ab03f1"
 

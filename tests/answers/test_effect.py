@@ -6,11 +6,11 @@ import pytest
 
 from tests.answers.trial_runs import make_trials, paired, trial
 from tests.report.html.pages import Page, edited
-from trufflebench.experiment.derived import write_derived
-from trufflebench.formats.events import ASSISTED, ORDINARY
-from trufflebench.formats.run import load_run
-from trufflebench.formats.summary import Summary
-from trufflebench.formats.trial_summary import SCRIPTED_LABEL, AgentRecord
+from trufflebench.record.events import ASSISTED, ORDINARY
+from trufflebench.record.run import load_run
+from trufflebench.record.summary import Summary
+from trufflebench.runs.derived import write_derived
+from trufflebench.workloads.trials.summary import SCRIPTED_LABEL, AgentRecord
 
 WORTH = {row.trial: int(row.answer[-2]) for row in paired()}
 PUBLISHED = Path(__file__).parents[3] / "shared/upstream-data/agent_result.json"

@@ -5,8 +5,8 @@ from http.server import BaseHTTPRequestHandler
 import pytest
 
 from tests.doubles.loopback import serving_http
-from trufflebench.experiment.answers.items import rubric
-from trufflebench.formats.answers import load_scores
+from trufflebench.workloads.trials.answers.items import rubric
+from trufflebench.workloads.trials.answers.scores import load_scores
 
 KEY = "sk-not-a-real-key"
 

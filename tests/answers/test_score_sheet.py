@@ -1,7 +1,7 @@
 import pytest
 
-from trufflebench.errors import InputError
-from trufflebench.experiment.answers.score_sheet import read_sheet
+from trufflebench.support.errors import InputError
+from trufflebench.workloads.trials.answers.score_sheet import read_sheet
 
 IDS = ["ans-bbbbbbbb", "ans-cccccccc", "ans-dddddddd"]
 B, C, D = IDS

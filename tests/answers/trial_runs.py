@@ -5,10 +5,10 @@ import json
 
 from benchmarks.made_up_run import CORPUS, make_run
 from tests.report.html.pages import edited
-from trufflebench.formats import events
-from trufflebench.formats.events import ASSISTED, ORDINARY
-from trufflebench.formats.journal import Journal
-from trufflebench.formats.trial_summary import AgentRecord, TrialRow, TrialsSummary
+from trufflebench.record import events
+from trufflebench.record.events import ASSISTED, ORDINARY
+from trufflebench.record.journal import Journal
+from trufflebench.workloads.trials.summary import AgentRecord, TrialRow, TrialsSummary
 
 SOURCE = "".join(f"let step_{number} = {number};".ljust(49) + "\n" for number in range(1, 9))
 CHAT = AgentRecord(kind="chat", model="solver-1")

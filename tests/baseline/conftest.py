@@ -13,9 +13,10 @@ import psutil
 import pytest
 
 from trufflebench.baseline.semantic.settings import SETTINGS_VARIABLE
-from trufflebench.builds.baseline_program import pack
-from trufflebench.sources.models import BASELINE_MODEL, obtain_model
-from trufflebench.tokens import VOCABULARY_VARIABLE
+from trufflebench.sources.models import obtain_model
+from trufflebench.subjects.trufflepig.baseline_program import pack
+from trufflebench.subjects.trufflepig.models import BASELINE_MODEL
+from trufflebench.support.tokens import VOCABULARY_VARIABLE
 
 CORPUS = {
     "alpha/door.py": (

@@ -5,7 +5,7 @@ import socket
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from trufflebench.tokens import VOCABULARY_VARIABLE
+from trufflebench.support.tokens import VOCABULARY_VARIABLE
 
 
 def test_clients_that_come_at_once_share_one_detached_daemon(fresh):

@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 
-from trufflebench.builds.baseline_program import pack
+from trufflebench.subjects.trufflepig.baseline_program import pack
 
 
 def test_packing_is_deterministic_and_holds_only_undated_source():

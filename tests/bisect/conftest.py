@@ -6,13 +6,10 @@ import pytest
 
 from tests.bisect.histories import import_history
 from trufflebench.builds.cargo_faults import CompileError
-from trufflebench.errors import InputError
-from trufflebench.experiment.bisect import controller, runs
-from trufflebench.experiment.bisect.history import Revisions
-from trufflebench.experiment.preflight import plan_run
-from trufflebench.experiment.selection import Request
-from trufflebench.formats.run import write_record
-from trufflebench.formats.summary import (
+from trufflebench.execution.preflight import plan_run
+from trufflebench.execution.selection import Request
+from trufflebench.record.run import write_record
+from trufflebench.record.summary import (
     ArmSummary,
     Latency,
     Resources,
@@ -20,6 +17,9 @@ from trufflebench.formats.summary import (
     Summary,
     TaskRow,
 )
+from trufflebench.support.errors import InputError
+from trufflebench.tools.bisect import controller, runs
+from trufflebench.tools.bisect.history import Revisions
 
 
 class Bench:
@@ -50,7 +50,7 @@ class Bench:
         )
         return bisection
 
-    def compile(self, client, revision, *_):
+    def compile(self, client, package, revision, *_):
         self.compiled.append(self.names[revision.commit])
         if fault := {"broken": CompileError, "offline": InputError}.get(
             self.programs[revision.commit]

@@ -1,7 +1,7 @@
 import pytest
 
-from trufflebench.errors import InputError
-from trufflebench.report.bisect import render_bisection
+from trufflebench.support.errors import InputError
+from trufflebench.tools.bisect.rendering import render_bisection
 
 
 def test_the_report_names_the_commit_and_shows_both_rankings(bench):

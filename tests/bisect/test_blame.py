@@ -4,8 +4,8 @@ import pytest
 
 from trufflebench.builds.cargo_faults import CompileError, CompileLog
 from trufflebench.builds.jobs import whole_lines
-from trufflebench.errors import InputError
-from trufflebench.progress import Step
+from trufflebench.support.errors import InputError
+from trufflebench.support.progress import Step
 
 NOT_COMPILED = "error: could not compile `trufflepig`"
 

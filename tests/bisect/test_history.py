@@ -3,8 +3,8 @@ import subprocess
 import pytest
 
 from tests.bisect.histories import import_history
-from trufflebench.errors import InputError
-from trufflebench.experiment.bisect.history import Revisions, read_history
+from trufflebench.support.errors import InputError
+from trufflebench.tools.bisect.history import Revisions, read_history
 
 PARENTS = {
     "root": [],

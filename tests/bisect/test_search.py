@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from trufflebench.experiment.bisect.ends import Ends
-from trufflebench.experiment.bisect.search import Finding, find_first_bad
+from trufflebench.tools.bisect.ends import Ends
+from trufflebench.tools.bisect.search import Finding, find_first_bad
 
 GOOD, FORK = "good", "fork"  # FORK is an ancestor of GOOD, and so outside the range
 

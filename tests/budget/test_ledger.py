@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from trufflebench.budget.conversion import trace_events
-from trufflebench.budget.delivery import Finished
-from trufflebench.budget.ledger import Budget, Ledger
-from trufflebench.errors import InputError
+from trufflebench.dropins.log_conversion import trace_events
+from trufflebench.support.errors import InputError
+from trufflebench.workloads.trials.budget.delivery import Finished
+from trufflebench.workloads.trials.budget.ledger import Budget, Ledger
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=40)
 # Letters of up to four bytes, several of which take more than one token.

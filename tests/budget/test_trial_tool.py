@@ -11,7 +11,7 @@ import traceback
 import psutil
 import pytest
 
-from trufflebench.cli.drop_ins import trial_tool
+from trufflebench.cli.dropins import trial_tool
 from trufflebench.cli.main import main
 
 

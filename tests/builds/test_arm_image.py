@@ -6,7 +6,7 @@ from trufflebench.builds import start_check
 from trufflebench.builds.arm_image import arm_image
 from trufflebench.builds.binaries import SUBJECT_DIRECTORY, pin_binary
 from trufflebench.builds.images import runtime_image
-from trufflebench.errors import InputError
+from trufflebench.support.errors import InputError
 
 pytestmark = pytest.mark.docker
 

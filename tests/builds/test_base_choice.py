@@ -10,9 +10,9 @@ from trufflebench.builds import images
 from trufflebench.builds.base_choice import fitting_base, why_no_base_fits
 from trufflebench.builds.debian_releases import DEFAULT_RELEASE
 from trufflebench.builds.elf import Needs, needs_of
-from trufflebench.errors import Problems
-from trufflebench.experiment import arms
-from trufflebench.experiment.selection import Request, Selection
+from trufflebench.execution import arms
+from trufflebench.execution.selection import Request, Selection
+from trufflebench.support.errors import Problems
 
 TRUE = Path("/usr/bin/true").read_bytes()
 

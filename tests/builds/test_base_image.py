@@ -9,7 +9,7 @@ from docker.errors import APIError, ImageNotFound
 from trufflebench.builds import base_image
 from trufflebench.builds.base_image import resolve_base
 from trufflebench.builds.debian_releases import DEFAULT_BASE, DEFAULT_RELEASE
-from trufflebench.errors import InputError
+from trufflebench.support.errors import InputError
 
 BOOTSTRAP_TAG = DEFAULT_RELEASE.bootstrap_tag
 

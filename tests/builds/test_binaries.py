@@ -6,7 +6,7 @@ import pydantic_core
 import pytest
 
 from trufflebench.builds.binaries import find_binary, pin_binary
-from trufflebench.errors import InputError
+from trufflebench.support.errors import InputError
 
 SCRIPT = b"#!/bin/sh\necho one\n"
 SHA256 = hashlib.sha256(SCRIPT).hexdigest()

@@ -13,7 +13,7 @@ from trufflebench.builds import bootstrap, host_settings
 from trufflebench.builds.bootstrap import bootstrap_base
 from trufflebench.builds.image_store import find_image
 from trufflebench.builds.work_log import WorkLog
-from trufflebench.errors import InputError
+from trufflebench.support.errors import InputError
 
 needs_debian_tools = pytest.mark.skipif(
     not (shutil.which("apt-get") and host_settings.DEBIAN_KEYRING.exists()),

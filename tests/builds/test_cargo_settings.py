@@ -3,7 +3,7 @@ import tomllib
 import pytest
 
 from trufflebench.builds.cargo_settings import settings_files, settings_variables
-from trufflebench.errors import InputError
+from trufflebench.support.errors import InputError
 
 
 @pytest.fixture

@@ -16,11 +16,12 @@ from trufflebench.builds.compiler import compile_binary
 from trufflebench.builds.engine import connect
 from trufflebench.builds.images import DEFAULT_BASE
 from trufflebench.builds.revisions import resolve_source
-from trufflebench.locations import cache_directory
+from trufflebench.subjects.trufflepig.package import PACKAGE
+from trufflebench.support.locations import cache_directory
 
 pytestmark = [pytest.mark.docker, pytest.mark.slow]
 
-PACKAGE = '[package]\nname = "trufflepig"\nversion = "0.1.0"\nedition = "2024"\n[dependencies]\n'
+MANIFEST = '[package]\nname = "trufflepig"\nversion = "0.1.0"\nedition = "2024"\n[dependencies]\n'
 MAIN = 'fn main() { println!("{}", tiny::WORD) }'
 
 # Run by a branch as its rustc and by its build.rs. It looks only at what the test itself set up.
@@ -55,12 +56,14 @@ def bench(engine, tmp_path, monkeypatch):
         root, client = tmp_path / "source", connect()
 
         def commit(files, dependency='tiny = "1"'):
-            write_files(root, {"Cargo.toml": PACKAGE + dependency, "src/main.rs": MAIN} | files)
+            write_files(root, {"Cargo.toml": MANIFEST + dependency, "src/main.rs": MAIN} | files)
             run_git(root, "init", "--initial-branch=main")
             return commit_files(root, {"Cargo.lock": generate_lock(engine, root)})
 
         def binary(revision):
-            compiled = compile_binary(client, resolve_source(root, revision), [], DEFAULT_BASE)
+            compiled = compile_binary(
+                client, PACKAGE, resolve_source(root, revision), [], DEFAULT_BASE
+            )
             return compiled.binary.path.read_bytes()
 
         yield SimpleNamespace(root=root, mirror=mirror, commit=commit, binary=binary)
@@ -100,7 +103,7 @@ def test_what_is_kept_is_bounded_and_made_again_if_it_was_changed(bench, monkeyp
     crate.write_text("damaged")
     shutil.rmtree(cache_directory("compiled"))
     assert bench.binary(commit) == first
-    bench.binary(commit_files(bench.root, {"Cargo.toml": PACKAGE + 'tiny = "1.0"'}))
+    bench.binary(commit_files(bench.root, {"Cargo.toml": MANIFEST + 'tiny = "1.0"'}))
     assert (archive.exists(), len([*cache_directory("cargo").glob("dependencies-*")])) == (False, 1)
 
 

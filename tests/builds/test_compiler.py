@@ -17,15 +17,15 @@ from tests.doubles.cargo_project import (
     run_git,
     write_files,
 )
-from trufflebench.builds import compiler
 from trufflebench.builds.cargo_faults import CompileError
-from trufflebench.builds.compiler import compile_binary
+from trufflebench.builds.compiler import CargoPackage, compile_binary
 from trufflebench.builds.engine import connect
 from trufflebench.builds.images import DEFAULT_BASE, runtime_image
 from trufflebench.builds.revisions import resolve_source
 from trufflebench.builds.work_log import WorkLog
-from trufflebench.errors import InputError
-from trufflebench.locations import cache_directory
+from trufflebench.subjects.trufflepig.package import PACKAGE
+from trufflebench.support.errors import InputError
+from trufflebench.support.locations import cache_directory
 
 pytestmark = [pytest.mark.docker, pytest.mark.slow]
 
@@ -51,7 +51,9 @@ def project(original, tmp_path):
 @pytest.fixture
 def build(engine, project):
     def build(revision, *features):
-        return compile_binary(engine, resolve_source(project, revision), features, DEFAULT_BASE)
+        return compile_binary(
+            engine, PACKAGE, resolve_source(project, revision), features, DEFAULT_BASE
+        )
 
     return build
 
@@ -163,7 +165,7 @@ def test_what_our_toolchain_lacks_is_not_the_revisions_fault(build, project, fil
 
 
 def test_too_old_a_rust_is_refused_before_compiling(build, monkeypatch, cargo_output):
-    monkeypatch.setattr(compiler, "_OLDEST_RUST", "1.999")
+    monkeypatch.setitem(globals(), "PACKAGE", CargoPackage("trufflepig", oldest_rust="1.999"))
     with pytest.raises(InputError, match=r"has Rust 1\.\d+\.\d+, and trufflepig needs") as raised:
         build("main")
     assert not isinstance(raised.value, CompileError)

@@ -8,7 +8,7 @@ import socket
 import pytest
 
 from trufflebench.builds.engine import connect
-from trufflebench.errors import InputError
+from trufflebench.support.errors import InputError
 
 
 @pytest.fixture

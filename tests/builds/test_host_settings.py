@@ -10,7 +10,7 @@ import pytest
 
 from tests.doubles.loopback import serving_http
 from trufflebench.builds import host_settings
-from trufflebench.errors import InputError
+from trufflebench.support.errors import InputError
 
 DEB = "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg]"
 DEAD_PROXY = "http://127.0.0.1:1"

@@ -12,7 +12,7 @@ from trufflebench.builds.engine import connect
 from trufflebench.builds.images import image_of, runtime_image
 from trufflebench.builds.recipes import Recipe
 from trufflebench.builds.work_log import WorkLog
-from trufflebench.errors import InputError
+from trufflebench.support.errors import InputError
 
 pytestmark = pytest.mark.docker
 

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from trufflebench.locations import bundled_file
+from trufflebench.support.locations import bundled_file
 
 pytestmark = pytest.mark.skipif(not shutil.which("make"), reason="this host has no make")
 

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from trufflebench.builds.recipes import read_recipe
-from trufflebench.locations import bundled_file
+from trufflebench.support.locations import bundled_file
 
 DOCKERFILE = """\
 ARG BASE

@@ -5,7 +5,7 @@ import pytest
 from tests.doubles.cargo_project import commit_files, run_git, write_files
 from tests.doubles.git_server import serving_git
 from trufflebench.builds.revisions import resolve_source
-from trufflebench.errors import InputError
+from trufflebench.support.errors import InputError
 
 COMMITTED = {".gitignore": "/target\n", "a.rs": "a", "src/b.rs": "b"}
 

@@ -4,7 +4,7 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
-_PRELUDE = "from trufflebench.locations import *; import sys\n"
+_PRELUDE = "from trufflebench.support.locations import *; import sys\n"
 SCRATCH = """
 on_host = scratch_directory(short_temporary_directory(), "tb-")
 in_cache = scratch_directory(cache_directory("scratch"), "pass-")

@@ -12,9 +12,9 @@ import pytest
 from docker.errors import NotFound
 
 from tests.clean.commands import SCRATCH, command
-from trufflebench.experiment.cleaning import in_engine
-from trufflebench.experiment.cleaning.cleaner import clean_up
 from trufflebench.telemetry.presence import holding_back_runs, live_runs, present
+from trufflebench.tools.clean import in_engine
+from trufflebench.tools.clean.cleaner import clean_up
 
 
 class OwnPart:

@@ -11,11 +11,11 @@ from tests.clean.commands import SCRATCH, command
 from tests.sources.trees import commit, write_tree
 from trufflebench.builds.binaries import pin_binary
 from trufflebench.cli.commands.clean import clean
-from trufflebench.errors import InputError
-from trufflebench.experiment.cleaning import on_disk
-from trufflebench.experiment.prepared import PreparedCache
-from trufflebench.locations import cache_directory
+from trufflebench.execution.prepared import PreparedCache
 from trufflebench.sources import git
+from trufflebench.support.errors import InputError
+from trufflebench.support.locations import cache_directory
+from trufflebench.tools.clean import on_disk
 
 HASH = "a" * 64
 

@@ -15,12 +15,13 @@ from tests.doubles.nvml import UUIDS, FakeNvml
 from tests.formats.validation import ARM
 from tests.sources.trees import commit
 from trufflebench.cli.app import make_app
-from trufflebench.errors import InputError
-from trufflebench.experiment import disk_space, doctor
-from trufflebench.experiment.disk_space import Disk, image_need
-from trufflebench.experiment.host_health import check_cgroups
-from trufflebench.formats.events import SandboxRecord
-from trufflebench.formats.inference import InferenceSettings
+from trufflebench.execution import disk_space
+from trufflebench.execution.disk_space import Disk, image_need
+from trufflebench.execution.host_health import check_cgroups
+from trufflebench.record.events import SandboxRecord
+from trufflebench.subjects.trufflepig.inference_file import InferenceSettings
+from trufflebench.support.errors import InputError
+from trufflebench.tools import doctor
 
 CUDA_ARM = '[arms.cuda]\nbuild = "b"\nsemantic = true\nrerank = true\nprovider = "cuda"\n'
 NO_DRIVER = {"nvmlInit": pynvml.NVML_ERROR_LIBRARY_NOT_FOUND}

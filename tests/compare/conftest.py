@@ -5,8 +5,8 @@ from typer.testing import CliRunner
 
 from tests.project import HITS, Project
 from trufflebench.cli.app import make_app
-from trufflebench.errors import InputError
-from trufflebench.tokens import VOCABULARY_FILE
+from trufflebench.support.errors import InputError
+from trufflebench.support.tokens import VOCABULARY_FILE
 
 
 @pytest.fixture(scope="session")

@@ -2,10 +2,8 @@
 
 from pathlib import Path
 
-from trufflebench.analysis.arms import arms_of_run
-from trufflebench.analysis.comparing import compare_arms
-from trufflebench.formats.run import BuildRecord
-from trufflebench.formats.summary import (
+from trufflebench.record.run import BuildRecord
+from trufflebench.record.summary import (
     ArmSummary,
     LatencySeries,
     LatencySummary,
@@ -18,6 +16,8 @@ from trufflebench.formats.summary import (
     TaskRow,
     Usage,
 )
+from trufflebench.verdicts.arms import arms_of_run
+from trufflebench.verdicts.comparing import compare_arms
 
 
 def row(task, found=("a",), labels=("a",), tokens=100, censored=False, **fields):

@@ -8,7 +8,7 @@ import tomllib
 import yaml
 
 from tests.sources.trees import commit, git
-from trufflebench.locations import bundled_file
+from trufflebench.support.locations import bundled_file
 
 
 def block(language):

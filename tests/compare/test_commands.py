@@ -7,7 +7,7 @@ import ir_measures
 import pytest
 from ir_measures import RR, P, R
 
-from trufflebench.experiment import stored_runs
+from trufflebench.runs import reading as stored_runs
 
 UPSTREAM = Path(__file__).parents[3] / "shared" / "upstream-data"
 needs_upstream = pytest.mark.skipif(not UPSTREAM.is_dir(), reason="upstream's results are absent")

@@ -3,8 +3,8 @@
 import pytest
 
 from tests.sources.trees import commit, git
-from trufflebench.errors import InputError
-from trufflebench.experiment.run_directory import check_usable, hide_from_git
+from trufflebench.record.directory import check_usable, hide_from_git
+from trufflebench.support.errors import InputError
 
 
 @pytest.fixture(autouse=True)

@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from trufflebench.analysis.power import fewest_pairs, pairs_needed
-from trufflebench.analysis.sign_flip import ALPHA, SignFlipTest, holm
+from trufflebench.verdicts.power import fewest_pairs, pairs_needed
+from trufflebench.verdicts.sign_flip import ALPHA, SignFlipTest, holm
 
 # Whole numbers have no rounding error, so scipy's answer on them is the true one.
 SIXTIETHS = st.lists(st.sampled_from([0, 10, 12, 15, 20, 30, 40, 60]), min_size=2, max_size=2)

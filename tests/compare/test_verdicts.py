@@ -4,11 +4,11 @@ from dataclasses import replace
 import pytest
 
 from tests.compare.records import arm, compared, hits, results, row, verdict_on
-from trufflebench.analysis.comparing import compare_arms
-from trufflebench.analysis.gates import apply_gates
-from trufflebench.formats.run import render_record
-from trufflebench.formats.summary import Span
+from trufflebench.record.run import render_record
+from trufflebench.record.summary import Span
 from trufflebench.report.comparison_wording import difference_text, verdict_text
+from trufflebench.verdicts.comparing import compare_arms
+from trufflebench.verdicts.gates import apply_gates
 
 RECALL, TOKENS, TIME = "file_recall_at_10", "emitted_tokens", "serial_median_seconds"
 

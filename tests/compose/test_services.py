@@ -19,7 +19,7 @@ from tests.doubles.cargo_project import HIT_FILE, commit_files, create_cargo_pro
 from tests.doubles.install import install_double
 from tests.project import HITS, SHORT_LATENCY, Project, manifest_data
 from tests.sandbox.commands import wait_for
-from trufflebench.locations import cache_directory
+from trufflebench.support.locations import cache_directory
 
 pytestmark = [pytest.mark.docker, pytest.mark.slow]
 as_root = pytest.mark.skipif(os.getuid() != 0, reason="only root can set this up")

@@ -7,7 +7,7 @@ from pathlib import Path
 from tests.images import shared_toolchain
 from trufflebench.builds.cargo import cargo_scratch, exclusive_cargo
 from trufflebench.builds.work_log import WorkLog
-from trufflebench.progress import Step
+from trufflebench.support.progress import Step
 
 HIT_FILE = "evaluation/hit.txt"
 GREETING_FILE = "crates/greeting/src/lib.rs"

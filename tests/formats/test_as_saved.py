@@ -11,13 +11,13 @@ from tests.formats.validation import ARM
 from tests.grading.test_traces import search, show, trace, trial
 from tests.project import FILES, Project, manifest_data
 from tests.sources.trees import write_tree
-from trufflebench.cli.drop_ins.replay import main as replay
-from trufflebench.errors import InputError
-from trufflebench.experiment.preflight import validate
-from trufflebench.experiment.selection import Request
-from trufflebench.formats.navigation_manifest import NavigationLabel, NavigationTask
-from trufflebench.formats.task_source import load_task_source
-from trufflebench.sources.labelled import snapshot_error
+from trufflebench.cli.dropins.replay import main as replay
+from trufflebench.execution.preflight import validate
+from trufflebench.execution.selection import Request
+from trufflebench.support.errors import InputError
+from trufflebench.tasks.labelled import snapshot_error
+from trufflebench.tasks.navigation_manifest import NavigationLabel, NavigationTask
+from trufflebench.tasks.source import load_task_source
 
 NFC, NFD = (unicodedata.normalize(form, "mes données") for form in ("NFC", "NFD"))
 HASHES = {name: hashlib.sha256(content).hexdigest() for name, content in FILES.items()}

@@ -3,9 +3,9 @@
 import pytest
 
 from tests.formats.validation import ARM, problems_of
-from trufflebench.errors import InputError, Problems
-from trufflebench.formats.config import ConfigFile
-from trufflebench.formats.fields import resolve_path
+from trufflebench.execution.config import ConfigFile
+from trufflebench.support.errors import InputError, Problems
+from trufflebench.support.fields import resolve_path
 
 SECRET_URL = "https://me:secret@127.0.0.1/x.git"
 ONLY_ALPHA = 'tasks = ["door"]\n[corpora]\nalpha = '

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from trufflebench.errors import InputError
-from trufflebench.formats.events import Call, Caution
-from trufflebench.formats.journal import EVENTS_FILE, Journal, event_lines, read_events
+from trufflebench.record.events import Call, Caution
+from trufflebench.record.journal import EVENTS_FILE, Journal, event_lines, read_events
+from trufflebench.support.errors import InputError
 
 DECOY = '{"type": "call", "phase": "measure"}'
 CALL = Call(

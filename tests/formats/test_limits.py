@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 
 from tests.project import manifest_data
-from trufflebench.budget.state import read_state
-from trufflebench.errors import InputError, Problems
-from trufflebench.formats import json_stream, saved
-from trufflebench.formats.any_manifest import load_any_manifest
-from trufflebench.formats.documents import parse_json, parse_toml, read_bytes
+from trufflebench.support import json_stream, saved
+from trufflebench.support.documents import parse_json, parse_toml, read_bytes
+from trufflebench.support.errors import InputError, Problems
+from trufflebench.tasks.any_manifest import load_any_manifest
+from trufflebench.workloads.trials.budget.state import read_state
 
 FILE = Path("file")
 

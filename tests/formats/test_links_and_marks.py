@@ -1,8 +1,8 @@
 import pytest
 
-from trufflebench.errors import InputError
-from trufflebench.formats.fields import resolve_path
-from trufflebench.formats.saved import decode
+from trufflebench.support.errors import InputError
+from trufflebench.support.fields import resolve_path
+from trufflebench.support.saved import decode
 
 
 def test_a_linked_file_means_what_lies_beside_the_link_or_else_beside_itself(tmp_path):

@@ -11,11 +11,11 @@ import pytest
 
 from tests.formats.validation import ARM, problems_of
 from tests.project import manifest_data
-from trufflebench.errors import Problems
-from trufflebench.experiment.preflight import validate
-from trufflebench.experiment.selection import Request
-from trufflebench.formats.manifest import load_manifest
-from trufflebench.formats.solver_view import solver_bundle
+from trufflebench.execution.preflight import validate
+from trufflebench.execution.selection import Request
+from trufflebench.support.errors import Problems
+from trufflebench.tasks.manifest import load_manifest
+from trufflebench.tasks.solver_view import solver_bundle
 
 REPOSITORY = Path(__file__).parents[2]
 LABEL = ("tasks", 0, "labels", 0)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tests.formats.validation import ARM, problems_of
 from tests.project import HITS, manifest_data
-from trufflebench.formats.queries import as_sent, free_text, is_exact
+from trufflebench.subjects.trufflepig.queries import as_sent, free_text, is_exact
 
 PIECES = ["in", "file", "-file", "lang", "kind", "ws", "all", "re", "sym", "x", ":", " ", "\n"]
 

@@ -5,8 +5,12 @@ import tomllib
 import pytest
 
 from tests.formats.validation import ARM, problems_of
-from trufflebench.formats.inference import InferenceSettings, load_inference, render_inference
-from trufflebench.formats.workspace import render_workspace
+from trufflebench.subjects.trufflepig.inference_file import (
+    InferenceSettings,
+    load_inference,
+    render_inference,
+)
+from trufflebench.subjects.trufflepig.workspace import render_workspace
 
 ALPHA = '[members.alpha]\npath = "../corpora/alpha"\n'
 BETA = '[members.beta]\npath = "../corpora/beta"\n'

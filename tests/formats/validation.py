@@ -1,8 +1,8 @@
 """What `trufflebench validate` finds in a project, without the cost of a subprocess."""
 
-from trufflebench.errors import InputError
-from trufflebench.experiment.preflight import validate
-from trufflebench.experiment.selection import Request
+from trufflebench.execution.preflight import validate
+from trufflebench.execution.selection import Request
+from trufflebench.support.errors import InputError
 
 ARM = '[builds.b]\nbinary = "/bin/sh"\n[arms.a]\nbuild = "b"\n'
 

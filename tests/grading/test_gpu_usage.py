@@ -1,8 +1,8 @@
 import pytest
 
-from trufflebench.formats.events import Stamp
-from trufflebench.formats.gpu import CardUsage, GpuIdle, GpuProcess, GpuSample
-from trufflebench.grading.gpu import GpuUsage
+from trufflebench.record.events import Stamp
+from trufflebench.record.gpu import CardUsage, GpuIdle, GpuProcess, GpuSample
+from trufflebench.telemetry.gpu_usage import GpuUsage
 
 END = "the end of a phase"
 NO_COUNTER = {"unknown": {"energy_millijoules": "NVML: Not Supported"}}

@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from trufflebench.formats.config import LatencyConfig
-from trufflebench.formats.events import Call, Stamp
-from trufflebench.grading.latency import SearchTimes
-from trufflebench.grading.latency_gates import gate_warnings, judge_request, summarize_latency
-from trufflebench.subject.setup import Lanes
+from trufflebench.record.events import Call, Stamp
+from trufflebench.subjects.setup import Lanes
+from trufflebench.workloads.latency.grading import gate_warnings, judge_request, summarize_latency
+from trufflebench.workloads.latency.options import LatencyConfig
+from trufflebench.workloads.retrieval.search_times import SearchTimes
 
 READY = {"semantic_status": "ready", "rerank_status": "ready"}
 

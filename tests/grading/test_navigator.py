@@ -5,12 +5,12 @@ import json
 
 import pytest
 
-from trufflebench.errors import InputError
-from trufflebench.formats.events import Call
-from trufflebench.formats.navigation_manifest import NavigationLabel, NavigationTask
-from trufflebench.grading.navigation import follow_calls, navigation_row
-from trufflebench.grading.navigator import Navigator
-from trufflebench.grading.provenance import Provenance
+from trufflebench.record.events import Call
+from trufflebench.subjects.trufflepig.provenance import Provenance
+from trufflebench.support.errors import InputError
+from trufflebench.tasks.navigation_manifest import NavigationLabel, NavigationTask
+from trufflebench.workloads.navigation.grading import follow_calls, navigation_row
+from trufflebench.workloads.navigation.navigator import Navigator
 
 SOURCE = b"one\ntwo\rstill two\nthree\n"
 SHA256 = hashlib.sha256(SOURCE).hexdigest()

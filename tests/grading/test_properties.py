@@ -7,11 +7,11 @@ from itertools import pairwise
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from trufflebench.formats import replies, wire
-from trufflebench.formats.events import Call
-from trufflebench.formats.navigation_manifest import NavigationLabel, NavigationTask
-from trufflebench.formats.replies import Hit, Location, Page, Shown, read_reply
-from trufflebench.grading.evidence import Evidence, covers, joined
+from trufflebench.record.events import Call
+from trufflebench.scoring.evidence import Evidence, covers, joined
+from trufflebench.subjects.trufflepig import replies, wire
+from trufflebench.subjects.trufflepig.replies import Hit, Location, Page, Shown, read_reply
+from trufflebench.tasks.navigation_manifest import NavigationLabel, NavigationTask
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 

@@ -4,9 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from ir_measures import RR, R
 
-from trufflebench.grading.evidence import covers
-from trufflebench.grading.latency import percentiles
-from trufflebench.grading.ranking import recall_at, reciprocal_rank
+from trufflebench.scoring.evidence import covers
+from trufflebench.scoring.ranking import recall_at, reciprocal_rank
+from trufflebench.workloads.retrieval.search_times import percentiles
 
 FILES = st.sampled_from("abcdefghijklmnop")
 repeatable = settings(derandomize=True, deadline=None, max_examples=300)

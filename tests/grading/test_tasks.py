@@ -8,10 +8,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.project import LIMITS, manifest_data
-from trufflebench.formats.events import Call
-from trufflebench.formats.manifest import Limits, Task
-from trufflebench.grading.latency import SearchTimes
-from trufflebench.grading.retrieval import TaskGrader, retrieval_warnings, summarize_retrieval
+from trufflebench.record.events import Call
+from trufflebench.tasks.manifest import Limits, Task
+from trufflebench.workloads.retrieval.grading import (
+    TaskGrader,
+    retrieval_warnings,
+    summarize_retrieval,
+)
+from trufflebench.workloads.retrieval.search_times import SearchTimes
 
 SOURCE = b"ab\n\xe9\ncd\r\n"
 SHA256 = hashlib.sha256(SOURCE).hexdigest()

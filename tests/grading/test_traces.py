@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 from tests.project import FILES, LIMITS, Project, manifest_data
-from trufflebench.budget.delivery import Finished
-from trufflebench.budget.ledger import Budget, Ledger
-from trufflebench.cli.drop_ins.replay import main
-from trufflebench.formats import json_stream
-from trufflebench.formats.wire import encode_line
+from trufflebench.cli.dropins.replay import main
+from trufflebench.subjects.trufflepig.wire import encode_line
+from trufflebench.support import json_stream
+from trufflebench.workloads.trials.budget.delivery import Finished
+from trufflebench.workloads.trials.budget.ledger import Budget, Ledger
 
 ARMS = {"solver_arm": "ordinarytools", "retrieval_arm": "cuda"}
 USAGE = {"tool_calls": 1, "stdout_bytes": 9, "stderr_bytes": 0, "elapsed_seconds": 0.5}
@@ -80,7 +80,7 @@ class Replay(Project):
 @pytest.fixture
 def replay(tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("trufflebench.progress.log.handlers", [])
+    monkeypatch.setattr("trufflebench.support.progress.log.handlers", [])
     return Replay(tmp_path, capsys)
 
 

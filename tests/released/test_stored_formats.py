@@ -18,10 +18,10 @@ from pathlib import Path
 import pytest
 
 from tests.trials.endpoint import in_turn, says, serving
-from trufflebench.experiment.bisect import readings
-from trufflebench.experiment.bisect.directory import Directory
-from trufflebench.formats.bisect import Bisection, Conditions
-from trufflebench.report.bisect import render_bisection
+from trufflebench.tools.bisect import readings
+from trufflebench.tools.bisect.directory import Directory
+from trufflebench.tools.bisect.record import Bisection, Conditions
+from trufflebench.tools.bisect.rendering import render_bisection
 
 HERE = Path(__file__).parent
 EXPECTED = HERE / "0.1.0/expected"

@@ -8,10 +8,10 @@ from tests.answers.trial_runs import ids_by_trial, make_trials, paired, trial
 from tests.compare.conftest import command  # noqa: F401 - a fixture
 from tests.grading.test_gpu_usage import sample, summarize
 from tests.report.html.pages import edited
-from trufflebench.formats.gpu import GpuIdle, GpuProcess
-from trufflebench.grading.run import _sharing_warning
+from trufflebench.record.gpu import GpuIdle, GpuProcess
 from trufflebench.report.comparison_markdown import fenced
 from trufflebench.report.publishing import published, published_command
+from trufflebench.runs.grading import _sharing_warning
 from trufflebench.telemetry.card_meter import other_processes_warning
 from trufflebench.telemetry.presence import live_runs, present
 

@@ -10,10 +10,10 @@ import pytest
 from tests.project import FILES, Outcome
 from tests.sandbox.commands import wait_for
 from tests.sources.trees import commit, git, write_tree
-from trufflebench.experiment.preflight import plan_run
-from trufflebench.experiment.selection import Request
-from trufflebench.locations import cache_directory
+from trufflebench.execution.preflight import plan_run
+from trufflebench.execution.selection import Request
 from trufflebench.sources.snapshots import KEPT_FOR_EACH_ORIGIN
+from trufflebench.support.locations import cache_directory
 
 BM25 = '[builds.bm25]\nbaseline = "bm25"\n[arms.a]\nbuild = "bm25"\n'
 IN_PLACE = '[corpora]\nalpha = { path = "corpora/alpha", in_place = true }'

@@ -9,10 +9,10 @@ import pytest
 
 from tests.doubles.nvml import MIB, OLD_DRIVER, UUIDS, FakeCard, FakeNvml
 from tests.project import Outcome
-from trufflebench.errors import InputError
-from trufflebench.experiment.controller import execute
-from trufflebench.experiment.preflight import plan_run
-from trufflebench.experiment.selection import Request
+from trufflebench.execution.controller import execute
+from trufflebench.execution.preflight import plan_run
+from trufflebench.execution.selection import Request
+from trufflebench.support.errors import InputError
 
 BOTH_LANES = 'semantic = true\nrerank = true\ninference = "inference.toml"\n'
 

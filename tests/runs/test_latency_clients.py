@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from trufflebench.experiment.latency_clients import with_clients
-from trufflebench.experiment.preflight import validate
-from trufflebench.experiment.selection import Request
+from trufflebench.execution.preflight import validate
+from trufflebench.execution.selection import Request
+from trufflebench.workloads.latency.clients import with_clients
 
 LATENCY = 'workloads = ["latency"]\nlatency.serial = 1\nlatency.waves = 1\n'
 SEMANTIC = 'semantic = true\nprovider = "cpu"\n'

@@ -8,7 +8,8 @@ import pytest
 from tests.doubles.cargo_project import HIT_FILE, commit_files, create_cargo_project
 from tests.images import shared_runtime
 from tests.project import FILES, manifest_data, slow_in_docker, task_entry
-from trufflebench.sources.models import BASELINE_MODEL, obtain_model
+from trufflebench.sources.models import obtain_model
+from trufflebench.subjects.trufflepig.models import BASELINE_MODEL
 
 
 @pytest.mark.docker

@@ -7,11 +7,11 @@ import pytest
 
 from tests.doubles.install import install_double
 from tests.project import HITS
-from trufflebench.experiment import preflight
-from trufflebench.experiment.controller import execute
-from trufflebench.experiment.regrade import regrade
-from trufflebench.experiment.selection import Request
-from trufflebench.locations import cache_directory
+from trufflebench.execution import preflight
+from trufflebench.execution.controller import execute
+from trufflebench.execution.selection import Request
+from trufflebench.runs.regrade import regrade
+from trufflebench.support.locations import cache_directory
 
 
 @pytest.fixture

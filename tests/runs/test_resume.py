@@ -18,14 +18,14 @@ from tests.project import HITS, SHORT_LATENCY, Outcome, manifest_data
 from tests.runs.engine_relay import EngineRelay
 from tests.sandbox.commands import wait_for
 from tests.sources.trees import commit
-from trufflebench.errors import Problems
-from trufflebench.experiment.controller import conduct
-from trufflebench.experiment.resume import Progress, aimed_at_its_run
-from trufflebench.experiment.schedule import Schedule
-from trufflebench.experiment.selection import Request, Selection
-from trufflebench.formats.events import Caution
-from trufflebench.formats.journal import Journal, read_events
-from trufflebench.subject.running import Subject
+from trufflebench.execution.controller import conduct
+from trufflebench.execution.resume import Progress, aimed_at_its_run
+from trufflebench.execution.schedule import Schedule
+from trufflebench.execution.selection import Request, Selection
+from trufflebench.record.events import Caution
+from trufflebench.record.journal import Journal, read_events
+from trufflebench.subjects.subject import Subject
+from trufflebench.support.errors import Problems
 from trufflebench.telemetry.card_locks import claim_latency
 from trufflebench.telemetry.presence import present
 

@@ -8,9 +8,9 @@ import pytest
 from tests.sandbox.commands import python, shell
 from trufflebench.builds.images import runtime_image
 from trufflebench.builds.jobs import Job, run_job
-from trufflebench.errors import ArmError
 from trufflebench.sandbox.container import SANDBOX_LABEL, DockerBackend
 from trufflebench.sandbox.interface import Limits, Mount, Spec
+from trufflebench.support.errors import ArmError
 from trufflebench.telemetry.cgroups import Cgroup
 
 pytestmark = [pytest.mark.docker, pytest.mark.parametrize("sandbox_kind", ["docker"])]

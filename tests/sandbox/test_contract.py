@@ -10,9 +10,9 @@ import pytest
 from docker.types import Ulimit
 
 from tests.sandbox.commands import daemon, is_alive, python, shell, wait_for
-from trufflebench.errors import ArmError
 from trufflebench.sandbox.connection import OUTPUT_LIMIT_BYTES
 from trufflebench.sandbox.interface import Mount
+from trufflebench.support.errors import ArmError
 
 
 def test_streams_stay_apart_and_keep_their_bytes(sandbox):

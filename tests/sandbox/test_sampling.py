@@ -3,8 +3,8 @@
 import pytest
 
 from tests.sandbox.commands import daemon, python, shell, wait_for
-from trufflebench.formats.journal import Journal, read_samples
-from trufflebench.grading.resources import summarize_resources
+from trufflebench.record.journal import Journal, read_samples
+from trufflebench.telemetry.resources import summarize_resources
 from trufflebench.telemetry.sampler import Sampler
 
 MIB = 1 << 20

@@ -15,12 +15,13 @@ from tests.formats.validation import ARM
 from tests.project import Outcome
 from tests.sources.trees import commit
 from trufflebench.builds.images import runtime_image
-from trufflebench.errors import InputError
-from trufflebench.experiment import arms, inference, preflight
-from trufflebench.experiment.controller import execute
-from trufflebench.experiment.selection import Request
-from trufflebench.locations import cache_root
+from trufflebench.execution import arms, preflight
+from trufflebench.execution.controller import execute
+from trufflebench.execution.selection import Request
 from trufflebench.sources import corpora
+from trufflebench.subjects.trufflepig import inference
+from trufflebench.support.errors import InputError
+from trufflebench.support.locations import cache_root
 
 CUDA_ARM = '[arms.cuda]\nbuild = "b"\nsemantic = true\nrerank = true\nprovider = "cuda"\n'
 CORPORA = (

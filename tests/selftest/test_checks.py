@@ -6,11 +6,11 @@ import pytest
 from typer.testing import CliRunner
 
 from trufflebench.cli.app import make_app
-from trufflebench.errors import ArmError, InputError
-from trufflebench.experiment.selftest import checks, controller
-from trufflebench.experiment.selftest.checks import Pair, median_interval
-from trufflebench.experiment.selftest.sampling import seconds_a_step
-from trufflebench.experiment.selftest.timing import paired
+from trufflebench.support.errors import ArmError, InputError
+from trufflebench.tools.selftest import checks, controller
+from trufflebench.tools.selftest.checks import Pair, median_interval
+from trufflebench.tools.selftest.sampling import seconds_a_step
+from trufflebench.tools.selftest.timing import paired
 
 
 @pytest.mark.parametrize(

@@ -11,11 +11,11 @@ import pytest
 
 from tests.doubles.libcuda import build_libcuda
 from tests.doubles.nvml import MIB, FakeNvml
-from trufflebench.errors import ArmError
-from trufflebench.experiment.selftest import resources, sampling, timing
-from trufflebench.experiment.selftest.rig import Rig
 from trufflebench.sandbox.connection import Connection
+from trufflebench.support.errors import ArmError
 from trufflebench.telemetry import processes, sampler
+from trufflebench.tools.selftest import resources, sampling, timing
+from trufflebench.tools.selftest.rig import Rig
 
 SIZE = 48 * MIB
 # Notes each allocation in a file, for the fake NVML to report.

@@ -10,10 +10,9 @@ from pathlib import Path
 import pytest
 
 from tests.sources.trees import read_tree, write_tree
-from trufflebench.errors import InputError
-from trufflebench.formats.config import CorpusConfig
-from trufflebench.sources.corpora import obtain_corpus
+from trufflebench.sources.corpora import CorpusConfig, obtain_corpus
 from trufflebench.sources.downloads import sha256_of, without_credentials
+from trufflebench.support.errors import InputError
 
 FILES = {"src/a b.rs": b"a\r\n", "README": b"\xff"}
 

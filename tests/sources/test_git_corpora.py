@@ -6,9 +6,8 @@ import shutil
 import pytest
 
 from tests.sources.trees import commit, git, read_tree, write_tree
-from trufflebench.errors import InputError
-from trufflebench.formats.config import CorpusConfig
-from trufflebench.sources.corpora import Corpus, obtain_corpus, pending_work
+from trufflebench.sources.corpora import Corpus, CorpusConfig, obtain_corpus, pending_work
+from trufflebench.support.errors import InputError
 
 FIRST = {
     ".gitattributes": b"hidden.rs export-ignore\nstamp.rs export-subst\n",

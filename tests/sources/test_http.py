@@ -2,9 +2,9 @@ import hashlib
 
 import pytest
 
-from trufflebench.errors import InputError
 from trufflebench.sources.downloads import download, download_release
 from trufflebench.sources.http import is_loopback
+from trufflebench.support.errors import InputError
 
 
 @pytest.mark.parametrize(

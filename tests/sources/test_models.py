@@ -9,10 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.doubles.loopback import serving_http
-from trufflebench.errors import InputError
-from trufflebench.locations import CACHE_VARIABLE
 from trufflebench.sources.models import (
-    BASELINE_MODEL,
     HUB_VARIABLE,
     Model,
     ModelFile,
@@ -20,6 +17,9 @@ from trufflebench.sources.models import (
     obtain_model,
     snapshot_of_model,
 )
+from trufflebench.subjects.trufflepig.models import BASELINE_MODEL
+from trufflebench.support.errors import InputError
+from trufflebench.support.locations import CACHE_VARIABLE
 
 
 def sha256(content):

@@ -12,14 +12,14 @@ import pytest
 
 from tests.project import manifest_data
 from tests.sources.trees import commit, git, read_tree, write_tree
-from trufflebench.errors import InputError
-from trufflebench.experiment.frozen import Hidden, snapshot_of
-from trufflebench.formats.config import CorpusConfig
-from trufflebench.formats.manifest import Manifest
-from trufflebench.locations import cache_directory
+from trufflebench.execution.frozen import Hidden, snapshot_of
 from trufflebench.sources import seals, snapshots
+from trufflebench.sources.corpora import CorpusConfig
 from trufflebench.sources.fingerprints import fingerprint
 from trufflebench.sources.git import Commit, export_commit
+from trufflebench.support.errors import InputError
+from trufflebench.support.locations import cache_directory
+from trufflebench.tasks.manifest import Manifest
 
 pytestmark = pytest.mark.usefixtures("cache")
 

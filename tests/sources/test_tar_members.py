@@ -6,8 +6,8 @@ import tarfile
 
 import pytest
 
-from trufflebench.errors import InputError
 from trufflebench.sources.archives import unpacked_archive
+from trufflebench.support.errors import InputError
 
 
 @pytest.fixture

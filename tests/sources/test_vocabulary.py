@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 from tests.sources.trees import read_tree, write_tree
-from trufflebench.errors import InputError
 from trufflebench.sources import vocabulary as sources
 from trufflebench.sources.downloads import sha256_of
 from trufflebench.sources.vocabulary import VocabularyUnavailableError, vocabulary_directory
-from trufflebench.tokens import VOCABULARY_FILE
+from trufflebench.support.errors import InputError
+from trufflebench.support.tokens import VOCABULARY_FILE
 
 
 @pytest.fixture

@@ -1,8 +1,8 @@
 import queue
 
-from trufflebench import progress
-from trufflebench.formats.replies import PreparationCounts
-from trufflebench.subject.embedding import progress_since
+from trufflebench.subjects.trufflepig.embedding import progress_since
+from trufflebench.subjects.trufflepig.replies import PreparationCounts
+from trufflebench.support import progress
 
 
 def test_progress_moves_during_one_wait(tmp_path, monkeypatch):

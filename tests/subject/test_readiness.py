@@ -1,8 +1,8 @@
 import pytest
 
-from trufflebench.formats.replies import Page
-from trufflebench.subject.readiness import declined_by, page_problem, was_refused
-from trufflebench.subject.setup import Lanes
+from trufflebench.subjects.setup import Lanes
+from trufflebench.subjects.trufflepig.readiness import declined_by, page_problem, was_refused
+from trufflebench.subjects.trufflepig.replies import Page
 
 LEXICAL, SEMANTIC, BOTH = Lanes(), Lanes(semantic=True), Lanes(semantic=True, rerank=True)
 READY = {"semantic_status": "ready"}

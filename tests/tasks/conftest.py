@@ -5,7 +5,7 @@ import typer
 
 from tests.project import Outcome
 from trufflebench.cli.commands.tasks import tasks as group
-from trufflebench.errors import InputError
+from trufflebench.support.errors import InputError
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ import pytest
 from tests.sources.trees import git, write_tree
 from tests.tasks.histories import History, code
 from tests.tasks.manifests import labelled, read
-from trufflebench.experiment.preflight import validate
-from trufflebench.experiment.selection import Request
+from trufflebench.execution.preflight import validate
+from trufflebench.execution.selection import Request
 
 MINE = ("mine", "app", "--base", "base", "--out", "tasks.json")
 

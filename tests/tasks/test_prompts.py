@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.project import manifest_data
-from trufflebench.errors import InputError
-from trufflebench.formats.manifest import Manifest
+from trufflebench.support.errors import InputError
+from trufflebench.tasks.manifest import Manifest
 from trufflebench.tasks.prompts import prompt_bundle
 
 PRIVATE_KEYS = ("labels", "snapshot", "sha256", "parent_revision", "start", "end")

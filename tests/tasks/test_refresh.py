@@ -6,8 +6,8 @@ import pytest
 from tests.sources.trees import commit, git, write_tree
 from tests.tasks.histories import History, code
 from tests.tasks.manifests import labelled, read
-from trufflebench.formats.task_source import parse_label
 from trufflebench.tasks.relocation import Tree, relocate
+from trufflebench.tasks.source import parse_label
 from trufflebench.tasks.spans import place_label
 
 

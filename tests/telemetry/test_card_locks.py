@@ -6,9 +6,9 @@ from contextlib import contextmanager
 import psutil
 import pytest
 
-from trufflebench import progress
-from trufflebench.errors import InputError
-from trufflebench.formats.gpu import Card
+from trufflebench.record.gpu import Card
+from trufflebench.support import progress
+from trufflebench.support.errors import InputError
 from trufflebench.telemetry import card_locks
 from trufflebench.telemetry.cards import claim_cards
 
@@ -17,7 +17,7 @@ FIRST, SECOND = (
 )
 HOLDER = """
 import sys
-from trufflebench.formats.gpu import Card
+from trufflebench.record.gpu import Card
 from trufflebench.telemetry.cards import claim_cards
 with claim_cards([Card(uuid="GPU-a", index=0, name=None, memory_total_bytes=None)]):
     print("held", flush=True)

@@ -4,7 +4,7 @@ import pynvml
 import pytest
 
 from tests.doubles.nvml import BEYOND_ANY_PID, MIB, UUIDS, FakeCard, FakeNvml
-from trufflebench.formats.gpu import GpuIdle, GpuProcess, GpuSample
+from trufflebench.record.gpu import GpuIdle, GpuProcess, GpuSample
 from trufflebench.telemetry.card_meter import CardMeter, memory_proof, other_processes_warning
 from trufflebench.telemetry.cards import gpu_host
 

@@ -5,9 +5,9 @@ import pynvml
 import pytest
 
 from tests.doubles.nvml import MIB, OLD_DRIVER, UUIDS, FakeCard, FakeNvml
-from trufflebench.errors import InputError
-from trufflebench.formats.gpu import Card, GpuHost
-from trufflebench.locations import bundled_file
+from trufflebench.record.gpu import Card, GpuHost
+from trufflebench.support.errors import InputError
+from trufflebench.support.locations import bundled_file
 from trufflebench.telemetry.cards import (
     ONNXRUNTIME_VERSION,
     NoGpuError,

@@ -2,7 +2,7 @@
 
 import pytest
 
-from trufflebench.formats.samples import CgroupMemory
+from trufflebench.record.samples import CgroupMemory
 from trufflebench.telemetry.cgroups import Cgroup
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.doubles.nvml import FakeCard, FakeNvml
-from trufflebench.errors import InputError
+from trufflebench.support.errors import InputError
 from trufflebench.telemetry.cards import NoGpuError, gpu_host, select_card
 from trufflebench.telemetry.visible_cards import visible_cards
 

@@ -1,12 +1,12 @@
 import pytest
 
 from tests.trials.endpoint import serving
-from trufflebench.budget.ledger import Budget
-from trufflebench.formats.journal import Journal
+from trufflebench.record.journal import Journal
 from trufflebench.sandbox.interface import Limits, Spec
 from trufflebench.sandbox.local import LocalBackend
-from trufflebench.workloads.door import Door
-from trufflebench.workloads.shell import Shell
+from trufflebench.workloads.trials.budget.ledger import Budget
+from trufflebench.workloads.trials.shell import Shell
+from trufflebench.workloads.trials.shell_tool import Door
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from trufflebench.agents.settings import recorded_settings, written_keys
-from trufflebench.formats.agent_config import AgentConfig
+from trufflebench.workloads.trials.agents.settings import recorded_settings, written_keys
+from trufflebench.workloads.trials.options import AgentConfig
 
 
 def command_agent(*command, **environment):

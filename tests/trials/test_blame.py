@@ -4,13 +4,13 @@ import json
 
 import pytest
 
-from trufflebench.errors import ArmError
-from trufflebench.formats.events import Call, ToolCall
-from trufflebench.grading.uptake import uptake
+from trufflebench.record.events import Call, ToolCall
 from trufflebench.sandbox.interface import Limits, Spec
 from trufflebench.sandbox.local import LocalBackend
-from trufflebench.subject.setup import Lanes
-from trufflebench.workloads.shell import Shell
+from trufflebench.subjects.setup import Lanes
+from trufflebench.support.errors import ArmError
+from trufflebench.workloads.trials.shell import Shell
+from trufflebench.workloads.trials.uptake import uptake
 
 
 @pytest.fixture

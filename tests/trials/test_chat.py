@@ -9,12 +9,12 @@ import pytest
 
 from tests.project import LIMITS, TASKS, task_entry
 from tests.trials.endpoint import completion, function_call, in_turn, runs, says
-from trufflebench.agents.chat import ChatAgent
-from trufflebench.agents.chat_client import ChatClient, Endpoint
-from trufflebench.agents.interface import brief
-from trufflebench.errors import InputError
-from trufflebench.formats.events import ModelTurn, ToolCall
-from trufflebench.formats.journal import read_events
+from trufflebench.record.events import ModelTurn, ToolCall
+from trufflebench.record.journal import read_events
+from trufflebench.support.errors import InputError
+from trufflebench.workloads.trials.agents.chat import ChatAgent
+from trufflebench.workloads.trials.agents.chat_client import ChatClient, Endpoint
+from trufflebench.workloads.trials.agents.interface import brief
 
 KEY = "sk-test/0123456789abcdef"
 VIEW = {**task_entry("door", *TASKS["door"]), "limits": LIMITS}

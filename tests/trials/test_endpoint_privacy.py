@@ -5,7 +5,7 @@ import os
 import pytest
 
 from tests.trials.endpoint import serving
-from trufflebench.agents.chat_client import ChatClient, Endpoint
+from trufflebench.workloads.trials.agents.chat_client import ChatClient, Endpoint
 
 
 @pytest.fixture

@@ -4,9 +4,9 @@ import json
 import pytest
 
 from tests.project import TASKS, task_entry
-from trufflebench.formats.events import ToolCall
-from trufflebench.formats.manifest import Task
-from trufflebench.grading.verbatim import verbatim_evidence
+from trufflebench.record.events import ToolCall
+from trufflebench.tasks.manifest import Task
+from trufflebench.workloads.trials.verbatim import verbatim_evidence
 
 HEAD = "fn greet(name: &str) -> Café {"
 BODY = 'print!("hello\\t{}", name);'

@@ -1,10 +1,10 @@
 import pytest
 
-from trufflebench.errors import Problems
-from trufflebench.formats.agent_config import TrialsConfig
-from trufflebench.formats.config import ConfigFile
-from trufflebench.formats.events import ASSISTED
-from trufflebench.workloads.pairing import assign
+from trufflebench.execution.config import ConfigFile
+from trufflebench.record.events import ASSISTED
+from trufflebench.support.errors import Problems
+from trufflebench.workloads.trials.options import TrialsConfig
+from trufflebench.workloads.trials.pairing import assign
 
 
 def order(tasks, **settings):

@@ -10,8 +10,8 @@ from tests.images import copy_known_versions, shared_runtime
 from tests.project import Project, manifest_data
 from tests.sources.trees import commit
 from tests.trials.endpoint import in_turn, runs, says, serving
-from trufflebench.formats.transcripts import read_transcripts
-from trufflebench.tokens import VOCABULARY_FILE
+from trufflebench.support.tokens import VOCABULARY_FILE
+from trufflebench.workloads.trials.transcripts import read_transcripts
 
 pytestmark = pytest.mark.docker
 

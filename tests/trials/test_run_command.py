@@ -10,8 +10,8 @@ from pathlib import Path
 import playwright
 import pytest
 
-from trufflebench.agents.door_socket import SOCKET_NAME, listening, serve_one
-from trufflebench.agents.secrets import Redactor
+from trufflebench.workloads.trials.agents.secrets import Redactor
+from trufflebench.workloads.trials.agents.tool_socket import SOCKET_NAME, listening, serve_one
 
 NODE = Path(playwright.__file__).with_name("driver") / "node"
 
@@ -28,7 +28,11 @@ def test_run_gives_both_streams_the_exit_code_and_refusals(interpreter, open_doo
 
     def run(command):
         client = subprocess.Popen(
-            ["/bin/sh", str(files("trufflebench.agents") / "scripts/run"), command],
+            [
+                "/bin/sh",
+                str(files("trufflebench.workloads.trials.agents") / "scripts/run"),
+                command,
+            ],
             env={"PATH": str(tmp_path), "TRUFFLEBENCH_DOOR": SOCKET_NAME},
             cwd=tmp_path,
             stdout=subprocess.PIPE,

@@ -9,7 +9,7 @@ import pytest
 
 from tests.doubles.install import install_double
 from tests.project import HITS, Project
-from trufflebench.upstream import inputs
+from trufflebench.dropins import inputs
 
 
 class Caller(Project):
@@ -43,7 +43,7 @@ class Caller(Project):
 
     def main(self, command, *arguments):
         """Gives the exit code and the report, and keeps the warnings and errors in `said`."""
-        module = importlib.import_module(f"trufflebench.cli.drop_ins.{command}")
+        module = importlib.import_module(f"trufflebench.cli.dropins.{command}")
         self._caplog.clear()
         try:
             code = module.main(list(map(str, arguments)))

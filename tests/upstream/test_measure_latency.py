@@ -4,8 +4,8 @@ import signal
 
 import pytest
 
+from trufflebench.dropins import inputs
 from trufflebench.sources.vocabulary import VocabularyUnavailableError
-from trufflebench.upstream import inputs
 
 READY = {"semantic_status": "ready"}
 

@@ -9,12 +9,12 @@ import pytest
 from pydantic import ValidationError
 
 from tests.project import FILES
-from trufflebench.formats.navigation_manifest import NavigationLabel, NavigationTask
-from trufflebench.locations import SCRATCH_MARK
+from trufflebench.dropins import inputs
+from trufflebench.dropins.baseline import Found, metrics
+from trufflebench.dropins.navigation_records import UsageRecord
 from trufflebench.sources.vocabulary import VocabularyUnavailableError
-from trufflebench.upstream import inputs
-from trufflebench.upstream.baseline import Found, metrics
-from trufflebench.upstream.navigation_records import UsageRecord
+from trufflebench.support.locations import SCRATCH_MARK
+from trufflebench.tasks.navigation_manifest import NavigationLabel, NavigationTask
 
 NET = {"member": "alpha", "path": "src/net.rs"}
 MENU = {"member": "beta", "path": "menu.luau"}

@@ -10,7 +10,7 @@ from pathlib import Path
 from trufflebench.baseline.arguments import Call, usage
 from trufflebench.baseline.client import Reply
 from trufflebench.baseline.errors import CallError, describe
-from trufflebench.tokens import VOCABULARY_FILE, VOCABULARY_VARIABLE, Tokenizer
+from trufflebench.support.tokens import VOCABULARY_FILE, VOCABULARY_VARIABLE, Tokenizer
 
 Body = Mapping[str, object]
 

@@ -14,7 +14,7 @@ from trufflebench.builds.image_store import PARENT_LABEL, find_or_make_image
 from trufflebench.builds.images import Image
 from trufflebench.builds.jobs import temporary_container
 from trufflebench.builds.start_check import why_it_cannot_start
-from trufflebench.errors import InputError
+from trufflebench.support.errors import InputError
 
 _EDITION = 2  # the first could hold the proxies of Docker's config, with their passwords
 

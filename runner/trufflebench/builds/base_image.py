@@ -7,13 +7,13 @@ from docker.errors import DockerException
 from docker.models.images import Image as EngineImage
 from requests import RequestException
 
-from trufflebench import progress
 from trufflebench.builds.bootstrap import bootstrap_base
 from trufflebench.builds.debian_releases import RELEASES
 from trufflebench.builds.engine import error_in
 from trufflebench.builds.image_store import find_image, find_or_make_image
 from trufflebench.builds.registry_login import UnusableHelperError, login_for
-from trufflebench.errors import InputError
+from trufflebench.support import progress
+from trufflebench.support.errors import InputError
 
 PULL_VARIABLE = "TRUFFLEBENCH_PULL"
 

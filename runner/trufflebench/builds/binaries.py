@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from trufflebench.builds.elf import ELF_SIGNATURE, why_it_is_no_program
-from trufflebench.errors import InputError
-from trufflebench.locations import STAGING_PREFIX, cache_directory
+from trufflebench.support.errors import InputError
+from trufflebench.support.locations import STAGING_PREFIX, cache_directory
 
 SUBJECT_DIRECTORY = PurePosixPath("/subject")  # where an arm's image holds its binary
 

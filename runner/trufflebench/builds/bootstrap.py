@@ -15,13 +15,13 @@ from pathlib import Path
 import docker
 from docker.errors import NotFound
 
-from trufflebench import progress
 from trufflebench.builds import host_settings
 from trufflebench.builds.debian_packages import download_essential_packages
 from trufflebench.builds.debian_releases import DEFAULT_RELEASE, Release
 from trufflebench.builds.work_log import WorkLog
-from trufflebench.errors import InputError
-from trufflebench.locations import scratch_directory
+from trufflebench.support import progress
+from trufflebench.support.errors import InputError
+from trufflebench.support.locations import scratch_directory
 
 BOOTSTRAPPED_LABEL = "trufflebench.bootstrapped"
 

@@ -10,12 +10,12 @@ from contextlib import suppress
 import docker
 from docker.errors import APIError
 
-from trufflebench import progress
 from trufflebench.builds import host_settings
 from trufflebench.builds.engine import error_in
 from trufflebench.builds.image_store import PARENT_LABEL
 from trufflebench.builds.recipes import Recipe
 from trufflebench.builds.work_log import WorkLog
+from trufflebench.support import progress
 
 _COLOUR_CODE = re.compile(r"\x1b\[\d*m")  # the builder paints stderr red
 

@@ -17,20 +17,19 @@ from trufflebench.builds import cargo_settings
 from trufflebench.builds.cargo_settings import CONFIG_FILE, SETTINGS_DIRECTORY
 from trufflebench.builds.jobs import Job, calling_user, run_job
 from trufflebench.builds.work_log import WorkLog
-from trufflebench.locations import STAGING_PREFIX, cache_directory
-from trufflebench.locks import taking_turns
-
-PROGRAM = "trufflepig"
+from trufflebench.support.locations import STAGING_PREFIX, cache_directory
+from trufflebench.support.locks import taking_turns
 
 # For the scripts of `Cargo.offline`, whose first argument is the list of features.
 SOURCES_FILE = "sources.toml"
-BUILD = f'cargo build --release --locked --offline -p {PROGRAM} --bin {PROGRAM} --features="$1"'
+BUILD = 'cargo build --release --locked --offline -p "$PACKAGE" --bin "$PACKAGE" --features="$1"'
 
 
 @dataclass(frozen=True)
 class Cargo:
     client: docker.DockerClient
     toolchain_id: str
+    package: str
 
     def online(self, script: str, source: Path, home: Path, log: WorkLog) -> int:
         """The script's exit code. Cargo obeys /source, so it must name no program to run."""
@@ -89,16 +88,18 @@ class Cargo:
             command,
             user=calling_user(self.client),
             mounts=[Mount("/source", str(source), "bind", read_only=True), *mounts],
-            environment={"HOME": "/tmp", **variables},
+            environment={"HOME": "/tmp", "PACKAGE": self.package, **variables},
             # One name for each cache, so that a killed run's cargo is ended before ours starts.
             name=f"trufflebench-cargo-{cache[:16]}",
         )
 
 
 @contextmanager
-def exclusive_cargo(client: docker.DockerClient, toolchain_id: str) -> Iterator[Cargo]:
+def exclusive_cargo(
+    client: docker.DockerClient, toolchain_id: str, package: str
+) -> Iterator[Cargo]:
     with taking_turns("cargo", "finish compiling"):
-        yield Cargo(client, toolchain_id)
+        yield Cargo(client, toolchain_id, package)
 
 
 @contextmanager

@@ -15,9 +15,9 @@ from trufflebench.builds import cargo_settings
 from trufflebench.builds.cargo import BUILD, SOURCES_FILE, Cargo, cargo_scratch, downloaded_crates
 from trufflebench.builds.cargo_faults import CompileLog
 from trufflebench.builds.cargo_outline import Outline
-from trufflebench.locations import cache_directory
 from trufflebench.sources.downloads import sha256_of
 from trufflebench.sources.seals import discard, kept_directory, last_use, note_use
+from trufflebench.support.locations import cache_directory
 
 # Unpacks them, for a script of `Cargo.offline` that is given their directory.
 UNPACK = "tar -xf /cargo/dependencies.tar -C /var/tmp"
@@ -56,7 +56,9 @@ exit $code
 def compiled_dependencies(cargo: Cargo, outline: Outline, features: str, log: CompileLog) -> Path:
     """A directory of the cache, which is good until `cargo` is released."""
     inputs = (sorted(outline.files.items()), sorted(outline.links.items()), _sources(outline))
-    key = hashlib.sha256(ascii((inputs, features, cargo.toolchain_id, _COMPILE)).encode())
+    key = hashlib.sha256(
+        ascii((inputs, features, cargo.toolchain_id, cargo.package, _COMPILE)).encode()
+    )
     entry = cache_directory("cargo") / f"dependencies-{key.hexdigest()}"
     kept_directory(entry, partial(_compile, cargo, outline, features, log), "finish compiling")
     note_use(entry)

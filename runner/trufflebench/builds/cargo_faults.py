@@ -3,8 +3,8 @@
 import re
 
 from trufflebench.builds.work_log import WorkLog
-from trufflebench.errors import InputError
-from trufflebench.progress import Step
+from trufflebench.support.errors import InputError
+from trufflebench.support.progress import Step
 
 # Cargo exits with 101 whatever went wrong, so only its words say whose fault it was.
 _FAULT_IN_MANIFESTS = re.compile(

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from trufflebench.builds import host_settings
-from trufflebench.errors import InputError
+from trufflebench.support.errors import InputError
 
 SETTINGS_DIRECTORY = "/settings"  # where the files are to be mounted
 CONFIG_FILE = "config.toml"

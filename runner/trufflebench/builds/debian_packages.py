@@ -9,7 +9,7 @@ from trufflebench.builds import host_settings
 from trufflebench.builds.debian_releases import Release
 from trufflebench.builds.host_settings import DEBIAN_KEYRING, MIRROR_VARIABLE
 from trufflebench.builds.work_log import WorkLog
-from trufflebench.errors import InputError
+from trufflebench.support.errors import InputError
 
 # The last two settle choices: an awk, and a /usr that needs no Perl script to merge it.
 _PACKAGES = ("?essential", "apt", "mawk", "?exact-name(usr-is-merged)")

@@ -16,8 +16,8 @@ from docker.context.config import get_current_context_name
 from docker.errors import DockerException
 from requests import RequestException
 
-from trufflebench.errors import InputError
 from trufflebench.sources.downloads import without_credentials
+from trufflebench.support.errors import InputError
 
 _WITHOUT_DOCKER = "To run without Docker, pass --sandbox local."
 

@@ -12,11 +12,11 @@ from urllib.parse import urlsplit
 import requests
 
 from trufflebench.builds.debian_releases import RELEASES
-from trufflebench.errors import InputError
 from trufflebench.sources.downloads import without_credentials
 from trufflebench.sources.http import new_session
 from trufflebench.sources.no_proxy import loopback_hosts, no_proxy_variables
 from trufflebench.sources.pip_settings import pip_settings
+from trufflebench.support.errors import InputError
 
 MIRROR_VARIABLE = "TRUFFLEBENCH_DEBIAN_MIRROR"
 SECURITY_MIRROR_VARIABLE = "TRUFFLEBENCH_DEBIAN_SECURITY_MIRROR"

@@ -6,7 +6,7 @@ import docker
 from docker.errors import ImageNotFound
 from docker.models.images import Image as EngineImage
 
-from trufflebench.locks import taking_turns
+from trufflebench.support.locks import taking_turns
 from trufflebench.telemetry.card_locks import claim_image
 
 # The ID of the image that one of ours extends. The containerd store does not keep track of it.

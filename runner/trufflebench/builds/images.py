@@ -15,7 +15,7 @@ from trufflebench.builds.engine import engine_errors
 from trufflebench.builds.image_store import find_or_make_image
 from trufflebench.builds.recipes import Recipe, read_recipe
 from trufflebench.builds.versions import versions_in
-from trufflebench.locations import bundled_file
+from trufflebench.support.locations import bundled_file
 
 __all__ = [
     "CUDNN_LIBRARY",

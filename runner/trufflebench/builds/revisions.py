@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from trufflebench import progress
-from trufflebench.errors import InputError
-from trufflebench.locations import cache_directory
 from trufflebench.sources.downloads import sha256_of, without_credentials
 from trufflebench.sources.git import Commit, export_commit, git, resolve_commit
 from trufflebench.sources.seals import kept_directory
 from trufflebench.sources.tree import make_world_readable
+from trufflebench.support import progress
+from trufflebench.support.errors import InputError
+from trufflebench.support.locations import cache_directory
 
 WORKTREE = "worktree"
 

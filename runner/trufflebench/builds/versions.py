@@ -7,8 +7,8 @@ import docker
 
 from trufflebench.builds.engine import engine_errors
 from trufflebench.builds.jobs import Job, run_job
-from trufflebench.errors import InputError
-from trufflebench.locations import cache_directory, staged_directory
+from trufflebench.support.errors import InputError
+from trufflebench.support.locations import cache_directory, staged_directory
 
 TOOLCHAIN_PROGRAMS = ("cargo", "clang", "gcc", "mold", "rustc", "sccache")
 

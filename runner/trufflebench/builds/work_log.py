@@ -4,8 +4,8 @@ import re
 from collections import deque
 
 from trufflebench.builds.host_settings import hide_credentials
-from trufflebench.errors import InputError
-from trufflebench.progress import Step
+from trufflebench.support.errors import InputError
+from trufflebench.support.progress import Step
 
 _KEPT_LINES = 25
 _DETAIL_COLUMNS = 80

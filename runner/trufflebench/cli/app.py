@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from trufflebench.cli import commands, drop_ins
+from trufflebench.cli import commands, dropins
 
 
 def _print_version(asked: bool) -> None:
@@ -39,6 +39,6 @@ def make_app() -> typer.Typer:
             app.add_typer(command, name=name)
         else:
             app.command()(command)
-    for name, summary in drop_ins.SUMMARIES.items():  # only listed here; `main` runs them
+    for name, summary in dropins.SUMMARIES.items():  # only listed here; `main` runs them
         app.command(name, help=summary)(lambda: None)
     return app

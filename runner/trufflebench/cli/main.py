@@ -5,9 +5,9 @@ import logging
 import signal
 import sys
 
-from trufflebench import progress
-from trufflebench.cli import drop_ins
-from trufflebench.errors import InputError
+from trufflebench.cli import dropins
+from trufflebench.support import progress
+from trufflebench.support.errors import InputError
 
 BAD_INPUT = 2
 INTERRUPTED = 130
@@ -42,8 +42,8 @@ def main() -> None:
 
 def _dispatch(arguments: list[str]) -> None:
     # Without Typer, whose import `trial-tool` would add to each of an agent's calls.
-    if arguments and arguments[0] in drop_ins.SUMMARIES:
-        module = importlib.import_module(f"{drop_ins.__name__}.{arguments[0].replace('-', '_')}")
+    if arguments and arguments[0] in dropins.SUMMARIES:
+        module = importlib.import_module(f"{dropins.__name__}.{arguments[0].replace('-', '_')}")
         sys.exit(module.main(arguments[1:]))
     from trufflebench.cli.app import make_app
 

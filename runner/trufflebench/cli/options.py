@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from trufflebench.errors import InputError
+from trufflebench.support.errors import InputError
 
 ConfigPath = Annotated[Path, typer.Argument(metavar="CONFIG", help="The TOML config.")]
 Arms = Annotated[

@@ -7,10 +7,10 @@ from typing import NoReturn
 import typer
 from rich.console import Console
 
-from trufflebench import progress
-from trufflebench.formats.run import render_record
-from trufflebench.formats.summary import Summary
+from trufflebench.record.run import render_record
+from trufflebench.record.summary import Summary
 from trufflebench.report.terminal import print_summary
+from trufflebench.support import progress
 
 
 def finish(directory: Path, summary: Summary, *, as_json: bool, checks: bool) -> NoReturn:

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from functools import partial
 
-from trufflebench.analysis.metrics import METRICS, TOKENS, Metric
-from trufflebench.formats.comparison import ComparedArm, Comparison, Figures
-from trufflebench.formats.summary import NAVIGATION_LABEL, LatencySeries
+from trufflebench.record.summary import NAVIGATION_LABEL, LatencySeries
 from trufflebench.report.comparison_wording import metric_title
+from trufflebench.verdicts.comparison import ComparedArm, Comparison, Figures
+from trufflebench.verdicts.metrics import METRICS, TOKENS, Metric
 
 NO_FIGURE = "-"
 

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from trufflebench.formats.comparison import Comparison, MetricComparison, TaskChange, TrialEffect
-from trufflebench.progress import printable
 from trufflebench.report import comparison_wording as wording
-from trufflebench.report import trial_wording
 from trufflebench.report.comparison_figures import Row, figure_sections
 from trufflebench.report.publishing import published, without_own_home
+from trufflebench.support.progress import printable
+from trufflebench.verdicts.comparison import Comparison, MetricComparison, TaskChange, TrialEffect
+from trufflebench.workloads.trials import wording as trial_wording
 
 # GitHub makes links of mentions, references and addresses even when they are escaped, but never
 # inside code.

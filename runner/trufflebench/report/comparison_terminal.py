@@ -8,12 +8,12 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from trufflebench.analysis.metrics import METRICS
-from trufflebench.formats.comparison import Comparison, MetricComparison, TaskChange, TrialEffect
-from trufflebench.progress import printable
 from trufflebench.report import comparison_wording as wording
-from trufflebench.report import trial_wording
 from trufflebench.report.comparison_figures import Row, figure_sections
+from trufflebench.support.progress import printable
+from trufflebench.verdicts.comparison import Comparison, MetricComparison, TaskChange, TrialEffect
+from trufflebench.verdicts.metrics import METRICS
+from trufflebench.workloads.trials import wording as trial_wording
 
 _STYLES = {"better": "bold green", "worse": "bold red", "cannot_tell": ""}
 _TITLE_WIDTH = 28  # with a longer one wrapped, the verdicts fit 100 columns

@@ -4,8 +4,8 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from trufflebench.analysis.metrics import METRICS, Metric
-from trufflebench.formats.comparison import Comparison, MetricComparison, TaskChange, Withheld
+from trufflebench.verdicts.comparison import Comparison, MetricComparison, TaskChange, Withheld
+from trufflebench.verdicts.metrics import METRICS, Metric
 
 VERDICT_COLUMNS = ("Metric", "Difference", "95% interval", "p", "Adjusted p", "Verdict")
 _CHANGES_LISTED = 12

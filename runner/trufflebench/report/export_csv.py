@@ -5,17 +5,17 @@ import io
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from trufflebench.analysis.metrics import scores_of
-from trufflebench.formats.comparison import ScoredTrial, TrialEffect
-from trufflebench.formats.summary import (
+from trufflebench.record.summary import (
     NAVIGATION_LABEL,
     ArmSummary,
     NavigationRow,
     Summary,
     TaskRow,
 )
-from trufflebench.progress import printable
 from trufflebench.report.publishing import published
+from trufflebench.support.progress import printable
+from trufflebench.verdicts.comparison import ScoredTrial, TrialEffect
+from trufflebench.verdicts.metrics import scores_of
 
 COLUMNS = (
     *("split", "arm", "arm_status", "workload", "label", "task_id", "query", "status", "reason"),

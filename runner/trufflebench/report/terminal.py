@@ -8,9 +8,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from trufflebench.analysis.metrics import LINE_RECALL, TOOL_TOKENS
-from trufflebench.formats.events import ASSISTED
-from trufflebench.formats.summary import (
+from trufflebench.record.events import ASSISTED
+from trufflebench.record.summary import (
     NAVIGATION_LABEL,
     ArmSummary,
     Latency,
@@ -20,10 +19,11 @@ from trufflebench.formats.summary import (
     RetrievalSummary,
     Summary,
 )
-from trufflebench.formats.trial_summary import SolverArmTotals, TrialsSummary
-from trufflebench.progress import printable
 from trufflebench.report.comparison_figures import NO_FIGURE, fixed, mebibytes
-from trufflebench.report.trial_wording import SOLVER_ARMS
+from trufflebench.support.progress import printable
+from trufflebench.verdicts.metrics import LINE_RECALL, TOOL_TOKENS
+from trufflebench.workloads.trials.summary import SolverArmTotals, TrialsSummary
+from trufflebench.workloads.trials.wording import SOLVER_ARMS
 
 
 def _share(part: int | None, whole: int | None) -> str:

@@ -6,8 +6,8 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
-from trufflebench.errors import ArmError
-from trufflebench.formats.events import Execution
+from trufflebench.record.events import Execution
+from trufflebench.support.errors import ArmError
 
 OUTPUT_LIMIT_BYTES = 1 << 20  # a stream; a reply at the largest budget that we ask for is smaller
 

@@ -12,11 +12,8 @@ import psutil
 from docker.errors import APIError, DockerException, NotFound
 from requests import RequestException
 
-from trufflebench import progress
 from trufflebench.builds.jobs import NOBODY, calling_user, confinement, is_rootless
-from trufflebench.errors import ArmError
-from trufflebench.formats.events import GpuRoute, SandboxKind, SandboxRecord
-from trufflebench.locations import cache_directory, scratch_directory
+from trufflebench.record.events import GpuRoute, SandboxKind, SandboxRecord
 from trufflebench.sandbox.attachment import Attachment
 from trufflebench.sandbox.connection import Connection, SandboxLostError
 from trufflebench.sandbox.gpu_access import RENEW_CDI, cuda_problem, device_request, gpu_routes
@@ -30,6 +27,9 @@ from trufflebench.sandbox.interface import (
 )
 from trufflebench.sandbox.start_failures import start_advice
 from trufflebench.sources.tree import every_path
+from trufflebench.support import progress
+from trufflebench.support.errors import ArmError
+from trufflebench.support.locations import cache_directory, scratch_directory
 from trufflebench.telemetry.cgroups import Cgroup
 from trufflebench.telemetry.processes import SubjectProcesses
 

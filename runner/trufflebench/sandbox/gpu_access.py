@@ -5,7 +5,7 @@ from typing import Any
 
 from docker.types import DeviceRequest
 
-from trufflebench.formats.events import GpuRoute
+from trufflebench.record.events import GpuRoute
 from trufflebench.sandbox.interface import Sandbox
 
 _CDI_KIND = "nvidia.com/gpu"

@@ -3,16 +3,18 @@
 import json
 import shutil
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, Self
 
-from trufflebench.errors import ArmError
-from trufflebench.formats.config import ContainerConfig
-from trufflebench.formats.events import Execution, SandboxKind, SandboxRecord
+from pydantic import ByteSize, Field, TypeAdapter, ValidationError, field_validator
+
+from trufflebench.record.events import Execution, SandboxKind, SandboxRecord
 from trufflebench.sandbox.connection import Connection
 from trufflebench.sources.tree import make_world_readable
+from trufflebench.support.errors import ArmError
+from trufflebench.support.fields import Table, Text
 from trufflebench.telemetry.processes import SubjectProcesses
 
 PYTHON_FLAGS = ("-I", "-S", "-Xutf8")
@@ -27,6 +29,21 @@ class Mount:
     source: Path
     target: str
     writable: bool = False
+
+
+class ContainerConfig(Table):
+    base_image: Text | None = None  # else one that fits the binaries
+    memory: int = 16 << 30
+    cpus: float | None = Field(default=None, ge=0.01)
+    pids: int = Field(default=4096, ge=16)
+
+    @field_validator("memory", mode="before")
+    @classmethod
+    def _in_bytes(cls, written: Any) -> int:
+        with suppress(ValidationError, OverflowError):
+            if (size := TypeAdapter(ByteSize).validate_python(written)) >= 32 << 20:
+                return int(size)
+        raise ValueError(f"{written!r} is no size of 32 MiB or more. Write it as '16GiB'.")
 
 
 @dataclass(frozen=True)

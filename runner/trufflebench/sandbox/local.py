@@ -8,12 +8,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
-from trufflebench.errors import ArmError
-from trufflebench.formats.events import SandboxKind, SandboxRecord
-from trufflebench.locations import scratch_directory, short_temporary_directory
+from trufflebench.record.events import SandboxKind, SandboxRecord
 from trufflebench.sandbox.connection import Connection
 from trufflebench.sandbox.gpu_access import cuda_problem
 from trufflebench.sandbox.interface import PYTHON_FLAGS, Mount, Sandbox, Spec
+from trufflebench.support.errors import ArmError
+from trufflebench.support.locations import scratch_directory, short_temporary_directory
 from trufflebench.telemetry.processes import SubjectProcesses
 
 _TOOLS = Path(__file__).resolve().parent

@@ -12,10 +12,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from trufflebench.errors import InputError
-from trufflebench.locations import cache_directory
 from trufflebench.sources.seals import kept_directory
 from trufflebench.sources.tree import make_world_readable
+from trufflebench.support.errors import InputError
+from trufflebench.support.locations import cache_directory
 
 # RuntimeError: a zip that is encrypted, or compressed in a way that Python lacks.
 _DAMAGED = (

@@ -1,13 +1,13 @@
 """Turning a corpus's entry in the config into a directory."""
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, Self
 
-from trufflebench.errors import InputError
-from trufflebench.formats.config import CorpusConfig
-from trufflebench.formats.fields import expand_variables, is_url, resolve_path
-from trufflebench.locations import cache_directory
+from pydantic import field_validator, model_validator
+
 from trufflebench.sources import git
 from trufflebench.sources.archives import unpacked_archive
 from trufflebench.sources.downloads import (
@@ -17,6 +17,49 @@ from trufflebench.sources.downloads import (
     without_credentials,
 )
 from trufflebench.sources.seals import is_intact
+from trufflebench.support.documents import quoted
+from trufflebench.support.errors import InputError
+from trufflebench.support.fields import (
+    Sha256,
+    Table,
+    Text,
+    check_kind,
+    expand_variables,
+    is_url,
+    resolve_path,
+)
+from trufflebench.support.locations import cache_directory
+
+
+class CorpusConfig(Table):
+    path: Text | None = None
+    archive: Text | None = None
+    package: Text | None = None
+    sha256: Sha256 | None = None
+    source: Text | None = None
+    revision: Text | None = None
+    in_place: bool | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_string_is_a_path(cls, value: Any) -> Any:
+        return {"path": value} if isinstance(value, str) else value
+
+    @field_validator("package")
+    @classmethod
+    def _names_one_release(cls, package: str) -> str:
+        if not re.fullmatch(r"[\w.-]+==[\w.+!-]+", package):
+            raise ValueError(f"{quoted(package)} is not one release. Write it as 'psutil==7.0.0'.")
+        return package
+
+    @model_validator(mode="after")
+    def _is_of_one_kind(self) -> Self:
+        check_kind(
+            self,
+            {"path": (), "archive": ("sha256",), "package": ("sha256",), "source": ("revision",)},
+            ["in_place"] if self.path else [],
+        )
+        return self
 
 
 @dataclass(frozen=True)

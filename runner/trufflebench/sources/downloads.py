@@ -7,10 +7,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
-from trufflebench import progress
-from trufflebench.errors import InputError
-from trufflebench.locations import STAGING_PREFIX, cache_directory
 from trufflebench.sources.pip_settings import pip_settings
+from trufflebench.support import progress
+from trufflebench.support.errors import InputError
+from trufflebench.support.locations import STAGING_PREFIX, cache_directory
 
 _TIMEOUT_SECONDS = (10, 120)  # to connect, and between two reads
 
@@ -55,7 +55,7 @@ def _cached(sha256: str, find_url: Callable[[], str]) -> Path:
     destination = cache_directory("downloads") / sha256
     if _is_whole(destination):
         return destination
-    from trufflebench.locks import taking_turns  # not above, where `trial-tool` would pay for it
+    from trufflebench.support.locks import taking_turns
 
     with taking_turns(f"download-{sha256}", "finish the same download"):
         if _is_whole(destination):

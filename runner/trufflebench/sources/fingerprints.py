@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from trufflebench.errors import InputError
 from trufflebench.sources.contents import Content, read_content
 from trufflebench.sources.walk import LARGEST_INDEXED_BYTES, indexable_files
+from trufflebench.support.errors import InputError
 
 _OVERSIZED = hashlib.sha256(b"oversized").digest()
 

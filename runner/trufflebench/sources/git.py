@@ -17,14 +17,14 @@ from pathlib import Path
 
 import psutil
 
-from trufflebench import progress
-from trufflebench.errors import InputError
-from trufflebench.locations import cache_directory
-from trufflebench.locks import taking_turns
 from trufflebench.sources.downloads import without_credentials
 from trufflebench.sources.no_proxy import no_proxy_variables
 from trufflebench.sources.seals import kept_directory
 from trufflebench.sources.tree import make_world_readable
+from trufflebench.support import progress
+from trufflebench.support.errors import InputError
+from trufflebench.support.locations import cache_directory
+from trufflebench.support.locks import taking_turns
 
 # Set by git around hooks and aliases, these would point every command at another repository.
 _REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")

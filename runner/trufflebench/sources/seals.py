@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from trufflebench import progress
-from trufflebench.locations import STAGING_PREFIX, cache_directory, write_whole
-from trufflebench.locks import taking_turns
 from trufflebench.sources.contents import cache_stamp, contents_of, digest_of
+from trufflebench.support import progress
+from trufflebench.support.locations import STAGING_PREFIX, cache_directory, write_whole
+from trufflebench.support.locks import taking_turns
 
 
 def kept_directory(entry: Path, fill: Callable[[Path], object], work: str) -> Path:

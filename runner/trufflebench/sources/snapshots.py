@@ -17,12 +17,12 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from trufflebench.errors import InputError
-from trufflebench.locations import cache_directory, cache_root, try_lock, write_whole
-from trufflebench.locks import taking_turns
 from trufflebench.sources import seals
 from trufflebench.sources.contents import Content, digest_of, read_content
 from trufflebench.sources.tree import link_or_copy
+from trufflebench.support.errors import InputError
+from trufflebench.support.locations import cache_directory, cache_root, try_lock, write_whole
+from trufflebench.support.locks import taking_turns
 
 KEPT_FOR_EACH_ORIGIN = 3
 KEPT_DAYS = 30

@@ -5,10 +5,10 @@ import tempfile
 import zlib
 from pathlib import Path
 
-from trufflebench.errors import InputError
-from trufflebench.locations import STAGING_PREFIX, cache_directory
 from trufflebench.sources.downloads import check_sha256, download, download_release
-from trufflebench.tokens import VOCABULARY_FILE, VOCABULARY_VARIABLE
+from trufflebench.support.errors import InputError
+from trufflebench.support.locations import STAGING_PREFIX, cache_directory
+from trufflebench.support.tokens import VOCABULARY_FILE, VOCABULARY_VARIABLE
 
 FILE_VARIABLE = "TRUFFLEBENCH_VOCABULARY"
 

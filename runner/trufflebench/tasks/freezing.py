@@ -4,16 +4,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from trufflebench import progress
-from trufflebench.errors import InputError, Problems
-from trufflebench.formats.task_source import (
-    NavigationSource,
-    TaskSource,
-    WrittenTask,
-    load_task_source,
-)
 from trufflebench.sources.walk import LARGEST_INDEXED_BYTES, indexable_files
+from trufflebench.support import progress
+from trufflebench.support.errors import InputError, Problems
 from trufflebench.tasks.origins import ObtainedOrigin, check_committed, obtain_origin
+from trufflebench.tasks.source import NavigationSource, TaskSource, WrittenTask, load_task_source
 from trufflebench.tasks.spans import Place, SourceFile, place_label
 from trufflebench.tasks.writing import Document, navigation_manifest, retrieval_manifest
 

@@ -4,13 +4,12 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from trufflebench import progress
-from trufflebench.errors import InputError
-from trufflebench.formats.config import CorpusConfig
-from trufflebench.formats.fields import is_url, resolve_path
 from trufflebench.sources import git
-from trufflebench.sources.corpora import locate_source, obtain_corpus
+from trufflebench.sources.corpora import CorpusConfig, locate_source, obtain_corpus
 from trufflebench.sources.downloads import without_credentials
+from trufflebench.support import progress
+from trufflebench.support.errors import InputError
+from trufflebench.support.fields import is_url, resolve_path
 
 UNVERSIONED = "unversioned"
 COMMAND_LINE = Path("(command line)")  # as a `written_in`, it leaves paths relative to here

@@ -3,11 +3,11 @@
 import re
 from pathlib import Path
 
-from trufflebench import progress
-from trufflebench.errors import InputError
-from trufflebench.formats.any_manifest import task_field
-from trufflebench.formats.manifest import Manifest, Task
-from trufflebench.formats.solver_view import solver_bundle, solver_view
+from trufflebench.support import progress
+from trufflebench.support.errors import InputError
+from trufflebench.tasks.any_manifest import task_field
+from trufflebench.tasks.manifest import Manifest, Task
+from trufflebench.tasks.solver_view import solver_bundle, solver_view
 from trufflebench.tasks.writing import Document
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from trufflebench.errors import InputError
-from trufflebench.formats.config import CorpusConfig
-from trufflebench.formats.task_source import WrittenLabel, parse_label
+from trufflebench.sources.corpora import CorpusConfig
+from trufflebench.support.errors import InputError
 from trufflebench.tasks.origins import COMMAND_LINE, ObtainedOrigin, obtain_origin, origin_at
+from trufflebench.tasks.source import WrittenLabel, parse_label
 from trufflebench.tasks.stored import StoredManifest
 
 

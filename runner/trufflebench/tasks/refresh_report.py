@@ -3,7 +3,7 @@
 from collections import Counter
 from pathlib import Path
 
-from trufflebench import progress
+from trufflebench.support import progress
 from trufflebench.tasks import writing
 from trufflebench.tasks.refreshing import Refreshed
 

@@ -4,14 +4,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from trufflebench.errors import InputError, Problems
-from trufflebench.formats.task_source import WrittenLabel
+from trufflebench.support.errors import InputError, Problems
 from trufflebench.tasks.origins import (
     ObtainedOrigin,
     check_committed,
     commits_in,
 )
 from trufflebench.tasks.relocation import Tree, relocate
+from trufflebench.tasks.source import WrittenLabel
 from trufflebench.tasks.spans import Place, place_label
 from trufflebench.tasks.stored import FrozenLabel, StoredManifest, frozen_place
 from trufflebench.tasks.writing import (

@@ -6,8 +6,8 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
-from trufflebench.errors import InputError
 from trufflebench.sources.walk import LARGEST_INDEXED_BYTES, indexable_files
+from trufflebench.support.errors import InputError
 from trufflebench.tasks.spans import Place, SourceFile, read_source_file
 
 # Where a span has twins, the lines around it tell them apart.

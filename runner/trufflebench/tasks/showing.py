@@ -6,11 +6,11 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from trufflebench import progress
-from trufflebench.errors import InputError
-from trufflebench.formats.documents import suggest
-from trufflebench.formats.task_source import DEVELOPMENT, UNSPECIFIED
+from trufflebench.support import progress
+from trufflebench.support.documents import suggest
+from trufflebench.support.errors import InputError
 from trufflebench.tasks.freezing import place_tasks
+from trufflebench.tasks.source import DEVELOPMENT, UNSPECIFIED
 from trufflebench.tasks.spans import Place
 from trufflebench.tasks.stored import FrozenLabel, frozen_place, load_stored
 from trufflebench.tasks.writing import Document

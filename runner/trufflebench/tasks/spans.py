@@ -8,8 +8,8 @@ from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
 
-from trufflebench.errors import InputError
-from trufflebench.formats.task_source import WrittenLabel
+from trufflebench.support.errors import InputError
+from trufflebench.tasks.source import WrittenLabel
 
 Span = tuple[int, int]
 

@@ -6,13 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from trufflebench.errors import InputError, Problems
-from trufflebench.formats.config import CorpusConfig
-from trufflebench.formats.documents import parse_json, read_bytes, suggest, validate
-from trufflebench.formats.fields import Name, OpenTable, Text
-from trufflebench.formats.manifest import Manifest, load_manifest
-from trufflebench.formats.navigation_manifest import SINGLE_ROOT, read_navigation_manifest
-from trufflebench.sources.corpora import locate_source, obtain_corpus
+from trufflebench.sources.corpora import CorpusConfig, locate_source, obtain_corpus
+from trufflebench.support.documents import parse_json, read_bytes, suggest, validate
+from trufflebench.support.errors import InputError, Problems
+from trufflebench.support.fields import Name, OpenTable, Text
+from trufflebench.tasks.manifest import Manifest, load_manifest
+from trufflebench.tasks.navigation_manifest import SINGLE_ROOT, read_navigation_manifest
 from trufflebench.tasks.origins import COMMAND_LINE, UNVERSIONED, Origin, origin_at
 from trufflebench.tasks.spans import Place, Span, read_source_file
 from trufflebench.tasks.writing import Document

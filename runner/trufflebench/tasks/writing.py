@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from trufflebench.errors import InputError
-from trufflebench.outputs import Outputs
+from trufflebench.support.errors import InputError
+from trufflebench.support.outputs import Outputs
 from trufflebench.tasks.languages import language_of
 from trufflebench.tasks.origins import UNVERSIONED, Origin
 from trufflebench.tasks.spans import Place

@@ -13,9 +13,9 @@ from pathlib import Path
 
 import psutil
 
-from trufflebench import progress
-from trufflebench.errors import InputError
-from trufflebench.formats.gpu import Card
+from trufflebench.record.gpu import Card
+from trufflebench.support import progress
+from trufflebench.support.errors import InputError
 
 LOCKS_VARIABLE = "TRUFFLEBENCH_LOCKS"
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Set
 from statistics import fmean
 from typing import Any
 
-from trufflebench.formats.gpu import Card, GpuIdle, GpuSample
+from trufflebench.record.gpu import Card, GpuIdle, GpuSample
 from trufflebench.telemetry import nvml
 from trufflebench.telemetry.gpu_attribution import NOISE_BYTES, Attribution
 

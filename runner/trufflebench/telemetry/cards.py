@@ -2,8 +2,8 @@
 
 import platform
 
-from trufflebench.errors import InputError
-from trufflebench.formats.gpu import Card, GpuHost
+from trufflebench.record.gpu import Card, GpuHost
+from trufflebench.support.errors import InputError
 from trufflebench.telemetry import nvml
 from trufflebench.telemetry.card_locks import claim_cards
 from trufflebench.telemetry.visible_cards import describe_setting, visible_cards

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from trufflebench.formats.samples import CgroupMemory
+from trufflebench.record.samples import CgroupMemory
 from trufflebench.telemetry.kernel_files import read_kernel_file
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Set
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from trufflebench.formats.gpu import GpuMemorySource, GpuProcess
+from trufflebench.record.gpu import GpuMemorySource, GpuProcess
 from trufflebench.telemetry import gpu_pids
 
 # Meant to lie above the drift of an idle card, and below the cost of a CUDA context.

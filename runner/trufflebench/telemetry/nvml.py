@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, TypeVar
 
-from trufflebench.formats.gpu import Card, GpuHost
+from trufflebench.record.gpu import Card, GpuHost
 
 _Value = TypeVar("_Value")
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from trufflebench.locations import try_lock, wait_for_clean
+from trufflebench.support.locations import try_lock, wait_for_clean
 from trufflebench.telemetry.card_locks import lock_directory, open_lock_file
 
 _PATTERN = "trufflebench-run-*.lock"

@@ -5,10 +5,10 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from trufflebench.formats.events import Phase
-from trufflebench.formats.gpu import GpuSample
-from trufflebench.formats.journal import Journal
-from trufflebench.formats.samples import PhaseEnd, ProcessSample
+from trufflebench.record.events import Phase
+from trufflebench.record.gpu import GpuSample
+from trufflebench.record.journal import Journal
+from trufflebench.record.samples import PhaseEnd, ProcessSample
 from trufflebench.telemetry.card_meter import CardMeter
 from trufflebench.telemetry.processes import SubjectProcesses
 

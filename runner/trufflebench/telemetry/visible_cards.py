@@ -3,8 +3,8 @@
 import os
 import re
 
-from trufflebench.errors import InputError
-from trufflebench.formats.gpu import Card, GpuHost
+from trufflebench.record.gpu import Card, GpuHost
+from trufflebench.support.errors import InputError
 from trufflebench.telemetry.nvml import NO_PERMISSION
 
 VARIABLE = "CUDA_VISIBLE_DEVICES"

@@ -1,1 +1,1 @@
-"""What is asked of an arm: policies over a subject."""
+"""What is asked of an arm. Each workload is one folder."""

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from trufflebench.errors import ArmError
-from trufflebench.formats.any_manifest import AnyTask
-from trufflebench.formats.events import AttemptEnd, Call
-from trufflebench.formats.replies import Page, read_reply
-from trufflebench.progress import Step
-from trufflebench.sources.labelled import snapshot_error
-from trufflebench.subject.readiness import page_problem, timed_out_members
+from trufflebench.record.events import AttemptEnd, Call
+from trufflebench.subjects.trufflepig.readiness import page_problem, timed_out_members
+from trufflebench.subjects.trufflepig.replies import Page, read_reply
+from trufflebench.support.errors import ArmError
+from trufflebench.support.progress import Step
+from trufflebench.tasks.any_manifest import AnyTask
+from trufflebench.tasks.labelled import snapshot_error
 from trufflebench.workloads.interface import AnySubject
 
 MOST_ATTEMPTS = 3

@@ -5,10 +5,10 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Protocol
 
-from trufflebench.errors import ArmError
-from trufflebench.formats.events import Call, Event, Phase
-from trufflebench.subject.client import Search
-from trufflebench.subject.setup import Lanes
+from trufflebench.record.events import Call, Event, Phase
+from trufflebench.subjects.setup import Lanes
+from trufflebench.subjects.trufflepig.client import Search
+from trufflebench.support.errors import ArmError
 
 
 class Recorder(Protocol):

@@ -4,9 +4,9 @@ import json
 from contextlib import contextmanager
 from html.parser import HTMLParser
 
-from trufflebench.experiment.comparing import compare_sources
-from trufflebench.formats.run import REPORT_FILE
+from trufflebench.record.run import REPORT_FILE
 from trufflebench.report.html import write_report
+from trufflebench.runs.comparing import compare_sources
 
 
 @contextmanager

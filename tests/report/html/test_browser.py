@@ -6,8 +6,8 @@ import pytest
 
 from benchmarks.made_up_run import make_run
 from tests.report.html.pages import add_latency, edited
-from trufflebench.experiment.comparing import compare_sources
 from trufflebench.report.html import write_report
+from trufflebench.runs.comparing import compare_sources
 
 pytestmark = pytest.mark.browser
 

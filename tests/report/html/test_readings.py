@@ -1,9 +1,9 @@
 import json
 
-from trufflebench.formats.events import AttemptEnd, Call, Stamp
-from trufflebench.formats.gpu import GpuSample
-from trufflebench.formats.journal import Journal, event_lines
-from trufflebench.formats.summary import EvidenceStep
+from trufflebench.record.events import AttemptEnd, Call, Stamp
+from trufflebench.record.gpu import GpuSample
+from trufflebench.record.journal import Journal, event_lines
+from trufflebench.record.summary import EvidenceStep
 from trufflebench.report.html.source_lines import read_excerpts
 from trufflebench.report.html.timeline import lay_out, thin
 

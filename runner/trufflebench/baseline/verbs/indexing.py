@@ -17,7 +17,7 @@ from trufflebench.baseline.replies import Body, whole_reply
 from trufflebench.baseline.source_files import Region, name_only_region, read_text_file
 from trufflebench.baseline.workspace import Member, Workspace
 from trufflebench.sources.walk import indexable_files
-from trufflebench.tokens import TOKENIZER
+from trufflebench.support.tokens import TOKENIZER
 
 _COUNTERS = ("total_files", "indexed_files", "excluded_files", "walk_failures", "indexed_bytes")
 

@@ -14,8 +14,8 @@ from trufflebench.baseline.rankers import RANKERS
 from trufflebench.baseline.replies import Body, longest_reply
 from trufflebench.baseline.result_sets import SET_ID, Hit, ResultSet
 from trufflebench.baseline.workspace import Member, Workspace
-from trufflebench.formats.wire import encode_uri
-from trufflebench.tokens import TOKENIZER
+from trufflebench.subjects.trufflepig.wire import encode_uri
+from trufflebench.support.tokens import TOKENIZER
 
 _MOST_HITS_PER_MEMBER = 100
 _SELECTOR = re.compile(r"(?<!\S)(?:in:\S+|ws:home|ws:all)(?!\S)")

@@ -4,10 +4,10 @@ from typing import Annotated, Any
 
 import typer
 
-from trufflebench import progress
 from trufflebench.cli import options
-from trufflebench.errors import InputError
-from trufflebench.outputs import Outputs
+from trufflebench.support import progress
+from trufflebench.support.errors import InputError
+from trufflebench.support.outputs import Outputs
 
 answers = typer.Typer(
     help="Score the answers of agent trials, blinded.", no_args_is_help=True, rich_markup_mode=None
@@ -34,9 +34,9 @@ def export(
 
     Prints the paths that it wrote. The key to the ids stays in the run.
     """
-    from trufflebench.experiment.answers.bundle import DEFAULT_FOLDER, WRITER, bundle_files
-    from trufflebench.experiment.answers.items import read_items, run_directory
-    from trufflebench.experiment.exporting import write_files
+    from trufflebench.runs.exporting import write_files
+    from trufflebench.workloads.trials.answers.bundle import DEFAULT_FOLDER, WRITER, bundle_files
+    from trufflebench.workloads.trials.answers.items import read_items, run_directory
 
     directory = run_directory(run)
     folder = out or directory / DEFAULT_FOLDER
@@ -66,10 +66,10 @@ def import_(
     force: options.Force = False,
 ) -> None:
     """Take scores from 0 to 4 back from a sheet. One faulty row refuses it whole."""
-    from trufflebench.experiment.answers.importing import import_sheet
-    from trufflebench.experiment.answers.items import run_directory
-    from trufflebench.experiment.answers.outcome import check_outcome, write_outcome
-    from trufflebench.formats.answers import Grader
+    from trufflebench.workloads.trials.answers.importing import import_sheet
+    from trufflebench.workloads.trials.answers.items import run_directory
+    from trufflebench.workloads.trials.answers.outcome import check_outcome, write_outcome
+    from trufflebench.workloads.trials.answers.scores import Grader
 
     if grader and model:
         raise InputError(
@@ -103,12 +103,12 @@ def grade(
 
     It goes on where it last stopped. Exit 1 if an answer is left without a score.
     """
-    from trufflebench.agents.chat_client import ChatClient, Endpoint
-    from trufflebench.experiment.answers.items import read_items, run_directory
-    from trufflebench.experiment.answers.model_grading import grade_items
-    from trufflebench.experiment.answers.outcome import check_outcome, write_outcome
-    from trufflebench.formats.agent_config import AgentConfig
-    from trufflebench.formats.documents import validate
+    from trufflebench.support.documents import validate
+    from trufflebench.workloads.trials.agents.chat_client import ChatClient, Endpoint
+    from trufflebench.workloads.trials.answers.items import read_items, run_directory
+    from trufflebench.workloads.trials.answers.model_grading import grade_items
+    from trufflebench.workloads.trials.answers.outcome import check_outcome, write_outcome
+    from trufflebench.workloads.trials.options import AgentConfig
 
     settings: dict[str, Any] = {
         "base_url": base_url,

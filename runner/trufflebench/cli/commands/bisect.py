@@ -56,12 +56,12 @@ def bisect(
     Exits with 0 if it names one commit, 1 if it cannot or a task is void, 2 on bad input or an
     unfit host, and 130 if interrupted.
     """
-    from trufflebench import progress
-    from trufflebench.experiment.bisect.controller import run_bisection
-    from trufflebench.experiment.bisect.history import Revisions
-    from trufflebench.experiment.selection import Request
-    from trufflebench.formats.run import render_record
-    from trufflebench.report.bisect import render_bisection
+    from trufflebench.execution.selection import Request
+    from trufflebench.record.run import render_record
+    from trufflebench.support import progress
+    from trufflebench.tools.bisect.controller import run_bisection
+    from trufflebench.tools.bisect.history import Revisions
+    from trufflebench.tools.bisect.rendering import render_bisection
 
     directory, bisection = run_bisection(
         Request(config, [arm], tasks or (), out=out),

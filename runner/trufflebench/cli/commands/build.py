@@ -12,8 +12,8 @@ def build(
     as_json: options.AsJson = False,
 ) -> None:
     """Compile the arms' binaries and make their images, without running them."""
-    from trufflebench.experiment import preflight
-    from trufflebench.experiment.selection import Request
+    from trufflebench.execution import preflight
+    from trufflebench.execution.selection import Request
 
     request = Request(config, arms or (), binaries=options.named_paths("--binary", binaries))
     records = {arm: built.record for arm, built in preflight.build(request).items()}

@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING, Annotated, get_args
 import typer
 
 from trufflebench.cli import options
-from trufflebench.errors import InputError
-from trufflebench.progress import printable
+from trufflebench.support.errors import InputError
+from trufflebench.support.progress import printable
 
 if TYPE_CHECKING:
-    from trufflebench.experiment.cleaning.items import Item
+    from trufflebench.tools.clean.items import Item
 
 Kinds = Annotated[
     list[str] | None,
@@ -32,9 +32,9 @@ def clean(
 
     Never removes results, or what a live command uses. Exits with 1 if a removal failed.
     """
-    from trufflebench.experiment.cleaning.cleaner import clean_up, find_engine
-    from trufflebench.experiment.cleaning.items import Kind
-    from trufflebench.formats.documents import suggest
+    from trufflebench.support.documents import suggest
+    from trufflebench.tools.clean.cleaner import clean_up, find_engine
+    from trufflebench.tools.clean.items import Kind
 
     asked, known = {"leftovers", *(kinds or ())}, [*get_args(Kind), "all"]
     if unknown := sorted(asked - set(known)):

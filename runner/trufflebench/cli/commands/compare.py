@@ -4,9 +4,9 @@ from typing import Annotated, Literal
 
 import typer
 
-from trufflebench import progress
 from trufflebench.cli import options
-from trufflebench.errors import InputError
+from trufflebench.support import progress
+from trufflebench.support.errors import InputError
 
 Sources = Annotated[
     list[str],
@@ -93,13 +93,13 @@ def compare(
     """
     from rich.console import Console
 
-    from trufflebench.analysis.gates import apply_gates
-    from trufflebench.analysis.metrics import DEFAULT_DETECTABLE
-    from trufflebench.experiment.comparing import compare_sources
-    from trufflebench.formats.run import render_record
+    from trufflebench.record.run import render_record
     from trufflebench.report.comparison_markdown import render_markdown
     from trufflebench.report.comparison_terminal import print_comparison
-    from trufflebench.report.comparison_transcripts import with_transcripts
+    from trufflebench.runs.comparing import compare_sources
+    from trufflebench.verdicts.gates import apply_gates
+    from trufflebench.verdicts.metrics import DEFAULT_DETECTABLE
+    from trufflebench.workloads.trials.passages import with_transcripts
 
     gated = _gated_metrics(metrics, fail_on_regression)
     if detect is not None and not 0 < detect <= 1:
@@ -139,8 +139,8 @@ def compare(
 
 
 def _gated_metrics(named: list[str] | None, fail_on_regression: bool) -> list[str]:
-    from trufflebench.analysis.metrics import DEFAULT_GATE_METRIC, METRICS
-    from trufflebench.formats.documents import suggest
+    from trufflebench.support.documents import suggest
+    from trufflebench.verdicts.metrics import DEFAULT_GATE_METRIC, METRICS
 
     for name in named or ():
         if name not in METRICS:

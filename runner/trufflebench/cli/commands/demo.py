@@ -23,9 +23,9 @@ def demo(
 ) -> None:
     """Run the built-in baseline engines over three real projects."""
     from trufflebench.cli.results import finish
-    from trufflebench.experiment.controller import conduct
-    from trufflebench.experiment.demo import demo_config, semantic_arms
-    from trufflebench.experiment.selection import Request
+    from trufflebench.execution.controller import conduct
+    from trufflebench.execution.selection import Request
+    from trufflebench.tools.demo import demo_config, semantic_arms
 
     request = Request(
         demo_config(),

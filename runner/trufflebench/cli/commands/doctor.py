@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from trufflebench.cli import options
-from trufflebench.errors import InputError
-from trufflebench.progress import printable
+from trufflebench.support.errors import InputError
+from trufflebench.support.progress import printable
 
 OptionalConfig = Annotated[
     Path | None, typer.Argument(metavar="[CONFIG]", help="Check for this config's arms.")
@@ -25,8 +25,8 @@ def doctor(
     Starts a real sandbox, so it builds the small runtime image if there is none. Downloads no
     model or corpus. Exits with 2 if something needed fails.
     """
-    from trufflebench.experiment.doctor import diagnose
-    from trufflebench.experiment.selection import Request
+    from trufflebench.execution.selection import Request
+    from trufflebench.tools.doctor import diagnose
 
     if arms and not config:
         raise InputError("--arm chooses among a config's arms. Name the config too.")

@@ -6,7 +6,7 @@ import typer
 
 from trufflebench.cli import options
 from trufflebench.cli.commands.compare import Grader
-from trufflebench.errors import Problems
+from trufflebench.support.errors import Problems
 
 Source = Annotated[
     str, typer.Argument(metavar="RUN", help="A run's directory, or `latest`. RUN:ARM picks an arm.")
@@ -33,7 +33,7 @@ def export(
 
     Prints the paths that it wrote. Exit 2 if a part of the run is unreadable; the rest is written.
     """
-    from trufflebench.experiment.exporting import CSV_FILE, export_outputs, export_run, write_files
+    from trufflebench.runs.exporting import CSV_FILE, export_outputs, export_run, write_files
 
     problems = Problems()
     directory, files = export_run(run, kind, problems, grader)

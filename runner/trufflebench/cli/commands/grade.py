@@ -24,7 +24,7 @@ def grade(
     Writes nothing if a labelled file has since changed. Exit codes are those of `run`.
     """
     from trufflebench.cli.results import finish
-    from trufflebench.experiment.regrade import regrade
+    from trufflebench.runs.regrade import regrade
 
     summary = regrade(run, options.named_paths("--root", roots), force=force)
     finish(run, summary, as_json=as_json, checks=checks)

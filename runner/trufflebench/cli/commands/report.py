@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from trufflebench.cli import options
-from trufflebench.errors import InputError
+from trufflebench.support.errors import InputError
 
 Run = Annotated[str, typer.Argument(metavar="RUN", help="A run's directory, or `latest`.")]
 Baseline = Annotated[
@@ -21,11 +21,11 @@ def report(
     run: Run, baseline: Baseline = None, out: Out = None, force: options.Force = False
 ) -> None:
     """Write a run's report.html again, and print its path."""
-    from trufflebench.experiment.comparing import compare_sources
-    from trufflebench.experiment.stored_runs import split_source
-    from trufflebench.formats.run import REPORT_FILE
-    from trufflebench.progress import printable
+    from trufflebench.record.run import REPORT_FILE
     from trufflebench.report.html import check_report, write_report
+    from trufflebench.runs.comparing import compare_sources
+    from trufflebench.runs.reading import split_source
+    from trufflebench.support.progress import printable
 
     source, _ = split_source(run)
     if out is None and not source.is_dir():

@@ -24,6 +24,6 @@ def rerun(
     Also finishes whatever else the run has left. Exit codes are those of `run`.
     """
     from trufflebench.cli.results import finish
-    from trufflebench.experiment.reruns import rerun_trials
+    from trufflebench.tools.reruns import rerun_trials
 
     finish(*rerun_trials(run, arm, trials), as_json=as_json, checks=checks)

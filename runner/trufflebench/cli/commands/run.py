@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from trufflebench.cli import options
-from trufflebench.errors import InputError
+from trufflebench.support.errors import InputError
 
 ReuseCache = Annotated[
     bool,
@@ -30,8 +30,8 @@ def run(
     failed, 2 on bad input or an unfit host, and 130 if interrupted.
     """
     from trufflebench.cli.results import finish
-    from trufflebench.experiment.controller import conduct
-    from trufflebench.experiment.selection import Request
+    from trufflebench.execution.controller import conduct
+    from trufflebench.execution.selection import Request
 
     if reindex and reuse_cache:
         raise InputError("--reindex and --reuse-cache contradict each other. Keep one.")

@@ -10,9 +10,9 @@ def selftest(sandbox: options.SandboxChoice = "docker", as_json: options.AsJson 
     """
     from rich.console import Console
 
-    from trufflebench.experiment.selftest.controller import run_selftest
-    from trufflebench.formats.run import render_record
-    from trufflebench.report.selftest import print_selftest
+    from trufflebench.record.run import render_record
+    from trufflebench.tools.selftest.controller import run_selftest
+    from trufflebench.tools.selftest.rendering import print_selftest
 
     result = run_selftest(sandbox)
     if as_json:

@@ -3,10 +3,10 @@ from typing import Annotated
 
 import typer
 
-from trufflebench import progress
 from trufflebench.cli import options
-from trufflebench.errors import InputError
-from trufflebench.outputs import Outputs
+from trufflebench.support import progress
+from trufflebench.support.errors import InputError
+from trufflebench.support.outputs import Outputs
 
 tasks = typer.Typer(
     help="Write, mine, inspect and update manifests.", no_args_is_help=True, rich_markup_mode=None
@@ -64,7 +64,7 @@ def mine(
 
     Development tasks go to MANIFEST, and held-out ones to NAME.held-out.json beside it.
     """
-    from trufflebench.formats.fields import is_url
+    from trufflebench.support.fields import is_url
     from trufflebench.tasks import writing
     from trufflebench.tasks.mining import miner, outputs
 

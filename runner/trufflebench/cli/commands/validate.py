@@ -13,8 +13,8 @@ def validate(
 
     Starts no container. Exits with 2 if there is a problem.
     """
-    from trufflebench.experiment import preflight
-    from trufflebench.experiment.selection import Request
+    from trufflebench.execution import preflight
+    from trufflebench.execution.selection import Request
 
     request = Request(config, arms or (), tasks or (), options.named_paths("--binary", binaries))
     selection, workset = preflight.validate(request)

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from trufflebench.analysis.metrics import DEFAULT_GATE_METRIC, METRICS, Metric
-from trufflebench.formats.comparison import Figures
 from trufflebench.report.comparison_wording import metric_title
 from trufflebench.report.html.figures import Figure, Json, axis
 from trufflebench.report.html.stored import StoredArm
 from trufflebench.report.html.text import chart_text
+from trufflebench.verdicts.comparison import Figures
+from trufflebench.verdicts.metrics import DEFAULT_GATE_METRIC, METRICS, Metric
 
 
 class _Cost(NamedTuple):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from trufflebench.formats.summary import LatencySeries
+from trufflebench.record.summary import LatencySeries
 from trufflebench.report.html.figures import Figure, Json, axis, line
 from trufflebench.report.html.stored import StoredArm
 from trufflebench.report.html.text import chart_text

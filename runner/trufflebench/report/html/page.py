@@ -11,17 +11,17 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from trufflebench import progress
-from trufflebench.errors import InputError, Problems
-from trufflebench.formats.comparison import Comparison
-from trufflebench.formats.run import REPORT_FILE, RUN_FILE
-from trufflebench.outputs import DERIVING, Outputs
+from trufflebench.record.run import REPORT_FILE, RUN_FILE
 from trufflebench.report import comparison_wording as wording
-from trufflebench.report import trial_wording
-from trufflebench.report.comparison_transcripts import with_transcripts
 from trufflebench.report.html.sections import sections
 from trufflebench.report.html.stored import read_arms
 from trufflebench.report.html.text import script_json, visible
+from trufflebench.support import progress
+from trufflebench.support.errors import InputError, Problems
+from trufflebench.support.outputs import DERIVING, Outputs
+from trufflebench.verdicts.comparison import Comparison
+from trufflebench.workloads.trials import wording as trial_wording
+from trufflebench.workloads.trials.passages import with_transcripts
 
 
 def check_report(path: Path, *, force: bool = False) -> None:

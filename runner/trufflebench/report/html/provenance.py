@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from trufflebench.errors import InputError
-from trufflebench.formats.events import PassStart, SandboxRecord
-from trufflebench.formats.journal import read_events
-from trufflebench.formats.run import RunRecord
+from trufflebench.record.events import PassStart, SandboxRecord
+from trufflebench.record.journal import read_events
+from trufflebench.record.run import RunRecord
 from trufflebench.report.comparison_wording import counted
 from trufflebench.report.html.stored import StoredArm
 from trufflebench.report.publishing import published_command
+from trufflebench.support.errors import InputError
 
 Facts = dict[str, str]
 

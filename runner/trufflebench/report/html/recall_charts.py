@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import accumulate
 
-from trufflebench.formats.summary import NAVIGATION_LABEL
+from trufflebench.record.summary import NAVIGATION_LABEL
 from trufflebench.report.comparison_wording import counted
 from trufflebench.report.html.figures import Figure, axis, line
 from trufflebench.report.html.stored import SEARCH_FAMILIES, SearchRow, StoredArm, lacks_steps

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from trufflebench.formats.events import Phase
+from trufflebench.record.events import Phase
 from trufflebench.report.html.figures import Figure, Json, axis, line
 from trufflebench.report.html.stored import StoredArm
 from trufflebench.report.html.text import chart_text

@@ -7,9 +7,7 @@ returns its template's variables, or None if the comparison has nothing for that
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from trufflebench.formats.comparison import Comparison
 from trufflebench.report import comparison_wording as wording
-from trufflebench.report import trial_wording
 from trufflebench.report.comparison_figures import NO_FIGURE, figure_sections
 from trufflebench.report.html import provenance
 from trufflebench.report.html.cost_charts import cost_charts
@@ -20,6 +18,8 @@ from trufflebench.report.html.stored import StoredArm
 from trufflebench.report.html.task_grids import task_grids
 from trufflebench.report.html.trials import trials_by_task
 from trufflebench.report.html.verdicts import effect_findings, findings
+from trufflebench.verdicts.comparison import Comparison
+from trufflebench.workloads.trials import wording as trial_wording
 
 _Arms = Sequence[StoredArm]
 _Variables = dict[str, Any] | None

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from trufflebench.formats.events import AttemptEnd, Call, PassStart
-from trufflebench.formats.journal import Line
-from trufflebench.formats.replies import Maybe, Reply, Row, read_reply
-from trufflebench.formats.summary import EvidenceStep
+from trufflebench.record.events import AttemptEnd, Call, PassStart
+from trufflebench.record.journal import Line
+from trufflebench.record.summary import EvidenceStep
+from trufflebench.subjects.trufflepig.replies import Maybe, Reply, Row, read_reply
 
 Attempt = tuple[str, str]  # a workload and a task
 

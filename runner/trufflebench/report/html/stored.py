@@ -6,17 +6,17 @@ from itertools import cycle
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from trufflebench.errors import Problems
-from trufflebench.formats.any_manifest import AnyManifest
-from trufflebench.formats.comparison import ComparedArm, Comparison, Family
-from trufflebench.formats.journal import event_lines, read_samples
-from trufflebench.formats.manifest import Task
-from trufflebench.formats.navigation_manifest import NavigationTask
-from trufflebench.formats.run import RunRecord, load_run
-from trufflebench.formats.summary import ArmStatus, ArmSummary, EvidenceStep, NavigationRow, TaskRow
+from trufflebench.record.journal import event_lines, read_samples
+from trufflebench.record.run import RunRecord, load_run
+from trufflebench.record.summary import ArmStatus, ArmSummary, EvidenceStep, NavigationRow, TaskRow
 from trufflebench.report.html.figures import COLOURS
 from trufflebench.report.html.source_lines import Attempt, Excerpt, read_excerpts
 from trufflebench.report.html.timeline import Timeline, lay_out
+from trufflebench.support.errors import Problems
+from trufflebench.tasks.any_manifest import AnyManifest
+from trufflebench.tasks.manifest import Task
+from trufflebench.tasks.navigation_manifest import NavigationTask
+from trufflebench.verdicts.comparison import ComparedArm, Comparison, Family
 
 SearchRow = TaskRow | NavigationRow
 SEARCH_FAMILIES: tuple[Family, ...] = ("retrieval", "navigation")

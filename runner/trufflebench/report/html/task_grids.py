@@ -4,10 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from trufflebench.analysis.metrics import DEFAULT_GATE_METRIC, METRICS, scores_of
-from trufflebench.formats.comparison import Family
-from trufflebench.formats.summary import NAVIGATION_LABEL, NavigationRow
-from trufflebench.formats.wire import encode_path
+from trufflebench.record.summary import NAVIGATION_LABEL, NavigationRow
 from trufflebench.report.comparison_wording import counted
 from trufflebench.report.html.figures import Json
 from trufflebench.report.html.source_lines import Excerpt
@@ -20,6 +17,9 @@ from trufflebench.report.html.stored import (
     lacks_steps,
 )
 from trufflebench.report.html.text import visible
+from trufflebench.subjects.trufflepig.wire import encode_path
+from trufflebench.verdicts.comparison import Family
+from trufflebench.verdicts.metrics import DEFAULT_GATE_METRIC, METRICS, scores_of
 
 _Quoted = tuple[str, str, Excerpt]  # a member, a path, and lines of that file
 

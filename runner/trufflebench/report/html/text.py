@@ -6,8 +6,8 @@ from typing import Any
 
 from markupsafe import Markup
 
-from trufflebench.progress import printable
 from trufflebench.report.publishing import published
+from trufflebench.support.progress import printable
 
 
 def visible(text: str) -> str:

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from trufflebench.formats.events import Phase, Stamp
-from trufflebench.formats.gpu import GpuSample
-from trufflebench.formats.samples import PhaseEnd, ProcessSample, Sample
+from trufflebench.record.events import Phase, Stamp
+from trufflebench.record.gpu import GpuSample
+from trufflebench.record.samples import PhaseEnd, ProcessSample, Sample
 
 Quantity = Literal["rss_bytes", "subject_memory_bytes", "power_watts"]
 Point = tuple[float, float | None]  # seconds, and a reading or None where it is unknown

@@ -3,14 +3,14 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from trufflebench.formats.comparison import (
+from trufflebench.record.events import ASSISTED
+from trufflebench.verdicts.comparison import (
     Comparison,
     ScoredTrial,
     TaskChange,
     TrialEffect,
     TrialTranscript,
 )
-from trufflebench.formats.events import ASSISTED
 
 
 class TaskTrials(NamedTuple):

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from trufflebench import progress
-from trufflebench.errors import InputError
-from trufflebench.formats.config import CorpusConfig
 from trufflebench.sources import git
+from trufflebench.sources.corpora import CorpusConfig
+from trufflebench.support import progress
+from trufflebench.support.errors import InputError
 from trufflebench.tasks.mining.history import Change, blobs_at, changes_between
 from trufflebench.tasks.mining.labels import Labeller
 from trufflebench.tasks.mining.lineage import Lineage

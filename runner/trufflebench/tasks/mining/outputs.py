@@ -3,11 +3,11 @@
 import json
 from pathlib import Path
 
-from trufflebench.errors import InputError
-from trufflebench.formats.task_source import DEVELOPMENT
-from trufflebench.outputs import Outputs
+from trufflebench.support.errors import InputError
+from trufflebench.support.outputs import Outputs
 from trufflebench.tasks.mining.miner import Harvest, MinedTask
 from trufflebench.tasks.mining.splits import HELD_OUT
+from trufflebench.tasks.source import DEVELOPMENT
 from trufflebench.tasks.writing import Document, retrieval_manifest, write_documents
 
 PROVENANCE = "mined"

@@ -3,9 +3,9 @@
 import hashlib
 from collections.abc import Hashable, Sequence
 
-from trufflebench.formats.task_source import DEVELOPMENT
 from trufflebench.tasks.mining.queries import telling_words
 from trufflebench.tasks.mining.reasons import DroppedError, Reason
+from trufflebench.tasks.source import DEVELOPMENT
 from trufflebench.tasks.spans import Place
 
 HELD_OUT = "held-out"

@@ -1,0 +1,228 @@
+"""`measure-latency`: the latency workload, through the caller's launcher."""
+
+import itertools
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TextIO, get_args
+
+from trufflebench.dropins.caller import CallersSetup, CallersSubject
+from trufflebench.dropins.inputs import located
+from trufflebench.dropins.transcript import Transcript
+from trufflebench.record.events import Call, Event, Phase, Series
+from trufflebench.sandbox.interface import Sandbox
+from trufflebench.sandbox.local import local_sandbox
+from trufflebench.subjects.setup import Lanes
+from trufflebench.subjects.trufflepig.client import PAGE_BUDGET, Search
+from trufflebench.subjects.trufflepig.command_line import words
+from trufflebench.subjects.trufflepig.queries import as_sent
+from trufflebench.subjects.trufflepig.readiness import page_problem, timed_out_members
+from trufflebench.subjects.trufflepig.replies import (
+    Maybe,
+    Page,
+    describe_failure,
+    json_object,
+    read_reply,
+)
+from trufflebench.support import progress
+from trufflebench.support.documents import parse_json, read_bytes, validate
+from trufflebench.support.errors import InputError, Problems
+from trufflebench.support.fields import OpenTable, Text
+from trufflebench.support.outputs import Outputs
+from trufflebench.support.tokens import TOKENIZER, Tokenizer
+from trufflebench.telemetry.card_locks import claim_latency
+from trufflebench.workloads.latency.capture import REQUEST_SECONDS, run_latency
+from trufflebench.workloads.latency.grading import (
+    TimedRequest,
+    gate_warnings,
+    judge_request,
+    summarize_latency,
+)
+from trufflebench.workloads.latency.options import LatencyConfig
+
+
+class _Query(OpenTable):
+    id: Maybe[str] = None
+    query: Text
+    query_is_prose: bool | None = None
+    corpus: Maybe[Text] = None
+
+
+class _Queries(OpenTable):
+    tasks: list[_Query]
+
+
+@dataclass(frozen=True)
+class LatencyRequest:
+    helper: str
+    searches: list[Search]  # with a blank corpus, the launcher chooses
+    output: Path
+    settings: LatencyConfig
+    lanes: Lanes
+    warmup_seconds: float
+    force: bool
+
+
+def read_searches(path: Path, *, by_corpus: bool) -> list[Search]:
+    """From a solver bundle or any manifest."""
+    tasks, problems = validate(_Queries, parse_json(path, read_bytes(path)), path).tasks, Problems()
+    for index, task in enumerate(tasks):
+        if by_corpus and not task.corpus:
+            problems.add(path, f"tasks[{index}].corpus", "is missing. Add it, or drop --by-corpus.")
+    problems.raise_if_any()
+    return [
+        Search(
+            task.id or f"tasks[{index}]",
+            as_sent(task.query, task.query_is_prose),
+            (by_corpus and task.corpus) or "",
+        )
+        for index, task in enumerate(tasks)
+    ]
+
+
+def measure_latency(request: LatencyRequest, tokenizer: Tokenizer) -> dict[str, Any]:
+    helper, output = located(request.helper), request.output.expanduser()
+
+    def argv(verb: str, query: str, corpus: str, _budget: int) -> list[str]:
+        return [helper, *(("--member", corpus) if corpus else ()), *words(verb, query)]
+
+    home = request.searches[0].corpus
+    setup = CallersSetup(argv, {}, home, request.lanes, request.warmup_seconds, "native")
+    if output.is_dir():
+        raise InputError(f"--output: {output} is a directory. Name a file.")
+    raw_path = output.with_suffix(".raw.jsonl" if output.suffix == ".jsonl" else ".jsonl")
+    outputs = Outputs("measure-latency", request.force)
+    outputs.check(output, raw_path)
+    with _growing(raw_path, output, outputs) as growing:
+        with claim_latency(), growing.open("w") as raw, local_sandbox(os.environ, None) as sandbox:
+            log = _RawLog(raw, request.lanes, tokenizer)
+            with progress.step("Measuring latency") as step:
+                launcher = _Launcher(sandbox, setup, log, request.searches)
+                in_manifest_order = itertools.cycle(request.searches)
+                run_latency(launcher, request.searches, in_manifest_order, request.settings, step)
+        report = _report(request, log, raw_path)
+        text = json.dumps(report, indent=2) + "\n"
+        outputs.write({raw_path: growing.read_bytes(), output: text.encode()})
+    return report
+
+
+@contextmanager
+def _growing(raw_path: Path, output: Path, outputs: Outputs) -> Iterator[Path]:
+    """Where raw records go as they come: aside, unless there is no earlier result to keep."""
+    raw_path.parent.mkdir(parents=True, exist_ok=True)
+    if not (raw_path.exists() or (output.is_file() and output.stat().st_size)):
+        raw_path.touch()
+        try:
+            yield raw_path
+        finally:
+            outputs.note(raw_path)
+        return
+    aside = raw_path.with_name(f"{raw_path.name}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        yield aside
+    except BaseException:
+        if aside.exists():
+            progress.log.warning("The earlier result stands. The records so far are in %s", aside)
+        raise
+    aside.unlink()
+
+
+def _report(request: LatencyRequest, log: "_RawLog", raw_path: Path) -> dict[str, Any]:
+    summary = summarize_latency(log.requests, request.settings, tokens_known=True)
+    for warning in gate_warnings(summary):
+        log.warn(warning)
+    if log.first_problem:
+        log.warn(f"the first measured request that was not ready: {log.first_problem}")
+    times: dict[str, Any] = {"seconds": True, "ready": {"seconds"}}
+    return summary.model_dump(exclude=dict.fromkeys(get_args(Series), times)) | {
+        "warmup_requests_excluded": summary.first_seen.requests,
+        "tokenizer": TOKENIZER,
+        "raw_records": str(raw_path),
+        "lanes": [lane for lane, wanted in vars(request.lanes).items() if wanted],
+        "warnings": log.warnings,
+    }
+
+
+class _RawLog(Transcript):
+    """It hears of a request once its whole wave has ended, so no count falls in a timed window."""
+
+    def __init__(self, file: TextIO, lanes: Lanes, tokenizer: Tokenizer) -> None:
+        super().__init__()
+        self._file, self._lanes, self._tokenizer = file, lanes, tokenizer
+        self.requests: list[TimedRequest] = []
+        self.first_seen: list[Call] = []
+        self.first_problem: str | None = None
+
+    def event(self, event: Event) -> None:
+        if not (isinstance(event, Call) and (series := self.stamp.series)):
+            return
+        problem = _problem(event, self._lanes)
+        judged = judge_request(self.stamp, event, self._lanes, self._tokenizer)
+        self.requests.append(replace(judged, ready=problem is None))
+        if series == "first_seen":
+            self.first_seen.append(event)
+        else:
+            self.first_problem = self.first_problem or problem
+        record = {
+            "phase": "warmup" if series == "first_seen" else series,
+            "query": event.argument,
+            "elapsed_seconds": event.seconds,
+            "semantic_ready": _problem(event, Lanes(semantic=True)) is None,
+        }
+        if event.ending == "exited":
+            record |= {
+                "exit_code": event.return_code,
+                "emitted_tokens": judged.emitted_tokens,
+                "stdout": event.stdout.decode(errors="replace"),
+                "stderr": event.stderr.decode(errors="replace"),
+            }
+        if event.ending != "exited" or json_object(event.stdout) is None:
+            record["error"] = describe_failure(event)
+        record |= {"unready": problem, "task_id": self.stamp.task, "wave": self.stamp.wave}
+        print(json.dumps(record | {"started_ns": event.started_ns}), file=self._file, flush=True)
+
+
+class _Launcher(CallersSubject):
+    def __init__(
+        self, sandbox: Sandbox, setup: CallersSetup, log: _RawLog, searches: list[Search]
+    ) -> None:
+        super().__init__(sandbox, setup, log)
+        self._log, self._searches = log, searches
+
+    def problem(self, search: Call) -> str | None:
+        return _problem(search, self.setup.lanes)
+
+    @contextmanager
+    def phase(self, phase: Phase) -> Iterator[None]:
+        if phase == "measure":
+            self._finish_warming()
+        with super().phase(phase):
+            yield
+
+    def _finish_warming(self) -> None:
+        """A query that met a loading model was not embedded, and a gated request would pay."""
+        seen = zip(self._searches, self._log.first_seen, strict=True)
+        cold = [search for search, call in seen if self.still_loading(call)]
+        if cold:
+            self.warm_up()
+        for search in cold if self.will_wait else ():
+            self.search_together([search], PAGE_BUDGET, REQUEST_SECONDS)
+
+
+def _problem(search: Call, lanes: Lanes) -> str | None:
+    """The launcher may switch on more lanes than are checked, so the others are left unread."""
+    _, page = read_reply(search, Page)
+    if page is None:
+        return describe_failure(search)
+    if late := timed_out_members(page):
+        return f"{late[0]}: state is timed_out"
+    unread = {f"{lane}_status": None for lane, wanted in vars(lanes).items() if not wanted}
+    rows = [
+        row.model_copy(update={"issues": row.issues and row.issues.model_copy(update=unread)})
+        for row in page.coverage or ()
+    ]
+    return page_problem(page.model_copy(update={"coverage": rows}), search.argument or "", lanes)

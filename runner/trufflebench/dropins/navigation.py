@@ -1,0 +1,186 @@
+"""`workspace-replay` and `navigation-replay`: the navigation workload, with upstream's report."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from trufflebench.dropins import inputs
+from trufflebench.dropins.caller import CallersSetup, CallersSubject
+from trufflebench.dropins.control import index_root
+from trufflebench.dropins.daemons import DaemonWatch
+from trufflebench.dropins.navigation_records import event_records, outcome_record
+from trufflebench.dropins.transcript import Transcript
+from trufflebench.record.events import Call
+from trufflebench.record.summary import NAVIGATION_LABEL
+from trufflebench.sandbox.local import local_sandbox
+from trufflebench.sources.downloads import sha256_of
+from trufflebench.subjects.setup import Lanes
+from trufflebench.subjects.trufflepig.command_line import words
+from trufflebench.subjects.trufflepig.provenance import Provenance
+from trufflebench.support import progress
+from trufflebench.support.tokens import Tokenizer
+from trufflebench.tasks.navigation_manifest import SINGLE_ROOT, NavigationTask
+from trufflebench.workloads.attempts import MOST_ATTEMPTS, attempt_each
+from trufflebench.workloads.navigation.capture import navigate
+from trufflebench.workloads.navigation.grading import (
+    navigation_row,
+    navigation_warnings,
+    summarize_navigation,
+)
+from trufflebench.workloads.navigation.navigator import (
+    MOST_CALLS,
+    MOST_PAGES,
+    REPLY_BUDGET,
+    Navigator,
+)
+
+_WORKSPACE_WORKFLOW = "workspace-navigation-v1"
+_ROOT_WORKFLOW = "navigation-v1"
+_LABEL_SCOPE = "Labels steer every call, so this is a best case and not what an agent would do."
+_SNAPSHOT_SCOPE = "Only the labelled files are fingerprinted. Any other may have changed."
+
+
+class Replayed(NamedTuple):
+    report: dict[str, Any]
+    failure: str | None  # why upstream's script would have ended with exit 1
+
+
+@dataclass(frozen=True)
+class WorkspaceRequest:
+    binary: str
+    workspace: Path
+    root: Path
+    manifest: Path
+    cache: str | None
+    no_daemon: bool
+    warmup_seconds: float
+
+
+def replay_workspace(request: WorkspaceRequest) -> Replayed:
+    binary = inputs.executable(request.binary, "--binary")
+    workspace = inputs.read_workspace(request.workspace, request.root)
+    frozen = inputs.read_frozen_tasks(request.manifest.expanduser(), workspace)
+    cache = inputs.canonical(request.cache) if request.cache else None
+    watch = DaemonWatch(sha256_of(Path(binary)), cache, workspace.file)
+    if not request.no_daemon:
+        watch.refuse_foreign()
+    tokenizer = inputs.optional_tokenizer()
+
+    def argv(verb: str, argument: str, corpus: str, budget: int) -> list[str]:
+        return [
+            *(binary, "--workspace", str(workspace.file), "--root", str(workspace.roots[corpus])),
+            *("--json", "--budget", str(budget)),
+            *(("--cache", request.cache) if request.cache else ()),
+            *(("--no-daemon",) if request.no_daemon else ()),
+            *words(verb, argument),
+        ]
+
+    patience = 0 if request.no_daemon else request.warmup_seconds
+    setup = CallersSetup(argv, workspace.roots, workspace.home, workspace.lanes, patience)
+    with local_sandbox(os.environ, None) as sandbox:
+        subject = CallersSubject(sandbox, setup, Transcript())
+        records = _replay(subject, frozen, tokenizer)
+        daemons = [] if request.no_daemon else watch.after_calls(subject.journal.warn)
+    report = _report(_WORKSPACE_WORKFLOW, records, watch.binary_sha256, subject.journal)
+    unrun = [record for record in records if not record["events"]]
+    return Replayed(
+        report | {"snapshot_scope": _SNAPSHOT_SCOPE, "daemons": daemons}, _first_void(unrun)
+    )
+
+
+def replay_root(program: str, manifest: Path) -> Replayed:
+    binary = inputs.executable(program, "--trufflepig")
+    frozen = inputs.read_frozen_tasks(manifest)
+    sha256, tokenizer = sha256_of(Path(binary)), inputs.optional_tokenizer()
+    with inputs.throwaway_cache() as cache, local_sandbox(os.environ, None) as sandbox:
+        root = str(frozen.roots[SINGLE_ROOT])
+        prefix = [binary, "--root", root, "--cache", cache, "--no-workspace", "--no-daemon"]
+
+        def argv(verb: str, argument: str, _corpus: str, budget: int) -> list[str]:
+            return [*prefix, "--json", "--budget", str(budget), *words(verb, argument)]
+
+        index_root(sandbox, prefix)
+        setup = CallersSetup(argv, frozen.roots, SINGLE_ROOT, Lanes(), warmup_seconds=0)
+        subject = CallersSubject(sandbox, setup, Transcript())
+        records = _replay(subject, frozen, tokenizer)
+    return Replayed(_report(_ROOT_WORKFLOW, records, sha256, subject.journal), _first_void(records))
+
+
+def _replay(
+    subject: CallersSubject, frozen: inputs.FrozenTasks, tokenizer: Tokenizer | None
+) -> list[dict[str, Any]]:
+    journal, navigators = subject.journal, {}
+
+    def navigator_for(task: NavigationTask) -> Navigator:
+        provenance = Provenance(subject.seen_roots, in_workspace=task.tree is None)
+        return Navigator(task, provenance, frozen.by_sha256, tokenizer)
+
+    def objection(search: Call) -> str | None:
+        """The last try stands as it is: its event says what was not ready."""
+        return None if journal.stamp.attempt == MOST_ATTEMPTS else subject.still_loading(search)
+
+    def policy(task: NavigationTask) -> str | None:
+        navigators[task.id] = navigator_for(task)
+        return navigate(subject, navigators[task.id], subject.setup.home, objection)
+
+    with progress.step(NAVIGATION_LABEL.capitalize()) as step:
+        attempt_each(subject, frozen.tasks, policy, step)
+
+    records, rows = [], []
+    for task, written in zip(frozen.tasks, frozen.written["tasks"], strict=True):
+        navigator, attempts = navigators.get(task.id), journal.attempts[task.id]
+        navigator, stale = navigator or navigator_for(task), attempts[-1].end.snapshot_error
+        events = list(event_records(navigator, subject.problem))
+        if stale:
+            journal.warn(f"task {task.id} earns nothing: {stale}")
+        else:
+            rows.append(navigation_row(navigator, len(attempts)))
+        if unready := next(filter(None, (event["unready"] for event in events)), None):
+            journal.warn(f"task {task.id} is graded on a search that was not ready: {unready}")
+        labels = written["expected" if task.tree is None else "relevant"]
+        outcome = outcome_record(navigator, labels, len(attempts), stale)
+        record = _task_record(task, written, frozen)
+        records.append({"task": record, "events": events, "outcome": outcome})
+    for warning in navigation_warnings(summarize_navigation(rows)):
+        journal.warn(warning)
+    return records
+
+
+def _task_record(
+    task: NavigationTask, written: dict[str, Any], frozen: inputs.FrozenTasks
+) -> dict[str, Any]:
+    record = written | {"schema_version": 1, "record_type": "task", "task_id": task.id}
+    if task.tree is not None:
+        return record | {
+            "workflow_version": _ROOT_WORKFLOW,
+            "snapshot": frozen.written["snapshot"],
+            "requires_ctx": task.requires_ctx,
+        }
+    files = [{"member": it.member, "path": it.path, "sha256": it.sha256} for it in task.labels]
+    return record | {
+        "workflow_version": _WORKSPACE_WORKFLOW,
+        "snapshot": {"kind": "sha256-labeled-files", "files": files},
+    }
+
+
+def _report(
+    workflow: str, records: list[dict[str, Any]], binary_sha256: str, journal: Transcript
+) -> dict[str, Any]:
+    return {
+        "schema_version": 1,
+        "workflow_version": workflow,
+        "label": NAVIGATION_LABEL,
+        "budget_tokens": REPLY_BUDGET,
+        "maximum_pages": MOST_PAGES,
+        "maximum_calls": MOST_CALLS,
+        "label_scope": _LABEL_SCOPE,
+        "binary_sha256": binary_sha256,
+        "warnings": journal.warnings,
+        "records": records,
+    }
+
+
+def _first_void(records: list[dict[str, Any]]) -> str | None:
+    errors = (record["outcome"]["snapshot_error"] for record in records)
+    return inputs.changed_in_mid_run(next(filter(None, errors), None))

@@ -1,0 +1,211 @@
+"""The task records and arm summary of `run-retrieval`, from the retrieval grader's rows."""
+
+import base64
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from trufflebench.dropins.retrieval_arm import Capture, RetrievalArm
+from trufflebench.dropins.transcript import Attempt
+from trufflebench.record.events import AttemptEnd, Call
+from trufflebench.record.summary import TaskRow, Usage
+from trufflebench.scoring.evidence import Evidence, location_of, overlaps
+from trufflebench.scoring.usage import limits_exceeded, total, usage_of
+from trufflebench.subjects.trufflepig.provenance import Provenance
+from trufflebench.subjects.trufflepig.replies import Page, Reply, Shown, json_object, read_reply
+from trufflebench.support.tokens import TOKENIZER, Tokenizer
+from trufflebench.tasks.labelled import LabelledFiles
+from trufflebench.tasks.manifest import Manifest, Task
+from trufflebench.tasks.solver_view import solver_view
+from trufflebench.workloads.declines import with_declines
+from trufflebench.workloads.navigation.navigator import reported_status
+from trufflebench.workloads.retrieval.grading import (
+    TaskGrader,
+    retrieval_warnings,
+    summarize_retrieval,
+    ungraded_row,
+)
+from trufflebench.workloads.retrieval.search_times import SearchTimes
+
+_SHAPES: dict[str, type[Reply]] = {"search": Page, "show": Shown}
+_PAGE_FIELDS = {
+    *("file_recall_at_5", "file_recall_at_10", "page_complete"),
+    *("has_next_page", "ranking", "reciprocal_rank", "search_seconds"),
+}
+_MEANS = ("mean_file_recall_at_5", "mean_file_recall_at_10")
+_ADDED_TOTALS = {"graded_tasks", "mrr", "top_1", "mean_hits_emitted", "search_latency"}
+
+
+class ArmRecords:
+    """`labelled` was read before the arm's calls."""
+
+    def __init__(
+        self,
+        arm: RetrievalArm,
+        capture: Capture,
+        manifest: Manifest,
+        labelled: LabelledFiles,
+        tokenizer: Tokenizer,
+    ) -> None:
+        self._arm, self._capture, self._manifest = arm, capture, manifest
+        self._labelled, self._tokenizer = labelled, tokenizer
+        self._roots = {name: str(root) for name, root in arm.workspace.roots.items()}
+        self._rows: list[TaskRow] = []
+        self._usages: list[Usage] = []
+        self._search_times = SearchTimes()
+        self.records = [self._record(task) for task in manifest.tasks]
+        self.index_events = [self._event(call) for call in capture.index_calls]
+        self.summary = self._summarize()
+
+    def _record(self, task: Task) -> dict[str, Any]:
+        attempts = self._capture.transcript.attempts[task.id]
+        calls, end = attempts[-1] if attempts else Attempt([], AttemptEnd())
+        stale = self._labelled.stale.get(task.id) or end.snapshot_error
+        unready = end.unready or self._capture.lane_error
+        usages = [usage_of(call, self._tokenizer) for call in calls]
+        exceeded = limits_exceeded(usages, self._manifest.limits)
+        if self._capture.index_error:
+            row = ungraded_row(task, "unavailable", self._capture.index_error)
+            exceeded.append("index_error")
+        elif stale:
+            row = ungraded_row(task, "invalid_snapshot", stale)
+            exceeded.append("invalid_snapshot")
+        elif unready:
+            row = ungraded_row(task, "unavailable", unready)
+        else:
+            grader = TaskGrader(self._manifest.limits, self._labelled.by_sha256, self._tokenizer)
+            row = grader.grade(task, calls, self._roots, len(attempts))
+            row = with_declines(row, calls, self._arm.lanes)
+            for earlier in attempts[:-1]:
+                self._search_times.add_unready(earlier.calls[0])
+            self._search_times.add(calls[0], len(attempts))
+        self._rows.append(row)
+        self._usages += usages
+        return {
+            "record_type": "gpu_navigation_retrieval_task",
+            "task_id": task.id,
+            "corpus": task.corpus,
+            "task": solver_view(self._manifest, task) | {"retrieval_arm": self._arm.name},
+            "snapshot_valid": not stale,
+            "snapshot_error": stale,
+            "page": row.model_dump(include=_PAGE_FIELDS) | {"hits_emitted": row.hits_emitted or 0},
+            "show_validation": self._show_validation(task, row, calls[1:]),
+            "usage": _usage(usages),
+            "limits_exceeded": exceeded,
+            "status": row.status,
+            "reason": row.reason,
+            "unready": unready,
+            "declined_by": row.declined_by,
+            "events": [self._event(call) for call in calls],
+            "retried_events": [self._event(call) for it in attempts[:-1] for call in it.calls],
+        }
+
+    def _show_validation(self, task: Task, row: TaskRow, shows: list[Call]) -> dict[str, Any]:
+        graded = row.usage is not None
+        missed = {(it.path, it.start, it.end) for it in row.missed_evidence}
+        grade = {
+            "source_evidenced": row.source_evidenced or 0,
+            "relevant_total": row.relevant_total,
+            "status": ("incomplete" if missed else "complete") if graded else row.status,
+            "missed_evidence": [
+                label.model_dump()
+                for label in task.labels
+                if not graded or (label.path, label.start, label.end) in missed
+            ],
+        }
+        counts = {"valid_show_count": 0, "relevant_show_count": 0, "valid_line_count": 0}
+        overlapped = 0
+        if graded:
+            evidence = Evidence(task, self._roots, self._labelled.by_sha256)
+            for show in shows:
+                lines, relevant = _valid_lines(show, task, evidence, self._roots)
+                counts["valid_show_count"] += bool(lines)
+                counts["relevant_show_count"] += relevant
+                counts["valid_line_count"] += lines
+            overlapped = evidence.overlapped()
+        return {
+            **counts,
+            "label_overlap_count": overlapped,
+            "label_overlap_recall": overlapped / len(task.labels) if graded else None,
+            **grade,
+            "label_coverage": {"metadata_discovered": row.metadata_discovered or 0, **grade},
+        }
+
+    def _event(self, call: Call) -> dict[str, Any]:
+        status, _ = read_reply(call, _SHAPES.get(call.operation, Reply))
+        response, whole = json_object(call.stdout), call.ending == "exited"
+        event = {
+            "operation": call.operation,
+            "argument": call.argument,
+            "command": call.argv,
+            "status": reported_status(call, status),
+            "complete_delivery": whole,
+            "return_code": call.return_code,
+            "response": response or {},
+            "parse_error": "stdout is not a JSON object" if response is None else None,
+        }
+        for name, output in (("stdout", call.stdout), ("stderr", call.stderr)):
+            event |= {
+                f"raw_{name}": _text(output),
+                f"raw_{name}_b64": base64.b64encode(output).decode(),
+                f"{name}_bytes": len(output),
+                f"{name}_emitted_tokens": self._tokenizer.count(output) if whole else None,
+            }
+        return event | {
+            "emitted_tokens": usage_of(call, self._tokenizer).emitted_tokens,
+            "tokenizer": TOKENIZER,
+            "latency_seconds": call.seconds,
+            "elapsed_seconds": call.seconds,
+        }
+
+    def _summarize(self) -> dict[str, Any]:
+        totals = summarize_retrieval(self._rows, self._search_times.summarize())
+        warnings = retrieval_warnings(totals)
+        if ungraded := [row for row in self._rows if row.usage is None]:
+            warnings.append(
+                f"{len(ungraded)} of {len(self._rows)} tasks have no score, and are in no mean "
+                f"(first: {ungraded[0].task_id}: {ungraded[0].reason})"
+            )
+        for warning in warnings:
+            self._capture.transcript.warn(f"{self._arm.name}: {warning}")
+        usage = _usage(self._usages)
+        return {
+            "tasks": len(self._rows),
+            "snapshot_invalid": totals.snapshot_invalid,
+            "unavailable": sum(row.status == "unavailable" for row in self._rows),
+            **{it: getattr(totals, it) or 0 for it in ("errors", "truncated_searches", "misses")},
+            **{mean: getattr(totals, mean) for mean in _MEANS},
+            "mean_latency_seconds": usage["latency_seconds"] / max(1, usage["tool_calls"]),
+            "usage": usage,
+            **totals.model_dump(include=_ADDED_TOTALS),
+        }
+
+
+def _valid_lines(
+    show: Call, task: Task, evidence: Evidence, roots: Mapping[str, str]
+) -> tuple[int, bool]:
+    """How many lines of any member's file it delivered, and whether one overlaps a label."""
+    _, shown = read_reply(show, Shown)
+    if shown is None or (location := Provenance(roots).of_reply(shown, shown)) is None:
+        return 0, False
+    root = Path(roots[location.member])
+    with suppress(OSError, ValueError):  # ValueError: a NUL in the path
+        file = Path(os.path.realpath(root / os.fsdecode(location.path)))
+        if location not in evidence.sources and file.is_relative_to(root) and file.is_file():
+            evidence.sources[location] = file.read_bytes()
+    alone = (shown.model_copy(update={"lines": [line]}) for line in shown.lines)
+    spans = [span for line in alone for span in evidence.add_show(line)]
+    labels = [label for label in task.labels if location_of(task, label) == location]
+    return len(spans), any(overlaps(span, label) for span in spans for label in labels)
+
+
+def _usage(usages: Sequence[Usage]) -> dict[str, Any]:
+    return total(usages).model_dump() | {"tokenizer": TOKENIZER}
+
+
+def _text(output: bytes) -> str | None:
+    with suppress(UnicodeDecodeError):
+        return output.decode()
+    return None

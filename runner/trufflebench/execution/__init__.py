@@ -1,0 +1,1 @@
+"""From a config to a run directory: checks, builds, passes and resuming."""

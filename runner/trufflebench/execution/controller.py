@@ -1,0 +1,225 @@
+"""A run: every pass in order, then the summary."""
+
+import hashlib
+import itertools
+import os
+import shlex
+from collections.abc import Mapping, Set
+from contextlib import ExitStack
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from trufflebench.execution.passes import ArmRunner
+from trufflebench.execution.preflight import Plan, plan_run
+from trufflebench.execution.resume import aimed_at_its_run, check_unchanged, read_progress
+from trufflebench.execution.sandboxes import Sandboxes
+from trufflebench.execution.schedule import Schedule
+from trufflebench.execution.selection import Request
+from trufflebench.record import directory as run_directory
+from trufflebench.record.events import Abort, Resumed
+from trufflebench.record.journal import Journal
+from trufflebench.record.run import (
+    MANIFEST_FILE,
+    REPORT_FILE,
+    RUN_FILE,
+    SUMMARY_FILE,
+    CorpusRecord,
+    RunRecord,
+    Workload,
+    load_run,
+    write_record,
+)
+from trufflebench.record.summary import Summary
+from trufflebench.runs.derived import write_derived
+from trufflebench.runs.grading import summarize_run, void_tasks
+from trufflebench.sources.downloads import without_credentials
+from trufflebench.sources.snapshots import pin
+from trufflebench.support import progress
+from trufflebench.support.documents import map_strings
+from trufflebench.support.errors import ArmError, InputError, VoidArmError
+from trufflebench.support.tokens import TOKENIZER
+from trufflebench.telemetry.presence import Presence, present
+from trufflebench.workloads.trials.agents.settings import recorded_settings
+from trufflebench.workloads.trials.capture import TrialRunner
+from trufflebench.workloads.trials.pairing import latest_tries, rerun_after
+from trufflebench.workloads.trials.transcripts import read_transcripts
+
+Reruns = Mapping[str, Set[str]]  # by arm, the original trials to run again
+
+
+def conduct(request: Request, reruns: Reruns | None = None) -> tuple[Path, Summary]:
+    """A whole run, from its checks to its summary."""
+    if request.resume:
+        request = aimed_at_its_run(request)
+    with present(request.config.name) as presence:
+        return execute(plan_run(request), presence, reruns, advise_resuming=True)
+
+
+def execute(
+    plan: Plan,
+    presence: Presence | None = None,
+    reruns: Reruns | None = None,
+    *,
+    advise_resuming: bool = False,
+) -> tuple[Path, Summary]:
+    request, started = plan.request, datetime.now(UTC)
+    with run_directory.claim(request.out, request.config, started, resume=request.resume) as place:
+        record, journals = _open_run(place, plan, started)
+        pins = [pin(it.root, place) for it in plan.workset.snapshots.values()]
+        for arm, trials in (reruns or {}).items():
+            _assign_reruns(journals[arm], trials)
+        try:
+            with ExitStack() as until_run_ends:
+                _run_passes(plan, journals, presence, reruns or {}, until_run_ends)
+            with progress.step("Grading"):
+                void, labelled = void_tasks(place, record), plan.workset.labelled.by_sha256
+                manifest = plan.workset.manifest
+                summary = summarize_run(place, record, manifest, void, labelled, plan.tokenizer)
+            write_derived(place, record, manifest, summary)
+        except (KeyboardInterrupt, OSError):
+            if advise_resuming:
+                advice = _resuming(record, place)
+                progress.log.warning("What was measured is kept. To go on: %s", advice)
+            raise
+    if all(arm.status != "failed" for arm in summary.arms.values()):
+        for marker in pins:
+            marker.unlink(missing_ok=True)
+    elif advise_resuming:
+        progress.log.info("Once the cause of a failure is mended: %s", _resuming(record, place))
+    return place, summary
+
+
+def _open_run(place: Path, plan: Plan, started: datetime) -> tuple[RunRecord, dict[str, Journal]]:
+    record = _run_record(plan, started)
+    if resumed := (place / RUN_FILE).is_file():
+        earlier, _ = load_run(place)
+        check_unchanged(place, earlier, record)
+        record = earlier
+    journals = {name: Journal(place / name) for name in record.arms}
+    if not resumed:
+        (place / MANIFEST_FILE).write_bytes(plan.workset.manifest_content)
+        write_record(place / RUN_FILE, record)
+    return record, journals
+
+
+def _assign_reruns(journal: Journal, originals: Set[str]) -> None:
+    with journal.at(round=1, workload="trials"):
+        for original, latest in latest_tries(read_transcripts(journal.directory)).items():
+            if original in originals and latest.start:  # otherwise it is about to run anyway
+                journal.event(rerun_after(latest.assignment))
+
+
+def _run_passes(
+    plan: Plan,
+    journals: dict[str, Journal],
+    presence: Presence | None,
+    reruns: Reruns,
+    until_run_ends: ExitStack,
+) -> None:
+    done = {name: read_progress(journal.directory) for name, journal in journals.items()}
+    last_pass_number = max(it.last_pass_number for it in done.values())
+    pass_numbers = itertools.count(last_pass_number + 1)
+    runners = {}
+    for arm in plan.arms:
+        abort = done[arm.name].abort
+        # A void arm stays void: trying until it passed would keep only its lucky tries.
+        if abort is None or abort.status != "void":
+            sandboxes = Sandboxes(plan, arm, journals[arm.name], pass_numbers)
+            caches = done[arm.name].caches
+            runners[arm.name] = ArmRunner(sandboxes, presence, caches, until_run_ends)
+    schedule = Schedule(plan.config, done)
+    unfinished = {turn.arm for turn in schedule.turns_left(runners)}
+    for name, runner in runners.items():
+        if done[name].abort or (done[name].has_begun and name in unfinished):
+            with runner.journal.at(pass_number=last_pass_number or None):
+                _mark_as_resumed(runner.journal, done[name].abort, is_rerun=name in reruns)
+    for turn in schedule.turns_left(runners):
+        finished = done[turn.arm].tasks[turn.round, turn.workload]
+        if _run_pass(plan, runners[turn.arm], turn.round, turn.workload, finished):
+            schedule.note_done(turn)
+        else:
+            del runners[turn.arm]
+
+
+def _mark_as_resumed(journal: Journal, abort: Abort | None, *, is_rerun: bool) -> None:
+    for derived in (SUMMARY_FILE, REPORT_FILE):  # they would outlive a second interruption
+        (journal.directory.parent / derived).unlink(missing_ok=True)
+    now = datetime.now(UTC).isoformat(timespec="seconds")
+    otherwise = "a request for a rerun" if is_rerun else "an interruption"
+    journal.event(Resumed(started_at=now, after=abort.reason if abort else otherwise))
+
+
+def _resuming(record: RunRecord, place: Path) -> str:
+    program, *arguments = record.command
+    program = os.environ.get("TRUFFLEBENCH_COMMAND") or program  # Compose's launcher sets it
+    return f"{program} {shlex.join([*arguments, '--out', str(place), '--resume'])}"
+
+
+def _run_pass(
+    plan: Plan, runner: ArmRunner, round_number: int, workload: Workload, finished: set[str]
+) -> bool:
+    try:
+        if workload == "trials":
+            TrialRunner(plan, runner).run()
+        else:
+            runner.run(round_number, workload, finished)
+    except (ArmError, InputError, OSError) as error:
+        abort = Abort(
+            status="void" if isinstance(error, VoidArmError) else "failed", reason=str(error)
+        )
+        progress.log.warning(
+            "%s: %s: %s", runner.journal.directory.name, abort.status, abort.reason
+        )
+        runner.journal.event(abort)
+        return False
+    return True
+
+
+def _run_record(plan: Plan, started: datetime) -> RunRecord:
+    workset = plan.workset
+    return RunRecord(
+        trufflebench=version("trufflebench"),
+        started_at=started.isoformat(timespec="seconds"),
+        command=plan.request.command(),
+        config_path=str(plan.request.config.absolute()),
+        config=_recorded_config(plan),
+        manifest_path=str(workset.manifest_path),
+        manifest_sha256=hashlib.sha256(workset.manifest_content).hexdigest(),
+        task_ids=[task.id for task in workset.tasks],
+        stale_tasks=workset.labelled.stale,
+        label_hashes=workset.label_hashes,
+        workloads=plan.config.workloads,
+        latency=plan.config.latency,
+        trials=plan.config.trials,
+        agent=plan.agent.record if plan.agent else None,
+        home=workset.home,
+        rounds=plan.config.rounds,
+        scope=plan.config.scope,
+        sandbox=plan.backend.kind,
+        tokenizer=TOKENIZER if plan.vocabulary else None,
+        host=plan.host,
+        corpora={
+            name: CorpusRecord(
+                root=str(corpus.root),
+                commit=corpus.commit,
+                fingerprint=workset.fingerprints[name].digest,
+                files=len(workset.fingerprints[name].files),
+                snapshot=workset.snapshot_digests.get(name),
+                in_place=workset.mounted[name].snapshot is None,
+            )
+            for name, corpus in workset.corpora.items()
+        },
+        absent_corpora=workset.absent,
+        arms={arm.name: arm.record for arm in plan.arms},
+    )
+
+
+def _recorded_config(plan: Plan) -> dict[str, Any]:
+    config, apart = plan.config, {"agent"} if plan.agent else {"agent", "trials"}
+    written = config.model_dump(mode="json", exclude=apart, exclude_none=True)
+    record = dict(map_strings(without_credentials, written))
+    if plan.agent and config.agent:
+        record["agent"] = recorded_settings(config.agent)
+    return record

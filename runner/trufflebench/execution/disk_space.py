@@ -1,0 +1,106 @@
+"""Whether the disks hold what a run would add, at its peak."""
+
+import shutil
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import docker
+
+from trufflebench.builds.engine import engine_errors
+from trufflebench.builds.image_store import find_image
+from trufflebench.builds.recipes import read_recipe
+from trufflebench.execution.host_health import Finding
+from trufflebench.execution.selection import Selection
+from trufflebench.sources.models import is_cached
+from trufflebench.subjects.trufflepig import inference
+from trufflebench.subjects.trufflepig.inference_file import InferenceSettings
+from trufflebench.support.locations import bundled_file, cache_directory
+
+# What each stage adds to the runtime, rounded up from the sizes in docs/images.md.
+_IMAGE_MEGABYTES = {"runtime-cpu": 150, "runtime-cuda": 2650, "toolchain": 1270}
+# While an image is built, its download stage and the builder's draft each hold another copy.
+_EXTRA_COPIES = 2
+# The containerd store also keeps each layer compressed.
+_CONTAINERD_FACTOR = 1.5
+_SPARE_BYTES = 2**30  # for corpora, indexes and results, whose sizes are not known beforehand
+
+
+@dataclass(frozen=True)
+class Disk:
+    total_bytes: int
+    free_bytes: int
+
+
+@dataclass(frozen=True)
+class DiskNeed:
+    purpose: str
+    disk: Disk
+    size_bytes: int
+
+
+def cache_need(selection: Selection | None) -> DiskNeed:
+    cache = cache_directory("models").parent
+    usage = shutil.disk_usage(cache)
+    size_bytes = _model_bytes(selection) if selection else 0
+    return DiskNeed(f"the cache ({cache})", Disk(usage.total, usage.free), size_bytes)
+
+
+def image_need(
+    selection: Selection | None,
+    settings: Mapping[str, InferenceSettings],
+    client: docker.DockerClient,
+    runtime_id: str,
+    disk: Disk,
+) -> DiskNeed:
+    with engine_errors("list its images"):
+        missing = [
+            stage
+            for stage in {f"runtime-{it.provider}" for it in settings.values()}
+            if not find_image(client, _tag(stage, runtime_id))
+        ]
+        compiles = selection and any(build.source for build in selection.builds.values())
+        if compiles and not client.api.images("trufflebench-toolchain"):  # it may have another base
+            missing.append("toolchain")
+        engine = client.info() if missing else {}
+    sizes = [_IMAGE_MEGABYTES[stage] * 10**6 for stage in missing]
+    peak = sum(sizes) + _EXTRA_COPIES * max(sizes, default=0)
+    if ["driver-type", "io.containerd.snapshotter.v1"] in (engine.get("DriverStatus") or ()):
+        purpose = "the engine's images (in containerd's root, not in Docker's data-root)"
+        return DiskNeed(purpose, disk, round(peak * _CONTAINERD_FACTOR))
+    return DiskNeed("the engine's images", disk, peak)
+
+
+def check_disks(needs: list[DiskNeed]) -> Iterator[Finding]:
+    """One finding for each disk. They are told apart by size, as a container hides the device."""
+    by_disk: dict[int, list[DiskNeed]] = {}
+    for need in needs:
+        by_disk.setdefault(need.disk.total_bytes, []).append(need)
+    for sharing in by_disk.values():
+        free = min(need.disk.free_bytes for need in sharing)
+        wanted = sum(need.size_bytes for need in sharing)
+        places = " and ".join(need.purpose for need in sharing)
+        seen = (
+            f"{gibibytes(free)} free for {places}; "
+            f"models and images need {gibibytes(wanted)} at their peak"
+        )
+        if free >= wanted + _SPARE_BYTES:
+            yield Finding("disk", "ok", seen)
+        else:
+            fix = (
+                f"Free {gibibytes(wanted + _SPARE_BYTES - free)} to leave room for corpora and "
+                "indexes. See `trufflebench clean`; TRUFFLEBENCH_CACHE moves the cache."
+            )
+            yield Finding("disk", "failure" if free < wanted else "warning", f"{seen}. {fix}")
+
+
+def gibibytes(size_bytes: int) -> str:
+    return f"{size_bytes / 2**30:.2f} GiB"
+
+
+def _model_bytes(selection: Selection) -> int:
+    models = [inference.PINNED_MODELS[name] for name in inference.all_models_needed(selection)]
+    return sum(file.size_bytes for model in models if not is_cached(model) for file in model.files)
+
+
+def _tag(stage: str, runtime_id: str) -> str:
+    return read_recipe(bundled_file("Dockerfile.cuda"), stage).tag(runtime_id)

@@ -1,0 +1,174 @@
+"""What a pass mounts of a corpus: a snapshot, or on request the directory itself."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from trufflebench.sources.contents import cache_stamp, checkout_stamp
+from trufflebench.sources.corpora import CorpusConfig
+from trufflebench.sources.fingerprints import Fingerprint, fingerprint
+from trufflebench.sources.listing import (
+    ABSENT,
+    IGNORED,
+    LEAVING,
+    UNTRACKED,
+    Listing,
+    list_directory,
+    list_unpacked,
+)
+from trufflebench.sources.seals import stamp_of
+from trufflebench.sources.snapshots import Origin
+from trufflebench.sources.tree import stats_below
+from trufflebench.sources.walk import PRUNED_NAMES
+from trufflebench.support import progress
+from trufflebench.support.errors import InputError
+from trufflebench.tasks.any_manifest import AnyTask
+from trufflebench.tasks.task_files import task_files
+from trufflebench.verdicts.likeness import some
+
+_HOLDS_TASKS = "holding the tasks, or earlier results"
+
+
+class Watch:
+    """Tells whether a directory that passes read is still what was hashed."""
+
+    def __init__(
+        self,
+        stamp: Callable[[], str],
+        problem: str,
+        is_restored: Callable[[], bool] = bool,
+        expected: str | None = None,
+    ) -> None:
+        self._stamp, self.problem, self._is_restored = stamp, problem, is_restored
+        self._expected = expected or stamp()
+
+    @classmethod
+    def of_cache_entry(cls, root: Path, what: str, stamp: str | None = None) -> "Watch":
+        problem = f"{what} was changed in the cache, at {root}. With --resume it is made again."
+        return cls(partial(cache_stamp, root), problem, expected=stamp)
+
+    def holds(self, *, between_passes: bool = False) -> bool:
+        """Between passes, a change that has been undone harmed nothing."""
+        try:
+            now = self._stamp()
+            if now != self._expected and between_passes and self._is_restored():
+                self._expected = now
+        except (OSError, InputError):
+            return False
+        return now == self._expected
+
+
+@dataclass(frozen=True)
+class FrozenCorpus:
+    root: Path
+    fingerprint: Fingerprint
+    snapshot: str | None  # its digest; None for a directory that is mounted in place
+    watch: Watch
+    listing: Listing = field(default_factory=Listing)
+
+    def why_it_lacks(self, path: str) -> str:
+        """For a file that its origin has."""
+        why = self.listing.why_left_out(path)
+        if why is None:  # the snapshot is the one that a resumed run began with
+            return "was not in the run's snapshot. Start a new run to bring it in"
+        if why == LEAVING:
+            return "is a link that leaves the corpus. Label the file in a corpus that holds it"
+        fix = {
+            UNTRACKED: "`git add` it (with -f if it is ignored)",
+            IGNORED: "Stop ignoring it",
+        }.get(why, "Move or rename it")
+        return (
+            f"is left out of the snapshot with the files {why}. "
+            f"{fix}, or give its corpus in_place = true"
+        )
+
+
+@dataclass(frozen=True)
+class Hidden:
+    """What no arm may see."""
+
+    tasks: Sequence[AnyTask]
+    files: Collection[Path]
+    folders: Collection[Path]
+    results: Path | None = None  # where the run's own folder is about to be made
+
+    def among(self, root: Path, paths: Collection[str]) -> list[str]:
+        named = {str(it.relative_to(root)) for it in self.files if it.is_relative_to(root)}
+        return sorted({*named.intersection(paths), *task_files(root, paths, self.tasks)})
+
+
+def in_place(name: str, root: Path, hidden: Hidden) -> FrozenCorpus:
+    problem = (
+        f"{name} changed while it was mounted in place. Restore it and use --resume, "
+        "or remove in_place."
+    )
+    try:
+        watch = Watch(
+            partial(checkout_stamp, root, PRUNED_NAMES), problem, lambda: fingerprint(root) == state
+        )
+        paths = [path for path, _ in stats_below(root, PRUNED_NAMES)]
+    except OSError as error:
+        raise InputError(
+            f"{error.filename} cannot be read ({error.strerror}). "
+            "Run as its owner or a member of its group."
+        ) from error
+    state = fingerprint(root)
+    exposed = [
+        str(it) for it in (*hidden.folders, hidden.results) if it and it.is_relative_to(root)
+    ]
+    if exposed := exposed + [str(root / it) for it in hidden.among(root, paths)]:
+        raise InputError(
+            f"is mounted in place, so every arm would see {some(exposed)}. Remove in_place, or "
+            "move that elsewhere: --out and TRUFFLEBENCH_CACHE move the results and the cache."
+        )
+    return FrozenCorpus(root, state, None, watch)
+
+
+def snapshot_of(
+    name: str, root: Path, entry: CorpusConfig, hidden: Hidden, wanted: str | None
+) -> FrozenCorpus:
+    """`wanted` is the snapshot that a run began with. If it is gone, a new one may equal it."""
+    origin, listing = Origin(root, name), Listing()
+    snapshot = origin.find(wanted) if wanted else None
+    if snapshot is None:
+        listing = _list(root, entry, hidden)
+        snapshot = origin.take(listing.paths)
+        for path in (it for it in listing.paths if it not in snapshot.contents):
+            if os.path.islink(root / path):
+                listing.left_out[path] = LEAVING
+            elif not os.path.lexists(root / path):
+                listing.left_out[path] = ABSENT
+        _say_what_is_left_out(name, listing)
+    watch = Watch.of_cache_entry(snapshot.root, f"the snapshot of {name}", stamp_of(snapshot.root))
+    state = fingerprint(snapshot.root, snapshot.contents)
+    return FrozenCorpus(snapshot.root, state, snapshot.digest, watch, listing)
+
+
+def _list(root: Path, entry: CorpusConfig, hidden: Hidden) -> Listing:
+    try:
+        if entry.path:
+            listing = list_directory(root, hidden.folders)
+        else:  # a commit's files are tracked, and a package's are public
+            listing = list_unpacked(root, keep_secrets=not entry.archive)
+    except OSError as error:
+        raise InputError(
+            f"{error.filename} cannot be read ({error.strerror}). "
+            "Run as its owner or a member of its group, or move it away."
+        ) from error
+    listing.leave_out(hidden.among(root, listing.paths), _HOLDS_TASKS)
+    return listing
+
+
+def _say_what_is_left_out(name: str, listing: Listing) -> None:
+    by_reason = defaultdict(list)
+    for path, why in listing.left_out.items():
+        by_reason[why].append(path)
+    for why, paths in by_reason.items():
+        folders = sum(path.endswith("/") for path in paths)
+        counts = {"file": len(paths) - folders, "folder": folders}
+        how_many = " and ".join(f"{n:,} {kind}{'s' * (n > 1)}" for kind, n in counts.items() if n)
+        named = ", ".join(paths) if why == _HOLDS_TASKS and len(paths) <= 20 else some(paths)
+        progress.log.info("%s: left out %s %s: %s", name, how_many, why, named)

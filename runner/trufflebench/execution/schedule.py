@@ -1,0 +1,51 @@
+"""The order of a run's passes, and which of them a resumed run has still to do."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
+
+from trufflebench.execution.config import Config
+from trufflebench.execution.resume import Progress
+from trufflebench.record.run import Workload
+
+
+class Turn(NamedTuple):
+    round: int
+    workload: Workload
+    arm: str
+
+
+class Schedule:
+    """A sitting is what one command did: the first `run`, or a `--resume`."""
+
+    def __init__(self, config: Config, done: Mapping[str, Progress]) -> None:
+        self._config, self._arms = config, list(done)
+        breaks = {number for it in done.values() for number in it.resumed_after_passes}
+        self._this_sitting = len(breaks) + 1
+        self._sittings = {
+            (*place, arm): sum(number > last for last in breaks)
+            for arm, progress in done.items()
+            for place, number in progress.passes.items()
+        }
+
+    def note_done(self, turn: Turn) -> None:
+        self._sittings[turn] = self._this_sitting
+
+    def turns_left(self, live: Collection[str]) -> Iterator[Turn]:
+        """Of the arms that are in `live` when their turn comes."""
+        return (it for it in self._every_turn() if it.arm in live and self._is_due(it, live))
+
+    def _every_turn(self) -> Iterator[Turn]:
+        """The arms rotate from round to round, so that a drift of the host favours none."""
+        names = self._arms
+        for round_index in range(self._config.rounds):
+            shift = round_index % len(names)
+            for name in names[shift:] + names[:shift]:
+                for workload in self._config.workloads:
+                    if workload != "trials" or round_index == 0:  # they have `repeats` instead
+                        yield Turn(round_index + 1, workload, name)
+
+    def _is_due(self, turn: Turn, live: Collection[str]) -> bool:
+        """Timings are compared round by round, so all of a round must meet the same host."""
+        rivals = live if turn.workload == "latency" else [turn.arm]
+        sittings = {self._sittings.get(turn._replace(arm=arm)) for arm in rivals}
+        return None in sittings or len(sittings) > 1

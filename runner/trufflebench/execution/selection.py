@@ -1,0 +1,87 @@
+"""A config, narrowed and overridden by the command line."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from trufflebench.execution.config import ConfigFile
+from trufflebench.record.events import SandboxKind
+from trufflebench.subjects.options import ArmConfig, BuildConfig
+from trufflebench.support.documents import suggest
+from trufflebench.support.errors import Problems
+
+
+@dataclass(frozen=True)
+class Request:
+    config: Path
+    arms: Sequence[str] = ()
+    tasks: Sequence[str] = ()
+    binaries: Mapping[str, Path] = field(default_factory=dict)
+    revisions: Mapping[str, str] = field(default_factory=dict)  # by build, in place of its own
+    # What a resumed run's revisions meant when it began, since a branch may have moved.
+    build_commits: Mapping[str, str] = field(default_factory=dict)
+    corpus_commits: Mapping[str, str] = field(default_factory=dict)
+    corpus_snapshots: Mapping[str, str] = field(default_factory=dict)
+    added_arms: Mapping[str, ArmConfig] = field(default_factory=dict)
+    sandbox: SandboxKind = "docker"
+    out: Path | None = None
+    reindex: bool = False
+    reuse_cache: bool = False
+    resume: bool = False
+    verb: Sequence[str] = ()  # what stands for `run CONFIG`, if another command made this
+
+    def command(self) -> list[str]:
+        """The arguments that make this request again, in a new directory."""
+        binaries = (f"{name}={path.absolute()}" for name, path in self.binaries.items())
+        options = {"--arm": self.arms, "--task": self.tasks, "--binary": binaries}
+        switches = {"--reindex": self.reindex, "--reuse-cache": self.reuse_cache}
+        return [
+            "trufflebench",
+            *(self.verb or ("run", str(self.config.absolute()))),
+            *(word for name, values in options.items() for it in values for word in (name, it)),
+            *(("--sandbox", self.sandbox) if self.sandbox != "docker" else ()),
+            *(name for name, given in switches.items() if given),
+        ]
+
+
+class Selection:
+    """Faults go to `problems`, and the rest is still selected so that it can be checked too."""
+
+    def __init__(self, request: Request, problems: Problems) -> None:
+        self.request, self.path, self.problems = request, request.config, problems
+        self.file = ConfigFile(request.config, problems)
+        config = self.file.config
+        overrides = {
+            name: BuildConfig(binary=str(path.absolute()))
+            for name, path in request.binaries.items()
+        }
+        overrides |= {
+            name: config.builds[name].model_copy(update={"revision": revision})
+            for name, revision in request.revisions.items()
+        }
+        self.config = config.model_copy(
+            update={
+                "arms": {**config.arms, **request.added_arms},
+                "builds": config.builds | overrides,
+            }
+        )
+        self._check_names("--arm", request.arms, "arms", list(request.added_arms))
+        self._check_names("--binary", list(overrides), "builds", [])
+
+        self.arms = {
+            name: self.config.arms[name]
+            for name in request.arms or self.config.arms
+            if name in self.config.arms
+        }
+        used = {arm.build for arm in self.arms.values()}
+        self.builds = {name: build for name, build in self.config.builds.items() if name in used}
+        for name, build in self.builds.items():
+            if build.source and (commit := request.build_commits.get(name)):
+                self.builds[name] = build.model_copy(update={"revision": commit})
+
+    def _check_names(self, option: str, given: Sequence[str], table: str, added: list[str]) -> None:
+        known = self.file.declared(table) + added
+        for name in given:
+            if name not in known and not self.file.lost(table):
+                message = f"{name!r} is not in this config. {suggest(name, known)}"
+                self.problems.add(self.path, option, message)

@@ -1,1 +1,0 @@
-"""The controller: preflight, and the order of passes."""

@@ -1,1 +1,0 @@
-"""Typed models of every file and reply that is read or written."""

@@ -1,0 +1,1 @@
+"""The run directory: its files, and the models of what they hold."""

@@ -1,0 +1,146 @@
+"""An arm's two append-only files: each line reaches the disk as it happens."""
+
+import json
+import re
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+from trufflebench.record.events import Caution, Check, Event, Record, Stamp
+from trufflebench.record.samples import Sample
+from trufflebench.support import progress
+from trufflebench.support.documents import field_name
+from trufflebench.support.errors import ArmError, InputError, VoidArmError
+
+EVENTS_FILE = "events.jsonl"
+SAMPLES_FILE = "samples.jsonl"
+
+_Record = TypeVar("_Record")
+_EVENT: TypeAdapter[Event] = TypeAdapter(Event, config=ConfigDict(defer_build=True))
+_SAMPLE: TypeAdapter[Sample] = TypeAdapter(Sample, config=ConfigDict(defer_build=True))
+_START = re.compile(rb'\{"type": "(\w+)", [^{]{0,200}?"phase": (?:null|"(\w+)")')
+_ADVICE = "Restore it from a copy of the run."
+
+
+class Journal:
+    def __init__(self, arm_directory: Path) -> None:
+        """Goes on from what the files already hold."""
+        arm_directory.mkdir(exist_ok=True)
+        self.directory = arm_directory
+        self._lock = threading.Lock()
+        self.stamp = Stamp()
+        for name in (EVENTS_FILE, SAMPLES_FILE):
+            _drop_torn_line(arm_directory / name)
+
+    @contextmanager
+    def at(self, **place: Any) -> Iterator[None]:
+        """Stamp all that the block writes with these fields of Stamp."""
+        outer = self.stamp
+        self.stamp = outer.model_copy(update=place)
+        try:
+            yield
+        finally:
+            self.stamp = outer
+
+    def event(self, event: Event) -> None:
+        self._append(EVENTS_FILE, event)
+
+    def sample(self, sample: Sample) -> None:
+        self._append(SAMPLES_FILE, sample)
+
+    def warn(self, message: str) -> None:
+        progress.log.warning("%s: %s", self.directory.name, message)
+        self.event(Caution(message=message))
+
+    def check(
+        self, name: str, passed: bool, detail: str, *, otherwise: type[ArmError] = VoidArmError
+    ) -> None:
+        """Record one line of the arm's proof, and end the arm if it does not hold."""
+        voids = not passed and otherwise is VoidArmError
+        self.event(Check(name=name, passed=passed, detail=detail, voids=voids))
+        if not passed:
+            raise otherwise(f"{name}: {detail}")
+
+    def _append(self, name: str, record: Record) -> None:
+        body = record.model_dump()
+        with self._lock, open(f"{self.directory}/{name}", "ab", buffering=0) as file:
+            stamp = self.stamp.model_dump() | {"monotonic_ns": time.monotonic_ns()}
+            line = json.dumps({"type": body["type"], **stamp, **body}).encode() + b"\n"
+            size = file.tell()
+            try:
+                while line:
+                    line = line[file.write(line) :]
+            except BaseException:  # a full disk, or Ctrl-C: no line may follow half of one
+                file.truncate(size)
+                raise
+
+
+def _drop_torn_line(path: Path) -> None:
+    with path.open("a+b") as file:
+        file.seek(0)
+        whole = sum(len(line) for line in file if line.endswith(b"\n"))
+        if whole < file.tell():
+            file.truncate(whole)
+
+
+class Line(NamedTuple):
+    """A line that is not yet parsed. Calls are most of a file, and some readers want few."""
+
+    path: Path
+    number: int
+    text: bytes
+
+    def kind(self) -> tuple[str, str | None]:
+        """An event's type and phase, from the start of the line if that is as we wrote it."""
+        if start := _START.match(self.text):
+            return start[1].decode(), start[2].decode() if start[2] else None
+        stamp, event = self.event()
+        return event.type, stamp.phase
+
+    def event(self) -> tuple[Stamp, Event]:
+        return self._parse(_EVENT)
+
+    def sample(self) -> tuple[Stamp, Sample]:
+        return self._parse(_SAMPLE)
+
+    def _parse(self, adapter: TypeAdapter[_Record]) -> tuple[Stamp, _Record]:
+        try:
+            data = json.loads(self.text)
+            return Stamp.model_validate(data), adapter.validate_python(data)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            raise self._is(f"damaged ({field_name(fault['loc'])}: {fault['msg']})") from error
+        except (ValueError, RecursionError) as error:
+            raise self._is("not JSON") from error
+
+    def _is(self, fault: str) -> InputError:
+        return InputError(f"{self.path}: line {self.number} is {fault}. {_ADVICE}")
+
+
+def read_events(arm_directory: Path, *, calls: bool = True) -> Iterator[tuple[Stamp, Event]]:
+    """Without `calls`, those are passed over unread, and so unchecked."""
+    return (it.event() for it in event_lines(arm_directory) if calls or it.kind()[0] != "call")
+
+
+def read_samples(arm_directory: Path) -> Iterator[tuple[Stamp, Sample]]:
+    return (line.sample() for line in _lines(arm_directory / SAMPLES_FILE))
+
+
+def event_lines(arm_directory: Path) -> Iterator[Line]:
+    return _lines(arm_directory / EVENTS_FILE)
+
+
+def _lines(path: Path) -> Iterator[Line]:
+    try:
+        file = path.open("rb", buffering=1 << 16)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror}). {_ADVICE}") from error
+    with file:
+        for number, text in enumerate(file, start=1):
+            if text.endswith(b"\n"):  # a killed run may leave its last line torn
+                yield Line(path, number, text)

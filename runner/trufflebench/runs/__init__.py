@@ -1,0 +1,1 @@
+"""Stored runs: reading, grading, comparing and exporting them."""

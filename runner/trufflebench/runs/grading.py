@@ -1,0 +1,207 @@
+"""A run's summary, from its directory, its labelled files and nothing else."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+
+from trufflebench.record import events
+from trufflebench.record.journal import read_events, read_samples
+from trufflebench.record.redone import redone_passes
+from trufflebench.record.run import RunRecord
+from trufflebench.record.summary import ArmStatus, ArmSummary, CheckRow, Summary
+from trufflebench.support.tokens import TOKENIZER, Tokenizer
+from trufflebench.tasks.any_manifest import AnyManifest, AnyTask
+from trufflebench.telemetry.resources import summarize_resources
+from trufflebench.workloads.grading import Grounds, LatencyTally, NavigationTally, RetrievalTally
+from trufflebench.workloads.latency.grading import gate_warnings
+from trufflebench.workloads.navigation.grading import navigation_warnings
+from trufflebench.workloads.retrieval.grading import retrieval_warnings
+from trufflebench.workloads.trials.grading import TrialsTally, trial_warnings
+
+_UNFINISHED = "the run was stopped before this arm had finished"
+
+_Tally = RetrievalTally | NavigationTally | LatencyTally | TrialsTally
+
+
+def void_tasks(directory: Path, run: RunRecord) -> dict[str, str]:
+    """A task that went stale in one arm is void in all, so that their means stay comparable."""
+    reasons = dict(run.stale_tasks)
+    for arm in run.arms:
+        stale = [
+            (stamp, event.snapshot_error)
+            for stamp, event in read_events(directory / arm, calls=False)
+            if isinstance(event, events.AttemptEnd) and event.snapshot_error
+        ]
+        redone = redone_passes(directory / arm) if stale else set()
+        for stamp, reason in stale:
+            if stamp.task and stamp.pass_number not in redone:
+                reasons.setdefault(stamp.task, reason)
+    return {task: reasons[task] for task in run.task_ids if task in reasons}
+
+
+def tasks_of(run: RunRecord, manifest: AnyManifest) -> list[AnyTask]:
+    selected = set(run.task_ids)
+    return [task for task in manifest.tasks if task.id in selected]
+
+
+def summarize_run(
+    directory: Path,
+    run: RunRecord,
+    manifest: AnyManifest,
+    void: dict[str, str],
+    labelled: Mapping[str, bytes],
+    tokenizer: Tokenizer | None,
+) -> Summary:
+    grounds = Grounds(run, manifest, void, labelled, tokenizer)
+    arms = {}
+    for name in run.arms:
+        tally = _ArmTally(grounds, name, redone_passes(directory / name))
+        for stamp, event in read_events(directory / name):
+            tally.add(stamp, event)
+        arms[name] = tally.summarize(directory / name)
+    return Summary(
+        label=manifest.label,
+        split=manifest.split,
+        held_out_claim=manifest.held_out_claim,
+        manifest_sha256=run.manifest_sha256,
+        scope=run.scope,
+        corpora=list(run.corpora),
+        absent_corpora=run.absent_corpora,
+        sandbox=run.sandbox,
+        rounds=run.rounds,
+        workloads=run.workloads,
+        selected_tasks=len(run.task_ids),
+        tokenizer=TOKENIZER if tokenizer else None,
+        void_tasks=void,
+        arms=arms,
+    )
+
+
+def _sharing_warning(others: list[str]) -> list[str]:
+    more = f" and {len(others) - 1} more" if len(others) > 1 else ""
+    return [f"times may read high: {others[0]}{more} shared this host"] if others else []
+
+
+class _ArmTally:
+    """Reads an arm's events in order, and hands each workload its own."""
+
+    def __init__(self, grounds: Grounds, name: str, redone: set[int]) -> None:
+        self._redone = redone
+        self._run, self._arm = grounds.run, grounds.run.arms[name]
+        self._retrieval = RetrievalTally(grounds, self._arm)
+        self._navigation = NavigationTally(grounds, self._arm)
+        self._latency = LatencyTally(grounds, self._arm)
+        self._trials = TrialsTally(grounds, self._arm)
+        known: dict[str, _Tally] = {
+            "retrieval": self._retrieval,
+            "navigation": self._navigation,
+            "latency": self._latency,
+            "trials": self._trials,
+        }
+        self._workloads: dict[str | None, _Tally] = {
+            workload: known[workload] for workload in self._run.workloads
+        }
+        self._call_peaks: dict[events.Phase, int] = defaultdict(int)
+        self._measured_searches = 0
+        self._unfinished_measures: set[int | None] = set()  # by pass number
+        self._other_runs: list[str] = []
+        self._finished_passes: set[tuple[int, str | None]] = set()
+        self._checks: dict[str, CheckRow] = {}
+        self._warnings: list[str] = []
+        self._cache: events.CacheReady | None = None
+        self._index_bytes: int | None = None
+        self._abort: events.Abort | None = None
+
+    def add(self, stamp: events.Stamp, event: events.Event) -> None:
+        if stamp.pass_number in self._redone and not isinstance(event, events.Resumed):
+            return
+        if workload := self._workloads.get(stamp.workload):
+            workload.add(stamp, event)
+        match event:
+            case events.PassEnd() if stamp.round and stamp.workload != "trials":
+                self._finished_passes.add((stamp.round, stamp.workload))
+                self._unfinished_measures.discard(stamp.pass_number)
+            case events.Call() if stamp.phase:
+                if stamp.phase == "measure":
+                    self._unfinished_measures.add(stamp.pass_number)
+                peak = max(self._call_peaks[stamp.phase], event.max_rss_bytes or 0)
+                self._call_peaks[stamp.phase] = peak
+                self._measured_searches += (stamp.phase, event.operation) == ("measure", "search")
+            case _:
+                self._note(event)
+
+    def _note(self, event: events.Event) -> None:
+        match event:
+            case events.Resumed():
+                self._abort = None
+                self._checks = {name: it for name, it in self._checks.items() if it.passed}
+                self._warnings.append(f"it was resumed after: {event.after}")
+            case events.OtherRun():
+                self._other_runs.append(event.run)
+            case events.Check():  # made in every pass; a failed one is the last
+                self._checks[event.name] = CheckRow(**event.model_dump(exclude={"type", "voids"}))
+                self._abort = event.abort or self._abort
+            case events.Caution():
+                self._warnings.append(event.message)
+            case events.CacheReady():
+                if event.size_bytes is not None:
+                    self._index_bytes = event.size_bytes
+                # A resumed arm finds the index that it made itself.
+                if not (event.reused and self._cache and self._cache.key == event.key):
+                    self._cache = event
+            case events.Abort():
+                self._abort = event
+
+    def summarize(self, directory: Path) -> ArmSummary:
+        status, reason = self._outcome()
+        ran = self._workloads
+        retrieval = self._retrieval.summarize(status) if "retrieval" in ran else None
+        navigation = self._navigation.summarize(status) if "navigation" in ran else None
+        latency = self._latency.summarize(status) if "latency" in ran else None
+        trials = self._trials.summarize(status) if "trials" in ran else None
+        resources, resource_warnings = summarize_resources(
+            (it for it in read_samples(directory) if it[0].pass_number not in self._redone),
+            self._call_peaks,
+            self._measured_searches,
+            arm_is_ok=status == "ok",
+            was_cut_short=bool(self._unfinished_measures),
+        )
+        return ArmSummary(
+            status=status,
+            reason=reason,
+            build=self._arm.build,
+            semantic=self._arm.semantic,
+            rerank=self._arm.rerank,
+            provider=self._arm.provider,
+            index_reused=self._cache.reused if self._cache else None,
+            index_seeded_from=self._cache.seeded_from if self._cache else None,
+            index_continued=bool(self._cache and self._cache.continued),
+            index_bytes=self._index_bytes,
+            checks=list(self._checks.values()),
+            warnings=[
+                *dict.fromkeys(self._warnings),
+                *_sharing_warning(list(dict.fromkeys(self._other_runs))),
+                *(retrieval_warnings(retrieval) if retrieval else ()),
+                *(navigation_warnings(navigation) if navigation else ()),
+                *(gate_warnings(latency) if latency else ()),
+                *(trial_warnings(trials) if trials else ()),
+                *resource_warnings,
+            ],
+            other_runs=list(dict.fromkeys(self._other_runs)),
+            retrieval=retrieval,
+            navigation=navigation,
+            latency=latency,
+            trials=trials,
+            resources=resources,
+        )
+
+    def _outcome(self) -> tuple[ArmStatus, str | None]:
+        if self._abort:
+            return self._abort.status, self._abort.reason
+        if len(self._finished_passes) < self._run.rounds * len(self._workloads.keys() - {"trials"}):
+            return "failed", _UNFINISHED
+        # Otherwise a lost line would quietly take a miss out of the denominator.
+        for workload in self._workloads.values():
+            if lacking := workload.lacking():
+                return "failed", f"its events hold no {lacking}"
+        return "ok", None

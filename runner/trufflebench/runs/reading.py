@@ -1,0 +1,209 @@
+"""Reading as much of a stored run as can be read. Nothing here writes."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from trufflebench.record.directory import default_parent
+from trufflebench.record.run import (
+    FORMAT,
+    RUN_FILE,
+    SUMMARY_FILE,
+    CorpusRecord,
+    RunRecord,
+    load_run,
+)
+from trufflebench.record.summary import Summary
+from trufflebench.runs.grading import summarize_run, tasks_of, void_tasks
+from trufflebench.sources.snapshots import Origin
+from trufflebench.sources.vocabulary import vocabulary_directory
+from trufflebench.support.documents import (
+    field_name,
+    parse_json,
+    read_bytes,
+    salvage,
+    suggest,
+    validate,
+)
+from trufflebench.support.errors import InputError, Problems
+from trufflebench.support.tokens import Tokenizer
+from trufflebench.tasks.any_manifest import AnyManifest, AnyTask
+from trufflebench.tasks.labelled import LabelledFiles
+
+LATEST = "latest"
+_STALE_TASKS_NAMED = 5
+_LARGEST_FIGURE = 1e15
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    run: RunRecord | None
+    manifest: AnyManifest | None
+    summary: Summary | None
+    warnings: list[str]
+
+
+def split_source(source: str) -> tuple[Path, str | None]:
+    """RUN or RUN:ARM. A path that exists is taken whole, even with a colon in it."""
+    written, _, arm = source.rpartition(":")
+    if not (written and arm) or Path(source).expanduser().exists():
+        written, arm = source, ""
+    path = _locate(written)
+    if not written or not path.exists():
+        raise InputError(f"{written!r} does not exist. Name a run's directory, or {LATEST}.")
+    return path, arm or None
+
+
+def read_run(directory: Path, problems: Problems) -> StoredRun:
+    """Whatever is missing from the result has its cause in `problems`."""
+    has_summary = (directory / SUMMARY_FILE).exists()
+    run = manifest = summary = None
+    warnings = []
+    with problems.collecting():
+        run, manifest = load_run(directory)
+    if run is None:
+        run = _run_alone(directory)
+
+    faults = Problems()
+    if has_summary:
+        with faults.collecting():
+            summary = _read_summary(directory / SUMMARY_FILE, faults)
+    if run and manifest and (summary is None or faults.found):
+        cause = f"a damaged {SUMMARY_FILE}" if has_summary else f"no {SUMMARY_FILE}"
+        with problems.collecting():
+            summary = _grade(directory, run, manifest, problems) or summary
+            warnings.append(f"{directory} has {cause}, so it was graded from its events.")
+    problems.found += [f"{it} `trufflebench grade` writes it again." for it in faults.found[:3]]
+    return StoredRun(run, manifest, summary, warnings)
+
+
+def _locate(written: str) -> Path:
+    """A path, or `latest` for the newest run in results/."""
+    path = Path(written).expanduser()
+    if written != LATEST or path.exists():
+        return path
+    runs = [file.parent for file in default_parent().glob(f"*/{RUN_FILE}")]
+    if not runs:
+        raise InputError(
+            f"{LATEST}: there is no run in {default_parent()}/. Name a run's directory."
+        )
+    return max(runs, key=lambda directory: (_started(directory / RUN_FILE), directory.name))
+
+
+def _started(run_file: Path) -> datetime:
+    try:
+        started = parse_json(run_file, read_bytes(run_file))["started_at"]
+        return datetime.fromisoformat(started).astimezone(UTC)
+    except (InputError, LookupError, TypeError, ValueError):
+        # A damaged run may still be the newest, and an older one must not stand in for it.
+        return datetime.fromtimestamp(run_file.lstat().st_mtime, UTC)
+
+
+def _run_alone(directory: Path) -> RunRecord | None:
+    """For when `load_run` has failed, perhaps over the manifest or the format's number alone."""
+    path = directory / RUN_FILE
+    try:
+        return validate(RunRecord, _as_our_format(parse_json(path, read_bytes(path))), path)
+    except InputError:
+        return None
+
+
+def _read_summary(path: Path, faults: Problems) -> Summary | None:
+    data = parse_json(path, read_bytes(path))
+    ours = _as_our_format(data)
+    if ours is not data:
+        faults.add(
+            path, "format", f"{data['format']} is newer than {FORMAT}. Upgrade trufflebench."
+        )
+    summary = salvage(Summary, _without_wild_numbers(ours, (), path, faults), path, faults)
+    if summary and not summary.arms and not faults.found:
+        faults.add(path, "arms", "is empty.")
+    return summary
+
+
+def _without_wild_numbers(
+    data: Any, place: tuple[str | int, ...], path: Path, faults: Problems
+) -> Any:
+    """NaN, an infinity or a vast number is damage, and becomes unknown."""
+    if isinstance(data, dict):
+        return {k: _without_wild_numbers(it, (*place, k), path, faults) for k, it in data.items()}
+    if isinstance(data, list):
+        return [_without_wild_numbers(it, (*place, n), path, faults) for n, it in enumerate(data)]
+    if isinstance(data, float) and not abs(data) < _LARGEST_FIGURE:
+        faults.add(path, field_name(place), f"{data} cannot have been measured.")
+        return None
+    return data
+
+
+def _as_our_format(data: Any) -> Any:
+    written_as = data.get("format") if isinstance(data, dict) else None
+    return (
+        data | {"format": FORMAT} if isinstance(written_as, int) and written_as > FORMAT else data
+    )
+
+
+def _grade(
+    directory: Path, run: RunRecord, manifest: AnyManifest, problems: Problems
+) -> Summary | None:
+    """Arm by arm, so that one damaged journal does not hide the other arms."""
+    readable = {}
+    void: dict[str, str] = {}
+    for name, arm in run.arms.items():
+        with problems.collecting():
+            alone = run.model_copy(update={"arms": {name: arm}})
+            void |= void_tasks(directory, alone)
+            readable[name] = alone
+    grade = grading_of(directory, run, manifest, void)
+    summaries = []
+    for alone in readable.values():
+        with problems.collecting():
+            summaries.append(grade(alone))
+    arms = {name: arm for summary in summaries for name, arm in summary.arms.items()}
+    return summaries[0].model_copy(update={"arms": arms}) if summaries else None
+
+
+def _kept(name: str, corpus: CorpusRecord) -> Path:
+    """The run's snapshot while the cache has it, since the checkout may have moved on."""
+    root = Path(corpus.root)
+    if corpus.snapshot and not corpus.in_place:
+        snapshot = Origin(root, name).find(corpus.snapshot)
+        return snapshot.root if snapshot else root
+    return root
+
+
+def grading_of(
+    directory: Path,
+    run: RunRecord,
+    manifest: AnyManifest,
+    void: dict[str, str],
+    moved: Mapping[str, Path] = {},
+) -> Callable[[RunRecord], Summary]:
+    """What grades the run, or a copy of its record that has only some of the arms."""
+    tasks = [task for task in tasks_of(run, manifest) if task.id not in void]
+    labelled = labelled_files(directory, run, tasks, moved)
+    tokenizer = Tokenizer(vocabulary_directory()) if run.tokenizer else None
+    return lambda part: summarize_run(directory, part, manifest, void, labelled, tokenizer)
+
+
+def labelled_files(
+    directory: Path, run: RunRecord, tasks: Sequence[AnyTask], moved: Mapping[str, Path] = {}
+) -> Mapping[str, bytes]:
+    """By SHA-256, as they were in the run."""
+    if unknown := [name for name in moved if name not in run.corpora]:
+        raise InputError(
+            *(f"--root: the run has no corpus {it!r}. {suggest(it, run.corpora)}" for it in unknown)
+        )
+    roots = {name: moved.get(name, _kept(name, it)).resolve() for name, it in run.corpora.items()}
+    labelled = LabelledFiles(tasks, roots)
+    if stale := [task for task in tasks if task.id in labelled.stale]:
+        members = dict.fromkeys(member for task in stale for member in task.members)
+        places = ", ".join(f"--root {it}=DIR in place of {roots[it]}" for it in members)
+        raise InputError(
+            *(f"{task.id}: {labelled.stale[task.id]}." for task in stale[:_STALE_TASKS_NAMED]),
+            f"{directory}: cannot be graded, since the files of {len(stale):,} of its tasks are "
+            "not as they were in the run. `trufflebench grade` and `trufflebench answers` take "
+            f"--root NAME=DIR for a copy that is: {places}.",
+        )
+    return labelled.by_sha256

@@ -1,0 +1,1 @@
+"""Ranking and evidence metrics, as pure functions of any tool's replies."""

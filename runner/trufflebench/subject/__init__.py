@@ -1,1 +1,0 @@
-"""Driving a binary that speaks trufflepig's command line."""

@@ -1,0 +1,83 @@
+"""The arguments of each call, in the dialect that a binary's own help reveals."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from trufflebench.record.run import Scope
+from trufflebench.subjects.setup import Lanes, Layout
+
+# Older builds swap in a summary that omits flags when help exceeds the budget.
+HELP_BUDGET = 20_000
+
+
+def flags_in(help_text: bytes) -> frozenset[str]:
+    return frozenset(flag.decode() for flag in re.findall(rb"--[a-z][a-z-]*", help_text))
+
+
+def flags_needed(lanes: Lanes) -> list[str]:
+    # A build with --sem but no --no-sem predates lane statuses, so its lane could not be proven.
+    return [
+        *("--workspace", "--member", "--no-daemon"),
+        *(("--sem", "--no-sem") if lanes.semantic else ()),
+        *(("--rerank",) if lanes.rerank else ()),
+    ]
+
+
+def scoped_query(query: str, scope: Scope) -> str:
+    return f"{query} ws:all" if scope == "all" else query
+
+
+def words(verb: str, argument: str | None) -> list[str]:
+    """The end of every command line."""
+    return [*verb.split(), *(() if argument is None else (_not_a_flag(argument),))]
+
+
+@dataclass(frozen=True)
+class Paths:
+    """Those of a workspace that someone else laid out."""
+
+    binary: str
+    workspace: str
+    cache: str
+    roots: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class CommandLine:
+    layout: Layout | Paths
+    flags: frozenset[str]
+    hit_limit: int | None
+
+    def argv(
+        self,
+        verb: str,
+        argument: str | None,
+        *,
+        corpus: str,
+        budget: int,
+        lanes: Lanes,
+        only_member: bool,
+        options: tuple[str, ...] = (),
+    ) -> list[str]:
+        return [
+            self.layout.binary,
+            *("--workspace", self.layout.workspace, "--root", self.layout.roots[corpus]),
+            *("--cache", self.layout.cache, "--json"),
+            *("--budget", str(budget)),
+            *(("--limit", str(self.hit_limit)) if self.hit_limit else ()),
+            *(("--member", corpus) if only_member else ()),
+            *self._switch("sem", lanes.semantic),
+            *self._switch("rerank", lanes.rerank),
+            *options,
+            *words(verb, argument),
+        ]
+
+    def _switch(self, lane: str, wanted: bool) -> list[str]:
+        flag = f"--{lane}" if wanted else f"--no-{lane}"
+        return [flag] if flag in self.flags else []
+
+
+def _not_a_flag(argument: str) -> str:
+    """`--` would not do: arguments are sent on to daemons without it. The space is trimmed."""
+    return f" {argument}" if argument.startswith("-") else argument

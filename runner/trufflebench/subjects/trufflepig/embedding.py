@@ -1,0 +1,115 @@
+"""Embedding each member. A preparation that fails exits 0, and so does one that is only slow."""
+
+import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from trufflebench.subjects.proof import find_worker_problem
+from trufflebench.subjects.setup import Lanes
+from trufflebench.subjects.trufflepig.client import Client
+from trufflebench.subjects.trufflepig.replies import (
+    PreparationCounts,
+    PreparationStatus,
+    Prepared,
+    describe_failure,
+    read_reply,
+)
+from trufflebench.support import progress
+from trufflebench.support.errors import ArmError
+
+# The client gave up after its hour, or the daemon went away. The vectors so far are on disk.
+_STILL_AT_WORK = "preparation_wait_deadline"
+_ASK_AGAIN = (_STILL_AT_WORK, "preparation_daemon_stopped")
+_FINAL_STATES = ("completed", "failed", "capacity")
+_MOST_STALLS = 3
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.05, 60.0
+
+_Counts = PreparationCounts | str  # or else why they are unknown
+
+
+def embed_members(client: Client, arm: str) -> bool:
+    """False if the cache already held every vector, so that no model had to be loaded."""
+    had_work = False
+    for corpus in client.layout.roots:
+        with progress.step(f"{arm}: embedding {corpus}") as step:
+            before = _true_counts(client, corpus)
+            had_work = had_work or isinstance(before, str) or before.cached < before.total
+            passed, detail = _embed(client, corpus, before, step)
+        # The cause of a broken runtime shows only in the worker's status.
+        if not passed and (cause := find_worker_problem(client, Lanes(semantic=True))):
+            detail += f"; {cause}"
+        client.journal.check(f"embeddings of {corpus}", passed, detail, otherwise=ArmError)
+    return had_work
+
+
+def _embed(client: Client, corpus: str, counts: _Counts, step: progress.Step) -> tuple[bool, str]:
+    """Asks again for as long as that gains vectors."""
+    deadline = time.monotonic() + client.setup.timeouts.index_seconds
+    most_cached, stalls, pause = _cached(counts), 0, _FIRST_PAUSE_SECONDS
+    while (seconds_left := deadline - time.monotonic()) > 0:
+        step.detail = progress_since(counts, client.layout.cache_on_host)
+        call = client.control("semantic prepare", corpus, "--wait", timeout=seconds_left)
+        if call.ending == "timeout":
+            break
+        _, reply = read_reply(call, Prepared)
+        waited = {row.member: row.status for row in reply.waited}.get(corpus) if reply else None
+        if waited is None or (told := waited.status) is None:
+            return False, describe_failure(call)
+        if waited.state == "completed":
+            return not (told.missing or told.failures), f"completed, {_described(told)}"
+
+        counts = _true_counts(client, corpus)
+        outcome = f"{waited.state}{f' ({told.error})' if told.error else ''}, {_described(counts)}"
+        if waited.state in _FINAL_STATES and told.error not in _ASK_AGAIN:
+            return False, outcome
+        if isinstance(counts, str) and told.error == _STILL_AT_WORK:
+            # No stall can be seen, so only the pause keeps waits that end at once from spinning.
+            time.sleep(max(0, min(pause - call.seconds, deadline - time.monotonic())))
+            pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+            continue
+        cached = _cached(counts)
+        stalls, most_cached = 0 if cached > most_cached else stalls + 1, max(cached, most_cached)
+        if stalls == _MOST_STALLS:
+            seen = "showed no gain" if isinstance(counts, str) else "added none"
+            return False, f"{outcome}, and {_MOST_STALLS} tries in a row {seen}"
+    counts = _true_counts(client, corpus)
+    return False, f"not done in time (raise timeouts.index_seconds), {_described(counts)}"
+
+
+def progress_since(counts: _Counts, cache: Path) -> Callable[[], str]:
+    """A wait says nothing for up to an hour, and asking meanwhile would add to its cost."""
+    before = _size_of(cache)
+    left = "" if isinstance(counts, str) else f" for {counts.total - counts.cached:,} regions to do"
+    return lambda: f"{max(0, _size_of(cache) - before) / 2**20:,.1f} MiB stored so far{left}"
+
+
+def _size_of(cache: Path) -> int:
+    size = 0
+    for folder, _, names in os.walk(cache):
+        for name in names:
+            with suppress(OSError):  # files come and go
+                size += Path(folder, name).lstat().st_size
+    return size
+
+
+def _true_counts(client: Client, corpus: str) -> _Counts:
+    """Those in the reply to an unfinished wait are zeros, or cover only a part of the corpus."""
+    call = client.control("semantic status", corpus)
+    _, status = read_reply(call, PreparationStatus)
+    members = status.members if status else []
+    return next((it for it in members if it.member == corpus), None) or describe_failure(call)
+
+
+def _cached(counts: _Counts) -> int:
+    return 0 if isinstance(counts, str) else counts.cached
+
+
+def _described(counts: _Counts) -> str:
+    if isinstance(counts, str):
+        return f"its counts unknown ({counts})"
+    return (
+        f"{counts.cached} of {counts.total} regions embedded, "
+        f"missing: {counts.missing}, failures: {counts.failures}"
+    )

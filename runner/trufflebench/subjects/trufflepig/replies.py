@@ -1,0 +1,265 @@
+"""The subject's replies, in every generation's shape.
+
+A subject may print anything, so a field of the wrong type reads as absent rather than failing.
+"""
+
+import json
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar
+
+from pydantic import ValidationError, ValidatorFunctionWrapHandler, WrapValidator, field_validator
+
+from trufflebench.record.events import Call
+from trufflebench.subjects.trufflepig.wire import decode_path, encode_path
+from trufflebench.support.fields import OpenTable
+
+CallStatus = Literal["ok", "error", "crashed", "timeout", "output_limit", "invalid_response"]
+
+_Value = TypeVar("_Value")
+_Reply = TypeVar("_Reply", bound="Reply")
+
+
+def _or_none(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    try:
+        return validate(value)
+    except ValidationError:
+        return None
+
+
+Maybe = Annotated[_Value | None, WrapValidator(_or_none)]
+
+
+class Location(NamedTuple):
+    member: str
+    path: bytes
+
+    @property
+    def spelt(self) -> str:
+        return f"{self.member}/{encode_path(self.path)}"
+
+
+class Located(OpenTable):
+    """A hit or a `show`: something that names a file."""
+
+    member: Maybe[str] = None
+    path: Maybe[str] = None
+    file: Maybe[str] = None
+    uri: Maybe[str] = None
+    revision: Maybe[str] = None
+
+    @field_validator("path", "file", "uri", mode="before")
+    @classmethod
+    def _unwrap(cls, value: Any) -> Any:
+        return (value.get("uri") or value.get("path")) if isinstance(value, dict) else value
+
+    @property
+    def is_absolute(self) -> bool:
+        return (self._decoded() or b"").startswith(b"/")
+
+    def _decoded(self) -> bytes | None:
+        return decode_path(self.path or self.file or self.uri or "")
+
+    def locate(self, roots: Mapping[str, str]) -> Location | None:
+        """The corpus file that this names, or None if it names none or leaves its root."""
+        path = self._decoded()
+        if path is None:
+            return None
+        member = self.member if self.member in roots else None
+        if path.startswith(b"/"):
+            for candidate in [member] if member else roots:
+                prefix = roots[candidate].encode(errors="surrogateescape") + b"/"
+                if path.startswith(prefix):
+                    member, path = candidate, path.removeprefix(prefix)
+                    break
+        parts = [part for part in path.split(b"/") if part != b"."]
+        if member is None or not parts or b"" in parts or b".." in parts:
+            return None
+        return Location(member, b"/".join(parts))
+
+
+class Reply(OpenTable):
+    pass
+
+
+class Hit(Located):
+    handle: Maybe[str] = None
+    repository: Any = None  # not Maybe: a malformed root must not pass as an absent one
+    start: Maybe[int] = None
+    end: Maybe[int] = None
+    start_line: Maybe[int] = None
+    end_line: Maybe[int] = None
+
+
+class LaneStatus(OpenTable):
+    semantic_status: Maybe[str] = None
+    # Not Maybe: these count against a page, so a malformed one must not pass as absent.
+    semantic_reason: Any = None
+    semantic_pending: Any = None
+    semantic_failures: Any = None
+    semantic_regions: Maybe[int] = None
+    semantic_total_regions: Maybe[int] = None
+    current_source_semantic: Any = None
+    rerank_status: Maybe[str] = None
+    rerank_reason: Maybe[str] = None
+
+
+class Coverage(OpenTable):
+    member: Maybe[str] = None
+    state: Maybe[str] = None
+    retained: Maybe[int] = None
+    issues: Maybe[LaneStatus] = None
+
+
+class Page(Reply):
+    hits: list[Maybe[Hit]]  # an entry that is no hit still takes up its rank
+    next: Maybe[str] = None
+    truncated: Maybe[bool] = None
+    coverage: Maybe[list[Coverage]] = None
+    member: Maybe[str] = None
+    members: Maybe[dict[str, Any]] = None  # older builds' map of each member to its root
+
+    @field_validator("coverage", mode="before")
+    @classmethod
+    def _single_root_is_one_row(cls, value: Any) -> Any:
+        return [{"state": "searched", "issues": value}] if isinstance(value, dict) else value
+
+
+class Row(OpenTable):
+    start: int
+    end: int
+    text: str
+    encoding: str
+
+
+class Shown(Reply, Located):
+    verified: Maybe[bool] = None
+    repository: Any = None
+    handle: Any = None
+    content_revision: Maybe[str] = None
+    next: Maybe[str] = None
+    lines: list[Maybe[Row]]
+
+
+class Context(Reply):
+    member: Maybe[str] = None
+    repository: Any = None
+    hit: Maybe[Hit] = None
+    relationships: Maybe[list[Any]] = None
+    truncated: Any = None
+
+
+class IndexCoverage(OpenTable):
+    indexed_files: Maybe[int] = None
+    walk_failures: Maybe[int] = None
+
+
+class IndexStatus(Reply):
+    generation: int
+    coverage: Maybe[IndexCoverage] = None
+
+
+class PreparationCounts(OpenTable):
+    member: Maybe[str] = None
+    total: int
+    cached: int
+    missing: int
+    failures: int
+    error: Maybe[str] = None
+
+
+class PreparationStatus(Reply):
+    members: list[PreparationCounts]
+
+
+class Preparation(OpenTable):
+    state: str
+    status: Maybe[PreparationCounts] = None
+
+
+class MemberPreparation(OpenTable):
+    member: str
+    status: Preparation
+
+
+class Prepared(Reply):
+    status: Maybe[str] = None  # says "scheduled", whatever came of it
+    waited: list[MemberPreparation]
+
+
+class SemanticCheck(Reply):
+    status: str
+    provider: Maybe[str] = None
+
+
+class WorkerStatus(Reply):
+    state: str
+    provider: Maybe[str] = None
+    gpu_uuid: Maybe[str] = None
+    handshake_match: Maybe[bool] = None
+    error: Maybe[str] = None
+    rerank_loaded: Maybe[bool] = None
+    rerank_gpu_uuid: Maybe[str] = None
+    rerank_error: Maybe[str] = None
+
+
+def read_reply(call: Call, shape: type[_Reply]) -> tuple[CallStatus, _Reply | None]:
+    """The call's status, with its reply only if it was whole, successful and of this shape."""
+    if call.ending in ("timeout", "output_limit"):
+        return call.ending, None
+    if call.return_code is None:
+        return "error", None
+    if call.return_code < 0:
+        return "crashed", None
+    body = json_object(call.stdout)
+    if body is None:
+        return "invalid_response", None
+    if call.return_code != 0 or _reports_failure(body, shape):
+        return "error", None
+    try:
+        return "ok", shape.model_validate(body)
+    except ValidationError:
+        return "invalid_response", None
+
+
+def own_status(call: Call) -> str | None:
+    """The reply's own word for how it failed, if it has one."""
+    status = (json_object(call.stdout) or {}).get("status")
+    return status if isinstance(status, str) and status not in ("ok", "success") else None
+
+
+def names_root(repository: object, root: str) -> bool:
+    """Whether a reply's `repository` is exactly this root."""
+    expected = root.encode(errors="surrogateescape")
+    return isinstance(repository, str) and decode_path(repository) == expected
+
+
+def describe_failure(call: Call) -> str:
+    """What went wrong with a call, in a line for people."""
+    if call.ending == "timeout":
+        return f"{call.operation} gave no answer in {call.seconds:.1f} s"
+    if call.ending == "output_limit":
+        return f"{call.operation} flooded its output, and was stopped"
+    # Stderr first: an error too long for the budget is replaced on stdout.
+    output = (call.stderr.strip() or call.stdout.strip()).decode(errors="replace")
+    said = " ".join(output[:300].split()) or "no output"
+    if call.return_code is None:
+        return f"{call.operation} could not start: {said}"
+    if call.return_code < 0:
+        return f"{call.operation} was killed by signal {-call.return_code}: {said}"
+    if call.return_code == 0:
+        return f"{call.operation} gave no usable reply: {said}"
+    return f"{call.operation} exited with {call.return_code}: {said}"
+
+
+def _reports_failure(body: dict[str, Any], shape: type[Reply]) -> bool:
+    """By `error` or `status`, unless this shape of reply gives that key a meaning of its own."""
+    said = {key: body.get(key) for key in ("error", "status") if key not in shape.model_fields}
+    return bool(said.get("error")) or said.get("status") not in (None, "ok", "success")
+
+
+def json_object(stdout: bytes) -> dict[str, Any] | None:
+    try:
+        body = json.loads(stdout.decode())
+    except (ValueError, RecursionError):
+        return None
+    return body if isinstance(body, dict) else None

@@ -1,0 +1,58 @@
+"""trufflepig's workspace file: read for its members, and written afresh for each sandbox."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+from pydantic import Field
+
+from trufflebench.support.documents import parse_toml, read_bytes, salvage
+from trufflebench.support.errors import Problems
+from trufflebench.support.fields import Name, Table, Text
+
+MOST_MEMBERS = 32
+
+
+class _Header(Table):
+    name: Text = "bench"
+    members: list[str] | None = None
+
+
+class _Member(Table):
+    path: Text
+
+
+class _Semantic(Table):
+    enabled: bool = False
+    rerank: bool = False
+
+
+class _Output(Table):
+    budget: int = 600
+
+
+class Workspace(Table):
+    workspace: _Header = _Header()
+    members: dict[Name, _Member] = Field(min_length=1)
+    # Accepted and never passed on: an arm's lanes and budgets come from the config alone.
+    semantic: _Semantic = _Semantic()
+    output: _Output = _Output()
+
+
+def load_workspace(path: Path, problems: Problems) -> Workspace | None:
+    data = parse_toml(path, read_bytes(path))
+    workspace = salvage(Workspace, data, path, problems)
+    listed = workspace.workspace.members if workspace else None
+    if listed is not None and sorted(listed) != sorted(data["members"]):
+        message = "differs from the [members.NAME] tables. List each exactly once."
+        problems.add(path, "workspace.members", message)
+    return workspace
+
+
+def render_workspace(roots: Mapping[str, str]) -> str:
+    """Only the keys that every generation of trufflepig accepts."""
+    members = (
+        f"[members.{name}]\npath = {json.dumps(root, ensure_ascii=False)}\n"
+        for name, root in roots.items()
+    )
+    return "\n".join(['[workspace]\nname = "bench"\n', *members])

@@ -1,0 +1,1 @@
+"""What any part may use: errors, progress, locks, files and token counts."""

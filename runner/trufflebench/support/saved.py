@@ -1,0 +1,140 @@
+"""Files as people save them: their encodings, and the limits on their size and nesting.
+
+`trial-tool` imports this on each of an agent's calls, so it must do without pydantic.
+"""
+
+import codecs
+import io
+import json
+import os
+import stat
+from collections import Counter
+from pathlib import Path
+from typing import Any, TextIO
+
+from trufflebench.support.errors import InputError
+
+MOST_BYTES = 256 << 20
+MOST_STREAMED_BYTES = 16 << 30
+MOST_LEVELS = 100
+MOST_ENTRIES = 1_000_000
+
+_CHUNK_BYTES = 1 << 20
+
+
+class UnfitFileError(InputError):
+    def __init__(self, path: Path, fault: str, fix: str) -> None:
+        super().__init__(f"{path}: {fault}. {fix}")
+        self.fault = fault
+
+
+def read_bytes(path: Path, most_bytes: int = MOST_BYTES) -> bytes:
+    content = bytearray()
+    with _open(path, most_bytes) as file:
+        while chunk := file.read(_CHUNK_BYTES):
+            content += chunk
+            check_size(path, len(content), most_bytes)  # a pipe has no size to ask for
+    return bytes(content)
+
+
+def open_text(path: Path) -> TextIO:
+    """For a file that is too large to hold."""
+    file = _open(path, MOST_STREAMED_BYTES)
+    return io.TextIOWrapper(file, _encoding(file.peek()))
+
+
+def decode(path: Path, content: bytes) -> str:
+    try:
+        text = content.decode(_encoding(content))
+    except UnicodeDecodeError as error:
+        if _encoding(content) != "utf-16":
+            check_not_bare_utf16(path, content[:4].decode("latin-1"))
+        raise undecodable(path, error, f" (byte {error.start})") from error
+    check_not_bare_utf16(path, text)
+    return text
+
+
+def parse_json(path: Path, content: bytes) -> Any:
+    try:
+        data = json.loads(decode(path, content), object_pairs_hook=without_repeated_keys)
+    except RecursionError as error:
+        raise too_deep(path) from error
+    except ValueError as error:
+        raise UnfitFileError(path, f"is not valid JSON: {error}", "Correct it there.") from error
+    check_shape(path, data)
+    return data
+
+
+def without_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(table := dict(pairs)) == len(pairs):
+        return table
+    [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+    raise ValueError(f"the key {key!r:.80} is given twice")
+
+
+def check_size(path: Path, size: int, most_bytes: int) -> None:
+    if size > most_bytes:
+        fault = f"is larger than the limit of {most_bytes >> 20:,} MiB"
+        raise UnfitFileError(path, fault, "Check that it is the right file, or split it.")
+
+
+def check_shape(path: Path, data: Any) -> None:
+    """Level by level, since recursion is what the limit guards against."""
+    level = [data] if isinstance(data, dict | list) else []
+    for _ in range(MOST_LEVELS):
+        if not level:
+            return
+        if max(map(len, level)) > MOST_ENTRIES:
+            fault = f"has a list or table beyond the limit of {MOST_ENTRIES:,} entries"
+            raise UnfitFileError(path, fault, "Split the file.")
+        level = [
+            inner
+            for outer in level
+            for inner in (outer.values() if type(outer) is dict else outer)
+            if type(inner) is dict or type(inner) is list
+        ]
+    if level:
+        raise too_deep(path)
+
+
+def check_not_bare_utf16(path: Path, text: str) -> None:
+    """Without a byte order mark it decodes as UTF-8, with a NUL beside each letter."""
+    if text[:4].count("\0") == 2:
+        raise UnfitFileError(path, "is UTF-16 with no byte order mark", "Save it as UTF-8.")
+
+
+def too_deep(path: Path) -> UnfitFileError:
+    fault = f"is nested too deeply, beyond the limit of {MOST_LEVELS} levels"
+    return UnfitFileError(path, fault, "Flatten it.")
+
+
+def undecodable(path: Path, error: UnicodeDecodeError, place: str = "") -> UnfitFileError:
+    fault = f"is not {error.encoding.upper()}{place}"
+    if error.encoding == "utf-8" and _encoding(error.object) == "utf-16":
+        fault = "is UTF-16"
+    return UnfitFileError(path, fault, "Save it as UTF-8.")
+
+
+def _encoding(start: bytes) -> str:
+    """Windows PowerShell's `>` writes UTF-16."""
+    marked = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return "utf-16" if marked else "utf-8-sig"
+
+
+def _open(path: Path, most_bytes: int) -> io.BufferedReader:
+    """A plain file, or a pipe that is being written, as by the shell's `<(...)`."""
+    try:
+        status = path.stat()
+        if stat.S_ISCHR(status.st_mode) or stat.S_ISBLK(status.st_mode):
+            raise UnfitFileError(path, "is a device", "Name a file.")
+        check_size(path, status.st_size, most_bytes)
+        # Opening a pipe would otherwise wait for a writer, for ever if there is none.
+        file = open(path, "rb", opener=lambda it, flags: os.open(it, flags | os.O_NONBLOCK))  # noqa: SIM115
+    except OSError as error:
+        fault = f"cannot be read ({error.strerror})"
+        raise UnfitFileError(path, fault, "Check the path.") from error
+    os.set_blocking(file.fileno(), True)
+    if stat.S_ISFIFO(status.st_mode) and not file.peek():
+        file.close()
+        raise UnfitFileError(path, "is a pipe that nothing writes to", "Name a file.")
+    return file

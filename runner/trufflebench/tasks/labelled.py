@@ -1,0 +1,110 @@
+"""Checking that a task's labelled files are still the ones that were labelled."""
+
+import hashlib
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from trufflebench.support.fields import as_on_disk
+from trufflebench.tasks.any_manifest import AnyTask, member_of
+from trufflebench.tasks.manifest import FrozenFile
+from trufflebench.tasks.navigation_manifest import SINGLE_ROOT, NavigationTask
+
+_MOST_NAMED_FILES = 10
+
+
+class _StaleFileError(Exception):
+    """A labelled file is not as the manifest froze it."""
+
+
+class LabelledFiles:
+    """The frozen bytes of the tasks' files, and the tasks whose files are no longer those."""
+
+    def __init__(self, tasks: Iterable[AnyTask], roots: Mapping[str, Path]) -> None:
+        self._roots = roots
+        self._faults: dict[FrozenFile, str | None] = {}
+        self.by_sha256: dict[str, bytes] = {}
+        self.stale: dict[str, str] = {}
+        for task in tasks:
+            if faults := list(dict.fromkeys(self._check(task))):
+                if (more := len(faults) - _MOST_NAMED_FILES) > 0:
+                    faults[_MOST_NAMED_FILES:] = [f"and {more:,} more"]
+                self.stale[task.id] = "; ".join(faults)
+
+    @cached_property
+    def _single_root_files(self) -> set[str]:
+        root = self._roots[SINGLE_ROOT]
+        return {str(path.relative_to(root)) for path in root.rglob("*") if path.is_file()}
+
+    def _check(self, task: AnyTask) -> Iterator[str]:
+        for file in task.frozen_files:
+            if file not in self._faults:
+                self._faults[file] = self._read(file)
+            if fault := self._faults[file]:
+                yield f"{file.member}/{file.path} {fault}"
+        for label in task.labels:
+            content = self.by_sha256.get(label.sha256)
+            if content is not None and (label.end or 0) > len(content):
+                file_name = f"{member_of(task, label)}/{label.path}"
+                yield f"{file_name} has {len(content)} bytes; a label ends at {label.end}"
+        if isinstance(task, NavigationTask) and task.tree is not None:
+            added = self._single_root_files - task.tree.keys()
+            yield from (
+                f"{SINGLE_ROOT}/{path} is not in the snapshot" for path in sorted(added)[:3]
+            )
+
+    def _read(self, file: FrozenFile) -> str | None:
+        try:
+            content = _read_inside(self._roots[file.member], file.path)
+        except _StaleFileError as error:
+            return str(error)
+        if hashlib.sha256(content).hexdigest() == file.sha256:
+            self.by_sha256.setdefault(file.sha256, content)
+            return None
+        return _how_it_changed(content, file.sha256)
+
+
+def snapshot_error(task: AnyTask, roots: Mapping[str, Path]) -> str | None:
+    return LabelledFiles([task], roots).stale.get(task.id)
+
+
+def unstated_hashes(tasks: Iterable[AnyTask], roots: Mapping[str, Path]) -> dict[str, str]:
+    """By MEMBER/PATH, the present hash of each readable file that is labelled without one."""
+    hashes = {}
+    for file in {file for task in tasks for file in task.frozen_files if not file.sha256}:
+        with suppress(_StaleFileError):
+            content = _read_inside(roots[file.member], file.path)
+            hashes[f"{file.member}/{file.path}"] = hashlib.sha256(content).hexdigest()
+    return dict(sorted(hashes.items()))
+
+
+def _how_it_changed(content: bytes, sha256: str) -> str:
+    with_lf = content.replace(b"\r\n", b"\n")
+    advice = "check it out with core.autocrlf=false"
+    if hashlib.sha256(with_lf).hexdigest() == sha256:
+        mixed = content.count(b"\r\n") < content.count(b"\n")
+        return f"has {'mixed LF and ' if mixed else ''}CRLF line ends ({advice})"
+    if hashlib.sha256(with_lf.replace(b"\n", b"\r\n")).hexdigest() == sha256:
+        return "was labelled with CRLF line ends throughout, and no longer has them"
+    changed = "has changed since it was labelled"
+    # A file that was labelled with mixed line ends cannot be restored to compare it.
+    return changed if with_lf == content else f"{changed}, perhaps only in its CRLF line ends"
+
+
+def _read_inside(root: Path, relative: str) -> bytes:
+    path = Path(os.path.realpath(root / relative))
+    if not path.is_relative_to(os.path.realpath(root)):
+        raise _StaleFileError("is a link that leaves the corpus")
+    if not os.path.isfile(path):
+        if os.path.isfile(as_on_disk(root / relative)):
+            raise _StaleFileError(
+                "has its accents in another Unicode form on disk, NFD against NFC "
+                "(rename it to the label's form, as `convmv` does)"
+            )
+        raise _StaleFileError("is missing")
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise _StaleFileError(f"cannot be read ({error.strerror})") from error

@@ -1,0 +1,134 @@
+"""Memory, CPU and GPU figures for each phase, from an arm's samples and calls."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from trufflebench.record.events import Phase, Stamp
+from trufflebench.record.gpu import CardUsage
+from trufflebench.record.samples import PhaseEnd, ProcessSample, Sample
+from trufflebench.record.summary import PeakSource, PhaseResources, Resources
+from trufflebench.telemetry.gpu_usage import GpuUsage
+
+_UNSAMPLED = "no phase was measured; trials are not, as an agent's own commands would count"
+
+
+class _PhaseTally:
+    """One phase, over all the passes and stretches that it ran in."""
+
+    def __init__(self) -> None:
+        self.samples = 0
+        self.peaks: dict[PeakSource, int] = {
+            "sampled_total_rss": 0,
+            "process_high_water_mark": 0,
+            "call_max_rss": 0,
+        }
+        self.ends: list[PhaseEnd] = []
+
+    def note_peak(self, source: PeakSource, size: int) -> None:
+        self.peaks[source] = max(self.peaks[source], size)
+
+    def summarize(self, gpus: dict[str, CardUsage]) -> PhaseResources:
+        unknown = {figure: why for end in self.ends for figure, why in end.unknown.items()}
+        source = max(self.peaks, key=self.peaks.__getitem__)
+        if not self.peaks[source]:
+            unknown.setdefault("peak_rss_bytes", "no process lived long enough to be measured")
+        has_peak, has_cpu = "peak_rss_bytes" not in unknown, "cpu_seconds" not in unknown
+        cgroups = [end.cgroup for end in self.ends]
+        return PhaseResources(
+            seconds=math.fsum(end.seconds for end in self.ends),
+            samples=self.samples,
+            peak_rss_bytes=self.peaks[source] if has_peak else None,
+            peak_rss_source=source if has_peak else None,
+            pss_bytes=_largest(end.pss_bytes for end in self.ends),
+            cpu_seconds=math.fsum(end.cpu_seconds or 0 for end in self.ends) if has_cpu else None,
+            cpu_source=self.ends[0].cpu_source if has_cpu else None,
+            cgroup_peak_bytes=_largest(it.peak_bytes if it else None for it in cgroups),
+            cgroup_anonymous_bytes=_largest(it.anonymous_bytes if it else None for it in cgroups),
+            cgroup_file_bytes=_largest(it.file_bytes if it else None for it in cgroups),
+            gpus=gpus,
+            unknown=unknown,
+        )
+
+
+def summarize_resources(
+    samples: Iterable[tuple[Stamp, Sample]],
+    call_peaks: Mapping[Phase, int],
+    searches: int = 0,
+    *,
+    arm_is_ok: bool,
+    was_cut_short: bool = False,
+) -> tuple[Resources, list[str]]:
+    """The figures, and the warnings that go with them. Only an `ok` arm has headline figures."""
+    tallies: dict[Phase, _PhaseTally] = defaultdict(_PhaseTally)
+    gpu_usage = GpuUsage()
+    for stamp, sample in samples:
+        if not isinstance(sample, ProcessSample | PhaseEnd):
+            gpu_usage.add(stamp, sample)
+        elif stamp.phase and isinstance(sample, PhaseEnd):
+            tallies[stamp.phase].ends.append(sample)
+            gpu_usage.end_stretch()
+        elif stamp.phase and isinstance(sample, ProcessSample):
+            tallies[stamp.phase].samples += 1
+            tallies[stamp.phase].note_peak("sampled_total_rss", sample.rss_bytes)
+            tallies[stamp.phase].note_peak("process_high_water_mark", sample.high_water_mark_bytes)
+    for phase, size in call_peaks.items():
+        tallies[phase].note_peak("call_max_rss", size)
+
+    gpu = gpu_usage.summarize()
+    phases = {
+        phase: tally.summarize(gpu.phases.get(phase, {}))
+        for phase, tally in tallies.items()
+        if tally.ends
+    }
+    warnings = gpu.warnings + _out_of_memory(tallies)
+    measured = phases.get("measure")
+    if measured is None or not arm_is_ok:
+        headlines = ("peak_rss_bytes", "cpu_seconds", "peak_gpu_memory_bytes", "gpu_energy_joules")
+        why = _UNSAMPLED if arm_is_ok else "the arm is not ok"
+        return Resources(phases=phases, unknown=dict.fromkeys(headlines, why)), warnings
+    unknown = {key: why for key, why in measured.unknown.items() if key in Resources.model_fields}
+    joules = gpu.gpu_energy_joules
+    resources = Resources(
+        peak_rss_bytes=measured.peak_rss_bytes,
+        peak_rss_source=measured.peak_rss_source,
+        cpu_seconds=measured.cpu_seconds,
+        peak_gpu_memory_bytes=gpu.peak_gpu_memory_bytes,
+        peak_gpu_memory_source=gpu.peak_gpu_memory_source,
+        gpu_energy_joules=gpu.gpu_energy_joules,
+        gpu_idle_energy_joules=gpu.gpu_idle_energy_joules,
+        gpu_joules_per_query=joules / searches if joules is not None and searches else None,
+        unknown=unknown | gpu.unknown,
+        phases=phases,
+    )
+    return (_without_totals(resources) if was_cut_short else resources), warnings
+
+
+def _without_totals(resources: Resources) -> Resources:
+    """Peaks outlast an interruption. Sums would miss its last moments, and count redone work."""
+    why = "a measured pass was cut short and resumed"
+    totals = ["cpu_seconds", "gpu_energy_joules", "gpu_idle_energy_joules", "gpu_joules_per_query"]
+    lost = [name for name in totals if getattr(resources, name) is not None]
+    measured = resources.phases["measure"]
+    measured = measured.model_copy(
+        update={"cpu_seconds": None, "unknown": measured.unknown | {"cpu_seconds": why}}
+    )
+    return resources.model_copy(
+        update={
+            **dict.fromkeys(lost),
+            "unknown": resources.unknown | dict.fromkeys(lost, why),
+            "phases": resources.phases | {"measure": measured},
+        }
+    )
+
+
+def _out_of_memory(tallies: Mapping[Phase, _PhaseTally]) -> list[str]:
+    ends = (end for tally in tallies.values() for end in tally.ends)
+    if any(end.cgroup and end.cgroup.oom_kills for end in ends):
+        return ["the kernel killed a process that was out of memory; raise container.memory"]
+    return []
+
+
+def _largest(values: Iterable[int | None]) -> int | None:
+    known = list(values)
+    return None if None in known else max(filter(None, known), default=0)

@@ -1,0 +1,1 @@
+"""Commands that are built on runs: doctor, bisect, selftest, clean and the demo."""

@@ -1,0 +1,216 @@
+"""A bisection: its input checked, its ends measured, then the search."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from trufflebench.execution.preflight import Plan, plan_run
+from trufflebench.execution.selection import Request, Selection
+from trufflebench.record.run import render_record
+from trufflebench.sources.corpora import locate_source
+from trufflebench.support import progress
+from trufflebench.support.errors import InputError, Problems
+from trufflebench.support.outputs import Outputs
+from trufflebench.telemetry.presence import present
+from trufflebench.tools.bisect import readings
+from trufflebench.tools.bisect.changes import ranking_changes
+from trufflebench.tools.bisect.directory import check_out, open_directory
+from trufflebench.tools.bisect.ends import Ends
+from trufflebench.tools.bisect.history import History, Revisions, read_history
+from trufflebench.tools.bisect.record import BISECTION_FILE, Bisection, Outcome, Step, Verdict
+from trufflebench.tools.bisect.rendering import figure
+from trufflebench.tools.bisect.runs import Measured, Runs
+from trufflebench.tools.bisect.search import Finding, find_first_bad
+
+
+def run_bisection(
+    request: Request, revisions: Revisions, metric: str | None, *, force: bool = False
+) -> tuple[Path, Bisection]:
+    """`request` names one arm, and its `out` is the bisection's directory."""
+    build, history, metrics = _check_input(request, revisions, metric)
+    # Planned as a run inside the directory, which itself may be in use by now.
+    inside = request.out and request.out / "planned"
+    verb = ["bisect", str(request.config.absolute()), "--good", history.good, "--bad", history.bad]
+    verb += ["--metric", metric] if metric else []
+    verb += ["--first-parent"] if revisions.first_parent else []
+    verb += [word for commit in sorted(history.skipped) for word in ("--skip", commit)]
+    with present(request.config.name):  # from its first image on
+        good = plan_run(replace(request, revisions={build: history.good}, out=inside, verb=verb))
+    with open_directory(good, request.out) as directory, present(request.config.name) as presence:
+        outputs, result = Outputs("bisect", force, owns_names=True), directory.path / BISECTION_FILE
+        outputs.check(result)
+        runs = Runs(good, history, directory, presence)
+        try:
+            bisection = _Bisector(good, history, runs, metrics).run()
+        except KeyboardInterrupt:
+            progress.log.warning("Run the same command again to resume from %s", directory.path)
+            raise
+        outputs.write({result: render_record(bisection).encode("ascii")})
+    return directory.path, bisection
+
+
+def _check_input(
+    request: Request, revisions: Revisions, metric: str | None
+) -> tuple[str, History, list[str]]:
+    problems = Problems()
+    selection = Selection(request, problems)
+    problems.raise_if_any()
+    with problems.collecting():
+        check_out(request.out)
+    with problems.collecting():
+        metrics = readings.choose_metrics(metric, selection.config, has_tasks=bool(request.tasks))
+    [(name, build)] = selection.builds.items()
+    source = None
+    with problems.blaming(request.config, f"builds.{name}"):
+        if not build.source:
+            kind = "a prebuilt binary" if build.binary else "the baseline engine"
+            raise InputError(
+                f"is {kind}, which has no commits. Choose an --arm whose build has a source."
+            )
+        source = locate_source(build.source, request.config)
+    if source:
+        with problems.collecting():
+            history = read_history(source, revisions)
+    problems.raise_if_any()
+    return name, history, metrics
+
+
+class _Bisector:
+    def __init__(self, good: Plan, history: History, runs: Runs, metrics: list[str]) -> None:
+        self._plan, self._history, self._runs = good, history, runs
+        self._measured: dict[str, Measured] = {}
+        self._steps: dict[str, Step] = {}
+
+        progress.log.info("Measuring each end twice")
+        self._measured[history.good], self._measured[history.bad] = runs.of_ends()
+        self._metric = next(filter(self._parts_the_ends, metrics), metrics[0])
+        self._metrics_tried = metrics
+        self._ends = self._ends_by(self._metric)
+
+    def run(self) -> Bisection:
+        history = self._history
+        ends = [self._add_step(history.good, "good"), self._add_step(history.bad, "bad")]
+        for end in ends:
+            if end.reason:
+                fix = "Choose another end, metric or task."
+                reason = f"at the {end.verdict} end, {end.reason.rstrip('.')}. {fix}"
+                return self._record("end_not_measured", reason=reason)
+        if self._ends.overlap:
+            return self._record("ends_overlap", reason=self._explain_overlap(*ends))
+        return self._describe(find_first_bad(history.parents, history.good, self._judge))
+
+    def _judge(self, commit: str, candidates: int) -> Verdict:
+        steps = max(1, math.ceil(math.log2(candidates)))
+        progress.log.info(
+            "Trying %.12s (candidates: %d, steps: about %d)", commit, candidates, steps
+        )
+        self._measured[commit] = self._runs.of_commit(commit)
+        values = self._values(commit, self._metric)
+        step = self._add_step(commit, self._ends.verdict(values[0]) if values else "skipped")
+        progress.log.info("%.12s is %s: %s", commit, step.verdict, step.reason or figure(values[0]))
+        return step.verdict
+
+    def _values(self, commit: str, metric: str) -> list[float]:
+        """Empty unless every run has one."""
+        values = [readings.value(run, metric) for run in self._measured[commit].runs]
+        return [] if None in values else [value for value in values if value is not None]
+
+    def _ends_by(self, metric: str) -> Ends:
+        history = self._history
+        return Ends(self._values(history.good, metric), self._values(history.bad, metric))
+
+    def _parts_the_ends(self, metric: str) -> bool:
+        ends = self._ends_by(metric)
+        return bool(ends.good and ends.bad) and not ends.overlap
+
+    def _add_step(self, commit: str, verdict: Verdict) -> Step:
+        measured, values = self._measured[commit], self._values(commit, self._metric)
+        made_of = {run.arm.build.commit for run in measured.runs} - {commit}
+        unknown = (
+            readings.why_unknown(run, self._metric)
+            for run in measured.runs
+            if readings.value(run, self._metric) is None
+        )
+        self._steps[commit] = Step(
+            commit=commit,
+            subject=self._history.subject(commit),
+            verdict=verdict,
+            values=values,
+            runs=[f"runs/{run.directory.name}" for run in measured.runs],
+            binary_sha256=measured.binary_sha256,
+            same_binary_as=next(iter(made_of), None),
+            reason=next(unknown, measured.reason),
+        )
+        return self._steps[commit]
+
+    def _explain_overlap(self, good: Step, bad: Step) -> str:
+        if good.binary_sha256 == bad.binary_sha256:
+            return "both ends compile to the same binary. Check the revisions and the features."
+        if len({*good.values, *bad.values}) == 1:
+            tried = ", ".join(self._metrics_tried)
+            return f"the ends do not differ in {tried}. Try another --metric, or a wider range."
+        return (
+            "the ends' ranges overlap, so their difference may be noise. "
+            "Raise `rounds` in the config, use an idle host, or try a wider range."
+        )
+
+    def _describe(self, finding: Finding) -> Bisection:
+        before, after = self._steps[finding.before], self._steps[finding.candidates[-1]]
+        runs = [self._measured[step.commit].runs[0] for step in (before, after)]
+        is_certain = len(finding.candidates) == 1
+        return self._record(
+            "found" if is_certain else "ambiguous",
+            reason=None if is_certain else "skipped commits hide which candidate is the first bad",
+            first_bad=after.commit if is_certain else None,
+            candidates=finding.candidates,
+            before=before.commit,
+            after=after.commit,
+            share_of_change=self._ends.share(fmean(before.values), fmean(after.values)),
+            changes=ranking_changes(self._plan.workset.valid_tasks, self._metric, *runs),
+            notes=[*self._notes(finding), *self._warnings(before, after)],
+        )
+
+    def _notes(self, finding: Finding) -> list[str]:
+        notes = []
+        if finding.branches_left_out:
+            notes.append(
+                "A merged branch was forked from a commit that is not known to be good, so only "
+                "descendants of the good end were searched."
+            )
+        if any(min(values) != max(values) for values in (self._ends.good, self._ends.bad)):
+            notes.append(
+                f"{self._metric} varies from run to run, and most verdicts rest on one run. "
+                "Confirm this by comparing the commits before and after, over several rounds."
+            )
+        rises = fmean(self._ends.bad) > fmean(self._ends.good)
+        if rises == readings.more_is_better(self._metric):
+            notes.append("The bad end has the better value, so this change is an improvement.")
+        return notes
+
+    def _warnings(self, *steps: Step) -> list[str]:
+        warnings = (
+            f"At {step.commit[:12]}: {warning}"
+            for step in steps
+            for run in self._measured[step.commit].runs
+            for warning in run.arm.warnings
+        )
+        return list(dict.fromkeys(warnings))
+
+    def _record(self, outcome: Outcome, **found: Any) -> Bisection:
+        workset = self._plan.workset
+        return Bisection(
+            outcome=outcome,
+            arm=self._plan.arms[0].name,
+            metric=self._metric,
+            split=workset.manifest.split,
+            task_ids=[task.id for task in workset.tasks],
+            void_tasks=workset.labelled.stale,
+            good=self._history.good,
+            bad=self._history.bad,
+            commits=len(self._history.parents),
+            builds=sum(step.binary_sha256 is not None for step in self._steps.values()),
+            steps=list(self._steps.values()),
+            **found,
+        )

@@ -1,0 +1,252 @@
+"""Whether a run could start here, found out with nothing large built or downloaded."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import docker
+
+from trufflebench.builds.binaries import Binary
+from trufflebench.builds.debian_releases import DEFAULT_BASE
+from trufflebench.builds.engine import connect, engine_errors
+from trufflebench.builds.jobs import is_rootless
+from trufflebench.execution import host
+from trufflebench.execution.arms import (
+    base_for,
+    build_arms,
+    check_binaries_start,
+    pin_builds,
+    plan_inference,
+)
+from trufflebench.execution.chosen_tasks import choose_tasks
+from trufflebench.execution.disk_space import (
+    DiskNeed,
+    cache_need,
+    check_disks,
+    gibibytes,
+    image_need,
+)
+from trufflebench.execution.host_health import ROOTLESS_NETWORK, Finding, check_cgroups
+from trufflebench.execution.sandbox_check import SandboxCheck, folders_of
+from trufflebench.execution.selection import Request, Selection
+from trufflebench.execution.workset import Workset, load_workset
+from trufflebench.record.events import SandboxKind
+from trufflebench.record.gpu import Card, GpuHost
+from trufflebench.sandbox.interface import ContainerConfig
+from trufflebench.sources.models import is_cached, verify_folder
+from trufflebench.sources.vocabulary import local_vocabulary
+from trufflebench.subjects.trufflepig import inference
+from trufflebench.subjects.trufflepig.inference_file import InferenceSettings
+from trufflebench.support.errors import InputError, Problems
+from trufflebench.telemetry.cards import NoGpuError, driver_problem, gpu_host, select_card
+from trufflebench.workloads.latency.clients import clients_warning
+from trufflebench.workloads.trials.agents.setup import ready_agent
+
+
+def diagnose(request: Request | None, sandbox: SandboxKind) -> list[Finding]:
+    """Without a request, or with a config that cannot be read, the host alone is examined."""
+    return _Examination(request, sandbox).findings()
+
+
+class _Examination:
+    """Each check yields what it found. The problems that it raises or notes are its failures."""
+
+    def __init__(self, request: Request | None, sandbox: SandboxKind) -> None:
+        self._request, self._sandbox = request, sandbox
+        self._problems = Problems()
+        self._selection: Selection | None = None
+        self._inference: dict[str, InferenceSettings] = {}
+        self._client: docker.DockerClient | None = None
+        self._workset: Workset | None = None
+        self._base = DEFAULT_BASE
+        self._working: SandboxCheck | None = None  # once a sandbox has started
+        self._cards_are_fit = False  # those of the selected arms
+        self._default_card: Card | None = None
+        self._disk_needs: list[DiskNeed] = []
+
+    def findings(self) -> list[Finding]:
+        checks: dict[str, Callable[[], Iterator[Finding]]] = {
+            "config": self._check_config,
+            "engine": self._check_engine,
+            "driver": self._check_driver,
+            "tokenizer": self._check_tokenizer,
+            "models": self._check_models,
+            "corpora": self._check_corpora,
+            "builds": self._check_builds,
+            "sandbox": self._check_sandbox,
+            "GPU runtime": self._check_gpu_runtime,
+            "agent": self._check_agent,
+            "disk": self._check_disk,  # last, when it is known what a run would add
+        }
+        findings: list[Finding] = []
+        for name, check in checks.items():
+            try:
+                with self._problems.collecting():
+                    findings.extend(check())
+            except OSError as error:
+                self._problems.found.append(f"{error}. Check the path and its permissions.")
+            findings += [Finding(name, "failure", it) for it in self._problems.as_error().problems]
+            self._problems.found.clear()
+        return findings
+
+    @property
+    def _needs_gpu(self) -> bool:
+        return any(settings.provider == "cuda" for settings in self._inference.values())
+
+    def _check_config(self) -> Iterator[Finding]:
+        if self._request:
+            self._selection = Selection(self._request, self._problems)
+            self._inference = plan_inference(self._selection)
+            self._problems.raise_if_any()
+            yield Finding("config", "ok", f"arms: {', '.join(self._selection.arms)}")
+
+    def _check_engine(self) -> Iterator[Finding]:
+        if self._sandbox == "local":
+            yield Finding("engine", "note", "the local sandbox uses none, and isolates nothing")
+            if self._selection:
+                host.check_bare_host(self._selection, dict(self._inference))
+            return
+        client = host.check_engine(self._selection) if self._selection else connect()
+        if client:
+            with engine_errors("describe itself"):
+                version, rootless = client.info()["ServerVersion"], is_rootless(client)
+            self._client = client
+            yield Finding("engine", "ok", f"Docker {version}")
+            if rootless:
+                yield ROOTLESS_NETWORK
+
+    def _check_driver(self) -> Iterator[Finding]:
+        if self._selection and (gpus := host.check_gpus(self._selection, self._inference)):
+            self._problems.raise_if_any()
+            self._cards_are_fit = True
+            used = {uuid for settings in self._inference.values() for uuid in settings.gpus}
+            yield _driver_finding(gpus, [card for card in gpus.cards if card.uuid in used])
+        elif not self._needs_gpu:
+            yield self._check_unneeded_driver()
+
+    def _check_unneeded_driver(self) -> Finding:
+        try:
+            gpus = gpu_host()
+        except NoGpuError as error:
+            return Finding("driver", "note", f"only CUDA arms need one. {error}")
+        try:
+            if problem := driver_problem(gpus):
+                raise InputError(problem)
+            self._default_card = select_card(gpus, None)
+        except InputError as error:
+            return Finding("driver", "warning", str(error))
+        return _driver_finding(gpus, [self._default_card])
+
+    def _check_tokenizer(self) -> Iterator[Finding]:
+        path = local_vocabulary()
+        seen = f"o200k_base is at {path}" if path else "a run would download o200k_base"
+        yield Finding("tokenizer", "ok", seen)
+
+    def _check_models(self) -> Iterator[Finding]:
+        selection = self._selection
+        if selection is None:
+            cached = [name for name, model in inference.PINNED_MODELS.items() if is_cached(model)]
+            seen = f"only semantic arms need any. In the cache: {', '.join(cached) or 'none'}"
+            yield Finding("models", "note", seen)
+            return
+        names = inference.all_models_needed(selection)
+        if not names:
+            yield Finding("models", "ok", "no arm needs a pinned model")
+        for name in names:
+            with self._problems.blaming(selection.path, f"models.{name}"):
+                state = self._model_state(name, inference.model_folder(selection, name))
+                yield Finding("models", "ok", f"{name}: {state}")
+
+    def _model_state(self, name: str, folder: Path | None) -> str:
+        model = inference.PINNED_MODELS[name]
+        if folder:
+            verify_folder(model, folder)
+            return f"{folder} has the pinned files"
+        if is_cached(model):
+            return "in the cache"
+        size_bytes = sum(file.size_bytes for file in model.files)
+        return f"a run would download {model.repository} ({gibibytes(size_bytes)})"
+
+    def _check_corpora(self) -> Iterator[Finding]:
+        if self._selection is None:
+            yield Finding("corpora", "note", "name a valid config to have its corpora checked")
+            return
+        chosen = choose_tasks(self._selection)
+        workset = load_workset(self._selection, chosen, fetch=False) if chosen else None
+        self._workset = workset
+        if workset is None:
+            return
+        for name, corpus in workset.corpora.items():
+            files = len(workset.fingerprints[name].files)
+            yield Finding("corpora", "ok", f"{name}: {corpus.root}, files to index: {files}")
+        for name, work in workset.pending.items():
+            yield Finding("corpora", "ok", f"{name}: a run would {work}")
+        # As in a run, a changed labelled file voids its own tasks, and is fatal if none is left.
+        can_run = workset.valid_tasks or workset.pending
+        for problem in workset.stale_problems():
+            yield Finding("corpora", "warning" if can_run else "failure", problem)
+        if warning := clients_warning(self._selection, workset):
+            yield Finding("corpora", "warning", warning)
+
+    def _check_builds(self) -> Iterator[Finding]:
+        if self._selection is None:
+            return
+        pinned = pin_builds(self._selection)
+        self._base = base_for(self._selection, pinned)
+        if self._client:
+            check_binaries_start(self._selection, pinned, self._client)
+        used = {arm.build for arm in self._selection.arms.values()}
+        if self._sandbox == "local" and used <= pinned.keys():
+            # With no engine this builds nothing. It only refuses what would need compiling.
+            build_arms(self._selection, pinned, self._inference, None)
+        self._problems.raise_if_any()
+        for name, build in pinned.items():
+            seen = f"binary {build.sha256[:12]}" if isinstance(build, Binary) else build
+            yield Finding("builds", "ok", f"{name}: {seen}")
+
+    def _check_sandbox(self) -> Iterator[Finding]:
+        selection, client = self._selection, self._client
+        if self._sandbox == "docker" and client is None:
+            return
+        container = selection.config.container if selection else ContainerConfig()
+        check = SandboxCheck(client, self._base, container)
+        seen = check.start(folders_of(self._workset) if client else [])
+        self._working = check
+        user, limit = seen.record.user, seen.record.open_files_limit
+        yield Finding("sandbox", "ok", f"one started, as user {user}, with {limit} open files")
+        for field, problem in seen.unreadable.items():
+            assert selection
+            self._problems.add(selection.path, field, problem)
+        if client and check.image_id:
+            yield check_cgroups(seen.record, seen.sees_processes)
+            need = image_need(selection, self._inference, client, check.image_id, seen.root_disk)
+            self._disk_needs.append(need)
+
+    def _check_gpu_runtime(self) -> Iterator[Finding]:
+        if self._working and self._selection and self._cards_are_fit:
+            uuids = host.check_cuda(self._selection, self._inference, self._working)
+        elif self._working and self._default_card:
+            uuids = [self._default_card.uuid]
+            try:
+                self._working.check_gpus(uuids)
+            except InputError as error:
+                yield Finding("GPU runtime", "warning", f"{error} Only CUDA arms need it.")
+                return
+        else:
+            return
+        if self._client:  # on the bare host, a library that is not found is no failure
+            yield Finding("GPU runtime", "ok", f"CUDA works in a sandbox, on {', '.join(uuids)}")
+
+    def _check_agent(self) -> Iterator[Finding]:
+        if self._selection and (agent := ready_agent(self._selection, self._client)):
+            yield Finding("agent", "ok", agent.record.label)
+
+    def _check_disk(self) -> Iterator[Finding]:
+        yield from check_disks([cache_need(self._selection), *self._disk_needs])
+
+
+def _driver_finding(gpus: GpuHost, cards: list[Card]) -> Finding:
+    described = ", ".join(
+        f"GPU {card.index} ({card.name}, compute capability {card.compute_capability or 'unknown'})"
+        for card in cards
+    )
+    return Finding("driver", "ok", f"{gpus.driver_version}, with {described}")

@@ -1,0 +1,56 @@
+"""A selftest: every check in order."""
+
+from collections.abc import Callable
+from functools import partial
+from importlib.metadata import version
+
+from trufflebench.builds.engine import connect
+from trufflebench.execution.host import describe_host
+from trufflebench.record.events import SandboxKind
+from trufflebench.support import progress
+from trufflebench.support.errors import ArmError, InputError
+from trufflebench.telemetry.presence import present
+from trufflebench.tools.selftest import checks, resources, sampling, timing
+from trufflebench.tools.selftest.checks import Check
+from trufflebench.tools.selftest.record import Finding, Selftest
+from trufflebench.tools.selftest.rig import Rig
+
+
+def run_selftest(sandbox: SandboxKind) -> Selftest:
+    client = connect() if sandbox == "docker" else None
+    with present("the selftest") as presence:
+        at_start = presence.others()
+        try:
+            findings = _findings(Rig.of(client))
+        except ArmError as error:
+            raise InputError(
+                f"the selftest could not run: {error}. `trufflebench doctor` may tell why."
+            ) from error
+        other_runs = sorted({*at_start, *presence.others()})
+    return Selftest(
+        trufflebench=version("trufflebench"),
+        sandbox=sandbox,
+        host=describe_host(client, None),
+        other_runs=other_runs,
+        findings=findings,
+    )
+
+
+def _findings(rig: Rig) -> list[Finding]:
+    with rig.stage() as stage:
+        steps: dict[Check, Callable[[], Finding]] = {
+            checks.TIMING_BIAS: partial(timing.timing_bias, stage),
+            checks.STEADY_DAEMON: partial(resources.steady_daemon, stage),
+            checks.DAEMON_SPIKE: partial(resources.daemon_spike, stage),
+            checks.CALL_SPIKE: partial(resources.call_spike, stage),
+            checks.CPU_SECONDS: partial(resources.cpu_seconds, stage),
+            checks.GPU_MEMORY: partial(resources.gpu_memory, rig),
+            checks.SAMPLING_CPU: partial(sampling.sampling_cpu, stage),
+            checks.SAMPLING_SLOWDOWN: partial(sampling.sampling_slowdown, stage),
+            checks.NOISE: partial(timing.noise, rig),
+        }
+        findings = []
+        for check, measure in steps.items():
+            with progress.step(check.title):
+                findings.append(measure())
+        return findings

@@ -1,0 +1,55 @@
+"""The tasks that an arm won and lost."""
+
+import math
+from collections.abc import Iterator
+
+from trufflebench.verdicts.arms import ArmResults, labels_among
+from trufflebench.verdicts.comparison import TaskChange
+from trufflebench.verdicts.metrics import scores_of
+from trufflebench.verdicts.task_result import TaskResult
+
+
+def task_changes(baseline: ArmResults, arm: ArmResults) -> list[TaskChange]:
+    """Losses come first."""
+    order = ("lost", "mixed", "won")
+    return sorted(_changes(baseline, arm), key=lambda change: order.index(change.outcome))
+
+
+def _changes(baseline: ArmResults, arm: ArmResults) -> Iterator[TaskChange]:
+    labels = labels_among([baseline, arm])
+    for family, results in baseline.tasks.items():
+        names = scores_of(family)
+        for task, before in results.items():
+            if (after := arm.tasks.get(family, {}).get(task)) is None:
+                continue
+            scores = {
+                name: (before.values[name], after.values[name])
+                for name in names
+                if name in before.values and name in after.values
+                if not math.isclose(before.values[name], after.values[name])
+            }
+            lost, gained = _missed_only_by(after, before), _missed_only_by(before, after)
+            is_better = gained or any(new > old for old, new in scores.values())
+            is_worse = lost or any(new < old for old, new in scores.values())
+            if is_better or is_worse:
+                yield TaskChange(
+                    baseline=baseline.name,
+                    arm=arm.name,
+                    family=family,
+                    task_id=task,
+                    outcome="won" if not is_worse else "mixed" if is_better else "lost",
+                    scores=scores,
+                    score_labels={name: labels[name] for name in scores if name in labels},
+                    labels_lost=lost,
+                    labels_gained=gained,
+                    baseline_ranking=before.ranking,
+                    arm_ranking=after.ranking,
+                )
+
+
+def _missed_only_by(one: TaskResult, other: TaskResult) -> list[str]:
+    if one.misses is None or other.misses is None:
+        return []
+    misses = sorted(one.misses - other.misses)
+    files = [miss.file for miss in misses if not miss.span]
+    return files + [f"{miss.file} ({miss.span})" for miss in misses if miss.file not in files]

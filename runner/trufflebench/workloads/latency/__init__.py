@@ -1,0 +1,1 @@
+"""The latency workload: searches one at a time, and in concurrent waves."""

@@ -1,0 +1,149 @@
+"""Grading the latency workload: its series of requests, and their gates."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import median
+
+from trufflebench.record.events import Call, Series, Stamp
+from trufflebench.record.summary import LatencySeries, LatencySummary, ReadyTimes
+from trufflebench.subjects.setup import Lanes
+from trufflebench.subjects.trufflepig.readiness import (
+    declined_by,
+    page_problem,
+    timed_out_members,
+    was_refused,
+)
+from trufflebench.subjects.trufflepig.replies import Page, read_reply
+from trufflebench.support.tokens import Tokenizer
+from trufflebench.workloads.latency.options import LatencyConfig
+from trufflebench.workloads.retrieval.search_times import percentiles, ran_out_of_time
+
+_REFUSED = (
+    "were refused with root_limit (a corpus admits two semantic searches at a time, "
+    "so use at most two clients for each corpus that is searched alone)"
+)
+
+
+@dataclass(frozen=True)
+class TimedRequest:
+    series: Series
+    round: int
+    wave: int | None
+    started_ns: int
+    seconds: float
+    failed: bool
+    timed_out: bool
+    ready: bool  # false for a failed one too
+    refused: bool
+    declined: bool
+    emitted_tokens: int | None  # of stdout alone, which is what the budget covers
+    over_budget: bool
+
+
+def judge_request(
+    stamp: Stamp, search: Call, lanes: Lanes, tokenizer: Tokenizer | None
+) -> TimedRequest:
+    assert stamp.series
+    _, page = read_reply(search, Page)
+    query = search.argument or ""
+    problem = page and (page_problem(page, query, lanes) or timed_out_members(page))
+    tokens = tokenizer.count(search.stdout) if tokenizer else None
+    return TimedRequest(
+        series=stamp.series,
+        round=stamp.round or 1,
+        wave=stamp.wave,
+        started_ns=search.started_ns,
+        seconds=search.seconds,
+        failed=page is None,
+        timed_out=ran_out_of_time(search),
+        ready=page is not None and not problem,
+        refused=page is not None and was_refused(page),
+        declined=page is not None and bool(declined_by(page, query, lanes)),
+        emitted_tokens=tokens,
+        # A reply too strange to count is not known to keep to its budget.
+        over_budget=page is not None if tokens is None else tokens > search.budget,
+    )
+
+
+def summarize_latency(
+    requests: Sequence[TimedRequest], settings: LatencyConfig, *, tokens_known: bool
+) -> LatencySummary:
+    def series(name: Series, limit: float | None) -> LatencySeries:
+        return _series([it for it in requests if it.series == name], limit, tokens_known)
+
+    serial = series("serial", settings.serial_p95_seconds)
+    concurrent = series("concurrent", settings.concurrent_p95_seconds)
+    rounds: dict[int, list[TimedRequest]] = {}
+    starts: dict[tuple[int, int | None], list[int]] = {}
+    for request in sorted(requests, key=lambda it: it.round):
+        if request.series == "serial":
+            rounds.setdefault(request.round, []).append(request)
+        elif request.series == "concurrent":
+            starts.setdefault((request.round, request.wave), []).append(request.started_ns)
+    return LatencySummary(
+        first_seen=series("first_seen", None),
+        serial=serial,
+        concurrent=concurrent,
+        clients=settings.clients,
+        waves=settings.waves,
+        start_spread_seconds=[(max(wave) - min(wave)) / 1e9 for wave in starts.values()],
+        serial_median_seconds_by_round=[
+            median(it.seconds for it in made) if all(it.ready for it in made) else None
+            for made in rounds.values()
+        ],
+        passed=bool(serial.passed and concurrent.passed),
+    )
+
+
+def gate_warnings(summary: LatencySummary) -> list[str]:
+    gated = {"serial": summary.serial, "concurrent": summary.concurrent}
+    return [
+        f"the {name} latency gate failed: {', '.join(faults)}"
+        for name, series in gated.items()
+        if (faults := _faults(series))
+    ]
+
+
+def _series(requests: list[TimedRequest], limit: float | None, tokens_known: bool) -> LatencySeries:
+    series = LatencySeries(
+        **dict(_times(requests)),
+        ready=_times([it for it in requests if it.ready or it.timed_out]),
+        root_limit_refusals=sum(it.refused and not it.ready for it in requests),
+        declined_responses=sum(it.declined and it.ready for it in requests),
+        errors=sum(request.failed for request in requests),
+        nonready_responses=sum(not request.ready for request in requests),
+        over_budget_responses=sum(it.over_budget for it in requests) if tokens_known else None,
+        p95_limit_seconds=limit,
+        passed=None,
+    )
+    return series if limit is None else series.model_copy(update={"passed": not _faults(series)})
+
+
+def _times(requests: list[TimedRequest]) -> ReadyTimes:
+    seconds = [request.seconds for request in requests]
+    p50, p95 = percentiles(seconds) if seconds else (None, None)
+    return ReadyTimes(
+        requests=len(seconds),
+        p50_seconds=p50,
+        p95_seconds=p95,
+        maximum_seconds=max(seconds, default=None),
+        seconds=seconds,
+    )
+
+
+def _faults(series: LatencySeries) -> list[str]:
+    if series.p95_seconds is None or series.p95_limit_seconds is None:
+        return ["no request was made"]
+    refused = series.root_limit_refusals or 0
+    counts = {
+        "failed": series.errors,
+        _REFUSED: refused,
+        "answered without being ready": series.nonready_responses - series.errors - refused,
+        "exceeded the token budget": series.over_budget_responses,
+    }
+    faults = [f"{count} of {series.requests} {what}" for what, count in counts.items() if count]
+    if series.p95_seconds > series.p95_limit_seconds:
+        faults.append(f"p95 is {series.p95_seconds:.3f} s, over {series.p95_limit_seconds:g} s")
+    if series.over_budget_responses is None:
+        faults.append("the token budget cannot be checked without the o200k_base vocabulary")
+    return faults

@@ -1,0 +1,45 @@
+"""A run's labels and rankings as TREC files, from which other evaluators get our own figures."""
+
+from collections.abc import Iterator
+from urllib.parse import quote
+
+from trufflebench.record.summary import Summary, TaskRow
+from trufflebench.subjects.trufflepig.wire import encode_path
+from trufflebench.tasks.manifest import Manifest
+
+QRELS_FILE = "qrels.txt"
+
+
+def trec_files(manifest: Manifest, summary: Summary) -> dict[str, str]:
+    """By name: the labelled files, and a ranking for each arm that is ok. No void task is in."""
+    graded = {
+        name: [row for row in arm.retrieval.tasks if row.file_recall_at_10 is not None]
+        for name, arm in summary.arms.items()
+        if arm.status == "ok" and arm.retrieval
+    }
+    task_ids = {row.task_id for rows in graded.values() for row in rows}
+    if not task_ids:
+        return {}
+    qrels = (
+        f"{_field(task.id)} 0 {task.corpus}/{encode_path(path.encode())} 1\n"
+        for task in manifest.tasks
+        if task.id in task_ids
+        for path in dict.fromkeys(label.path for label in task.labels)
+    )
+    files = {QRELS_FILE: "".join(qrels)}
+    for name, rows in graded.items():
+        tag = f"{_field(name)}.{_field(summary.split)}"
+        files[f"{_field(name)}.run"] = "".join(it for row in rows for it in _ranking(row, tag))
+    return files
+
+
+def _ranking(row: TaskRow, tag: str) -> Iterator[str]:
+    """Evaluators sort by score, merge repeats and skip empty queries, so leave none of those."""
+    hits = row.ranking or [None]
+    for rank, hit in enumerate(hits, start=1):
+        document = hit if hit and hit not in hits[: rank - 1] else f"no-new-file-{rank}"
+        yield f"{_field(row.task_id)} Q0 {document} {rank} {len(hits) + 1 - rank} {tag}\n"
+
+
+def _field(text: str) -> str:
+    return quote(text, safe="")

@@ -1,0 +1,1 @@
+"""The trials workload: an agent answers each task with and without the subject."""

@@ -1,0 +1,80 @@
+"""An arm's scored trials in the shape of upstream's `agent_result.json`."""
+
+import json
+from typing import Any
+
+from trufflebench.report.publishing import published
+from trufflebench.support.documents import map_strings
+from trufflebench.verdicts.comparison import Comparison, ScoredTrial, TrialEffect
+from trufflebench.workloads.trials import wording as trial_wording
+from trufflebench.workloads.trials.answers.scores import FULL_MARKS
+from trufflebench.workloads.trials.summary import SCRIPTED_LABEL
+
+AGENT_RESULT_FILE = "agent_result.json"
+
+
+def agent_result_files(comparison: Comparison) -> dict[str, str]:
+    """One for each arm whose trials are all scored: the shape has no place for an unknown."""
+    files = {}
+    has_several = any(arm.run and len(arm.run.arms) > 1 for arm in comparison.arms)
+    for effect in comparison.trials:
+        if not effect.unscored_trials:
+            prefix = f"{effect.arm}." if has_several else ""
+            result = json.dumps(map_strings(published, _result(comparison, effect)), indent=2)
+            files[prefix + AGENT_RESULT_FILE] = result + "\n"
+    return files
+
+
+def _result(comparison: Comparison, effect: TrialEffect) -> dict[str, Any]:
+    graders = [it.grader for it in effect.trials if it.grader and not it.rerun]
+    models = [it for it in graders if it.is_model]
+    usages = [it.model_token_usage for it in effect.totals.values() if it.model_token_usage]
+    usage = {
+        "prompt_tokens": sum(it.prompt_tokens for it in usages),
+        "completion_tokens": sum(it.completion_tokens for it in usages),
+    }
+    is_scripted = effect.agent.kind == "scripted"
+    return {
+        "schema_version": 1,
+        "split": comparison.split,
+        "solver_model": effect.agent.model or effect.label,
+        "reasoning_effort": effect.agent.reasoning_effort,
+        "grading_model": _joined([it.name for it in models]),
+        "grading_effort": _joined([it.reasoning_effort for it in models]),
+        "graded_by": list(dict.fromkeys(it.label for it in graders)),
+        "blinded": True,
+        "held_out_claim": comparison.held_out_claim,
+        "causal_gpu_effect_claim": False,
+        "model_token_usage": usage if len(usages) == len(trial_wording.SOLVER_ARMS) else None,
+        "retrieval_arm": effect.arm,
+        "uptake": {"trials": effect.uptake_trials, "of": effect.assisted_trials},
+        "arms": {
+            name: _solver_arm([it for it in effect.trials if it.solver_arm == name])
+            for name in trial_wording.SOLVER_ARMS
+        },
+        "limitations": [
+            *([f"The solver is a {SCRIPTED_LABEL}."] if is_scripted else []),
+            trial_wording.uptake_text(effect),
+            *trial_wording.caveats(effect),
+        ],
+    }
+
+
+def _joined(names: list[str | None]) -> str | None:
+    return ", ".join(dict.fromkeys(filter(None, names))) or None
+
+
+def _solver_arm(trials: list[ScoredTrial]) -> dict[str, Any]:
+    originals = sorted((it for it in trials if not it.rerun), key=lambda it: it.trial)
+    return {
+        "total_score": sum(it.score or 0 for it in originals),
+        "maximum_score": FULL_MARKS * len(originals),
+        "tasks": [_trial(it) for it in originals],
+        "emitted_tool_tokens": sum(it.budget.emitted_tool_tokens for it in originals),
+        "reruns": [_trial(it) for it in trials if it.rerun],
+    }
+
+
+def _trial(trial: ScoredTrial) -> dict[str, Any]:
+    data = trial.model_dump(mode="json")
+    return {it: data[it] for it in ("trial", "task_id", "score", "assessment", "budget", "outcome")}

@@ -1,0 +1,243 @@
+"""One OpenAI-compatible endpoint. Nothing that leaves this module holds its key."""
+
+import json
+import os
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import urlsplit
+
+from trufflebench.record.events import ModelUsage, RequestedCall
+from trufflebench.sources.http import is_loopback
+from trufflebench.subjects.trufflepig.replies import Maybe
+from trufflebench.support import progress
+from trufflebench.support.documents import map_strings
+from trufflebench.support.errors import InputError
+from trufflebench.support.fields import OpenTable, expand_variables
+from trufflebench.workloads.trials.agents.secrets import Redactor, read_secret
+from trufflebench.workloads.trials.agents.settings import keys_in
+
+Message = dict[str, Any]
+
+_CHECK_SECONDS = 120  # a local server may have to load its model
+_LONGEST_WAIT_SECONDS = 60
+_PASSING_STATUSES = (408, 409, 429)  # and all from 500
+
+
+class EndpointError(Exception):
+    """The endpoint gave no usable reply."""
+
+
+class EndpointTimeoutError(EndpointError):
+    """The time that the caller allowed has passed."""
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    base_url: str  # ${VAR} expands
+    model: str
+    api_key_variable: str | None = None  # without one no key is sent, not even OPENAI_API_KEY
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+    retries: int = 5
+
+
+@dataclass(frozen=True)
+class Completion:
+    text: str | None
+    calls: list[RequestedCall]
+    refusal: str | None
+    finish_reason: str | None
+    usage: ModelUsage | None  # as reported, or None
+    retries: int
+
+
+class _Message(OpenTable):
+    content: Any = None
+    refusal: Maybe[str] = None
+    tool_calls: list[Any] | None = None
+
+
+class _Choice(OpenTable):
+    message: _Message
+    finish_reason: Maybe[str] = None
+
+
+class _Reply(OpenTable):
+    choices: list[_Choice]
+    usage: Maybe[ModelUsage] = None
+
+
+class ChatClient:
+    def __init__(self, endpoint: Endpoint) -> None:
+        """Raises InputError for settings that cannot work. Sends nothing."""
+        self.endpoint, self._url = endpoint, _checked_url(endpoint.base_url)
+        key = read_secret(endpoint.api_key_variable) if endpoint.api_key_variable else None
+        if key and not (key.isascii() and key.isprintable()):
+            raise InputError(
+                f"{endpoint.api_key_variable} holds a character that no key has. Export it again."
+            )
+        self.redactor = Redactor([key] if key else [])
+        # The model never sees the parameters, so only the endpoint's errors can repeat them.
+        self._in_errors = Redactor([*([key] if key else []), *keys_in(endpoint.parameters)])
+        with _only_named_settings(self._url):
+            try:
+                import openai
+            except ImportError as error:
+                raise InputError(
+                    "a chat model needs the openai package. Install trufflebench[chat]."
+                ) from error
+            self._client = openai.OpenAI(base_url=self._url, api_key=key or "none", max_retries=0)
+
+    def check(self, tools: Sequence[Message] = ()) -> None:
+        """Raise InputError unless the model answers. Costs one short request."""
+        try:
+            greeting = [{"role": "user", "content": "Reply with the one word: ready"}]
+            self._complete(greeting, tools, _CHECK_SECONDS, retry_connections=False)
+        except EndpointError as error:
+            raise InputError(
+                f"{error}. Check that the server is up, and its address, model and key."
+            ) from None
+
+    def complete(
+        self, messages: Sequence[Message], tools: Sequence[Message] = (), seconds: float = 600
+    ) -> Completion:
+        """Retries rate limits and passing faults, for `seconds` in all. Raises EndpointError."""
+        return self._complete(messages, tools, seconds, retry_connections=True)
+
+    def _complete(
+        self,
+        messages: Sequence[Message],
+        tools: Sequence[Message],
+        seconds: float,
+        *,
+        retry_connections: bool,
+    ) -> Completion:
+        import openai
+
+        request: dict[str, Any] = {"model": self.endpoint.model, "messages": messages}
+        request |= {"tools": tools} if tools else {}
+        deadline, retries = time.monotonic() + seconds, 0
+        while True:
+            wait: float = min(0.5 * 2**retries, _LONGEST_WAIT_SECONDS)
+            try:
+                return self._read(self._post(request, deadline), retries)
+            except openai.APITimeoutError:
+                raise self._too_late(seconds) from None
+            except openai.APIConnectionError as error:
+                fault, passing = f"cannot be reached ({error.__cause__})", retry_connections
+            except openai.APIStatusError as error:
+                fault = f"answered {error.status_code} ({self._excerpt(error.response.text)})"
+                passing = error.status_code in _PASSING_STATUSES or error.status_code >= 500
+                wait = _asked_wait(error.response.headers.get("retry-after"), wait)
+            fault = self.redactor.text(f"{self._url} {fault}")
+            if not passing or retries == self.endpoint.retries:
+                raise EndpointError(fault)
+            if time.monotonic() + wait >= deadline:
+                raise EndpointError(f"{fault}, with no time left to try again")
+            progress.log.info("%s; trying again in %g s", fault, wait)
+            time.sleep(wait)
+            retries += 1
+
+    def _post(self, request: dict[str, Any], deadline: float) -> bytes:
+        """The client's own timeout is for each read, so a trickle of bytes would outlast it."""
+        seconds, body = max(0.001, deadline - time.monotonic()), bytearray()
+        with self._client.chat.completions.with_streaming_response.create(
+            **request, extra_body=dict(self.endpoint.parameters), timeout=seconds
+        ) as response:
+            try:
+                for chunk in response.iter_bytes():
+                    body += chunk
+                    if time.monotonic() >= deadline:
+                        break
+                else:
+                    return bytes(body)
+            except Exception as error:  # the HTTP library's own, which the client does not wrap
+                if time.monotonic() < deadline:
+                    fault = f"{self._url} broke off its reply ({error})"
+                    raise EndpointError(self.redactor.text(fault)) from None
+        raise self._too_late(seconds)
+
+    def _too_late(self, seconds: float) -> EndpointError:
+        fault = f"{self._url} gave no reply in {seconds:.0f} s"
+        return EndpointTimeoutError(self.redactor.text(fault))
+
+    def _read(self, body: bytes, retries: int) -> Completion:
+        try:
+            reply = _Reply.model_validate(map_strings(self.redactor.text, json.loads(body)))
+            choice = reply.choices[0]
+        except (ValueError, IndexError, RecursionError):
+            said = self._excerpt(body.decode(errors="replace"))
+            fault = f"{self._url} sent no chat completion ({said})"
+            raise EndpointError(self.redactor.text(fault)) from None
+        message = choice.message
+        calls = [self._requested(call) for call in message.tool_calls or ()]
+        text = _text_of(message.content)
+        return Completion(text, calls, message.refusal, choice.finish_reason, reply.usage, retries)
+
+    def _requested(self, call: Any) -> RequestedCall:
+        """However malformed, so that the model can be told."""
+        call = call if isinstance(call, dict) else {}
+        function = call["function"] if isinstance(call.get("function"), dict) else {}
+        parts = {"id": call.get("id"), **{key: function.get(key) for key in ("name", "arguments")}}
+        return RequestedCall(
+            **{
+                key: self.redactor.text(it if isinstance(it, str) else json.dumps(it) if it else "")
+                for key, it in parts.items()
+            }
+        )
+
+    def _excerpt(self, body: str) -> str:
+        return " ".join(self._in_errors.text(body).split())[:300] or "an empty body"
+
+
+@contextmanager
+def _only_named_settings(url: str) -> Iterator[None]:
+    """Hide the variables that the library would otherwise read while a client is made.
+
+    It would send OPENAI_ORG_ID, OPENAI_PROJECT_ID and OPENAI_CUSTOM_HEADERS to any endpoint. No
+    argument turns off the last, and its next release may read more.
+    """
+    is_direct = is_loopback(url)
+    hidden = {
+        name: os.environ.pop(name)
+        for name in list(os.environ)
+        if name.startswith("OPENAI_") or (is_direct and name.lower().endswith("_proxy"))
+    }
+    try:
+        yield
+    finally:
+        os.environ.update(hidden)
+
+
+def _checked_url(written: str) -> str:
+    url = expand_variables(written)
+    try:
+        parts = urlsplit(url)
+        is_address = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        is_address = False
+    if not (is_address and url.isprintable() and " " not in url):
+        raise InputError("base_url is no web address. Write it as http://127.0.0.1:8080/v1.")
+    if "@" in parts.netloc or parts.query:
+        raise InputError(
+            "base_url holds a login or a query, which would be recorded. Remove it, and name the "
+            "key's variable in api_key_variable."
+        )
+    return url
+
+
+def _asked_wait(header: str | None, otherwise: float) -> float:
+    try:
+        asked = float(header or "")
+    except ValueError:
+        return otherwise
+    return asked if asked >= 0 else otherwise
+
+
+def _text_of(content: Any) -> str | None:
+    if isinstance(content, list):  # some servers answer in parts
+        texts = (part.get("text") for part in content if isinstance(part, dict))
+        return "".join(text for text in texts if isinstance(text, str))
+    return content if isinstance(content, str) else None

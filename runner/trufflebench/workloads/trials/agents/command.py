@@ -1,0 +1,212 @@
+"""The operator's own agent, in a container that has a network and nothing of the benchmark."""
+
+import os
+import re
+import select
+import shutil
+import socket
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from docker.errors import APIError
+from docker.types import Mount
+
+from trufflebench.builds.engine import engine_errors
+from trufflebench.sandbox.attachment import Attachment
+from trufflebench.sandbox.container import SANDBOX_LABEL, DockerBackend
+from trufflebench.sandbox.interface import ContainerConfig
+from trufflebench.sandbox.start_failures import start_advice
+from trufflebench.sources.no_proxy import no_proxy_variables
+from trufflebench.sources.tree import make_world_readable
+from trufflebench.support.errors import ArmError, InputError
+from trufflebench.workloads.trials.agents import tool_socket as door_socket
+from trufflebench.workloads.trials.agents.interface import (
+    IGNORED_REFUSAL,
+    OUT_OF_TIME,
+    Briefing,
+    Ending,
+    Manner,
+)
+from trufflebench.workloads.trials.agents.secrets import DISTINCTIVE_LENGTH, Redactor, read_secret
+from trufflebench.workloads.trials.agents.settings import keys_in, written_keys
+from trufflebench.workloads.trials.options import AgentConfig
+from trufflebench.workloads.trials.shell_tool import Door
+from trufflebench.workloads.trials.summary import AgentRecord
+
+PROMPT_PLACEHOLDER = "{prompt}"
+
+_INSIDE = "/trufflebench"
+_LAST_LINE = re.compile(r"\ntrufflebench: exit code (\d+)\n")
+_MOST_ANSWER_BYTES = 1 << 20
+_MOST_LOG_CHARACTERS = 32 << 20
+_KEPT_LOG_CHARACTERS = 20_000
+_CHECK_SECONDS = 60
+_CHECK = """\
+command -v python3 || command -v node || command -v perl ||
+    { echo "has none of python3, node and perl, one of which run needs" >&2; exit 1; }
+command -v "$1" || { echo "has no command $1" >&2; exit 1; }"""
+
+
+class CommandAgent:
+    manner = Manner(
+        "the command `run 'COMMAND'` on your PATH, which takes one quoted shell command",
+        "print your answer and exit",
+    )
+
+    def __init__(
+        self, config: AgentConfig, limits: ContainerConfig, backend: DockerBackend
+    ) -> None:
+        assert config.image
+        assert config.command
+        self._config, self._command = config, config.command
+        self._limits, self._backend = limits, backend
+        secrets = {name: read_secret(name) for name in config.secret_variables}
+        keys = [*secrets.values(), *keys_in(secrets), *written_keys(config)]
+        self.redactor = Redactor(keys)
+        # An ordinary value struck from commands, their output or the answer would change figures.
+        assignments = [f"{name}={value}" for name, value in config.environment.items()]
+        values = (it for it in config.environment.values() if len(it) >= DISTINCTIVE_LENGTH)
+        self._in_answers = Redactor([*keys, *assignments])
+        self._in_logs = Redactor([*keys, *assignments, *values])
+        with engine_errors(f"look for the image {config.image}"):
+            try:
+                image = backend.client.images.get(config.image)
+            except APIError as error:
+                if not error.is_client_error():  # which a malformed name is too
+                    raise
+                raise InputError(
+                    f"the engine has no image {config.image}. Build it, or `docker pull` it."
+                ) from None
+        self._image_id = str(image.id)
+        self._environment = config.environment | secrets
+        in_image = (it.partition("=") for it in (image.attrs.get("Config") or {}).get("Env") or ())
+        whole = {name: value for name, _, value in in_image} | self._environment
+        if any(re.fullmatch("(https?|all)_proxy", name.lower()) for name in whole):
+            self._environment |= no_proxy_variables(whole)
+        self.record = AgentRecord(kind="command", model=config.model, image_id=self._image_id)
+
+    def check(self) -> None:
+        name = f"the image {self._config.image}"
+        try:
+            with self._started(["/bin/sh", "-c", _CHECK, "sh", self._command[0]], "") as (
+                _,
+                output,
+            ):
+                while select.select([output], [], [], _CHECK_SECONDS)[0]:
+                    if output.read() is None:
+                        break
+                code, log = _exit_code(output.last_words())
+        except ArmError as error:
+            advice = " It needs /bin/sh, and the network must exist."
+            if start_advice(self._backend.engine, str(error)):  # which the error then has
+                advice = ""
+            raise InputError(self._in_logs.text(f"{name}: {error}{advice}")) from None
+        if code != 0:
+            said = self._in_logs.text(log).strip()[-300:] or "ran no shell"
+            advice = start_advice(self._backend.engine, said) if code is None else ""
+            message = f"{name} {said}. {advice or 'Add that, or name another.'}"
+            raise InputError(self._in_logs.text(message))
+
+    def solve(self, briefing: Briefing, door: Door) -> Ending:
+        prompt = f"{briefing.instructions}\n\n{briefing.prompt}\n"
+        argv = [word.replace(PROMPT_PLACEHOLDER, prompt) for word in self._command]
+        with self._started(argv, prompt) as (server, output):
+            stdout = bytearray()
+            stopped = self._attend(server, output, door, stdout)
+            code, log = _exit_code(output.last_words())
+        log = self._in_logs.text(log)
+        answer = self._in_answers.text(stdout.decode(errors="replace")).strip() or None
+        if stopped:
+            ending, log = stopped, f"{log}\n{self._in_logs.text(answer or '')}"  # it is no answer
+        elif code is None:
+            self._backend.check_engine()
+            ending = Ending("crashed", "its container was killed", answer)
+        elif code:
+            ending = Ending("crashed", f"it exited with {code}", answer)
+        else:
+            ending = (
+                Ending("answered", None, answer)
+                if answer
+                else Ending("no_answer", "it printed nothing")
+            )
+        return ending._replace(log=log.strip()[-_KEPT_LOG_CHARACTERS:] or None)
+
+    def _attend(
+        self, server: socket.socket, output: Attachment, door: Door, stdout: bytearray
+    ) -> Ending | None:
+        """Serve the agent until it ends, or say why it must be stopped."""
+        frames = 0
+        while not door.is_ignored:
+            if (seconds := door.seconds_left) <= 0:
+                return OUT_OF_TIME
+            ready = select.select([output.fileno(), server.fileno()], [], [], seconds)[0]
+            if server.fileno() in ready:
+                door_socket.serve_one(server, door, self.redactor)
+            if output.fileno() in ready:
+                if (chunk := output.read()) is None:
+                    return None
+                stdout += chunk
+                frames += 1
+                flooded = frames % 256 == 0 and len(output.last_words()) > _MOST_LOG_CHARACTERS
+                if flooded or len(stdout) > _MOST_ANSWER_BYTES:
+                    return Ending("crashed", "it flooded its output, and was stopped")
+        return IGNORED_REFUSAL
+
+    @contextmanager
+    def _started(
+        self, argv: Sequence[str], prompt: str
+    ) -> Iterator[tuple[socket.socket, Attachment]]:
+        backend = self._backend
+        with backend.scratch() as scratch:  # private, so no other user reaches the socket
+            given = _stage(scratch / "given", prompt)
+            name = f"trufflebench-agent-{scratch.name}"
+            with door_socket.listening(given) as server:
+                try:
+                    with backend.starting_errors():
+                        container_id = self._create(name, argv, given)
+                        output = Attachment(backend.client, container_id)
+                    with closing(output):
+                        with backend.starting_errors():
+                            backend.client.api.start(container_id)
+                        yield server, output
+                finally:
+                    backend.remove(name)
+
+    def _create(self, name: str, argv: Sequence[str], given: Path) -> str:
+        api, limits = self._backend.client.api, self._limits
+        host_config = api.create_host_config(
+            **self._backend.lockdown,
+            mem_limit=limits.memory,
+            mounts=[Mount(_INSIDE, str(given), type="bind", read_only=True)],
+            network_mode=self._config.network,
+            pids_limit=limits.pids,
+        )
+        created = api.create_container(
+            self._image_id,
+            entrypoint=["/bin/sh", f"{_INSIDE}/launch"],
+            command=list(argv),
+            name=name,
+            environment=self._environment,
+            use_config_proxy=False,
+            stdin_open=True,
+            labels={SANDBOX_LABEL: str(os.getpid())},
+            host_config=host_config,
+        )
+        return str(created["Id"])
+
+
+def _stage(given: Path, prompt: str) -> Path:
+    scripts = Path(__file__).with_name("scripts")
+    (given / "bin").mkdir(parents=True)
+    shutil.copyfile(scripts / "launch", given / "launch")
+    shutil.copyfile(scripts / "run", given / "bin/run").chmod(0o755)
+    (given / "prompt.txt").write_text(prompt, encoding="utf-8")
+    make_world_readable(given)
+    return given
+
+
+def _exit_code(stderr: str) -> tuple[int | None, str]:
+    """The code that scripts/launch reported, and the rest."""
+    codes = _LAST_LINE.findall(stderr)
+    return (int(codes[-1]) if codes else None), _LAST_LINE.sub("", stderr)

@@ -1,0 +1,134 @@
+"""The score sheet: written blank, and read back however a spreadsheet saved it."""
+
+import csv
+import io
+import json
+import re
+import unicodedata
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from trufflebench.support.documents import closest, quoted, read_bytes, repeated
+from trufflebench.support.errors import InputError, Problems
+from trufflebench.workloads.trials.answers.scores import FULL_MARKS
+
+_COLUMNS = ("id", "score", "assessment")
+_OTHER_NAMES = {"answer id": "id", "comment": "assessment", "notes": "assessment"}
+_DELIMITERS = ",;\t|"
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_SCORE = re.compile(rf"\+?0*([0-{FULL_MARKS}])(?:[.,]0*)?(?:e[+-]?0+)?")
+
+
+class Mark(NamedTuple):
+    score: int
+    assessment: str
+
+
+def blank_sheet(ids: Iterable[str]) -> str:
+    """It holds no text but ours, so none that a spreadsheet would run."""
+    return "".join([",".join(_COLUMNS) + "\n", *(f"{answer_id},,\n" for answer_id in ids)])
+
+
+def read_sheet(path: Path, known_ids: Collection[str]) -> dict[str, Mark]:
+    """By id. A row with a blank score is passed over. Any fault refuses the whole file."""
+    problems, marks = Problems(), {}
+    rows_of: dict[str, list[str]] = {}
+    for number, cells in _records(path, problems):
+        answer_id, score = _plain(cells["id"]), _plain(cells["score"])
+        if not (answer_id or score):
+            continue
+        if answer_id in known_ids:
+            rows_of.setdefault(answer_id, []).append(str(number))
+        else:
+            problems.add(path, f"row {number}", _unknown(answer_id, known_ids))
+        if valid := _SCORE.fullmatch(score):
+            marks[answer_id] = Mark(int(valid[1]), cells.get("assessment", "").strip())
+        elif score:
+            advice = f"Give a whole number from 0 to {FULL_MARKS}, or leave it blank."
+            problems.add(path, f"row {number}", f"{quoted(cells['score'])} is no score. {advice}")
+    for answer_id, rows in rows_of.items():
+        if rows[1:]:
+            problems.add(path, f"rows {' and '.join(rows)}", f"repeat {answer_id}. Keep one.")
+    if problems.found:
+        raise InputError(*problems.found, "Nothing was imported.")
+    if not marks:
+        raise InputError(f"{path}: holds no score. Fill in the column `score`, and save it as CSV.")
+    return marks
+
+
+def _unknown(answer_id: str, known_ids: Collection[str]) -> str:
+    if not answer_id:
+        return "has a score but no id. Add the id, or remove the row."
+    meant = closest(answer_id, known_ids)
+    is_slip = meant and len(set(enumerate(meant)) - set(enumerate(answer_id))) <= 2
+    advice = f"Did you mean {meant!r}?" if is_slip else "Use the sheet that was exported from it."
+    return f"{quoted(answer_id)} is no answer of this run. {advice}"
+
+
+def _plain(cell: str) -> str:
+    """Without what a spreadsheet or a clipboard adds unseen."""
+    cell = re.sub("[\u200b-\u200f\ufeff]", "", unicodedata.normalize("NFKC", cell))
+    return re.sub("[\u2010-\u2015]", "-", cell).strip().strip("'\"").lower()
+
+
+def _records(path: Path, problems: Problems) -> Iterator[tuple[int, dict[str, str]]]:
+    """The rows under the header, by column, and numbered as a spreadsheet shows them."""
+    text = re.sub(r'(?i)\A"?sep=."?[,;\t]*(?:\r\n|\r|\n)', "", _decode(path))
+    delimiter = next((it for it in _DELIMITERS if _has_header(text, it)), None)
+    if delimiter is None:
+        raise InputError(
+            f"{path}: has no row that names the columns `id` and `score`. Keep the header of the "
+            "exported sheet, and save it as CSV."
+        )
+    header: list[str] = []
+    number = 0
+    try:
+        for number, row in enumerate(_rows(text, delimiter, strict=True), start=1):
+            if names := _as_header(row):  # again, if sheets were joined
+                header = names
+                for name in set(repeated(names)) & set(_COLUMNS):
+                    problems.add(path, f"row {number}", f"has two columns `{name}`. Keep one.")
+            elif header and _is_split(header, row, delimiter):
+                advice = f"Put a cell that holds {delimiter!r} in double quotes."
+                problems.add(path, f"row {number}", f"has a cell that is split in two. {advice}")
+            elif header:
+                yield number, dict(zip(header, [*row, *[""] * len(header)], strict=False))
+    except csv.Error as error:
+        problems.add(path, f"row {number + 1}", f"is not CSV ({error}). Check its double quotes.")
+
+
+def _is_split(header: list[str], row: list[str], delimiter: str) -> bool:
+    """An unquoted 2,5 would otherwise pass for a 2 with the assessment 5."""
+    after = header.index("score") + 1
+    is_text = header[after : after + 1] == ["assessment"]
+    decimals = "".join(row[after : after + 1]) if delimiter == "," and is_text else ""
+    return decimals.isdigit() or any(cell.strip() for cell in row[len(header) :])
+
+
+def _rows(text: str, delimiter: str, *, strict: bool) -> Iterator[list[str]]:
+    lines = io.StringIO(text, newline=None)
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+
+
+def _has_header(text: str, delimiter: str) -> bool:
+    try:
+        return any(map(_as_header, _rows(text, delimiter, strict=False)))
+    except csv.Error:
+        return False
+
+
+def _as_header(row: list[str]) -> list[str] | None:
+    names = [re.sub(r"\s*\(.*\)$", "", _plain(cell)).replace("_", " ") for cell in row]
+    names = [it if _OTHER_NAMES.get(it, it) in names else _OTHER_NAMES[it] for it in names]
+    return names if "id" in names and "score" in names else None
+
+
+def _decode(path: Path) -> str:
+    content = read_bytes(path)
+    if content.startswith(_WORKBOOKS):
+        raise InputError(f"{path}: is a workbook. Save its sheet as CSV, and import that.")
+    try:
+        return content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError:  # Excel's plain CSV; ids and scores are ASCII in any code page
+        return content.decode("cp1252", errors="replace")

@@ -1,0 +1,157 @@
+"""The ledger: admits a trial's calls one at a time, charges them, and logs them."""
+
+import fcntl
+import json
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+from trufflebench.support.errors import InputError
+from trufflebench.support.tokens import Tokenizer
+from trufflebench.workloads.trials.budget.delivery import (
+    STOPPED,
+    Delivery,
+    Finished,
+    deliver,
+    undelivered,
+)
+from trufflebench.workloads.trials.budget.state import State, read_state, write_state
+
+RECORD_TYPE = "trial_tool_call"
+INTERRUPTED = "interrupted"
+# By status, in the order in which they are tested.
+REFUSALS = {
+    "maximum_tool_calls": "all {:,g} calls are used",
+    "maximum_emitted_tokens": "all {:,.0f} tokens are used",
+    "task_timeout_seconds": "all {:,g} seconds have passed",
+}
+
+Command = list[str] | str
+Runner = Callable[[float], Finished]  # given the seconds that are left
+
+_IN_FLIGHT = "call_in_flight"
+
+
+class Budget(NamedTuple):
+    """A manifest's limits, as `Budget(**dict(manifest.limits))`. The defaults are upstream's."""
+
+    maximum_tool_calls: int = 12
+    maximum_emitted_tokens: int = 12_000
+    maximum_output_tokens_per_call: int = 900
+    task_timeout_seconds: float = 600
+
+
+class Ledger:
+    """One trial's account. Threads and processes may share its files."""
+
+    def __init__(
+        self, state: Path, log: Path, budget: Budget, tokenizer: Tokenizer, *, durable: bool = True
+    ) -> None:
+        """Unless `durable`, the state need not outlast a crash of the host."""
+        self._durable = durable
+        # Every name of one state file must lead to one lock.
+        self._state, self._log = Path(os.path.realpath(state)), Path(os.path.realpath(log))
+        self._lock = Path(f"{self._state}.lock")
+        self._budget, self._tokenizer = budget, tokenizer
+        if self._log in (self._state, self._lock):
+            raise InputError(f"{log}: is the state file or its lock. Give the log another path.")
+
+    def call(
+        self, command: Command, run: Runner, hand_over: Callable[[Delivery], None] | None = None
+    ) -> Delivery:
+        """Refuse the command, or charge for it and `run` it. `hand_over` runs under the lock."""
+        with self._turn() as log:
+            state = read_state(self._state)
+            self._write_off(state, log)
+            delivery = self._refuse(command, state, log) or self._admit(command, run, state, log)
+            if hand_over:
+                hand_over(delivery)
+            return delivery
+
+    @contextmanager
+    def _turn(self) -> Iterator[BinaryIO]:
+        for path in (self._state, self._log):
+            path.parent.mkdir(parents=True, exist_ok=True)
+        with self._lock.open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            with self._log.open("a+b") as log:  # now, so that no call runs that cannot be logged
+                yield log
+
+    def _refuse(self, command: Command, state: State, log: BinaryIO) -> Delivery | None:
+        spent = (state["calls"], state["emitted_tokens"], _wall_seconds(state))
+        for (status, reason), amount in zip(REFUSALS.items(), spent, strict=True):
+            if amount >= (limit := getattr(self._budget, status)):
+                notice = f"refused, as {reason.format(limit)}. No further command will run."
+                delivery = Delivery(status, STOPPED, notice)
+                state["refusals"] = state.get("refusals", 0) + 1
+                # Not as `command`: readers tell an admitted call by that key.
+                fields = undelivered(observed_tokens=0) | {"refused_command": command}
+                self._settle(delivery, fields, state, log)
+                return delivery
+        return None
+
+    def _admit(self, command: Command, run: Runner, state: State, log: BinaryIO) -> Delivery:
+        budget = self._budget
+        now = time.time()
+        if state["started_at"] is None:
+            state["started_at"] = now
+        elif state["started_at"] > now:  # the trial's clock would stand still until then
+            state["started_at"] = now - state["elapsed_seconds"]
+        state["calls"] += 1
+        state[_IN_FLIGHT] = command
+        self._save(state)  # first, so that dying from here on gives no free call
+        tokens_left = budget.maximum_emitted_tokens - state["emitted_tokens"]
+        allowance = min(budget.maximum_output_tokens_per_call, tokens_left)
+        started = time.monotonic()
+        try:
+            finished = run(budget.task_timeout_seconds - _wall_seconds(state))
+            delivery, fields = deliver(finished, allowance, self._tokenizer)
+        except BaseException:
+            self._write_off(state, log, time.monotonic() - started)
+            raise
+        self._settle(delivery, fields | {"command": state.pop(_IN_FLIGHT)}, state, log)
+        return delivery
+
+    def _write_off(self, state: State, log: BinaryIO, seconds: float | None = None) -> None:
+        """Log a call that was charged but never settled. None of its output was delivered."""
+        if _IN_FLIGHT in state:
+            fields = undelivered(observed_tokens=None)
+            fields |= {"command": state.pop(_IN_FLIGHT), "elapsed_seconds": seconds}
+            self._settle(Delivery(INTERRUPTED, STOPPED), fields, state, log)
+
+    def _settle(
+        self, delivery: Delivery, fields: dict[str, Any], state: State, log: BinaryIO
+    ) -> None:
+        wall_seconds = _wall_seconds(state)
+        record = fields | {
+            "record_type": RECORD_TYPE,
+            "sequence": state["calls"] + state.get("refusals", 0),
+            "status": delivery.status,
+            "notice": delivery.notice,
+            "delivered_emitted_tokens": delivery.tokens,
+            "wall_elapsed_seconds": wall_seconds,
+        }
+        _append(log, json.dumps(record, sort_keys=True).encode())
+        state["emitted_tokens"] += delivery.tokens
+        if delivery.status not in REFUSALS:
+            state["elapsed_seconds"] = wall_seconds
+        self._save(state)
+
+    def _save(self, state: State) -> None:
+        write_state(self._state, state, durable=self._durable)
+
+
+def _wall_seconds(state: State) -> float:
+    """Never less than was last recorded, so a clock that is set back returns no time."""
+    since_start = 0.0 if state["started_at"] is None else time.time() - state["started_at"]
+    return float(max(since_start, state["elapsed_seconds"]))
+
+
+def _append(log: BinaryIO, line: bytes) -> None:
+    size = os.fstat(log.fileno()).st_size
+    torn = size and os.pread(log.fileno(), 1, size - 1) != b"\n"
+    log.write((b"\n" if torn else b"") + line + b"\n")
+    log.flush()

@@ -1,0 +1,156 @@
+"""The trials' figures, from an arm's events."""
+
+from collections import Counter
+from collections.abc import Sequence
+from statistics import fmean
+
+from trufflebench.record import events
+from trufflebench.record.events import ASSISTED, ORDINARY, ModelUsage, SolverArm
+from trufflebench.record.run import ArmRecord
+from trufflebench.record.summary import ArmStatus
+from trufflebench.subjects.setup import Lanes
+from trufflebench.tasks.manifest import Task
+from trufflebench.workloads.grading import Grounds
+from trufflebench.workloads.trials.summary import (
+    SolverArmTotals,
+    TrialBudget,
+    TrialRow,
+    TrialsSummary,
+)
+from trufflebench.workloads.trials.transcripts import Transcript, add_event
+from trufflebench.workloads.trials.uptake import uptake
+from trufflebench.workloads.trials.verbatim import verbatim_evidence
+
+_SOLVER_ARMS: tuple[SolverArm, ...] = (ORDINARY, ASSISTED)
+
+
+class TrialsTally:
+    def __init__(self, grounds: Grounds, arm: ArmRecord) -> None:
+        self._grounds, self._lanes = grounds, Lanes(arm.semantic, arm.rerank)
+        valid = set(grounds.run.task_ids) - grounds.void.keys()
+        self._tasks = {
+            it.id: it for it in grounds.manifest.tasks if isinstance(it, Task) and it.id in valid
+        }
+        self._transcripts: dict[str, Transcript] = {}
+
+    def add(self, stamp: events.Stamp, event: events.Event) -> None:
+        add_event(self._transcripts, event)
+
+    def lacking(self) -> str | None:
+        """An interrupted original stands, once a resumed run has assigned its rerun."""
+        tries = [it for it in self._transcripts.values() if it.assignment.task_id in self._tasks]
+        ended = {_place(it) for it in tries if it.outcome not in ("interrupted", "not_run")}
+        started = [it for it in tries if it.start and not it.assignment.rerun]
+        expected = len(self._tasks) * len(_SOLVER_ARMS) * self._grounds.run.trials.repeats
+        made = sum(_place(it) in ended for it in started)
+        return None if made == expected else f"outcome of {expected - made} of {expected} trials"
+
+    def summarize(self, arm_status: ArmStatus) -> TrialsSummary:
+        run = self._grounds.run
+        assert run.agent
+        rows = [self._row(it, arm_status) for it in self._transcripts.values()]
+        originals = [row for row in rows if row.evidence and not row.rerun]
+        return TrialsSummary(
+            label=run.agent.label,
+            agent=run.agent,
+            seed=run.trials.seed,
+            repeats=run.trials.repeats,
+            solver_arms={
+                solver_arm: _totals(own)
+                for solver_arm in _SOLVER_ARMS
+                if (own := [row for row in originals if row.solver_arm == solver_arm])
+            },
+            trials=rows,
+        )
+
+    def _row(self, transcript: Transcript, arm_status: ArmStatus) -> TrialRow:
+        assigned, end, turns = transcript.assignment, transcript.end, transcript.turns
+        admitted = [call for call in transcript.calls if call.admitted]
+        task, agent = self._tasks.get(assigned.task_id), self._grounds.run.agent
+        evidence = None
+        if task and transcript.start and arm_status == "ok":
+            evidence = verbatim_evidence(task, self._grounds.labelled, admitted)
+        return TrialRow(
+            **assigned.model_dump(exclude={"type"}),
+            outcome=transcript.outcome,
+            reason=end.reason if end else self._grounds.void.get(assigned.task_id),
+            answer=end.answer if end else None,
+            budget=TrialBudget(
+                admitted_attempts=len(admitted),
+                logged_attempts=len(transcript.calls),
+                emitted_tool_tokens=sum(call.tokens for call in admitted),
+                elapsed_through_last_call_seconds=admitted[-1].wall_seconds if admitted else 0.0,
+            ),
+            model_turns=len(turns) if agent and agent.kind == "chat" else None,
+            model_token_usage=_summed([turn.usage for turn in turns]),
+            evidence=evidence,
+            uptake=uptake(admitted, self._lanes) if assigned.solver_arm == ASSISTED else None,
+        )
+
+
+def trial_warnings(summary: TrialsSummary) -> list[str]:
+    originals = [row for row in summary.trials if row.evidence and not row.rerun]
+    troubles = {
+        f"ended as {outcome}": [row for row in originals if row.outcome == outcome]
+        for outcome in dict.fromkeys(row.outcome for row in originals if row.outcome != "answered")
+    } | {
+        "answered without one call, so the agent may not be able to use tools": [
+            row for row in originals if row.outcome == "answered" and not row.budget.logged_attempts
+        ],
+        "had a search that failed or was not ready": [
+            row
+            for row in originals
+            if row.uptake and row.uptake.ready_searches < row.uptake.searches
+        ],
+        "have no labelled line that can be told apart, and so no line recall": [
+            row for row in originals if row.evidence and not row.evidence.lines_total
+        ],
+    }
+    warnings = [
+        f"{len(rows)} of {len(originals)} trials {trouble} "
+        f"(first: {': '.join(filter(None, (rows[0].trial, rows[0].reason)))})"
+        for trouble, rows in troubles.items()
+        if rows
+    ]
+    if reruns := [f"{row.trial} ({row.outcome})" for row in summary.trials if row.rerun]:
+        warnings.append(f"the totals count originals, not the reruns: {', '.join(reruns)}")
+    return warnings
+
+
+def _place(transcript: Transcript) -> tuple[str, str, int]:
+    assigned = transcript.assignment
+    return assigned.task_id, assigned.solver_arm, assigned.repeat
+
+
+def _totals(rows: Sequence[TrialRow]) -> SolverArmTotals:
+    evidence = [row.evidence for row in rows if row.evidence]
+    recalls = [it.line_recall for it in evidence if it.line_recall is not None]
+    costs = [it.tokens_to_first_line for it in evidence if it.tokens_to_first_line is not None]
+    uptakes = [row.uptake.ready_searches > 0 for row in rows if row.uptake]
+    return SolverArmTotals(
+        trials=len(rows),
+        outcomes=dict(Counter(row.outcome for row in rows)),
+        mean_line_recall=fmean(recalls) if recalls else None,
+        lines_seen=sum(it.lines_seen for it in evidence),
+        lines_total=sum(it.lines_total for it in evidence),
+        labels_seen=sum(it.labels_seen for it in evidence),
+        labels_whole=sum(it.labels_whole for it in evidence),
+        labels_total=sum(it.labels_total for it in evidence),
+        trials_with_evidence=len(costs),
+        mean_tokens_to_first_line=fmean(costs) if costs else None,
+        admitted_attempts=sum(row.budget.admitted_attempts for row in rows),
+        emitted_tool_tokens=sum(row.budget.emitted_tool_tokens for row in rows),
+        model_token_usage=_summed([row.model_token_usage for row in rows]),
+        uptake_trials=sum(uptakes) if uptakes else None,
+    )
+
+
+def _summed(usages: Sequence[ModelUsage | None]) -> ModelUsage | None:
+    """A sum with a part missing would pass for the whole."""
+    known = [usage for usage in usages if usage]
+    if not known or len(known) < len(usages):
+        return None
+    return ModelUsage(
+        prompt_tokens=sum(it.prompt_tokens for it in known),
+        completion_tokens=sum(it.completion_tokens for it in known),
+    )
