@@ -12,7 +12,7 @@ from trufflebench.builds.compiler import compile_binary
 from trufflebench.builds.engine import connect
 from trufflebench.builds.images import DEFAULT_BASE, library_versions, toolchain_image
 from trufflebench.builds.revisions import resolve_source
-from trufflebench.subjects.trufflepig.package import PACKAGE
+from trufflebench.subjects.trufflepig.adapter import PACKAGE
 from trufflebench.support.locations import CACHE_VARIABLE
 
 DEPENDENCIES = 'anyhow = "1"\nserde = { version = "1", features = ["derive"] }\nserde_json = "1"\n'

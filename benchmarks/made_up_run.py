@@ -25,8 +25,12 @@ from trufflebench.record.run import (
     write_record,
 )
 from trufflebench.record.samples import ProcessSample
-from trufflebench.subjects.trufflepig.wire import encode_path
+from trufflebench.scoring.evidence import EvidenceStep
+from trufflebench.scoring.times import Latency
+from trufflebench.scoring.usage import Usage
+from trufflebench.support.paths import encode_path
 from trufflebench.workloads.retrieval.grading import summarize_retrieval
+from trufflebench.workloads.retrieval.summary import TaskRow
 
 CORPUS, HITS, LINES, LINE_BYTES = "corpus", 10, 25, 50
 _HASH = "0" * 64
@@ -134,7 +138,7 @@ def _make_arm(
     _write_lines(directory / EVENTS_FILE, (line for attempt in attempts for line in attempt))
     _write_lines(directory / SAMPLES_FILE, _samples(len(tasks), arm.provider == "cuda", chance))
     times = sorted(row.search_seconds or 0 for row in rows)
-    latency = summary.Latency(
+    latency = Latency(
         requests=len(times),
         p50_seconds=times[len(times) // 2],
         p95_seconds=times[int(0.95 * len(times))],
@@ -153,10 +157,10 @@ def _make_arm(
     )
 
 
-def _row(task: dict[str, Any], rank: int, chance: random.Random) -> summary.TaskRow:
+def _row(task: dict[str, Any], rank: int, chance: random.Random) -> TaskRow:
     path, found = task["labels"][0]["path"], int(rank <= HITS)
     costs = [chance.randint(500, 800) for _ in range(1 + HITS)]
-    step = summary.EvidenceStep(
+    step = EvidenceStep(
         call=1 + rank,
         member=CORPUS,
         path=path,
@@ -167,7 +171,7 @@ def _row(task: dict[str, Any], rank: int, chance: random.Random) -> summary.Task
     )
     answer = f"{CORPUS}/{encode_path(path.encode())}"
     counts = ("metadata_discovered", "source_evidenced", "label_overlap_count")
-    return summary.TaskRow(
+    return TaskRow(
         **dict.fromkeys((*counts, "file_recall_at_10", "label_overlap_recall"), found),
         task_id=task["id"],
         corpus=CORPUS,
@@ -180,7 +184,7 @@ def _row(task: dict[str, Any], rank: int, chance: random.Random) -> summary.Task
         relevant_total=1,
         evidence=[step] * found,
         search_seconds=chance.lognormvariate(-2.5, 0.3),
-        usage=summary.Usage(
+        usage=Usage(
             tool_calls=len(costs),
             stdout_bytes=4 * sum(costs),
             stderr_bytes=0,

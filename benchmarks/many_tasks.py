@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from benchmarks import made_up_run
 from trufflebench.record.events import Call
 from trufflebench.record.journal import read_events
-from trufflebench.sandbox.interface import Limits, Spec
+from trufflebench.sandbox.interface import ContainerConfig, Spec
 from trufflebench.sandbox.local import LocalBackend
 from trufflebench.sources.tree import make_world_readable
 
@@ -84,7 +84,7 @@ def _run(project: Path, tasks: int, nap: float) -> _Cost:
     out = Path(tempfile.mkdtemp(dir=project), "run")
     command = [sys.executable, "-m", "trufflebench", "run", str(write_project(project, tasks, nap))]
     # By a probe, since a child's ru_maxrss starts from its parent's, and this process is large.
-    with LocalBackend().start(Spec([], os.environ, Limits(0, None, 0))) as host:
+    with LocalBackend().start(Spec([], os.environ, ContainerConfig())) as host:
         done = host.run([*command, "--out", str(out)], 600 + tasks * CALLS)
     if done.return_code != 0 or not done.max_rss_bytes:
         raise RuntimeError(f"the run failed: {done.stderr.decode()}")

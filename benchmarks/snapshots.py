@@ -14,6 +14,7 @@ from unittest.mock import patch
 from trufflebench.execution.frozen import Hidden, snapshot_of
 from trufflebench.sources.corpora import CorpusConfig
 from trufflebench.sources.tree import every_path
+from trufflebench.subjects.trufflepig.files import INDEXED
 from trufflebench.support.locations import CACHE_VARIABLE
 
 FILES, TOTAL_BYTES, REPEATS = 12_000, 500 * 10**6, 5
@@ -25,7 +26,9 @@ def measure() -> Iterator[str]:
         edited = _write_checkout(checkout)
 
         def take() -> None:
-            snapshot_of("corpus", checkout, CorpusConfig(path="."), Hidden([], [], []), None)
+            snapshot_of(
+                "corpus", checkout, CorpusConfig(path="."), Hidden([], [], []), INDEXED, None
+            )
 
         def plain_copy() -> None:
             subprocess.run(["cp", "-r", checkout / "src", copy], check=True)

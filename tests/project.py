@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.doubles.install import install_double
+from trufflebench.tasks.manifest import whole_manifest
 
 FILES = {
     "alpha/src/door lock.rs": b"// doors\npub fn open_door() {\n    unlock();\n}\n",
@@ -85,6 +86,10 @@ def manifest_data():
         },
         "tasks": [task_entry(task_id, *task) for task_id, task in TASKS.items()],
     }
+
+
+def as_manifest(data):
+    return whole_manifest(Path("manifest.json"), json.dumps(data).encode())
 
 
 @dataclass

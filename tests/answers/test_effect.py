@@ -6,10 +6,10 @@ import pytest
 
 from tests.answers.trial_runs import make_trials, paired, trial
 from tests.report.html.pages import Page, edited
-from trufflebench.record.events import ASSISTED, ORDINARY
-from trufflebench.record.run import load_run
 from trufflebench.record.summary import Summary
 from trufflebench.runs.derived import write_derived
+from trufflebench.tasks.manifest import load_run
+from trufflebench.workloads.trials.events import ASSISTED, ORDINARY
 from trufflebench.workloads.trials.summary import SCRIPTED_LABEL, AgentRecord
 
 WORTH = {row.trial: int(row.answer[-2]) for row in paired()}

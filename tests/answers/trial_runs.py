@@ -5,9 +5,15 @@ import json
 
 from benchmarks.made_up_run import CORPUS, make_run
 from tests.report.html.pages import edited
-from trufflebench.record import events
-from trufflebench.record.events import ASSISTED, ORDINARY
 from trufflebench.record.journal import Journal
+from trufflebench.workloads.trials.events import (
+    ASSISTED,
+    ORDINARY,
+    ToolCall,
+    TrialAssigned,
+    TrialEnd,
+    TrialStart,
+)
 from trufflebench.workloads.trials.summary import AgentRecord, TrialRow, TrialsSummary
 
 SOURCE = "".join(f"let step_{number} = {number};".ljust(49) + "\n" for number in range(1, 9))
@@ -78,10 +84,10 @@ def _write_events(directory, rows):
     (directory / "events.jsonl").unlink()
     journal = Journal(directory)
     for row in rows:
-        journal.event(events.TrialAssigned(**row.model_dump()))
-        journal.event(events.TrialStart(trial=row.trial, instructions="Go.", prompt="?", root="/"))
+        journal.event(TrialAssigned(**row.model_dump()))
+        journal.event(TrialStart(trial=row.trial, instructions="Go.", prompt="?", root="/"))
         journal.event(
-            events.ToolCall(
+            ToolCall(
                 **dict.fromkeys(("notice", "observed_tokens", "seconds")),
                 **dict.fromkeys(("exit_code", "tokens", "wall_seconds"), 0),
                 trial=row.trial,
@@ -94,7 +100,7 @@ def _write_events(directory, rows):
                 token_cost_censored=False,
             )
         )
-        journal.event(events.TrialEnd(**row.model_dump()))
+        journal.event(TrialEnd(**row.model_dump()))
 
 
 def ids_by_trial(run):

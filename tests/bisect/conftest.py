@@ -9,17 +9,12 @@ from trufflebench.builds.cargo_faults import CompileError
 from trufflebench.execution.preflight import plan_run
 from trufflebench.execution.selection import Request
 from trufflebench.record.run import write_record
-from trufflebench.record.summary import (
-    ArmSummary,
-    Latency,
-    Resources,
-    RetrievalSummary,
-    Summary,
-    TaskRow,
-)
+from trufflebench.record.summary import ArmSummary, Resources, Summary
+from trufflebench.scoring.times import Latency
 from trufflebench.support.errors import InputError
 from trufflebench.tools.bisect import controller, runs
 from trufflebench.tools.bisect.history import Revisions
+from trufflebench.workloads.retrieval.summary import RetrievalSummary, TaskRow
 
 
 class Bench:

@@ -16,7 +16,7 @@ from trufflebench.builds.compiler import compile_binary
 from trufflebench.builds.engine import connect
 from trufflebench.builds.images import DEFAULT_BASE
 from trufflebench.builds.revisions import resolve_source
-from trufflebench.subjects.trufflepig.package import PACKAGE
+from trufflebench.subjects.trufflepig.adapter import PACKAGE
 from trufflebench.support.locations import cache_directory
 
 pytestmark = [pytest.mark.docker, pytest.mark.slow]

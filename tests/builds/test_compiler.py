@@ -23,7 +23,7 @@ from trufflebench.builds.engine import connect
 from trufflebench.builds.images import DEFAULT_BASE, runtime_image
 from trufflebench.builds.revisions import resolve_source
 from trufflebench.builds.work_log import WorkLog
-from trufflebench.subjects.trufflepig.package import PACKAGE
+from trufflebench.subjects.trufflepig.adapter import PACKAGE
 from trufflebench.support.errors import InputError
 from trufflebench.support.locations import cache_directory
 

@@ -117,7 +117,7 @@ def test_only_a_local_checkout_has_a_worktree(checkout):
             resolve_source(source, "worktree")
 
 
-def test_a_copy_that_was_changed_is_made_again_but_never_from_other_files(checkout):
+def test_a_copy_that_was_changed_is_made_again_but_never_from_listed_files(checkout):
     revision = resolve_source(checkout, "worktree")
     (revision.export() / "a.rs").write_text("changed")
     assert files_in(revision.export()) == COMMITTED

@@ -11,7 +11,7 @@ from tests.clean.commands import SCRATCH, command
 from tests.sources.trees import commit, write_tree
 from trufflebench.builds.binaries import pin_binary
 from trufflebench.cli.commands.clean import clean
-from trufflebench.execution.prepared import PreparedCache
+from trufflebench.passes.prepared import PreparedCache
 from trufflebench.sources import git
 from trufflebench.support.errors import InputError
 from trufflebench.support.locations import cache_directory

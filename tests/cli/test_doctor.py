@@ -19,7 +19,6 @@ from trufflebench.execution import disk_space
 from trufflebench.execution.disk_space import Disk, image_need
 from trufflebench.execution.host_health import check_cgroups
 from trufflebench.record.events import SandboxRecord
-from trufflebench.subjects.trufflepig.inference_file import InferenceSettings
 from trufflebench.support.errors import InputError
 from trufflebench.tools import doctor
 
@@ -155,8 +154,8 @@ def test_the_disk_must_hold_what_a_run_would_add(project, machine, free, code, s
 @pytest.mark.docker
 def test_a_missing_image_counts_at_the_peak_of_its_build(machine, engine):
     def need():
-        cuda = {"a": InferenceSettings(provider="cuda")}
-        return image_need(None, cuda, engine, "sha256:another", Disk(0, 0))
+        cuda = SimpleNamespace(requirements={"a": SimpleNamespace(provider="cuda")}, builds={})
+        return image_need(cuda, engine, "sha256:another", Disk(0, 0))
 
     machine.engine.info["DriverStatus"] = [["Backing Filesystem", "extfs"]]
     assert need().size_bytes == 3 * 2_650_000_000

@@ -3,21 +3,13 @@
 from pathlib import Path
 
 from trufflebench.record.run import BuildRecord
-from trufflebench.record.summary import (
-    ArmSummary,
-    LatencySeries,
-    LatencySummary,
-    NavigationRow,
-    NavigationSummary,
-    Resources,
-    RetrievalSummary,
-    Span,
-    Summary,
-    TaskRow,
-    Usage,
-)
+from trufflebench.record.summary import ArmSummary, Resources, Span, Summary
+from trufflebench.scoring.usage import Usage
 from trufflebench.verdicts.arms import arms_of_run
 from trufflebench.verdicts.comparing import compare_arms
+from trufflebench.workloads.latency.summary import LatencySeries, LatencySummary
+from trufflebench.workloads.navigation.summary import NavigationRow, NavigationSummary
+from trufflebench.workloads.retrieval.summary import RetrievalSummary, TaskRow
 
 
 def row(task, found=("a",), labels=("a",), tokens=100, censored=False, **fields):

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.sources.trees import commit, git
-from trufflebench.record.directory import check_usable, hide_from_git
+from trufflebench.runs.directory import check_usable, hide_from_git
 from trufflebench.support.errors import InputError
 
 

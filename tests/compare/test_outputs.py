@@ -7,11 +7,11 @@ from markdown_it import MarkdownIt
 from rich.console import Console
 
 from tests.compare.records import arm, compared, hits, row, summary
-from trufflebench.record.summary import NAVIGATION_LABEL
 from trufflebench.report.comparison_markdown import render_markdown
 from trufflebench.report.comparison_terminal import print_comparison
 from trufflebench.report.export_csv import render_csv
 from trufflebench.verdicts.gates import apply_gates
+from trufflebench.workloads.navigation.summary import NAVIGATION_LABEL
 
 ODD = "=[red]a|b `c` *d* _e_ <img src=x> [f](g) @me \x1b[2J\n# h"
 ODD_AS_SHOWN = ODD.replace("\x1b", "\\x1b").replace("\n", "\\n")

@@ -16,8 +16,8 @@ from trufflebench.execution.preflight import validate
 from trufflebench.execution.selection import Request
 from trufflebench.support.errors import InputError
 from trufflebench.tasks.labelled import snapshot_error
-from trufflebench.tasks.navigation_manifest import NavigationLabel, NavigationTask
 from trufflebench.tasks.source import load_task_source
+from trufflebench.tasks.task import Label, Task
 
 NFC, NFD = (unicodedata.normalize(form, "mes données") for form in ("NFC", "NFD"))
 HASHES = {name: hashlib.sha256(content).hexdigest() for name, content in FILES.items()}
@@ -132,9 +132,9 @@ def test_a_trace_is_graded_the_same(tmp_path, monkeypatch, capsys, caplog):
     ],
 )
 def test_a_checkout_that_changed_a_labelled_file_is_explained(tmp_path, labelled, on_disk, said):
-    label = NavigationLabel("app", NFC, hashlib.sha256(labelled).hexdigest(), None, None)
+    label = Label("app", NFC, hashlib.sha256(labelled).hexdigest())
     (tmp_path / "link").symlink_to(write_tree(tmp_path / "app", on_disk))
-    assert said in snapshot_error(NavigationTask("t", "q", [label]), {"app": tmp_path / "link"})
+    assert said in snapshot_error(Task("t", "q", [label]), {"app": tmp_path / "link"})
 
 
 def test_a_root_whose_spelling_fits_two_directories_is_not_guessed(tmp_path):

@@ -9,7 +9,7 @@ from tests.project import manifest_data
 from trufflebench.support import json_stream, saved
 from trufflebench.support.documents import parse_json, parse_toml, read_bytes
 from trufflebench.support.errors import InputError, Problems
-from trufflebench.tasks.any_manifest import load_any_manifest
+from trufflebench.tasks.manifest import load_manifest
 from trufflebench.workloads.trials.budget.state import read_state
 
 FILE = Path("file")
@@ -94,7 +94,7 @@ def test_a_trace_may_be_cut_into_chunks_anywhere(monkeypatch):
 def test_a_flood_of_faults_is_counted_and_not_listed():
     problems = Problems()
     content = json.dumps(manifest_data() | {"tasks": [7] * 10_000}).encode()
-    assert load_any_manifest(FILE, content, problems) is None
+    assert load_manifest(FILE, content, problems) is None
     assert problems.found[50:] == ["file: has 9,950 more faults. Mend those above first."]
 
 

@@ -15,7 +15,7 @@ from trufflebench.execution.preflight import validate
 from trufflebench.execution.selection import Request
 from trufflebench.support.errors import Problems
 from trufflebench.tasks.manifest import load_manifest
-from trufflebench.tasks.solver_view import solver_bundle
+from trufflebench.workloads.trials.solver_view import solver_bundle
 
 REPOSITORY = Path(__file__).parents[2]
 LABEL = ("tasks", 0, "labels", 0)
@@ -148,14 +148,14 @@ def test_the_demo_manifest_agrees_with_its_source_and_the_real_archives():
 
     def as_lines(label):
         content = workset.labelled.by_sha256[label.sha256]
-        before, through = content[: label.start], content[: label.end]
+        before, through = content[: label.span[0]], content[: label.span[1]]
         assert before[-1:] in (b"", b"\n")
         assert through.endswith(b"\n") or through == content
         return f"{label.path}:{len(before.splitlines()) + 1}-{len(through.splitlines())}"
 
     written = tomllib.loads((REPOSITORY / "manifests/demo.tasks.toml").read_text())["tasks"]
     assert written == [
-        task.model_dump(include={"id", "corpus", "intent", "query", "prompt"})
+        {key: getattr(task, key) for key in ("id", "corpus", "intent", "query", "prompt")}
         | {"labels": list(map(as_lines, task.labels))}
         for task in workset.tasks
     ]

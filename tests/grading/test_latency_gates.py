@@ -1,11 +1,12 @@
 """The latency gates, from requests written out here."""
 
-import json
-
 import pytest
 
-from trufflebench.record.events import Call, Stamp
-from trufflebench.subjects.setup import Lanes
+from tests.replies import exchange
+from trufflebench.record.events import Stamp
+from trufflebench.subjects.registry import DEFAULT_ADAPTER
+from trufflebench.subjects.trufflepig.lanes import Lanes
+from trufflebench.subjects.trufflepig.parser import ReplyParser
 from trufflebench.workloads.latency.grading import gate_warnings, judge_request, summarize_latency
 from trufflebench.workloads.latency.options import LatencyConfig
 from trufflebench.workloads.retrieval.search_times import SearchTimes
@@ -15,24 +16,16 @@ READY = {"semantic_status": "ready", "rerank_status": "ready"}
 
 def search(seconds, issues=READY, words=0, other_rows=(), **process):
     page = {"hits": [{}], "coverage": [{"state": "searched", "issues": issues}, *other_rows]}
-    stdout = json.dumps(page | {"padding": " x" * words}).encode()
-    fields = {"ending": "exited", "return_code": 0, "stdout": stdout, "stderr": b"", **process}
-    return Call(
-        **{"started_ns": 0, **fields},
-        operation="search",
-        argument="query",
-        budget=600,
-        argv=[],
-        elapsed_ns=round(seconds * 1e9),
-        max_rss_bytes=None,
-    )
+    reply, took = page | {"padding": " x" * words}, round(seconds * 1e9)
+    parser = ReplyParser({}, Lanes(True, True))
+    return exchange(parser, "search", reply, argument="query", elapsed_ns=took, **process)
 
 
 @pytest.fixture
 def request_of(tokenizer):
     def made(series, seconds=0.1, wave=None, **changes):
         call = search(seconds, **changes)
-        return judge_request(Stamp(series=series, wave=wave), call, Lanes(True, True), tokenizer)
+        return judge_request(Stamp(series=series, wave=wave), call, tokenizer)
 
     return made
 
@@ -49,7 +42,11 @@ def test_percentiles_are_upstreams_elements_and_warm_ups_are_outside_the_gates(r
     )
     assert (summary.serial.p50_seconds, summary.serial.p95_seconds) == (0.050, 0.094)
     assert (summary.concurrent.p50_seconds, summary.concurrent.p95_seconds) == (0.060, 0.113)
-    assert (summary.first_seen.errors, summary.passed, gate_warnings(summary)) == (1, True, [])
+    assert (
+        summary.first_seen.errors,
+        summary.passed,
+        gate_warnings(summary, DEFAULT_ADAPTER.refusal),
+    ) == (1, True, [])
 
 
 @pytest.mark.parametrize(
@@ -66,7 +63,9 @@ def test_percentiles_are_upstreams_elements_and_warm_ups_are_outside_the_gates(r
 def test_each_fault_fails_its_gate(request_of, changes, fault):
     summary = summarize(request_of("serial", **changes), request_of("concurrent", 5))
     assert (summary.passed, summary.concurrent.passed) == (False, True)
-    assert gate_warnings(summary) == [f"the serial latency gate failed: {fault}"]
+    assert gate_warnings(summary, DEFAULT_ADAPTER.refusal) == [
+        f"the serial latency gate failed: {fault}"
+    ]
 
 
 def test_the_limits_can_be_set(request_of):
@@ -98,7 +97,7 @@ def test_refusals_are_counted_apart_and_no_quick_failure_is_among_the_ready_time
         7,
     )
     assert (series.ready.seconds, series.ready.p50_seconds) == ([0.4, 0.5, 3], 0.5)
-    [warning] = gate_warnings(summary)
+    [warning] = gate_warnings(summary, DEFAULT_ADAPTER.refusal)
     assert "2 of 9 failed, 4 of 9 were refused with root_limit (a corpus admits two" in warning
     assert warning.endswith("1 of 9 answered without being ready")
 

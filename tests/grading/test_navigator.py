@@ -5,10 +5,11 @@ import json
 
 import pytest
 
-from trufflebench.record.events import Call
-from trufflebench.subjects.trufflepig.provenance import Provenance
+from tests.replies import exchange
+from trufflebench.subjects.registry import DEFAULT_ADAPTER
+from trufflebench.subjects.trufflepig.parser import ReplyParser
 from trufflebench.support.errors import InputError
-from trufflebench.tasks.navigation_manifest import NavigationLabel, NavigationTask
+from trufflebench.tasks.task import Label, Task
 from trufflebench.workloads.navigation.grading import follow_calls, navigation_row
 from trufflebench.workloads.navigation.navigator import Navigator
 
@@ -29,7 +30,7 @@ class Space:
         self.roots = {name: f"/w/{name}" for name in (["root"] if self.single else ["a", "b"])}
 
     def label(self, path="x.rs", start=0, end=24, member=None):
-        return NavigationLabel(member or self.home, path, SHA256, start, end)
+        return Label(member or self.home, path, SHA256, None if start is None else (start, end))
 
     def hit(self, handle="s:1", path="x.rs", member=None, **changes):
         member = member or self.home
@@ -56,10 +57,10 @@ class Space:
         return {"hit": hit, "relationships": [{}], "truncated": False} | self.owner() | changes
 
     def navigator(self, labels=None, **task):
-        tree = {"x.rs": SHA256} if self.single else None
-        task = NavigationTask("t", "first", labels or [self.label()], tree=tree, **task)
-        provenance = Provenance(self.roots, in_workspace=not self.single)
-        return Navigator(task, provenance, {SHA256: SOURCE}, self.tokenizer)
+        task = Task(
+            "t", "first", labels or [self.label()], allows_new_files=not self.single, **task
+        )
+        return Navigator(task, DEFAULT_ADAPTER.queries(task), {SHA256: SOURCE}, self.tokenizer)
 
     def replay(self, *replies, labels=None, **task):
         """Answers each move with the next reply; a (reply, changes) pair alters the process."""
@@ -72,11 +73,10 @@ class Space:
             self.spent.append(
                 self.spent[-1] + (self.tokenizer.count(stdout) if self.tokenizer else 0)
             )
-            fields = {"ending": "exited", "return_code": 0, "stderr": b"noise", **process}
-            fields |= {"argv": [], "started_ns": 0, "elapsed_ns": 1, "max_rss_bytes": None}
-            navigator.observe(
-                Call(**navigator.next_move._asdict(), stdout=stdout, budget=600, **fields)
-            )
+            parser = ReplyParser(self.roots, must_name_root=True, in_workspace=not self.single)
+            operation, argument = navigator.next_move
+            process = {"stderr": b"noise", "elapsed_ns": 1, "argument": argument, **process}
+            navigator.observe(exchange(parser, operation, stdout, **process))
         assert navigator.next_move is None
         return navigation_row(navigator, 1)
 
@@ -264,7 +264,7 @@ def test_a_single_roots_hit_must_overlap_and_only_lf_ends_a_line(tokenizer, line
 
 def test_recorded_calls_give_the_same_row_and_a_lost_one_is_noticed(space):
     row = space.replay(space.page(space.hit()), space.show())
-    calls = [turn.call for turn in space.last.turns]
+    calls = [turn.exchange for turn in space.last.turns]
     follow_calls(again := space.navigator(), calls)
     assert navigation_row(again, 1) == row
     with pytest.raises(InputError, match="not those that the replay makes"):

@@ -9,17 +9,20 @@ from hypothesis import strategies as st
 
 from trufflebench.record.events import Call
 from trufflebench.scoring.evidence import Evidence, covers, joined
+from trufflebench.scoring.replies import Location
 from trufflebench.subjects.trufflepig import replies, wire
-from trufflebench.subjects.trufflepig.replies import Hit, Location, Page, Shown, read_reply
-from trufflebench.tasks.navigation_manifest import NavigationLabel, NavigationTask
+from trufflebench.subjects.trufflepig.parser import ReplyParser
+from trufflebench.subjects.trufflepig.replies import RawHit, RawPage, RawShow, read_reply
+from trufflebench.support.paths import encode_path
+from trufflebench.tasks.task import Label, Task
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 
 ROOTS = {"app": "/corpus/my é", "app2": "/corpus/my é2"}
 SHAPES = [
-    it for it in vars(replies).values() if isinstance(it, type) and replies.Reply in it.__bases__
+    it for it in vars(replies).values() if isinstance(it, type) and replies.RawReply in it.__bases__
 ]
-KEYS = sorted({key for model in (*SHAPES, Hit, replies.Row) for key in model.model_fields})
+KEYS = sorted({key for model in (*SHAPES, RawHit, replies.RawLine) for key in model.model_fields})
 SCALARS = st.sampled_from([None, True, 0, -1, 10**30, 1.5, "", "ok", "app", "file://x", "\ud800"])
 VALUES = st.recursive(
     SCALARS,
@@ -58,8 +61,8 @@ def test_a_reply_is_given_only_if_it_was_whole_and_successful(fields, entries):
 @seeded
 @given(st.lists(VALUES, max_size=4), PATHS)
 def test_junk_before_a_hit_keeps_its_rank(junk, path):
-    hits = [*junk, {"member": "app", "path": wire.encode_path(path)}]
-    _, page = read_reply(call(json.dumps({"hits": hits}).encode()), Page)
+    hits = [*junk, {"member": "app", "path": encode_path(path)}]
+    _, page = read_reply(call(json.dumps({"hits": hits}).encode()), RawPage)
     found = [hit and hit.locate(ROOTS) for hit in page.hits]
     assert found[len(junk) :] == [Location("app", path)]
 
@@ -69,12 +72,12 @@ def test_junk_before_a_hit_keeps_its_rank(junk, path):
 def test_every_spelling_of_a_path_locates_the_same_file(path, member):
     absolute = os.fsencode(ROOTS[member]) + b"/" + path
     for fields in (
-        {"member": member, "path": wire.encode_path(path)},
-        {"member": member, "file": f"file:./{wire.encode_path(path)}"},
-        {"path": wire.encode_path(absolute)},
+        {"member": member, "path": encode_path(path)},
+        {"member": member, "file": f"file:./{encode_path(path)}"},
+        {"path": encode_path(absolute)},
         {"file": {"uri": wire.encode_uri(absolute)}},
     ):
-        assert Hit.model_validate(fields).locate(ROOTS) == Location(member, path)
+        assert RawHit.model_validate(fields).locate(ROOTS) == Location(member, path)
 
 
 @seeded
@@ -82,7 +85,7 @@ def test_every_spelling_of_a_path_locates_the_same_file(path, member):
     PATHS, st.sampled_from(["../", "%2e%2E/", "a/..%2F", "/", "file://host/", f"{ROOTS['app2']}/"])
 )
 def test_no_path_outside_a_members_root_is_located(path, way_out):
-    assert Hit(member="app", path=way_out + wire.encode_path(path)).locate(ROOTS) is None
+    assert RawHit(member="app", path=way_out + encode_path(path)).locate(ROOTS) is None
 
 
 @seeded
@@ -97,15 +100,15 @@ def test_spans_behave_as_sets_of_bytes(spans, label):
 @seeded
 @given(st.lists(st.lists(st.tuples(SPANS, st.booleans()), max_size=4), max_size=3), SPANS)
 def test_a_label_is_covered_by_faithful_rows_alone(shows, span):
-    label = NavigationLabel("app", "a", "hash", *span)
-    evidence = Evidence(NavigationTask("t", "q", [label]), ROOTS, {"hash": SOURCE})
+    label = Label("app", "a", "hash", span)
+    evidence = Evidence(Task("t", "q", [label]), {"hash": SOURCE})
     for rows in shows:
         lines = []
         for (start, end), faithful in rows:
             text, encoding = wire.encode_line(SOURCE[start:end] + (b"" if faithful else b"!"))
             lines.append({"start": start, "end": end, "text": text, "encoding": encoding})
         reply = {"member": "app", "path": "a", "revision": "r", "verified": True, "lines": lines}
-        evidence.add_show(Shown.model_validate(reply))
+        evidence.add_excerpt(ReplyParser(ROOTS).excerpt(RawShow.model_validate(reply)))
     delivered = bytes_of(it for rows in shows for it, faithful in rows if faithful)
     assert evidence.is_covered(label) == (bytes_of([span]) <= delivered)
     assert evidence.overlapped() == bool(bytes_of([span]) & delivered)

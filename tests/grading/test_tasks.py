@@ -1,15 +1,15 @@
 """One task's grade, from replies written out here."""
 
 import hashlib
-import json
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.project import LIMITS, manifest_data
-from trufflebench.record.events import Call
-from trufflebench.tasks.manifest import Limits, Task
+from tests.project import LIMITS
+from tests.replies import exchange
+from trufflebench.subjects.trufflepig.parser import ReplyParser
+from trufflebench.tasks.task import Label, Limits, Task
 from trufflebench.workloads.retrieval.grading import (
     TaskGrader,
     retrieval_warnings,
@@ -27,12 +27,8 @@ OTHER = {"member": "alpha", "file": "file:///corpus/alpha/other.rs"}
 
 
 def call(operation, reply, **changes):
-    stdout = reply if isinstance(reply, bytes) else json.dumps(reply).encode() + b"\n"
-    fields = {"ending": "exited", "return_code": 0, "stderr": b"", "elapsed_ns": 10**8}
-    fields |= {"budget": 600 if operation == "search" else 900, **changes}
-    return Call(
-        operation=operation, argv=[], stdout=stdout, started_ns=0, max_rss_bytes=None, **fields
-    )
+    budget = 600 if operation == "search" else 900
+    return exchange(ReplyParser(ROOTS), operation, reply, **{"budget": budget, **changes})
 
 
 def search(*hits, **changes):
@@ -47,13 +43,9 @@ def show(*lines, process=None, **changes):
 @pytest.fixture(scope="module")
 def grade(tokenizer):
     def graded(*calls, labels=(("a.rs", 1, 4),), counter=tokenizer, **limits):
-        spans = [
-            {"path": path, "start": start, "end": end, "sha256": SHA256, "provenance": "test"}
-            for path, start, end in labels
-        ]
-        task = Task.model_validate({**manifest_data()["tasks"][0], "labels": spans})
+        task = Task("t", "q", [Label("alpha", path, SHA256, (*span,)) for path, *span in labels])
         grader = TaskGrader(Limits(**LIMITS | limits), {SHA256: SOURCE}, counter)
-        return grader.grade(task, calls, ROOTS, 1)
+        return grader.grade(task, calls, 1)
 
     return graded
 
@@ -226,7 +218,7 @@ def test_no_failure_in_any_round_makes_an_arm_look_faster(grade):
     times.add(search(ending="timeout", return_code=None, elapsed_ns=60 * 10**9), 1)
     latency = times.summarize()
     assert (latency.requests, latency.p50_seconds, latency.p95_seconds) == (3, 3, 60)
-    assert retrieval_warnings(summarize_retrieval([grade(search(HIT))], latency)) == [
+    assert retrieval_warnings(summarize_retrieval([grade(search(HIT))], latency), {}) == [
         "searches that failed, over all rounds: 6",
         "searches that were not ready, and were tried again: 1",
     ]

@@ -224,7 +224,7 @@ def semantic(project):
 def test_a_model_is_mounted_as_it_was_hashed(semantic):
     [arm] = plan_run(Request(semantic.config, sandbox="local")).arms
     (semantic.root / "model/model.onnx").write_text("another")
-    mounted = Path(arm.setup.inference.model_dir, "model.onnx")
+    mounted = Path(arm.setup.settings["model_dir"], "model.onnx")
     assert (mounted.read_text(), all(watch.holds() for watch in arm.watches)) == ("weights", True)
     mounted.unlink()
     assert not all(watch.holds() for watch in arm.watches)

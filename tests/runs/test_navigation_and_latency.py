@@ -9,9 +9,9 @@ import pytest
 
 from tests.project import FILES, HITS, slow_in_docker
 from tests.sandbox.commands import wait_for
-from trufflebench.record.summary import NAVIGATION_LABEL
 from trufflebench.telemetry.card_locks import claim_latency
 from trufflebench.workloads.navigation import navigator
+from trufflebench.workloads.navigation.summary import NAVIGATION_LABEL
 
 CORPORA = '[corpora]\nalpha = "corpora/alpha"\nbeta = "corpora/beta"\n'
 SHORT = 'workloads = ["latency"]\n[latency]\nserial = 4\nclients = 2\nwaves = 2\n'

@@ -22,9 +22,9 @@ from trufflebench.execution.controller import conduct
 from trufflebench.execution.resume import Progress, aimed_at_its_run
 from trufflebench.execution.schedule import Schedule
 from trufflebench.execution.selection import Request, Selection
+from trufflebench.passes.subject import SandboxedSubject
 from trufflebench.record.events import Caution
 from trufflebench.record.journal import Journal, read_events
-from trufflebench.subjects.subject import Subject
 from trufflebench.support.errors import Problems
 from trufflebench.telemetry.card_locks import claim_latency
 from trufflebench.telemetry.presence import present
@@ -69,7 +69,7 @@ def run_forked(project, directory, dying_at=None, torn=""):
 
     try:
         Journal.event = write_or_die
-        Subject._wait_until_idle = lambda *_: None  # it only sleeps, and writes no event
+        SandboxedSubject._wait_until_idle = lambda *_: None  # it only sleeps, and writes no event
         conduct(Request(project.config, sandbox="local", out=directory, resume=True))
         os._exit(0)
     finally:

@@ -4,7 +4,7 @@ import pytest
 
 from trufflebench.builds.images import runtime_image
 from trufflebench.sandbox.container import DockerBackend
-from trufflebench.sandbox.interface import Limits, Spec
+from trufflebench.sandbox.interface import ContainerConfig, Spec
 from trufflebench.sandbox.local import LocalBackend
 
 
@@ -21,7 +21,9 @@ def start(backend, request):
     def started(mounts=(), environment=None, memory=2 << 30, gpus=()):
         in_docker = backend.kind == "docker"
         image = runtime_image(request.getfixturevalue("engine")).id if in_docker else None
-        spec = Spec(mounts, environment or {}, Limits(memory, None, 256), image, gpus)
+        spec = Spec(
+            mounts, environment or {}, ContainerConfig(memory=memory, pids=256), image, gpus
+        )
         with backend.start(spec) as sandbox:
             yield sandbox
 

@@ -9,7 +9,7 @@ from tests.sandbox.commands import python, shell
 from trufflebench.builds.images import runtime_image
 from trufflebench.builds.jobs import Job, run_job
 from trufflebench.sandbox.container import SANDBOX_LABEL, DockerBackend
-from trufflebench.sandbox.interface import Limits, Mount, Spec
+from trufflebench.sandbox.interface import ContainerConfig, Mount, Spec
 from trufflebench.support.errors import ArmError
 from trufflebench.telemetry.cgroups import Cgroup
 
@@ -51,7 +51,9 @@ def test_it_and_a_job_have_the_callers_groups_but_not_the_sockets(
     socket = engine.api.get_adapter(engine.api.base_url).socket_path
     monkeypatch.setattr(os, "getgroups", lambda: [os.getgid(), os.stat(socket).st_gid, 4321])
     image = runtime_image(engine).id
-    with DockerBackend(engine).start(Spec([], {}, Limits(1 << 30, None, 99), image)) as sandbox:
+    with DockerBackend(engine).start(
+        Spec([], {}, ContainerConfig(memory=1 << 30, pids=99), image)
+    ) as sandbox:
         said = [shell(sandbox, "id -G").stdout.decode()]
     run_job(engine, Job(image, ["id", "-G"]), said.append)
     assert [line.split()[1:] for line in said] == [["4321"]] * 2

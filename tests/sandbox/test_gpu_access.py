@@ -10,11 +10,11 @@ from tests.doubles.nvml import UUIDS
 from trufflebench.builds.images import runtime_image
 from trufflebench.sandbox.container import DockerBackend
 from trufflebench.sandbox.gpu_access import cuda_problem
-from trufflebench.sandbox.interface import Limits, Spec
+from trufflebench.sandbox.interface import ContainerConfig, Spec
 from trufflebench.sandbox.local import LocalBackend
 from trufflebench.support.errors import ArmError
 
-LIMITS = Limits(1 << 30, None, 256)
+LIMITS = ContainerConfig(memory=1 << 30, pids=256)
 GONE = Path("/usr/lib/libcuda.so.570.1")
 
 

@@ -19,7 +19,6 @@ from trufflebench.execution import arms, preflight
 from trufflebench.execution.controller import execute
 from trufflebench.execution.selection import Request
 from trufflebench.sources import corpora
-from trufflebench.subjects.trufflepig import inference
 from trufflebench.support.errors import InputError
 from trufflebench.support.locations import cache_root
 
@@ -45,7 +44,11 @@ def host(project, monkeypatch):
         raise LargeWorkError
 
     project.add(ARM + CUDA_ARM + CORPORA)
-    for module, name in ((corpora, "download"), (inference, "with_models"), (arms, "_with_image")):
+    for module, name in (
+        (corpora, "download"),
+        (preflight, "obtain_models"),
+        (arms, "_with_image"),
+    ):
         monkeypatch.setattr(module, name, large_work)
     disk = SimpleNamespace(total=1 << 50, free=1 << 40)
     monkeypatch.setattr(shutil, "disk_usage", lambda path: disk)

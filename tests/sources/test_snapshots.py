@@ -10,26 +10,28 @@ from pathlib import Path
 
 import pytest
 
-from tests.project import manifest_data
+from tests.project import as_manifest, manifest_data
 from tests.sources.trees import commit, git, read_tree, write_tree
 from trufflebench.execution.frozen import Hidden, snapshot_of
 from trufflebench.sources import seals, snapshots
 from trufflebench.sources.corpora import CorpusConfig
 from trufflebench.sources.fingerprints import fingerprint
 from trufflebench.sources.git import Commit, export_commit
+from trufflebench.subjects.trufflepig.files import INDEXED
 from trufflebench.support.errors import InputError
 from trufflebench.support.locations import cache_directory
-from trufflebench.tasks.manifest import Manifest
 
 pytestmark = pytest.mark.usefixtures("cache")
 
 SOURCE = {"src/net.rs": b"fn retry() {}\n", "caf\udce9 *.txt": b"odd\n", "empty": b""}
 SECRET = {".env": b"PASSWORD=made-up\n", "notes.txt": b"made-up\n"}
-TASKS = Manifest.model_validate(manifest_data()).tasks
+TASKS = as_manifest(manifest_data()).tasks
 
 
 def take(root, entry=None, wanted=None):
-    return snapshot_of("app", root, entry or CorpusConfig(path="."), Hidden(TASKS, [], []), wanted)
+    return snapshot_of(
+        "app", root, entry or CorpusConfig(path="."), Hidden(TASKS, [], []), INDEXED, wanted
+    )
 
 
 def held(root, entry=None):
@@ -214,7 +216,7 @@ def test_files_that_hold_the_tasks_are_left_out_and_named_and_no_others(app, cap
 
 def test_its_fingerprint_is_that_of_the_same_files_in_place(app):
     commit(app, {"large.txt": b"x" * (3 << 20), "photo": b"\0", ".ignore": b"photo\n"})
-    assert take(app).fingerprint == take(app).fingerprint == fingerprint(app)
+    assert take(app).fingerprint == take(app).fingerprint == fingerprint(app, INDEXED)
 
 
 def test_an_edit_stores_one_file_and_leaves_the_earlier_snapshot_as_it_was(app):

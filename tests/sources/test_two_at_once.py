@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from tests.clean.commands import command
 from tests.sources.trees import commit, write_tree
 from trufflebench.builds.binaries import pin_binary
-from trufflebench.execution.prepared import PreparedCache
+from trufflebench.passes.prepared import PreparedCache
 from trufflebench.sources import git
 from trufflebench.sources.archives import unpacked_archive
 from trufflebench.sources.downloads import download

@@ -6,7 +6,8 @@ import pytest
 
 from tests.sources.trees import git, write_tree
 from trufflebench.sources.fingerprints import fingerprint
-from trufflebench.sources.walk import LARGEST_INDEXED_BYTES, indexable_files
+from trufflebench.sources.walk import indexable_files
+from trufflebench.subjects.trufflepig.files import INDEXED
 
 TREE = {
     directory + name: b""
@@ -39,13 +40,13 @@ def test_ignore_rules_are_gits(tmp_path, at_the_root, in_a):
     rules = {".gitignore": at_the_root, "a/.gitignore": in_a, ".git/info/exclude": b".hidden"}
     write_tree(tmp_path, TREE | rules)
     listed = git(tmp_path, "ls-files", "-z", "--others", "--exclude-standard")
-    assert set(indexable_files(tmp_path)) == set(listed.split("\0")[:-1])
+    assert set(indexable_files(tmp_path, INDEXED)) == set(listed.split("\0")[:-1])
 
 
 def test_a_dot_ignore_file_outranks_even_a_nearer_gitignore(tmp_path):
     rules = {".ignore": b".*\nx\n!y", "a/.gitignore": b"!x\ny"}
     write_tree(tmp_path, {"a/x": b"", "a/y": b"", **rules})
-    assert list(indexable_files(tmp_path)) == ["a/y"]
+    assert list(indexable_files(tmp_path, INDEXED)) == ["a/y"]
 
 
 def test_links_pipes_and_pruned_names_are_left_out(tmp_path):
@@ -54,7 +55,7 @@ def test_links_pipes_and_pruned_names_are_left_out(tmp_path):
     (root / "to_file").symlink_to("b")
     (root / "to_parent").symlink_to("..")
     os.mkfifo(root / "pipe")
-    assert list(indexable_files(root)) == ["a/x", "b"]
+    assert list(indexable_files(root, INDEXED)) == ["a/x", "b"]
 
 
 @pytest.mark.parametrize(
@@ -64,14 +65,16 @@ def test_links_pipes_and_pruned_names_are_left_out(tmp_path):
 def test_a_fingerprint_changes_only_with_what_is_indexed(tmp_path, change, is_seen):
     write_tree(tmp_path, {"a": b"one", ".gitignore": b"*.log"})
     os.utime(tmp_path / "a", (0, 0))  # so that the change cannot fall in the same clock tick
-    before = fingerprint(tmp_path)
-    assert (fingerprint(write_tree(tmp_path, change)) != before) == is_seen
+    before = fingerprint(tmp_path, INDEXED)
+    assert (fingerprint(write_tree(tmp_path, change), INDEXED) != before) == is_seen
 
 
 def test_a_fingerprint_depends_on_names_but_not_on_the_place(tmp_path):
-    files = {"text": b"a", "binary": b"\0", "large": b"a" * (LARGEST_INDEXED_BYTES + 1)}
-    here, there = (fingerprint(write_tree(tmp_path / name, files)) for name in ("here", "there"))
+    files = {"text": b"a", "binary": b"\0", "large": b"a" * (INDEXED.largest_bytes + 1)}
+    here, there = (
+        fingerprint(write_tree(tmp_path / name, files), INDEXED) for name in ("here", "there")
+    )
     assert here == there
     assert (here.files, here.text_files) == (("binary", "large", "text"), 1)
     (tmp_path / "here/text").rename(tmp_path / "here/text2")
-    assert fingerprint(tmp_path / "here").digest != here.digest
+    assert fingerprint(tmp_path / "here", INDEXED).digest != here.digest

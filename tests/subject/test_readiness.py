@@ -1,8 +1,8 @@
 import pytest
 
-from trufflebench.subjects.setup import Lanes
-from trufflebench.subjects.trufflepig.readiness import declined_by, page_problem, was_refused
-from trufflebench.subjects.trufflepig.replies import Page
+from tests.replies import exchange
+from trufflebench.subjects.trufflepig.lanes import Lanes
+from trufflebench.subjects.trufflepig.parser import ReplyParser
 
 LEXICAL, SEMANTIC, BOTH = Lanes(), Lanes(semantic=True), Lanes(semantic=True, rerank=True)
 READY = {"semantic_status": "ready"}
@@ -29,7 +29,11 @@ UNEMBEDDED = {
 
 def page(issues, state="searched", hits=({"member": "a"},)):
     rows = [{"member": "a", "state": state, "issues": issues}]
-    return Page.model_validate({"hits": list(hits), "coverage": rows})
+    return {"hits": list(hits), "coverage": rows}
+
+
+def readiness(reply, query, lanes):
+    return exchange(ReplyParser({}, lanes), "search", reply, argument=query).readiness
 
 
 @pytest.mark.parametrize(
@@ -48,12 +52,12 @@ def page(issues, state="searched", hits=({"member": "a"},)):
         (page({}), '"access" denied', SEMANTIC, "a: semantic_status is absent"),
         (page(READY | {"rerank_status": "skipped"}, hits=()), "door", BOTH, None),
         (page(READY | {"rerank_status": "skipped"}), "door", BOTH, "a: rerank_status is skipped"),
-        (Page.model_validate({"hits": [], "coverage": READY}), "door", SEMANTIC, None),
-        (Page(hits=[]), "door", SEMANTIC, "the reply has no coverage, so no lane is proven"),
+        ({"hits": [], "coverage": READY}, "door", SEMANTIC, None),
+        ({"hits": []}, "door", SEMANTIC, "the reply has no coverage, so no lane is proven"),
     ],
 )
 def test_a_page_is_ready_only_with_the_lanes_that_were_asked_for(reply, query, lanes, problem):
-    assert page_problem(reply, query, lanes) == problem
+    assert readiness(reply, query, lanes).problem == problem
 
 
 @pytest.mark.parametrize(
@@ -75,7 +79,7 @@ def test_a_page_is_ready_only_with_the_lanes_that_were_asked_for(reply, query, l
 def test_partial_is_ready_only_if_the_lane_ran_in_full(changes, said):
     problem = "a: semantic_status is partial" + (f" ({said})" if said else "")
     expected = None if said is None else problem
-    assert page_problem(page(RECHECKED | changes), "door", SEMANTIC) == expected
+    assert readiness(page(RECHECKED | changes), "door", SEMANTIC).problem == expected
 
 
 @pytest.mark.parametrize(
@@ -92,9 +96,9 @@ def test_partial_is_ready_only_if_the_lane_ran_in_full(changes, said):
     ],
 )
 def test_a_lane_may_decline_a_query_by_a_fixed_rule(issues, query, rules):
-    assert page_problem(page(issues), query, BOTH) is None
-    assert declined_by(page(issues), query, BOTH) == rules
-    assert declined_by(page(issues), query, LEXICAL) == []
+    assert readiness(page(issues), query, BOTH).problem is None
+    assert readiness(page(issues), query, BOTH).declined_by == rules
+    assert readiness(page(issues), query, LEXICAL).declined_by == []
 
 
 @pytest.mark.parametrize(
@@ -110,12 +114,15 @@ def test_a_lane_may_decline_a_query_by_a_fixed_rule(issues, query, rules):
     ],
 )
 def test_a_rule_excuses_nothing_but_its_own_case(issues, query):
-    assert page_problem(page(issues), query, BOTH)
+    assert readiness(page(issues), query, BOTH).problem
 
 
 @pytest.mark.parametrize("lanes", [SEMANTIC, Lanes(rerank=True), BOTH])
 @pytest.mark.parametrize("hits", [(), ({"member": "a"},)])
 def test_a_refusal_under_load_is_never_ready(lanes, hits):
     reply = page(REFUSED, hits=hits)
-    assert was_refused(reply)
-    assert page_problem(reply, "door", lanes) == "a: its lanes were skipped under load (root_limit)"
+    assert readiness(reply, "door", lanes).was_refused
+    assert (
+        readiness(reply, "door", lanes).problem
+        == "a: its lanes were skipped under load (root_limit)"
+    )

@@ -8,6 +8,7 @@ from tests.sources.trees import commit, git, write_tree
 from tests.tasks.manifests import labelled, read
 from trufflebench.execution.preflight import validate
 from trufflebench.execution.selection import Request
+from trufflebench.subjects.trufflepig.queries import sent_queries
 
 FILES = {
     "net.rs": b"one\ntwo\nthree\n",
@@ -201,4 +202,4 @@ def test_a_task_can_say_that_its_query_is_prose(here, tasks, workload):
         'builds.a.baseline = "grep"\narms.a.build = "a"'
     )
     [task] = validate(Request(here / "bench.toml"))[1].tasks
-    assert (task.query, task.sent_queries) == ("results in: a crash", ["results in  a crash"])
+    assert (task.query, sent_queries(task)) == ("results in: a crash", ["results in  a crash"])

@@ -8,6 +8,7 @@ from tests.tasks.histories import History, code
 from tests.tasks.manifests import labelled, read
 from trufflebench.execution.preflight import validate
 from trufflebench.execution.selection import Request
+from trufflebench.subjects.trufflepig.queries import sent_queries
 
 MINE = ("mine", "app", "--base", "base", "--out", "tasks.json")
 
@@ -64,7 +65,7 @@ def test_a_subject_that_starts_like_a_filter_is_sent_as_prose(here, mine):
         'builds.a.baseline = "grep"\narms.a.build = "a"'
     )
     [task] = validate(Request(here / "bench.toml"))[1].tasks
-    assert task.sent_queries == ["let file :open retry slower peers"]
+    assert sent_queries(task) == ["let file :open retry slower peers"]
 
 
 def test_random_edits_are_labelled_exactly_where_the_base_has_their_lines(mine):

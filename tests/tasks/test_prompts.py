@@ -5,10 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.project import manifest_data
+from tests.project import as_manifest, manifest_data
 from trufflebench.support.errors import InputError
-from trufflebench.tasks.manifest import Manifest
-from trufflebench.tasks.prompts import prompt_bundle
+from trufflebench.workloads.trials.prompts import prompt_bundle
 
 PRIVATE_KEYS = ("labels", "snapshot", "sha256", "parent_revision", "start", "end")
 WORDS = ("id", "intent", "query", "prompt")
@@ -38,7 +37,7 @@ def with_answer(answer):
 
 
 def bundle_of(data, skip_leaks=False):
-    return prompt_bundle(Manifest.model_validate(data), Path("m.json"), skip_leaks=skip_leaks)
+    return prompt_bundle(as_manifest(data), Path("m.json"), skip_leaks=skip_leaks)
 
 
 @settings(max_examples=40, deadline=None, derandomize=True)

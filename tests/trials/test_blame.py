@@ -1,21 +1,21 @@
 """What is the agent's doing, what is the arm's, and what is ours."""
 
-import json
-
 import pytest
 
-from trufflebench.record.events import Call, ToolCall
-from trufflebench.sandbox.interface import Limits, Spec
+from tests.replies import exchange
+from trufflebench.sandbox.interface import ContainerConfig, Spec
 from trufflebench.sandbox.local import LocalBackend
-from trufflebench.subjects.setup import Lanes
+from trufflebench.subjects.trufflepig.lanes import Lanes
+from trufflebench.subjects.trufflepig.parser import ReplyParser
 from trufflebench.support.errors import ArmError
+from trufflebench.workloads.trials.events import ToolCall
+from trufflebench.workloads.trials.grading import uptake
 from trufflebench.workloads.trials.shell import Shell
-from trufflebench.workloads.trials.uptake import uptake
 
 
 @pytest.fixture
 def sandbox():
-    with LocalBackend().start(Spec([], {}, Limits(0, None, 0))) as sandbox:
+    with LocalBackend().start(Spec([], {}, ContainerConfig())) as sandbox:
         yield sandbox
 
 
@@ -38,18 +38,14 @@ def test_a_sandbox_that_is_lost_with_the_engine_is_not_the_agents_doing(sandbox)
 
 def search(semantic_status, code=0):
     coverage = [{"state": "searched", "issues": {"semantic_status": semantic_status}}]
-    stdout = json.dumps({"hits": [], "coverage": coverage}).encode()
-    return Call.model_construct(
-        operation="search",
-        argument="q",
-        ending="exited",
-        return_code=code,
-        stdout=stdout,
-        stderr=b"",
-    )
+    return exchange(
+        None, "search", {"hits": [], "coverage": coverage}, argument="q", return_code=code
+    ).call
 
 
 def test_a_search_that_fell_back_or_failed_is_no_uptake():
     searches = [search("ready"), search("unavailable"), search("ready", code=2)]
-    found = uptake([ToolCall.model_construct(subject_calls=searches)], Lanes(semantic=True))
+    found = uptake(
+        [ToolCall.model_construct(subject_calls=searches)], ReplyParser({}, Lanes(semantic=True))
+    )
     assert (found.searches, found.ready_searches) == (3, 1)

@@ -9,26 +9,26 @@ import pytest
 
 from tests.project import LIMITS, TASKS, task_entry
 from tests.trials.endpoint import completion, function_call, in_turn, runs, says
-from trufflebench.record.events import ModelTurn, ToolCall
 from trufflebench.record.journal import read_events
 from trufflebench.support.errors import InputError
 from trufflebench.workloads.trials.agents.chat import ChatAgent
 from trufflebench.workloads.trials.agents.chat_client import ChatClient, Endpoint
 from trufflebench.workloads.trials.agents.interface import brief
+from trufflebench.workloads.trials.events import ModelTurn, ToolCall
 
 KEY = "sk-test/0123456789abcdef"
 VIEW = {**task_entry("door", *TASKS["door"]), "limits": LIMITS}
 
 
 @pytest.fixture
-def solve(endpoint, open_door, tmp_path, monkeypatch):
+def solve(endpoint, open_tool, tmp_path, monkeypatch):
     monkeypatch.setenv("MODEL_KEY", KEY)
 
     def solve(policy, **limits):
         endpoint.policy = policy
         agent = ChatAgent(Endpoint(endpoint.url, "m", "MODEL_KEY", retries=2), None)
-        briefing = brief(VIEW, agent.manner, assisted=False)
-        ending = agent.solve(briefing, open_door(agent.redactor.output, **limits))
+        briefing = brief(VIEW, agent.manner)
+        ending = agent.solve(briefing, open_tool(agent.redactor.output, **limits))
         steps = [event for _, event in read_events(tmp_path / "arm")]
         calls, turns = ([it for it in steps if type(it) is kind] for kind in (ToolCall, ModelTurn))
         return ending, calls, turns

@@ -3,9 +3,8 @@ import json
 
 import pytest
 
-from tests.project import TASKS, task_entry
-from trufflebench.record.events import ToolCall
-from trufflebench.tasks.manifest import Task
+from trufflebench.tasks.task import Label, Task
+from trufflebench.workloads.trials.events import ToolCall
 from trufflebench.workloads.trials.verbatim import verbatim_evidence
 
 HEAD = "fn greet(name: &str) -> Café {"
@@ -22,10 +21,9 @@ def call(stdout, command="cat file", tokens=10, stderr=""):
 
 
 def evidence(*calls, span=LABELLED):
-    entry, start = task_entry("door", *TASKS["door"]), SOURCE.rindex(span)
-    digest = hashlib.sha256(SOURCE).hexdigest()
-    entry["labels"][0] |= {"sha256": digest, "start": start, "end": start + len(span)}
-    return verbatim_evidence(Task.model_validate(entry), {digest: SOURCE}, calls)
+    start, digest = SOURCE.rindex(span), hashlib.sha256(SOURCE).hexdigest()
+    label = Label("alpha", "src/door lock.rs", digest, (start, start + len(span)))
+    return verbatim_evidence(Task("door", "open a door", [label]), {digest: SOURCE}, calls)
 
 
 @pytest.mark.parametrize("line", [HEAD, f"\t{BODY}"])

@@ -1,8 +1,8 @@
 import pytest
 
 from trufflebench.execution.config import ConfigFile
-from trufflebench.record.events import ASSISTED
 from trufflebench.support.errors import Problems
+from trufflebench.workloads.trials.events import ASSISTED
 from trufflebench.workloads.trials.options import TrialsConfig
 from trufflebench.workloads.trials.pairing import assign
 

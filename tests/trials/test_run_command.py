@@ -17,14 +17,14 @@ NODE = Path(playwright.__file__).with_name("driver") / "node"
 
 
 @pytest.mark.parametrize("interpreter", ["python3", "node", "perl"])
-def test_run_gives_both_streams_the_exit_code_and_refusals(interpreter, open_door, tmp_path):
+def test_run_gives_both_streams_the_exit_code_and_refusals(interpreter, open_tool, tmp_path):
     # The `python3` on PATH may be a version manager's script, which needs the rest of PATH.
     known = {"node": NODE, "python3": os.path.realpath(sys.executable)}
     program = known.get(interpreter) or shutil.which(interpreter)
     if not program:
         pytest.skip(f"no {interpreter}")
     (tmp_path / interpreter).symlink_to(program)
-    door = open_door(maximum_tool_calls=1)
+    door = open_tool(maximum_tool_calls=1)
 
     def run(command):
         client = subprocess.Popen(
@@ -33,7 +33,7 @@ def test_run_gives_both_streams_the_exit_code_and_refusals(interpreter, open_doo
                 str(files("trufflebench.workloads.trials.agents") / "scripts/run"),
                 command,
             ],
-            env={"PATH": str(tmp_path), "TRUFFLEBENCH_DOOR": SOCKET_NAME},
+            env={"PATH": str(tmp_path), "TRUFFLEBENCH_SOCKET": SOCKET_NAME},
             cwd=tmp_path,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,

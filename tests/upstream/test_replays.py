@@ -14,7 +14,7 @@ from trufflebench.dropins.baseline import Found, metrics
 from trufflebench.dropins.navigation_records import UsageRecord
 from trufflebench.sources.vocabulary import VocabularyUnavailableError
 from trufflebench.support.locations import SCRATCH_MARK
-from trufflebench.tasks.navigation_manifest import NavigationLabel, NavigationTask
+from trufflebench.tasks.task import Label, Task
 
 NET = {"member": "alpha", "path": "src/net.rs"}
 MENU = {"member": "beta", "path": "menu.luau"}
@@ -175,7 +175,7 @@ def test_ripgrep_and_compact_hits_are_scored_alike(caller):
     ],
 )
 def test_file_and_span_recall(paths, hits, expected):
-    task = NavigationTask("t", "q", [NavigationLabel("root", it, "", 10, 20) for it in paths])
+    task = Task("t", "q", [Label("root", it, "", (10, 20)) for it in paths])
     assert tuple(metrics(task, hits).values()) == expected
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from trufflebench.baseline.errors import CallError
-from trufflebench.sources.walk import LARGEST_INDEXED_BYTES
+from trufflebench.subjects.trufflepig.files import INDEXED
 
 
 class Region(NamedTuple):
@@ -50,8 +50,8 @@ def read_text_file(root: Path, path: str) -> SourceFile | None:
     if not (root / path).is_file():  # opening a FIFO would block
         raise FileNotFoundError(f"{path} is not a file")
     with (root / path).open("rb") as file:
-        content = file.read(LARGEST_INDEXED_BYTES + 1)
-    if len(content) > LARGEST_INDEXED_BYTES or b"\0" in content:
+        content = file.read(INDEXED.largest_bytes + 1)
+    if not INDEXED.reads(content):
         return None
     return SourceFile(path, content)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from trufflebench.baseline.arguments import Call
 from trufflebench.baseline.errors import CallError
-from trufflebench.subjects.trufflepig.wire import encode_path
+from trufflebench.support.paths import encode_path
 
 
 class Member(NamedTuple):

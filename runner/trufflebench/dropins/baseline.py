@@ -17,19 +17,22 @@ from trufflebench.dropins.navigation import Replayed
 from trufflebench.record.events import Call
 from trufflebench.sandbox.interface import Sandbox
 from trufflebench.sandbox.local import local_sandbox
-from trufflebench.scoring.evidence import Span, overlaps
+from trufflebench.scoring.evidence import span_of_hit
 from trufflebench.scoring.ranking import recall_at
-from trufflebench.subjects.setup import HIT_LIMIT
+from trufflebench.scoring.replies import Failure, Page
+from trufflebench.subjects.failures import describe_failure
+from trufflebench.subjects.subject import HIT_LIMIT
 from trufflebench.subjects.trufflepig.command_line import words
-from trufflebench.subjects.trufflepig.provenance import Provenance, span_of_hit
-from trufflebench.subjects.trufflepig.replies import Page, describe_failure, json_object, read_reply
+from trufflebench.subjects.trufflepig.parser import ReplyParser
+from trufflebench.subjects.trufflepig.queries import sent_queries
 from trufflebench.support import progress
-from trufflebench.support.documents import validate
+from trufflebench.support.documents import json_object, validate
 from trufflebench.support.errors import InputError
 from trufflebench.support.fields import OpenTable, Text
 from trufflebench.tasks.labelled import snapshot_error
-from trufflebench.tasks.navigation_manifest import SINGLE_ROOT, NavigationTask
-from trufflebench.workloads.navigation.navigator import CALL_SECONDS, reported_status
+from trufflebench.tasks.task import Span, Task
+from trufflebench.tasks.version_1 import SINGLE_ROOT
+from trufflebench.workloads.navigation.navigator import CALL_SECONDS
 
 _SEARCH_BUDGET = 10_000
 _LINES_AROUND = 5
@@ -70,8 +73,7 @@ def replay_baseline(program: str | None, manifest: Path) -> Replayed:
     if not (rg := shutil.which("rg")):
         raise InputError("there is no rg on PATH. Install ripgrep.")
     rg, root = os.path.abspath(rg), frozen.roots[SINGLE_ROOT]
-    tree = frozen.tasks[0].tree or {}
-    sources = {path: frozen.by_sha256[tree[path]] for path in sorted(tree)}
+    sources = {it.path: frozen.by_sha256[it.sha256] for it in sorted(frozen.tasks[0].frozen_files)}
 
     records, failure = [], None
     with ExitStack() as stack:
@@ -87,7 +89,7 @@ def replay_baseline(program: str | None, manifest: Path) -> Replayed:
             engines["trufflepig"] = lambda query, _: _trufflepig(here, prefix, query, root, sources)
         for task, about in zip(frozen.tasks, described, strict=True):
             stale = snapshot_error(task, frozen.roots)
-            [query] = task.sent_queries
+            [query] = sent_queries(task)
             searches = {name: ask(query, about.baseline) for name, ask in engines.items()}
             stale = stale or snapshot_error(task, frozen.roots)
             failure = failure or inputs.changed_in_mid_run(stale)
@@ -104,10 +106,10 @@ def replay_baseline(program: str | None, manifest: Path) -> Replayed:
     return Replayed(report, failure)
 
 
-def metrics(task: NavigationTask, hits: Sequence[Found]) -> dict[str, Any]:
+def metrics(task: Task, hits: Sequence[Found]) -> dict[str, Any]:
     ranking, relevant = [hit.path for hit in hits], {label.path for label in task.labels}
     overlapped = sum(
-        any(it.path == label.path and it.span and overlaps(it.span, label) for it in hits[:10])
+        any(it.path == label.path and it.span and label.overlaps(it.span) for it in hits[:10])
         for label in task.labels
     )
     return {
@@ -159,25 +161,24 @@ def _trufflepig(
     limits = ["--budget", str(_SEARCH_BUDGET), "--limit", str(HIT_LIMIT)]
     argv = [*prefix, "--json", *limits, *words("search", query)]
     call = run_call(sandbox, argv, "search", CALL_SECONDS)
-    status, page = read_reply(call, Page)
-    provenance, hits = Provenance({SINGLE_ROOT: str(root)}, in_workspace=False), []
-    for hit in page.hits if page else ():
-        location = provenance.of_hit(hit, page) if hit and page else None
-        path = os.fsdecode(location.path) if location else None
-        hits.append(Found(path, span_of_hit(hit, sources.get(path, b"")) if hit and path else None))
+    parser = ReplyParser({SINGLE_ROOT: str(root)}, must_name_root=True, in_workspace=False)
+    reply, hits = parser(call), []
+    for hit in reply.hits if isinstance(reply, Page) else ():
+        path = os.fsdecode(hit.location.path) if hit.location else None
+        hits.append(Found(path, span_of_hit(hit, sources.get(path, b"")) if path else None))
     body = json_object(call.stdout) or {}
     fields = {
         "tool_calls": 1,
         "truncated": body.get("truncated"),
-        "status": reported_status(call, status),
+        "status": reply.status if isinstance(reply, Failure) else "ok",
         "coverage": body.get("coverage"),
         "exit_code": call.return_code,
     }
-    return _Searched(call, hits, fields, body["hits"] if page else ())
+    return _Searched(call, hits, fields, body["hits"] if isinstance(reply, Page) else ())
 
 
 def _record(
-    task: NavigationTask, about: _Task, engine: str, searched: _Searched, stale: str | None
+    task: Task, about: _Task, engine: str, searched: _Searched, stale: str | None
 ) -> dict[str, Any]:
     call, hits, fields, written = searched
     if fields["status"] != "ok":

@@ -1,20 +1,12 @@
 """Calls that belong to no task, and count in no total: indexing, and questions of state."""
 
-import sqlite3
-from contextlib import closing, suppress
-from pathlib import Path
-
 from trufflebench.record.events import Call
 from trufflebench.sandbox.interface import Sandbox
-from trufflebench.subjects.trufflepig.replies import (
-    IndexStatus,
-    Reply,
-    describe_failure,
-    read_reply,
-)
+from trufflebench.subjects.failures import describe_failure
+from trufflebench.subjects.trufflepig.control import CONTROL_BUDGET
+from trufflebench.subjects.trufflepig.replies import IndexStatus, RawReply, read_reply
 from trufflebench.support.errors import ArmError
 
-CONTROL_BUDGET = 100_000
 CONTROL_SECONDS = 60
 
 _ROOT_INDEX_SECONDS = 120
@@ -33,26 +25,12 @@ def index_calls(sandbox: Sandbox, usual: list[str], roomy: list[str], timeout: f
 
 
 def index_problem(call: Call) -> str | None:
-    if call.return_code != 0 or read_reply(call, Reply)[0] == "error":
+    if call.return_code != 0 or read_reply(call, RawReply)[0] == "error":
         return describe_failure(call)
     _, status = read_reply(call, IndexStatus)
     return (
         "index exited with 0, but published nothing" if status and not status.generation else None
     )
-
-
-def indexed_roots(cache: Path) -> set[str]:
-    """By its private databases, as upstream's script does: for a binary that cannot be asked."""
-    roots = set()
-    for file in cache.glob("members/*/index.sqlite3"):
-        with (
-            suppress(sqlite3.Error, LookupError, TypeError, ValueError),
-            closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True)) as database,
-        ):
-            meta = dict(database.execute("SELECT key, value FROM meta"))
-            if int(meta["generation"]) > 0:
-                roots.add(meta["root"])
-    return roots
 
 
 def index_root(sandbox: Sandbox, prefix: list[str]) -> None:

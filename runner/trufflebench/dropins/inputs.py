@@ -11,20 +11,17 @@ from typing import Any
 from pydantic import Field
 
 from trufflebench.sources.vocabulary import VocabularyUnavailableError, vocabulary_directory
-from trufflebench.subjects.setup import Lanes
+from trufflebench.subjects.trufflepig.lanes import Lanes
 from trufflebench.support import progress
 from trufflebench.support.documents import parse_json, parse_toml, read_bytes, suggest, validate
 from trufflebench.support.errors import InputError, Problems
 from trufflebench.support.fields import OpenTable, Text
 from trufflebench.support.locations import cache_directory, scratch_directory
 from trufflebench.support.tokens import Tokenizer
-from trufflebench.tasks.any_manifest import task_field
 from trufflebench.tasks.labelled import LabelledFiles, unstated_hashes
-from trufflebench.tasks.navigation_manifest import (
-    SINGLE_ROOT,
-    NavigationTask,
-    read_navigation_manifest,
-)
+from trufflebench.tasks.manifest import whole_manifest
+from trufflebench.tasks.task import Task
+from trufflebench.tasks.version_1 import SINGLE_ROOT
 
 
 class _Member(OpenTable):
@@ -55,7 +52,7 @@ class CallersWorkspace:
 class FrozenTasks:
     """A version-1 manifest whose files were all as labelled when it was read."""
 
-    tasks: list[NavigationTask]
+    tasks: list[Task]
     written: dict[str, Any]  # the JSON, which records echo
     roots: dict[str, Path]
     by_sha256: dict[str, bytes]
@@ -102,23 +99,21 @@ def read_workspace(path: Path, root: Path | None) -> CallersWorkspace:
 
 def read_frozen_tasks(path: Path, workspace: CallersWorkspace | None = None) -> FrozenTasks:
     """Every task is checked before the first runs."""
-    written, problems = parse_json(path, read_bytes(path)), Problems()
-    if isinstance(written, dict) and written.get("schema_version") == 2:
-        raise InputError(f"{path}: schema_version: is 2, but this needs a version-1 manifest.")
-    manifest = read_navigation_manifest(path, written, problems)
-    if manifest is None or problems.found:
-        raise problems.as_error()
-    if workspace and manifest.root is None:
+    content, problems = read_bytes(path), Problems()
+    manifest = whole_manifest(path, content, version=1)
+    if workspace and not manifest.corpora:
         roots = workspace.roots
-    elif manifest.root and not workspace:
-        roots = {SINGLE_ROOT: canonical(canonical(path).parent / manifest.root)}
+    elif manifest.corpora and not workspace:
+        roots = {
+            SINGLE_ROOT: canonical(canonical(path).parent / manifest.corpora[SINGLE_ROOT].root)
+        }
     else:
         kind, command = ("one root", "navigation") if workspace else ("a workspace", "workspace")
         raise InputError(f"{path}: is a manifest of {kind}. Run it with {command}-replay.")
     for task in manifest.tasks:
-        for member in (name for name in task.members if name not in roots):
+        for member in (name for name in task.corpora if name not in roots):
             message = f"{member!r} is not in the workspace. {suggest(member, roots)}"
-            problems.add(path, task_field(task), message)
+            problems.add(path, task.field, message)
     problems.raise_if_any()
 
     hashes = unstated_hashes(manifest.tasks, roots)
@@ -127,9 +122,9 @@ def read_frozen_tasks(path: Path, workspace: CallersWorkspace | None = None) -> 
     first_with_fault = {labelled.stale.get(task.id): task for task in reversed(tasks)}
     for fault, task in first_with_fault.items():
         if fault:
-            problems.add(path, task_field(task), f"{fault}. Restore the file, or label it again.")
+            problems.add(path, task.field, f"{fault}. Restore the file, or label it again.")
     problems.raise_if_any()
-    return FrozenTasks(tasks, written, roots, labelled.by_sha256)
+    return FrozenTasks(tasks, parse_json(path, content), roots, labelled.by_sha256)
 
 
 def required_tokenizer() -> Tokenizer:

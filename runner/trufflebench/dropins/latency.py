@@ -10,28 +10,25 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TextIO, get_args
 
-from trufflebench.dropins.caller import CallersSetup, CallersSubject
+from trufflebench.dropins.call_log import CallLog
+from trufflebench.dropins.caller import CallersSubject, WarmUp
 from trufflebench.dropins.inputs import located
-from trufflebench.dropins.transcript import Transcript
-from trufflebench.record.events import Call, Event, Phase, Series
+from trufflebench.record.events import Call, Event, Phase
 from trufflebench.sandbox.interface import Sandbox
 from trufflebench.sandbox.local import local_sandbox
-from trufflebench.subjects.setup import Lanes
-from trufflebench.subjects.trufflepig.client import PAGE_BUDGET, Search
+from trufflebench.scoring.replies import Exchange
+from trufflebench.subjects.client import Client
+from trufflebench.subjects.failures import describe_failure
+from trufflebench.subjects.registry import DEFAULT_ADAPTER
+from trufflebench.subjects.subject import PAGE_BUDGET, Argv, Search
 from trufflebench.subjects.trufflepig.command_line import words
+from trufflebench.subjects.trufflepig.lanes import Lanes
+from trufflebench.subjects.trufflepig.parser import ReplyParser
 from trufflebench.subjects.trufflepig.queries import as_sent
-from trufflebench.subjects.trufflepig.readiness import page_problem, timed_out_members
-from trufflebench.subjects.trufflepig.replies import (
-    Maybe,
-    Page,
-    describe_failure,
-    json_object,
-    read_reply,
-)
 from trufflebench.support import progress
-from trufflebench.support.documents import parse_json, read_bytes, validate
+from trufflebench.support.documents import json_object, parse_json, read_bytes, validate
 from trufflebench.support.errors import InputError, Problems
-from trufflebench.support.fields import OpenTable, Text
+from trufflebench.support.fields import Maybe, OpenTable, Text
 from trufflebench.support.outputs import Outputs
 from trufflebench.support.tokens import TOKENIZER, Tokenizer
 from trufflebench.telemetry.card_locks import claim_latency
@@ -43,6 +40,7 @@ from trufflebench.workloads.latency.grading import (
     summarize_latency,
 )
 from trufflebench.workloads.latency.options import LatencyConfig
+from trufflebench.workloads.latency.summary import Series
 
 
 class _Query(OpenTable):
@@ -90,8 +88,7 @@ def measure_latency(request: LatencyRequest, tokenizer: Tokenizer) -> dict[str, 
     def argv(verb: str, query: str, corpus: str, _budget: int) -> list[str]:
         return [helper, *(("--member", corpus) if corpus else ()), *words(verb, query)]
 
-    home = request.searches[0].corpus
-    setup = CallersSetup(argv, {}, home, request.lanes, request.warmup_seconds, "native")
+    warm_up = WarmUp(request.searches[0].corpus, request.warmup_seconds, "native")
     if output.is_dir():
         raise InputError(f"--output: {output} is a directory. Name a file.")
     raw_path = output.with_suffix(".raw.jsonl" if output.suffix == ".jsonl" else ".jsonl")
@@ -101,7 +98,7 @@ def measure_latency(request: LatencyRequest, tokenizer: Tokenizer) -> dict[str, 
         with claim_latency(), growing.open("w") as raw, local_sandbox(os.environ, None) as sandbox:
             log = _RawLog(raw, request.lanes, tokenizer)
             with progress.step("Measuring latency") as step:
-                launcher = _Launcher(sandbox, setup, log, request.searches)
+                launcher = _Launcher(sandbox, argv, log, warm_up, request.searches)
                 in_manifest_order = itertools.cycle(request.searches)
                 run_latency(launcher, request.searches, in_manifest_order, request.settings, step)
         report = _report(request, log, raw_path)
@@ -133,7 +130,7 @@ def _growing(raw_path: Path, output: Path, outputs: Outputs) -> Iterator[Path]:
 
 def _report(request: LatencyRequest, log: "_RawLog", raw_path: Path) -> dict[str, Any]:
     summary = summarize_latency(log.requests, request.settings, tokens_known=True)
-    for warning in gate_warnings(summary):
+    for warning in gate_warnings(summary, DEFAULT_ADAPTER.refusal):
         log.warn(warning)
     if log.first_problem:
         log.warn(f"the first measured request that was not ready: {log.first_problem}")
@@ -147,31 +144,37 @@ def _report(request: LatencyRequest, log: "_RawLog", raw_path: Path) -> dict[str
     }
 
 
-class _RawLog(Transcript):
+class _RawLog(CallLog):
     """It hears of a request once its whole wave has ended, so no count falls in a timed window."""
 
     def __init__(self, file: TextIO, lanes: Lanes, tokenizer: Tokenizer) -> None:
         super().__init__()
-        self._file, self._lanes, self._tokenizer = file, lanes, tokenizer
+        self._file, self._tokenizer = file, tokenizer
+        # The launcher may switch on more lanes than are checked.
+        self.parser = ReplyParser({}, lanes, allows_other_lanes=True)
         self.requests: list[TimedRequest] = []
-        self.first_seen: list[Call] = []
+        self.first_seen: list[Exchange] = []
         self.first_problem: str | None = None
 
     def event(self, event: Event) -> None:
         if not (isinstance(event, Call) and (series := self.stamp.series)):
             return
-        problem = _problem(event, self._lanes)
-        judged = judge_request(self.stamp, event, self._lanes, self._tokenizer)
-        self.requests.append(replace(judged, ready=problem is None))
+        search = Exchange(event, self.parser)
+        problem, judged = (
+            search.readiness.problem,
+            judge_request(self.stamp, search, self._tokenizer),
+        )
+        as_semantic = Exchange(event, replace(self.parser, lanes=Lanes(semantic=True)))
+        self.requests.append(judged)
         if series == "first_seen":
-            self.first_seen.append(event)
+            self.first_seen.append(search)
         else:
             self.first_problem = self.first_problem or problem
         record = {
             "phase": "warmup" if series == "first_seen" else series,
             "query": event.argument,
             "elapsed_seconds": event.seconds,
-            "semantic_ready": _problem(event, Lanes(semantic=True)) is None,
+            "semantic_ready": as_semantic.readiness.problem is None,
         }
         if event.ending == "exited":
             record |= {
@@ -188,13 +191,10 @@ class _RawLog(Transcript):
 
 class _Launcher(CallersSubject):
     def __init__(
-        self, sandbox: Sandbox, setup: CallersSetup, log: _RawLog, searches: list[Search]
+        self, sandbox: Sandbox, argv: Argv, log: _RawLog, warm_up: WarmUp, searches: list[Search]
     ) -> None:
-        super().__init__(sandbox, setup, log)
+        super().__init__(Client(sandbox, log), argv, log.parser, {}, warm_up)
         self._log, self._searches = log, searches
-
-    def problem(self, search: Call) -> str | None:
-        return _problem(search, self.setup.lanes)
 
     @contextmanager
     def phase(self, phase: Phase) -> Iterator[None]:
@@ -211,18 +211,3 @@ class _Launcher(CallersSubject):
             self.warm_up()
         for search in cold if self.will_wait else ():
             self.search_together([search], PAGE_BUDGET, REQUEST_SECONDS)
-
-
-def _problem(search: Call, lanes: Lanes) -> str | None:
-    """The launcher may switch on more lanes than are checked, so the others are left unread."""
-    _, page = read_reply(search, Page)
-    if page is None:
-        return describe_failure(search)
-    if late := timed_out_members(page):
-        return f"{late[0]}: state is timed_out"
-    unread = {f"{lane}_status": None for lane, wanted in vars(lanes).items() if not wanted}
-    rows = [
-        row.model_copy(update={"issues": row.issues and row.issues.model_copy(update=unread)})
-        for row in page.coverage or ()
-    ]
-    return page_problem(page.model_copy(update={"coverage": rows}), search.argument or "", lanes)

@@ -1,38 +1,14 @@
 """Turning a ledger's log into the events of a version-2 trace."""
 
-import base64
-import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from pydantic import PositiveInt
-
-from trufflebench.support.documents import parse_json, read_bytes, validate
+from trufflebench.subjects.trufflepig.trace import fits_a_trace
+from trufflebench.support.documents import json_object, parse_json, read_bytes, validate
 from trufflebench.support.errors import InputError
-from trufflebench.support.fields import OpenTable
 from trufflebench.workloads.trials.budget.ledger import INTERRUPTED, REFUSALS, Command
-from trufflebench.workloads.trials.trace import Count, read_event
-
-
-class LoggedCall(OpenTable):
-    record_type: Literal["trial_tool_call"]
-    sequence: PositiveInt
-    status: str
-    command: Command | None = None
-    complete_delivery: bool
-    stdout_b64: str = ""
-    delivered_stdout_bytes: Count = 0
-    delivered_stderr_bytes: Count = 0
-    delivered_emitted_tokens: Count
-    observed_emitted_tokens: Count | None
-    tokenizer: str | None = None
-    token_cost_censored: bool
-    elapsed_seconds: float | None
-
-    @property
-    def delivered_stdout(self) -> bytes:
-        return base64.b64decode(self.stdout_b64, validate=True)[: self.delivered_stdout_bytes]
+from trufflebench.workloads.trials.budget.log import LoggedCall
 
 
 def trace_events(log: Path) -> list[dict[str, Any]]:
@@ -101,15 +77,10 @@ def _event(call: LoggedCall, log: Path) -> dict[str, Any]:
             "token_cost_censored": call.token_cost_censored,
         },
     }
-    try:
-        reply = parse_json(log, stdout)
-        if isinstance(reply, dict) and (operation := _operation(reply, call.command)):
-            answered = {"operation": operation, **event, "response": reply}
-            read_event(answered, log, "")
-            json.dumps(reply, allow_nan=False)
+    if (reply := json_object(stdout)) and (operation := _operation(reply, call.command)):
+        answered = {"operation": operation, **event, "response": reply}
+        if fits_a_trace(answered):
             return answered
-    except (InputError, ValueError):
-        pass  # a command may print anything, and that must not make the trace unreadable
     return {"operation": "command", **event, "response": {}}
 
 

@@ -1,26 +1,28 @@
 """`workspace-replay` and `navigation-replay`: the navigation workload, with upstream's report."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from trufflebench.dropins import inputs
-from trufflebench.dropins.caller import CallersSetup, CallersSubject
+from trufflebench.dropins.call_log import CallLog
+from trufflebench.dropins.caller import CallersSubject, WarmUp
 from trufflebench.dropins.control import index_root
 from trufflebench.dropins.daemons import DaemonWatch
 from trufflebench.dropins.navigation_records import event_records, outcome_record
-from trufflebench.dropins.transcript import Transcript
-from trufflebench.record.events import Call
-from trufflebench.record.summary import NAVIGATION_LABEL
 from trufflebench.sandbox.local import local_sandbox
+from trufflebench.scoring.replies import Exchange
 from trufflebench.sources.downloads import sha256_of
-from trufflebench.subjects.setup import Lanes
+from trufflebench.subjects.client import Client
+from trufflebench.subjects.registry import DEFAULT_ADAPTER
 from trufflebench.subjects.trufflepig.command_line import words
-from trufflebench.subjects.trufflepig.provenance import Provenance
+from trufflebench.subjects.trufflepig.parser import ReplyParser
 from trufflebench.support import progress
 from trufflebench.support.tokens import Tokenizer
-from trufflebench.tasks.navigation_manifest import SINGLE_ROOT, NavigationTask
+from trufflebench.tasks.task import Task
+from trufflebench.tasks.version_1 import SINGLE_ROOT
 from trufflebench.workloads.attempts import MOST_ATTEMPTS, attempt_each
 from trufflebench.workloads.navigation.capture import navigate
 from trufflebench.workloads.navigation.grading import (
@@ -34,6 +36,7 @@ from trufflebench.workloads.navigation.navigator import (
     REPLY_BUDGET,
     Navigator,
 )
+from trufflebench.workloads.navigation.summary import NAVIGATION_LABEL
 
 _WORKSPACE_WORKFLOW = "workspace-navigation-v1"
 _ROOT_WORKFLOW = "navigation-v1"
@@ -77,12 +80,14 @@ def replay_workspace(request: WorkspaceRequest) -> Replayed:
         ]
 
     patience = 0 if request.no_daemon else request.warmup_seconds
-    setup = CallersSetup(argv, workspace.roots, workspace.home, workspace.lanes, patience)
+    seen_roots, log = {name: str(it) for name, it in workspace.roots.items()}, CallLog()
+    parser = ReplyParser(seen_roots, workspace.lanes, must_name_root=True)
     with local_sandbox(os.environ, None) as sandbox:
-        subject = CallersSubject(sandbox, setup, Transcript())
-        records = _replay(subject, frozen, tokenizer)
-        daemons = [] if request.no_daemon else watch.after_calls(subject.journal.warn)
-    report = _report(_WORKSPACE_WORKFLOW, records, watch.binary_sha256, subject.journal)
+        warm_up = WarmUp(workspace.home, patience)
+        subject = CallersSubject(Client(sandbox, log), argv, parser, workspace.roots, warm_up)
+        records = _replay(subject, log, workspace.home, frozen, tokenizer)
+        daemons = [] if request.no_daemon else watch.after_calls(log.warn)
+    report = _report(_WORKSPACE_WORKFLOW, records, watch.binary_sha256, log)
     unrun = [record for record in records if not record["events"]]
     return Replayed(
         report | {"snapshot_scope": _SNAPSHOT_SCOPE, "daemons": daemons}, _first_void(unrun)
@@ -101,28 +106,32 @@ def replay_root(program: str, manifest: Path) -> Replayed:
             return [*prefix, "--json", "--budget", str(budget), *words(verb, argument)]
 
         index_root(sandbox, prefix)
-        setup = CallersSetup(argv, frozen.roots, SINGLE_ROOT, Lanes(), warmup_seconds=0)
-        subject = CallersSubject(sandbox, setup, Transcript())
-        records = _replay(subject, frozen, tokenizer)
-    return Replayed(_report(_ROOT_WORKFLOW, records, sha256, subject.journal), _first_void(records))
+        parser = ReplyParser({SINGLE_ROOT: root}, must_name_root=True, in_workspace=False)
+        log, warm_up = CallLog(), WarmUp(SINGLE_ROOT, seconds=0)
+        subject = CallersSubject(Client(sandbox, log), argv, parser, frozen.roots, warm_up)
+        records = _replay(subject, log, SINGLE_ROOT, frozen, tokenizer)
+    return Replayed(_report(_ROOT_WORKFLOW, records, sha256, log), _first_void(records))
 
 
 def _replay(
-    subject: CallersSubject, frozen: inputs.FrozenTasks, tokenizer: Tokenizer | None
+    subject: CallersSubject,
+    journal: CallLog,
+    home: str,
+    frozen: inputs.FrozenTasks,
+    tokenizer: Tokenizer | None,
 ) -> list[dict[str, Any]]:
-    journal, navigators = subject.journal, {}
+    navigators = {}
 
-    def navigator_for(task: NavigationTask) -> Navigator:
-        provenance = Provenance(subject.seen_roots, in_workspace=task.tree is None)
-        return Navigator(task, provenance, frozen.by_sha256, tokenizer)
+    def navigator_for(task: Task) -> Navigator:
+        return Navigator(task, DEFAULT_ADAPTER.queries(task), frozen.by_sha256, tokenizer)
 
-    def objection(search: Call) -> str | None:
+    def objection(search: Exchange) -> str | None:
         """The last try stands as it is: its event says what was not ready."""
         return None if journal.stamp.attempt == MOST_ATTEMPTS else subject.still_loading(search)
 
-    def policy(task: NavigationTask) -> str | None:
+    def policy(task: Task, _: Mapping[str, bytes]) -> str | None:
         navigators[task.id] = navigator_for(task)
-        return navigate(subject, navigators[task.id], subject.setup.home, objection)
+        return navigate(subject, navigators[task.id], home, objection)
 
     with progress.step(NAVIGATION_LABEL.capitalize()) as step:
         attempt_each(subject, frozen.tasks, policy, step)
@@ -131,33 +140,31 @@ def _replay(
     for task, written in zip(frozen.tasks, frozen.written["tasks"], strict=True):
         navigator, attempts = navigators.get(task.id), journal.attempts[task.id]
         navigator, stale = navigator or navigator_for(task), attempts[-1].end.snapshot_error
-        events = list(event_records(navigator, subject.problem))
+        events = list(event_records(navigator))
         if stale:
             journal.warn(f"task {task.id} earns nothing: {stale}")
         else:
             rows.append(navigation_row(navigator, len(attempts)))
         if unready := next(filter(None, (event["unready"] for event in events)), None):
             journal.warn(f"task {task.id} is graded on a search that was not ready: {unready}")
-        labels = written["expected" if task.tree is None else "relevant"]
+        labels = written["expected" if task.allows_new_files else "relevant"]
         outcome = outcome_record(navigator, labels, len(attempts), stale)
         record = _task_record(task, written, frozen)
         records.append({"task": record, "events": events, "outcome": outcome})
-    for warning in navigation_warnings(summarize_navigation(rows)):
+    for warning in navigation_warnings(summarize_navigation(rows), DEFAULT_ADAPTER.decline_rules):
         journal.warn(warning)
     return records
 
 
-def _task_record(
-    task: NavigationTask, written: dict[str, Any], frozen: inputs.FrozenTasks
-) -> dict[str, Any]:
+def _task_record(task: Task, written: dict[str, Any], frozen: inputs.FrozenTasks) -> dict[str, Any]:
     record = written | {"schema_version": 1, "record_type": "task", "task_id": task.id}
-    if task.tree is not None:
+    if not task.allows_new_files:
         return record | {
             "workflow_version": _ROOT_WORKFLOW,
             "snapshot": frozen.written["snapshot"],
             "requires_ctx": task.requires_ctx,
         }
-    files = [{"member": it.member, "path": it.path, "sha256": it.sha256} for it in task.labels]
+    files = [{"member": it.corpus, "path": it.path, "sha256": it.sha256} for it in task.labels]
     return record | {
         "workflow_version": _WORKSPACE_WORKFLOW,
         "snapshot": {"kind": "sha256-labeled-files", "files": files},
@@ -165,7 +172,7 @@ def _task_record(
 
 
 def _report(
-    workflow: str, records: list[dict[str, Any]], binary_sha256: str, journal: Transcript
+    workflow: str, records: list[dict[str, Any]], binary_sha256: str, journal: CallLog
 ) -> dict[str, Any]:
     return {
         "schema_version": 1,

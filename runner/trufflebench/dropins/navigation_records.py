@@ -1,15 +1,16 @@
 """The version-1 records of a navigation replay: usage, event and outcome."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, Literal, Self
 
 from pydantic import NonNegativeFloat, NonNegativeInt, model_validator
 
-from trufflebench.record.events import Call, Record
-from trufflebench.record.summary import Usage
-from trufflebench.subjects.trufflepig.replies import Context, Page, Shown, json_object
+from trufflebench.record.events import Record
+from trufflebench.scoring.replies import Excerpt, Page, Relations
+from trufflebench.scoring.usage import Usage
+from trufflebench.support.documents import json_object
 from trufflebench.workloads.navigation.grading import navigation_row
-from trufflebench.workloads.navigation.navigator import Navigator, Turn
+from trufflebench.workloads.navigation.navigator import Navigator
 
 _IDENTITY_KEYS = (
     *("member", "repository", "owner_root", "path", "file", "revision", "start", "end"),
@@ -46,9 +47,7 @@ def usage_record(usage: Usage) -> dict[str, Any]:
     ).model_dump()
 
 
-def event_records(
-    navigator: Navigator, problem_of: Callable[[Call], str | None]
-) -> Iterator[dict[str, Any]]:
+def event_records(navigator: Navigator) -> Iterator[dict[str, Any]]:
     listed: dict[int, dict[str, Any]] = {}  # by the identity of each parsed hit
     for sequence, turn in enumerate(navigator.turns, start=1):
         call, body = turn.call, json_object(turn.call.stdout) or {}
@@ -73,8 +72,12 @@ def event_records(
             "truncated": body.get("truncated"),
             "argument": call.argument,
             "scope": body.get("scope"),
-            "revision": _revision(turn),
-            "unready": problem_of(call) if call.operation == "search" and turn.reply else None,
+            "revision": turn.reply.revision
+            if isinstance(turn.reply, Excerpt | Relations)
+            else None,
+            "unready": turn.exchange.readiness.fallback
+            if call.operation == "search" and turn.reply
+            else None,
         }
 
 
@@ -125,9 +128,3 @@ _VOID = {
 
 def _identity(hit: Any) -> dict[str, Any]:
     return {key: hit[key] for key in _IDENTITY_KEYS if key in hit} if isinstance(hit, dict) else {}
-
-
-def _revision(turn: Turn) -> str | None:
-    if isinstance(turn.reply, Shown):
-        return turn.reply.revision or turn.reply.content_revision
-    return turn.reply.hit.revision if isinstance(turn.reply, Context) and turn.reply.hit else None

@@ -10,14 +10,16 @@ from trufflebench.dropins import inputs
 from trufflebench.dropins.retrieval_arm import ARM_LANES, OLD_ARM, RetrievalArm
 from trufflebench.dropins.retrieval_records import ArmRecords
 from trufflebench.sources.downloads import sha256_of
-from trufflebench.subjects.trufflepig.client import PAGE_BUDGET, SHOW_BUDGET
+from trufflebench.subjects.subject import PAGE_BUDGET, SHOW_BUDGET
 from trufflebench.support import progress
 from trufflebench.support.documents import read_bytes, suggest
 from trufflebench.support.errors import InputError, Problems
 from trufflebench.support.outputs import Outputs
 from trufflebench.support.tokens import Tokenizer
 from trufflebench.tasks.labelled import LabelledFiles
-from trufflebench.tasks.manifest import Manifest, load_manifest
+from trufflebench.tasks.manifest import whole_manifest
+from trufflebench.tasks.task import Manifest
+from trufflebench.tasks.version_2 import VERSIONS
 
 
 @dataclass(frozen=True)
@@ -63,10 +65,7 @@ def capture_retrieval(request: RetrievalRequest) -> dict[str, Any]:
 
 
 def _manifest(path: Path, content: bytes, workspace: inputs.CallersWorkspace) -> Manifest:
-    problems = Problems()
-    manifest = load_manifest(path, content, problems)
-    if manifest is None or problems.found:
-        raise problems.as_error()
+    manifest, problems = whole_manifest(path, content, version=2), Problems()
     for corpus in sorted({task.corpus for task in manifest.tasks} - workspace.roots.keys()):
         message = f"has no corpus {corpus!r}, which tasks need. {suggest(corpus, workspace.roots)}"
         problems.add(workspace.file, "members", message)
@@ -105,12 +104,11 @@ def _arm_document(
     capture = arm.capture(manifest, warmup_seconds)
     graded = ArmRecords(arm, capture, manifest, labelled, tokenizer)
     if sha256_of(Path(arm.binary)) != arm.binary_sha256:
-        capture.transcript.warn(f"{arm.name}: {arm.binary} was replaced during the run")
+        capture.log.warn(f"{arm.name}: {arm.binary} was replaced during the run")
     per_call = manifest.limits.maximum_output_tokens_per_call
     return {
         "record_type": "gpu_navigation_retrieval_arm",
-        "schema_version": manifest.schema_version,
-        "workflow_version": manifest.workflow_version,
+        **VERSIONS,
         "arm": arm.name,
         "binary": arm.binary,
         "binary_sha256": arm.binary_sha256,
@@ -124,7 +122,7 @@ def _arm_document(
         "index_error": capture.index_error,
         "worker": capture.worker and capture.worker.model_dump(),
         "daemons": capture.daemons,
-        "warnings": capture.transcript.warnings,
+        "warnings": capture.log.warnings,
     }
 
 
@@ -145,8 +143,7 @@ def _summary(out: Path, manifest: Manifest, provenance: dict[str, Any]) -> dict[
         else:
             artifacts[arm] = str(path)
     return {
-        "schema_version": manifest.schema_version,
-        "workflow_version": manifest.workflow_version,
+        **VERSIONS,
         "label": "development first-600-token retrieval replay",
         "split": manifest.split,
         "held_out_claim": manifest.held_out_claim,

@@ -5,34 +5,27 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from trufflebench.dropins.caller import CallersSetup, CallersSubject
-from trufflebench.dropins.control import (
-    CONTROL_BUDGET,
-    CONTROL_SECONDS,
-    index_calls,
-    index_problem,
-    indexed_roots,
-    run_call,
-)
+from trufflebench.dropins.call_log import CallLog
+from trufflebench.dropins.caller import CallersSubject, WarmUp
+from trufflebench.dropins.control import CONTROL_SECONDS, index_calls, index_problem, run_call
 from trufflebench.dropins.daemons import DaemonWatch
 from trufflebench.dropins.inputs import CallersWorkspace
-from trufflebench.dropins.transcript import Transcript
 from trufflebench.record.events import Call
 from trufflebench.sandbox.interface import Sandbox
 from trufflebench.sandbox.local import local_sandbox
-from trufflebench.subjects.setup import HIT_LIMIT, Lanes
-from trufflebench.subjects.trufflepig.command_line import HELP_BUDGET, CommandLine, Paths, flags_in
-from trufflebench.subjects.trufflepig.replies import (
-    Maybe,
-    Reply,
-    WorkerStatus,
-    describe_failure,
-    read_reply,
-)
+from trufflebench.subjects.client import Client
+from trufflebench.subjects.failures import describe_failure
+from trufflebench.subjects.registry import DEFAULT_ADAPTER
+from trufflebench.subjects.subject import HIT_LIMIT
+from trufflebench.subjects.trufflepig.command_line import CommandLine
+from trufflebench.subjects.trufflepig.control import CONTROL_BUDGET, read_flags
+from trufflebench.subjects.trufflepig.lanes import Lanes
+from trufflebench.subjects.trufflepig.parser import ReplyParser
+from trufflebench.subjects.trufflepig.replies import RawReply, WorkerStatus, read_reply
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError
-from trufflebench.support.fields import OpenTable
-from trufflebench.tasks.manifest import Manifest
+from trufflebench.support.fields import Maybe, OpenTable
+from trufflebench.tasks.task import Manifest
 from trufflebench.workloads.retrieval.capture import run_retrieval
 
 OLD_ARM = "oldlexical"
@@ -52,13 +45,13 @@ class _MemberState(OpenTable):
     generation: Maybe[int] = None
 
 
-class _WorkspaceStatus(Reply):
+class _WorkspaceStatus(RawReply):
     members: list[_MemberState]
 
 
 @dataclass
 class Capture:
-    transcript: Transcript
+    log: CallLog
     index_calls: list[Call]
     index_error: str | None = None
     worker: WorkerStatus | None = None
@@ -85,13 +78,15 @@ class RetrievalArm:
     def lanes(self) -> Lanes:
         return ARM_LANES[self.name]
 
+    @property
+    def parser(self) -> ReplyParser:
+        return ReplyParser({name: str(it) for name, it in self.workspace.roots.items()}, self.lanes)
+
     def checked(self) -> "RetrievalArm":
         """With the lane switches that its binary has."""
         self._watch().refuse_foreign()
         with local_sandbox(self._environment(), None) as sandbox:
-            argv = [self.binary, "--help", "--budget", str(HELP_BUDGET)]
-            call = run_call(sandbox, argv, "help", CONTROL_SECONDS)
-        listed = flags_in(call.stdout) if call.return_code == 0 else frozenset()
+            listed, _ = read_flags(Client(sandbox, CallLog()), self.binary, CONTROL_SECONDS)
         # Upstream gives the new binary --no-sem unasked, so its help need not list that.
         flags = {*listed, *(() if self.name == OLD_ARM else ("--no-sem",))}
         for lane, wanted, enabled in (
@@ -109,23 +104,21 @@ class RetrievalArm:
 
     def capture(self, manifest: Manifest, warmup_seconds: float) -> Capture:
         (self.cache / "router").mkdir(parents=True, exist_ok=True)
-        capture, workspace = Capture(Transcript(), []), self.workspace
+        capture, workspace = Capture(CallLog(), []), self.workspace
         with local_sandbox(self._environment(), None) as sandbox:
             capture.index_error = self._index(sandbox, capture.index_calls)
             if capture.index_error:
                 return capture
-            setup = CallersSetup(
-                self._task_argv, workspace.roots, workspace.home, self.lanes, warmup_seconds
-            )
-            subject = CallersSubject(sandbox, setup, capture.transcript)
+            client, warm_up = Client(sandbox, capture.log), WarmUp(workspace.home, warmup_seconds)
+            subject = CallersSubject(client, self._task_argv, self.parser, workspace.roots, warm_up)
             with progress.step(f"{self.name}: retrieval") as step:
-                run_retrieval(subject, manifest.tasks, manifest.limits, step)
+                run_retrieval(subject, DEFAULT_ADAPTER, manifest.tasks, manifest.limits, step)
             if self.lanes.semantic:
                 asked = self._ask(sandbox, "semantic worker status")
                 _, capture.worker = read_reply(asked, WorkerStatus)
                 if capture.worker is None:
-                    capture.transcript.warn(f"the GPU is unknown: {describe_failure(asked)}")
-            capture.daemons = self._watch().after_calls(capture.transcript.warn)
+                    capture.log.warn(f"the GPU is unknown: {describe_failure(asked)}")
+            capture.daemons = self._watch().after_calls(capture.log.warn)
         return capture
 
     def _index(self, sandbox: Sandbox, calls: list[Call]) -> str | None:
@@ -143,9 +136,8 @@ class RetrievalArm:
     def _is_indexed(self, sandbox: Sandbox) -> bool:
         roots = self.workspace.roots
         _, status = read_reply(self._ask(sandbox, "ws status"), _WorkspaceStatus)
-        if status is None:
-            return indexed_roots(self.cache) >= set(map(str, roots.values()))
-        return {it.member for it in status.members if it.generation} >= roots.keys()
+        indexed = {it.member for it in status.members if it.generation} if status else set()
+        return indexed >= roots.keys()
 
     def _ask(self, sandbox: Sandbox, verb: str) -> Call:
         argv = self._task_argv(verb, None, self.workspace.home, CONTROL_BUDGET)
@@ -170,8 +162,8 @@ class RetrievalArm:
 
     def _command_line(self, roots: dict[str, Path]) -> CommandLine:
         spelt = {name: str(root) for name, root in roots.items()}
-        paths = Paths(self.binary, str(self.workspace.file), str(self.cache), spelt)
-        return CommandLine(paths, self.flags, HIT_LIMIT)
+        workspace, cache = str(self.workspace.file), str(self.cache)
+        return CommandLine(self.binary, workspace, cache, spelt, self.flags, HIT_LIMIT)
 
     def _environment(self) -> dict[str, str]:
         return os.environ | {

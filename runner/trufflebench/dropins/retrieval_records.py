@@ -4,23 +4,28 @@ import base64
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from trufflebench.dropins.call_log import Attempt
 from trufflebench.dropins.retrieval_arm import Capture, RetrievalArm
-from trufflebench.dropins.transcript import Attempt
 from trufflebench.record.events import AttemptEnd, Call
-from trufflebench.record.summary import TaskRow, Usage
-from trufflebench.scoring.evidence import Evidence, location_of, overlaps
-from trufflebench.scoring.usage import limits_exceeded, total, usage_of
-from trufflebench.subjects.trufflepig.provenance import Provenance
-from trufflebench.subjects.trufflepig.replies import Page, Reply, Shown, json_object, read_reply
+from trufflebench.scoring.evidence import Evidence
+from trufflebench.scoring.replies import (
+    Excerpt,
+    Exchange,
+    location_of,
+)
+from trufflebench.scoring.usage import Usage, limits_exceeded, total, usage_of
+from trufflebench.subjects.registry import DEFAULT_ADAPTER
+from trufflebench.subjects.trufflepig.parser import SHAPES
+from trufflebench.subjects.trufflepig.replies import RawReply, read_reply, reported_status
+from trufflebench.support.documents import json_object
 from trufflebench.support.tokens import TOKENIZER, Tokenizer
 from trufflebench.tasks.labelled import LabelledFiles
-from trufflebench.tasks.manifest import Manifest, Task
-from trufflebench.tasks.solver_view import solver_view
-from trufflebench.workloads.declines import with_declines
-from trufflebench.workloads.navigation.navigator import reported_status
+from trufflebench.tasks.task import Manifest, Task
+from trufflebench.tasks.version_2 import written_label
 from trufflebench.workloads.retrieval.grading import (
     TaskGrader,
     retrieval_warnings,
@@ -28,8 +33,9 @@ from trufflebench.workloads.retrieval.grading import (
     ungraded_row,
 )
 from trufflebench.workloads.retrieval.search_times import SearchTimes
+from trufflebench.workloads.retrieval.summary import TaskRow
+from trufflebench.workloads.trials.solver_view import solver_view
 
-_SHAPES: dict[str, type[Reply]] = {"search": Page, "show": Shown}
 _PAGE_FIELDS = {
     *("file_recall_at_5", "file_recall_at_10", "page_complete"),
     *("has_next_page", "ranking", "reciprocal_rank", "search_seconds"),
@@ -51,7 +57,7 @@ class ArmRecords:
     ) -> None:
         self._arm, self._capture, self._manifest = arm, capture, manifest
         self._labelled, self._tokenizer = labelled, tokenizer
-        self._roots = {name: str(root) for name, root in arm.workspace.roots.items()}
+        self._parser = arm.parser
         self._rows: list[TaskRow] = []
         self._usages: list[Usage] = []
         self._search_times = SearchTimes()
@@ -60,8 +66,9 @@ class ArmRecords:
         self.summary = self._summarize()
 
     def _record(self, task: Task) -> dict[str, Any]:
-        attempts = self._capture.transcript.attempts[task.id]
+        attempts = self._capture.log.attempts[task.id]
         calls, end = attempts[-1] if attempts else Attempt([], AttemptEnd())
+        exchanges = [Exchange(call, self._parser) for call in calls]
         stale = self._labelled.stale.get(task.id) or end.snapshot_error
         unready = end.unready or self._capture.lane_error
         usages = [usage_of(call, self._tokenizer) for call in calls]
@@ -76,11 +83,10 @@ class ArmRecords:
             row = ungraded_row(task, "unavailable", unready)
         else:
             grader = TaskGrader(self._manifest.limits, self._labelled.by_sha256, self._tokenizer)
-            row = grader.grade(task, calls, self._roots, len(attempts))
-            row = with_declines(row, calls, self._arm.lanes)
+            row = grader.grade(task, exchanges, len(attempts))
             for earlier in attempts[:-1]:
-                self._search_times.add_unready(earlier.calls[0])
-            self._search_times.add(calls[0], len(attempts))
+                self._search_times.add_unready(Exchange(earlier.calls[0], self._parser))
+            self._search_times.add(exchanges[0], len(attempts))
         self._rows.append(row)
         self._usages += usages
         return {
@@ -91,7 +97,7 @@ class ArmRecords:
             "snapshot_valid": not stale,
             "snapshot_error": stale,
             "page": row.model_dump(include=_PAGE_FIELDS) | {"hits_emitted": row.hits_emitted or 0},
-            "show_validation": self._show_validation(task, row, calls[1:]),
+            "show_validation": self._show_validation(task, row, exchanges[1:]),
             "usage": _usage(usages),
             "limits_exceeded": exceeded,
             "status": row.status,
@@ -102,25 +108,25 @@ class ArmRecords:
             "retried_events": [self._event(call) for it in attempts[:-1] for call in it.calls],
         }
 
-    def _show_validation(self, task: Task, row: TaskRow, shows: list[Call]) -> dict[str, Any]:
+    def _show_validation(self, task: Task, row: TaskRow, shows: list[Exchange]) -> dict[str, Any]:
         graded = row.usage is not None
-        missed = {(it.path, it.start, it.end) for it in row.missed_evidence}
+        missed = {(it.path, (it.start, it.end)) for it in row.missed_evidence}
         grade = {
             "source_evidenced": row.source_evidenced or 0,
             "relevant_total": row.relevant_total,
             "status": ("incomplete" if missed else "complete") if graded else row.status,
             "missed_evidence": [
-                label.model_dump()
+                written_label(label)
                 for label in task.labels
-                if not graded or (label.path, label.start, label.end) in missed
+                if not graded or (label.path, label.span) in missed
             ],
         }
         counts = {"valid_show_count": 0, "relevant_show_count": 0, "valid_line_count": 0}
         overlapped = 0
         if graded:
-            evidence = Evidence(task, self._roots, self._labelled.by_sha256)
+            evidence = Evidence(task, self._labelled.by_sha256)
             for show in shows:
-                lines, relevant = _valid_lines(show, task, evidence, self._roots)
+                lines, relevant = _valid_lines(show, task, evidence, self._arm.workspace.roots)
                 counts["valid_show_count"] += bool(lines)
                 counts["relevant_show_count"] += relevant
                 counts["valid_line_count"] += lines
@@ -134,7 +140,7 @@ class ArmRecords:
         }
 
     def _event(self, call: Call) -> dict[str, Any]:
-        status, _ = read_reply(call, _SHAPES.get(call.operation, Reply))
+        status, _ = read_reply(call, SHAPES.get(call.operation, RawReply))
         response, whole = json_object(call.stdout), call.ending == "exited"
         event = {
             "operation": call.operation,
@@ -162,14 +168,14 @@ class ArmRecords:
 
     def _summarize(self) -> dict[str, Any]:
         totals = summarize_retrieval(self._rows, self._search_times.summarize())
-        warnings = retrieval_warnings(totals)
+        warnings = retrieval_warnings(totals, DEFAULT_ADAPTER.decline_rules)
         if ungraded := [row for row in self._rows if row.usage is None]:
             warnings.append(
                 f"{len(ungraded)} of {len(self._rows)} tasks have no score, and are in no mean "
                 f"(first: {ungraded[0].task_id}: {ungraded[0].reason})"
             )
         for warning in warnings:
-            self._capture.transcript.warn(f"{self._arm.name}: {warning}")
+            self._capture.log.warn(f"{self._arm.name}: {warning}")
         usage = _usage(self._usages)
         return {
             "tasks": len(self._rows),
@@ -184,21 +190,21 @@ class ArmRecords:
 
 
 def _valid_lines(
-    show: Call, task: Task, evidence: Evidence, roots: Mapping[str, str]
+    show: Exchange, task: Task, evidence: Evidence, roots: Mapping[str, Path]
 ) -> tuple[int, bool]:
     """How many lines of any member's file it delivered, and whether one overlaps a label."""
-    _, shown = read_reply(show, Shown)
-    if shown is None or (location := Provenance(roots).of_reply(shown, shown)) is None:
+    shown = show.reply
+    if not (isinstance(shown, Excerpt) and shown.location) or "repository" in shown.absent_fields:
         return 0, False
-    root = Path(roots[location.member])
+    location, root = shown.location, roots[shown.location.corpus]
     with suppress(OSError, ValueError):  # ValueError: a NUL in the path
         file = Path(os.path.realpath(root / os.fsdecode(location.path)))
         if location not in evidence.sources and file.is_relative_to(root) and file.is_file():
             evidence.sources[location] = file.read_bytes()
-    alone = (shown.model_copy(update={"lines": [line]}) for line in shown.lines)
-    spans = [span for line in alone for span in evidence.add_show(line)]
-    labels = [label for label in task.labels if location_of(task, label) == location]
-    return len(spans), any(overlaps(span, label) for span in spans for label in labels)
+    alone = (replace(shown, lines=[line]) for line in shown.lines)
+    spans = [span for line in alone for span in evidence.add_excerpt(line)]
+    labels = [label for label in task.labels if location_of(label) == location]
+    return len(spans), any(label.overlaps(span) for span in spans for label in labels)
 
 
 def _usage(usages: Sequence[Usage]) -> dict[str, Any]:

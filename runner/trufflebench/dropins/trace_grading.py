@@ -6,9 +6,11 @@ from typing import Any
 from trufflebench.dropins.trace_roots import RecordedRoots, Relocator
 from trufflebench.dropins.trace_usage import TrialUsage
 from trufflebench.scoring.evidence import Evidence
-from trufflebench.subjects.trufflepig.replies import Shown
-from trufflebench.tasks.manifest import Label, Manifest, Task
-from trufflebench.workloads.trials.trace import Event, RawHits
+from trufflebench.subjects.trufflepig.parser import ReplyParser
+from trufflebench.subjects.trufflepig.replies import RawShow
+from trufflebench.subjects.trufflepig.trace import Event, RawHits
+from trufflebench.tasks.task import Label, Manifest, Task
+from trufflebench.tasks.version_2 import written_label
 
 INVALID_SNAPSHOT = "invalid_snapshot"
 
@@ -18,19 +20,19 @@ class _Findings:
 
     def __init__(self, task: Task, relocator: Relocator, by_sha256: Mapping[str, bytes]) -> None:
         self._task, self._relocator = task, relocator
-        self._roots = {task.corpus: relocator.ROOT}
+        self._parser = ReplyParser({task.corpus: relocator.ROOT})
         self._discovered: set[bytes] = set()
         self._missed: Sequence[Label] = task.labels
-        self.evidence = Evidence(task, self._roots, by_sha256)
+        self.evidence = Evidence(task, by_sha256)
 
-    def add(self, reply: RawHits | Shown) -> None:
-        if isinstance(reply, Shown):
+    def add(self, reply: RawHits | RawShow) -> None:
+        if isinstance(reply, RawShow):
             if shown := self._relocator.relocate(reply):
-                self.evidence.add_show(shown)
+                self.evidence.add_excerpt(self._parser.excerpt(shown))
             return
-        for hit in self._relocator.labelled_hits(reply):
+        for hit in map(self._parser.hit, self._relocator.labelled_hits(reply)):
             self.evidence.add_hit(hit)
-            if location := hit.locate(self._roots):
+            if location := hit.location:
                 self._discovered.add(location.path)
 
     def so_far(self) -> tuple[int, Sequence[Label]]:
@@ -88,5 +90,5 @@ def _grade(task: Task, discovered: int, missed: Sequence[Label]) -> dict[str, An
         "source_evidenced": len(task.labels) - len(missed),
         "relevant_total": len(task.labels),
         "status": "incomplete" if missed else "complete",
-        "missed_evidence": [label.model_dump() for label in missed],
+        "missed_evidence": [written_label(label) for label in missed],
     }

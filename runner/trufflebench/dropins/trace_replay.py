@@ -2,29 +2,30 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from trufflebench.dropins.trace_grading import grade_trial
 from trufflebench.dropins.trace_roots import RecordedRoots
+from trufflebench.subjects.trufflepig.trace import Trace, Trial
 from trufflebench.support import progress
 from trufflebench.support.documents import suggest
 from trufflebench.support.errors import InputError
 from trufflebench.tasks.labelled import LabelledFiles
-from trufflebench.tasks.manifest import Manifest, ManifestArm, Task
-from trufflebench.tasks.solver_view import limits_view, solver_view
-from trufflebench.workloads.trials.trace import Trace, Trial
+from trufflebench.tasks.task import Manifest, Task
+from trufflebench.tasks.version_2 import VERSIONS
+from trufflebench.workloads.trials.solver_view import limits_view, solver_view
 
 
 def replay_trace(trace: Trace, manifest: Manifest, moved: Mapping[str, Path]) -> dict[str, Any]:
     """The report. `moved` says where corpora are now, if not where the manifest has them."""
     tasks = {task.id: task for task in manifest.tasks}
-    manifest = manifest.model_copy(
-        update={
-            "solver_arms": [*manifest.solver_arms, *trace.header.solver_arms],
-            "arms": [*manifest.arms, *(ManifestArm(id=it) for it in trace.header.retrieval_arms)],
-        }
+    manifest = replace(
+        manifest,
+        solver_arms=[*manifest.solver_arms, *trace.header.solver_arms],
+        arms=[*manifest.arms, *trace.header.retrieval_arms],
     )
     _check_names(trace, manifest, tasks)
     now = {
@@ -43,7 +44,7 @@ def replay_trace(trace: Trace, manifest: Manifest, moved: Mapping[str, Path]) ->
         frozen = None if task.id in labelled.stale else labelled.by_sha256
         return {
             "record_type": "gpu_navigation_trial",
-            **_versions(manifest),
+            **VERSIONS,
             "task_id": task.id,
             "corpus": task.corpus,
             "solver_arm": header.solver_arm,
@@ -56,7 +57,7 @@ def replay_trace(trace: Trace, manifest: Manifest, moved: Mapping[str, Path]) ->
     records = [record(trial) for trial in trace.trials]
     _warn_of_lost_credit(records, now)
     return {
-        **_versions(manifest),
+        **VERSIONS,
         "label": "development paired navigation replay",
         "split": manifest.split,
         "held_out_claim": manifest.held_out_claim,
@@ -64,10 +65,6 @@ def replay_trace(trace: Trace, manifest: Manifest, moved: Mapping[str, Path]) ->
         "grade_scope": "Only `show` earns evidence, so do not compare solver arms on this grade.",
         "records": records,
     }
-
-
-def _versions(manifest: Manifest) -> dict[str, Any]:
-    return manifest.model_dump(include={"schema_version", "workflow_version"})
 
 
 def _usual_roots(name: str, manifest: Manifest, now: Path, was_moved: bool) -> RecordedRoots:
@@ -87,7 +84,7 @@ def _check_names(trace: Trace, manifest: Manifest, tasks: Mapping[str, Task]) ->
     choices: dict[str, Mapping[str, Any]] = {
         "task_id": tasks,
         "solver_arm": dict.fromkeys(manifest.solver_arms),
-        "retrieval_arm": {arm.id: arm for arm in manifest.arms},
+        "retrieval_arm": dict.fromkeys(manifest.arms),
     }
     for corpus in trace.header.roots:
         check("roots", corpus, manifest.corpora)

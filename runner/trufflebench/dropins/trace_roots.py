@@ -6,12 +6,13 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
-from trufflebench.subjects.trufflepig.replies import Hit, Shown
-from trufflebench.subjects.trufflepig.wire import decode_path, encode_path
-from trufflebench.tasks.manifest import Task
-from trufflebench.workloads.trials.trace import RawHits
+from trufflebench.subjects.trufflepig.replies import RawHit, RawShow
+from trufflebench.subjects.trufflepig.trace import RawHits
+from trufflebench.subjects.trufflepig.wire import decode_path
+from trufflebench.support.paths import encode_path
+from trufflebench.tasks.task import Task
 
-_Located = TypeVar("_Located", Hit, Shown)
+_Located = TypeVar("_Located", RawHit, RawShow)
 
 
 @dataclass(frozen=True)
@@ -42,10 +43,10 @@ class Relocator:
         self.accepted: set[str] = set()
         self.unrecognized: set[str] = set()  # roots under which a labelled path earned nothing
 
-    def labelled_hits(self, hits: RawHits) -> Iterator[Hit]:
+    def labelled_hits(self, hits: RawHits) -> Iterator[RawHit]:
         for raw in hits:
             written = f"{raw.get('path')} {raw.get('file')} {raw.get('uri')}"
-            if self._clue.search(written) and (hit := self.relocate(Hit.model_validate(raw))):
+            if self._clue.search(written) and (hit := self.relocate(RawHit.model_validate(raw))):
                 yield hit
 
     def relocate(self, reply: _Located) -> _Located | None:
@@ -61,7 +62,7 @@ class Relocator:
         if path is None or path not in self._paths:
             return None
         update = {"path": f"{self.ROOT}/{encode_path(path)}"}
-        if isinstance(reply, Shown) and reply.repository is not None:
+        if isinstance(reply, RawShow) and reply.repository is not None:
             root = decode_path(reply.repository) if isinstance(reply.repository, str) else None
             if root is None or not self._is_root(root):
                 return None

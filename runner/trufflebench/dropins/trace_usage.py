@@ -3,10 +3,9 @@
 from bisect import bisect_left
 from typing import Any
 
-from trufflebench.record.summary import Usage
-from trufflebench.scoring.usage import limits_exceeded, total
-from trufflebench.tasks.manifest import Limits
-from trufflebench.workloads.trials.trace import ReportedUsage
+from trufflebench.scoring.usage import Usage, limits_exceeded, total
+from trufflebench.subjects.trufflepig.trace import ReportedUsage
+from trufflebench.tasks.task import Limits
 
 _SUMMED = ("stdout_bytes", "stderr_bytes", "elapsed_seconds")
 

@@ -2,13 +2,12 @@
 
 import re
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import docker
 
 from trufflebench.builds.arm_image import arm_image
 from trufflebench.builds.base_choice import fitting_base, why_no_base_fits
-from trufflebench.builds.binaries import Binary, pin_binary
+from trufflebench.builds.binaries import Binary
 from trufflebench.builds.compiler import compile_binary
 from trufflebench.builds.elf import Needs, needs_of
 from trufflebench.builds.engine import engine_errors
@@ -18,13 +17,10 @@ from trufflebench.builds.start_check import why_it_is_foreign
 from trufflebench.execution.selection import Selection
 from trufflebench.record.run import BuildRecord, Provider, RuntimeRecord
 from trufflebench.sources.corpora import locate_source
-from trufflebench.subjects.options import ArmConfig, BuildConfig
-from trufflebench.subjects.trufflepig import baseline_program
-from trufflebench.subjects.trufflepig.inference import stated_settings
-from trufflebench.subjects.trufflepig.inference_file import InferenceSettings
-from trufflebench.subjects.trufflepig.package import PACKAGE
+from trufflebench.subjects.adapter import Adapter
+from trufflebench.subjects.options import BuildConfig
 from trufflebench.support.errors import InputError
-from trufflebench.support.fields import expand_variables, resolve_path
+from trufflebench.support.fields import expand_variables
 
 _IN_CUDA_IMAGE = re.compile(r"lib(cublas|cudart|cudnn|cufft|curand|nvJitLink|nvrtc)")
 
@@ -36,23 +32,12 @@ class Built:
     runtime: RuntimeRecord | None = None
 
 
-def plan_inference(selection: Selection) -> dict[str, InferenceSettings]:
-    """The stated settings of each selected arm that has lanes, if its build can serve them."""
-    planned = {}
-    for name, arm in selection.arms.items():
-        with selection.problems.blaming(selection.path, f"arms.{name}"):
-            if settings := stated_settings(arm, selection.path):
-                planned[name] = settings
-                _check_lanes_are_built(arm, selection.builds.get(arm.build), settings.provider)
-    return planned
-
-
 def pin_builds(selection: Selection) -> dict[str, Binary | SourceRevision]:
     """Fix what each build means now, so that a later commit or rebuild does not reach this run."""
     pinned: dict[str, Binary | SourceRevision] = {}
     for name, build in selection.builds.items():
         with selection.problems.blaming(selection.path, _field_of(name, selection)):
-            pinned[name] = _pin(build, selection.path)
+            pinned[name] = _pin(build, selection)
     return pinned
 
 
@@ -71,16 +56,19 @@ def check_binaries_start(
         with selection.problems.blaming(selection.path, _field_of(name, selection)):
             needs = needs_of(binary.path)
             _check_needs_can_be_met(needs, selection, client)
-            arms = [arm for arm in selection.arms.values() if arm.build == name]
-            has_lanes = any(it.semantic or it.rerank for it in arms)
-            if not (has_lanes and any(map(_IN_CUDA_IMAGE.match, needs.libraries))):
+            arms = (
+                selection.requirements.get(it)
+                for it, arm in selection.arms.items()
+                if arm.build == name
+            )
+            has_models = any(it and it.provider for it in arms)
+            if not (has_models and any(map(_IN_CUDA_IMAGE.match, needs.libraries))):
                 arm_image(client, runtime_image(client, base), binary, None)
 
 
 def build_arms(
     selection: Selection,
     pinned: dict[str, Binary | SourceRevision],
-    inference: dict[str, InferenceSettings],
     client: docker.DockerClient | None,
 ) -> dict[str, Built]:
     """Each arm's binary and, with an engine, its image. Every failed build is reported."""
@@ -88,24 +76,16 @@ def build_arms(
     builds = {}
     for name, build in selection.builds.items():
         with problems.blaming(selection.path, f"builds.{name}"):
-            builds[name] = _built(name, build, pinned[name], client, base)
+            builds[name] = _built(selection.adapter, name, build, pinned[name], client, base)
     problems.raise_if_any()
     arms = {name: builds[arm.build] for name, arm in selection.arms.items()}
     if client:
         for name, built in arms.items():
-            provider = inference[name].provider if name in inference else None
+            provider = selection.requirements[name].provider
             with problems.blaming(selection.path, f"builds.{built.record.name}"):
                 arms[name] = _with_image(built, provider, client, base)
             problems.raise_if_any()
     return arms
-
-
-def _check_lanes_are_built(arm: ArmConfig, build: BuildConfig | None, provider: Provider) -> None:
-    if build and build.baseline == "grep":
-        raise InputError('the grep baseline has no semantic or rerank lane. Use "bm25".')
-    enough = ["semantic-cuda"] if provider == "cuda" else ["semantic", "semantic-cuda"]
-    if build and build.source and not set(enough) & set(build.features):
-        raise InputError(f"needs the feature {enough[0]!r}. Add it to builds.{arm.build}.features.")
 
 
 def _field_of(build: str, selection: Selection) -> str:
@@ -139,19 +119,16 @@ def _check_needs_can_be_met(
         )
 
 
-def _pin(build: BuildConfig, config_path: Path) -> Binary | SourceRevision:
-    if build.baseline:
-        return pin_binary(baseline_program.pack(build.baseline), "baseline")
-    if build.binary:
-        return pin_binary(resolve_path(build.binary, config_path), "trufflepig")
-    assert build.source
-    assert build.revision
+def _pin(build: BuildConfig, selection: Selection) -> Binary | SourceRevision:
+    if not (build.source and build.revision):
+        return selection.adapter.prebuilt(build, selection.path)
     return resolve_source(
-        locate_source(build.source, config_path), expand_variables(build.revision)
+        locate_source(build.source, selection.path), expand_variables(build.revision)
     )
 
 
 def _built(
+    adapter: Adapter,
     name: str,
     build: BuildConfig,
     pinned: Binary | SourceRevision,
@@ -159,16 +136,19 @@ def _built(
     base: str,
 ) -> Built:
     if isinstance(pinned, Binary):
-        record = BuildRecord(name=name, baseline=build.baseline, binary_sha256=pinned.sha256)
+        record = BuildRecord(
+            name=name, tool=adapter.name, baseline=build.baseline, binary_sha256=pinned.sha256
+        )
         return Built(pinned, record)
     if client is None:
         raise InputError(
             "is compiled in a container, which --sandbox local does without. "
             f"Build it with cargo, and pass --binary {name}=PATH."
         )
-    compiled = compile_binary(client, PACKAGE, pinned, build.features, base)
+    compiled = compile_binary(client, adapter.package, pinned, build.features, base)
     record = BuildRecord(
         name=name,
+        tool=adapter.name,
         binary_sha256=compiled.binary.sha256,
         commit=pinned.commit,
         worktree_sha256=pinned.worktree_sha256,

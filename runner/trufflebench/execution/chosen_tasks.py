@@ -5,22 +5,13 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
-from trufflebench.execution.config import MANIFEST_VERSIONS
 from trufflebench.execution.selection import Selection
 from trufflebench.sources.corpora import CorpusConfig
-from trufflebench.subjects.trufflepig.queries import selectors, stray_filters
-from trufflebench.subjects.trufflepig.workspace import load_workspace
 from trufflebench.support.documents import read_bytes, suggest
 from trufflebench.support.fields import resolve_path
-from trufflebench.tasks.any_manifest import (
-    AnyManifest,
-    AnyTask,
-    load_any_manifest,
-    member_of,
-    task_field,
-)
-from trufflebench.tasks.manifest import Manifest, Task
-from trufflebench.tasks.navigation_manifest import SINGLE_ROOT
+from trufflebench.tasks.manifest import load_manifest
+from trufflebench.tasks.task import Manifest, Task
+from trufflebench.workloads.registry import WORKLOADS
 
 
 class CorpusEntry(NamedTuple):
@@ -33,10 +24,10 @@ class CorpusEntry(NamedTuple):
 
 @dataclass(frozen=True)
 class ChosenTasks:
-    manifest: AnyManifest
+    manifest: Manifest
     path: Path
     content: bytes
-    tasks: list[AnyTask]
+    tasks: list[Task]
     entries: dict[str, CorpusEntry]  # the corpora that are searched
     needed: set[str]  # those of them that the run cannot do without
 
@@ -53,13 +44,13 @@ def choose_tasks(selection: Selection) -> ChosenTasks | None:
     noted = len(problems.found)
     if content is not None:
         with problems.collecting():
-            manifest = load_any_manifest(path, content, problems)
+            manifest = load_manifest(path, content, problems)
     if content is None or manifest is None:
         return None
     tasks = _select_tasks(selection, manifest, is_whole=len(problems.found) == noted)
     _check_version(selection, manifest)
-    needed = {member for task in tasks for member in task.members}
-    if isinstance(manifest, Manifest):
+    needed = {member for task in tasks for member in task.corpora}
+    if manifest.version == 2:
         needed &= manifest.corpora.keys()
     elif selection.config.home:
         needed.add(selection.config.home)
@@ -74,15 +65,15 @@ def choose_tasks(selection: Selection) -> ChosenTasks | None:
     return chosen
 
 
-def _check_version(selection: Selection, manifest: AnyManifest) -> None:
-    version = 2 if isinstance(manifest, Manifest) else 1
-    for workload in selection.config.workloads:
-        wanted = MANIFEST_VERSIONS.get(workload, version)
+def _check_version(selection: Selection, manifest: Manifest) -> None:
+    version = manifest.version
+    for workload in selection.workloads:
+        wanted = workload.manifest_version or version
         if wanted != version and not selection.file.lost("workloads"):
-            fitting = next(name for name, it in MANIFEST_VERSIONS.items() if it == version)
+            fitting = next(name for name, it in WORKLOADS.items() if it.manifest_version == version)
             message = (
-                f"{workload} needs a version-{wanted} manifest, but this one is version {version}. "
-                f'Use workloads = ["{fitting}"], or another manifest.'
+                f"{workload.name} needs a version-{wanted} manifest, but this one is "
+                f'version {version}. Use workloads = ["{fitting}"], or another manifest.'
             )
             selection.problems.add(selection.path, "workloads", message)
     if version == 2 and selection.config.home:
@@ -90,8 +81,8 @@ def _check_version(selection: Selection, manifest: AnyManifest) -> None:
         selection.problems.add(selection.path, "home", message)
 
 
-def _select_tasks(selection: Selection, manifest: AnyManifest, *, is_whole: bool) -> list[AnyTask]:
-    tasks: list[AnyTask] = [] if selection.file.lost("tasks") else [*manifest.tasks]
+def _select_tasks(selection: Selection, manifest: Manifest, *, is_whole: bool) -> list[Task]:
+    tasks: list[Task] = [] if selection.file.lost("tasks") else [*manifest.tasks]
     for field, patterns in (("tasks", selection.config.tasks), ("--task", selection.request.tasks)):
         ids = [task.id for task in tasks]
         chosen: set[str] = set()
@@ -106,19 +97,19 @@ def _select_tasks(selection: Selection, manifest: AnyManifest, *, is_whole: bool
 
 
 def _entries(
-    selection: Selection, manifest: AnyManifest, manifest_path: Path, needed: set[str]
+    selection: Selection, manifest: Manifest, manifest_path: Path, needed: set[str]
 ) -> dict[str, CorpusEntry]:
     config, problems = selection.config, selection.problems
     if config.workspace:
         workspace, noted = None, len(problems.found)
         with problems.blaming(selection.path, "workspace"):
             file = resolve_path(config.workspace, selection.path)
-            workspace = load_workspace(file, problems)
+            workspace = selection.adapter.corpora_in(file, problems)
         if workspace is None:
             return {}
         entries = {
-            name: CorpusEntry(CorpusConfig(path=member.path), file, f"members.{name}.path")
-            for name, member in workspace.members.items()
+            name: CorpusEntry(CorpusConfig(path=path), file, field)
+            for name, (path, field) in workspace.items()
         }
         table, declared = "members", needed if len(problems.found) > noted else set(entries)
     elif declared := set(selection.file.declared("corpora")):
@@ -128,13 +119,12 @@ def _entries(
         }
     elif selection.file.lost("workspace") or selection.file.lost("corpora"):
         return {}
-    elif isinstance(manifest, Manifest):
+    elif manifest.corpora:
+        field = "corpora.{}.root" if manifest.version == 2 else "root"
         return {
-            name: CorpusEntry(CorpusConfig(path=corpus.root), manifest_path, f"corpora.{name}.root")
+            name: CorpusEntry(CorpusConfig(path=corpus.root), manifest_path, field.format(name))
             for name, corpus in manifest.corpora.items()
         }
-    elif manifest.root:
-        return {SINGLE_ROOT: CorpusEntry(CorpusConfig(path=manifest.root), manifest_path, "root")}
     else:  # a workspace manifest names its members, but not where they are
         file, table, entries = selection.path, "corpora", {}
     for name in sorted(needed - declared):
@@ -144,27 +134,9 @@ def _entries(
 
 
 def _check_queries(selection: Selection, chosen: ChosenTasks) -> None:
-    """A query that trufflepig would misread scores 0, and no arm is to blame."""
-    scope = selection.config.scope
-    corpora = chosen.entries.keys() | chosen.needed
+    corpora, scope = chosen.entries.keys() | chosen.needed, selection.config.scope
     home = selection.config.home or next(iter(chosen.entries), None)
     for task in chosen.tasks:
-        searched = task.corpus if isinstance(task, Task) else home
-        labels = [(member_of(task, label), label.path) for label in task.labels]
-        own_selector = {"member": f"in:{searched}", "all": "ws:all"}.get(scope)
-        for query in task.sent_queries:
-            stray = [] if task.query_is_prose is False else [*stray_filters(query, corpora, labels)]
-            clashing = [it for it in selectors(query) if own_selector not in (None, it)]
-            if stray:
-                message = (
-                    f"{stray[0]}. If the query is prose, set query_is_prose to true in the task. "
-                    "If it is meant as written, set it to false."
-                )
-            elif clashing:
-                message = (
-                    f"{clashing[0]!r} chooses corpora, and so does the config's scope, {scope!r}. "
-                    'Remove the word, or set scope = "native".'
-                )
-            else:
-                continue
-            selection.problems.add(chosen.path, f"{task_field(task)}.query", message)
+        searched = task.corpus if chosen.manifest.version == 2 else home
+        for problem in selection.adapter.query_problems(task, corpora, scope, searched):
+            selection.problems.add(chosen.path, f"{task.field}.query", problem)

@@ -1,18 +1,19 @@
 """The TOML config. Paths stay as written until they are needed, so unused ones may be absent."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, cast
 
 from pydantic import (
     Field,
     PositiveInt,
-    model_validator,
+    create_model,
 )
 
-from trufflebench.record.run import Scope, Workload
+from trufflebench.record.run import Scope
 from trufflebench.sandbox.interface import ContainerConfig
 from trufflebench.sources.corpora import CorpusConfig
-from trufflebench.subjects.options import ArmConfig, BuildConfig, ModelFolders, Timeouts
+from trufflebench.subjects.options import ArmConfig, BuildConfig, Timeouts
+from trufflebench.subjects.registry import DEFAULT_ADAPTER
 from trufflebench.support.documents import (
     closest,
     parse_toml,
@@ -23,18 +24,17 @@ from trufflebench.support.documents import (
 )
 from trufflebench.support.errors import Problems
 from trufflebench.support.fields import Name, Table, Text
-from trufflebench.workloads.latency.options import LatencyConfig
-from trufflebench.workloads.trials.options import AgentConfig, TrialsConfig
-
-MANIFEST_VERSIONS = {"retrieval": 2, "navigation": 1, "trials": 2}  # latency takes either
+from trufflebench.workloads.registry import WORKLOADS
 
 _NO_MANIFEST = "(none)"
 
 
 class Config(Table):
+    """The keys of every config. The adapter and the workloads add their own."""
+
     manifest: Text
     tasks: list[Text] = Field(default=["*"], min_length=1)
-    workloads: list[Workload] = Field(default=["retrieval"], min_length=1)
+    workloads: list[str] = Field(default=["retrieval"], min_length=1)
     rounds: PositiveInt = 1
     scope: Scope = "member"
     home: Text | None = None
@@ -42,19 +42,17 @@ class Config(Table):
     corpora: dict[Name, CorpusConfig] = {}
     builds: dict[Name, BuildConfig] = {}
     arms: dict[Name, ArmConfig] = {}
-    models: ModelFolders = ModelFolders()
+    models: Table = Table()
     timeouts: Timeouts = Timeouts()
-    latency: LatencyConfig = LatencyConfig()
     container: ContainerConfig = ContainerConfig()
-    agent: AgentConfig | None = None
-    trials: TrialsConfig = TrialsConfig()
 
-    @model_validator(mode="before")
-    @classmethod
-    def _navigation_crosses_members(cls, data: Any) -> Any:
-        workloads = data.get("workloads") if isinstance(data, dict) else None
-        navigates = isinstance(workloads, list) and "navigation" in workloads
-        return {"scope": "all", **data} if navigates else data
+
+def _whole_config() -> type[Config]:
+    added = [it.options for it in WORKLOADS.values() if it.options is not Table]
+    names: Any = list[Literal[tuple(WORKLOADS)]]  # type: ignore[misc]
+    bases: tuple[Any, ...] = (DEFAULT_ADAPTER.options, *added, Config)
+    workloads = (names, Config.model_fields["workloads"])
+    return cast(type[Config], create_model("Config", __base__=bases, workloads=workloads))
 
 
 class ConfigFile:
@@ -63,7 +61,7 @@ class ConfigFile:
     def __init__(self, path: Path, problems: Problems) -> None:
         self.path = path
         self._data = parse_toml(path, read_bytes(path))
-        config = salvage(Config, self._data, path, problems, {"manifest": _NO_MANIFEST})
+        config = salvage(_whole_config(), self._data, path, problems, {"manifest": _NO_MANIFEST})
         if config is None:
             raise problems.as_error()
         self.config = config
@@ -78,7 +76,9 @@ class ConfigFile:
         """Whether a top-level key is faulty or misspelt, so that nothing can be judged by it."""
         if key in self.config.model_fields_set:
             return bool(getattr(self.config, key) == _NO_MANIFEST)
-        return any(closest(written, Config.model_fields) == key for written in self._data)
+        return any(
+            closest(written, type(self.config).model_fields) == key for written in self._data
+        )
 
     def _check_references(self, problems: Problems) -> None:
         if not self.declared("arms") and not self.lost("arms"):
@@ -87,9 +87,13 @@ class ConfigFile:
             problems.add(self.path, "workspace", "cannot stand beside [corpora]. Keep one of them.")
         for workload in repeated(self.config.workloads):
             problems.add(self.path, "workloads", f"{workload!r} is listed twice. Remove one.")
-        if "trials" in self.config.workloads and not (self.config.agent or self.lost("agent")):
-            advice = 'Add [agent] with kind = "chat", "command" or "scripted".'
-            problems.add(self.path, "agent", f"is missing, and trials need one. {advice}")
+        for name in self.config.workloads:
+            for table, advice in WORKLOADS[name].required_tables.items():
+                if not (getattr(self.config, table) or self.lost(table)):
+                    problems.add(self.path, table, f"is missing, and {name} need one. {advice}")
+            if lacking := sorted(WORKLOADS[name].verbs - DEFAULT_ADAPTER.verbs):
+                message = f"{name} needs {', '.join(lacking)}, which {DEFAULT_ADAPTER.name} lacks."
+                problems.add(self.path, "workloads", f"{message} Remove it.")
         builds = self.declared("builds")
         for name, arm in self.config.arms.items():
             if arm.build not in builds and not self.lost("builds"):

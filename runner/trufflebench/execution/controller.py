@@ -4,20 +4,19 @@ import hashlib
 import itertools
 import os
 import shlex
-from collections.abc import Mapping, Set
+from collections.abc import Callable, Set
 from contextlib import ExitStack
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from trufflebench.execution.passes import ArmRunner
+from trufflebench.execution.arm_runner import ArmRunner
+from trufflebench.execution.config import Config
 from trufflebench.execution.preflight import Plan, plan_run
 from trufflebench.execution.resume import aimed_at_its_run, check_unchanged, read_progress
-from trufflebench.execution.sandboxes import Sandboxes
-from trufflebench.execution.schedule import Schedule
+from trufflebench.execution.schedule import Schedule, Turn
 from trufflebench.execution.selection import Request
-from trufflebench.record import directory as run_directory
 from trufflebench.record.events import Abort, Resumed
 from trufflebench.record.journal import Journal
 from trufflebench.record.run import (
@@ -27,11 +26,10 @@ from trufflebench.record.run import (
     SUMMARY_FILE,
     CorpusRecord,
     RunRecord,
-    Workload,
-    load_run,
     write_record,
 )
 from trufflebench.record.summary import Summary
+from trufflebench.runs import directory as run_directory
 from trufflebench.runs.derived import write_derived
 from trufflebench.runs.grading import summarize_run, void_tasks
 from trufflebench.sources.downloads import without_credentials
@@ -40,27 +38,26 @@ from trufflebench.support import progress
 from trufflebench.support.documents import map_strings
 from trufflebench.support.errors import ArmError, InputError, VoidArmError
 from trufflebench.support.tokens import TOKENIZER
+from trufflebench.tasks.manifest import load_run
 from trufflebench.telemetry.presence import Presence, present
-from trufflebench.workloads.trials.agents.settings import recorded_settings
-from trufflebench.workloads.trials.capture import TrialRunner
-from trufflebench.workloads.trials.pairing import latest_tries, rerun_after
-from trufflebench.workloads.trials.transcripts import read_transcripts
+from trufflebench.workloads.registry import WORKLOADS
 
-Reruns = Mapping[str, Set[str]]  # by arm, the original trials to run again
+# Called with each arm's journal before a resumed run goes on. True if it added work for the arm.
+AddWork = Callable[[Journal], bool]
 
 
-def conduct(request: Request, reruns: Reruns | None = None) -> tuple[Path, Summary]:
+def conduct(request: Request, add_work: AddWork | None = None) -> tuple[Path, Summary]:
     """A whole run, from its checks to its summary."""
     if request.resume:
         request = aimed_at_its_run(request)
     with present(request.config.name) as presence:
-        return execute(plan_run(request), presence, reruns, advise_resuming=True)
+        return execute(plan_run(request), presence, add_work, advise_resuming=True)
 
 
 def execute(
     plan: Plan,
     presence: Presence | None = None,
-    reruns: Reruns | None = None,
+    add_work: AddWork | None = None,
     *,
     advise_resuming: bool = False,
 ) -> tuple[Path, Summary]:
@@ -68,11 +65,10 @@ def execute(
     with run_directory.claim(request.out, request.config, started, resume=request.resume) as place:
         record, journals = _open_run(place, plan, started)
         pins = [pin(it.root, place) for it in plan.workset.snapshots.values()]
-        for arm, trials in (reruns or {}).items():
-            _assign_reruns(journals[arm], trials)
+        reruns = {name for name, journal in journals.items() if add_work and add_work(journal)}
         try:
             with ExitStack() as until_run_ends:
-                _run_passes(plan, journals, presence, reruns or {}, until_run_ends)
+                _run_passes(plan, record, journals, presence, reruns, until_run_ends)
             with progress.step("Grading"):
                 void, labelled = void_tasks(place, record), plan.workset.labelled.by_sha256
                 manifest = plan.workset.manifest
@@ -104,18 +100,12 @@ def _open_run(place: Path, plan: Plan, started: datetime) -> tuple[RunRecord, di
     return record, journals
 
 
-def _assign_reruns(journal: Journal, originals: Set[str]) -> None:
-    with journal.at(round=1, workload="trials"):
-        for original, latest in latest_tries(read_transcripts(journal.directory)).items():
-            if original in originals and latest.start:  # otherwise it is about to run anyway
-                journal.event(rerun_after(latest.assignment))
-
-
 def _run_passes(
     plan: Plan,
+    record: RunRecord,
     journals: dict[str, Journal],
     presence: Presence | None,
-    reruns: Reruns,
+    reruns: Set[str],
     until_run_ends: ExitStack,
 ) -> None:
     done = {name: read_progress(journal.directory) for name, journal in journals.items()}
@@ -126,9 +116,16 @@ def _run_passes(
         abort = done[arm.name].abort
         # A void arm stays void: trying until it passed would keep only its lucky tries.
         if abort is None or abort.status != "void":
-            sandboxes = Sandboxes(plan, arm, journals[arm.name], pass_numbers)
-            caches = done[arm.name].caches
-            runners[arm.name] = ArmRunner(sandboxes, presence, caches, until_run_ends)
+            runners[arm.name] = ArmRunner(
+                plan,
+                record,
+                arm,
+                journals[arm.name],
+                pass_numbers,
+                presence,
+                done[arm.name].caches,
+                until_run_ends,
+            )
     schedule = Schedule(plan.config, done)
     unfinished = {turn.arm for turn in schedule.turns_left(runners)}
     for name, runner in runners.items():
@@ -137,7 +134,7 @@ def _run_passes(
                 _mark_as_resumed(runner.journal, done[name].abort, is_rerun=name in reruns)
     for turn in schedule.turns_left(runners):
         finished = done[turn.arm].tasks[turn.round, turn.workload]
-        if _run_pass(plan, runners[turn.arm], turn.round, turn.workload, finished):
+        if _take_turn(runners[turn.arm], turn, finished):
             schedule.note_done(turn)
         else:
             del runners[turn.arm]
@@ -157,21 +154,14 @@ def _resuming(record: RunRecord, place: Path) -> str:
     return f"{program} {shlex.join([*arguments, '--out', str(place), '--resume'])}"
 
 
-def _run_pass(
-    plan: Plan, runner: ArmRunner, round_number: int, workload: Workload, finished: set[str]
-) -> bool:
+def _take_turn(runner: ArmRunner, turn: Turn, finished: set[str]) -> bool:
     try:
-        if workload == "trials":
-            TrialRunner(plan, runner).run()
-        else:
-            runner.run(round_number, workload, finished)
+        runner.run(WORKLOADS[turn.workload], turn.round, finished)
     except (ArmError, InputError, OSError) as error:
         abort = Abort(
             status="void" if isinstance(error, VoidArmError) else "failed", reason=str(error)
         )
-        progress.log.warning(
-            "%s: %s: %s", runner.journal.directory.name, abort.status, abort.reason
-        )
+        progress.log.warning("%s: %s: %s", turn.arm, abort.status, abort.reason)
         runner.journal.event(abort)
         return False
     return True
@@ -179,21 +169,25 @@ def _run_pass(
 
 def _run_record(plan: Plan, started: datetime) -> RunRecord:
     workset = plan.workset
+    added = {
+        key: it
+        for workload in WORKLOADS.values()
+        for key, it in workload.recorded(plan.config).items()
+    }
+    added |= {key: it.model_dump(mode="json") for key, it in plan.checked.items()}
     return RunRecord(
         trufflebench=version("trufflebench"),
         started_at=started.isoformat(timespec="seconds"),
         command=plan.request.command(),
         config_path=str(plan.request.config.absolute()),
-        config=_recorded_config(plan),
+        config=_recorded_config(plan.config),
         manifest_path=str(workset.manifest_path),
         manifest_sha256=hashlib.sha256(workset.manifest_content).hexdigest(),
         task_ids=[task.id for task in workset.tasks],
         stale_tasks=workset.labelled.stale,
         label_hashes=workset.label_hashes,
         workloads=plan.config.workloads,
-        latency=plan.config.latency,
-        trials=plan.config.trials,
-        agent=plan.agent.record if plan.agent else None,
+        **added,
         home=workset.home,
         rounds=plan.config.rounds,
         scope=plan.config.scope,
@@ -216,10 +210,10 @@ def _run_record(plan: Plan, started: datetime) -> RunRecord:
     )
 
 
-def _recorded_config(plan: Plan) -> dict[str, Any]:
-    config, apart = plan.config, {"agent"} if plan.agent else {"agent", "trials"}
+def _recorded_config(config: Config) -> dict[str, Any]:
+    apart = {key for it in WORKLOADS.values() for key in it.options.model_fields}
     written = config.model_dump(mode="json", exclude=apart, exclude_none=True)
     record = dict(map_strings(without_credentials, written))
-    if plan.agent and config.agent:
-        record["agent"] = recorded_settings(config.agent)
+    for name in config.workloads:
+        record |= WORKLOADS[name].recorded_config(config)
     return record

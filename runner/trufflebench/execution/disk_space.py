@@ -1,7 +1,7 @@
 """Whether the disks hold what a run would add, at its peak."""
 
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import docker
@@ -10,10 +10,9 @@ from trufflebench.builds.engine import engine_errors
 from trufflebench.builds.image_store import find_image
 from trufflebench.builds.recipes import read_recipe
 from trufflebench.execution.host_health import Finding
+from trufflebench.execution.models import models_needed
 from trufflebench.execution.selection import Selection
 from trufflebench.sources.models import is_cached
-from trufflebench.subjects.trufflepig import inference
-from trufflebench.subjects.trufflepig.inference_file import InferenceSettings
 from trufflebench.support.locations import bundled_file, cache_directory
 
 # What each stage adds to the runtime, rounded up from the sizes in docs/images.md.
@@ -47,15 +46,15 @@ def cache_need(selection: Selection | None) -> DiskNeed:
 
 def image_need(
     selection: Selection | None,
-    settings: Mapping[str, InferenceSettings],
     client: docker.DockerClient,
     runtime_id: str,
     disk: Disk,
 ) -> DiskNeed:
+    arms = selection.requirements.values() if selection else ()
     with engine_errors("list its images"):
         missing = [
             stage
-            for stage in {f"runtime-{it.provider}" for it in settings.values()}
+            for stage in {f"runtime-{it.provider}" for it in arms if it.provider}
             if not find_image(client, _tag(stage, runtime_id))
         ]
         compiles = selection and any(build.source for build in selection.builds.values())
@@ -98,7 +97,7 @@ def gibibytes(size_bytes: int) -> str:
 
 
 def _model_bytes(selection: Selection) -> int:
-    models = [inference.PINNED_MODELS[name] for name in inference.all_models_needed(selection)]
+    models = [selection.adapter.models[name] for name in models_needed(selection)]
     return sum(file.size_bytes for model in models if not is_cached(model) for file in model.files)
 
 

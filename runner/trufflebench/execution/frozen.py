@@ -2,14 +2,17 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from trufflebench.sources.contents import cache_stamp, checkout_stamp
+from pydantic import Field, InstanceOf
+
+from trufflebench.passes.spec import MountedCorpus
+from trufflebench.passes.watch import Watch
+from trufflebench.sources.contents import checkout_stamp
 from trufflebench.sources.corpora import CorpusConfig
-from trufflebench.sources.fingerprints import Fingerprint, fingerprint
+from trufflebench.sources.fingerprints import fingerprint
 from trufflebench.sources.listing import (
     ABSENT,
     IGNORED,
@@ -22,52 +25,18 @@ from trufflebench.sources.listing import (
 from trufflebench.sources.seals import stamp_of
 from trufflebench.sources.snapshots import Origin
 from trufflebench.sources.tree import stats_below
-from trufflebench.sources.walk import PRUNED_NAMES
+from trufflebench.sources.walk import IndexRules
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError
-from trufflebench.tasks.any_manifest import AnyTask
+from trufflebench.tasks.task import Task
 from trufflebench.tasks.task_files import task_files
 from trufflebench.verdicts.likeness import some
 
 _HOLDS_TASKS = "holding the tasks, or earlier results"
 
 
-class Watch:
-    """Tells whether a directory that passes read is still what was hashed."""
-
-    def __init__(
-        self,
-        stamp: Callable[[], str],
-        problem: str,
-        is_restored: Callable[[], bool] = bool,
-        expected: str | None = None,
-    ) -> None:
-        self._stamp, self.problem, self._is_restored = stamp, problem, is_restored
-        self._expected = expected or stamp()
-
-    @classmethod
-    def of_cache_entry(cls, root: Path, what: str, stamp: str | None = None) -> "Watch":
-        problem = f"{what} was changed in the cache, at {root}. With --resume it is made again."
-        return cls(partial(cache_stamp, root), problem, expected=stamp)
-
-    def holds(self, *, between_passes: bool = False) -> bool:
-        """Between passes, a change that has been undone harmed nothing."""
-        try:
-            now = self._stamp()
-            if now != self._expected and between_passes and self._is_restored():
-                self._expected = now
-        except (OSError, InputError):
-            return False
-        return now == self._expected
-
-
-@dataclass(frozen=True)
-class FrozenCorpus:
-    root: Path
-    fingerprint: Fingerprint
-    snapshot: str | None  # its digest; None for a directory that is mounted in place
-    watch: Watch
-    listing: Listing = field(default_factory=Listing)
+class FrozenCorpus(MountedCorpus):
+    listing: InstanceOf[Listing] = Field(default_factory=Listing, exclude=True)
 
     def why_it_lacks(self, path: str) -> str:
         """For a file that its origin has."""
@@ -90,7 +59,7 @@ class FrozenCorpus:
 class Hidden:
     """What no arm may see."""
 
-    tasks: Sequence[AnyTask]
+    tasks: Sequence[Task]
     files: Collection[Path]
     folders: Collection[Path]
     results: Path | None = None  # where the run's own folder is about to be made
@@ -100,22 +69,20 @@ class Hidden:
         return sorted({*named.intersection(paths), *task_files(root, paths, self.tasks)})
 
 
-def in_place(name: str, root: Path, hidden: Hidden) -> FrozenCorpus:
+def in_place(name: str, root: Path, hidden: Hidden, indexed: IndexRules) -> FrozenCorpus:
     problem = (
         f"{name} changed while it was mounted in place. Restore it and use --resume, "
         "or remove in_place."
     )
     try:
-        watch = Watch(
-            partial(checkout_stamp, root, PRUNED_NAMES), problem, lambda: fingerprint(root) == state
-        )
-        paths = [path for path, _ in stats_below(root, PRUNED_NAMES)]
+        stamp = checkout_stamp(root, indexed.pruned_names)
+        paths = [path for path, _ in stats_below(root, indexed.pruned_names)]
     except OSError as error:
         raise InputError(
             f"{error.filename} cannot be read ({error.strerror}). "
             "Run as its owner or a member of its group."
         ) from error
-    state = fingerprint(root)
+    state = fingerprint(root, indexed)
     exposed = [
         str(it) for it in (*hidden.folders, hidden.results) if it and it.is_relative_to(root)
     ]
@@ -124,11 +91,17 @@ def in_place(name: str, root: Path, hidden: Hidden) -> FrozenCorpus:
             f"is mounted in place, so every arm would see {some(exposed)}. Remove in_place, or "
             "move that elsewhere: --out and TRUFFLEBENCH_CACHE move the results and the cache."
         )
-    return FrozenCorpus(root, state, None, watch)
+    watch = Watch(root=root, stamp=stamp, problem=problem, fingerprint=state.digest)
+    return FrozenCorpus(root=root, fingerprint=state, snapshot=None, watch=watch)
 
 
 def snapshot_of(
-    name: str, root: Path, entry: CorpusConfig, hidden: Hidden, wanted: str | None
+    name: str,
+    root: Path,
+    entry: CorpusConfig,
+    hidden: Hidden,
+    indexed: IndexRules,
+    wanted: str | None,
 ) -> FrozenCorpus:
     """`wanted` is the snapshot that a run began with. If it is gone, a new one may equal it."""
     origin, listing = Origin(root, name), Listing()
@@ -143,8 +116,14 @@ def snapshot_of(
                 listing.left_out[path] = ABSENT
         _say_what_is_left_out(name, listing)
     watch = Watch.of_cache_entry(snapshot.root, f"the snapshot of {name}", stamp_of(snapshot.root))
-    state = fingerprint(snapshot.root, snapshot.contents)
-    return FrozenCorpus(snapshot.root, state, snapshot.digest, watch, listing)
+    state = fingerprint(snapshot.root, indexed, snapshot.contents)
+    return FrozenCorpus(
+        root=snapshot.root,
+        fingerprint=state,
+        snapshot=snapshot.digest,
+        watch=watch,
+        listing=listing,
+    )
 
 
 def _list(root: Path, entry: CorpusConfig, hidden: Hidden) -> Listing:

@@ -4,6 +4,7 @@ import os
 import platform
 import shutil
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import docker
@@ -14,14 +15,8 @@ from trufflebench.execution.sandbox_check import SandboxCheck
 from trufflebench.execution.selection import Selection
 from trufflebench.record.gpu import GpuHost
 from trufflebench.record.run import HostRecord
-from trufflebench.subjects.trufflepig.inference import (
-    stated_settings,
-    with_cards,
-    with_host_runtime,
-)
-from trufflebench.subjects.trufflepig.inference_file import InferenceSettings
 from trufflebench.support.errors import InputError
-from trufflebench.telemetry.cards import driver_problem, gpu_host
+from trufflebench.telemetry.cards import driver_problem, gpu_host, select_card
 
 
 def check_engine(selection: Selection) -> docker.DockerClient | None:
@@ -35,34 +30,35 @@ def check_engine(selection: Selection) -> docker.DockerClient | None:
     return None
 
 
-def check_bare_host(selection: Selection, inference: dict[str, InferenceSettings]) -> None:
-    """What the images would bring. The settings in `inference` gain the host's libraries."""
+def check_bare_host(
+    selection: Selection,
+) -> None:
+    """What the images would bring."""
     for name, build in selection.builds.items():
         if build.baseline == "grep" and not shutil.which("rg"):
             message = "needs `rg` on PATH in the local sandbox. Install ripgrep."
             selection.problems.add(selection.path, f"builds.{name}", message)
-    for name, settings in inference.items():
+    for name, requirements in selection.requirements.items():
         with selection.problems.blaming(selection.path, f"arms.{name}"):
-            inference[name] = with_host_runtime(settings)
+            requirements.use_bare_host()
 
 
-def check_gpus(selection: Selection, inference: dict[str, InferenceSettings]) -> GpuHost | None:
-    """A CUDA arm never falls back to the CPU. The settings in `inference` gain their cards."""
-    cuda_arms = [name for name, settings in inference.items() if settings.provider == "cuda"]
-    if not cuda_arms:
+def check_gpus(
+    selection: Selection,
+) -> GpuHost | None:
+    """A CUDA arm never falls back to the CPU."""
+    if not selection.cuda_arms:
         return None
     host = None
     refused: dict[str, list[str]] = {}  # the arms, by the cause
-    for name in cuda_arms:
-        settings = inference[name]
+    for name, requirements in selection.cuda_arms.items():
         # The user's own ONNX Runtime may be built for other cards, and for an older CUDA.
-        pinned = selection.request.sandbox == "docker" or not settings.runtime_library
+        pinned = selection.request.sandbox == "docker" or not requirements.has_own_runtime
         try:
             host = host or gpu_host()
             if pinned and (problem := driver_problem(host)):
                 raise InputError(problem)
-            arm = selection.arms[name]
-            inference[name] = with_cards(settings, arm, host, pinned_runtime=pinned)
+            requirements.choose_cards(partial(_uuid_of, host, pinned))
         except InputError as error:
             refused.setdefault(str(error), []).append(name)
     for cause, arms in refused.items():
@@ -70,17 +66,17 @@ def check_gpus(selection: Selection, inference: dict[str, InferenceSettings]) ->
     return host
 
 
-def check_cuda(
-    selection: Selection, inference: dict[str, InferenceSettings], check: SandboxCheck
-) -> list[str]:
+def check_cuda(selection: Selection, check: SandboxCheck) -> list[str]:
     """Whether CUDA works in a sandbox, on the cards that it returns."""
-    arms = [name for name, settings in inference.items() if settings.gpus]
-    uuids = list(dict.fromkeys(uuid for name in arms for uuid in inference[name].gpus))
+    arms = selection.cuda_arms
+    uuids = list(dict.fromkeys(uuid for it in arms.values() for uuid in it.gpus))
     try:
         if uuids:
             check.check_gpus(uuids)
     except InputError as error:
-        raise InputError(f"{selection.path}: {_refusal(selection, arms, str(error))}") from error
+        raise InputError(
+            f"{selection.path}: {_refusal(selection, list(arms), str(error))}"
+        ) from error
     return uuids
 
 
@@ -98,6 +94,10 @@ def describe_host(client: docker.DockerClient | None, gpus: GpuHost | None) -> H
     )
 
 
+def _uuid_of(host: GpuHost, pinned_runtime: bool, wanted: str | None) -> str:
+    return select_card(host, wanted, pinned_runtime=pinned_runtime).uuid
+
+
 def _refusal(selection: Selection, arms: list[str], cause: str) -> str:
     fields = ", ".join(f"arms.{name}" for name in arms)
     return f"{fields}: {cause} {_arms_without_gpu(selection)}"
@@ -107,8 +107,7 @@ def _arms_without_gpu(selection: Selection) -> str:
     options = []
     for name, arm in selection.config.arms.items():
         with suppress(InputError):
-            settings = stated_settings(arm, selection.path)
-            if settings is None or settings.provider != "cuda":
+            if selection.adapter.requirements(arm, None, selection.path).provider != "cuda":
                 options.append(f"--arm {name}")
     return f"These can run here: {' '.join(options)}" if options else "Every arm here needs CUDA."
 

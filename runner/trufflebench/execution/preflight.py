@@ -18,32 +18,28 @@ from trufflebench.execution.arms import (
     build_arms,
     check_binaries_start,
     pin_builds,
-    plan_inference,
 )
 from trufflebench.execution.chosen_tasks import ChosenTasks, choose_tasks
 from trufflebench.execution.config import Config
 from trufflebench.execution.disk_space import cache_need, check_disks, image_need
-from trufflebench.execution.frozen import FrozenCorpus, Watch
 from trufflebench.execution.host_health import check_cgroups
+from trufflebench.execution.models import check_model_folders, obtain_models
 from trufflebench.execution.sandbox_check import SandboxCheck, folders_of
 from trufflebench.execution.selection import Request, Selection
+from trufflebench.execution.workloads import check_workloads, fitted_config
 from trufflebench.execution.workset import Workset, load_workset
-from trufflebench.record.directory import check_usable
+from trufflebench.passes.watch import Watch
+from trufflebench.record.events import Record
 from trufflebench.record.gpu import Card
 from trufflebench.record.run import ArmRecord, HostRecord
+from trufflebench.runs.directory import check_usable
 from trufflebench.sandbox.interface import Backend
-from trufflebench.sources.fingerprints import Fingerprint
 from trufflebench.sources.vocabulary import VocabularyUnavailableError, vocabulary_directory
-from trufflebench.subjects.setup import Lanes, Setup
-from trufflebench.subjects.trufflepig import inference
-from trufflebench.subjects.trufflepig.inference_file import InferenceSettings
+from trufflebench.subjects.setup import Setup
 from trufflebench.support import progress
 from trufflebench.support.errors import Problems
 from trufflebench.support.tokens import Tokenizer
 from trufflebench.telemetry.presence import present
-from trufflebench.workloads.latency.clients import clients_warning, with_clients
-from trufflebench.workloads.trials.agents.interface import Agent
-from trufflebench.workloads.trials.agents.setup import ready_agent
 
 
 @dataclass(frozen=True)
@@ -51,17 +47,12 @@ class Arm:
     name: str
     setup: Setup
     cards: list[Card]
-    record: ArmRecord
-    corpora: dict[str, FrozenCorpus]
-    other_watches: list[Watch]  # of its models, and of its index once it has one
+    checks_card: bool
+    model_watches: list[Watch]
 
     @property
-    def fingerprints(self) -> dict[str, Fingerprint]:
-        return {name: corpus.fingerprint for name, corpus in self.corpora.items()}
-
-    @property
-    def watches(self) -> list[Watch]:
-        return [*(corpus.watch for corpus in self.corpora.values()), *self.other_watches]
+    def record(self) -> ArmRecord:
+        return self.setup.arm
 
 
 @dataclass(frozen=True)
@@ -73,7 +64,7 @@ class Plan:
     backend: Backend
     host: HostRecord
     vocabulary: Path | None
-    agent: Agent | None = None
+    checked: dict[str, Record]  # what the workloads found of the host, by its key in run.json
 
     @cached_property
     def tokenizer(self) -> Tokenizer | None:
@@ -83,39 +74,37 @@ class Plan:
 def validate(request: Request) -> tuple[Selection, Workset]:
     """Check every input, and nothing of the host. Here a changed labelled file is a problem."""
     selection = Selection(request, Problems())
-    plan_inference(selection)
     pin_builds(selection)
-    inference.check_model_folders(selection)
+    check_model_folders(selection)
     chosen = choose_tasks(selection)
     workset = load_workset(selection, chosen) if chosen else None
     if workset:
         selection.problems.found += workset.stale_problems()
     selection.problems.raise_if_any()
     assert workset
-    _warn_of_clients(selection, workset)
+    _warn_of_config(selection, workset)
     return selection, workset
 
 
 def build(request: Request) -> dict[str, Built]:
     """Each arm's binary and image. That needs no corpus, model or GPU."""
     selection = Selection(request, Problems())
-    settings, pinned = plan_inference(selection), pin_builds(selection)
+    pinned = pin_builds(selection)
     client = host.check_engine(selection)
     selection.problems.raise_if_any()
     with present(request.config.name):  # or a `clean` of another cache could take its images
-        return build_arms(selection, pinned, settings, client)
+        return build_arms(selection, pinned, client)
 
 
 def plan_run(request: Request) -> Plan:
     problems = Problems()
     selection = Selection(request, problems)
-    settings = plan_inference(selection)
     config_problems = len(problems.found)
     client = host.check_engine(selection) if request.sandbox == "docker" else None
-    gpus = host.check_gpus(selection, settings)
+    gpus = host.check_gpus(selection)
     if request.sandbox == "local":
-        host.check_bare_host(selection, settings)
-    agent = ready_agent(selection, client)
+        host.check_bare_host(selection)
+    checked = check_workloads(selection, client)
     with problems.collecting():
         check_usable(request.out, resume=request.resume)
     if len(problems.found) > config_problems:  # an unfit host is refused before any download
@@ -124,38 +113,36 @@ def plan_run(request: Request) -> Plan:
     pinned, chosen = pin_builds(selection), choose_tasks(selection)
     problems.raise_if_any()
     assert chosen
-    check = _checked_sandbox(selection, pinned, settings, client)  # before any corpus is copied
+    check = _checked_sandbox(selection, pinned, client)  # before any corpus is copied
     with _each_said_once():
         workset = _checked_workset(selection, chosen, fetch=False)
         # On the bare host, all that we can read the subject can too.
         if client and (folders := folders_of(workset)):
             for field, problem in check.start(folders).unreadable.items():
                 problems.add(selection.path, field, problem)
-        inference.check_model_folders(selection)
+        check_model_folders(selection)
         problems.raise_if_any()
         # Nothing large was fetched or built above this line.
         vocabulary = _find_vocabulary(selection)
         if workset.pending:
             workset = _checked_workset(selection, chosen, fetch=True)
-    for name, arm in selection.arms.items():
-        if name in settings:
-            complete = inference.with_models(settings[name], selection, arm)
-            settings[name] = inference.with_image_runtime(complete) if client else complete
+    obtain_models(selection)
+    for requirements in selection.requirements.values() if client else ():
+        requirements.use_image()
 
     cards = {card.uuid: card for card in gpus.cards} if gpus else {}
     arms = [
-        _arm(name, selection, workset, built, settings.get(name), cards, vocabulary)
-        for name, built in build_arms(selection, pinned, settings, client).items()
+        _arm(name, selection, built, cards, vocabulary)
+        for name, built in build_arms(selection, pinned, client).items()
     ]
     described = host.describe_host(client, gpus)
-    config = with_clients(selection.config, workset)
-    return Plan(request, config, workset, arms, check.backend, described, vocabulary, agent)
+    config, _ = fitted_config(selection, workset)
+    return Plan(request, config, workset, arms, check.backend, described, vocabulary, checked)
 
 
 def _checked_sandbox(
     selection: Selection,
     pinned: dict[str, Binary | SourceRevision],
-    settings: dict[str, InferenceSettings],
     client: docker.DockerClient | None,
 ) -> SandboxCheck:
     """Tries what a pass will need, with no image but the plain runtime."""
@@ -163,16 +150,16 @@ def _checked_sandbox(
     if client:
         check_binaries_start(selection, pinned, client)
     else:
-        build_arms(selection, pinned, settings, None)  # only refuses what would need compiling
+        build_arms(selection, pinned, None)  # only refuses what would need compiling
     problems.raise_if_any()
     check = SandboxCheck(client, base_for(selection, pinned), container)
     needs, findings = [cache_need(selection)], []
     if client and check.image_id:
         seen = check.start([])
         findings.append(check_cgroups(seen.record, seen.sees_processes))
-        needs.append(image_need(selection, settings, client, check.image_id, seen.root_disk))
+        needs.append(image_need(selection, client, check.image_id, seen.root_disk))
     with problems.collecting():
-        host.check_cuda(selection, settings, check)
+        host.check_cuda(selection, check)
     for finding in (*findings, *check_disks(needs)):
         if finding.status == "failure":
             problems.found.append(finding.message)
@@ -206,12 +193,12 @@ def _checked_workset(selection: Selection, chosen: ChosenTasks, *, fetch: bool) 
     selection.problems.raise_if_any()
     for problem in workset.stale_problems():
         progress.log.warning("void: %s", problem)
-    _warn_of_clients(selection, workset)
+    _warn_of_config(selection, workset)
     return workset
 
 
-def _warn_of_clients(selection: Selection, workset: Workset) -> None:
-    if warning := clients_warning(selection, workset):
+def _warn_of_config(selection: Selection, workset: Workset) -> None:
+    for warning in fitted_config(selection, workset)[1]:
         progress.log.warning("%s", warning)
 
 
@@ -220,44 +207,27 @@ def _find_vocabulary(selection: Selection) -> Path | None:
         return vocabulary_directory()
     except VocabularyUnavailableError as error:
         has_baseline = any(build.baseline for build in selection.builds.values())
-        if has_baseline or {"latency", "trials"} & set(selection.config.workloads):
+        if has_baseline or any(it.needs_tokenizer for it in selection.workloads):
             raise  # without it, no budget can be kept to or checked
         progress.log.warning("token counts will be null, as %s", error)
         return None
 
 
 def _arm(
-    name: str,
-    selection: Selection,
-    workset: Workset,
-    built: Built,
-    settings: InferenceSettings | None,
-    cards: dict[str, Card],
-    vocabulary: Path | None,
+    name: str, selection: Selection, built: Built, cards: dict[str, Card], vocabulary: Path | None
 ) -> Arm:
-    arm = selection.arms[name]
+    requirements = selection.requirements[name]
+    watches = [Watch.of_cache_entry(folder, "a model") for folder in requirements.model_folders]
+    recorded = requirements.recorded(on_bare_host=not built.runtime)
     setup = Setup(
-        binary=built.binary,
-        roots=workset.roots,
+        arm=ArmRecord(build=built.record, runtime=built.runtime, **recorded),
+        binary=built.binary.path,
         scope=selection.config.scope,
         timeouts=selection.config.timeouts,
-        warmup_seconds=arm.warmup_seconds,
-        lanes=Lanes(arm.semantic, arm.rerank),
-        inference=settings,
+        warmup_seconds=selection.arms[name].warmup_seconds,
         vocabulary=vocabulary if built.record.baseline else None,
+        settings=requirements.settings(),
     )
-    folders = filter(None, (settings.model_dir, settings.rerank_model_dir) if settings else ())
-    watches = [Watch.of_cache_entry(Path(folder), "a model") for folder in folders]
-    record = ArmRecord(
-        build=built.record,
-        runtime=built.runtime,
-        semantic=arm.semantic,
-        rerank=arm.rerank,
-        provider=settings.provider if settings else None,
-        gpu_uuid=settings.gpu_uuid if settings else None,
-        rerank_gpu_uuid=settings.rerank_gpu_uuid if settings else None,
-        models=inference.model_hashes(settings),
-        settings=inference.other_settings(settings, on_host=not built.runtime) if settings else {},
+    return Arm(
+        name, setup, [cards[it] for it in requirements.gpus], requirements.checks_card, watches
     )
-    own_cards = [cards[uuid] for uuid in settings.gpus] if settings else []
-    return Arm(name, setup, own_cards, record, workset.mounted, watches)

@@ -12,16 +12,15 @@ from typing import Any
 
 from trufflebench.execution.selection import Request
 from trufflebench.record import events
-from trufflebench.record.directory import default_parent
 from trufflebench.record.journal import read_events
 from trufflebench.record.redone import spoils_its_pass
-from trufflebench.record.run import RUN_FILE, RunRecord, load_run
+from trufflebench.record.run import RUN_FILE, RunRecord
+from trufflebench.runs.directory import default_parent
 from trufflebench.support import progress
 from trufflebench.support.documents import quoted
 from trufflebench.support.errors import InputError
-from trufflebench.tools.demo import semantic_arms
-from trufflebench.workloads.trials.pairing import still_to_run
-from trufflebench.workloads.trials.transcripts import Transcript, add_event
+from trufflebench.tasks.manifest import load_run
+from trufflebench.workloads.registry import WORKLOADS, event_kinds
 
 # These say when and how the run was asked for, and not what it measures.
 _INCIDENTAL = {"started_at", "command", "config_path", "manifest_path", "trufflebench"}
@@ -35,7 +34,6 @@ class Progress:
 
     passes: dict[tuple[int, str], int] = field(default_factory=dict)  # the last one's number
     tasks: dict[tuple[int, str], set[str]] = field(default_factory=lambda: defaultdict(set))
-    trials: dict[str, Transcript] = field(default_factory=dict)
     caches: list[events.CacheReady] = field(default_factory=list)
     resumed_after_passes: list[int] = field(default_factory=list)
     last_pass_number: int = 0
@@ -45,7 +43,6 @@ class Progress:
 
     def add(self, stamp: events.Stamp, event: events.Event) -> None:
         self.has_begun = True
-        add_event(self.trials, event)
         number, place = stamp.pass_number or 0, (stamp.round or 0, stamp.workload or "")
         self.last_pass_number = max(self.last_pass_number, number)
         match event:
@@ -69,12 +66,11 @@ class Progress:
 
 def read_progress(arm_directory: Path) -> Progress:
     done = Progress()
-    for stamp, event in read_events(arm_directory):
+    for stamp, event in read_events(arm_directory, *event_kinds(), are_all=True):
         done.add(stamp, event)
-    # Each trial is a pass of its own, so the end of one does not finish the workload.
-    void = done.tasks[1, "trials"]
-    if not done.trials or any(it.task_id not in void for it in still_to_run(done.trials)):
-        done.passes.pop((1, "trials"), None)
+    for place in list(done.passes):
+        if WORKLOADS[place[1]].has_passes_left(arm_directory, done.tasks[place]):
+            del done.passes[place]
     return done
 
 
@@ -99,7 +95,7 @@ def aimed_at_its_run(request: Request) -> Request:
         request,
         out=directory,
         arms=list(run.arms),
-        added_arms=request.added_arms or (semantic_arms() if is_semantic_demo else {}),
+        added_arms=request.added_arms or (run.config["arms"] if is_semantic_demo else {}),
         sandbox=run.sandbox,
         reindex=request.reindex or "--reindex" in run.command,
         reuse_cache=request.reuse_cache or "--reuse-cache" in run.command,

@@ -9,11 +9,11 @@ import docker
 from trufflebench.builds.images import runtime_image
 from trufflebench.execution.disk_space import Disk
 from trufflebench.execution.workset import Workset
+from trufflebench.passes.proof import reading_problem
 from trufflebench.record.events import SandboxRecord
 from trufflebench.sandbox.container import DockerBackend
-from trufflebench.sandbox.interface import Backend, ContainerConfig, Limits, Mount, Spec
+from trufflebench.sandbox.interface import Backend, ContainerConfig, Mount, Spec
 from trufflebench.sandbox.local import LocalBackend
-from trufflebench.subjects.proof import reading_problem
 from trufflebench.subjects.setup import corpus_mounts
 from trufflebench.support import progress
 from trufflebench.support.errors import ArmError, InputError
@@ -44,7 +44,7 @@ class SandboxCheck:
     ) -> None:
         self.backend: Backend = DockerBackend(client) if client else LocalBackend()
         self.image_id = runtime_image(client, base).id if client else None
-        self._limits = Limits.of(container)
+        self._limits = container
 
     def start(self, folders: Sequence[Folder]) -> Seen:
         try:

@@ -5,30 +5,30 @@ from typing import NamedTuple
 
 from trufflebench.execution.config import Config
 from trufflebench.execution.resume import Progress
-from trufflebench.record.run import Workload
+from trufflebench.workloads.registry import WORKLOADS
 
 
 class Turn(NamedTuple):
     round: int
-    workload: Workload
+    workload: str
     arm: str
 
 
 class Schedule:
-    """A sitting is what one command did: the first `run`, or a `--resume`."""
+    """An invocation is what one command did: the first `run`, or a `--resume`."""
 
     def __init__(self, config: Config, done: Mapping[str, Progress]) -> None:
         self._config, self._arms = config, list(done)
         breaks = {number for it in done.values() for number in it.resumed_after_passes}
-        self._this_sitting = len(breaks) + 1
-        self._sittings = {
+        self._this_invocation = len(breaks) + 1
+        self._invocations = {
             (*place, arm): sum(number > last for last in breaks)
             for arm, progress in done.items()
             for place, number in progress.passes.items()
         }
 
     def note_done(self, turn: Turn) -> None:
-        self._sittings[turn] = self._this_sitting
+        self._invocations[turn] = self._this_invocation
 
     def turns_left(self, live: Collection[str]) -> Iterator[Turn]:
         """Of the arms that are in `live` when their turn comes."""
@@ -41,11 +41,11 @@ class Schedule:
             shift = round_index % len(names)
             for name in names[shift:] + names[:shift]:
                 for workload in self._config.workloads:
-                    if workload != "trials" or round_index == 0:  # they have `repeats` instead
+                    if WORKLOADS[workload].has_rounds or round_index == 0:
                         yield Turn(round_index + 1, workload, name)
 
     def _is_due(self, turn: Turn, live: Collection[str]) -> bool:
         """Timings are compared round by round, so all of a round must meet the same host."""
-        rivals = live if turn.workload == "latency" else [turn.arm]
-        sittings = {self._sittings.get(turn._replace(arm=arm)) for arm in rivals}
-        return None in sittings or len(sittings) > 1
+        rivals = live if WORKLOADS[turn.workload].is_timed else [turn.arm]
+        invocations = {self._invocations.get(turn._replace(arm=arm)) for arm in rivals}
+        return None in invocations or len(invocations) > 1

@@ -3,12 +3,16 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from trufflebench.execution.config import ConfigFile
 from trufflebench.record.events import SandboxKind
-from trufflebench.subjects.options import ArmConfig, BuildConfig
+from trufflebench.subjects.adapter import Requirements
+from trufflebench.subjects.options import BuildConfig
+from trufflebench.subjects.registry import DEFAULT_ADAPTER
 from trufflebench.support.documents import suggest
 from trufflebench.support.errors import Problems
+from trufflebench.workloads.registry import WORKLOADS
 
 
 @dataclass(frozen=True)
@@ -22,7 +26,7 @@ class Request:
     build_commits: Mapping[str, str] = field(default_factory=dict)
     corpus_commits: Mapping[str, str] = field(default_factory=dict)
     corpus_snapshots: Mapping[str, str] = field(default_factory=dict)
-    added_arms: Mapping[str, ArmConfig] = field(default_factory=dict)
+    added_arms: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     sandbox: SandboxKind = "docker"
     out: Path | None = None
     reindex: bool = False
@@ -50,7 +54,9 @@ class Selection:
     def __init__(self, request: Request, problems: Problems) -> None:
         self.request, self.path, self.problems = request, request.config, problems
         self.file = ConfigFile(request.config, problems)
-        config = self.file.config
+        config, self.adapter = self.file.config, DEFAULT_ADAPTER
+        self.workloads = [WORKLOADS[name] for name in dict.fromkeys(config.workloads)]
+        added = {name: self.adapter.arm_options(**it) for name, it in request.added_arms.items()}
         overrides = {
             name: BuildConfig(binary=str(path.absolute()))
             for name, path in request.binaries.items()
@@ -61,7 +67,7 @@ class Selection:
         }
         self.config = config.model_copy(
             update={
-                "arms": {**config.arms, **request.added_arms},
+                "arms": {**config.arms, **added},
                 "builds": config.builds | overrides,
             }
         )
@@ -78,6 +84,16 @@ class Selection:
         for name, build in self.builds.items():
             if build.source and (commit := request.build_commits.get(name)):
                 self.builds[name] = build.model_copy(update={"revision": commit})
+        self.requirements: dict[str, Requirements] = {}
+        for name, arm in self.arms.items():
+            with problems.blaming(self.path, f"arms.{name}"):
+                self.requirements[name] = self.adapter.requirements(
+                    arm, self.builds.get(arm.build), self.path
+                )
+
+    @property
+    def cuda_arms(self) -> dict[str, Requirements]:
+        return {name: it for name, it in self.requirements.items() if it.provider == "cuda"}
 
     def _check_names(self, option: str, given: Sequence[str], table: str, added: list[str]) -> None:
         known = self.file.declared(table) + added

@@ -1,37 +1,58 @@
-"""Giving each workload its part of a plan."""
+"""What the selected workloads make of the host and the config, before the first pass."""
 
-from collections.abc import Set
+import docker
 
-from trufflebench.execution.preflight import Plan
-from trufflebench.record.run import Workload
-from trufflebench.subjects.subject import Subject
-from trufflebench.subjects.trufflepig.client import Search
-from trufflebench.support.progress import Step
-from trufflebench.tasks.manifest import Manifest, Task
-from trufflebench.tasks.navigation_manifest import NavigationTask
-from trufflebench.workloads.attempts import check_answered
-from trufflebench.workloads.latency.capture import dealt_across_corpora, run_latency
-from trufflebench.workloads.navigation.capture import run_navigation
-from trufflebench.workloads.retrieval.capture import run_retrieval
+from trufflebench.execution.config import Config
+from trufflebench.execution.selection import Selection
+from trufflebench.execution.workset import Workset
+from trufflebench.record.events import Record
+from trufflebench.sandbox.container import DockerBackend
+from trufflebench.workloads.workload import Capacity
 
 
-def run_workload(
-    workload: Workload, subject: Subject, plan: Plan, step: Step, finished: Set[str]
-) -> None:
-    """`finished` has the tasks that an interrupted pass of this round already did."""
-    workset = plan.workset
-    left = [task for task in workset.valid_tasks if task.id not in finished]
-    if workload == "latency":
-        searches = [
-            Search(it.id, it.sent_queries[0], workset.home_of(it)) for it in workset.valid_tasks
-        ]
-        run_latency(subject, searches, dealt_across_corpora(searches), plan.config.latency, step)
-        check_answered(subject)
-    elif isinstance(workset.manifest, Manifest):
-        tasks = [task for task in left if isinstance(task, Task)]
-        run_retrieval(subject, tasks, workset.manifest.limits, step)
-    else:
-        assert workset.home
-        routes = [task for task in left if isinstance(task, NavigationTask)]
-        labelled = workset.labelled.by_sha256
-        run_navigation(subject, routes, workset.home, labelled, plan.tokenizer, step)
+def check_workloads(selection: Selection, client: docker.DockerClient | None) -> dict[str, Record]:
+    """Gives what they add to `run.json`."""
+    found: dict[str, Record] = {}
+    config = selection.config
+    for workload in selection.workloads:
+        if workload.needs_docker and selection.request.sandbox != "docker":
+            message = f"{workload.name} need the Docker sandbox, since {workload.needs_docker}."
+            selection.problems.add(
+                selection.path, "workloads", f"{message} Leave out --sandbox local."
+            )
+        elif client and workload.required_tables:
+            with selection.problems.blaming(selection.path, ", ".join(workload.required_tables)):
+                found |= workload.check_host(config, DockerBackend(client), config.container)
+    return found
+
+
+def fitted_config(selection: Selection, workset: Workset) -> tuple[Config, list[str]]:
+    """The config as it is run, with the warnings about it."""
+    config, capacity, warnings = selection.config, _capacity(selection, workset), []
+    for workload in selection.workloads:
+        config, warning = workload.fitted(config, capacity)
+        warnings += [warning] if warning else []
+    return config, warnings
+
+
+def _capacity(selection: Selection, workset: Workset) -> Capacity:
+    """Arms that are not selected count too, so that separate runs of a config have one load."""
+    config, adapter = selection.config, selection.adapter
+    limits = {
+        name: it for name, arm in config.arms.items() if (it := adapter.searches_at_once(arm))
+    }
+    # In any other scope, or from one home, each search takes a place in the same corpus.
+    is_spread = config.scope == "member" and not workset.home
+    searched = (
+        {*(task.corpus for task in workset.valid_tasks), *workset.pending} if is_spread else ()
+    )
+    built_in = {name for name, build in selection.builds.items() if build.baseline}
+    return Capacity(
+        min(limits.values()) * max(1, len(searched)) if limits else None,
+        [
+            name
+            for name, arm in selection.arms.items()
+            if name in limits and arm.build not in built_in
+        ],
+        adapter.name,
+    )

@@ -6,38 +6,33 @@ from pathlib import Path
 from trufflebench.execution.chosen_tasks import ChosenTasks, CorpusEntry
 from trufflebench.execution.frozen import FrozenCorpus, Hidden, in_place, snapshot_of
 from trufflebench.execution.selection import Selection
-from trufflebench.record.directory import default_parent
+from trufflebench.runs.directory import default_parent
 from trufflebench.sources.corpora import Corpus, obtain_corpus, pending_work
 from trufflebench.sources.fingerprints import Fingerprint
 from trufflebench.sources.snapshots import Origin
-from trufflebench.subjects.trufflepig.workspace import MOST_MEMBERS
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError
 from trufflebench.support.fields import resolve_path
 from trufflebench.support.locations import cache_root
-from trufflebench.tasks.any_manifest import AnyManifest, AnyTask, member_of, pinned, task_field
 from trufflebench.tasks.labelled import LabelledFiles, unstated_hashes
-from trufflebench.tasks.manifest import Manifest, Task
+from trufflebench.tasks.task import Manifest, Task
 
 
 @dataclass(frozen=True)
 class Workset:
-    manifest: AnyManifest
+    manifest: Manifest
     manifest_path: Path
     manifest_content: bytes
-    tasks: list[AnyTask]
+    tasks: list[Task]
     corpora: dict[str, Corpus]
     mounted: dict[str, FrozenCorpus]
-    snapshots: dict[str, FrozenCorpus]  # the same, but that trials mount nothing in place
+    snapshots: dict[str, FrozenCorpus]  # the same, and also of those mounted in place if needed
     labelled: LabelledFiles
     left_out: dict[str, str]  # by task, which labelled file a snapshot lacks, and what to do
     pending: dict[str, str]  # by corpus, the fetching that was left undone on request
     absent: list[str]  # the corpora that would have competed for the page
     label_hashes: dict[str, str]  # by MEMBER/PATH, for the labels that state none
     home: str | None  # the member that a version-1 manifest's calls start from
-
-    def home_of(self, task: AnyTask) -> str:
-        return self.home or task.members[0]
 
     @property
     def roots(self) -> dict[str, Path]:
@@ -52,12 +47,12 @@ class Workset:
         return {name: it.snapshot for name, it in self.snapshots.items() if it.snapshot}
 
     @property
-    def valid_tasks(self) -> list[AnyTask]:
+    def valid_tasks(self) -> list[Task]:
         return [task for task in self.tasks if task.id not in self.labelled.stale]
 
     def stale_problems(self) -> list[str]:
         return [
-            f"{self.manifest_path}: {task_field(task)}: {self.labelled.stale[task.id]}."
+            f"{self.manifest_path}: {task.field}: {self.labelled.stale[task.id]}."
             + f" Use {_as_labelled(task)}, or label the task again."
             * (task.id not in self.left_out)
             for task in self.tasks
@@ -65,10 +60,8 @@ class Workset:
         ]
 
 
-def _as_labelled(task: AnyTask) -> str:
-    if isinstance(task, Task):
-        return f"{task.corpus} at {task.snapshot.parent_revision}"
-    return "the files that were labelled"
+def _as_labelled(task: Task) -> str:
+    return f"{task.corpus} at {task.revision}" if task.revision else "the files that were labelled"
 
 
 def load_workset(selection: Selection, chosen: ChosenTasks, *, fetch: bool = True) -> Workset:
@@ -82,16 +75,16 @@ def load_workset(selection: Selection, chosen: ChosenTasks, *, fetch: bool = Tru
     mounted, snapshots = _freeze(selection, corpora, entries, hidden)
     corpora = {name: corpora[name] for name in mounted}
     roots = {name: corpus.root for name, corpus in mounted.items()}
-    tasks = [task for task in tasks if roots.keys() >= set(task.members)]
+    tasks = [task for task in tasks if roots.keys() >= set(task.corpora)]
     hashes = unstated_hashes(tasks, roots)
-    tasks = [task if isinstance(task, Task) else task.pinned(hashes) for task in tasks]
+    tasks = [task.pinned(hashes) for task in tasks]
     # The home member is never chosen by a task's labels, which would give its answer away.
     home = selection.config.home or next(iter(corpora), None)
     labelled = LabelledFiles(tasks, roots)
     left_out = _left_out_labels(tasks, corpora, mounted)
     labelled.stale |= left_out
     workset = Workset(
-        manifest=pinned(manifest, hashes),
+        manifest=manifest.pinned(hashes),
         manifest_path=path,
         manifest_content=chosen.content,
         tasks=tasks,
@@ -103,7 +96,7 @@ def load_workset(selection: Selection, chosen: ChosenTasks, *, fetch: bool = Tru
         pending=pending,
         absent=[name for name in entries if name not in corpora],
         label_hashes=hashes,
-        home=None if isinstance(manifest, Manifest) else home,
+        home=home if manifest.version == 1 else None,
     )
     _warn_of_unindexed_labels(workset)
     return workset
@@ -111,15 +104,14 @@ def load_workset(selection: Selection, chosen: ChosenTasks, *, fetch: bool = Tru
 
 def _obtain_corpora(
     selection: Selection,
-    manifest: AnyManifest,
+    manifest: Manifest,
     entries: dict[str, CorpusEntry],
     needed: set[str],
     fetch: bool,
 ) -> tuple[dict[str, Corpus], dict[str, str]]:
     corpora, pending = {}, {}
-    stated = manifest.corpora if isinstance(manifest, Manifest) else {}
     for name, entry in entries.items():
-        revision = stated[name].parent_revision if name in stated else None
+        revision = manifest.corpora[name].revision if name in manifest.corpora else None
         config = entry.config
         if config.source and (commit := selection.request.corpus_commits.get(name)):
             config = config.model_copy(update={"revision": commit})
@@ -139,8 +131,8 @@ def _obtain_corpora(
             # A resumed run goes back to its snapshot, although the checkout may have moved on.
             began_at = selection.request.corpus_commits.get(name)
             corpora[name] = replace(corpus, commit=began_at) if began_at else corpus
-    if len(corpora) > MOST_MEMBERS:
-        message = f"trufflepig takes {MOST_MEMBERS} at most. Choose fewer with --task."
+    if len(corpora) > (most := selection.adapter.most_corpora):
+        message = f"{selection.adapter.name} takes {most} at most. Choose fewer with --task."
         selection.problems.add(selection.path, "corpora", message)
     return corpora, pending
 
@@ -162,20 +154,25 @@ def _freeze(
     hidden: Hidden,
 ) -> tuple[dict[str, FrozenCorpus], dict[str, FrozenCorpus]]:
     mounted, snapshots = {}, {}
-    workloads = selection.config.workloads
+    indexed, needs_snapshots = (
+        selection.adapter.indexed,
+        [it.needs_snapshots for it in selection.workloads],
+    )
     for name, corpus in corpora.items():
         config, file, field = entries[name]
-        is_in_place = config.in_place and workloads != ["trials"]
+        is_in_place = config.in_place and not all(needs_snapshots)
         with selection.problems.blaming(file, field), progress.step(f"Reading {name}"):
-            if "trials" in workloads or not is_in_place:
+            if any(needs_snapshots) or not is_in_place:
                 wanted = selection.request.corpus_snapshots.get(name)
-                snapshots[name] = snapshot_of(name, corpus.root, config, hidden, wanted)
-            mounted[name] = in_place(name, corpus.root, hidden) if is_in_place else snapshots[name]
+                snapshots[name] = snapshot_of(name, corpus.root, config, hidden, indexed, wanted)
+            mounted[name] = (
+                in_place(name, corpus.root, hidden, indexed) if is_in_place else snapshots[name]
+            )
     return mounted, snapshots
 
 
 def _left_out_labels(
-    tasks: list[AnyTask], corpora: dict[str, Corpus], mounted: dict[str, FrozenCorpus]
+    tasks: list[Task], corpora: dict[str, Corpus], mounted: dict[str, FrozenCorpus]
 ) -> dict[str, str]:
     reasons = {}
     for task in tasks:
@@ -188,11 +185,7 @@ def _left_out_labels(
 
 def _warn_of_unindexed_labels(workset: Workset) -> None:
     indexed = {name: set(state.files) for name, state in workset.fingerprints.items()}
-    labelled = {
-        (member_of(task, label), label.path)
-        for task in workset.valid_tasks
-        for label in task.labels
-    }
+    labelled = {(label.corpus, label.path) for task in workset.valid_tasks for label in task.labels}
     for corpus, path in sorted(labelled):
         if path not in indexed[corpus]:
             progress.log.warning(

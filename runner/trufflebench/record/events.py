@@ -1,30 +1,12 @@
 """The lines of `events.jsonl`. Each line is a Stamp and one event, merged into one object."""
 
 import base64
-from typing import Annotated, Any, Final, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
 
 Phase = Literal["index", "prepare", "warmup", "measure"]
-Series = Literal["first_seen", "serial", "concurrent"]
 SandboxKind = Literal["docker", "local"]
-SolverArm = Literal["ordinarytools", "ordinarytools+trufflepig"]
-Outcome = Literal[
-    "answered",
-    "no_answer",
-    "refused",
-    "turn_limit",
-    "ignored_refusal",
-    "timeout",
-    "crashed",
-    "endpoint_error",
-    "sandbox_lost",
-    "interrupted",  # this and the next are the run's doing, and not the agent's
-    "not_run",
-]
-
-ORDINARY: Final = "ordinarytools"
-ASSISTED: Final = "ordinarytools+trufflepig"
 
 
 class Record(BaseModel):
@@ -43,8 +25,14 @@ class Stamp(Record):
     phase: Phase | None = None
     task: str | None = None
     attempt: int | None = None
-    series: Series | None = None  # of the latency workload's requests
+    series: str | None = None  # a workload's own name for a group of its calls
     wave: int | None = None
+
+
+class Event(Record):
+    """A workload may add kinds of its own."""
+
+    type: str
 
 
 def _store_output(output: bytes) -> str | dict[str, str]:
@@ -80,7 +68,7 @@ class Execution(Record):
         return self.elapsed_ns / 1e9
 
 
-class Call(Execution):
+class Call(Execution, Event):
     type: Literal["call"] = "call"
     operation: str
     argument: str | None = None
@@ -104,23 +92,23 @@ class SandboxRecord(Record):
     gpu_route: GpuRoute | None = None
 
 
-class PassStart(Record):
+class PassStart(Event):
     type: Literal["pass_start"] = "pass_start"
     started_at: str
     sandbox: SandboxRecord
     roots: dict[str, str]  # each corpus's path as the subject sees it
 
 
-class PassEnd(Record):
+class PassEnd(Event):
     type: Literal["pass_end"] = "pass_end"
 
 
-class CorpusState(Record):
+class CorpusState(Event):
     type: Literal["corpus_state"] = "corpus_state"
     fingerprints: dict[str, str]
 
 
-class CacheReady(Record):
+class CacheReady(Event):
     type: Literal["cache_ready"] = "cache_ready"
     key: str
     reused: bool
@@ -129,7 +117,7 @@ class CacheReady(Record):
     size_bytes: int | None = None  # null for the cache of trials, which holds one corpus
 
 
-class Check(Record):
+class Check(Event):
     type: Literal["check"] = "check"
     name: str
     passed: bool
@@ -141,14 +129,14 @@ class Check(Record):
         return Abort(status="void", reason=f"{self.name}: {self.detail}") if self.voids else None
 
 
-class Caution(Record):
+class Caution(Event):
     """A reason to doubt the arm's figures that does not void them."""
 
     type: Literal["warning"] = "warning"
     message: str
 
 
-class AttemptEnd(Record):
+class AttemptEnd(Event):
     type: Literal["attempt_end"] = "attempt_end"
     snapshot_error: str | None = None
     unready: str | None = None  # why its search did not count, and was tried again
@@ -158,13 +146,13 @@ class AttemptEnd(Record):
         return bool(self.snapshot_error or not self.unready)
 
 
-class Abort(Record):
+class Abort(Event):
     type: Literal["abort"] = "abort"
     status: Literal["void", "failed"]
     reason: str
 
 
-class Resumed(Record):
+class Resumed(Event):
     """The run was taken up again. An earlier failure of this arm no longer stands."""
 
     type: Literal["resumed"] = "resumed"
@@ -172,104 +160,23 @@ class Resumed(Record):
     after: str
 
 
-class OtherRun(Record):
+class OtherRun(Event):
     """Another run was on this host during a pass."""
 
     type: Literal["other_run"] = "other_run"
     run: str
 
 
-class TrialEvent(Record):
-    trial: str  # as upstream names them: B01 with ordinary tools, A01 assisted, A01R its rerun
-
-
-class TrialAssigned(TrialEvent):
-    """Every original is assigned before the first one starts."""
-
-    type: Literal["trial_assigned"] = "trial_assigned"
-    task_id: str
-    solver_arm: SolverArm
-    repeat: int  # from 1
-    rerun: int = 0  # 0 for the original
-
-
-class TrialStart(TrialEvent):
-    """The sandbox is proven, and this is all that the agent is told."""
-
-    type: Literal["trial_start"] = "trial_start"
-    instructions: str
-    prompt: str
-    root: str  # the corpus's path in the sandbox
-
-
-class ModelUsage(Record):
-    prompt_tokens: int = Field(ge=0)
-    completion_tokens: int = Field(ge=0)
-
-
-class RequestedCall(Record):
-    """A tool call as the model wrote it, well formed or not."""
-
-    id: str
-    name: str
-    arguments: str
-    fault: str | None = None  # why it never reached the door, as the model was told
-
-
-class ModelTurn(TrialEvent):
-    type: Literal["model_turn"] = "model_turn"
-    text: str | None
-    calls: list[RequestedCall]
-    finish_reason: str | None
-    usage: ModelUsage | None
-    seconds: float
-    retries: int
-
-
-class ToolCall(TrialEvent):
-    """One use of the door. Its output is what the agent was given, and no more."""
-
-    type: Literal["tool_call"] = "tool_call"
-    command: str
-    status: str  # the ledger's
-    admitted: bool
-    exit_code: int
-    stdout: str
-    stderr: str
-    notice: str | None
-    complete_delivery: bool
-    tokens: int
-    observed_tokens: int | None  # before clipping
-    token_cost_censored: bool
-    seconds: float | None
-    wall_seconds: float  # since the trial's first call
-    subject_calls: list[Call] = []  # what the `trufflepig` command ran meanwhile, delivered or not
-
-
-class TrialEnd(TrialEvent):
-    type: Literal["trial_end"] = "trial_end"
-    outcome: Outcome
-    reason: str | None = None
-    answer: str | None = None
-    log: str | None = None  # the end of a command agent's stderr
-
-
-Event = Annotated[
-    Call
-    | PassStart
-    | PassEnd
-    | CorpusState
-    | CacheReady
-    | Check
-    | Caution
-    | AttemptEnd
-    | Abort
-    | Resumed
-    | OtherRun
-    | TrialAssigned
-    | TrialStart
-    | ModelTurn
-    | ToolCall
-    | TrialEnd,
-    Field(discriminator="type"),
-]
+CORE_EVENTS = (
+    Call,
+    PassStart,
+    PassEnd,
+    CorpusState,
+    CacheReady,
+    Check,
+    Caution,
+    AttemptEnd,
+    Abort,
+    Resumed,
+    OtherRun,
+)

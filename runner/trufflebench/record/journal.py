@@ -1,10 +1,12 @@
 """An arm's two append-only files: each line reaches the disk as it happens."""
 
 import json
+import mmap
 import re
 import threading
 import time
-from collections.abc import Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -21,21 +23,20 @@ EVENTS_FILE = "events.jsonl"
 SAMPLES_FILE = "samples.jsonl"
 
 _Record = TypeVar("_Record")
-_EVENT: TypeAdapter[Event] = TypeAdapter(Event, config=ConfigDict(defer_build=True))
+_Event = TypeVar("_Event", bound=Event)
 _SAMPLE: TypeAdapter[Sample] = TypeAdapter(Sample, config=ConfigDict(defer_build=True))
 _START = re.compile(rb'\{"type": "(\w+)", [^{]{0,200}?"phase": (?:null|"(\w+)")')
 _ADVICE = "Restore it from a copy of the run."
 
 
-class Journal:
-    def __init__(self, arm_directory: Path) -> None:
-        """Goes on from what the files already hold."""
-        arm_directory.mkdir(exist_ok=True)
-        self.directory = arm_directory
-        self._lock = threading.Lock()
-        self.stamp = Stamp()
-        for name in (EVENTS_FILE, SAMPLES_FILE):
-            _drop_torn_line(arm_directory / name)
+class Recorder(ABC):
+    """Where an arm's events go."""
+
+    def __init__(self, name: str) -> None:
+        self.name, self.stamp = name, Stamp()
+
+    @abstractmethod
+    def event(self, event: Event) -> None: ...
 
     @contextmanager
     def at(self, **place: Any) -> Iterator[None]:
@@ -47,14 +48,8 @@ class Journal:
         finally:
             self.stamp = outer
 
-    def event(self, event: Event) -> None:
-        self._append(EVENTS_FILE, event)
-
-    def sample(self, sample: Sample) -> None:
-        self._append(SAMPLES_FILE, sample)
-
     def warn(self, message: str) -> None:
-        progress.log.warning("%s: %s", self.directory.name, message)
+        progress.log.warning("%s: %s", self.name, message)
         self.event(Caution(message=message))
 
     def check(
@@ -65,6 +60,23 @@ class Journal:
         self.event(Check(name=name, passed=passed, detail=detail, voids=voids))
         if not passed:
             raise otherwise(f"{name}: {detail}")
+
+
+class Journal(Recorder):
+    def __init__(self, arm_directory: Path) -> None:
+        """Goes on from what the files already hold."""
+        super().__init__(arm_directory.name)
+        arm_directory.mkdir(exist_ok=True)
+        self.directory = arm_directory
+        self._lock = threading.Lock()
+        for name in (EVENTS_FILE, SAMPLES_FILE):
+            _drop_torn_line(arm_directory / name)
+
+    def event(self, event: Event) -> None:
+        self._append(EVENTS_FILE, event)
+
+    def sample(self, sample: Sample) -> None:
+        self._append(SAMPLES_FILE, sample)
 
     def _append(self, name: str, record: Record) -> None:
         body = record.model_dump()
@@ -82,10 +94,11 @@ class Journal:
 
 def _drop_torn_line(path: Path) -> None:
     with path.open("a+b") as file:
-        file.seek(0)
-        whole = sum(len(line) for line in file if line.endswith(b"\n"))
-        if whole < file.tell():
-            file.truncate(whole)
+        if size := file.tell():
+            with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+                whole = content.rfind(b"\n") + 1
+            if whole < size:
+                file.truncate(whole)
 
 
 class Line(NamedTuple):
@@ -99,32 +112,40 @@ class Line(NamedTuple):
         """An event's type and phase, from the start of the line if that is as we wrote it."""
         if start := _START.match(self.text):
             return start[1].decode(), start[2].decode() if start[2] else None
-        stamp, event = self.event()
+        stamp, event = self.event(Event)
         return event.type, stamp.phase
 
-    def event(self) -> tuple[Stamp, Event]:
-        return self._parse(_EVENT)
+    def event(self, kind: type[_Event]) -> tuple[Stamp, _Event]:
+        return self._parse(kind.model_validate)
 
     def sample(self) -> tuple[Stamp, Sample]:
-        return self._parse(_SAMPLE)
+        return self._parse(_SAMPLE.validate_python)
 
-    def _parse(self, adapter: TypeAdapter[_Record]) -> tuple[Stamp, _Record]:
+    def _parse(self, validate: Callable[[Any], _Record]) -> tuple[Stamp, _Record]:
         try:
             data = json.loads(self.text)
-            return Stamp.model_validate(data), adapter.validate_python(data)
+            return Stamp.model_validate(data), validate(data)
         except ValidationError as error:
             fault = error.errors()[0]
-            raise self._is(f"damaged ({field_name(fault['loc'])}: {fault['msg']})") from error
+            raise self.damage(f"damaged ({field_name(fault['loc'])}: {fault['msg']})") from error
         except (ValueError, RecursionError) as error:
-            raise self._is("not JSON") from error
+            raise self.damage("not JSON") from error
 
-    def _is(self, fault: str) -> InputError:
+    def damage(self, fault: str) -> InputError:
         return InputError(f"{self.path}: line {self.number} is {fault}. {_ADVICE}")
 
 
-def read_events(arm_directory: Path, *, calls: bool = True) -> Iterator[tuple[Stamp, Event]]:
-    """Without `calls`, those are passed over unread, and so unchecked."""
-    return (it.event() for it in event_lines(arm_directory) if calls or it.kind()[0] != "call")
+def read_events(
+    arm_directory: Path, *kinds: type[_Event], are_all: bool = False
+) -> Iterator[tuple[Stamp, _Event]]:
+    """Events of other kinds are passed over unread. With `are_all`, one of those is damage."""
+    by_type = {kind.model_fields["type"].default: kind for kind in kinds}
+    for line in event_lines(arm_directory):
+        name, _ = line.kind()
+        if name in by_type:
+            yield line.event(by_type[name])
+        elif are_all:
+            raise line.damage(f"damaged (type: {name!r:.40} is no kind of event)")
 
 
 def read_samples(arm_directory: Path) -> Iterator[tuple[Stamp, Sample]]:

@@ -17,7 +17,9 @@ def redone_passes(arm_directory: Path) -> set[int]:
     fruitless: set[int] = set()  # unfinished, and with no task to keep
     latest: dict[int | str | None, int] = {}  # a latency pass by round, an index's by its key
     last_ended = 0
-    for stamp, event in read_events(arm_directory, calls=False):
+    for stamp, event in read_events(
+        arm_directory, *(it for it in events.CORE_EVENTS if it is not events.Call)
+    ):
         number = stamp.pass_number or 0
         match event:
             case events.PassStart() if stamp.workload != "trials":

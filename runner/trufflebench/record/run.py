@@ -1,20 +1,17 @@
 """`run.json`: what was run, on what, with what. It is written once, before the first pass."""
 
-import hashlib
 import io
 import json
 from pathlib import Path
 from typing import Any, Final, Literal
 
+from pydantic import ConfigDict
+
 from trufflebench.record.events import Record, SandboxKind
 from trufflebench.record.gpu import GpuHost
-from trufflebench.support.documents import parse_json, read_bytes, validate
-from trufflebench.support.errors import InputError, Problems
+from trufflebench.support.documents import Model, parse_json, read_bytes, validate
+from trufflebench.support.errors import InputError
 from trufflebench.support.locations import write_whole
-from trufflebench.tasks.any_manifest import AnyManifest, load_any_manifest, pinned
-from trufflebench.workloads.latency.options import LatencyConfig
-from trufflebench.workloads.trials.options import TrialsConfig
-from trufflebench.workloads.trials.summary import AgentRecord
 
 FORMAT: Final = 1
 RUN_FILE = "run.json"
@@ -22,7 +19,6 @@ MANIFEST_FILE = "manifest.json"
 SUMMARY_FILE = "summary.json"
 REPORT_FILE = "report.html"
 
-Workload = Literal["retrieval", "navigation", "latency", "trials"]
 Scope = Literal["member", "all", "native"]
 Provider = Literal["cpu", "cuda"]
 Ranker = Literal["grep", "bm25"]
@@ -53,6 +49,7 @@ class RuntimeRecord(Record):
 
 class BuildRecord(Record):
     name: str
+    tool: str = "trufflepig"  # its adapter
     baseline: Ranker | None = None
     binary_sha256: str
     commit: str | None = None
@@ -84,6 +81,10 @@ class CorpusRecord(Record):
 
 
 class RunRecord(Record):
+    """Workloads add keys of their own."""
+
+    model_config = ConfigDict(extra="allow")
+
     format: Literal[1] = FORMAT
     trufflebench: str
     started_at: str
@@ -95,10 +96,7 @@ class RunRecord(Record):
     task_ids: list[str]
     stale_tasks: dict[str, str]  # those whose labelled files differed at the start, and how
     label_hashes: dict[str, str] = {}  # by MEMBER/PATH, for the labels that state none
-    workloads: list[Workload]
-    latency: LatencyConfig = LatencyConfig()
-    trials: TrialsConfig = TrialsConfig()
-    agent: AgentRecord | None = None
+    workloads: list[str]
     home: str | None = None  # the member that a version-1 manifest's calls start from
     rounds: int
     scope: Scope
@@ -108,6 +106,13 @@ class RunRecord(Record):
     corpora: dict[str, CorpusRecord]
     absent_corpora: list[str]  # which the scope would have searched too
     arms: dict[str, ArmRecord]
+
+    def own_part(self, model: type[Model]) -> Model:
+        """The keys that a workload added."""
+        added = {
+            key: it for key, it in (self.model_extra or {}).items() if key in model.model_fields
+        }
+        return validate(model, added, Path(RUN_FILE))
 
 
 def render_record(record: Record) -> str:
@@ -121,7 +126,7 @@ def write_record(path: Path, record: Record) -> None:
     write_whole(path, render_record(record).encode("ascii"))
 
 
-def load_run(directory: Path) -> tuple[RunRecord, AnyManifest]:
+def read_run_record(directory: Path) -> RunRecord:
     path = directory / RUN_FILE
     if not path.is_file():
         raise InputError(f"{directory}: has no {RUN_FILE}. Name a run's own directory.")
@@ -131,17 +136,4 @@ def load_run(directory: Path) -> tuple[RunRecord, AnyManifest]:
         raise InputError(
             f"{path}: format: {written_as} is newer than {FORMAT}. Upgrade trufflebench."
         )
-    run = validate(RunRecord, data, path)
-
-    manifest_path = directory / MANIFEST_FILE
-    content = read_bytes(manifest_path)
-    if hashlib.sha256(content).hexdigest() != run.manifest_sha256:
-        raise InputError(
-            f"{manifest_path}: is not the manifest that was run. "
-            f"Restore it from {run.manifest_path}."
-        )
-    problems = Problems()
-    manifest = load_any_manifest(manifest_path, content, problems)
-    if manifest is None or problems.found:
-        raise problems.as_error()
-    return run, pinned(manifest, run.label_hashes)
+    return validate(RunRecord, data, path)

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from functools import partial
 
-from trufflebench.record.summary import NAVIGATION_LABEL, LatencySeries
 from trufflebench.report.comparison_wording import metric_title
 from trufflebench.verdicts.comparison import ComparedArm, Comparison, Figures
 from trufflebench.verdicts.metrics import METRICS, TOKENS, Metric
+from trufflebench.workloads.latency.summary import LatencySeries
+from trufflebench.workloads.navigation.summary import NAVIGATION_LABEL
 
 NO_FIGURE = "-"
 

@@ -5,17 +5,13 @@ import io
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from trufflebench.record.summary import (
-    NAVIGATION_LABEL,
-    ArmSummary,
-    NavigationRow,
-    Summary,
-    TaskRow,
-)
+from trufflebench.record.summary import ArmSummary, Summary
 from trufflebench.report.publishing import published
 from trufflebench.support.progress import printable
 from trufflebench.verdicts.comparison import ScoredTrial, TrialEffect
 from trufflebench.verdicts.metrics import scores_of
+from trufflebench.workloads.navigation.summary import NAVIGATION_LABEL, NavigationRow
+from trufflebench.workloads.retrieval.summary import TaskRow
 
 COLUMNS = (
     *("split", "arm", "arm_status", "workload", "label", "task_id", "query", "status", "reason"),

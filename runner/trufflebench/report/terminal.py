@@ -8,20 +8,15 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from trufflebench.record.events import ASSISTED
-from trufflebench.record.summary import (
-    NAVIGATION_LABEL,
-    ArmSummary,
-    Latency,
-    LatencySeries,
-    LatencySummary,
-    NavigationSummary,
-    RetrievalSummary,
-    Summary,
-)
+from trufflebench.record.summary import ArmSummary, Summary
 from trufflebench.report.comparison_figures import NO_FIGURE, fixed, mebibytes
+from trufflebench.scoring.times import Latency
 from trufflebench.support.progress import printable
 from trufflebench.verdicts.metrics import LINE_RECALL, TOOL_TOKENS
+from trufflebench.workloads.latency.summary import LatencySeries, LatencySummary
+from trufflebench.workloads.navigation.summary import NAVIGATION_LABEL, NavigationSummary
+from trufflebench.workloads.retrieval.summary import RetrievalSummary
+from trufflebench.workloads.trials.events import ASSISTED
 from trufflebench.workloads.trials.summary import SolverArmTotals, TrialsSummary
 from trufflebench.workloads.trials.wording import SOLVER_ARMS
 

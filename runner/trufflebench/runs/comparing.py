@@ -10,10 +10,10 @@ from trufflebench.record.summary import Summary
 from trufflebench.runs.reading import read_run, split_source
 from trufflebench.runs.upstream_arms import arms_of_upstream
 from trufflebench.runs.upstream_results import load_upstream_results
+from trufflebench.subjects.registry import DEFAULT_ADAPTER
 from trufflebench.support.documents import suggest
 from trufflebench.support.errors import InputError, Problems
-from trufflebench.tasks.any_manifest import AnyTask, member_of
-from trufflebench.tasks.navigation_manifest import NavigationTask
+from trufflebench.tasks.task import Task
 from trufflebench.verdicts.arms import ArmResults, arms_of_run
 from trufflebench.verdicts.comparing import compare_arms
 from trufflebench.verdicts.comparison import Comparison
@@ -83,13 +83,10 @@ def _read(path: Path, grader: str | None, problems: Problems) -> list[ArmResults
     ]
 
 
-def _definition(task: AnyTask) -> str:
+def _definition(task: Task) -> str:
     """All that decides a task's score. Its prose and the order of its labels do not."""
-    labels = {
-        repr((member_of(task, it), it.path, it.start, it.end, it.sha256)) for it in task.labels
-    }
-    requires_ctx = isinstance(task, NavigationTask) and task.requires_ctx
-    return repr((task.sent_queries, requires_ctx, sorted(labels)))
+    labels = {repr((it.file, it.span)) for it in task.labels}
+    return repr((DEFAULT_ADAPTER.queries(task), task.requires_ctx, sorted(labels)))
 
 
 def _select(source: str, arms: list[ArmResults], name: str | None) -> list[ArmResults]:

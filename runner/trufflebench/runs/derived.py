@@ -2,24 +2,22 @@
 
 from pathlib import Path
 
-from trufflebench.record.directory import derived_outputs, trace_files
 from trufflebench.record.run import REPORT_FILE, SUMMARY_FILE, RunRecord, write_record
 from trufflebench.record.summary import Summary
 from trufflebench.report.html import write_report
 from trufflebench.runs.comparing import compare_run
+from trufflebench.runs.directory import derived_outputs
 from trufflebench.support.errors import InputError
-from trufflebench.tasks.any_manifest import AnyManifest
-from trufflebench.tasks.manifest import Manifest
-from trufflebench.workloads.trials.trace_export import write_traces
+from trufflebench.tasks.task import Manifest
+from trufflebench.workloads.registry import WORKLOADS
 
 
 def write_derived(
-    directory: Path, run: RunRecord, manifest: AnyManifest, summary: Summary, *, force: bool = False
+    directory: Path, run: RunRecord, manifest: Manifest, summary: Summary, *, force: bool = False
 ) -> None:
     write_record(directory / SUMMARY_FILE, summary)
-    if "trials" in run.workloads and isinstance(manifest, Manifest):
-        write_traces(directory, run, manifest)
-        derived_outputs().note(*trace_files(directory))
+    for workload in run.workloads:
+        derived_outputs(force=True).write(WORKLOADS[workload].derive(directory, run, manifest))
     try:
         write_report(compare_run(directory, run, summary), directory / REPORT_FILE, force=force)
     except InputError as error:

@@ -12,7 +12,6 @@ from trufflebench.support import progress
 from trufflebench.support.documents import suggest
 from trufflebench.support.errors import InputError, Problems
 from trufflebench.support.outputs import Outputs
-from trufflebench.tasks.manifest import Manifest
 from trufflebench.verdicts.comparison import Comparison
 from trufflebench.workloads.retrieval.trec import trec_files
 from trufflebench.workloads.trials.agent_result import agent_result_files
@@ -53,7 +52,7 @@ def export_run(
         effects = _compared(source, grader, problems).trials if has_trials else []
         queries = {task.id: task.query for task in manifest.tasks} if manifest else {}
         return directory, {CSV_FILE: render_csv(summary, queries, effects)}
-    files = trec_files(manifest, summary) if isinstance(manifest, Manifest) else {}
+    files = trec_files(manifest, summary) if manifest else {}
     if not files:
         raise InputError(
             *problems.found, f"{source}: no arm has graded retrieval tasks. Try --format csv."

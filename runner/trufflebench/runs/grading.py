@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from trufflebench.record import events
 from trufflebench.record.journal import read_events, read_samples
@@ -10,17 +11,12 @@ from trufflebench.record.redone import redone_passes
 from trufflebench.record.run import RunRecord
 from trufflebench.record.summary import ArmStatus, ArmSummary, CheckRow, Summary
 from trufflebench.support.tokens import TOKENIZER, Tokenizer
-from trufflebench.tasks.any_manifest import AnyManifest, AnyTask
+from trufflebench.tasks.task import Manifest, Task
 from trufflebench.telemetry.resources import summarize_resources
-from trufflebench.workloads.grading import Grounds, LatencyTally, NavigationTally, RetrievalTally
-from trufflebench.workloads.latency.grading import gate_warnings
-from trufflebench.workloads.navigation.grading import navigation_warnings
-from trufflebench.workloads.retrieval.grading import retrieval_warnings
-from trufflebench.workloads.trials.grading import TrialsTally, trial_warnings
+from trufflebench.workloads.registry import WORKLOADS, event_kinds, summary_model
+from trufflebench.workloads.workload import GradingInputs
 
 _UNFINISHED = "the run was stopped before this arm had finished"
-
-_Tally = RetrievalTally | NavigationTally | LatencyTally | TrialsTally
 
 
 def void_tasks(directory: Path, run: RunRecord) -> dict[str, str]:
@@ -29,8 +25,8 @@ def void_tasks(directory: Path, run: RunRecord) -> dict[str, str]:
     for arm in run.arms:
         stale = [
             (stamp, event.snapshot_error)
-            for stamp, event in read_events(directory / arm, calls=False)
-            if isinstance(event, events.AttemptEnd) and event.snapshot_error
+            for stamp, event in read_events(directory / arm, events.AttemptEnd)
+            if event.snapshot_error
         ]
         redone = redone_passes(directory / arm) if stale else set()
         for stamp, reason in stale:
@@ -39,7 +35,7 @@ def void_tasks(directory: Path, run: RunRecord) -> dict[str, str]:
     return {task: reasons[task] for task in run.task_ids if task in reasons}
 
 
-def tasks_of(run: RunRecord, manifest: AnyManifest) -> list[AnyTask]:
+def tasks_of(run: RunRecord, manifest: Manifest) -> list[Task]:
     selected = set(run.task_ids)
     return [task for task in manifest.tasks if task.id in selected]
 
@@ -47,19 +43,19 @@ def tasks_of(run: RunRecord, manifest: AnyManifest) -> list[AnyTask]:
 def summarize_run(
     directory: Path,
     run: RunRecord,
-    manifest: AnyManifest,
+    manifest: Manifest,
     void: dict[str, str],
     labelled: Mapping[str, bytes],
     tokenizer: Tokenizer | None,
 ) -> Summary:
-    grounds = Grounds(run, manifest, void, labelled, tokenizer)
     arms = {}
-    for name in run.arms:
-        tally = _ArmTally(grounds, name, redone_passes(directory / name))
-        for stamp, event in read_events(directory / name):
+    for name, arm in run.arms.items():
+        inputs = GradingInputs(run, arm, manifest, void, labelled, tokenizer)
+        tally = _ArmTally(inputs, redone_passes(directory / name))
+        for stamp, event in read_events(directory / name, *event_kinds(), are_all=True):
             tally.add(stamp, event)
         arms[name] = tally.summarize(directory / name)
-    return Summary(
+    return summary_model()(
         label=manifest.label,
         split=manifest.split,
         held_out_claim=manifest.held_out_claim,
@@ -73,7 +69,7 @@ def summarize_run(
         selected_tasks=len(run.task_ids),
         tokenizer=TOKENIZER if tokenizer else None,
         void_tasks=void,
-        arms=arms,
+        arms=arms,  # type: ignore[arg-type]
     )
 
 
@@ -85,22 +81,10 @@ def _sharing_warning(others: list[str]) -> list[str]:
 class _ArmTally:
     """Reads an arm's events in order, and hands each workload its own."""
 
-    def __init__(self, grounds: Grounds, name: str, redone: set[int]) -> None:
-        self._redone = redone
-        self._run, self._arm = grounds.run, grounds.run.arms[name]
-        self._retrieval = RetrievalTally(grounds, self._arm)
-        self._navigation = NavigationTally(grounds, self._arm)
-        self._latency = LatencyTally(grounds, self._arm)
-        self._trials = TrialsTally(grounds, self._arm)
-        known: dict[str, _Tally] = {
-            "retrieval": self._retrieval,
-            "navigation": self._navigation,
-            "latency": self._latency,
-            "trials": self._trials,
-        }
-        self._workloads: dict[str | None, _Tally] = {
-            workload: known[workload] for workload in self._run.workloads
-        }
+    def __init__(self, inputs: GradingInputs, redone: set[int]) -> None:
+        self._redone, self._run, self._arm = redone, inputs.run, inputs.arm
+        self._graders = {name: WORKLOADS[name].grader(inputs) for name in inputs.run.workloads}
+        self._in_rounds = {name for name in self._graders if WORKLOADS[name].has_rounds}
         self._call_peaks: dict[events.Phase, int] = defaultdict(int)
         self._measured_searches = 0
         self._unfinished_measures: set[int | None] = set()  # by pass number
@@ -115,10 +99,10 @@ class _ArmTally:
     def add(self, stamp: events.Stamp, event: events.Event) -> None:
         if stamp.pass_number in self._redone and not isinstance(event, events.Resumed):
             return
-        if workload := self._workloads.get(stamp.workload):
-            workload.add(stamp, event)
+        if grader := self._graders.get(stamp.workload or ""):
+            grader.add(stamp, event)
         match event:
-            case events.PassEnd() if stamp.round and stamp.workload != "trials":
+            case events.PassEnd() if stamp.round and stamp.workload in self._in_rounds:
                 self._finished_passes.add((stamp.round, stamp.workload))
                 self._unfinished_measures.discard(stamp.pass_number)
             case events.Call() if stamp.phase:
@@ -152,13 +136,9 @@ class _ArmTally:
             case events.Abort():
                 self._abort = event
 
-    def summarize(self, directory: Path) -> ArmSummary:
+    def summarize(self, directory: Path) -> dict[str, Any]:
         status, reason = self._outcome()
-        ran = self._workloads
-        retrieval = self._retrieval.summarize(status) if "retrieval" in ran else None
-        navigation = self._navigation.summarize(status) if "navigation" in ran else None
-        latency = self._latency.summarize(status) if "latency" in ran else None
-        trials = self._trials.summarize(status) if "trials" in ran else None
+        parts = {name: grader.summarize(status) for name, grader in self._graders.items()}
         resources, resource_warnings = summarize_resources(
             (it for it in read_samples(directory) if it[0].pass_number not in self._redone),
             self._call_peaks,
@@ -166,7 +146,7 @@ class _ArmTally:
             arm_is_ok=status == "ok",
             was_cut_short=bool(self._unfinished_measures),
         )
-        return ArmSummary(
+        summary = ArmSummary(
             status=status,
             reason=reason,
             build=self._arm.build,
@@ -181,27 +161,21 @@ class _ArmTally:
             warnings=[
                 *dict.fromkeys(self._warnings),
                 *_sharing_warning(list(dict.fromkeys(self._other_runs))),
-                *(retrieval_warnings(retrieval) if retrieval else ()),
-                *(navigation_warnings(navigation) if navigation else ()),
-                *(gate_warnings(latency) if latency else ()),
-                *(trial_warnings(trials) if trials else ()),
+                *(warning for _, warnings in parts.values() for warning in warnings),
                 *resource_warnings,
             ],
             other_runs=list(dict.fromkeys(self._other_runs)),
-            retrieval=retrieval,
-            navigation=navigation,
-            latency=latency,
-            trials=trials,
             resources=resources,
         )
+        return dict(summary) | {name: part for name, (part, _) in parts.items()}
 
     def _outcome(self) -> tuple[ArmStatus, str | None]:
         if self._abort:
             return self._abort.status, self._abort.reason
-        if len(self._finished_passes) < self._run.rounds * len(self._workloads.keys() - {"trials"}):
+        if len(self._finished_passes) < self._run.rounds * len(self._in_rounds):
             return "failed", _UNFINISHED
         # Otherwise a lost line would quietly take a miss out of the denominator.
-        for workload in self._workloads.values():
-            if lacking := workload.lacking():
+        for grader in self._graders.values():
+            if lacking := grader.lacking():
                 return "failed", f"its events hold no {lacking}"
         return "ok", None

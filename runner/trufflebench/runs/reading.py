@@ -6,16 +6,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from trufflebench.record.directory import default_parent
-from trufflebench.record.run import (
-    FORMAT,
-    RUN_FILE,
-    SUMMARY_FILE,
-    CorpusRecord,
-    RunRecord,
-    load_run,
-)
+from trufflebench.record.run import FORMAT, RUN_FILE, SUMMARY_FILE, CorpusRecord, RunRecord
 from trufflebench.record.summary import Summary
+from trufflebench.runs.directory import default_parent
 from trufflebench.runs.grading import summarize_run, tasks_of, void_tasks
 from trufflebench.sources.snapshots import Origin
 from trufflebench.sources.vocabulary import vocabulary_directory
@@ -29,8 +22,10 @@ from trufflebench.support.documents import (
 )
 from trufflebench.support.errors import InputError, Problems
 from trufflebench.support.tokens import Tokenizer
-from trufflebench.tasks.any_manifest import AnyManifest, AnyTask
 from trufflebench.tasks.labelled import LabelledFiles
+from trufflebench.tasks.manifest import load_run
+from trufflebench.tasks.task import Manifest, Task
+from trufflebench.workloads.registry import summary_model
 
 LATEST = "latest"
 _STALE_TASKS_NAMED = 5
@@ -40,7 +35,7 @@ _LARGEST_FIGURE = 1e15
 @dataclass(frozen=True)
 class StoredRun:
     run: RunRecord | None
-    manifest: AnyManifest | None
+    manifest: Manifest | None
     summary: Summary | None
     warnings: list[str]
 
@@ -117,7 +112,7 @@ def _read_summary(path: Path, faults: Problems) -> Summary | None:
         faults.add(
             path, "format", f"{data['format']} is newer than {FORMAT}. Upgrade trufflebench."
         )
-    summary = salvage(Summary, _without_wild_numbers(ours, (), path, faults), path, faults)
+    summary = salvage(summary_model(), _without_wild_numbers(ours, (), path, faults), path, faults)
     if summary and not summary.arms and not faults.found:
         faults.add(path, "arms", "is empty.")
     return summary
@@ -145,7 +140,7 @@ def _as_our_format(data: Any) -> Any:
 
 
 def _grade(
-    directory: Path, run: RunRecord, manifest: AnyManifest, problems: Problems
+    directory: Path, run: RunRecord, manifest: Manifest, problems: Problems
 ) -> Summary | None:
     """Arm by arm, so that one damaged journal does not hide the other arms."""
     readable = {}
@@ -176,7 +171,7 @@ def _kept(name: str, corpus: CorpusRecord) -> Path:
 def grading_of(
     directory: Path,
     run: RunRecord,
-    manifest: AnyManifest,
+    manifest: Manifest,
     void: dict[str, str],
     moved: Mapping[str, Path] = {},
 ) -> Callable[[RunRecord], Summary]:
@@ -188,7 +183,7 @@ def grading_of(
 
 
 def labelled_files(
-    directory: Path, run: RunRecord, tasks: Sequence[AnyTask], moved: Mapping[str, Path] = {}
+    directory: Path, run: RunRecord, tasks: Sequence[Task], moved: Mapping[str, Path] = {}
 ) -> Mapping[str, bytes]:
     """By SHA-256, as they were in the run."""
     if unknown := [name for name in moved if name not in run.corpora]:
@@ -198,7 +193,7 @@ def labelled_files(
     roots = {name: moved.get(name, _kept(name, it)).resolve() for name, it in run.corpora.items()}
     labelled = LabelledFiles(tasks, roots)
     if stale := [task for task in tasks if task.id in labelled.stale]:
-        members = dict.fromkeys(member for task in stale for member in task.members)
+        members = dict.fromkeys(member for task in stale for member in task.corpora)
         places = ", ".join(f"--root {it}=DIR in place of {roots[it]}" for it in members)
         raise InputError(
             *(f"{task.id}: {labelled.stale[task.id]}." for task in stale[:_STALE_TASKS_NAMED]),

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from trufflebench.record.directory import derived_outputs, editable_files
-from trufflebench.record.run import load_run
 from trufflebench.record.summary import Summary
 from trufflebench.runs.derived import write_derived
+from trufflebench.runs.directory import derived_outputs, editable_files
 from trufflebench.runs.grading import void_tasks
 from trufflebench.runs.reading import grading_of
+from trufflebench.tasks.manifest import load_run
 
 
 def regrade(directory: Path, moved_roots: Mapping[str, Path], *, force: bool = False) -> Summary:

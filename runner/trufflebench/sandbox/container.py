@@ -172,8 +172,8 @@ class DockerBackend:
             **self.lockdown,
             cgroupns="private",
             device_requests=[device_request(route, spec.gpus)] if route else [],
-            mem_limit=spec.limits.memory_bytes,
-            memswap_limit=spec.limits.memory_bytes,  # swapped-out pages would hide from RSS
+            mem_limit=spec.limits.memory,
+            memswap_limit=spec.limits.memory,  # swapped-out pages would hide from RSS
             mounts=[_bind(mount) for mount in mounts],
             nano_cpus=round(spec.limits.cpus * 1e9) if spec.limits.cpus else None,
             network_mode="none",

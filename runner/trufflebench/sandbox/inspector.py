@@ -37,8 +37,8 @@ def unreadable(listing: str) -> dict[str, Any]:
     return {"count": len(refused), "examples": refused[:3]}
 
 
-def daemons() -> list[dict[str, Any]]:
-    """What outlives the calls: each orphan, and each server that one of them started.
+def daemons(suffix: str = "") -> list[dict[str, Any]]:
+    """What outlives the calls: each orphan, and each server, whose command ends in `suffix`.
 
     A daemon's other children, such as git, are its tools and may be any program.
     """
@@ -51,7 +51,7 @@ def daemons() -> list[dict[str, Any]]:
         with suppress(FileNotFoundError, ProcessLookupError):
             with open(f"/proc/{pid}/cmdline", "rb") as file:
                 argv = os.fsdecode(file.read()).rstrip("\0").split("\0")
-            if parent == probe or argv[-1].endswith("serve"):
+            if parent == probe or (suffix and argv[-1].endswith(suffix)):
                 found.append({"pid": pid, "verb": argv[-1][:80], **origin_of(pid, argv)})
     return found
 
@@ -70,7 +70,7 @@ def storage(directory: str) -> dict[str, Any]:
 
 
 def cuda_devices() -> dict[str, Any]:
-    """The UUIDs that CUDA shows here, found the way trufflepig finds them, or why it fails."""
+    """The UUIDs that CUDA shows here, by its driver library, or why it fails."""
     import ctypes
     import uuid
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol, Self
+from typing import Any, Protocol
 
 from pydantic import ByteSize, Field, TypeAdapter, ValidationError, field_validator
 
@@ -47,21 +47,10 @@ class ContainerConfig(Table):
 
 
 @dataclass(frozen=True)
-class Limits:
-    memory_bytes: int
-    cpus: float | None
-    pids: int
-
-    @classmethod
-    def of(cls, container: ContainerConfig) -> Self:
-        return cls(container.memory, container.cpus, container.pids)
-
-
-@dataclass(frozen=True)
 class Spec:
     mounts: Sequence[Mount]
     environment: Mapping[str, str]  # all that a command gets, besides PATH
-    limits: Limits
+    limits: ContainerConfig
     image_id: str | None = None
     gpus: Sequence[str] = ()  # by UUID
 

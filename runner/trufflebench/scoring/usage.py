@@ -3,10 +3,20 @@
 import math
 from collections.abc import Sequence
 
-from trufflebench.record.events import Call
-from trufflebench.record.summary import Usage
+from trufflebench.record.events import Call, Record
 from trufflebench.support.tokens import TOKENIZER, Tokenizer
-from trufflebench.tasks.manifest import Limits
+from trufflebench.tasks.task import Limits
+
+
+class Usage(Record):
+    tool_calls: int
+    stdout_bytes: int
+    stderr_bytes: int
+    latency_seconds: float
+    tokenizer: str | None
+    emitted_tokens: int | None
+    emitted_tokens_lower_bound: int  # over the calls that have an exact count
+    token_cost_censored: bool
 
 
 def usage_of(call: Call, tokenizer: Tokenizer | None) -> Usage:

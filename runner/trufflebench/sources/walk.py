@@ -1,4 +1,4 @@
-"""Which files of a corpus trufflepig would index."""
+"""Which files of a corpus a tool would index."""
 
 import os
 import re
@@ -8,9 +8,6 @@ from typing import NamedTuple
 
 from pathspec import GitIgnoreSpec
 
-PRUNED_NAMES = frozenset({".git", ".trufflepig", "node_modules", "target"})
-LARGEST_INDEXED_BYTES = 2 * 1024 * 1024  # a larger file is findable by its name alone
-
 # Weakest first. As in ripgrep, only among files of one kind does the nearest win.
 _IGNORE_FILES = (".git/info/exclude", ".gitignore", ".ignore")
 
@@ -19,42 +16,53 @@ _IGNORE_FILES = (".git/info/exclude", ".gitignore", ".ignore")
 _FILE_MARK, _DIRECTORY_MARK, _EITHER_MARK = "\0f", "\0d", "\0?"
 
 
-class _Rules(NamedTuple):
+class IndexRules(NamedTuple):
+    pruned_names: frozenset[str]
+    largest_bytes: int  # a larger file is findable by its name alone
+
+    def reads(self, content: bytes) -> bool:
+        """Whether a file's content is indexed, and not only its name."""
+        return len(content) <= self.largest_bytes and b"\0" not in content
+
+
+class _IgnoreFile(NamedTuple):
     strength: int
     directory: str
     spec: GitIgnoreSpec
 
 
-def indexable_files(root: Path) -> Iterator[str]:
+def indexable_files(root: Path, indexed: IndexRules) -> Iterator[str]:
     """Root-relative paths in a stable order: hidden files too, but no link or ignored file.
 
     A directory that cannot be listed raises OSError.
     """
-    return _walk(root, "", [])
+    return _walk(root, indexed.pruned_names, "", [])
 
 
-def _walk(root: Path, prefix: str, inherited: list[_Rules]) -> Iterator[str]:
+def _walk(
+    root: Path, pruned: frozenset[str], prefix: str, inherited: list[_IgnoreFile]
+) -> Iterator[str]:
     with os.scandir(f"{root}/{prefix}") as listing:
         entries = sorted(listing, key=lambda entry: os.fsencode(entry.name))
     own = _rules_in(root, prefix) if any(it.name.startswith(".") for it in entries) else ()
     rules = sorted([*inherited, *own], key=lambda it: it.strength)
     for entry in entries:
         path = prefix + entry.name
-        if entry.name in PRUNED_NAMES:
+        if entry.name in pruned:
             continue
         if entry.is_dir(follow_symlinks=False):
             if not _is_ignored(path + _DIRECTORY_MARK, rules):
-                yield from _walk(root, path + "/", rules)
+                yield from _walk(root, pruned, path + "/", rules)
         elif entry.is_file(follow_symlinks=False) and not _is_ignored(path + _FILE_MARK, rules):
             yield path
 
 
-def _rules_in(root: Path, directory: str) -> Iterator[_Rules]:
+def _rules_in(root: Path, directory: str) -> Iterator[_IgnoreFile]:
     for strength, name in enumerate(_IGNORE_FILES):
         if os.path.isfile(file := root / directory / name):
             lines = file.read_text("utf-8-sig", errors="surrogateescape").split("\n")
             patterns = filter(_is_pattern, map(_marked, lines))
-            yield _Rules(strength, directory, GitIgnoreSpec.from_lines(patterns))
+            yield _IgnoreFile(strength, directory, GitIgnoreSpec.from_lines(patterns))
 
 
 def _marked(line: str) -> str:
@@ -73,7 +81,7 @@ def _is_pattern(line: str) -> bool:
     return True
 
 
-def _is_ignored(marked_path: str, rules: list[_Rules]) -> bool:
+def _is_ignored(marked_path: str, rules: list[_IgnoreFile]) -> bool:
     for _, directory, spec in reversed(rules):
         verdict = spec.check_file(marked_path.removeprefix(directory)).include
         if verdict is not None:

@@ -1,11 +1,11 @@
 """The config's tables that describe a subject."""
 
-from typing import Any, Self
+from typing import Self
 
-from pydantic import field_validator, model_validator
+from pydantic import model_validator
 
-from trufflebench.record.run import Provider, Ranker
-from trufflebench.support.fields import Seconds, Table, Text, TextOrBlank, check_kind
+from trufflebench.record.run import Ranker
+from trufflebench.support.fields import Seconds, Table, Text, check_kind
 
 
 class BuildConfig(Table):
@@ -22,46 +22,10 @@ class BuildConfig(Table):
 
 
 class ArmConfig(Table):
+    """An adapter adds keys of its own."""
+
     build: Text
-    semantic: bool = False
-    rerank: bool = False
-    provider: Provider | None = None
-    gpu: Text | None = None
-    rerank_gpu: Text | None = None
-    inference: Text | None = None
     warmup_seconds: Seconds = 120
-
-    @field_validator("gpu", "rerank_gpu", mode="before")
-    @classmethod
-    def _an_index_is_text_too(cls, card: Any) -> Any:
-        return str(card) if type(card) is int else card
-
-    @model_validator(mode="after")
-    def _says_how_its_lanes_run(self) -> Self:
-        given = self.model_fields_set & {"provider", "gpu", "rerank_gpu", "inference"}
-        if given and not self.has_lanes:
-            raise ValueError(
-                f"{min(given)} has no effect on a lexical arm. Add semantic = true, or remove it."
-            )
-        if self.has_lanes and not (self.provider or self.inference):
-            raise ValueError('does not say where inference runs. Add provider = "cuda" or "cpu".')
-        if self.provider == "cpu" and (self.gpu or self.rerank_gpu):
-            raise ValueError('names a GPU, but its provider is "cpu". Keep one of the two.')
-        if self.rerank_gpu and not self.rerank:
-            raise ValueError("rerank_gpu has no effect here. Add rerank = true, or remove it.")
-        return self
-
-    @property
-    def has_lanes(self) -> bool:
-        return self.semantic or self.rerank
-
-
-class ModelFolders(Table):
-    """Where the pinned models already are. One that is not named is downloaded."""
-
-    embedder: TextOrBlank = ""
-    reranker: TextOrBlank = ""
-    baseline: TextOrBlank = ""
 
 
 class Timeouts(Table):

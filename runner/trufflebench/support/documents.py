@@ -2,6 +2,7 @@
 
 import copy
 import difflib
+import json
 import re
 import tomllib
 from collections import Counter
@@ -179,3 +180,11 @@ def map_strings(change: Callable[[str], str], data: Any) -> Any:
     if isinstance(data, list):
         return [map_strings(change, value) for value in data]
     return change(data) if isinstance(data, str) else data
+
+
+def json_object(stdout: bytes) -> dict[str, Any] | None:
+    try:
+        body = json.loads(stdout.decode())
+    except (ValueError, RecursionError):
+        return None
+    return body if isinstance(body, dict) else None

@@ -6,9 +6,17 @@ import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+)
 
 from trufflebench.support.errors import InputError
 
@@ -130,3 +138,18 @@ def check_kind(
             raise ValueError(f"{kind} needs {key}. Add it.")
     for key in sorted(table.model_fields_set - {kind, *companions[kind], *optional}):
         raise ValueError(f"{key} has no meaning beside {kind}. Remove it.")
+
+
+Count = Annotated[int, Field(ge=0, lt=2**53)]
+
+_Value = TypeVar("_Value")
+
+
+def _or_none(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    try:
+        return validate(value)
+    except ValidationError:
+        return None
+
+
+Maybe = Annotated[_Value | None, WrapValidator(_or_none)]

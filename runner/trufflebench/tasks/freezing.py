@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from trufflebench.sources.walk import LARGEST_INDEXED_BYTES, indexable_files
+from trufflebench.sources.walk import IndexRules, indexable_files
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError, Problems
 from trufflebench.tasks.origins import ObtainedOrigin, check_committed, obtain_origin
@@ -20,11 +20,11 @@ class PlacedTasks:
     places: dict[str, list[Place]]  # by task id
 
 
-def freeze(path: Path, out: Path) -> Document:
+def freeze(path: Path, out: Path, rules: IndexRules) -> Document:
     """The manifest of the tasks in `path`, with its paths relative to `out`."""
     placed = place_tasks(path, must_be_committed=True)
     source, origins, places = placed.source, placed.origins, placed.places
-    _warn_of_unfindable_files(placed)
+    _warn_of_unfindable_files(placed, rules)
     about = source.model_dump(include={"label", "split", "held_out_claim"}, exclude_none=True)
     if isinstance(source, NavigationSource):
         tasks = [
@@ -92,13 +92,15 @@ def _labelled_files(places: Mapping[str, list[Place]]) -> dict[tuple[str, str], 
     return {(it.corpus, it.file.path): it.file for task in places.values() for it in task}
 
 
-def _warn_of_unfindable_files(placed: PlacedTasks) -> None:
-    indexed = {name: set(indexable_files(origin.root)) for name, origin in placed.origins.items()}
+def _warn_of_unfindable_files(placed: PlacedTasks, rules: IndexRules) -> None:
+    indexed = {
+        name: set(indexable_files(origin.root, rules)) for name, origin in placed.origins.items()
+    }
     for (corpus, path), file in _labelled_files(placed.places).items():
         if path not in indexed[corpus]:
             progress.log.warning("no arm can find %s/%s: it is ignored or pruned", corpus, path)
-        elif len(file.content) > LARGEST_INDEXED_BYTES or b"\0" in file.content:
+        elif not rules.reads(file.content):
             progress.log.warning(
-                "only the name of %s/%s is indexed: it is binary, UTF-16 or over 2 MiB",
-                *(corpus, path),
+                "only the name of %s/%s is indexed: it is binary, UTF-16 or over %d MiB",
+                *(corpus, path, rules.largest_bytes >> 20),
             )

@@ -8,9 +8,8 @@ from functools import cached_property
 from pathlib import Path
 
 from trufflebench.support.fields import as_on_disk
-from trufflebench.tasks.any_manifest import AnyTask, member_of
-from trufflebench.tasks.manifest import FrozenFile
-from trufflebench.tasks.navigation_manifest import SINGLE_ROOT, NavigationTask
+from trufflebench.tasks.task import FrozenFile, Task
+from trufflebench.tasks.version_1 import SINGLE_ROOT
 
 _MOST_NAMED_FILES = 10
 
@@ -22,7 +21,7 @@ class _StaleFileError(Exception):
 class LabelledFiles:
     """The frozen bytes of the tasks' files, and the tasks whose files are no longer those."""
 
-    def __init__(self, tasks: Iterable[AnyTask], roots: Mapping[str, Path]) -> None:
+    def __init__(self, tasks: Iterable[Task], roots: Mapping[str, Path]) -> None:
         self._roots = roots
         self._faults: dict[FrozenFile, str | None] = {}
         self.by_sha256: dict[str, bytes] = {}
@@ -38,26 +37,25 @@ class LabelledFiles:
         root = self._roots[SINGLE_ROOT]
         return {str(path.relative_to(root)) for path in root.rglob("*") if path.is_file()}
 
-    def _check(self, task: AnyTask) -> Iterator[str]:
+    def _check(self, task: Task) -> Iterator[str]:
         for file in task.frozen_files:
             if file not in self._faults:
                 self._faults[file] = self._read(file)
             if fault := self._faults[file]:
-                yield f"{file.member}/{file.path} {fault}"
+                yield f"{file.name} {fault}"
         for label in task.labels:
             content = self.by_sha256.get(label.sha256)
-            if content is not None and (label.end or 0) > len(content):
-                file_name = f"{member_of(task, label)}/{label.path}"
-                yield f"{file_name} has {len(content)} bytes; a label ends at {label.end}"
-        if isinstance(task, NavigationTask) and task.tree is not None:
-            added = self._single_root_files - task.tree.keys()
+            if content is not None and label.span and label.span[1] > len(content):
+                yield f"{label.file.name} has {len(content)} bytes; a label ends at {label.span[1]}"
+        if not task.allows_new_files:
+            added = self._single_root_files - {file.path for file in task.listed_files}
             yield from (
                 f"{SINGLE_ROOT}/{path} is not in the snapshot" for path in sorted(added)[:3]
             )
 
     def _read(self, file: FrozenFile) -> str | None:
         try:
-            content = _read_inside(self._roots[file.member], file.path)
+            content = _read_inside(self._roots[file.corpus], file.path)
         except _StaleFileError as error:
             return str(error)
         if hashlib.sha256(content).hexdigest() == file.sha256:
@@ -66,17 +64,17 @@ class LabelledFiles:
         return _how_it_changed(content, file.sha256)
 
 
-def snapshot_error(task: AnyTask, roots: Mapping[str, Path]) -> str | None:
+def snapshot_error(task: Task, roots: Mapping[str, Path]) -> str | None:
     return LabelledFiles([task], roots).stale.get(task.id)
 
 
-def unstated_hashes(tasks: Iterable[AnyTask], roots: Mapping[str, Path]) -> dict[str, str]:
-    """By MEMBER/PATH, the present hash of each readable file that is labelled without one."""
+def unstated_hashes(tasks: Iterable[Task], roots: Mapping[str, Path]) -> dict[str, str]:
+    """By CORPUS/PATH, the present hash of each readable file that is labelled without one."""
     hashes = {}
     for file in {file for task in tasks for file in task.frozen_files if not file.sha256}:
         with suppress(_StaleFileError):
-            content = _read_inside(roots[file.member], file.path)
-            hashes[f"{file.member}/{file.path}"] = hashlib.sha256(content).hexdigest()
+            content = _read_inside(roots[file.corpus], file.path)
+            hashes[file.name] = hashlib.sha256(content).hexdigest()
     return dict(sorted(hashes.items()))
 
 

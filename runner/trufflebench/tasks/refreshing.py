@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from trufflebench.sources.walk import IndexRules
 from trufflebench.support.errors import InputError, Problems
 from trufflebench.tasks.origins import (
     ObtainedOrigin,
@@ -13,7 +14,8 @@ from trufflebench.tasks.origins import (
 from trufflebench.tasks.relocation import Tree, relocate
 from trufflebench.tasks.source import WrittenLabel
 from trufflebench.tasks.spans import Place, place_label
-from trufflebench.tasks.stored import FrozenLabel, StoredManifest, frozen_place
+from trufflebench.tasks.stored import StoredManifest, frozen_place
+from trufflebench.tasks.task import Label
 from trufflebench.tasks.writing import (
     Document,
     corpus_revisions,
@@ -44,9 +46,10 @@ def refresh(
     new: Mapping[str, ObtainedOrigin],
     decisions: Mapping[str, WrittenLabel | None],
     out: Path,
+    rules: IndexRules,
 ) -> Refreshed:
     """A task with an undecided label is left out: without that label it would be an easier one."""
-    outcomes = list(_outcomes(stored, new, decisions))
+    outcomes = list(_outcomes(stored, new, decisions, rules))
     _check_committed(outcomes, new)
     by_label = {(it.task, it.number): it for it in outcomes}
     undecided = {it.task for it in outcomes if it.fate == "undecided"}
@@ -74,9 +77,10 @@ def _outcomes(
     stored: StoredManifest,
     new: Mapping[str, ObtainedOrigin],
     decisions: Mapping[str, WrittenLabel | None],
+    rules: IndexRules,
 ) -> Iterator[Outcome]:
     old_roots = {name: stored.labelled_root(name) for name in new}
-    trees = {name: (Tree(old_roots[name]), Tree(new[name].root)) for name in new}
+    trees = {name: (Tree(old_roots[name], rules), Tree(new[name].root, rules)) for name in new}
     answered = _answered_tasks(stored, new)
     unused = dict(decisions)
     for task, labels in stored.labels.items():
@@ -116,12 +120,12 @@ def _answered_tasks(stored: StoredManifest, new: Mapping[str, ObtainedOrigin]) -
     return answered
 
 
-def _name(label: FrozenLabel, old: Place | str) -> str:
+def _name(label: Label, old: Place | str) -> str:
     return label.path if isinstance(old, str) else str(old.written)
 
 
 def _relocated(
-    outcome: Outcome, label: FrozenLabel, old: Place | str, old_tree: Tree, new_tree: Tree
+    outcome: Outcome, label: Label, old: Place | str, old_tree: Tree, new_tree: Tree
 ) -> Outcome:
     successor = new_tree.file(label.path)
     found: Place | str

@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
-from trufflebench.sources.walk import LARGEST_INDEXED_BYTES, indexable_files
+from trufflebench.sources.walk import IndexRules, indexable_files
 from trufflebench.support.errors import InputError
 from trufflebench.tasks.spans import Place, SourceFile, read_source_file
 
@@ -16,8 +16,8 @@ _ALIKE = 0.75  # the share of its bytes that an edited line keeps
 
 
 class Tree:
-    def __init__(self, root: Path) -> None:
-        self._root = root
+    def __init__(self, root: Path, rules: IndexRules) -> None:
+        self._root, self._rules = root, rules
 
     def file(self, path: str) -> SourceFile | None:
         try:
@@ -27,8 +27,8 @@ class Tree:
 
     @cached_property
     def files(self) -> list[SourceFile]:
-        files = map(self.file, indexable_files(self._root))
-        return [file for file in files if file and len(file.content) <= LARGEST_INDEXED_BYTES]
+        files = map(self.file, indexable_files(self._root, self._rules))
+        return [file for file in files if file and len(file.content) <= self._rules.largest_bytes]
 
 
 def relocate(place: Place, old: Tree, new: Tree) -> Place | str:

@@ -12,7 +12,8 @@ from trufflebench.support.errors import InputError
 from trufflebench.tasks.freezing import place_tasks
 from trufflebench.tasks.source import DEVELOPMENT, UNSPECIFIED
 from trufflebench.tasks.spans import Place
-from trufflebench.tasks.stored import FrozenLabel, frozen_place, load_stored
+from trufflebench.tasks.stored import frozen_place, load_stored
+from trufflebench.tasks.task import Label
 from trufflebench.tasks.writing import Document
 
 _SHOWN_FIELDS = ("query", "query_is_prose", "followup_queries", "prompt", "intent", "requires_ctx")
@@ -37,7 +38,7 @@ def shown_tasks(
     stored = load_stored(path, roots)
     root_of = cache(stored.labelled_root)
 
-    def place(label: FrozenLabel) -> Place | str:
+    def place(label: Label) -> Place | str:
         found = frozen_place(label, root_of(label.corpus))
         return f"{label.corpus}/{label.path} {found}" if isinstance(found, str) else found
 

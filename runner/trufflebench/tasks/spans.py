@@ -10,8 +10,7 @@ from pathlib import Path
 
 from trufflebench.support.errors import InputError
 from trufflebench.tasks.source import WrittenLabel
-
-Span = tuple[int, int]
+from trufflebench.tasks.task import Span
 
 
 @dataclass(frozen=True)

@@ -1,30 +1,19 @@
 """A manifest of either version, and the files that its labels were made on."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from trufflebench.sources.corpora import CorpusConfig, locate_source, obtain_corpus
 from trufflebench.support.documents import parse_json, read_bytes, suggest, validate
-from trufflebench.support.errors import InputError, Problems
+from trufflebench.support.errors import InputError
 from trufflebench.support.fields import Name, OpenTable, Text
-from trufflebench.tasks.manifest import Manifest, load_manifest
-from trufflebench.tasks.navigation_manifest import SINGLE_ROOT, read_navigation_manifest
+from trufflebench.tasks.manifest import whole_manifest
 from trufflebench.tasks.origins import COMMAND_LINE, UNVERSIONED, Origin, origin_at
-from trufflebench.tasks.spans import Place, Span, read_source_file
+from trufflebench.tasks.spans import Place, read_source_file
+from trufflebench.tasks.task import Label
 from trufflebench.tasks.writing import Document
-
-
-class FrozenLabel(NamedTuple):
-    corpus: str
-    path: str
-    sha256: str | None
-    span: Span | None
-
-
-_Labels = dict[str, list[FrozenLabel]]  # by task id
 
 
 class _Sources(OpenTable):
@@ -36,7 +25,7 @@ class _Sources(OpenTable):
 class StoredManifest:
     path: Path
     document: Document
-    labels: _Labels
+    labels: dict[str, Sequence[Label]]  # by task id
     origins: dict[str, Origin]
 
     @property
@@ -75,17 +64,18 @@ class StoredManifest:
 
     def _stale_files(self, name: str, root: Path) -> int:
         labels = {it for task in self.labels.values() for it in task if it.corpus == name}
-        files = {label._replace(span=None) for label in labels}
+        files = {Label(*label.file) for label in labels}
         return sum(isinstance(frozen_place(file, root), str) for file in files)
 
 
 def load_stored(path: Path, roots: Mapping[str, Path]) -> StoredManifest:
     content = read_manifest_bytes(path)
-    document = parse_json(path, content)
-    if isinstance(document, dict) and document.get("schema_version") == 1:
-        labels, origins = _read_version_1(path, document)
-    else:
-        labels, origins = _read_version_2(path, content)
+    manifest, document = whole_manifest(path, content), parse_json(path, content)
+    labels = {task.id: task.labels for task in manifest.tasks}
+    origins = {
+        name: Origin(it.revision or UNVERSIONED, CorpusConfig(path=it.root), path)
+        for name, it in manifest.corpora.items()
+    }
     sources = validate(_Sources, document, path)
     for name, entry in sources.corpus_sources.items():
         written = entry.revision or sources.corpus_revisions.get(name, UNVERSIONED)
@@ -105,55 +95,14 @@ def read_manifest_bytes(path: Path) -> bytes:
     return read_bytes(path)
 
 
-def whole_manifest(path: Path, content: bytes) -> Manifest:
-    problems = Problems()
-    manifest = load_manifest(path, content, problems)
-    if manifest is None or problems.found:
-        raise problems.as_error()
-    return manifest
-
-
-def frozen_place(label: FrozenLabel, root: Path) -> Place | str:
+def frozen_place(label: Label, root: Path) -> Place | str:
     """What the label points at, or why those bytes are not at hand."""
     try:
         file = read_source_file(root, label.path)
     except InputError:
         return f"is not a readable file of {root}"
-    if label.sha256 not in (None, file.sha256):
+    if label.sha256 not in ("", file.sha256):
         return f"is not as it was labelled in {root}"
     if label.span and label.span[1] > len(file.content):
         return f"has {len(file.content)} bytes, but the label ends at {label.span[1]}"
     return Place(label.corpus, file, label.span)
-
-
-def _read_version_1(path: Path, document: Document) -> tuple[_Labels, dict[str, Origin]]:
-    problems = Problems()
-    manifest = read_navigation_manifest(path, document, problems)
-    if manifest is None or problems.found:
-        raise problems.as_error()
-    labels = {
-        task.id: [
-            FrozenLabel(
-                it.member, it.path, it.sha256 or None, (it.start or 0, it.end) if it.end else None
-            )
-            for it in task.labels
-        ]
-        for task in manifest.tasks
-    }
-    if manifest.root is None:
-        return labels, {}
-    return labels, {SINGLE_ROOT: Origin(UNVERSIONED, CorpusConfig(path=manifest.root), path)}
-
-
-def _read_version_2(path: Path, content: bytes) -> tuple[_Labels, dict[str, Origin]]:
-    manifest = whole_manifest(path, content)
-    labels = {
-        task.id: [
-            FrozenLabel(task.corpus, it.path, it.sha256, (it.start, it.end)) for it in task.labels
-        ]
-        for task in manifest.tasks
-    }
-    return labels, {
-        name: Origin(it.parent_revision, CorpusConfig(path=it.root), path)
-        for name, it in manifest.corpora.items()
-    }

@@ -15,7 +15,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from trufflebench.record.run import MANIFEST_FILE, RUN_FILE
-from trufflebench.tasks.any_manifest import AnyTask
+from trufflebench.tasks.task import Task
 
 # The last one anywhere in the name, for copies such as tasks.toml.bak.
 _KIND = re.compile(r".*\.(json|jsonl|ndjson|html|toml|csv|tsv|txt|log|run|qrels|md)\b", re.I)
@@ -25,7 +25,7 @@ _OUR_TEXT = re.compile(r"### trufflebench: |# Answers to score\n|Split: .+\. Tas
 _HEAD_BYTES = 4096
 
 
-def task_files(root: Path, paths: Collection[str], tasks: Sequence[AnyTask]) -> list[str]:
+def task_files(root: Path, paths: Collection[str], tasks: Sequence[Task]) -> list[str]:
     """The folders of earlier runs, each ending in a slash, and then single files."""
     runs = tuple(
         path.removesuffix(RUN_FILE)
@@ -54,8 +54,12 @@ def _head(file: Path) -> str:
 
 
 class _Finder:
-    def __init__(self, tasks: Sequence[AnyTask]) -> None:
-        self._asked_by = {it: task.id for task in tasks for it in (task.query, *task.sent_queries)}
+    def __init__(self, tasks: Sequence[Task]) -> None:
+        self._asked_by = {
+            _without_colons(it): task.id
+            for task in tasks
+            for it in (task.query, *task.followup_queries)
+        }
         self._labelled = {task.id: {label.path for label in task.labels} for task in tasks}
         self._trec_ids = {quote(task.id, safe="") for task in tasks}
 
@@ -79,7 +83,7 @@ class _Finder:
         values = defaultdict(set)
         for key, value in fields:
             values[key].add(value)
-        queries = values["query"] | values["argument"]
+        queries = set(map(_without_colons, values["query"] | values["argument"]))
         asked = {self._asked_by[it] for it in queries if it in self._asked_by}
         # In a file without queries, an `id` could be anything's.
         ids = values["task_id"] | (values["id"] | values["task"] if queries else set())
@@ -87,6 +91,11 @@ class _Finder:
         paths = (path for task in asked | named for path in self._labelled[task])
         is_answered = any(json.dumps(it)[1:-1].encode() in content for it in paths)
         return len(asked) > 1 or bool(asked & named) or is_answered
+
+
+def _without_colons(query: str) -> str:
+    """An adapter may send prose with a space for a colon, so that no word reads as a filter."""
+    return query.replace(":", " ")
 
 
 def _columns_of(file: Path) -> Iterator[tuple[str, str]]:

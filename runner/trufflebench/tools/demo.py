@@ -1,9 +1,9 @@
 """The demo, which needs no trufflepig."""
 
 from pathlib import Path
+from typing import Any
 
 from trufflebench.record.run import Provider
-from trufflebench.subjects.options import ArmConfig
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError
 from trufflebench.support.locations import bundled_file
@@ -14,7 +14,7 @@ def demo_config() -> Path:
     return bundled_file("configs/demo.toml")
 
 
-def semantic_arms() -> dict[str, ArmConfig]:
+def semantic_arms() -> dict[str, dict[str, Any]]:
     """Named for their provider, which each must then prove, as any arm does."""
     provider: Provider = "cuda"
     try:
@@ -22,9 +22,5 @@ def semantic_arms() -> dict[str, ArmConfig]:
     except InputError as error:
         provider = "cpu"
         progress.log.info("The semantic arms run on the CPU. %s", error)
-    return {
-        f"bm25_{provider}": ArmConfig(build="bm25", semantic=True, provider=provider),
-        f"bm25_{provider}_rerank": ArmConfig(
-            build="bm25", semantic=True, rerank=True, provider=provider
-        ),
-    }
+    semantic = {"build": "bm25", "semantic": True, "provider": provider}
+    return {f"bm25_{provider}": semantic, f"bm25_{provider}_rerank": semantic | {"rerank": True}}

@@ -15,7 +15,6 @@ from trufflebench.execution.arms import (
     build_arms,
     check_binaries_start,
     pin_builds,
-    plan_inference,
 )
 from trufflebench.execution.chosen_tasks import choose_tasks
 from trufflebench.execution.disk_space import (
@@ -26,20 +25,19 @@ from trufflebench.execution.disk_space import (
     image_need,
 )
 from trufflebench.execution.host_health import ROOTLESS_NETWORK, Finding, check_cgroups
+from trufflebench.execution.models import model_folder, models_needed
 from trufflebench.execution.sandbox_check import SandboxCheck, folders_of
 from trufflebench.execution.selection import Request, Selection
+from trufflebench.execution.workloads import check_workloads, fitted_config
 from trufflebench.execution.workset import Workset, load_workset
 from trufflebench.record.events import SandboxKind
 from trufflebench.record.gpu import Card, GpuHost
 from trufflebench.sandbox.interface import ContainerConfig
 from trufflebench.sources.models import is_cached, verify_folder
 from trufflebench.sources.vocabulary import local_vocabulary
-from trufflebench.subjects.trufflepig import inference
-from trufflebench.subjects.trufflepig.inference_file import InferenceSettings
+from trufflebench.subjects.registry import DEFAULT_ADAPTER
 from trufflebench.support.errors import InputError, Problems
 from trufflebench.telemetry.cards import NoGpuError, driver_problem, gpu_host, select_card
-from trufflebench.workloads.latency.clients import clients_warning
-from trufflebench.workloads.trials.agents.setup import ready_agent
 
 
 def diagnose(request: Request | None, sandbox: SandboxKind) -> list[Finding]:
@@ -54,7 +52,6 @@ class _Examination:
         self._request, self._sandbox = request, sandbox
         self._problems = Problems()
         self._selection: Selection | None = None
-        self._inference: dict[str, InferenceSettings] = {}
         self._client: docker.DockerClient | None = None
         self._workset: Workset | None = None
         self._base = DEFAULT_BASE
@@ -88,14 +85,9 @@ class _Examination:
             self._problems.found.clear()
         return findings
 
-    @property
-    def _needs_gpu(self) -> bool:
-        return any(settings.provider == "cuda" for settings in self._inference.values())
-
     def _check_config(self) -> Iterator[Finding]:
         if self._request:
             self._selection = Selection(self._request, self._problems)
-            self._inference = plan_inference(self._selection)
             self._problems.raise_if_any()
             yield Finding("config", "ok", f"arms: {', '.join(self._selection.arms)}")
 
@@ -103,7 +95,7 @@ class _Examination:
         if self._sandbox == "local":
             yield Finding("engine", "note", "the local sandbox uses none, and isolates nothing")
             if self._selection:
-                host.check_bare_host(self._selection, dict(self._inference))
+                host.check_bare_host(self._selection)
             return
         client = host.check_engine(self._selection) if self._selection else connect()
         if client:
@@ -115,12 +107,12 @@ class _Examination:
                 yield ROOTLESS_NETWORK
 
     def _check_driver(self) -> Iterator[Finding]:
-        if self._selection and (gpus := host.check_gpus(self._selection, self._inference)):
+        if self._selection and (gpus := host.check_gpus(self._selection)):
             self._problems.raise_if_any()
             self._cards_are_fit = True
-            used = {uuid for settings in self._inference.values() for uuid in settings.gpus}
+            used = {uuid for it in self._selection.cuda_arms.values() for uuid in it.gpus}
             yield _driver_finding(gpus, [card for card in gpus.cards if card.uuid in used])
-        elif not self._needs_gpu:
+        elif not (self._selection and self._selection.cuda_arms):
             yield self._check_unneeded_driver()
 
     def _check_unneeded_driver(self) -> Finding:
@@ -144,20 +136,20 @@ class _Examination:
     def _check_models(self) -> Iterator[Finding]:
         selection = self._selection
         if selection is None:
-            cached = [name for name, model in inference.PINNED_MODELS.items() if is_cached(model)]
+            cached = [name for name, model in DEFAULT_ADAPTER.models.items() if is_cached(model)]
             seen = f"only semantic arms need any. In the cache: {', '.join(cached) or 'none'}"
             yield Finding("models", "note", seen)
             return
-        names = inference.all_models_needed(selection)
+        names = models_needed(selection)
         if not names:
             yield Finding("models", "ok", "no arm needs a pinned model")
         for name in names:
             with self._problems.blaming(selection.path, f"models.{name}"):
-                state = self._model_state(name, inference.model_folder(selection, name))
+                state = self._model_state(name, model_folder(selection, name))
                 yield Finding("models", "ok", f"{name}: {state}")
 
     def _model_state(self, name: str, folder: Path | None) -> str:
-        model = inference.PINNED_MODELS[name]
+        model = DEFAULT_ADAPTER.models[name]
         if folder:
             verify_folder(model, folder)
             return f"{folder} has the pinned files"
@@ -184,7 +176,7 @@ class _Examination:
         can_run = workset.valid_tasks or workset.pending
         for problem in workset.stale_problems():
             yield Finding("corpora", "warning" if can_run else "failure", problem)
-        if warning := clients_warning(self._selection, workset):
+        for warning in fitted_config(self._selection, workset)[1]:
             yield Finding("corpora", "warning", warning)
 
     def _check_builds(self) -> Iterator[Finding]:
@@ -197,7 +189,7 @@ class _Examination:
         used = {arm.build for arm in self._selection.arms.values()}
         if self._sandbox == "local" and used <= pinned.keys():
             # With no engine this builds nothing. It only refuses what would need compiling.
-            build_arms(self._selection, pinned, self._inference, None)
+            build_arms(self._selection, pinned, None)
         self._problems.raise_if_any()
         for name, build in pinned.items():
             seen = f"binary {build.sha256[:12]}" if isinstance(build, Binary) else build
@@ -218,12 +210,12 @@ class _Examination:
             self._problems.add(selection.path, field, problem)
         if client and check.image_id:
             yield check_cgroups(seen.record, seen.sees_processes)
-            need = image_need(selection, self._inference, client, check.image_id, seen.root_disk)
+            need = image_need(selection, client, check.image_id, seen.root_disk)
             self._disk_needs.append(need)
 
     def _check_gpu_runtime(self) -> Iterator[Finding]:
         if self._working and self._selection and self._cards_are_fit:
-            uuids = host.check_cuda(self._selection, self._inference, self._working)
+            uuids = host.check_cuda(self._selection, self._working)
         elif self._working and self._default_card:
             uuids = [self._default_card.uuid]
             try:
@@ -237,8 +229,9 @@ class _Examination:
             yield Finding("GPU runtime", "ok", f"CUDA works in a sandbox, on {', '.join(uuids)}")
 
     def _check_agent(self) -> Iterator[Finding]:
-        if self._selection and (agent := ready_agent(self._selection, self._client)):
-            yield Finding("agent", "ok", agent.record.label)
+        checked = check_workloads(self._selection, self._client) if self._selection else {}
+        for name, record in checked.items():
+            yield Finding(name, "ok", getattr(record, "label", "it works"))
 
     def _check_disk(self) -> Iterator[Finding]:
         yield from check_disks([cache_need(self._selection), *self._disk_needs])

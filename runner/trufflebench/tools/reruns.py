@@ -1,17 +1,20 @@
 """Running trials again, beside their originals."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
+from functools import partial
 from pathlib import Path
 
 from trufflebench.execution.controller import conduct
 from trufflebench.execution.resume import read_progress
 from trufflebench.execution.selection import Request
-from trufflebench.record.run import load_run
+from trufflebench.record.journal import Journal
 from trufflebench.record.summary import Summary
 from trufflebench.runs.reading import split_source
 from trufflebench.support.documents import suggest
 from trufflebench.support.errors import InputError
-from trufflebench.workloads.trials.pairing import original_of
+from trufflebench.tasks.manifest import load_run
+from trufflebench.workloads.trials.pairing import latest_tries, original_of, rerun_after
+from trufflebench.workloads.trials.transcripts import read_transcripts
 
 
 def rerun_trials(source: str, arm: str | None, trials: Sequence[str]) -> tuple[Path, Summary]:
@@ -30,9 +33,18 @@ def rerun_trials(source: str, arm: str | None, trials: Sequence[str]) -> tuple[P
     done = read_progress(directory / arm)
     if done.abort and done.abort.status == "void":
         raise InputError(f"{arm} is void ({done.abort.reason}). Start a new run.")
-    if unknown := [trial for trial in trials if trial not in done.trials]:
-        raise InputError(
-            *(f"{arm} has no trial {it!r}. {suggest(it, done.trials)}" for it in unknown)
-        )
+    known = read_transcripts(directory / arm)
+    if unknown := [trial for trial in trials if trial not in known]:
+        raise InputError(*(f"{arm} has no trial {it!r}. {suggest(it, known)}" for it in unknown))
     request = Request(Path(run.config_path), sandbox=run.sandbox, out=directory, resume=True)
-    return conduct(request, {arm: {original_of(trial) for trial in trials}})
+    return conduct(request, partial(_assign_reruns, arm, {original_of(it) for it in trials}))
+
+
+def _assign_reruns(arm: str, originals: Set[str], journal: Journal) -> bool:
+    if journal.name != arm:
+        return False
+    with journal.at(round=1, workload="trials"):
+        for original, latest in latest_tries(read_transcripts(journal.directory)).items():
+            if original in originals and latest.start:  # otherwise it is about to run anyway
+                journal.event(rerun_after(latest.assignment))
+    return True

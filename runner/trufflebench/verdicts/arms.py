@@ -4,16 +4,19 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from trufflebench.record.events import ASSISTED, Record
+from trufflebench.record.events import Record
 from trufflebench.record.run import RunRecord
-from trufflebench.record.summary import ArmSummary, NavigationRow, Summary, TaskRow
-from trufflebench.subjects.trufflepig.wire import encode_path
+from trufflebench.record.summary import ArmSummary, Summary
+from trufflebench.support.paths import encode_path
 from trufflebench.verdicts.comparison import ComparedArm, Family, Figures
 from trufflebench.verdicts.metrics import ANSWER_SCORE, METRICS, TOKENS, scores_of
 from trufflebench.verdicts.task_result import Miss, TaskResult
+from trufflebench.workloads.navigation.summary import NavigationRow
+from trufflebench.workloads.retrieval.summary import TaskRow
 from trufflebench.workloads.trials.answers.scores import Score, counting_scores
+from trufflebench.workloads.trials.events import ASSISTED
 from trufflebench.workloads.trials.results import ArmTrials, score_trials
-from trufflebench.workloads.trials.summary import SCRIPTED_LABEL
+from trufflebench.workloads.trials.summary import SCRIPTED_LABEL, TrialsRecord
 
 
 @dataclass(frozen=True)
@@ -74,7 +77,7 @@ def arms_of_run(
     definitions: Mapping[str, str] | None = None,
     scores: Sequence[Score] = (),
 ) -> list[ArmResults]:
-    counting = counting_scores(scores)
+    counting, agent = counting_scores(scores), run.own_part(TrialsRecord).agent if run else None
     trials = {
         name: score_trials(name, arm.trials, summary.void_tasks, counting)
         for name, arm in summary.arms.items()
@@ -88,13 +91,13 @@ def arms_of_run(
         manifest_sha256=summary.manifest_sha256,
         corpora={name: it.fingerprint for name, it in run.corpora.items()} if run else None,
         seen_by_agents={name: it.snapshot for name, it in run.corpora.items() if it.snapshot}
-        if run and run.agent
+        if run and agent
         else {},
         scope=summary.scope,
         setting={"sandbox": summary.sandbox, "search scope": summary.scope}
         | ({"host": f"{run.host.name} ({run.host.cpu})"} if run else {})
         | ({"home member": run.home} if run and run.home else {})
-        | ({"agent": run.agent.label} if run and run.agent else {})
+        | ({"agent": agent.label} if agent else {})
         | ({"grader": graders} if graders else {}),
         definitions=definitions,
         notes=tuple(_run_notes(directory, summary)),

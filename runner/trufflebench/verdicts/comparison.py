@@ -4,11 +4,12 @@ from typing import Literal
 
 from pydantic import Field
 
-from trufflebench.record.events import Record, SolverArm
+from trufflebench.record.events import Record
 from trufflebench.record.gpu import GpuMemorySource
 from trufflebench.record.run import FORMAT, BuildRecord, RunRecord
 from trufflebench.record.summary import ArmStatus, ArmSummary
 from trufflebench.workloads.trials.answers.scores import Grader
+from trufflebench.workloads.trials.events import SolverArm
 from trufflebench.workloads.trials.summary import AgentRecord, SolverArmTotals, TrialRow
 
 Verdict = Literal["better", "worse", "cannot_tell"]

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from trufflebench.record.events import ASSISTED, ORDINARY
-from trufflebench.record.summary import NAVIGATION_LABEL
 from trufflebench.verdicts.comparison import Comparison, MetricComparison, Verdict
 from trufflebench.verdicts.metrics import DEFAULT_GATE_METRIC
+from trufflebench.workloads.navigation.summary import NAVIGATION_LABEL
+from trufflebench.workloads.trials.events import ASSISTED, ORDINARY
 
 
 def apply_gates(comparison: Comparison, metrics: list[str], *, task_loss: bool) -> Comparison:

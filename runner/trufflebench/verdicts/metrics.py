@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from trufflebench.record.summary import NAVIGATION_LABEL
 from trufflebench.verdicts.comparison import Family
+from trufflebench.workloads.navigation.summary import NAVIGATION_LABEL
 from trufflebench.workloads.trials.answers.scores import FULL_MARKS
 
 DEFAULT_DETECTABLE = 0.1

@@ -1,51 +1,44 @@
 """Going through tasks so that no fallback is graded, and no answer from a changed file."""
 
-from collections.abc import Callable, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Mapping, Sequence
 
-from trufflebench.record.events import AttemptEnd, Call
-from trufflebench.subjects.trufflepig.readiness import page_problem, timed_out_members
-from trufflebench.subjects.trufflepig.replies import Page, read_reply
+from trufflebench.record.events import AttemptEnd
+from trufflebench.scoring.replies import Exchange
+from trufflebench.subjects.subject import Subject
 from trufflebench.support.errors import ArmError
 from trufflebench.support.progress import Step
-from trufflebench.tasks.any_manifest import AnyTask
-from trufflebench.tasks.labelled import snapshot_error
-from trufflebench.workloads.interface import AnySubject
+from trufflebench.tasks.labelled import LabelledFiles, snapshot_error
+from trufflebench.tasks.task import Task
 
 MOST_ATTEMPTS = 3
 
-_Task = TypeVar("_Task", bound=AnyTask)
-# Makes a task's calls. If a search was not ready it stops there, and gives the reason.
-Policy = Callable[[_Task], str | None]
+# Makes a task's calls, given its labelled files by SHA-256. If a search was not ready, it stops
+# there and gives the reason.
+Policy = Callable[[Task, Mapping[str, bytes]], str | None]
 
 
-def attempt_each(
-    subject: AnySubject, tasks: Sequence[_Task], policy: Policy[_Task], step: Step
-) -> None:
+def attempt_each(subject: Subject, tasks: Sequence[Task], policy: Policy, step: Step) -> None:
     for number, task in enumerate(tasks, start=1):
         step.detail = f"task {number} of {len(tasks)}"
         _run_task(subject, task, policy)
     check_answered(subject)
 
 
-def check_answered(subject: AnySubject) -> None:
+def check_answered(subject: Subject) -> None:
     detail = "no fallback was graded" if subject.has_answered else "not one gave a page"
     subject.journal.check("searches", subject.has_answered, detail, otherwise=ArmError)
 
 
-def why_unready(subject: AnySubject, task: AnyTask, search: Call) -> str | None:
+def why_unready(subject: Subject, task: Task, search: Exchange) -> str | None:
     """None for a search that failed outright too: that is a miss, and no fallback."""
-    _, page = read_reply(search, Page)
-    if page is None:
-        return None
-    if unready := page_problem(page, search.argument or "", subject.setup.lanes):
-        return unready
-    for member in timed_out_members(page):
-        subject.journal.warn(f"task {task.id} is graded without {member}, whose search timed out")
+    if fallback := search.readiness.fallback:
+        return fallback
+    for corpus in search.readiness.timed_out_corpora:
+        subject.journal.warn(f"task {task.id} is graded without {corpus}, whose search timed out")
     return None
 
 
-def _run_task(subject: AnySubject, task: _Task, policy: Policy[_Task]) -> None:
+def _run_task(subject: Subject, task: Task, policy: Policy) -> None:
     for attempt in range(1, MOST_ATTEMPTS + 1):
         if attempt > 1:
             subject.warm_up()
@@ -58,8 +51,9 @@ def _run_task(subject: AnySubject, task: _Task, policy: Policy[_Task]) -> None:
     subject.journal.check("searches", False, detail)
 
 
-def _attempt(subject: AnySubject, task: _Task, policy: Policy[_Task]) -> AttemptEnd:
-    if stale := snapshot_error(task, subject.setup.roots):
+def _attempt(subject: Subject, task: Task, policy: Policy) -> AttemptEnd:
+    labelled = LabelledFiles([task], subject.roots)
+    if stale := labelled.stale.get(task.id):
         return AttemptEnd(snapshot_error=stale)
-    unready = policy(task)
-    return AttemptEnd(snapshot_error=snapshot_error(task, subject.setup.roots), unready=unready)
+    unready = policy(task, labelled.by_sha256)
+    return AttemptEnd(snapshot_error=snapshot_error(task, subject.roots), unready=unready)

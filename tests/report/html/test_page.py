@@ -6,10 +6,10 @@ import pytest
 from benchmarks.made_up_run import make_run
 from tests.report.html.pages import Page, add_latency, edited
 from trufflebench.cli.commands.report import report
-from trufflebench.record.summary import NAVIGATION_LABEL
 from trufflebench.report.comparison_wording import VERDICT_COLUMNS, verdict_cells
 from trufflebench.runs.comparing import compare_sources
 from trufflebench.support.errors import InputError
+from trufflebench.workloads.navigation.summary import NAVIGATION_LABEL
 
 
 def mean(run, arm):

@@ -3,9 +3,9 @@ import json
 from trufflebench.record.events import AttemptEnd, Call, Stamp
 from trufflebench.record.gpu import GpuSample
 from trufflebench.record.journal import Journal, event_lines
-from trufflebench.record.summary import EvidenceStep
 from trufflebench.report.html.source_lines import read_excerpts
 from trufflebench.report.html.timeline import lay_out, thin
+from trufflebench.scoring.evidence import EvidenceStep
 
 
 def power(seconds, watts, phase="measure", number=1, **fields):

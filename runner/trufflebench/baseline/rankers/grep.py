@@ -14,7 +14,7 @@ from trufflebench.baseline.errors import CallError
 from trufflebench.baseline.index import Index
 from trufflebench.baseline.source_files import Region, name_only_region, read_text_file
 from trufflebench.baseline.words import query_words
-from trufflebench.sources.walk import LARGEST_INDEXED_BYTES, PRUNED_NAMES
+from trufflebench.subjects.trufflepig.files import INDEXED
 
 _Matches = list[tuple[int, str]]  # a file's line numbers, in order, each with a stem found there
 
@@ -32,7 +32,7 @@ _WALK_FLAGS = (
     "--no-ignore-global",
     "--no-ignore-messages",
     "--no-messages",
-    *(f"--glob=!{name}" for name in sorted(PRUNED_NAMES)),
+    *(f"--glob=!{name}" for name in sorted(INDEXED.pruned_names)),
 )
 _SEARCH_FLAGS = (
     "--ignore-case",
@@ -40,7 +40,7 @@ _SEARCH_FLAGS = (
     "--line-number",
     "--text",  # or notices about binary files would come between the rows
     "--encoding=none",
-    f"--max-filesize={LARGEST_INDEXED_BYTES}",
+    f"--max-filesize={INDEXED.largest_bytes}",
 )
 
 

@@ -16,7 +16,7 @@ from trufflebench.baseline.result_sets import HANDLE
 from trufflebench.baseline.source_files import Region, SourceFile, read_unchanged
 from trufflebench.baseline.words import identifiers
 from trufflebench.baseline.workspace import Workspace
-from trufflebench.subjects.trufflepig.wire import encode_path
+from trufflebench.support.paths import encode_path
 from trufflebench.support.tokens import TOKENIZER
 
 _MOST_EDGES = 100

@@ -17,6 +17,7 @@ from trufflebench.baseline.replies import Body, whole_reply
 from trufflebench.baseline.source_files import Region, name_only_region, read_text_file
 from trufflebench.baseline.workspace import Member, Workspace
 from trufflebench.sources.walk import indexable_files
+from trufflebench.subjects.trufflepig.files import INDEXED
 from trufflebench.support.tokens import TOKENIZER
 
 _COUNTERS = ("total_files", "indexed_files", "excluded_files", "walk_failures", "indexed_bytes")
@@ -70,7 +71,7 @@ def _add_files(
     ranker.begin_index(database)
     fingerprint = hashlib.sha256()
     coverage = dict.fromkeys(_COUNTERS, 0)
-    for path in sorted(indexable_files(root), key=os.fsencode):
+    for path in sorted(indexable_files(root, INDEXED), key=os.fsencode):
         coverage["total_files"] += 1
         try:
             source = read_text_file(root, path)

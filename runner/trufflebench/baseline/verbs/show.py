@@ -13,7 +13,8 @@ from trufflebench.baseline.replies import Body, longest_reply
 from trufflebench.baseline.result_sets import HANDLE, Hit, ResultSet
 from trufflebench.baseline.source_files import SourceFile, excluded, read_text_file, read_unchanged
 from trufflebench.baseline.workspace import Workspace
-from trufflebench.subjects.trufflepig.wire import decode_path, encode_line, encode_path
+from trufflebench.subjects.trufflepig.wire import decode_path, encode_line
+from trufflebench.support.paths import encode_path
 from trufflebench.support.tokens import TOKENIZER
 
 _MOST_ROWS = 200

@@ -27,10 +27,11 @@ def freeze(
     force: options.Force = False,
 ) -> None:
     """Turn tasks that are labelled by line into a manifest."""
+    from trufflebench.subjects.registry import DEFAULT_ADAPTER
     from trufflebench.tasks import freezing, writing
 
     outputs = writing.outputs_of("freeze", source, out, force=force)
-    manifest = freezing.freeze(source, out)
+    manifest = freezing.freeze(source, out, DEFAULT_ADAPTER.indexed)
     writing.write_documents(outputs, {out: manifest})
     progress.log.info("Wrote %s. Tasks: %d.", out, len(manifest["tasks"]))
 
@@ -64,6 +65,7 @@ def mine(
 
     Development tasks go to MANIFEST, and held-out ones to NAME.held-out.json beside it.
     """
+    from trufflebench.subjects.registry import DEFAULT_ADAPTER
     from trufflebench.support.fields import is_url
     from trufflebench.tasks import writing
     from trufflebench.tasks.mining import miner, outputs
@@ -75,7 +77,7 @@ def mine(
     destination = writing.outputs_of("mine", Path(repository), out, force=force)
     destination.check(*outputs.split_paths(out).values())
     request = miner.Request(Path(repository), base, until, corpus, seed, held_out, drop_named)
-    harvest = miner.mine(request)
+    harvest = miner.mine(request, DEFAULT_ADAPTER.indexed)
     written = outputs.write_manifests(harvest, out, destination, claim_held_out=claim_held_out)
     if as_json:
         typer.echo(writing.as_json(outputs.report_as_json(harvest, written)), nl=False)
@@ -133,6 +135,7 @@ def refresh(
 
     A task with a label that cannot be followed is left out and listed. The exit code is then 1.
     """
+    from trufflebench.subjects.registry import DEFAULT_ADAPTER
     from trufflebench.tasks import refresh_options, refresh_report, refreshing, stored, writing
 
     outputs = writing.outputs_of("refresh", manifest, out, force=force)
@@ -140,7 +143,7 @@ def refresh(
     old = stored.load_stored(manifest, options.named_paths("--root", roots))
     outputs.check(out)
     new = refresh_options.targets(old, to or (), options.named_paths("--to-root", to_root))
-    refreshed = refreshing.refresh(old, new, decisions, out)
+    refreshed = refreshing.refresh(old, new, decisions, out, DEFAULT_ADAPTER.indexed)
     if refreshed.document["tasks"]:
         writing.write_documents(outputs, {out: refreshed.document})
     report = refresh_report.as_json if as_json else refresh_report.as_text
@@ -162,9 +165,10 @@ def prompts(
 ) -> None:
     """Write the solvers' bundle: questions, and no answers."""
     from trufflebench.tasks import stored, writing
-    from trufflebench.tasks.prompts import prompt_bundle
+    from trufflebench.tasks.manifest import whole_manifest
+    from trufflebench.workloads.trials.prompts import prompt_bundle
 
-    loaded = stored.whole_manifest(manifest, stored.read_manifest_bytes(manifest))
+    loaded = whole_manifest(manifest, stored.read_manifest_bytes(manifest), version=2)
     bundle = prompt_bundle(loaded, manifest, skip_leaks=skip_leaks)
     if out is None:
         typer.echo(writing.as_json(bundle), nl=False)

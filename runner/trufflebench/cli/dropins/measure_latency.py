@@ -6,7 +6,7 @@ from pathlib import Path
 from trufflebench.cli.dropins import common
 from trufflebench.dropins import inputs
 from trufflebench.dropins.latency import LatencyRequest, measure_latency, read_searches
-from trufflebench.subjects.setup import Lanes
+from trufflebench.subjects.trufflepig.lanes import Lanes
 from trufflebench.support.errors import InputError
 from trufflebench.workloads.latency.options import LatencyConfig
 

@@ -8,10 +8,12 @@ from typing import Any
 from trufflebench.cli.dropins import common
 from trufflebench.dropins.log_conversion import trace_events
 from trufflebench.dropins.trace_replay import replay_trace
+from trufflebench.subjects.trufflepig.trace import open_trace
 from trufflebench.support.documents import read_bytes, repeated, suggest
-from trufflebench.support.errors import InputError, Problems
-from trufflebench.tasks.manifest import Manifest, load_manifest
-from trufflebench.workloads.trials.trace import open_trace
+from trufflebench.support.errors import InputError
+from trufflebench.tasks.manifest import whole_manifest
+from trufflebench.tasks.task import Manifest
+from trufflebench.tasks.version_2 import VERSIONS
 
 
 def main(arguments: list[str]) -> int:
@@ -65,20 +67,12 @@ def _replay(options: argparse.Namespace) -> int:
 
 def _trace_of_log(log: Path, task: str, solver_arm: str, retrieval_arm: str) -> dict[str, Any]:
     trial = {"task_id": task, "solver_arm": solver_arm, "retrieval_arm": retrieval_arm}
-    return {
-        "schema_version": 2,
-        "workflow_version": "gpu-navigation-v1",
-        "trials": [{**trial, "events": trace_events(log)}],
-    }
+    return {**VERSIONS, "trials": [{**trial, "events": trace_events(log)}]}
 
 
 def _manifest(given: Path | None) -> Manifest:
     path = common.evaluation_file(given, "--manifest", "gpu_navigation/manifest.json")
-    problems = Problems()
-    manifest = load_manifest(path, read_bytes(path), problems)
-    if manifest is None or problems.found:
-        raise problems.as_error()
-    return manifest
+    return whole_manifest(path, read_bytes(path), version=2)
 
 
 def _named_directory(text: str) -> tuple[str, Path]:

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from trufflebench.record.summary import LatencySeries
 from trufflebench.report.html.figures import Figure, Json, axis, line
 from trufflebench.report.html.stored import StoredArm
 from trufflebench.report.html.text import chart_text
 from trufflebench.report.html.timeline import thin
+from trufflebench.workloads.latency.summary import LatencySeries
 
 _SERIES = {"serial": "Serial", "concurrent": "Concurrent", "first_seen": "First seen"}
 _BUCKETS = 200

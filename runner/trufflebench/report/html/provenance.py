@@ -110,9 +110,8 @@ def _first_sandbox(arm: StoredArm) -> SandboxRecord | None:
     if arm.run:
         with suppress(InputError):  # a damaged journal is reported where it is read whole
             directory = Path(arm.compared.source, arm.compared.name_in_source)
-            for _, event in read_events(directory, calls=False):
-                if isinstance(event, PassStart):
-                    return event.sandbox
+            for _, event in read_events(directory, PassStart):
+                return event.sandbox
     return None
 
 

@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import accumulate
 
-from trufflebench.record.summary import NAVIGATION_LABEL
 from trufflebench.report.comparison_wording import counted
 from trufflebench.report.html.figures import Figure, axis, line
 from trufflebench.report.html.stored import SEARCH_FAMILIES, SearchRow, StoredArm, lacks_steps
 from trufflebench.report.html.text import chart_text
 from trufflebench.report.html.timeline import Point, thin
+from trufflebench.workloads.navigation.summary import NAVIGATION_LABEL
 
 _COUNTS = {"label_overlap_count": "Labels seen in part", "source_evidenced": "Labels evidenced"}
 _BUCKETS = 200

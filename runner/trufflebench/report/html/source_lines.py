@@ -1,43 +1,26 @@
 """The lines that the grader verified, picked out of the `show` replies that delivered them."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
 
-from trufflebench.record.events import AttemptEnd, Call, PassStart
+from trufflebench.record.events import AttemptEnd, Call
 from trufflebench.record.journal import Line
-from trufflebench.record.summary import EvidenceStep
-from trufflebench.subjects.trufflepig.replies import Maybe, Reply, Row, read_reply
+from trufflebench.scoring.evidence import EvidenceStep
+from trufflebench.scoring.replies import Excerpt, Parser, SourceLine
 
 Attempt = tuple[str, str]  # a workload and a task
 
 
-class SourceLine(NamedTuple):
-    number: int | None  # as the subject gave it
-    start: int
-    end: int
-    text: str
-
-
-Excerpt = tuple[SourceLine, ...]
-
-
-class _NumberedRow(Row):
-    line: Maybe[int] = None
-
-
-class _Listing(Reply):
-    lines: list[Maybe[_NumberedRow]]
+Listing = tuple[SourceLine, ...]  # the verified lines of one step
 
 
 def read_excerpts(
-    events: Iterable[Line], steps: Mapping[Attempt, Sequence[EvidenceStep]]
-) -> Iterator[tuple[Attempt, list[Excerpt]]]:
+    events: Iterable[Line], steps: Mapping[Attempt, Sequence[EvidenceStep]], parse: Parser
+) -> Iterator[tuple[Attempt, list[Listing]]]:
     """One excerpt for each step, from the attempt that was graded."""
-    held: dict[Excerpt, Excerpt] = {}  # once each, however many hits and tasks show the same lines
+    held: dict[Listing, Listing] = {}  # once each, however many hits and tasks show the same lines
     for attempt, calls in _graded_attempts(events):
         if attempt in steps:
-            excerpts = (_excerpt(step, calls) for step in steps[attempt])
+            excerpts = (_excerpt(step, calls, parse) for step in steps[attempt])
             yield attempt, [held.setdefault(excerpt, excerpt) for excerpt in excerpts]
 
 
@@ -46,39 +29,30 @@ def _graded_attempts(events: Iterable[Line]) -> Iterator[tuple[Attempt, list[Lin
     calls: list[Line] = []
     for line in events:
         kind, phase = line.kind()
-        if kind == "call":
-            if phase == "measure":
-                calls.append(line)
-            continue
-        stamp, event = line.event()
-        if (stamp.round or 1) > 1:
-            return  # quality comes from round 1
-        match event:
-            case PassStart():
-                calls = []
-            case AttemptEnd():
-                if stamp.workload and stamp.task and not event.unready:
-                    yield (stamp.workload, stamp.task), calls
-                calls = []
+        if kind == "call" and phase == "measure":
+            calls.append(line)
+        elif kind == "pass_start":
+            calls = []
+        elif kind == "attempt_end":
+            stamp, end = line.event(AttemptEnd)
+            if (stamp.round or 1) > 1:
+                return  # quality comes from round 1
+            if stamp.workload and stamp.task and not end.unready:
+                yield (stamp.workload, stamp.task), calls
+            calls = []
 
 
-def _excerpt(step: EvidenceStep, calls: Sequence[Line]) -> Excerpt:
+def _excerpt(step: EvidenceStep, calls: Sequence[Line], parse: Parser) -> Listing:
     if not 0 < step.call <= len(calls):
         return ()
-    _, call = calls[step.call - 1].event()
-    assert isinstance(call, Call)
-    _, listing = read_reply(call, _Listing)
+    _, call = calls[step.call - 1].event(Call)
+    shown = parse(call)
     lines = {
-        (row.start, row.end, row.text): SourceLine(row.line, row.start, row.end, _readable(row))
-        for row in (listing.lines if listing else ())
-        if row and any(start <= row.start < row.end <= end for start, end in step.spans)
+        line[:3]: line
+        for line in (shown.lines if isinstance(shown, Excerpt) else ())
+        if any(start <= line.start < line.end <= end for start, end in step.spans)
     }
     return tuple(_undisputed([lines[key] for key in sorted(lines)]))
-
-
-def _readable(row: Row) -> str:
-    """Escaped bytes stay escaped, but for the line's end."""
-    return re.sub(r"(\\x0d)?\\x0a$", "\n", row.text) if row.encoding == "byte-escaped" else row.text
 
 
 def _undisputed(lines: Sequence[SourceLine]) -> Iterator[SourceLine]:

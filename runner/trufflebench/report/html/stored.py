@@ -7,16 +7,19 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from trufflebench.record.journal import event_lines, read_samples
-from trufflebench.record.run import RunRecord, load_run
-from trufflebench.record.summary import ArmStatus, ArmSummary, EvidenceStep, NavigationRow, TaskRow
+from trufflebench.record.run import RunRecord
+from trufflebench.record.summary import ArmStatus, ArmSummary
 from trufflebench.report.html.figures import COLOURS
-from trufflebench.report.html.source_lines import Attempt, Excerpt, read_excerpts
+from trufflebench.report.html.source_lines import Attempt, Listing, read_excerpts
 from trufflebench.report.html.timeline import Timeline, lay_out
+from trufflebench.scoring.evidence import EvidenceStep
+from trufflebench.subjects.registry import adapter_of
 from trufflebench.support.errors import Problems
-from trufflebench.tasks.any_manifest import AnyManifest
-from trufflebench.tasks.manifest import Task
-from trufflebench.tasks.navigation_manifest import NavigationTask
+from trufflebench.tasks.manifest import load_run
+from trufflebench.tasks.task import Manifest, Task
 from trufflebench.verdicts.comparison import ComparedArm, Comparison, Family
+from trufflebench.workloads.navigation.summary import NavigationRow
+from trufflebench.workloads.retrieval.summary import TaskRow
 
 SearchRow = TaskRow | NavigationRow
 SEARCH_FAMILIES: tuple[Family, ...] = ("retrieval", "navigation")
@@ -49,7 +52,7 @@ class StoredArm:
     summary: ArmSummary | None
     manifest_label: str | None = None
     questions: dict[str, Question] = field(default_factory=dict)
-    excerpts: dict[Attempt, list[Excerpt]] = field(default_factory=dict)
+    excerpts: dict[Attempt, list[Listing]] = field(default_factory=dict)
     timeline: Timeline | None = None  # None without a run directory
 
     @property
@@ -77,7 +80,7 @@ def lacks_steps(row: SearchRow) -> bool:
 
 
 def read_arms(comparison: Comparison, problems: Problems) -> list[StoredArm]:
-    manifests: dict[str, AnyManifest] = {}
+    manifests: dict[str, Manifest] = {}
     for source in dict.fromkeys(arm.source for arm in comparison.arms if arm.run):
         with problems.collecting():
             _, manifests[source] = load_run(Path(source))
@@ -95,11 +98,8 @@ def read_arms(comparison: Comparison, problems: Problems) -> list[StoredArm]:
     return arms
 
 
-def _question(task: Task | NavigationTask) -> Question:
-    if isinstance(task, Task):
-        labels = {TaskLabel(task.corpus, it.path, it.start, it.end) for it in task.labels}
-    else:
-        labels = {TaskLabel(it.member, it.path, it.start, it.end) for it in task.labels}
+def _question(task: Task) -> Question:
+    labels = {TaskLabel(it.corpus, it.path, **it.bounds) for it in task.labels}
     ordered = sorted(labels, key=lambda it: (it.member, it.path, it.start or 0, it.end or 0))
     return Question(task.id, task.query, tuple(ordered))
 
@@ -112,8 +112,12 @@ def _read_journal(arm: StoredArm, directory: Path, problems: Problems) -> None:
         for row in arm.graded_rows(family).values()
         if row.evidence
     }
-    if steps:
-        arm.excerpts = dict(_until_damage(read_excerpts(event_lines(directory), steps), problems))
+    if steps and arm.run:
+        record = arm.run.arms[arm.compared.name_in_source]
+        excerpts = read_excerpts(
+            event_lines(directory), steps, adapter_of(record).parser(record, {})
+        )
+        arm.excerpts = dict(_until_damage(excerpts, problems))
 
 
 def _until_damage(lines: Iterable[_Item], problems: Problems) -> Iterator[_Item]:

@@ -4,10 +4,9 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from trufflebench.record.summary import NAVIGATION_LABEL, NavigationRow
 from trufflebench.report.comparison_wording import counted
 from trufflebench.report.html.figures import Json
-from trufflebench.report.html.source_lines import Excerpt
+from trufflebench.report.html.source_lines import Listing
 from trufflebench.report.html.stored import (
     SEARCH_FAMILIES,
     Question,
@@ -17,11 +16,12 @@ from trufflebench.report.html.stored import (
     lacks_steps,
 )
 from trufflebench.report.html.text import visible
-from trufflebench.subjects.trufflepig.wire import encode_path
+from trufflebench.support.paths import encode_path
 from trufflebench.verdicts.comparison import Family
 from trufflebench.verdicts.metrics import DEFAULT_GATE_METRIC, METRICS, scores_of
+from trufflebench.workloads.navigation.summary import NAVIGATION_LABEL, NavigationRow
 
-_Quoted = tuple[str, str, Excerpt]  # a member, a path, and lines of that file
+_Quoted = tuple[str, str, Listing]  # a member, a path, and lines of that file
 
 
 @dataclass(frozen=True)
@@ -122,7 +122,7 @@ def _extent(label: TaskLabel) -> str:
     return "whole file" if label.start is None else f"bytes {label.start} to {label.end}"
 
 
-def _excerpt(member: str, path: str, lines: Excerpt, labels: Sequence[TaskLabel]) -> Json:
+def _excerpt(member: str, path: str, lines: Listing, labels: Sequence[TaskLabel]) -> Json:
     spans = [
         (label.start or 0, label.end or math.inf)
         for label in labels
@@ -133,7 +133,7 @@ def _excerpt(member: str, path: str, lines: Excerpt, labels: Sequence[TaskLabel]
         "lines": [
             (
                 line.number,
-                visible(line.text.rstrip("\r\n")),
+                visible(line.content.decode(errors="backslashreplace").rstrip("\r\n")),
                 int(any(start < line.end and line.start < end for start, end in spans)),
             )
             for line in lines

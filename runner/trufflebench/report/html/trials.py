@@ -3,7 +3,6 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from trufflebench.record.events import ASSISTED
 from trufflebench.verdicts.comparison import (
     Comparison,
     ScoredTrial,
@@ -11,6 +10,7 @@ from trufflebench.verdicts.comparison import (
     TrialEffect,
     TrialTranscript,
 )
+from trufflebench.workloads.trials.events import ASSISTED
 
 
 class TaskTrials(NamedTuple):

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from trufflebench.record.events import ASSISTED, ORDINARY
 from trufflebench.report import comparison_wording as wording
 from trufflebench.report.comparison_figures import NO_FIGURE, figure_sections
 from trufflebench.report.html.stored import StoredArm
 from trufflebench.verdicts.comparison import Comparison, MetricComparison, Verdict
 from trufflebench.verdicts.metrics import DEFAULT_GATE_METRIC, METRICS, TOKENS, TOOL_TOKENS
 from trufflebench.workloads.trials import wording as trial_wording
+from trufflebench.workloads.trials.events import ASSISTED, ORDINARY
 
 _HEADLINES: dict[Verdict, str] = {
     "better": "{arm} is better than {baseline}",

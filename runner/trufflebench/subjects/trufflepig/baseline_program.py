@@ -15,8 +15,10 @@ _SHARED_MODULES = (
     "sources/walk.py",
     "subjects/__init__.py",
     "subjects/trufflepig/__init__.py",
+    "subjects/trufflepig/files.py",
     "subjects/trufflepig/wire.py",
     "support/__init__.py",
+    "support/paths.py",
     "support/tokens.py",
 )
 

@@ -17,7 +17,6 @@ from contextlib import suppress
 from typing import Any
 
 BINDING_FILE = "binding.json"  # beside this script
-ALLOWANCE_VARIABLE = "CALL_TOKENS"
 USAGE = """\
 trufflepig search QUERY   the files that match best, as JSON. QUERY is plain words, or sym:NAME
 trufflepig show HANDLE    a hit's source. Also takes path:FILE:FIRST-LAST, or a reply's `next`
@@ -74,7 +73,7 @@ def main(arguments: list[str]) -> int:
 
     argv = binding["verbs"][verb]
     place = argv.index("--budget") + 1
-    budget = min(int(argv[place]), int(os.environ.get(ALLOWANCE_VARIABLE, argv[place])))
+    budget = min(int(argv[place]), int(os.environ.get(binding["allowance"], argv[place])))
     argv[place] = str(budget)
     _, most = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (most, most))  # the shell's is not meant for an index

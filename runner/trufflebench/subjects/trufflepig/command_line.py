@@ -5,10 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from trufflebench.record.run import Scope
-from trufflebench.subjects.setup import Lanes, Layout
-
-# Older builds swap in a summary that omits flags when help exceeds the budget.
-HELP_BUDGET = 20_000
+from trufflebench.subjects.trufflepig.lanes import Lanes
 
 
 def flags_in(help_text: bytes) -> frozenset[str]:
@@ -34,18 +31,11 @@ def words(verb: str, argument: str | None) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Paths:
-    """Those of a workspace that someone else laid out."""
-
+class CommandLine:
     binary: str
     workspace: str
     cache: str
     roots: Mapping[str, str]
-
-
-@dataclass(frozen=True)
-class CommandLine:
-    layout: Layout | Paths
     flags: frozenset[str]
     hit_limit: int | None
 
@@ -61,9 +51,9 @@ class CommandLine:
         options: tuple[str, ...] = (),
     ) -> list[str]:
         return [
-            self.layout.binary,
-            *("--workspace", self.layout.workspace, "--root", self.layout.roots[corpus]),
-            *("--cache", self.layout.cache, "--json"),
+            self.binary,
+            *("--workspace", self.workspace, "--root", self.roots[corpus]),
+            *("--cache", self.cache, "--json"),
             *("--budget", str(budget)),
             *(("--limit", str(self.hit_limit)) if self.hit_limit else ()),
             *(("--member", corpus) if only_member else ()),

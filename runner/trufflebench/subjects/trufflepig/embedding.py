@@ -6,14 +6,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from trufflebench.subjects.proof import find_worker_problem
-from trufflebench.subjects.setup import Lanes
-from trufflebench.subjects.trufflepig.client import Client
+from trufflebench.subjects.failures import describe_failure
+from trufflebench.subjects.trufflepig.control import Control
+from trufflebench.subjects.trufflepig.lanes import Lanes
 from trufflebench.subjects.trufflepig.replies import (
     PreparationCounts,
     PreparationStatus,
     Prepared,
-    describe_failure,
     read_reply,
 )
 from trufflebench.support import progress
@@ -29,28 +28,28 @@ _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.05, 60.0
 _Counts = PreparationCounts | str  # or else why they are unknown
 
 
-def embed_members(client: Client, arm: str) -> bool:
+def embed_members(control: Control) -> bool:
     """False if the cache already held every vector, so that no model had to be loaded."""
     had_work = False
-    for corpus in client.layout.roots:
-        with progress.step(f"{arm}: embedding {corpus}") as step:
-            before = _true_counts(client, corpus)
+    for corpus in control.layout.roots:
+        with progress.step(f"{control.client.journal.name}: embedding {corpus}") as step:
+            before = _true_counts(control, corpus)
             had_work = had_work or isinstance(before, str) or before.cached < before.total
-            passed, detail = _embed(client, corpus, before, step)
+            passed, detail = _embed(control, corpus, before, step)
         # The cause of a broken runtime shows only in the worker's status.
-        if not passed and (cause := find_worker_problem(client, Lanes(semantic=True))):
+        if not passed and (cause := control.worker_problem(Lanes(semantic=True))):
             detail += f"; {cause}"
-        client.journal.check(f"embeddings of {corpus}", passed, detail, otherwise=ArmError)
+        control.client.journal.check(f"embeddings of {corpus}", passed, detail, otherwise=ArmError)
     return had_work
 
 
-def _embed(client: Client, corpus: str, counts: _Counts, step: progress.Step) -> tuple[bool, str]:
+def _embed(control: Control, corpus: str, counts: _Counts, step: progress.Step) -> tuple[bool, str]:
     """Asks again for as long as that gains vectors."""
-    deadline = time.monotonic() + client.setup.timeouts.index_seconds
+    deadline = time.monotonic() + control.setup.timeouts.index_seconds
     most_cached, stalls, pause = _cached(counts), 0, _FIRST_PAUSE_SECONDS
     while (seconds_left := deadline - time.monotonic()) > 0:
-        step.detail = progress_since(counts, client.layout.cache_on_host)
-        call = client.control("semantic prepare", corpus, "--wait", timeout=seconds_left)
+        step.detail = progress_since(counts, control.layout.cache_on_host)
+        call = control.ask("semantic prepare", corpus, "--wait", timeout=seconds_left)
         if call.ending == "timeout":
             break
         _, reply = read_reply(call, Prepared)
@@ -60,7 +59,7 @@ def _embed(client: Client, corpus: str, counts: _Counts, step: progress.Step) ->
         if waited.state == "completed":
             return not (told.missing or told.failures), f"completed, {_described(told)}"
 
-        counts = _true_counts(client, corpus)
+        counts = _true_counts(control, corpus)
         outcome = f"{waited.state}{f' ({told.error})' if told.error else ''}, {_described(counts)}"
         if waited.state in _FINAL_STATES and told.error not in _ASK_AGAIN:
             return False, outcome
@@ -74,7 +73,7 @@ def _embed(client: Client, corpus: str, counts: _Counts, step: progress.Step) ->
         if stalls == _MOST_STALLS:
             seen = "showed no gain" if isinstance(counts, str) else "added none"
             return False, f"{outcome}, and {_MOST_STALLS} tries in a row {seen}"
-    counts = _true_counts(client, corpus)
+    counts = _true_counts(control, corpus)
     return False, f"not done in time (raise timeouts.index_seconds), {_described(counts)}"
 
 
@@ -94,9 +93,9 @@ def _size_of(cache: Path) -> int:
     return size
 
 
-def _true_counts(client: Client, corpus: str) -> _Counts:
+def _true_counts(control: Control, corpus: str) -> _Counts:
     """Those in the reply to an unfinished wait are zeros, or cover only a part of the corpus."""
-    call = client.control("semantic status", corpus)
+    call = control.ask("semantic status", corpus)
     _, status = read_reply(call, PreparationStatus)
     members = status.members if status else []
     return next((it for it in members if it.member == corpus), None) or describe_failure(call)

@@ -1,31 +1,122 @@
-"""An arm's inference settings, from its config: the provider, then cards, models and runtime."""
+"""What an arm needs of the host: a provider, and then cards, models and a runtime."""
 
 import hashlib
 import importlib.util
 import os
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
+from typing import Any
+
+from pydantic import JsonValue
 
 from trufflebench.builds.images import CUDNN_LIBRARY, ONNXRUNTIME_LIBRARY
-from trufflebench.execution.selection import Selection
-from trufflebench.record.gpu import GpuHost
+from trufflebench.record.run import Provider
 from trufflebench.sources.downloads import sha256_of
-from trufflebench.sources.models import Model, obtain_model, snapshot_of_model, verify_folder
+from trufflebench.sources.models import snapshot_of_model
 from trufflebench.sources.tree import every_path
-from trufflebench.subjects.options import ArmConfig
+from trufflebench.subjects.options import BuildConfig
 from trufflebench.subjects.trufflepig.inference_file import InferenceSettings, load_inference
-from trufflebench.subjects.trufflepig.models import BASELINE_MODEL, EMBEDDER, RERANKER
+from trufflebench.subjects.trufflepig.options import TrufflepigArm
 from trufflebench.support.errors import InputError
 from trufflebench.support.fields import expand_variables, resolve_path
-from trufflebench.telemetry.cards import select_card
-
-PINNED_MODELS = {"embedder": EMBEDDER, "reranker": RERANKER, "baseline": BASELINE_MODEL}
 
 _MODEL_KEYS = ("model_dir", "rerank_model_dir")
 _LIBRARY_KEYS = ("runtime_library", "cuda_preload_library")
 
 
-def stated_settings(arm: ArmConfig, config_path: Path) -> InferenceSettings | None:
+class Inference:
+    """The adapter's Requirements. A lexical arm has no settings, and needs nothing."""
+
+    def __init__(self, arm: TrufflepigArm, build: BuildConfig | None, config_path: Path) -> None:
+        self._arm, self._settings = arm, _stated_settings(arm, config_path)
+        self.provider = self._settings.provider if self._settings else None
+        self.has_own_runtime = bool(self._settings and self._settings.runtime_library)
+        self.checks_card = self.provider == "cuda" and not (build and build.baseline)
+        self._model_names: dict[str, str] = {}  # by the key of the settings that each fills
+        if build and self.provider:
+            _check_lanes_are_built(arm, build, self.provider)
+            if not arm.inference:
+                names = ("baseline", "baseline") if build.baseline else ("embedder", "reranker")
+                self._model_names = dict(zip(_MODEL_KEYS[: 1 + arm.rerank], names, strict=False))
+        self.pinned_models: Sequence[str] = list(self._model_names.values())
+
+    @property
+    def gpus(self) -> list[str]:
+        return self._settings.gpus if self._settings else []
+
+    @property
+    def model_folders(self) -> list[Path]:
+        return list(self._folders().values())
+
+    def choose_cards(self, uuid_of: Callable[[str | None], str]) -> None:
+        """Real UUIDs, since NVML and CUDA may number the cards differently."""
+        assert self._settings
+        first = expand_variables(self._arm.gpu or "") or self._settings.gpu_uuid
+        second = expand_variables(self._arm.rerank_gpu or "") or self._settings.rerank_gpu_uuid
+        self._update(gpu_uuid=uuid_of(first), rerank_gpu_uuid=uuid_of(second) if second else None)
+
+    def use_bare_host(self) -> None:
+        if (settings := self._settings) is None:
+            return
+        library = settings.runtime_library or _installed("onnxruntime", "capi/libonnxruntime.so*")
+        if library is None:
+            extra = "cuda" if self.provider == "cuda" else "semantic"
+            raise InputError(
+                "the local sandbox needs ONNX Runtime on the host. "
+                f"Run `pip install 'trufflebench[{extra}]'`."
+            )
+        cudnn = settings.cuda_preload_library or _installed("nvidia", "cudnn/lib/libcudnn.so.9")
+        self._use_libraries(library, cudnn)
+
+    def use_image(self) -> None:
+        """The image's libraries take the place of any that the user's file names on the host."""
+        self._use_libraries(str(ONNXRUNTIME_LIBRARY), str(CUDNN_LIBRARY))
+
+    def use_models(self, pinned: Mapping[str, Path]) -> None:
+        """Each folder becomes one in the cache, where nothing replaces a file in mid-run."""
+        folders = {key: str(pinned[name]) for key, name in self._model_names.items()}
+        for key, own in self._folders().items():
+            try:
+                folders[key] = str(snapshot_of_model(own))
+            except InputError as error:
+                raise InputError(f"{self._arm.inference}: {key}: {error}") from error
+        self._update(**folders)
+
+    def recorded(self, *, on_bare_host: bool) -> dict[str, Any]:
+        settings = self._settings or InferenceSettings()
+        return {
+            **self._arm.model_dump(include={"semantic", "rerank"}),
+            **settings.model_dump(include={"gpu_uuid", "rerank_gpu_uuid"}),
+            "provider": self.provider,
+            "models": {key: _folder_sha256(folder) for key, folder in self._folders().items()},
+            "settings": _other_settings(settings, on_host=on_bare_host) if self.provider else {},
+        }
+
+    def settings(self) -> JsonValue:
+        return self._settings.model_dump(mode="json") if self._settings else None
+
+    def _folders(self) -> dict[str, Path]:
+        named = {key: getattr(self._settings, key, None) for key in _MODEL_KEYS}
+        return {key: Path(folder) for key, folder in named.items() if folder}
+
+    def _use_libraries(self, runtime: str, cudnn: str | None) -> None:
+        preload = cudnn if self.provider == "cuda" else None
+        self._update(runtime_library=runtime, cuda_preload_library=preload)
+
+    def _update(self, **changes: str | None) -> None:
+        self._settings = self._settings and self._settings.model_copy(update=changes)
+
+
+def _check_lanes_are_built(arm: TrufflepigArm, build: BuildConfig, provider: Provider) -> None:
+    if build.baseline == "grep":
+        raise InputError('the grep baseline has no semantic or rerank lane. Use "bm25".')
+    enough = ["semantic-cuda"] if provider == "cuda" else ["semantic", "semantic-cuda"]
+    if build.source and not set(enough) & set(build.features):
+        raise InputError(f"needs the feature {enough[0]!r}. Add it to builds.{arm.build}.features.")
+
+
+def _stated_settings(arm: TrufflepigArm, config_path: Path) -> InferenceSettings | None:
     """What the config and the operator's own file say, with nothing asked of the host yet."""
     if not arm.inference:
         return InferenceSettings(provider=arm.provider) if arm.provider else None
@@ -53,96 +144,7 @@ def stated_settings(arm: ArmConfig, config_path: Path) -> InferenceSettings | No
     return settings.model_copy(update=changes)
 
 
-def with_cards(
-    settings: InferenceSettings, arm: ArmConfig, host: GpuHost, *, pinned_runtime: bool
-) -> InferenceSettings:
-    """Real UUIDs, since NVML and CUDA may number the cards differently."""
-
-    def uuid_of(wanted: str | None) -> str:
-        return select_card(host, wanted, pinned_runtime=pinned_runtime).uuid
-
-    first = expand_variables(arm.gpu or "") or settings.gpu_uuid
-    second = expand_variables(arm.rerank_gpu or "") or settings.rerank_gpu_uuid
-    return settings.model_copy(
-        update={"gpu_uuid": uuid_of(first), "rerank_gpu_uuid": uuid_of(second) if second else None}
-    )
-
-
-def models_needed(selection: Selection, arm: ArmConfig) -> dict[str, str]:
-    """For each key of the settings that a pinned model fills, that model's name."""
-    if arm.inference or not arm.has_lanes or arm.build not in selection.builds:
-        return {}
-    is_baseline = selection.builds[arm.build].baseline is not None
-    needed = {"model_dir": "baseline" if is_baseline else "embedder"}
-    if arm.rerank:
-        needed["rerank_model_dir"] = "baseline" if is_baseline else "reranker"
-    return needed
-
-
-def all_models_needed(selection: Selection) -> list[str]:
-    needs = (models_needed(selection, arm) for arm in selection.arms.values())
-    return sorted({name for need in needs for name in need.values()})
-
-
-def model_folder(selection: Selection, name: str) -> Path | None:
-    written = getattr(selection.config.models, name)
-    return resolve_path(written, selection.path) if expand_variables(written) else None
-
-
-def check_model_folders(selection: Selection) -> None:
-    """Those that the config names, which needs no download."""
-    for name in all_models_needed(selection):
-        with selection.problems.blaming(selection.path, f"models.{name}"):
-            if folder := model_folder(selection, name):
-                verify_folder(PINNED_MODELS[name], folder)
-
-
-def with_models(
-    settings: InferenceSettings, selection: Selection, arm: ArmConfig
-) -> InferenceSettings:
-    """Each folder becomes one in the cache, where nothing replaces a file in mid-run."""
-    folders = {}
-    for key, name in models_needed(selection, arm).items():
-        with selection.problems.blaming(selection.path, f"models.{name}"):
-            folders[key] = str(_obtain_once(PINNED_MODELS[name], model_folder(selection, name)))
-    for key in _MODEL_KEYS:
-        if own := getattr(settings, key):
-            with selection.problems.blaming(selection.path, f"{arm.inference}: {key}"):
-                folders[key] = str(snapshot_of_model(Path(own)))
-    selection.problems.raise_if_any()
-    return settings.model_copy(update=folders)
-
-
-def with_image_runtime(settings: InferenceSettings) -> InferenceSettings:
-    """The image's libraries take the place of any that the operator's file names on the host."""
-    return settings.model_copy(
-        update={
-            "runtime_library": str(ONNXRUNTIME_LIBRARY),
-            "cuda_preload_library": str(CUDNN_LIBRARY) if settings.provider == "cuda" else None,
-        }
-    )
-
-
-def with_host_runtime(settings: InferenceSettings) -> InferenceSettings:
-    cuda = settings.provider == "cuda"
-    library = settings.runtime_library or _installed("onnxruntime", "capi/libonnxruntime.so*")
-    if library is None:
-        raise InputError(
-            "the local sandbox needs ONNX Runtime on the host. "
-            f"Run `pip install 'trufflebench[{'cuda' if cuda else 'semantic'}]'`."
-        )
-    preload = settings.cuda_preload_library or _installed("nvidia", "cudnn/lib/libcudnn.so.9")
-    return settings.model_copy(
-        update={"runtime_library": library, "cuda_preload_library": preload if cuda else None}
-    )
-
-
-def model_hashes(settings: InferenceSettings | None) -> dict[str, str]:
-    folders = {key: getattr(settings, key, None) for key in _MODEL_KEYS}
-    return {key: _folder_sha256(Path(folder)) for key, folder in folders.items() if folder}
-
-
-def other_settings(settings: InferenceSettings, *, on_host: bool) -> dict[str, int | str]:
+def _other_settings(settings: InferenceSettings, *, on_host: bool) -> dict[str, int | str]:
     """What an arm's record does not already hold. An image's ID stands for its libraries."""
     others = settings.model_dump(include={"arena_bytes", "idle_unload_seconds"}, exclude_none=True)
     if on_host:
@@ -154,11 +156,6 @@ def other_settings(settings: InferenceSettings, *, on_host: bool) -> dict[str, i
         if search_path := os.environ.get("LD_LIBRARY_PATH"):
             others["LD_LIBRARY_PATH"] = search_path
     return others
-
-
-@cache  # each call reads gigabytes, and several arms share a model
-def _obtain_once(model: Model, folder: Path | None) -> Path:
-    return obtain_model(model, folder)
 
 
 def _folder_sha256(folder: Path) -> str:

@@ -4,6 +4,9 @@ import re
 from collections.abc import Collection, Iterator
 from urllib.parse import unquote_to_bytes
 
+from trufflebench.record.run import Scope
+from trufflebench.tasks.task import Task
+
 # Each matches a keyword and its colon.
 _FILTER = re.compile(r"(?<!\S)(-?file|lang|kind|in|ws(?=:(?:home|all)(?!\S))):")
 _EXACT_PREFIX = re.compile(r"\A(\s*(?:sym|re|refs)):")
@@ -41,9 +44,14 @@ def is_literal(query: str) -> bool:
     return _LITERAL.fullmatch(free_text(query)) is not None
 
 
-def selectors(query: str) -> list[str]:
+def _selectors(query: str) -> list[str]:
     """The words that choose the corpora to search."""
     return [f"{key}:{value}" for key, value in _FILTER_WORD.findall(query) if key in ("in", "ws")]
+
+
+def sent_queries(task: Task) -> list[str]:
+    """The first query, then the follow-ups."""
+    return [as_sent(it, task.query_is_prose) for it in (task.query, *task.followup_queries)]
 
 
 def as_sent(query: str, is_prose: bool | None) -> str:
@@ -55,7 +63,27 @@ def as_sent(query: str, is_prose: bool | None) -> str:
     return _EXACT_PREFIX.sub(r"\1 ", query)
 
 
-def stray_filters(
+def query_problems(
+    task: Task, corpora: Collection[str], scope: Scope, home: str | None
+) -> Iterator[str]:
+    """A query that trufflepig would misread scores 0, and no arm is to blame."""
+    labels = [(label.corpus, label.path) for label in task.labels]
+    own_selector = {"member": f"in:{home}", "all": "ws:all"}.get(scope)
+    for query in sent_queries(task):
+        stray = [] if task.query_is_prose is False else [*_stray_filters(query, corpora, labels)]
+        if stray:
+            yield (
+                f"{stray[0]}. If the query is prose, set query_is_prose to true in the task. "
+                "If it is meant as written, set it to false."
+            )
+        elif clashing := [it for it in _selectors(query) if own_selector not in (None, it)]:
+            yield (
+                f"{clashing[0]!r} chooses corpora, and so does the config's scope, {scope!r}. "
+                'Remove the word, or set scope = "native".'
+            )
+
+
+def _stray_filters(
     query: str, corpora: Collection[str], labels: Collection[tuple[str, str]]
 ) -> Iterator[str]:
     """What is wrong with each word that reads as syntax, but leads to no (corpus, path) label."""

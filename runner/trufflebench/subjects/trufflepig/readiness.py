@@ -1,45 +1,75 @@
-"""Whether a successful reply came from the arm as configured, or from a quiet fallback."""
+"""Whether a reply came from the arm as configured, or from a quiet fallback."""
 
 import re
+from typing import NamedTuple
 
-from trufflebench.record.summary import DeclineRule
-from trufflebench.subjects.setup import Lanes
+from trufflebench.record.events import Call
+from trufflebench.scoring.replies import Readiness
 from trufflebench.subjects.trufflepig import queries
 from trufflebench.subjects.trufflepig.inference_file import InferenceSettings
-from trufflebench.subjects.trufflepig.replies import Coverage, LaneStatus, Page, WorkerStatus
+from trufflebench.subjects.trufflepig.lanes import Lanes
+from trufflebench.subjects.trufflepig.replies import Coverage, LaneStatus, RawPage, WorkerStatus
 
 _MOST_RERANK_BYTES = 4096
 _MOST_MODEL_TOKENS = 4096
 _ADDED_TOKENS = 2  # the model's own, at both ends of a text
 _OVER_MODEL_TOKENS = re.compile(rf"exceeds {_MOST_MODEL_TOKENS} model tokens")
+_OWN_LIMIT_SECONDS = 20  # trufflepig's, which is shorter than the runner's
+_SAYS_TIMED_OUT = re.compile(rb"\btimed_out\b")
+# The built-in engine says not_indexed, and never indexes by itself.
+_SAYS_STARTING = re.compile(rb"warming|_loading|daemon_busy|workspace_unavailable(?!: not_indexed)")
+_UNFINISHED_STATES = ("warming", "pending", "partial")
+
+# The fixed rules by which a lane leaves a query alone, and what each means for the tasks.
+DECLINE_RULES = {
+    "too_long_to_rerank": "were not reranked, as their query has over 4,096 bytes",
+    "too_long_to_embed": "had no semantic search, as their query has over 4,096 model tokens",
+    "filters_only": "were searched lexically, as their query has only filters",
+    "exact_search": "were searched lexically, as their query starts with sym:, re: or refs:",
+    "quoted_literal": "had no semantic search, as their query is a quoted literal",
+}
 
 
-def page_problem(page: Page, query: str, lanes: Lanes) -> str | None:
-    if not page.coverage:
-        return None if lanes == Lanes() else "the reply has no coverage, so no lane is proven"
-    for row in page.coverage:
-        if row.state != "timed_out" and (problem := _row_problem(row, page, query, lanes)):
-            return f"{row.member or 'the corpus'}: {problem}"
-    return None
+class _Fallback(NamedTuple):
+    what: str
+    is_loading: bool = False
 
 
-def declined_by(page: Page, query: str, lanes: Lanes) -> list[DeclineRule]:
-    """The fixed rules by which the arm's lanes left this query alone. That is no fallback."""
-    rules: list[DeclineRule | None] = []
-    for seen in _lane_statuses(page):
-        rules.append(_embedder_rule(seen, query) if lanes.semantic else None)
-        rules.append(_reranker_rule(seen, query) if lanes.rerank else None)
-    return list(dict.fromkeys(filter(None, rules)))
+def readiness_of_page(
+    call: Call, page: RawPage, lanes: Lanes, allows_other_lanes: bool
+) -> Readiness:
+    query, rows = call.argument or "", page.coverage or []
+    late = [row.member or "" for row in rows if row.state == "timed_out"]
+    answered = [row for row in rows if row.state != "timed_out"]
+    fallbacks = (
+        found._replace(what=f"{row.member or 'the corpus'}: {found.what}")
+        for row in answered
+        if (found := _fallback_in(row, page, query, lanes, allows_other_lanes))
+    )
+    fallback = next(fallbacks, None)
+    if not rows and lanes != Lanes():
+        fallback = _Fallback("the reply has no coverage, so no lane is proven")
+    what = fallback.what if fallback else None
+    statuses = [row.issues or LaneStatus() for row in answered]
+    return Readiness(
+        problem=f"{late[0]}: state is timed_out" if late else what,
+        fallback=what,
+        timed_out_corpora=late,
+        is_loading=bool(fallback and fallback.is_loading),
+        ran_out_of_time=bool(late) or call.seconds >= _OWN_LIMIT_SECONDS,
+        was_refused=any(map(_is_refusal, statuses)),
+        declined_by=_declined_by(statuses, query, lanes),
+    )
 
 
-def was_refused(page: Page) -> bool:
-    """Whether it was answered lexically because a corpus already had its two semantic searches."""
-    return any(map(_is_refusal, _lane_statuses(page)))
-
-
-def timed_out_members(page: Page) -> list[str]:
-    """Such a member gave no hits. That is the subject's own failure, and no fallback."""
-    return [row.member or "" for row in page.coverage or () if row.state == "timed_out"]
+def readiness_of_failure(call: Call, cause: str) -> Readiness:
+    said = call.stdout + b"\n" + call.stderr
+    gave_up = call.return_code == 2 and _SAYS_TIMED_OUT.search(said) is not None
+    return Readiness(
+        problem=cause,
+        is_loading=_SAYS_STARTING.search(said) is not None,
+        ran_out_of_time=gave_up or call.ending == "timeout" or call.seconds >= _OWN_LIMIT_SECONDS,
+    )
 
 
 def worker_problem(worker: WorkerStatus, settings: InferenceSettings, lanes: Lanes) -> str | None:
@@ -61,24 +91,31 @@ def worker_problem(worker: WorkerStatus, settings: InferenceSettings, lanes: Lan
     return None
 
 
-def _lane_statuses(page: Page) -> list[LaneStatus]:
-    return [row.issues or LaneStatus() for row in page.coverage or () if row.state != "timed_out"]
+def _declined_by(statuses: list[LaneStatus], query: str, lanes: Lanes) -> list[str]:
+    rules: list[str | None] = []
+    for seen in statuses:
+        rules.append(_embedder_rule(seen, query) if lanes.semantic else None)
+        rules.append(_reranker_rule(seen, query) if lanes.rerank else None)
+    return list(dict.fromkeys(filter(None, rules)))
 
 
-def _row_problem(row: Coverage, page: Page, query: str, lanes: Lanes) -> str | None:
+def _fallback_in(
+    row: Coverage, page: RawPage, query: str, lanes: Lanes, allows_other_lanes: bool
+) -> _Fallback | None:
     if row.state not in ("searched", None):
-        return f"state is {row.state}"
+        return _Fallback(f"state is {row.state}", row.state in _UNFINISHED_STATES)
     seen = row.issues or LaneStatus()
     if lanes != Lanes() and _is_refusal(seen):
-        return "its lanes were skipped under load (root_limit)"
+        return _Fallback("its lanes were skipped under load (root_limit)")
     for lane, wanted, status in (
         ("semantic", lanes.semantic, seen.semantic_status),
         ("rerank", lanes.rerank, seen.rerank_status),
     ):
-        if not wanted and status not in (None, "skipped"):
-            return f"the {lane} lane is on, although it was switched off"
+        if not (wanted or allows_other_lanes) and status not in (None, "skipped"):
+            return _Fallback(f"the {lane} lane is on, although it was switched off")
     if lanes.semantic and not (_searched_every_vector(seen) or _embedder_rule(seen, query)):
-        return _unready("semantic", seen.semantic_status, seen.semantic_reason, *_counts(seen))
+        unready = _unready("semantic", seen.semantic_status, seen.semantic_reason, *_counts(seen))
+        return unready._replace(is_loading=unready.is_loading or bool(seen.semantic_pending))
     found_any = row.retained or any(hit and hit.member in (row.member, None) for hit in page.hits)
     reranked = seen.rerank_status == "ready" or (seen.rerank_status == "skipped" and not found_any)
     if lanes.rerank and not (reranked or _reranker_rule(seen, query)):
@@ -107,7 +144,7 @@ def _searched_every_vector(seen: LaneStatus) -> bool:
 
 
 # A rule counts only if the query fits it: an overloaded worker gives some of the same reasons.
-def _embedder_rule(seen: LaneStatus, query: str) -> DeclineRule | None:
+def _embedder_rule(seen: LaneStatus, query: str) -> str | None:
     if seen.semantic_status is None:
         return "quoted_literal" if queries.is_literal(query) else _rule_for_both_lanes(query)
     may_be_too_long = _bytes_of(query) + _ADDED_TOKENS > _MOST_MODEL_TOKENS
@@ -116,7 +153,7 @@ def _embedder_rule(seen: LaneStatus, query: str) -> DeclineRule | None:
     return "too_long_to_embed" if is_declined else None
 
 
-def _reranker_rule(seen: LaneStatus, query: str) -> DeclineRule | None:
+def _reranker_rule(seen: LaneStatus, query: str) -> str | None:
     if seen.rerank_status in (None, "skipped"):
         return _rule_for_both_lanes(query)
     is_too_long = _bytes_of(query) > _MOST_RERANK_BYTES
@@ -125,7 +162,7 @@ def _reranker_rule(seen: LaneStatus, query: str) -> DeclineRule | None:
     return "too_long_to_rerank" if is_declined else None
 
 
-def _rule_for_both_lanes(query: str) -> DeclineRule | None:
+def _rule_for_both_lanes(query: str) -> str | None:
     if queries.is_exact(query):
         return "exact_search"
     return None if queries.free_text(query) else "filters_only"
@@ -146,6 +183,9 @@ def _counts(seen: LaneStatus) -> list[str]:
     return counts
 
 
-def _unready(lane: str, status: str | None, *details: object) -> str:
-    said = ", ".join(str(detail) for detail in details if detail)
-    return f"{lane}_status is {status or 'absent'}" + (f" ({said})" if said else "")
+def _unready(lane: str, status: str | None, reason: object, *counts: str) -> _Fallback:
+    said = ", ".join(str(detail) for detail in (reason, *counts) if detail)
+    return _Fallback(
+        f"{lane}_status is {status or 'absent'}" + (f" ({said})" if said else ""),
+        status in _UNFINISHED_STATES or any(it in str(reason) for it in ("loading", "pending")),
+    )

@@ -3,39 +3,20 @@
 A subject may print anything, so a field of the wrong type reads as absent rather than failing.
 """
 
-import json
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, TypeVar
 
-from pydantic import ValidationError, ValidatorFunctionWrapHandler, WrapValidator, field_validator
+from pydantic import ValidationError, field_validator
 
 from trufflebench.record.events import Call
-from trufflebench.subjects.trufflepig.wire import decode_path, encode_path
-from trufflebench.support.fields import OpenTable
+from trufflebench.scoring.replies import Location
+from trufflebench.subjects.trufflepig.wire import decode_path
+from trufflebench.support.documents import json_object
+from trufflebench.support.fields import Maybe, OpenTable
 
 CallStatus = Literal["ok", "error", "crashed", "timeout", "output_limit", "invalid_response"]
 
-_Value = TypeVar("_Value")
-_Reply = TypeVar("_Reply", bound="Reply")
-
-
-def _or_none(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
-    try:
-        return validate(value)
-    except ValidationError:
-        return None
-
-
-Maybe = Annotated[_Value | None, WrapValidator(_or_none)]
-
-
-class Location(NamedTuple):
-    member: str
-    path: bytes
-
-    @property
-    def spelt(self) -> str:
-        return f"{self.member}/{encode_path(self.path)}"
+_Reply = TypeVar("_Reply", bound="RawReply")
 
 
 class Located(OpenTable):
@@ -59,12 +40,12 @@ class Located(OpenTable):
     def _decoded(self) -> bytes | None:
         return decode_path(self.path or self.file or self.uri or "")
 
-    def locate(self, roots: Mapping[str, str]) -> Location | None:
+    def locate(self, roots: Mapping[str, str], member: str | None = None) -> Location | None:
         """The corpus file that this names, or None if it names none or leaves its root."""
-        path = self._decoded()
+        path, member = self._decoded(), member or self.member
         if path is None:
             return None
-        member = self.member if self.member in roots else None
+        member = member if member in roots else None
         if path.startswith(b"/"):
             for candidate in [member] if member else roots:
                 prefix = roots[candidate].encode(errors="surrogateescape") + b"/"
@@ -77,11 +58,11 @@ class Located(OpenTable):
         return Location(member, b"/".join(parts))
 
 
-class Reply(OpenTable):
+class RawReply(OpenTable):
     pass
 
 
-class Hit(Located):
+class RawHit(Located):
     handle: Maybe[str] = None
     repository: Any = None  # not Maybe: a malformed root must not pass as an absent one
     start: Maybe[int] = None
@@ -110,8 +91,8 @@ class Coverage(OpenTable):
     issues: Maybe[LaneStatus] = None
 
 
-class Page(Reply):
-    hits: list[Maybe[Hit]]  # an entry that is no hit still takes up its rank
+class RawPage(RawReply):
+    hits: list[Maybe[RawHit]]  # an entry that is no hit still takes up its rank
     next: Maybe[str] = None
     truncated: Maybe[bool] = None
     coverage: Maybe[list[Coverage]] = None
@@ -124,26 +105,27 @@ class Page(Reply):
         return [{"state": "searched", "issues": value}] if isinstance(value, dict) else value
 
 
-class Row(OpenTable):
+class RawLine(OpenTable):
+    line: Maybe[int] = None
     start: int
     end: int
     text: str
     encoding: str
 
 
-class Shown(Reply, Located):
+class RawShow(RawReply, Located):
     verified: Maybe[bool] = None
     repository: Any = None
     handle: Any = None
     content_revision: Maybe[str] = None
     next: Maybe[str] = None
-    lines: list[Maybe[Row]]
+    lines: list[Maybe[RawLine]]
 
 
-class Context(Reply):
+class RawContext(RawReply):
     member: Maybe[str] = None
     repository: Any = None
-    hit: Maybe[Hit] = None
+    hit: Maybe[RawHit] = None
     relationships: Maybe[list[Any]] = None
     truncated: Any = None
 
@@ -153,7 +135,7 @@ class IndexCoverage(OpenTable):
     walk_failures: Maybe[int] = None
 
 
-class IndexStatus(Reply):
+class IndexStatus(RawReply):
     generation: int
     coverage: Maybe[IndexCoverage] = None
 
@@ -167,7 +149,7 @@ class PreparationCounts(OpenTable):
     error: Maybe[str] = None
 
 
-class PreparationStatus(Reply):
+class PreparationStatus(RawReply):
     members: list[PreparationCounts]
 
 
@@ -181,17 +163,17 @@ class MemberPreparation(OpenTable):
     status: Preparation
 
 
-class Prepared(Reply):
+class Prepared(RawReply):
     status: Maybe[str] = None  # says "scheduled", whatever came of it
     waited: list[MemberPreparation]
 
 
-class SemanticCheck(Reply):
+class SemanticCheck(RawReply):
     status: str
     provider: Maybe[str] = None
 
 
-class WorkerStatus(Reply):
+class WorkerStatus(RawReply):
     state: str
     provider: Maybe[str] = None
     gpu_uuid: Maybe[str] = None
@@ -221,10 +203,10 @@ def read_reply(call: Call, shape: type[_Reply]) -> tuple[CallStatus, _Reply | No
         return "invalid_response", None
 
 
-def own_status(call: Call) -> str | None:
-    """The reply's own word for how it failed, if it has one."""
-    status = (json_object(call.stdout) or {}).get("status")
-    return status if isinstance(status, str) and status not in ("ok", "success") else None
+def reported_status(call: Call, status: CallStatus) -> str:
+    """A reply's own word for its failure is kept, but never outranks a timeout or a crash."""
+    own = (json_object(call.stdout) or {}).get("status") if status == "error" else None
+    return own if own and isinstance(own, str) and own not in ("ok", "success") else status
 
 
 def names_root(repository: object, root: str) -> bool:
@@ -233,33 +215,7 @@ def names_root(repository: object, root: str) -> bool:
     return isinstance(repository, str) and decode_path(repository) == expected
 
 
-def describe_failure(call: Call) -> str:
-    """What went wrong with a call, in a line for people."""
-    if call.ending == "timeout":
-        return f"{call.operation} gave no answer in {call.seconds:.1f} s"
-    if call.ending == "output_limit":
-        return f"{call.operation} flooded its output, and was stopped"
-    # Stderr first: an error too long for the budget is replaced on stdout.
-    output = (call.stderr.strip() or call.stdout.strip()).decode(errors="replace")
-    said = " ".join(output[:300].split()) or "no output"
-    if call.return_code is None:
-        return f"{call.operation} could not start: {said}"
-    if call.return_code < 0:
-        return f"{call.operation} was killed by signal {-call.return_code}: {said}"
-    if call.return_code == 0:
-        return f"{call.operation} gave no usable reply: {said}"
-    return f"{call.operation} exited with {call.return_code}: {said}"
-
-
-def _reports_failure(body: dict[str, Any], shape: type[Reply]) -> bool:
+def _reports_failure(body: dict[str, Any], shape: type[RawReply]) -> bool:
     """By `error` or `status`, unless this shape of reply gives that key a meaning of its own."""
     said = {key: body.get(key) for key in ("error", "status") if key not in shape.model_fields}
     return bool(said.get("error")) or said.get("status") not in (None, "ok", "success")
-
-
-def json_object(stdout: bytes) -> dict[str, Any] | None:
-    try:
-        body = json.loads(stdout.decode())
-    except (ValueError, RecursionError):
-        return None
-    return body if isinstance(body, dict) else None

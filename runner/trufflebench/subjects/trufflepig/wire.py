@@ -2,13 +2,9 @@
 
 from urllib.parse import quote_from_bytes, unquote_to_bytes
 
-_PRINTABLE = bytes(range(0x21, 0x7F))
-_KEPT_IN_PATHS = _PRINTABLE.translate(None, b"%:@")
-_KEPT_IN_URIS = _KEPT_IN_PATHS.translate(None, b"?#")
+from trufflebench.support.paths import KEPT_IN_PATHS
 
-
-def encode_path(path: bytes) -> str:
-    return quote_from_bytes(path, safe=_KEPT_IN_PATHS)
+_KEPT_IN_URIS = KEPT_IN_PATHS.translate(None, b"?#")
 
 
 def encode_uri(absolute_path: bytes) -> str:
@@ -38,11 +34,15 @@ def encode_line(line: bytes) -> tuple[str, str]:
         return _escape_bytes(line), "byte-escaped"
 
 
-def line_matches(text: str, encoding: str, source: bytes) -> bool:
-    """Whether a row of `show` spells exactly these bytes."""
-    if encoding == "byte-escaped":
-        return text == _escape_bytes(source)
-    return (text, encoding) == encode_line(source)
+def decode_line(text: str, encoding: str) -> bytes | None:
+    """The bytes that a row of `show` spells, or None if trufflepig would not spell any so."""
+    try:
+        if encoding != "byte-escaped":
+            return text.encode() if encoding == "utf8" else None
+        line = unquote_to_bytes(text.replace("%", "%25").replace("\\x", "%"))
+    except UnicodeEncodeError:
+        return None
+    return line if _escape_bytes(line) == text else None
 
 
 def _escape_bytes(line: bytes) -> str:

@@ -10,8 +10,6 @@ from trufflebench.support.documents import parse_toml, read_bytes, salvage
 from trufflebench.support.errors import Problems
 from trufflebench.support.fields import Name, Table, Text
 
-MOST_MEMBERS = 32
-
 
 class _Header(Table):
     name: Text = "bench"
@@ -39,14 +37,16 @@ class Workspace(Table):
     output: _Output = _Output()
 
 
-def load_workspace(path: Path, problems: Problems) -> Workspace | None:
+def load_members(path: Path, problems: Problems) -> dict[str, tuple[str, str]] | None:
     data = parse_toml(path, read_bytes(path))
     workspace = salvage(Workspace, data, path, problems)
     listed = workspace.workspace.members if workspace else None
     if listed is not None and sorted(listed) != sorted(data["members"]):
         message = "differs from the [members.NAME] tables. List each exactly once."
         problems.add(path, "workspace.members", message)
-    return workspace
+    if workspace is None:
+        return None
+    return {name: (it.path, f"members.{name}.path") for name, it in workspace.members.items()}
 
 
 def render_workspace(roots: Mapping[str, str]) -> str:

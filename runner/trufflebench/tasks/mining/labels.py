@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
-from trufflebench.sources.walk import LARGEST_INDEXED_BYTES, indexable_files
+from trufflebench.sources.walk import IndexRules, indexable_files
 from trufflebench.tasks.mining.history import Hunk, Patch
 from trufflebench.tasks.mining.lineage import Version
 from trufflebench.tasks.mining.reasons import DroppedError, Reason
@@ -35,10 +35,12 @@ _PUNCTUATION = b" \t\r\n{}()[],;"
 
 
 class Labeller:
-    def __init__(self, corpus: str, root: Path) -> None:
-        self._corpus = corpus
+    def __init__(self, corpus: str, root: Path, rules: IndexRules) -> None:
+        self._corpus, self._rules = corpus, rules
         # A name that is not UTF-8 has no spelling in a manifest.
-        self._indexed = {it for it in indexable_files(root) if not re.search("[\udc80-\udcff]", it)}
+        self._indexed = {
+            it for it in indexable_files(root, rules) if not re.search("[\udc80-\udcff]", it)
+        }
         self._read = cache(lambda path: read_source_file(root, path))
 
     def places(self, patches: Sequence[tuple[Patch, Version | None]]) -> list[Place]:
@@ -88,7 +90,7 @@ class Labeller:
         if path not in self._indexed:
             raise DroppedError(Reason.UNINDEXED)
         file = self._read(path)
-        if len(file.content) > LARGEST_INDEXED_BYTES or b"\0" in file.content:
+        if not self._rules.reads(file.content):
             raise DroppedError(Reason.UNINDEXED)
         if not all(_has_line(file, number, line) for number, line in lines):
             raise DroppedError(Reason.NOT_AT_BASE)  # a checkout filter rewrote the file

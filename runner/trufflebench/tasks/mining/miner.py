@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from trufflebench.sources import git
 from trufflebench.sources.corpora import CorpusConfig
+from trufflebench.sources.walk import IndexRules
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError
 from trufflebench.tasks.mining.history import Change, blobs_at, changes_between
@@ -66,14 +67,14 @@ class Harvest:
         return {reason: counts[reason] for reason in Reason if counts[reason]}
 
 
-def mine(request: Request) -> Harvest:
+def mine(request: Request, rules: IndexRules) -> Harvest:
     repository = request.repository.resolve()
     corpus = _corpus_name(request.corpus, repository)
     base, until = _ends(repository, request)
     entry = CorpusConfig(source=str(request.repository), revision=base.id)
     origin = ObtainedOrigin(base.id, entry, COMMAND_LINE, git.export_commit(base))
     harvest = Harvest(request, corpus, origin, until.id)
-    judge = _Judge(harvest, Lineage(blobs_at(repository, base.id)))
+    judge = _Judge(harvest, Lineage(blobs_at(repository, base.id)), rules)
     with progress.step("Reading history") as step:
         for change in changes_between(repository, base.id, until.id):
             try:
@@ -85,11 +86,11 @@ def mine(request: Request) -> Harvest:
 
 
 class _Judge:
-    def __init__(self, harvest: Harvest, lineage: Lineage) -> None:
+    def __init__(self, harvest: Harvest, lineage: Lineage, rules: IndexRules) -> None:
         self._corpus = harvest.corpus
         self._drop_named = harvest.request.drop_named
         self._lineage = lineage
-        self._labeller = Labeller(harvest.corpus, harvest.origin.root)
+        self._labeller = Labeller(harvest.corpus, harvest.origin.root, rules)
         self._dealer = Dealer(harvest.request.seed, harvest.request.held_out_share)
 
     def task_of(self, change: Change) -> MinedTask:

@@ -2,16 +2,15 @@
 
 from collections.abc import Sequence
 
-from trufflebench.scoring.evidence import location_of
-from trufflebench.subjects.trufflepig.wire import encode_path
-from trufflebench.tasks.any_manifest import AnyTask
+from trufflebench.scoring.replies import location_of
+from trufflebench.tasks.task import Task
 from trufflebench.tools.bisect.directory import Run
 from trufflebench.tools.bisect.readings import task_results
 from trufflebench.tools.bisect.record import RankingChange
 
 
 def ranking_changes(
-    tasks: Sequence[AnyTask], metric: str, before: Run, after: Run
+    tasks: Sequence[Task], metric: str, before: Run, after: Run
 ) -> list[RankingChange]:
     """Those that moved most come first."""
     old, new = task_results(before, metric), task_results(after, metric)
@@ -31,9 +30,8 @@ def ranking_changes(
     return sorted(filter(_differs, changes), key=_movement, reverse=True)
 
 
-def _labelled(task: AnyTask) -> list[str]:
-    locations = {location_of(task, label) for label in task.labels}
-    return sorted(f"{it.member}/{encode_path(it.path)}" for it in locations)
+def _labelled(task: Task) -> list[str]:
+    return sorted({location_of(label).spelt for label in task.labels})
 
 
 def _differs(change: RankingChange) -> bool:

@@ -10,14 +10,15 @@ from importlib.metadata import version
 from pathlib import Path
 
 from trufflebench.execution.preflight import Plan
-from trufflebench.record.directory import check_usable, default_parent, hide_from_git
 from trufflebench.record.run import RUN_FILE, SUMMARY_FILE, render_record, write_record
 from trufflebench.record.summary import ArmSummary, Summary
+from trufflebench.runs.directory import check_usable, default_parent, hide_from_git
 from trufflebench.support.documents import parse_json, read_bytes, validate
 from trufflebench.support.errors import InputError
 from trufflebench.support.locks import taking_turns
 from trufflebench.tools.bisect.record import CONDITIONS_FILE, Conditions
 from trufflebench.verdicts.arms import ArmResults, arms_of_run
+from trufflebench.workloads.registry import summary_model
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ def conditions_of(plan: Plan) -> Conditions:
         ),
         runtime=_digest(
             arm.record.model_dump(mode="json", exclude={"build"}),
-            (build.toolchain, repr(arm.setup.inference), plan.vocabulary is not None),
+            (build.toolchain, arm.setup.settings, plan.vocabulary is not None),
         ),
         host=_digest(plan.host.name, plan.host.cpu, plan.host.kernel, version("trufflebench")),
     )
@@ -70,7 +71,7 @@ class Directory:
         self._runs: list[Run] = []
         for file in sorted(path.glob(f"runs/*/{SUMMARY_FILE}")):
             with suppress(InputError):  # a damaged run is made again
-                self.keep(Run(file.parent, validate(Summary, _read(file), file)))
+                self.keep(Run(file.parent, validate(summary_model(), _read(file), file)))
 
     def differences(self, conditions: Conditions) -> str:
         return ", ".join(

@@ -12,7 +12,7 @@ from trufflebench.builds.engine import connect
 from trufflebench.builds.revisions import SourceRevision
 from trufflebench.execution.controller import execute
 from trufflebench.execution.preflight import Plan, plan_run
-from trufflebench.subjects.trufflepig.package import PACKAGE
+from trufflebench.subjects.registry import adapter_of
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError
 from trufflebench.telemetry.presence import Presence
@@ -66,7 +66,13 @@ class Runs:
         """Ahead of the plan, which finds it done, and would not say whose fault a failure is."""
         revision = SourceRevision(self._history.repository, commit, None)
         base = self._good.config.container.base_image or DEFAULT_BASE
-        compile_binary(connect(), PACKAGE, revision, self._build.features or (), base)
+        compile_binary(
+            connect(),
+            adapter_of(self._good.arms[0].record).package,
+            revision,
+            self._build.features or (),
+            base,
+        )
 
     def _plan(self, commit: str) -> Plan:
         # Every plan would repeat the warnings of the first.

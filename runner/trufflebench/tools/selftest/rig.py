@@ -22,7 +22,6 @@ from trufflebench.sandbox.interface import (
     PYTHON_FLAGS,
     Backend,
     ContainerConfig,
-    Limits,
     Mount,
     Sandbox,
     Spec,
@@ -150,7 +149,7 @@ class Rig:
         return Spec(
             mounts=mounts,
             environment=_ENVIRONMENT | ({"CUDA_VISIBLE_DEVICES": card.uuid} if card else {}),
-            limits=Limits.of(ContainerConfig()),
+            limits=ContainerConfig(),
             image_id=self.image_id,
             gpus=[card.uuid] if card else [],
         )

@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from statistics import median
 
+from trufflebench.scoring.times import percentiles
 from trufflebench.tools.selftest.checks import NOISE, TIMING_BIAS, Pair
 from trufflebench.tools.selftest.record import Finding
 from trufflebench.tools.selftest.rig import Rig, Stage
-from trufflebench.workloads.retrieval.search_times import percentiles
 
 NAP = ["/bin/sleep", "0.02"]
 

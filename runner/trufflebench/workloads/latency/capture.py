@@ -3,16 +3,15 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
-from trufflebench.subjects.trufflepig.client import PAGE_BUDGET, Search
+from trufflebench.subjects.subject import PAGE_BUDGET, Search, Subject
 from trufflebench.support.progress import Step
-from trufflebench.workloads.interface import AnySubject
 from trufflebench.workloads.latency.options import LatencyConfig
 
 REQUEST_SECONDS = 30
 
 
-def dealt_across_corpora(searches: Sequence[Search]) -> Iterator[Search]:
-    """One from each corpus in turn, for ever: a corpus admits two semantic searches at a time."""
+def across_corpora(searches: Sequence[Search]) -> Iterator[Search]:
+    """One from each corpus in turn, for ever, since a tool may limit the searches of one corpus."""
     by_corpus: dict[str, list[Search]] = {}
     for search in searches:
         by_corpus.setdefault(search.corpus, []).append(search)
@@ -20,7 +19,7 @@ def dealt_across_corpora(searches: Sequence[Search]) -> Iterator[Search]:
 
 
 def run_latency(
-    subject: AnySubject,
+    subject: Subject,
     searches: Sequence[Search],
     for_waves: Iterator[Search],
     settings: LatencyConfig,
@@ -29,7 +28,7 @@ def run_latency(
     def request(*together: Search) -> None:
         subject.search_together(together, PAGE_BUDGET, REQUEST_SECONDS)
 
-    # trufflepig caches each query's vector, so only these searches pay for embedding one.
+    # A tool may cache each query's vector, so only these searches pay for embedding one.
     with subject.phase("warmup"), subject.journal.at(series="first_seen"):
         for number, search in enumerate(searches, start=1):
             step.detail = f"first sight of query {number} of {len(searches)}"

@@ -4,29 +4,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from trufflebench.record.events import Call, Series, Stamp
-from trufflebench.record.summary import LatencySeries, LatencySummary, ReadyTimes
-from trufflebench.subjects.setup import Lanes
-from trufflebench.subjects.trufflepig.readiness import (
-    declined_by,
-    page_problem,
-    timed_out_members,
-    was_refused,
-)
-from trufflebench.subjects.trufflepig.replies import Page, read_reply
+from trufflebench.record.events import Call, Event, PassEnd, PassStart, Stamp
+from trufflebench.record.summary import ArmStatus
+from trufflebench.scoring.replies import Exchange
+from trufflebench.scoring.times import percentiles
 from trufflebench.support.tokens import Tokenizer
-from trufflebench.workloads.latency.options import LatencyConfig
-from trufflebench.workloads.retrieval.search_times import percentiles, ran_out_of_time
-
-_REFUSED = (
-    "were refused with root_limit (a corpus admits two semantic searches at a time, "
-    "so use at most two clients for each corpus that is searched alone)"
-)
+from trufflebench.workloads.latency.options import LatencyConfig, LatencyOptions
+from trufflebench.workloads.latency.summary import LatencySeries, LatencySummary, ReadyTimes, Series
+from trufflebench.workloads.workload import GradingInputs
 
 
 @dataclass(frozen=True)
 class TimedRequest:
-    series: Series
+    series: str
     round: int
     wave: int | None
     started_ns: int
@@ -40,13 +30,41 @@ class TimedRequest:
     over_budget: bool
 
 
-def judge_request(
-    stamp: Stamp, search: Call, lanes: Lanes, tokenizer: Tokenizer | None
-) -> TimedRequest:
+class LatencyGrader:
+    """A pass counts whole or not at all."""
+
+    def __init__(self, inputs: GradingInputs) -> None:
+        self._inputs, self._parser = inputs, inputs.adapter.parser(inputs.arm, {})
+        self._settings = inputs.run.own_part(LatencyOptions).latency
+        self._in_this_pass: list[TimedRequest] = []
+        self._requests: list[TimedRequest] = []
+
+    def add(self, stamp: Stamp, event: Event) -> None:
+        if isinstance(event, PassStart):
+            self._in_this_pass = []
+        elif isinstance(event, Call) and stamp.series:
+            search = Exchange(event, self._parser)
+            self._in_this_pass.append(judge_request(stamp, search, self._inputs.tokenizer))
+        elif isinstance(event, PassEnd):
+            self._requests += self._in_this_pass
+
+    def lacking(self) -> str | None:
+        settings = self._settings
+        expected = self._inputs.run.rounds * (settings.serial + settings.clients * settings.waves)
+        made = sum(request.series != "first_seen" for request in self._requests)
+        return None if made == expected else f"whole latency pass ({made} of {expected} requests)"
+
+    def summarize(self, status: ArmStatus) -> tuple[LatencySummary | None, list[str]]:
+        if status != "ok":
+            return None, []
+        tokens_known = self._inputs.tokenizer is not None
+        summary = summarize_latency(self._requests, self._settings, tokens_known=tokens_known)
+        return summary, gate_warnings(summary, self._inputs.adapter.refusal)
+
+
+def judge_request(stamp: Stamp, exchange: Exchange, tokenizer: Tokenizer | None) -> TimedRequest:
     assert stamp.series
-    _, page = read_reply(search, Page)
-    query = search.argument or ""
-    problem = page and (page_problem(page, query, lanes) or timed_out_members(page))
+    search, page, readiness = exchange.call, exchange.page, exchange.readiness
     tokens = tokenizer.count(search.stdout) if tokenizer else None
     return TimedRequest(
         series=stamp.series,
@@ -55,10 +73,10 @@ def judge_request(
         started_ns=search.started_ns,
         seconds=search.seconds,
         failed=page is None,
-        timed_out=ran_out_of_time(search),
-        ready=page is not None and not problem,
-        refused=page is not None and was_refused(page),
-        declined=page is not None and bool(declined_by(page, query, lanes)),
+        timed_out=readiness.ran_out_of_time,
+        ready=readiness.problem is None,
+        refused=readiness.was_refused,
+        declined=bool(readiness.declined_by),
         emitted_tokens=tokens,
         # A reply too strange to count is not known to keep to its budget.
         over_budget=page is not None if tokens is None else tokens > search.budget,
@@ -95,12 +113,12 @@ def summarize_latency(
     )
 
 
-def gate_warnings(summary: LatencySummary) -> list[str]:
+def gate_warnings(summary: LatencySummary, refusal: str) -> list[str]:
     gated = {"serial": summary.serial, "concurrent": summary.concurrent}
     return [
         f"the {name} latency gate failed: {', '.join(faults)}"
         for name, series in gated.items()
-        if (faults := _faults(series))
+        if (faults := _faults(series, refusal))
     ]
 
 
@@ -131,13 +149,13 @@ def _times(requests: list[TimedRequest]) -> ReadyTimes:
     )
 
 
-def _faults(series: LatencySeries) -> list[str]:
+def _faults(series: LatencySeries, refusal: str = "were refused") -> list[str]:
     if series.p95_seconds is None or series.p95_limit_seconds is None:
         return ["no request was made"]
     refused = series.root_limit_refusals or 0
     counts = {
         "failed": series.errors,
-        _REFUSED: refused,
+        refusal: refused,
         "answered without being ready": series.nonready_responses - series.errors - refused,
         "exceeded the token budget": series.over_budget_responses,
     }

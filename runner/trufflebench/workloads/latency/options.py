@@ -11,3 +11,7 @@ class LatencyConfig(Table):
     waves: PositiveInt = 20
     serial_p95_seconds: Seconds = 2.0
     concurrent_p95_seconds: Seconds = 5.0
+
+
+class LatencyOptions(Table):
+    latency: LatencyConfig = LatencyConfig()

@@ -1,31 +1,48 @@
 """Grading the navigation workload: one row for each task, and their totals."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 
-from trufflebench.record.events import Call
-from trufflebench.record.summary import (
-    MissedLabel,
-    NavigationRow,
-    NavigationSummary,
-    UngradedStatus,
-)
+from trufflebench.record.summary import ArmStatus, UngradedStatus
+from trufflebench.scoring.replies import Exchange
 from trufflebench.scoring.usage import total
 from trufflebench.support.errors import InputError
-from trufflebench.tasks.navigation_manifest import NavigationTask
-from trufflebench.workloads.declines import decline_troubles
+from trufflebench.tasks.task import Task
+from trufflebench.workloads.attempt_grading import AttemptGrader, declined_by, trouble_warnings
 from trufflebench.workloads.navigation.navigator import Move, Navigator
-from trufflebench.workloads.troubles import trouble_warnings
+from trufflebench.workloads.navigation.summary import MissedLabel, NavigationRow, NavigationSummary
 
 
-def follow_calls(navigator: Navigator, calls: Sequence[Call]) -> None:
+class NavigationGrader(AttemptGrader[NavigationRow]):
+    must_name_root = True
+
+    def summarize(self, status: ArmStatus) -> tuple[NavigationSummary, list[str]]:
+        summary = summarize_navigation(self._all_rows(status))
+        return summary, navigation_warnings(summary, self._inputs.adapter.decline_rules)
+
+    def _grade(self, task: Task, exchanges: list[Exchange], attempts: int) -> NavigationRow:
+        inputs = self._inputs
+        navigator = Navigator(task, inputs.adapter.queries(task), inputs.labelled, inputs.tokenizer)
+        follow_calls(navigator, exchanges)
+        return navigation_row(navigator, attempts)
+
+    def _ungraded(self, task: Task, status: UngradedStatus, reason: str) -> NavigationRow:
+        return NavigationRow(
+            task_id=task.id,
+            status=status,
+            reason=reason,
+            stop_reason="labeled_source_changed" if status == "invalid_snapshot" else None,
+            relevant_total=len(task.labels),
+        )
+
+
+def follow_calls(navigator: Navigator, exchanges: Sequence[Exchange]) -> None:
     """Take a fresh navigator through the calls that were recorded."""
-    made = [Move(call.operation, call.argument or "") for call in calls]
-    for call, move in zip(calls, made, strict=True):
-        if navigator.next_move == move:
-            navigator.observe(call)
-    if navigator.next_move or len(navigator.turns) != len(calls):
+    for it in exchanges:
+        if navigator.next_move == Move(it.call.operation, it.call.argument or ""):
+            navigator.observe(it)
+    if navigator.next_move or len(navigator.turns) != len(exchanges):
         raise InputError(
             f"task {navigator.task.id}: its recorded calls are not those that the replay makes. "
             "Restore events.jsonl from a copy of the run."
@@ -35,7 +52,7 @@ def follow_calls(navigator: Navigator, calls: Sequence[Call]) -> None:
 def navigation_row(navigator: Navigator, attempts: int) -> NavigationRow:
     """The row of a navigator that has stopped."""
     task, usage = navigator.task, navigator.usage
-    missed = [label for label in task.labels if not navigator.evidence.is_covered(label)]
+    missed = navigator.evidence.missed()
     evidenced = len(task.labels) - len(missed)
     complete = navigator.stop_reason == "complete_evidence"
     first = next((step for step in navigator.evidence_steps if step.source_evidenced), None)
@@ -46,6 +63,7 @@ def navigation_row(navigator: Navigator, attempts: int) -> NavigationRow:
         reason=f"{refused.call.operation} ended as {refused.status:.80}" if refused else None,
         stop_reason=navigator.stop_reason,
         attempts=attempts,
+        declined_by=declined_by([turn.exchange for turn in navigator.turns]),
         completed=float(complete),
         evidence_recall=evidenced / len(task.labels),
         metadata_discovered=sum(label in navigator.discovered for label in task.labels),
@@ -55,23 +73,11 @@ def navigation_row(navigator: Navigator, attempts: int) -> NavigationRow:
         tokens_to_first_evidence=first.emitted_tokens if first else None,
         tokens_to_complete_evidence=usage.emitted_tokens if complete else None,
         evidence_cost_censored=not complete or usage.token_cost_censored,
-        missed_evidence=[
-            MissedLabel(member=it.member, path=it.path, start=it.start, end=it.end) for it in missed
-        ],
+        missed_evidence=[MissedLabel(member=it.corpus, path=it.path, **it.bounds) for it in missed],
         operations=[turn.call.operation for turn in navigator.turns],
         ranking=[found and found.spelt for turn in navigator.turns for found in turn.found],
         evidence=navigator.evidence_steps,
         usage=usage,
-    )
-
-
-def ungraded_row(task: NavigationTask, status: UngradedStatus, reason: str) -> NavigationRow:
-    return NavigationRow(
-        task_id=task.id,
-        status=status,
-        reason=reason,
-        stop_reason="labeled_source_changed" if status == "invalid_snapshot" else None,
-        relevant_total=len(task.labels),
     )
 
 
@@ -96,13 +102,10 @@ def summarize_navigation(rows: list[NavigationRow]) -> NavigationSummary:
     )
 
 
-def navigation_warnings(summary: NavigationSummary) -> list[str]:
+def navigation_warnings(summary: NavigationSummary, decline_rules: Mapping[str, str]) -> list[str]:
     graded = [row for row in summary.tasks if row.usage]
-    return trouble_warnings(
-        len(graded),
-        {
-            "had a call fail": [row for row in graded if row.reason],
-            "got hits that name no file of a corpus": [it for it in graded if None in it.ranking],
-            **decline_troubles(graded),
-        },
-    )
+    troubles = {
+        "had a call fail": [row for row in graded if row.reason],
+        "got hits that name no file of a corpus": [it for it in graded if None in it.ranking],
+    }
+    return trouble_warnings(graded, troubles, decline_rules)

@@ -3,39 +3,32 @@
 It is pure, so the workload that follows it and the grader that reads its calls back cannot differ.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from trufflebench.record.events import Call
-from trufflebench.record.summary import EvidenceStep, StopReason, Usage
-from trufflebench.scoring.evidence import Evidence, location_of, overlaps
-from trufflebench.scoring.usage import total, usage_of
-from trufflebench.subjects.trufflepig.provenance import Provenance, span_of_hit
-from trufflebench.subjects.trufflepig.replies import (
-    Context,
+from trufflebench.scoring.evidence import Evidence, EvidenceStep, span_of_hit
+from trufflebench.scoring.replies import (
+    Excerpt,
+    Exchange,
+    Failure,
     Hit,
     Location,
     Page,
+    Relations,
     Reply,
-    Shown,
-    own_status,
-    read_reply,
+    location_of,
 )
+from trufflebench.scoring.usage import Usage, total, usage_of
 from trufflebench.support.tokens import Tokenizer
-from trufflebench.tasks.navigation_manifest import NavigationLabel, NavigationTask
+from trufflebench.tasks.task import Label, Task
+from trufflebench.workloads.navigation.summary import StopReason
 
 REPLY_BUDGET = 600
 MOST_PAGES = 3
 MOST_CALLS = 8
 CALL_SECONDS = 30
-
-_SHAPES: dict[str, type[Reply]] = {"search": Page, "more": Page, "show": Shown, "ctx": Context}
-
-
-def reported_status(call: Call, status: str) -> str:
-    """A reply's own word for its failure is kept, but never outranks a timeout or a crash."""
-    return (status == "error" and own_status(call)) or status
 
 
 class Move(NamedTuple):
@@ -51,14 +44,14 @@ class Lead:
     handle: str
     rank: int
     location: Location
-    labels: list[NavigationLabel]
+    labels: list[Label]
 
 
 @dataclass
 class Turn:
     """A call, and what the policy made of it."""
 
-    call: Call
+    exchange: Exchange
     status: str
     usage: Usage  # of stdout alone, which is what the budget covers
     reply: Reply | None  # None unless it was accepted
@@ -66,22 +59,26 @@ class Turn:
     ranks: list[int] = field(default_factory=list)  # of a page's hits
     found: list[Location | None] = field(default_factory=list)  # likewise
 
+    @property
+    def call(self) -> Call:
+        return self.exchange.call
+
 
 class Navigator:
     def __init__(
         self,
-        task: NavigationTask,
-        provenance: Provenance,
+        task: Task,
+        queries: Sequence[str],
         by_sha256: Mapping[str, bytes],
         tokenizer: Tokenizer | None,
     ) -> None:
-        self.task, self._provenance, self._tokenizer = task, provenance, tokenizer
-        self.evidence = Evidence(task, provenance.roots, by_sha256)
+        self.task, self._tokenizer = task, tokenizer
+        self.evidence = Evidence(task, by_sha256)
         self.evidence_steps: list[EvidenceStep] = []
         self.turns: list[Turn] = []
-        self.discovered: set[NavigationLabel] = set()
+        self.discovered: set[Label] = set()
         self.context_satisfied = not task.requires_ctx
-        query, *self._followups = task.sent_queries
+        query, *self._followups = queries
         self.next_move: Move | None = Move("search", query)
         self.stop_reason: StopReason | None = None
 
@@ -96,11 +93,11 @@ class Navigator:
     def usage(self) -> Usage:
         return total([turn.usage for turn in self.turns])
 
-    def observe(self, call: Call) -> None:
+    def observe(self, exchange: Exchange) -> None:
         """Take in the call that was made for `next_move`, and choose the one after it."""
         assert self.next_move
         self._made.add(self.next_move)
-        turn = self._accept(call)
+        call, turn = exchange.call, self._accept(exchange)
         self.turns.append(turn)
         if call.operation in ("search", "more"):
             self._read_page(turn)
@@ -119,13 +116,15 @@ class Navigator:
         else:
             self.next_move = move
 
-    def _accept(self, call: Call) -> Turn:
+    def _accept(self, exchange: Exchange) -> Turn:
+        call, reply = exchange.call, exchange.reply
         usage = usage_of(call.model_copy(update={"stderr": b""}), self._tokenizer)
         usage = usage.model_copy(update={"stderr_bytes": len(call.stderr)})
         if usage.emitted_tokens_lower_bound > REPLY_BUDGET:
-            return Turn(call, "budget_exceeded", usage, None)
-        status, reply = read_reply(call, _SHAPES[call.operation])
-        return Turn(call, reported_status(call, status), usage, reply)
+            return Turn(exchange, "budget_exceeded", usage, None)
+        if isinstance(reply, Failure):
+            return Turn(exchange, reply.status, usage, None)
+        return Turn(exchange, "ok", usage, reply)
 
     def _read_page(self, turn: Turn) -> None:
         self._pages += 1
@@ -137,37 +136,33 @@ class Navigator:
         self._cursor = page.next
         for hit in page.hits:
             self._rank += 1
-            location = self._provenance.of_hit(hit, page) if hit else None
+            location = hit.location
             turn.ranks.append(self._rank)
             turn.found.append(location)
-            if hit and location and (labels := self._labels_matching(hit, location)):
+            if location and (labels := self._labels_matching(hit, location)):
                 self.discovered.update(labels)
                 if hit.handle:
                     self._queue.append(Lead(hit, hit.handle, self._rank, location, labels))
 
-    def _labels_matching(self, hit: Hit, location: Location) -> list[NavigationLabel]:
-        labels = [it for it in self.task.labels if location_of(self.task, it) == location]
+    def _labels_matching(self, hit: Hit, location: Location) -> list[Label]:
+        labels = [it for it in self.task.labels if location_of(it) == location]
         # A workspace manifest matches a compact hit by its file; a single root's, by its lines.
-        if not labels or (hit.start is None and self.task.tree is None):
+        if not labels or (hit.span is None and self.task.allows_new_files):
             return labels
         span = span_of_hit(hit, self.evidence.sources[location])
-        return [label for label in labels if span and overlaps(span, label)]
+        return [label for label in labels if span and label.overlaps(span)]
 
     def _read_source(self, turn: Turn) -> None:
         lead = turn.lead = self._selected
         assert lead
         self._continuation = None
-        if not isinstance(shown := turn.reply, Shown):
-            return
-        shown = shown.model_copy(update={"revision": shown.revision or shown.content_revision})
-        if (
-            self._provenance.of_reply(shown, shown) != lead.location
+        if not isinstance(shown := turn.reply, Excerpt) or (
+            shown.location != lead.location
             or shown.handle not in (None, lead.handle)
             or lead.hit.revision not in (None, shown.revision)
         ):
             return
-        shown = shown.model_copy(update={"member": lead.location.member})
-        if spans := self.evidence.add_show(shown):
+        if spans := self.evidence.add_excerpt(shown):
             self._continuation = shown.next
             step = self.evidence.step(shown, spans, len(self.turns), self.usage.emitted_tokens)
             self.evidence_steps.append(step)
@@ -177,13 +172,9 @@ class Navigator:
         assert lead
         # A compact hit has no revision, so the first verified `show` fixes it.
         revision = lead.hit.revision or self.evidence.revisions.get(lead.location)
-        if isinstance(context := turn.reply, Context) and context.hit and revision:
-            self.context_satisfied = (
-                self._provenance.of_reply(context, context.hit) == lead.location
-                and context.hit.revision == revision
-                and bool(context.relationships)
-                and not context.truncated
-            )
+        if isinstance(relations := turn.reply, Relations) and revision:
+            is_about_it = (relations.location, relations.revision) == (lead.location, revision)
+            self.context_satisfied = is_about_it and relations.is_whole
 
     def _choose(self) -> Move | None:
         if lead := self._selected:

@@ -4,17 +4,30 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from trufflebench.record.events import Call
-from trufflebench.record.summary import Latency, RetrievalSummary, Span, TaskRow, TaskStatus, Usage
-from trufflebench.scoring.evidence import Evidence, location_of
+from trufflebench.record.events import AttemptEnd, Call, Stamp
+from trufflebench.record.summary import ArmStatus, UngradedStatus
+from trufflebench.scoring.evidence import Evidence
 from trufflebench.scoring.ranking import recall_at, reciprocal_rank
-from trufflebench.scoring.usage import limits_exceeded, total, usage_of
-from trufflebench.subjects.trufflepig.replies import Page, Shown, describe_failure, read_reply
+from trufflebench.scoring.replies import (
+    Excerpt,
+    Exchange,
+    Failure,
+    Page,
+    location_of,
+)
+from trufflebench.scoring.times import Latency
+from trufflebench.scoring.usage import Usage, limits_exceeded, total, usage_of
 from trufflebench.support.tokens import Tokenizer
-from trufflebench.tasks.manifest import Limits, Task
-from trufflebench.workloads.declines import decline_troubles
-from trufflebench.workloads.retrieval.search_times import ran_out_of_time
-from trufflebench.workloads.troubles import trouble_warnings
+from trufflebench.tasks.task import Limits, Task
+from trufflebench.workloads.attempt_grading import AttemptGrader, declined_by, trouble_warnings
+from trufflebench.workloads.retrieval.search_times import SearchTimes
+from trufflebench.workloads.retrieval.summary import (
+    MissedSpan,
+    RetrievalSummary,
+    TaskRow,
+    TaskStatus,
+)
+from trufflebench.workloads.workload import GradingInputs
 
 _RANKS_GRADED = 10
 
@@ -25,63 +38,58 @@ class TaskGrader:
     labelled: Mapping[str, bytes]  # by SHA-256
     tokenizer: Tokenizer | None
 
-    def grade(
-        self, task: Task, calls: Sequence[Call], roots: Mapping[str, str], attempts: int
-    ) -> TaskRow:
-        """`calls` is the task's search, then its shows."""
-        search = calls[0]
-        _, page = read_reply(search, Page)
+    def grade(self, task: Task, exchanges: Sequence[Exchange], attempts: int) -> TaskRow:
+        """`exchanges` is the task's search, then its shows."""
+        search, page = exchanges[0], exchanges[0].page
         hits = page.hits if page else []
-        found = [hit.locate(roots) if hit else None for hit in hits]
+        found = [hit.location for hit in hits]
         ranking = found[:_RANKS_GRADED]
-        relevant = {location_of(task, label) for label in task.labels}
+        relevant = {location_of(label) for label in task.labels}
+        calls = [it.call for it in exchanges]
         usages = [usage_of(call, self.tokenizer) for call in calls]
         exceeded = limits_exceeded(usages, self.limits)
+        failures = [it.reply for it in exchanges if isinstance(it.reply, Failure)]
 
-        evidence = Evidence(task, roots, self.labelled)
-        for hit in filter(None, hits):
+        evidence = Evidence(task, self.labelled)
+        for hit in hits:
             evidence.add_hit(hit)
-        failures = [] if page else [search]
         steps, evidenced_within_limits = [], 0
-        for number, show in enumerate(calls[1:], start=2):
-            _, shown = read_reply(show, Shown)
-            if shown is None:
-                failures.append(show)
-                continue
-            if spans := evidence.add_show(shown):
+        for number, show in enumerate(exchanges[1:], start=2):
+            if isinstance(show.reply, Excerpt) and (spans := evidence.add_excerpt(show.reply)):
                 spent = total(usages[:number]).emitted_tokens
-                steps.append(evidence.step(shown, spans, number, spent))
+                steps.append(evidence.step(show.reply, spans, number, spent))
                 if not exceeded or not limits_exceeded(usages[:number], self.limits):
                     evidenced_within_limits = steps[-1].source_evidenced
-        missed = [label for label in task.labels if not evidence.is_covered(label)]
+        missed = evidence.missed()
 
         return TaskRow(
             task_id=task.id,
             corpus=task.corpus,
             status=_status(exceeded, page, failures),
-            reason=describe_failure(failures[0]) if failures else ", ".join(exceeded) or None,
+            reason=failures[0].cause if failures else ", ".join(exceeded) or None,
             attempts=attempts,
+            declined_by=declined_by(exchanges),
             file_recall_at_5=recall_at(5, ranking, relevant),
             file_recall_at_10=recall_at(10, ranking, relevant),
             reciprocal_rank=reciprocal_rank(ranking, relevant),
             top_1=float(reciprocal_rank(ranking, relevant) == 1),
             hits_emitted=len(hits),
             ranking=[location and location.spelt for location in ranking],
-            page_complete=not page.truncated if page else None,
+            page_complete=not page.is_truncated if page else None,
             has_next_page=page.next is not None if page else None,
-            metadata_discovered=sum(location_of(task, label) in found for label in task.labels),
+            metadata_discovered=sum(location_of(label) in found for label in task.labels),
             source_evidenced=len(task.labels) - len(missed),
             source_evidenced_within_limits=evidenced_within_limits,
             label_overlap_count=evidence.overlapped(),
             label_overlap_recall=evidence.overlapped() / len(task.labels),
             relevant_total=len(task.labels),
-            missed_evidence=[Span(path=it.path, start=it.start, end=it.end) for it in missed],
+            missed_evidence=[MissedSpan(path=it.path, **it.bounds) for it in missed],
             evidence=steps,
             absent_fields=sorted(evidence.absent_fields),
             limits_exceeded=exceeded,
             over_budget_responses=sum(map(self._is_over_budget, calls, usages)),
-            search_seconds=search.seconds,
-            search_timed_out=ran_out_of_time(search),
+            search_seconds=search.call.seconds,
+            search_timed_out=search.readiness.ran_out_of_time,
             usage=total(usages),
         )
 
@@ -90,6 +98,29 @@ class TaskGrader:
         if self.tokenizer is None or usage.emitted_tokens_lower_bound <= call.budget:
             return False
         return (self.tokenizer.count(call.stdout) or 0) > call.budget
+
+
+class RetrievalGrader(AttemptGrader[TaskRow]):
+    def __init__(self, inputs: GradingInputs) -> None:
+        super().__init__(inputs)
+        self._search_times = SearchTimes()
+        self._grader = TaskGrader(inputs.manifest.limits, inputs.labelled, inputs.tokenizer)
+
+    def summarize(self, status: ArmStatus) -> tuple[RetrievalSummary, list[str]]:
+        summary = summarize_retrieval(self._all_rows(status), self._search_times.summarize())
+        return summary, retrieval_warnings(summary, self._inputs.adapter.decline_rules)
+
+    def _note_attempt(self, stamp: Stamp, end: AttemptEnd, exchanges: list[Exchange]) -> None:
+        if end.unready:
+            self._search_times.add_unready(exchanges[0])
+        else:
+            self._search_times.add(exchanges[0], stamp.attempt or 1)
+
+    def _grade(self, task: Task, exchanges: list[Exchange], attempts: int) -> TaskRow:
+        return self._grader.grade(task, exchanges, attempts)
+
+    def _ungraded(self, task: Task, status: UngradedStatus, reason: str) -> TaskRow:
+        return ungraded_row(task, status, reason)
 
 
 def ungraded_row(task: Task, status: TaskStatus, reason: str | None) -> TaskRow:
@@ -137,7 +168,7 @@ def summarize_retrieval(rows: list[TaskRow], latency: Latency) -> RetrievalSumma
     )
 
 
-def retrieval_warnings(summary: RetrievalSummary) -> list[str]:
+def retrieval_warnings(summary: RetrievalSummary, decline_rules: Mapping[str, str]) -> list[str]:
     graded = [row for row in summary.tasks if row.usage]
     troubles = {
         "had their search fail, and score 0": [r for r in graded if r.status == "unavailable"],
@@ -145,9 +176,8 @@ def retrieval_warnings(summary: RetrievalSummary) -> list[str]:
         "passed a limit of the manifest": [r for r in graded if r.status == "incomplete"],
         "got a reply over its token budget": [r for r in graded if r.over_budget_responses],
         "were shown source with no member or repository": [r for r in graded if r.absent_fields],
-        **decline_troubles(graded),
     }
-    warnings = trouble_warnings(len(graded), troubles)
+    warnings = trouble_warnings(graded, troubles, decline_rules)
     if latency := summary.search_latency:
         if latency.errors > (summary.unavailable or 0):
             warnings.append(f"searches that failed, over all rounds: {latency.errors}")
@@ -158,7 +188,7 @@ def retrieval_warnings(summary: RetrievalSummary) -> list[str]:
     return warnings
 
 
-def _status(exceeded: list[str], page: Page | None, failures: list[Call]) -> TaskStatus:
+def _status(exceeded: list[str], page: Page | None, failures: list[Failure]) -> TaskStatus:
     if exceeded:
         return "incomplete"
     if page is None:

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from urllib.parse import quote
 
-from trufflebench.record.summary import Summary, TaskRow
-from trufflebench.subjects.trufflepig.wire import encode_path
-from trufflebench.tasks.manifest import Manifest
+from trufflebench.record.summary import Summary
+from trufflebench.support.paths import encode_path
+from trufflebench.tasks.task import Manifest, Task
+from trufflebench.workloads.retrieval.summary import TaskRow
 
 QRELS_FILE = "qrels.txt"
 
@@ -21,16 +22,20 @@ def trec_files(manifest: Manifest, summary: Summary) -> dict[str, str]:
     if not task_ids:
         return {}
     qrels = (
-        f"{_field(task.id)} 0 {task.corpus}/{encode_path(path.encode())} 1\n"
+        f"{_field(task.id)} 0 {task.corpus}/{encode_path(path.encode())} {grade}\n"
         for task in manifest.tasks
         if task.id in task_ids
-        for path in dict.fromkeys(label.path for label in task.labels)
+        for path, grade in _file_grades(task).items()
     )
     files = {QRELS_FILE: "".join(qrels)}
     for name, rows in graded.items():
         tag = f"{_field(name)}.{_field(summary.split)}"
         files[f"{_field(name)}.run"] = "".join(it for row in rows for it in _ranking(row, tag))
     return files
+
+
+def _file_grades(task: Task) -> dict[str, int]:
+    return {it.path: it.grade for it in sorted(task.labels, key=lambda it: it.grade)}
 
 
 def _ranking(row: TaskRow, tag: str) -> Iterator[str]:

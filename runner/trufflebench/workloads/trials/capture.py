@@ -1,142 +1,104 @@
-"""One arm's trials, each in a sandbox of its own."""
+"""One trial, in a sandbox of its own."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from typing import Any
 
-from trufflebench.execution.passes import ArmRunner
-from trufflebench.execution.preflight import Plan
-from trufflebench.record import events
+from trufflebench.passes.running import Pass
+from trufflebench.passes.spec import Work
+from trufflebench.record.events import Record
 from trufflebench.sandbox.container import DockerBackend
-from trufflebench.support import progress
+from trufflebench.subjects.subject import PAGE_BUDGET, SHOW_BUDGET
 from trufflebench.support.errors import ArmError
-from trufflebench.tasks.labelled import snapshot_error
-from trufflebench.tasks.manifest import Manifest, Task
-from trufflebench.tasks.solver_view import solver_view
-from trufflebench.workloads.trials.agents.interface import Ending, brief
+from trufflebench.support.tokens import Tokenizer
+from trufflebench.workloads.trials.agents.interface import Assistance, Ending, brief
+from trufflebench.workloads.trials.agents.setup import make_agent
 from trufflebench.workloads.trials.budget.ledger import Budget
-from trufflebench.workloads.trials.pairing import assign, still_to_run
-from trufflebench.workloads.trials.shell import (
-    Shell,
-    bind_command,
-    check_bound_command,
-    check_tools,
-)
-from trufflebench.workloads.trials.shell_tool import Door
-from trufflebench.workloads.trials.transcripts import Transcript, read_transcripts
+from trufflebench.workloads.trials.events import ASSISTED, TrialAssigned, TrialEnd, TrialStart
+from trufflebench.workloads.trials.options import TrialsOptions
+from trufflebench.workloads.trials.shell import Shell, check_agent_command, check_tools
+from trufflebench.workloads.trials.shell_tool import ShellTool
 
+_BUDGETS = {"search": PAGE_BUDGET, "more": PAGE_BUDGET, "show": SHOW_BUDGET, "ctx": SHOW_BUDGET}
 # After one of these the agent is checked again, or a dead endpoint would use up every trial.
 _SUSPECT = ("endpoint_error", "timeout", "crashed")
 
+_Opened = Iterator[tuple[Shell, Assistance | None]]
 
-class TrialRunner:
-    def __init__(self, plan: Plan, runner: ArmRunner) -> None:
-        manifest, backend = plan.workset.manifest, plan.backend
-        assert isinstance(manifest, Manifest)
-        assert isinstance(backend, DockerBackend)
-        assert plan.agent
-        self._plan, self._runner, self._journal = plan, runner, runner.journal
-        self._manifest, self._backend, self._agent = manifest, backend, plan.agent
-        self._tasks = {it.id: it for it in plan.workset.valid_tasks if isinstance(it, Task)}
 
-    def run(self) -> None:
-        arm = self._journal.directory.name
-        with self._journal.at(round=1, workload="trials"):
-            left = self._assign()
-            views = self._views([self._tasks[it.task_id] for it in left])
-            left = [it for it in left if it.task_id in self._tasks]
-            suspect = False
-            for number, assigned in enumerate(left, start=1):
-                if suspect:
-                    self._agent.check()
-                task = self._tasks[assigned.task_id]
-                name = (
-                    f"{assigned.trial} ({number} of {len(left)}), {task.id}, {assigned.solver_arm}"
-                )
-                with progress.step(f"{arm}: trial {name}"), self._journal.at(task=task.id):
-                    suspect = self._run_trial(assigned, task, views[task.corpus]) in _SUSPECT
+class TrialSpec(Record):
+    """The options of a trial's pass."""
 
-    def _assign(self) -> list[events.TrialAssigned]:
-        known = read_transcripts(self._journal.directory)
-        numbers = {
-            task.id: number
-            for number, task in enumerate(self._manifest.tasks, start=1)
-            if task.id in self._tasks
-        }
-        originals = {it.trial: Transcript(it) for it in assign(numbers, self._plan.config.trials)}
-        left = still_to_run(originals | known)
-        for assigned in left:
-            if assigned.trial not in known:
-                self._journal.event(assigned)
-        return left
+    assignment: TrialAssigned
+    view: dict[str, Any]  # all that the agent may know of its task
+    options: TrialsOptions
+    is_last: bool
 
-    def _views(self, tasks: list[Task]) -> Mapping[str, ArmRunner]:
-        """By corpus, the arm with that snapshot alone. A task goes if that lacks its labels."""
-        snapshots, views = self._plan.workset.snapshots, {}
-        roots = {name: snapshot.root for name, snapshot in snapshots.items()}
-        for corpus in dict.fromkeys(task.corpus for task in tasks):
-            for task in {it.id: it for it in tasks if it.corpus == corpus}.values():
-                if stale := snapshot_error(task, roots):
-                    with self._journal.at(task=task.id):
-                        self._journal.event(events.AttemptEnd(snapshot_error=stale))
-                    del self._tasks[task.id]
-            views[corpus] = self._runner.narrowed_to(corpus, snapshots[corpus])
-        return views
 
-    def _run_trial(
-        self, assigned: events.TrialAssigned, task: Task, view: ArmRunner
-    ) -> events.Outcome:
-        agent, trial = self._agent, assigned.trial
-        assisted = assigned.solver_arm == events.ASSISTED
-        briefing = brief(solver_view(self._manifest, task), agent.manner, assisted=assisted)
-        opening = self._assisted_shell if assisted else self._ordinary_shell
-        with opening(view, task.corpus) as shell, self._backend.scratch() as directory:
-            told = {"instructions": briefing.instructions, "prompt": briefing.prompt}
-            self._journal.event(events.TrialStart(trial=trial, root=shell.root, **told))
-            try:
-                ending = agent.solve(briefing, self._door(trial, shell, directory))
-                view.check_inputs()
-            except ArmError as error:
-                self._end(trial, Ending("interrupted", str(error)))
-                raise
-            if shell.lost:
-                ending = ending._replace(outcome="sandbox_lost", reason=shell.lost)
-            self._end(trial, ending)
-        return ending.outcome
-
-    def _end(self, trial: str, ending: Ending) -> None:
-        self._journal.event(events.TrialEnd(trial=trial, **ending._asdict()))
-
-    def _door(self, trial: str, shell: Shell, directory: Path) -> Door:
-        plan = self._plan
-        assert plan.tokenizer
-        return Door(
+def run_trial(current: Pass, work: Work) -> None:
+    spec, backend, journal = (
+        TrialSpec.model_validate(work.options),
+        current.backend,
+        current.journal,
+    )
+    assert isinstance(backend, DockerBackend)
+    assert work.limits
+    assert work.vocabulary
+    [task], trial = work.tasks, spec.assignment.trial
+    agent = make_agent(spec.options, backend, current.spec.container)
+    opening = _assisted_shell if spec.assignment.solver_arm == ASSISTED else _ordinary_shell
+    with (
+        journal.at(task=task.id),
+        opening(current, backend, task.corpus) as (shell, assistance),
+        backend.scratch() as directory,
+    ):
+        briefing = brief(spec.view, agent.manner, assistance)
+        told = {"instructions": briefing.instructions, "prompt": briefing.prompt}
+        tool = ShellTool(
             trial,
             shell,
-            Budget(**dict(self._manifest.limits)),
-            plan.tokenizer,
-            self._journal,
+            Budget(**dict(work.limits)),
+            Tokenizer(work.vocabulary),
+            journal,
             directory,
-            plan.config.trials.answer_seconds,
-            self._agent.redactor.output,
+            spec.options.trials.answer_seconds,
+            agent.redactor.output,
         )
+        journal.event(TrialStart(trial=trial, root=shell.root, **told))
+        try:
+            ending = agent.solve(briefing, tool)
+            current.check_inputs()
+        except ArmError as error:
+            journal.event(TrialEnd(trial=trial, **Ending("interrupted", str(error))._asdict()))
+            raise
+        if shell.lost:
+            ending = ending._replace(outcome="sandbox_lost", reason=shell.lost)
+        journal.event(TrialEnd(trial=trial, **ending._asdict()))
+    if ending.outcome in _SUSPECT and not spec.is_last:
+        agent.check()
 
-    @contextmanager
-    def _ordinary_shell(self, view: ArmRunner, corpus: str) -> Iterator[Shell]:
-        with view.pass_without_subject() as (sandbox, roots):
-            shell = Shell(sandbox, roots[corpus], self._backend.check_engine)
-            check_tools(shell, self._journal)
-            yield shell
 
-    @contextmanager
-    def _assisted_shell(self, view: ArmRunner, corpus: str) -> Iterator[Shell]:
-        with view.proven_pass() as client, bind_command(client, corpus) as bound:
+@contextmanager
+def _ordinary_shell(current: Pass, backend: DockerBackend, corpus: str) -> _Opened:
+    with current.without_subject() as sandbox:
+        shell = Shell(sandbox, current.seen_roots[corpus], backend.check_engine)
+        check_tools(shell, current.journal)
+        yield shell, None
 
-            def check_host() -> None:
-                self._backend.check_engine()
-                client.check_room()
 
-            shell = Shell(client.sandbox, client.layout.roots[corpus], check_host, bound)
-            check_tools(shell, self._journal)
-            check_bound_command(shell, client)
-            yield shell
+@contextmanager
+def _assisted_shell(current: Pass, backend: DockerBackend, corpus: str) -> _Opened:
+    """No proof follows the trial, since the agent may start what it likes."""
+
+    def check_host() -> None:
+        backend.check_engine()
+        subject.client.check_room()
+
+    adapter = current.adapter
+    with current.warm_subject() as subject:
+        current.prove(subject, "before a trial")
+        with subject.driver.agent_command(corpus, _BUDGETS) as command:
+            shell = Shell(subject.client.sandbox, current.seen_roots[corpus], check_host, command)
+            check_tools(shell, current.journal)
+            check_agent_command(shell, subject, adapter.name)
+            yield shell, Assistance(adapter.name, adapter.usage, subject.parser)

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from trufflebench.record.events import ASSISTED, ORDINARY, SolverArm
 from trufflebench.verdicts.arms import ArmResults
 from trufflebench.verdicts.comparison import TrialEffect
 from trufflebench.verdicts.metrics import ANSWER_SCORE, METRICS
 from trufflebench.verdicts.task_changes import task_changes
 from trufflebench.verdicts.verdicts import judge_pairs, means_of
+from trufflebench.workloads.trials.events import ASSISTED, ORDINARY, SolverArm
 from trufflebench.workloads.trials.results import ArmTrials
 
 

@@ -5,32 +5,29 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from trufflebench.record import events
-from trufflebench.record.events import ASSISTED, ORDINARY, ModelUsage, SolverArm
-from trufflebench.record.run import ArmRecord
 from trufflebench.record.summary import ArmStatus
-from trufflebench.subjects.setup import Lanes
-from trufflebench.tasks.manifest import Task
-from trufflebench.workloads.grading import Grounds
+from trufflebench.scoring.replies import Exchange, Parser
+from trufflebench.workloads.trials.events import ASSISTED, ORDINARY, ModelUsage, SolverArm, ToolCall
 from trufflebench.workloads.trials.summary import (
     SolverArmTotals,
     TrialBudget,
     TrialRow,
+    TrialsRecord,
     TrialsSummary,
+    Uptake,
 )
 from trufflebench.workloads.trials.transcripts import Transcript, add_event
-from trufflebench.workloads.trials.uptake import uptake
 from trufflebench.workloads.trials.verbatim import verbatim_evidence
+from trufflebench.workloads.workload import GradingInputs
 
 _SOLVER_ARMS: tuple[SolverArm, ...] = (ORDINARY, ASSISTED)
 
 
-class TrialsTally:
-    def __init__(self, grounds: Grounds, arm: ArmRecord) -> None:
-        self._grounds, self._lanes = grounds, Lanes(arm.semantic, arm.rerank)
-        valid = set(grounds.run.task_ids) - grounds.void.keys()
-        self._tasks = {
-            it.id: it for it in grounds.manifest.tasks if isinstance(it, Task) and it.id in valid
-        }
+class TrialsGrader:
+    def __init__(self, inputs: GradingInputs) -> None:
+        self._inputs, self._record = inputs, inputs.run.own_part(TrialsRecord)
+        self._parser = inputs.adapter.parser(inputs.arm, {})
+        self._tasks = {id: task for id, task in inputs.tasks.items() if id not in inputs.void}
         self._transcripts: dict[str, Transcript] = {}
 
     def add(self, stamp: events.Stamp, event: events.Event) -> None:
@@ -41,16 +38,16 @@ class TrialsTally:
         tries = [it for it in self._transcripts.values() if it.assignment.task_id in self._tasks]
         ended = {_place(it) for it in tries if it.outcome not in ("interrupted", "not_run")}
         started = [it for it in tries if it.start and not it.assignment.rerun]
-        expected = len(self._tasks) * len(_SOLVER_ARMS) * self._grounds.run.trials.repeats
+        expected = len(self._tasks) * len(_SOLVER_ARMS) * self._record.trials.repeats
         made = sum(_place(it) in ended for it in started)
         return None if made == expected else f"outcome of {expected - made} of {expected} trials"
 
-    def summarize(self, arm_status: ArmStatus) -> TrialsSummary:
-        run = self._grounds.run
+    def summarize(self, status: ArmStatus) -> tuple[TrialsSummary, list[str]]:
+        run = self._record
         assert run.agent
-        rows = [self._row(it, arm_status) for it in self._transcripts.values()]
+        rows = [self._row(it, status) for it in self._transcripts.values()]
         originals = [row for row in rows if row.evidence and not row.rerun]
-        return TrialsSummary(
+        summary = TrialsSummary(
             label=run.agent.label,
             agent=run.agent,
             seed=run.trials.seed,
@@ -62,18 +59,19 @@ class TrialsTally:
             },
             trials=rows,
         )
+        return summary, _warnings(summary)
 
     def _row(self, transcript: Transcript, arm_status: ArmStatus) -> TrialRow:
         assigned, end, turns = transcript.assignment, transcript.end, transcript.turns
         admitted = [call for call in transcript.calls if call.admitted]
-        task, agent = self._tasks.get(assigned.task_id), self._grounds.run.agent
+        task, agent = self._tasks.get(assigned.task_id), self._record.agent
         evidence = None
         if task and transcript.start and arm_status == "ok":
-            evidence = verbatim_evidence(task, self._grounds.labelled, admitted)
+            evidence = verbatim_evidence(task, self._inputs.labelled, admitted)
         return TrialRow(
             **assigned.model_dump(exclude={"type"}),
             outcome=transcript.outcome,
-            reason=end.reason if end else self._grounds.void.get(assigned.task_id),
+            reason=end.reason if end else self._inputs.void.get(assigned.task_id),
             answer=end.answer if end else None,
             budget=TrialBudget(
                 admitted_attempts=len(admitted),
@@ -84,11 +82,11 @@ class TrialsTally:
             model_turns=len(turns) if agent and agent.kind == "chat" else None,
             model_token_usage=_summed([turn.usage for turn in turns]),
             evidence=evidence,
-            uptake=uptake(admitted, self._lanes) if assigned.solver_arm == ASSISTED else None,
+            uptake=uptake(admitted, self._parser) if assigned.solver_arm == ASSISTED else None,
         )
 
 
-def trial_warnings(summary: TrialsSummary) -> list[str]:
+def _warnings(summary: TrialsSummary) -> list[str]:
     originals = [row for row in summary.trials if row.evidence and not row.rerun]
     troubles = {
         f"ended as {outcome}": [row for row in originals if row.outcome == outcome]
@@ -115,6 +113,13 @@ def trial_warnings(summary: TrialsSummary) -> list[str]:
     if reruns := [f"{row.trial} ({row.outcome})" for row in summary.trials if row.rerun]:
         warnings.append(f"the totals count originals, not the reruns: {', '.join(reruns)}")
     return warnings
+
+
+def uptake(calls: Sequence[ToolCall], parser: Parser) -> Uptake:
+    """Whether an assisted trial really searched through its arm."""
+    searches = [it for call in calls for it in call.subject_calls if it.operation == "search"]
+    ready = sum(Exchange(search, parser).readiness.problem is None for search in searches)
+    return Uptake(searches=len(searches), ready_searches=ready)
 
 
 def _place(transcript: Transcript) -> tuple[str, str, int]:

@@ -63,3 +63,8 @@ class TrialsConfig(Table):
     seed: int = 0
     maximum_turns: PositiveInt | None = None  # by default, four more than the manifest's calls
     answer_seconds: float = Field(default=60, ge=0, le=3600)  # once the task's time has run out
+
+
+class TrialsOptions(Table):
+    agent: AgentConfig | None = None
+    trials: TrialsConfig = TrialsConfig()

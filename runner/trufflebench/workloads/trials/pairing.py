@@ -3,7 +3,7 @@
 import random
 from collections.abc import Iterator, Mapping, Sequence
 
-from trufflebench.record.events import ASSISTED, ORDINARY, SolverArm, TrialAssigned
+from trufflebench.workloads.trials.events import ASSISTED, ORDINARY, SolverArm, TrialAssigned
 from trufflebench.workloads.trials.options import TrialsConfig
 from trufflebench.workloads.trials.transcripts import Transcript
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from trufflebench.record import events
 from trufflebench.report.comparison_wording import counted
 from trufflebench.support.documents import suggest
 from trufflebench.support.errors import InputError, Problems
 from trufflebench.verdicts.comparison import Comparison, Passage, ScoredTrial, TrialTranscript
+from trufflebench.workloads.trials.events import ModelTurn, ToolCall
 from trufflebench.workloads.trials.transcripts import Transcript, read_transcripts
 from trufflebench.workloads.trials.wording import outcome_text, trial_facts
 
@@ -57,7 +57,7 @@ def _passages(trial: ScoredTrial, transcript: Transcript | None) -> Iterator[Pas
         yield Passage(title="Task", text=transcript.start.prompt)
     calls = 0
     for step in transcript.steps if transcript else ():
-        if isinstance(step, events.ModelTurn):
+        if isinstance(step, ModelTurn):
             yield from _turn(step, trial.answer)
         else:
             calls += 1
@@ -72,7 +72,7 @@ def _passages(trial: ScoredTrial, transcript: Transcript | None) -> Iterator[Pas
         yield Passage(title=f"Assessment by {trial.grader.label}", text=trial.assessment)
 
 
-def _turn(turn: events.ModelTurn, answer: str | None) -> Iterator[Passage]:
+def _turn(turn: ModelTurn, answer: str | None) -> Iterator[Passage]:
     if turn.text and (turn.calls or turn.text.strip() != (answer or "").strip()):
         yield Passage(title="The model says", text=turn.text)
     for call in turn.calls:
@@ -80,7 +80,7 @@ def _turn(turn: events.ModelTurn, answer: str | None) -> Iterator[Passage]:
             yield Passage(title="Not run", text=f"{call.name} {call.arguments}\n{call.fault}")
 
 
-def _call(number: int, call: events.ToolCall) -> Passage:
+def _call(number: int, call: ToolCall) -> Passage:
     facts = [f"exit {call.exit_code}", counted(call.tokens, "token")] if call.admitted else []
     if not (call.admitted and call.complete_delivery):
         facts.append(outcome_text(call.status))

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from trufflebench.record.events import SolverArm
 from trufflebench.verdicts.comparison import ScoredTrial
 from trufflebench.verdicts.metrics import ANSWER_SCORE, LINE_RECALL, TOOL_TOKENS
 from trufflebench.verdicts.task_result import TaskResult
@@ -15,6 +14,7 @@ from trufflebench.workloads.trials.answers.scores import (
     Score,
     source_of,
 )
+from trufflebench.workloads.trials.events import SolverArm
 from trufflebench.workloads.trials.summary import TrialRow, TrialsSummary
 
 # Outcomes that end a trial early through no choice of the agent's, and so save tokens.

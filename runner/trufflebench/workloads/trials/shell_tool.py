@@ -4,12 +4,13 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from trufflebench.dropins.log_conversion import LoggedCall
-from trufflebench.record.events import Call, ToolCall
+from trufflebench.record.events import Call
 from trufflebench.record.journal import Journal
 from trufflebench.support.tokens import Tokenizer
 from trufflebench.workloads.trials.budget.delivery import Finished
 from trufflebench.workloads.trials.budget.ledger import REFUSALS, Budget, Ledger
+from trufflebench.workloads.trials.budget.log import LoggedCall
+from trufflebench.workloads.trials.events import ToolCall
 from trufflebench.workloads.trials.shell import Shell
 
 MOST_REFUSALS = 24  # a batch of parallel calls may overshoot the budget in good faith
@@ -21,7 +22,7 @@ class _Entry(LoggedCall):
     wall_elapsed_seconds: float
 
 
-class Door:
+class ShellTool:
     def __init__(
         self,
         trial: str,

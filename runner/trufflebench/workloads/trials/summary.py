@@ -1,7 +1,8 @@
 """The trials' part of `summary.json`. docs/trials.md says what each figure counts."""
 
-from trufflebench.record.events import ModelUsage, Outcome, Record, SolverArm
-from trufflebench.workloads.trials.options import AgentKind
+from trufflebench.record.events import Record
+from trufflebench.workloads.trials.events import ModelUsage, Outcome, SolverArm
+from trufflebench.workloads.trials.options import AgentKind, TrialsConfig
 
 SCRIPTED_LABEL = "scripted policy, not an agent"
 
@@ -18,6 +19,13 @@ class AgentRecord(Record):
         if self.kind == "scripted":
             return SCRIPTED_LABEL
         return f"{self.kind} agent" + (f" {self.model}" if self.model else "")
+
+
+class TrialsRecord(Record):
+    """The keys that trials add to `run.json`."""
+
+    trials: TrialsConfig = TrialsConfig()
+    agent: AgentRecord | None = None
 
 
 class TrialBudget(Record):

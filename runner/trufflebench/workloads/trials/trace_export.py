@@ -5,35 +5,37 @@ from collections.abc import Set
 from pathlib import Path
 from typing import Any
 
-from trufflebench.record.events import ASSISTED, ORDINARY, Call, ToolCall
-from trufflebench.record.run import MANIFEST_FILE, RunRecord
-from trufflebench.scoring.evidence import location_of
-from trufflebench.subjects.trufflepig.replies import Location, Shown, json_object
+from trufflebench.record.events import Call
+from trufflebench.record.run import MANIFEST_FILE, ArmRecord, RunRecord
+from trufflebench.scoring.replies import Excerpt, Location, Page, location_of
+from trufflebench.subjects.registry import adapter_of
 from trufflebench.support.documents import parse_json, read_bytes
-from trufflebench.support.errors import InputError
-from trufflebench.support.locations import write_whole
 from trufflebench.support.tokens import TOKENIZER
-from trufflebench.tasks.manifest import Manifest, Task
-from trufflebench.workloads.trials.trace import read_event
-from trufflebench.workloads.trials.transcripts import TRACE_FILE, Transcript, read_transcripts
+from trufflebench.tasks.task import Manifest, Task
+from trufflebench.tasks.version_2 import VERSIONS
+from trufflebench.workloads.trials.events import ASSISTED, ORDINARY, ToolCall
+from trufflebench.workloads.trials.summary import TrialsRecord
+from trufflebench.workloads.trials.transcripts import Transcript, read_transcripts
 
+TRACE_FILE = "trace.json"
 TRACE_MANIFEST_FILE = "trace.manifest.json"
 
 
-def write_traces(directory: Path, run: RunRecord, manifest: Manifest) -> None:
-    """A file that is already right is not touched."""
-    tasks = {task.id: task for task in manifest.tasks}
-    for arm in run.arms:
+def trace_files(directory: Path, run: RunRecord, manifest: Manifest) -> dict[Path, bytes]:
+    tasks, agent = {task.id: task for task in manifest.tasks}, run.own_part(TrialsRecord).agent
+    documents = {}
+    for arm, record in run.arms.items():
         started = [it for it in read_transcripts(directory / arm).values() if it.start]
         trace = {
-            **manifest.model_dump(include={"schema_version", "workflow_version"}),
-            "solver": run.agent.label if run.agent else None,
+            **VERSIONS,
+            "solver": agent.label if agent else None,
             "solver_arms": [ORDINARY, ASSISTED],
             "retrieval_arms": [arm],
-            "trials": [_trial(it, tasks[it.assignment.task_id], arm) for it in started],
+            "trials": [_trial(it, tasks[it.assignment.task_id], arm, record) for it in started],
         }
-        _write(directory / arm / TRACE_FILE, trace)
-        _write(directory / arm / TRACE_MANIFEST_FILE, _manifest_for(arm, directory, run))
+        documents[directory / arm / TRACE_FILE] = trace
+        documents[directory / arm / TRACE_MANIFEST_FILE] = _manifest_for(arm, directory, run)
+    return {path: json.dumps(it, indent=2).encode() + b"\n" for path, it in documents.items()}
 
 
 def _manifest_for(arm: str, directory: Path, run: RunRecord) -> Any:
@@ -48,16 +50,10 @@ def _manifest_for(arm: str, directory: Path, run: RunRecord) -> Any:
     return data
 
 
-def _write(path: Path, document: Any) -> None:
-    text = json.dumps(document, indent=2).encode() + b"\n"
-    if not (path.is_file() and path.read_bytes() == text):
-        write_whole(path, text)
-
-
-def _trial(transcript: Transcript, task: Task, arm: str) -> dict[str, Any]:
+def _trial(transcript: Transcript, task: Task, arm: str, record: ArmRecord) -> dict[str, Any]:
     assert transcript.start
     roots = {task.corpus: transcript.start.root}
-    labelled = {location_of(task, label) for label in task.labels}
+    labelled = {location_of(label) for label in task.labels}
     admitted = (call for call in transcript.calls if call.admitted)
     return {
         **transcript.assignment.model_dump(exclude={"type"}),
@@ -65,28 +61,46 @@ def _trial(transcript: Transcript, task: Task, arm: str) -> dict[str, Any]:
         "outcome": transcript.outcome,
         "roots": roots,
         "events": [
-            {"sequence": number, **_event(call, roots, labelled)}
+            {"sequence": number, **_event(call, record, roots, labelled)}
             for number, call in enumerate(admitted, start=1)
         ],
     }
 
 
-def _event(call: ToolCall, roots: dict[str, str], labelled: Set[Location]) -> dict[str, Any]:
+def _event(
+    call: ToolCall, arm: ArmRecord, roots: dict[str, str], labelled: Set[Location]
+) -> dict[str, Any]:
     """One for each charged call. Of several replies, it has the one that earns the most."""
+    adapter = adapter_of(arm)
 
-    def worth(event: dict[str, Any]) -> tuple[bool, bool, bool]:
-        response = event["response"]
-        is_show = event["operation"] == "show" and isinstance(response.get("lines"), list)
-        is_labelled = is_show and Shown.model_validate(response).locate(roots) in labelled
-        return is_labelled, "hits" in response, bool(response)
+    def worth(ran: Call) -> tuple[bool, bool, bool]:
+        reply = adapter.parser(arm, roots)(ran) if _was_delivered(ran, call) else None
+        is_labelled = isinstance(reply, Excerpt) and reply.location in labelled
+        return is_labelled, isinstance(reply, Page), reply is not None
 
-    ran = [_subject_event(it, call) for it in call.subject_calls]
-    plain = {"operation": "command", "status": call.status, "response": {}}
+    event = {
+        "operation": "command",
+        "status": call.status,
+        "response": {},
+        "complete_delivery": call.complete_delivery,
+    }
+    if best := max(call.subject_calls, key=worth, default=None):
+        delivered = _was_delivered(best, call)
+        event = {
+            "operation": best.operation,
+            "status": "ok"
+            if best.return_code == 0
+            else "timeout"
+            if best.ending == "timeout"
+            else "error",
+            "complete_delivery": delivered,
+            "response": adapter.trace_response(best) if delivered else {},
+        }
     return {
-        **max(ran, key=worth, default=plain | {"complete_delivery": call.complete_delivery}),
+        **event,
         "command": call.command,
         "command_status": call.status,
-        "operations": [event["operation"] for event in ran],
+        "operations": [ran.operation for ran in call.subject_calls],
         "usage": {
             "tool_calls": 1,
             "stdout_bytes": len(call.stdout.encode()),
@@ -100,16 +114,7 @@ def _event(call: ToolCall, roots: dict[str, str], labelled: Set[Location]) -> di
     }
 
 
-def _subject_event(ran: Call, call: ToolCall) -> dict[str, Any]:
-    """It has its reply only if the agent was given all of that."""
+def _was_delivered(ran: Call, call: ToolCall) -> bool:
+    """Whether the agent was given all of the reply."""
     printed = ran.stdout.strip()
-    delivered = bool(printed) and any(printed in it.encode() for it in (call.stdout, call.stderr))
-    status = "ok" if ran.return_code == 0 else "timeout" if ran.ending == "timeout" else "error"
-    event = {"operation": ran.operation, "status": status, "complete_delivery": delivered}
-    answered = event | {"response": (delivered and json_object(printed)) or {}}
-    try:
-        read_event(answered, Path(TRACE_FILE), "")
-        json.dumps(answered, allow_nan=False)
-    except (InputError, ValueError):  # a subject may print anything, and the trace must still open
-        return event | {"response": {}}
-    return answered
+    return bool(printed) and any(printed in it.encode() for it in (call.stdout, call.stderr))

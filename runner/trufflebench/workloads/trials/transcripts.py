@@ -5,57 +5,56 @@ from pathlib import Path
 
 from trufflebench.record import events
 from trufflebench.record.journal import read_events
-from trufflebench.support.documents import suggest
-from trufflebench.support.errors import InputError
-
-TRACE_FILE = "trace.json"
+from trufflebench.workloads.trials.events import (
+    TRIAL_EVENTS,
+    ModelTurn,
+    Outcome,
+    ToolCall,
+    TrialAssigned,
+    TrialEnd,
+    TrialEvent,
+    TrialStart,
+)
 
 
 @dataclass
 class Transcript:
-    assignment: events.TrialAssigned
-    start: events.TrialStart | None = None
-    steps: list[events.ModelTurn | events.ToolCall] = field(default_factory=list)
-    end: events.TrialEnd | None = None
+    assignment: TrialAssigned
+    start: TrialStart | None = None
+    steps: list[ModelTurn | ToolCall] = field(default_factory=list)
+    end: TrialEnd | None = None
 
     @property
-    def outcome(self) -> events.Outcome:
+    def outcome(self) -> Outcome:
         if self.end:
             return self.end.outcome
         return "interrupted" if self.start else "not_run"
 
     @property
-    def calls(self) -> list[events.ToolCall]:
+    def calls(self) -> list[ToolCall]:
         """Refused ones included."""
-        return [step for step in self.steps if isinstance(step, events.ToolCall)]
+        return [step for step in self.steps if isinstance(step, ToolCall)]
 
     @property
-    def turns(self) -> list[events.ModelTurn]:
-        return [step for step in self.steps if isinstance(step, events.ModelTurn)]
+    def turns(self) -> list[ModelTurn]:
+        return [step for step in self.steps if isinstance(step, ModelTurn)]
 
 
 def add_event(transcripts: dict[str, Transcript], event: events.Event) -> None:
-    if isinstance(event, events.TrialAssigned):
+    if isinstance(event, TrialAssigned):
         transcripts.setdefault(event.trial, Transcript(event))
-    elif isinstance(event, events.TrialEvent) and (transcript := transcripts.get(event.trial)):
-        if isinstance(event, events.TrialStart):
+    elif isinstance(event, TrialEvent) and (transcript := transcripts.get(event.trial)):
+        if isinstance(event, TrialStart):
             transcript.start = event
-        elif isinstance(event, events.TrialEnd):
+        elif isinstance(event, TrialEnd):
             transcript.end = event
-        else:
+        elif isinstance(event, ModelTurn | ToolCall):
             transcript.steps.append(event)
 
 
 def read_transcripts(arm_directory: Path) -> dict[str, Transcript]:
     """By trial, in the order assigned."""
     transcripts: dict[str, Transcript] = {}
-    for _, event in read_events(arm_directory, calls=False):
+    for _, event in read_events(arm_directory, *TRIAL_EVENTS):
         add_event(transcripts, event)
     return transcripts
-
-
-def read_transcript(arm_directory: Path, trial: str) -> Transcript:
-    transcripts = read_transcripts(arm_directory)
-    if trial not in transcripts:
-        raise InputError(f"{arm_directory}: has no trial {trial!r}. {suggest(trial, transcripts)}")
-    return transcripts[trial]

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
-from trufflebench.record.events import ToolCall
-from trufflebench.tasks.manifest import Label, Task
+from trufflebench.tasks.task import Label, Task
+from trufflebench.workloads.trials.events import ToolCall
 from trufflebench.workloads.trials.summary import VerbatimEvidence
 
 _SHORTEST_LINE = 8
@@ -69,7 +69,7 @@ def _telling_lines(
     for match in re.finditer(rb"\S(?:[^\n]*\S)?", by_sha256[label.sha256]):
         with suppress(UnicodeDecodeError):  # each tool spells such a line in its own way
             line = match[0].decode().removeprefix("\ufeff").strip()
-            holders = [it for it in labels if it.start < match.end() and match.start() < it.end]
+            holders = [it for it in labels if it.overlaps(match.span())]
             if label in holders:
                 inside.add(line)
             elif all(it.path != label.path for it in holders):

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 
-from trufflebench.record.events import ASSISTED, ORDINARY, SolverArm
 from trufflebench.report import comparison_wording as wording
 from trufflebench.report.comparison_figures import NO_FIGURE, Row, filled, fixed, mean_text
 from trufflebench.report.comparison_wording import counted
@@ -11,6 +10,7 @@ from trufflebench.verdicts.comparison import Figures, ScoredTrial, TrialEffect
 from trufflebench.verdicts.likeness import some
 from trufflebench.verdicts.metrics import ANSWER_SCORE, METRICS
 from trufflebench.workloads.trials.answers.scores import FULL_MARKS
+from trufflebench.workloads.trials.events import ASSISTED, ORDINARY, SolverArm
 from trufflebench.workloads.trials.summary import SolverArmTotals
 
 SOLVER_ARMS: tuple[SolverArm, ...] = (ORDINARY, ASSISTED)

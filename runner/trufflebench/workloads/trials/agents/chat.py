@@ -4,7 +4,6 @@ import json
 import time
 from typing import Any
 
-from trufflebench.record.events import ModelTurn, RequestedCall, ToolCall
 from trufflebench.workloads.trials.agents.chat_client import (
     ChatClient,
     Completion,
@@ -20,7 +19,8 @@ from trufflebench.workloads.trials.agents.interface import (
     Ending,
     Manner,
 )
-from trufflebench.workloads.trials.shell_tool import Door
+from trufflebench.workloads.trials.events import ModelTurn, RequestedCall, ToolCall
+from trufflebench.workloads.trials.shell_tool import ShellTool
 from trufflebench.workloads.trials.summary import AgentRecord
 
 SPARE_TURNS = 4  # beyond one for each call: to answer, to be refused, and to mend a malformed call
@@ -54,17 +54,17 @@ class ChatAgent:
     def check(self) -> None:
         self._client.check([_TOOL])
 
-    def solve(self, briefing: Briefing, door: Door) -> Ending:
+    def solve(self, briefing: Briefing, tool: ShellTool) -> Ending:
         messages: list[Message] = [
             {"role": "system", "content": briefing.instructions},
             {"role": "user", "content": briefing.prompt},
         ]
-        turns = self._maximum_turns or door.budget.maximum_tool_calls + SPARE_TURNS
+        turns = self._maximum_turns or tool.budget.maximum_tool_calls + SPARE_TURNS
         for turn in range(1, turns + 1):
-            if door.seconds_left <= 0:
+            if tool.seconds_left <= 0:
                 return OUT_OF_TIME
             try:
-                reply, calls = self._ask(messages, door, turn)
+                reply, calls = self._ask(messages, tool, turn)
             except EndpointTimeoutError:
                 return OUT_OF_TIME
             except EndpointError as error:
@@ -74,17 +74,17 @@ class ChatAgent:
             said = {"content": reply.text or "", "tool_calls": [_echoed(it) for it in calls]}
             messages.append({"role": "assistant", **said})
             for call in calls:  # parallel ones too run one at a time, and each is charged
-                if door.is_ignored:
+                if tool.is_ignored:
                     return IGNORED_REFUSAL
-                result = call.fault or _told(door.run(self.redactor.text(_command(call))))
+                result = call.fault or _told(tool.run(self.redactor.text(_command(call))))
                 messages.append({"role": "tool", "tool_call_id": call.id, "content": result})
         return Ending("turn_limit", f"it gave no answer in {turns} turns")
 
     def _ask(
-        self, messages: list[Message], door: Door, turn: int
+        self, messages: list[Message], tool: ShellTool, turn: int
     ) -> tuple[Completion, list[RequestedCall]]:
         started = time.monotonic()
-        reply = self._client.complete(messages, [_TOOL], door.seconds_left)
+        reply = self._client.complete(messages, [_TOOL], tool.seconds_left)
         ids = [call.id for call in reply.calls]
         if "" in ids or len(set(ids)) < len(ids):  # a server would refuse such a history
             ids = [f"call_{turn}_{number}" for number in range(len(ids))]
@@ -92,9 +92,9 @@ class ChatAgent:
             call.model_copy(update={"id": id, "fault": _fault(call)})
             for id, call in zip(ids, reply.calls, strict=True)
         ]
-        door.journal.event(
+        tool.journal.event(
             ModelTurn(
-                trial=door.trial,
+                trial=tool.trial,
                 text=reply.text or reply.refusal,
                 calls=calls,
                 finish_reason=reply.finish_reason,

@@ -9,15 +9,14 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
-from trufflebench.record.events import ModelUsage, RequestedCall
 from trufflebench.sources.http import is_loopback
-from trufflebench.subjects.trufflepig.replies import Maybe
 from trufflebench.support import progress
 from trufflebench.support.documents import map_strings
 from trufflebench.support.errors import InputError
-from trufflebench.support.fields import OpenTable, expand_variables
+from trufflebench.support.fields import Maybe, OpenTable, expand_variables
 from trufflebench.workloads.trials.agents.secrets import Redactor, read_secret
 from trufflebench.workloads.trials.agents.settings import keys_in
+from trufflebench.workloads.trials.events import ModelUsage, RequestedCall
 
 Message = dict[str, Any]
 

@@ -20,7 +20,7 @@ from trufflebench.sandbox.start_failures import start_advice
 from trufflebench.sources.no_proxy import no_proxy_variables
 from trufflebench.sources.tree import make_world_readable
 from trufflebench.support.errors import ArmError, InputError
-from trufflebench.workloads.trials.agents import tool_socket as door_socket
+from trufflebench.workloads.trials.agents import tool_socket
 from trufflebench.workloads.trials.agents.interface import (
     IGNORED_REFUSAL,
     OUT_OF_TIME,
@@ -31,7 +31,7 @@ from trufflebench.workloads.trials.agents.interface import (
 from trufflebench.workloads.trials.agents.secrets import DISTINCTIVE_LENGTH, Redactor, read_secret
 from trufflebench.workloads.trials.agents.settings import keys_in, written_keys
 from trufflebench.workloads.trials.options import AgentConfig
-from trufflebench.workloads.trials.shell_tool import Door
+from trufflebench.workloads.trials.shell_tool import ShellTool
 from trufflebench.workloads.trials.summary import AgentRecord
 
 PROMPT_PLACEHOLDER = "{prompt}"
@@ -108,12 +108,12 @@ class CommandAgent:
             message = f"{name} {said}. {advice or 'Add that, or name another.'}"
             raise InputError(self._in_logs.text(message))
 
-    def solve(self, briefing: Briefing, door: Door) -> Ending:
+    def solve(self, briefing: Briefing, tool: ShellTool) -> Ending:
         prompt = f"{briefing.instructions}\n\n{briefing.prompt}\n"
         argv = [word.replace(PROMPT_PLACEHOLDER, prompt) for word in self._command]
         with self._started(argv, prompt) as (server, output):
             stdout = bytearray()
-            stopped = self._attend(server, output, door, stdout)
+            stopped = self._attend(server, output, tool, stdout)
             code, log = _exit_code(output.last_words())
         log = self._in_logs.text(log)
         answer = self._in_answers.text(stdout.decode(errors="replace")).strip() or None
@@ -133,16 +133,16 @@ class CommandAgent:
         return ending._replace(log=log.strip()[-_KEPT_LOG_CHARACTERS:] or None)
 
     def _attend(
-        self, server: socket.socket, output: Attachment, door: Door, stdout: bytearray
+        self, server: socket.socket, output: Attachment, tool: ShellTool, stdout: bytearray
     ) -> Ending | None:
         """Serve the agent until it ends, or say why it must be stopped."""
         frames = 0
-        while not door.is_ignored:
-            if (seconds := door.seconds_left) <= 0:
+        while not tool.is_ignored:
+            if (seconds := tool.seconds_left) <= 0:
                 return OUT_OF_TIME
             ready = select.select([output.fileno(), server.fileno()], [], [], seconds)[0]
             if server.fileno() in ready:
-                door_socket.serve_one(server, door, self.redactor)
+                tool_socket.serve_one(server, tool, self.redactor)
             if output.fileno() in ready:
                 if (chunk := output.read()) is None:
                     return None
@@ -161,7 +161,7 @@ class CommandAgent:
         with backend.scratch() as scratch:  # private, so no other user reaches the socket
             given = _stage(scratch / "given", prompt)
             name = f"trufflebench-agent-{scratch.name}"
-            with door_socket.listening(given) as server:
+            with tool_socket.listening(given) as server:
                 try:
                     with backend.starting_errors():
                         container_id = self._create(name, argv, given)

@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
-from trufflebench.record.events import Outcome
-from trufflebench.subjects.trufflepig.bound_command import USAGE
+from trufflebench.scoring.replies import Parser
 from trufflebench.workloads.trials.agents.secrets import Redactor
+from trufflebench.workloads.trials.events import Outcome
 from trufflebench.workloads.trials.shell import TOOLS
-from trufflebench.workloads.trials.shell_tool import MOST_REFUSALS, Door
+from trufflebench.workloads.trials.shell_tool import MOST_REFUSALS, ShellTool
 from trufflebench.workloads.trials.summary import AgentRecord
 
 _INSTRUCTIONS = """\
-Answer a question about a source tree. Your only access to the tree is {door}. \
+Answer a question about a source tree. Your only access to the tree is {tool}. \
 Each command runs in a new bash, in the tree's root, which is read-only. \
 It has {tools} and the like, and no network.
 {assistance}
@@ -26,13 +26,21 @@ Task {id} ({intent}), about {corpus} ({language}).
 A search query to start from: {query}
 
 {prompt}"""
-_ASSISTANCE = f"\nIt also has `trufflepig`, a code search that has indexed the tree:\n{USAGE}\n"
+_ASSISTANCE = "\nIt also has `{name}`, a code search that has indexed the tree:\n{usage}\n"
+
+
+class Assistance(NamedTuple):
+    """The subject, as an assisted trial has it."""
+
+    name: str
+    usage: str
+    parser: Parser
 
 
 @dataclass(frozen=True)
 class Briefing:
     view: dict[str, Any]  # the solver view, and so nothing of the labels
-    assisted: bool
+    assistance: Assistance | None
     instructions: str
 
     @property
@@ -54,7 +62,7 @@ IGNORED_REFUSAL = Ending("ignored_refusal", f"it went on calling after {MOST_REF
 class Manner(NamedTuple):
     """How the instructions speak of calling, and of answering."""
 
-    door: str = "the tool `run`, which takes one shell command"
+    tool: str = "the tool `run`, which takes one shell command"
     answering: str = "reply with your answer and no tool call"
 
 
@@ -66,15 +74,15 @@ class Agent(Protocol):
     def check(self) -> None:
         """Raise InputError if no trial could work now."""
 
-    def solve(self, briefing: Briefing, door: Door) -> Ending:
+    def solve(self, briefing: Briefing, tool: ShellTool) -> Ending:
         """Whatever the agent does is an Ending. ArmError means that our side failed."""
 
 
-def brief(view: dict[str, Any], manner: Manner, *, assisted: bool) -> Briefing:
+def brief(view: dict[str, Any], manner: Manner, assistance: Assistance | None = None) -> Briefing:
     instructions = _INSTRUCTIONS.format(
         tools=", ".join(TOOLS),
-        assistance=_ASSISTANCE if assisted else "",
+        assistance=_ASSISTANCE.format(**assistance._asdict()) if assistance else "",
         **manner._asdict(),
         **view["limits"],
     )
-    return Briefing(view, assisted, instructions)
+    return Briefing(view, assistance, instructions)

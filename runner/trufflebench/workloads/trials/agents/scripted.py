@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator
 from shlex import quote
 
-from trufflebench.subjects.trufflepig.replies import Page, json_object
-from trufflebench.workloads.trials.agents.interface import Briefing, Ending, Manner
+from trufflebench.scoring.replies import Page
+from trufflebench.support.paths import encode_path
+from trufflebench.workloads.trials.agents.interface import Assistance, Briefing, Ending, Manner
 from trufflebench.workloads.trials.agents.secrets import Redactor
-from trufflebench.workloads.trials.shell_tool import Door
+from trufflebench.workloads.trials.shell_tool import ShellTool
 from trufflebench.workloads.trials.summary import AgentRecord
 
 _READS = 3
@@ -29,31 +30,32 @@ class ScriptedAgent:
     def check(self) -> None:
         """It needs nothing."""
 
-    def solve(self, briefing: Briefing, door: Door) -> Ending:
-        search = _with_trufflepig if briefing.assisted else _with_ripgrep
-        read = [
-            place
-            for place, command in search(briefing.view["query"], door)
-            if door.run(command).stdout
-        ]
+    def solve(self, briefing: Briefing, tool: ShellTool) -> Ending:
+        query, assistance = briefing.view["query"], briefing.assistance
+        places = (
+            _with_subject(query, tool, assistance) if assistance else _with_ripgrep(query, tool)
+        )
+        read = [place for place, command in places if tool.run(command).stdout]
         if not read:
             return Ending("no_answer", "its search found nothing to read")
         return Ending("answered", answer=f"See {', '.join(read)}.")
 
 
-def _with_trufflepig(query: str, door: Door) -> Iterator[tuple[str, str]]:
-    reply = json_object(door.run(f"trufflepig search {quote(query)}").stdout.encode()) or {}
-    hits = Page.model_validate(reply).hits if isinstance(reply.get("hits"), list) else []
-    for hit in hits[:_READS]:
-        if hit and hit.handle:
-            path = re.sub(r"^(file://)?/corpus/[^/]+/", "", hit.path or hit.file or hit.uri or "")
-            yield f"{path}:{hit.start_line or 1}", f"trufflepig show {quote(hit.handle)}"
+def _with_subject(query: str, tool: ShellTool, subject: Assistance) -> Iterator[tuple[str, str]]:
+    ran = tool.run(f"{subject.name} search {quote(query)}")
+    for search in ran.subject_calls:
+        # Of the reply, it may use only what was delivered.
+        page = subject.parser(search.model_copy(update={"stdout": ran.stdout.encode()}))
+        for hit in page.hits[:_READS] if isinstance(page, Page) else ():
+            if hit.handle and hit.location:
+                place = f"{encode_path(hit.location.path)}:{hit.lines[0] if hit.lines else 1}"
+                yield place, f"{subject.name} show {quote(hit.handle)}"
 
 
-def _with_ripgrep(query: str, door: Door) -> Iterator[tuple[str, str]]:
+def _with_ripgrep(query: str, tool: ShellTool) -> Iterator[tuple[str, str]]:
     words = dict.fromkeys(re.findall(r"\w{3,}", query) or [query])
     patterns = " ".join(f"-e {quote(word)}" for word in words)
-    ranked = door.run(f"rg -ionF {patterns} | {_RANKING}").stdout
+    ranked = tool.run(f"rg -ionF {patterns} | {_RANKING}").stdout
     for line, path in re.findall(r"^\d+ \d+ (\d+) (.+)$", ranked, re.MULTILINE):
         first, last = max(1, int(line) - _LINES_BEFORE), int(line) + _LINES_AFTER
         yield f"{path}:{line}", f"sed -n {first},{last}p -- {quote(path)}"

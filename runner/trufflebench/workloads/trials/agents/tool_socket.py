@@ -7,9 +7,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from trufflebench.workloads.trials.agents.secrets import Redactor
-from trufflebench.workloads.trials.shell_tool import Door
+from trufflebench.workloads.trials.shell_tool import ShellTool
 
-SOCKET_NAME = "door"
+SOCKET_NAME = "tool"
 
 _MOST_COMMAND_BYTES = 1 << 18  # more than one argument can hold, so a longer one cannot start
 _CLIENT_SECONDS = 5
@@ -28,7 +28,7 @@ def listening(directory: Path) -> Iterator[socket.socket]:
         yield server
 
 
-def serve_one(server: socket.socket, door: Door, redactor: Redactor) -> None:
+def serve_one(server: socket.socket, tool: ShellTool, redactor: Redactor) -> None:
     """Parallel callers wait their turn. One that hangs up early is charged all the same."""
     client, _ = server.accept()
     with client:
@@ -38,7 +38,7 @@ def serve_one(server: socket.socket, door: Door, redactor: Redactor) -> None:
                 command = request.read(_MOST_COMMAND_BYTES).decode(errors="replace")
         except OSError:
             return
-        call = door.run(redactor.text(command))
+        call = tool.run(redactor.text(command))
         stdout = call.stdout.encode()
         stderr = "\n".join(filter(None, [call.stderr, call.notice and f"run: {call.notice}\n"]))
         with suppress(OSError):

@@ -4,11 +4,11 @@ Both solver arms' traces become the same plain words. A mark such as [redacted] 
 to the arm whose answers need more of them.
 """
 
-import json
 import re
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable
 from urllib.parse import unquote
+
+from trufflebench.subjects.registry import DEFAULT_ADAPTER
 
 _ANY_TOOL = "a search"
 
@@ -28,7 +28,6 @@ _NAMED_HANDLE = (
 )
 _AFTER_USING = r"(?:(?<=\busing )|(?<=\bused )|(?<=\bvia )|(?<=\bran ))"
 _VERIFIED = r"`?\"?verified\"?: ?(?:true|false)`?"  # a field of `show`'s reply
-_REPLY_KEYS = {"hits", "handle", "verified", "coverage", "start_line"}
 
 _Replacement = str | Callable[[re.Match[str]], str]
 _RULES: list[tuple[re.Pattern[str], _Replacement]] = [
@@ -63,7 +62,7 @@ _RULES: list[tuple[re.Pattern[str], _Replacement]] = [
 def blind(answer: str, subject_matter: str) -> str:
     """What also stands in `subject_matter` stays: a task may well be about grep."""
     known = subject_matter.lower()
-    text = _without_replies(answer)
+    text = DEFAULT_ADAPTER.without_replies(answer)
     for pattern, replacement in _RULES:
         text = pattern.sub(_unless_known(replacement, known), text)
     return re.sub(r"^```\w*\n```$\n?", "", text, flags=re.MULTILINE).strip()
@@ -86,31 +85,3 @@ def _unless_known(replacement: _Replacement, known: str) -> Callable[[re.Match[s
         return replacement.capitalize() if opens_sentence and " " in replacement else replacement
 
     return replace
-
-
-def _without_replies(answer: str) -> str:
-    """A pasted reply of trufflepig's becomes the places and the source that it holds."""
-    parts, copied = [], 0
-    for opening in re.finditer(r'\{\s*"', answer):
-        if opening.start() < copied:
-            continue
-        try:
-            reply, end = json.JSONDecoder().raw_decode(answer, opening.start())
-        except (ValueError, RecursionError):
-            continue
-        if reply.keys() & _REPLY_KEYS or {"line", "text"} <= reply.keys():
-            parts += [answer[copied : opening.start()], "\n".join(_contents(reply))]
-            copied = end
-    return "".join(parts) + answer[copied:]
-
-
-def _contents(reply: Any) -> Iterator[str]:
-    if isinstance(reply, list):
-        for item in reply:
-            yield from _contents(item)
-    elif isinstance(reply, dict):
-        if isinstance(file := reply.get("path") or reply.get("file"), str):
-            yield f"{file}:{reply['start_line']}" if "start_line" in reply else file
-        if isinstance(text := reply.get("text"), str):
-            yield text.rstrip("\r\n")
-        yield from _contents([reply.get("hits"), reply.get("lines")])

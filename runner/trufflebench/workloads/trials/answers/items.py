@@ -10,7 +10,7 @@ from trufflebench.report.comparison_markdown import fenced
 from trufflebench.runs.reading import labelled_files, read_run, split_source
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError, Problems
-from trufflebench.tasks.manifest import Label, Manifest, Task
+from trufflebench.tasks.task import Label, Task
 from trufflebench.workloads.trials.answers.blinding import blind
 from trufflebench.workloads.trials.answers.records import assign_ids
 from trufflebench.workloads.trials.answers.scores import AnswerSource, source_of
@@ -40,7 +40,7 @@ def read_items(directory: Path, moved_roots: Mapping[str, Path]) -> list[Item]:
     stored = read_run(directory, problems)
     problems.raise_if_any()
     run, manifest, summary = stored.run, stored.manifest, stored.summary
-    if not (run and summary and isinstance(manifest, Manifest) and "trials" in run.workloads):
+    if not (run and summary and manifest and "trials" in run.workloads):
         raise InputError(f'{directory}: has no trials. Name a run with workloads = ["trials"].')
 
     answers = {}
@@ -78,8 +78,8 @@ def _question(task: Task, contents: Mapping[str, bytes]) -> str:
 
 def _excerpt(label: Label, content: bytes) -> str:
     """The whole lines that the label touches, numbered as an answer would cite them."""
-    start = content.rfind(b"\n", 0, label.start) + 1
-    end = content.find(b"\n", label.end - 1)
+    start, end = label.span_in(content)
+    start, end = content.rfind(b"\n", 0, start) + 1, content.find(b"\n", end - 1)
     text = content[start : end if end >= 0 else None].decode(errors="replace")
     first = content.count(b"\n", 0, start) + 1
     lines = enumerate(re.split(r"\r?\n", text.removesuffix("\r")), start=first)

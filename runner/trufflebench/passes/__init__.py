@@ -1,0 +1,1 @@
+"""A pass: one life of a sandbox, described by a plain value."""

@@ -1,0 +1,161 @@
+"""A pass under way. Its sandbox is checked as it starts, and its inputs again when it ends."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+
+from trufflebench.passes import proof
+from trufflebench.passes.prepared import copy_index
+from trufflebench.passes.spec import PassSpec
+from trufflebench.passes.subject import SandboxedSubject
+from trufflebench.record.events import Check, CorpusState, PassEnd, PassStart
+from trufflebench.record.gpu import GpuIdle, GpuSample
+from trufflebench.record.journal import Journal
+from trufflebench.sandbox.interface import Backend, Sandbox, Spec
+from trufflebench.subjects.client import Client
+from trufflebench.subjects.registry import adapter_of
+from trufflebench.subjects.setup import Layout, corpus_mounts
+from trufflebench.subjects.subject import HIT_LIMIT
+from trufflebench.support.errors import ArmError, VoidArmError
+from trufflebench.telemetry.card_meter import CardMeter, memory_proof, other_processes_warning
+from trufflebench.telemetry.sampler import Sampler
+
+
+class Pass:
+    def __init__(self, spec: PassSpec, journal: Journal, backend: Backend) -> None:
+        self.spec, self.journal, self.backend = spec, journal, backend
+        self.adapter = adapter_of(spec.setup.arm)
+        self.fingerprints = {name: it.fingerprint for name, it in spec.corpora.items()}
+        self._roots = {name: it.root for name, it in spec.corpora.items()}
+        watches = [*(it.watch for it in spec.corpora.values()), *spec.watches]
+        self._watches = [it.renewed(self.adapter.indexed) for it in watches]
+        self._idle_cards: list[GpuIdle] = []
+
+    @contextmanager
+    def measured_subject(
+        self, hit_limit: int | None = HIT_LIMIT, *, must_name_root: bool = False
+    ) -> Iterator[SandboxedSubject]:
+        """Warm, and proven both before the block and after it."""
+        with self.warm_subject(hit_limit, must_name_root=must_name_root) as subject:
+            before = self.prove(subject, "before measuring")
+            yield subject
+            after = self.prove(subject, "after measuring")
+            if ended := sorted({before[pid] for pid in before.keys() - after.keys()}):
+                self.journal.warn(f"a daemon ended while it was measured: {', '.join(ended)}")
+
+    @contextmanager
+    def warm_subject(
+        self, hit_limit: int | None = HIT_LIMIT, *, must_name_root: bool = False
+    ) -> Iterator[SandboxedSubject]:
+        with (
+            self.layout() as layout,
+            self.subject_in(layout, hit_limit, must_name_root=must_name_root) as subject,
+        ):
+            subject.warm_up()
+            subject.driver.check_index(self.fingerprints)
+            yield subject
+
+    @contextmanager
+    def layout(self) -> Iterator[Layout]:
+        """The pass's own directories, with a copy of the index. They outlast its sandbox."""
+        with self.backend.scratch() as scratch:
+            layout = Layout(self.spec.setup, self._roots, self.backend, scratch)
+            if self.spec.index:
+                copy_index(self.spec.index, layout.cache_on_host)
+            yield layout
+
+    @contextmanager
+    def subject_in(
+        self, layout: Layout, hit_limit: int | None = HIT_LIMIT, *, must_name_root: bool = False
+    ) -> Iterator[SandboxedSubject]:
+        setup, build = self.spec.setup, self.spec.setup.arm.build
+        connect = self.adapter.install(setup, layout, hit_limit)
+        parser = self.adapter.parser(setup.arm, layout.roots, must_name_root=must_name_root)
+        meters = [CardMeter(card) for card in self.spec.cards]
+        self._idle_cards = [self._read_idle(meter) for meter in meters]
+        gpus = [card.uuid for card in self.spec.cards]
+        spec = Spec(layout.mounts, layout.environment, self.spec.container, build.image_id, gpus)
+        with self._sandbox(spec, layout.roots) as sandbox:
+            try:
+                client = Client(sandbox, self.journal, layout.cache_on_host)
+                driver = connect(client)
+                proof.check_binary(client, layout.binary, build.binary_sha256)
+                proof.check_corpora_readable(client, layout, self.fingerprints)
+                if gpus and sandbox.record.isolation_enforced:
+                    proof.check_gpus_visible(client, gpus)
+                sampler = Sampler(self.journal, sandbox.processes, meters)
+                yield SandboxedSubject(setup, client, driver, parser, self._roots, sampler)
+            except ArmError:
+                for meter, idle in zip(meters, self._idle_cards, strict=True):
+                    if (sample := meter.sample(None)).lost:  # the deeper cause
+                        self._check_card(idle, sample, "in mid-run")
+                raise
+
+    @contextmanager
+    def without_subject(self) -> Iterator[Sandbox]:
+        """The image that the arm's was made from, with the corpora alone."""
+        runtime, mounts = self.spec.setup.arm.runtime, corpus_mounts(self._roots)
+        assert runtime
+        spec = Spec(list(mounts.values()), {}, self.spec.container, runtime.image_id)
+        with self._sandbox(spec, self.seen_roots) as sandbox:
+            yield sandbox
+
+    @property
+    def seen_roots(self) -> dict[str, str]:
+        return {name: self.backend.path_of(it) for name, it in corpus_mounts(self._roots).items()}
+
+    def prove(self, subject: SandboxedSubject, when: str) -> dict[int, str]:
+        """Gives each daemon's verb, by its PID."""
+        daemons = proof.check_daemons(subject.client, self.spec.setup.arm, when)
+        subject.driver.prove(when)
+        for idle in self._idle_cards:
+            if sample := subject.sampler.latest_by_card.get(idle.card):
+                self._check_card(idle, sample, when)
+        return daemons
+
+    def changed_input(self) -> str | None:
+        return next(
+            (it.problem for it in self._watches if not it.holds(self.adapter.indexed)), None
+        )
+
+    def check_inputs(self) -> None:
+        problem = self.changed_input()
+        detail = problem or "its corpora, models and index are those that were hashed"
+        self.journal.check("inputs", problem is None, detail, otherwise=ArmError)
+        digests = {name: it.digest for name, it in self.fingerprints.items()}
+        self.journal.event(CorpusState(fingerprints=digests))
+
+    @contextmanager
+    def _sandbox(self, spec: Spec, roots: dict[str, str]) -> Iterator[Sandbox]:
+        self.check_inputs()
+        try:
+            with self.backend.start(spec) as sandbox:
+                now = datetime.now(UTC).isoformat(timespec="seconds")
+                self.journal.event(PassStart(started_at=now, sandbox=sandbox.record, roots=roots))
+                yield sandbox
+        except ArmError:
+            self.check_inputs()  # a change would be the deeper cause
+            raise
+        except KeyboardInterrupt:
+            if problem := self.changed_input():  # so that --resume keeps none of its tasks
+                self.journal.event(Check(name="inputs", passed=False, detail=problem))
+            raise
+        self.check_inputs()
+        self.journal.event(PassEnd())
+
+    def _read_idle(self, meter: CardMeter) -> GpuIdle:
+        idle = meter.idle()
+        self.journal.sample(idle)
+        if shared := other_processes_warning(idle):
+            self.journal.warn(shared)
+        if idle.lost:
+            self._check_card(idle, GpuSample(card=idle.card), "before a pass")
+        return idle
+
+    def _check_card(self, idle: GpuIdle, sample: GpuSample, when: str) -> None:
+        """A lost card is the host's doing, so its arm can be resumed."""
+        self.journal.check(
+            f"{idle.card[:12]} {when}",
+            *memory_proof(idle, sample),
+            otherwise=ArmError if idle.lost or sample.lost else VoidArmError,
+        )

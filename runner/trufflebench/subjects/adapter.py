@@ -1,0 +1,143 @@
+"""All that the runner knows of a tool. A new tool is a folder that provides these."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple, Protocol
+
+from pydantic import JsonValue
+
+from trufflebench.builds.binaries import Binary
+from trufflebench.builds.compiler import CargoPackage
+from trufflebench.record.events import Call
+from trufflebench.record.run import ArmRecord, Provider, Scope
+from trufflebench.scoring.replies import Parser
+from trufflebench.sources.fingerprints import Fingerprint
+from trufflebench.sources.models import Model
+from trufflebench.sources.walk import IndexRules
+from trufflebench.subjects.client import Client
+from trufflebench.subjects.options import ArmConfig, BuildConfig
+from trufflebench.subjects.setup import Layout, Setup
+from trufflebench.support.errors import Problems
+from trufflebench.support.fields import Table
+from trufflebench.tasks.task import Task
+
+
+class Requirements(Protocol):
+    """What one arm needs of the host. Before the first pass, each method settles a part."""
+
+    provider: Provider | None  # where its models run; None if it has none
+    has_own_runtime: bool  # whether the user names the library that runs them
+    pinned_models: Sequence[str]  # keys of the adapter's `models`
+    checks_card: bool  # whether the driver's `check_card` is worth a pass
+
+    @property
+    def gpus(self) -> list[str]: ...
+
+    @property
+    def model_folders(self) -> list[Path]: ...
+
+    def choose_cards(self, uuid_of: Callable[[str | None], str]) -> None:
+        """`uuid_of` takes a card as the user wrote it, or None for the default."""
+
+    def use_bare_host(self) -> None: ...
+
+    def use_image(self) -> None: ...
+
+    def use_models(self, pinned: Mapping[str, Path]) -> None: ...
+
+    def recorded(self, *, on_bare_host: bool) -> dict[str, Any]:
+        """The fields of the arm's record, apart from its build and image."""
+
+    def settings(self) -> JsonValue:
+        """What `install` is given in the arm's setup."""
+
+
+ALLOWANCE_VARIABLE = "CALL_TOKENS"  # the most that an agent's command may ask the tool to print
+
+
+class AgentCommand(NamedTuple):
+    """The tool as a command on an agent's PATH."""
+
+    directory: str
+    log: BinaryIO  # one Call for each line
+
+
+class Driver(Protocol):
+    """The tool in one live sandbox. A failed check raises ArmError."""
+
+    embeds: bool
+
+    def argv(self, verb: str, argument: str, corpus: str, budget: int) -> list[str]: ...
+
+    def check_card(self) -> None: ...
+
+    def index(self, fingerprints: Mapping[str, Fingerprint]) -> None: ...
+
+    def embed(self, measuring: AbstractContextManager[None]) -> None:
+        """It goes on from whatever the cache holds of an earlier try."""
+
+    def check_index(self, fingerprints: Mapping[str, Fingerprint]) -> None: ...
+
+    def model_problem(self) -> str | None:
+        """Why its models do not run as configured. No reply need show that."""
+
+    def prove(self, when: str) -> None: ...
+
+    def agent_command(
+        self, corpus: str, budgets: Mapping[str, int]
+    ) -> AbstractContextManager[AgentCommand]: ...
+
+
+class Adapter(Protocol):
+    name: str
+    verbs: frozenset[str]  # of search, more, show and ctx
+    options: type[Table]  # the config's keys that it adds or widens
+    arm_options: type[ArmConfig]
+    package: CargoPackage
+    models: Mapping[str, Model]
+    indexed: IndexRules
+    most_corpora: int
+    daemon_suffix: str  # how a daemon's command line ends
+    decline_rules: Mapping[str, str]  # what each means for the tasks that it applies to
+    refusal: str  # what befalls searches beyond `searches_at_once`
+    usage: str  # for an agent
+
+    def prebuilt(self, build: BuildConfig, config_path: Path) -> Binary: ...
+
+    def requirements(
+        self, arm: ArmConfig, build: BuildConfig | None, config_path: Path
+    ) -> Requirements: ...
+
+    def searches_at_once(self, arm: ArmConfig) -> int | None:
+        """In one corpus. None if there is no limit."""
+
+    def corpora_in(self, path: Path, problems: Problems) -> dict[str, tuple[str, str]] | None:
+        """By name, each path in the tool's own workspace file, and the field that holds it."""
+
+    def queries(self, task: Task) -> list[str]:
+        """The task's first query and its follow-ups, as they are sent."""
+
+    def query_problems(
+        self, task: Task, corpora: Collection[str], scope: Scope, home: str | None
+    ) -> Iterable[str]:
+        """How the tool would misread them."""
+
+    def index_key(self, arm: ArmRecord) -> JsonValue:
+        """The settings that an index depends on."""
+
+    def install(
+        self, setup: Setup, layout: Layout, hit_limit: int | None
+    ) -> Callable[[Client], Driver]:
+        """Adds its files and variables to the layout. Call the result in the live sandbox."""
+
+    def parser(
+        self, arm: ArmRecord, roots: Mapping[str, str], *, must_name_root: bool = False
+    ) -> Parser:
+        """It is pure. With `must_name_root`, a reply counts only if it names its corpus's root."""
+
+    def trace_response(self, call: Call) -> dict[str, Any]:
+        """The reply as a trace holds it."""
+
+    def without_replies(self, answer: str) -> str:
+        """An agent's answer, with any pasted reply of the tool's made plain text."""

@@ -1,0 +1,37 @@
+"""Running a subject's commands. Each is recorded before anything reads it."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from trufflebench.record.events import Call, Execution
+from trufflebench.record.journal import Recorder
+from trufflebench.sandbox.interface import Sandbox
+from trufflebench.support.errors import ArmError
+
+_ROOM_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class Client:
+    sandbox: Sandbox
+    journal: Recorder
+    cache: Path | None = None  # on the host, if it is the runner's own
+
+    def run(
+        self, argv: list[str], verb: str, argument: str | None, budget: int, timeout: float
+    ) -> Call:
+        return self.record(self.sandbox.run(argv, timeout), verb, argument, budget)
+
+    def record(self, execution: Execution, verb: str, argument: str | None, budget: int) -> Call:
+        call = Call(**dict(execution), operation=verb, argument=argument, budget=budget)
+        self.journal.event(call)
+        # Neither is the subject's own failure, so the attempt must not be graded as a miss.
+        self.sandbox.check_memory()
+        if call.return_code:
+            self.check_room()
+        return call
+
+    def check_room(self) -> None:
+        if self.cache and shutil.disk_usage(self.cache.parent).free < _ROOM_BYTES:
+            raise ArmError(f"the disk that holds {self.cache} is full")

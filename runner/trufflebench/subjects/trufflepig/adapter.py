@@ -1,0 +1,83 @@
+"""trufflepig as the rest of the runner sees it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import JsonValue
+
+from trufflebench.builds.binaries import Binary, pin_binary
+from trufflebench.builds.compiler import CargoPackage
+from trufflebench.record.events import Call
+from trufflebench.record.run import ArmRecord
+from trufflebench.scoring.replies import Parser
+from trufflebench.subjects.adapter import Adapter, Requirements
+from trufflebench.subjects.options import ArmConfig, BuildConfig
+from trufflebench.subjects.trufflepig import baseline_program, bound_command, driver
+from trufflebench.subjects.trufflepig.files import INDEXED
+from trufflebench.subjects.trufflepig.inference import Inference
+from trufflebench.subjects.trufflepig.lanes import Lanes
+from trufflebench.subjects.trufflepig.models import BASELINE_MODEL, EMBEDDER, RERANKER
+from trufflebench.subjects.trufflepig.options import TrufflepigArm, TrufflepigOptions
+from trufflebench.subjects.trufflepig.parser import ReplyParser
+from trufflebench.subjects.trufflepig.pasted import without_replies
+from trufflebench.subjects.trufflepig.queries import query_problems, sent_queries
+from trufflebench.subjects.trufflepig.readiness import DECLINE_RULES
+from trufflebench.subjects.trufflepig.trace import fits_a_trace
+from trufflebench.subjects.trufflepig.workspace import load_members
+from trufflebench.support.documents import json_object
+from trufflebench.support.fields import resolve_path
+
+# It uses let-chains, and does not declare a rust-version.
+PACKAGE = CargoPackage("trufflepig", oldest_rust="1.88")
+
+
+class Trufflepig(Adapter):
+    name = "trufflepig"
+    verbs = frozenset({"search", "more", "show", "ctx"})
+    options = TrufflepigOptions
+    arm_options = TrufflepigArm
+    package = PACKAGE
+    models = {"embedder": EMBEDDER, "reranker": RERANKER, "baseline": BASELINE_MODEL}
+    indexed = INDEXED
+    most_corpora = 32
+    daemon_suffix = "serve"
+    decline_rules = DECLINE_RULES
+    refusal = (
+        "were refused with root_limit (a corpus admits two semantic searches at a time, "
+        "so use at most two clients for each corpus that is searched alone)"
+    )
+    usage = bound_command.USAGE
+
+    corpora_in = staticmethod(load_members)
+    install = staticmethod(driver.install)
+    queries = staticmethod(sent_queries)
+    query_problems = staticmethod(query_problems)
+    without_replies = staticmethod(without_replies)
+
+    def prebuilt(self, build: BuildConfig, config_path: Path) -> Binary:
+        if build.baseline:
+            return pin_binary(baseline_program.pack(build.baseline), "baseline")
+        assert build.binary
+        return pin_binary(resolve_path(build.binary, config_path), self.name)
+
+    def requirements(
+        self, arm: ArmConfig, build: BuildConfig | None, config_path: Path
+    ) -> Requirements:
+        assert isinstance(arm, TrufflepigArm)
+        return Inference(arm, build, config_path)
+
+    def searches_at_once(self, arm: ArmConfig) -> int | None:
+        return 2 if isinstance(arm, TrufflepigArm) and arm.has_lanes else None
+
+    def index_key(self, arm: ArmRecord) -> JsonValue:
+        return [arm.provider, arm.models["model_dir"], dict(arm.settings)] if arm.semantic else None
+
+    def parser(
+        self, arm: ArmRecord, roots: Mapping[str, str], *, must_name_root: bool = False
+    ) -> Parser:
+        return ReplyParser(roots, Lanes.of(arm), must_name_root)
+
+    def trace_response(self, call: Call) -> dict[str, Any]:
+        response = json_object(call.stdout) or {}
+        return response if fits_a_trace({"operation": call.operation, "response": response}) else {}

@@ -1,0 +1,5 @@
+"""Which files trufflepig indexes."""
+
+from trufflebench.sources.walk import IndexRules
+
+INDEXED = IndexRules(frozenset({".git", ".trufflepig", "node_modules", "target"}), 2 << 20)

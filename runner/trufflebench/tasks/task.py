@@ -1,0 +1,128 @@
+"""Tasks and their labels, in the one shape that every kind of manifest is read into."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
+
+from pydantic import Field, PositiveInt
+
+from trufflebench.support.fields import Table
+
+Span = tuple[int, int]  # half-open bytes
+
+
+class Limits(Table):
+    maximum_tool_calls: PositiveInt
+    maximum_emitted_tokens: PositiveInt
+    maximum_output_tokens_per_call: PositiveInt
+    task_timeout_seconds: float = Field(gt=0)
+
+
+class FrozenFile(NamedTuple):
+    corpus: str
+    path: str
+    sha256: str  # blank until it is pinned, if the manifest gives none
+
+    @property
+    def name(self) -> str:
+        return f"{self.corpus}/{self.path}"
+
+
+@dataclass(frozen=True)
+class Label:
+    corpus: str
+    path: str
+    sha256: str
+    span: Span | None = None  # None labels the whole file
+    grade: int = 1
+    provenance: str | None = None
+
+    @property
+    def file(self) -> FrozenFile:
+        return FrozenFile(self.corpus, self.path, self.sha256)
+
+    @property
+    def bounds(self) -> dict[str, int | None]:
+        """The span as stored records write it."""
+        return dict(zip(("start", "end"), self.span or (None, None), strict=True))
+
+    def span_in(self, content: bytes) -> Span:
+        return self.span or (0, len(content))
+
+    def overlaps(self, span: Span) -> bool:
+        return self.span is None or (span[0] < self.span[1] and self.span[0] < span[1])
+
+
+@dataclass(frozen=True)
+class Task:
+    id: str
+    query: str
+    labels: Sequence[Label]
+    revision: str | None = None  # of its corpus, when it was labelled
+    listed_files: Sequence[FrozenFile] = ()  # all that must be unchanged, if the manifest lists it
+    allows_new_files: bool = True
+    query_is_prose: bool | None = None  # None leaves it to be checked before a run
+    followup_queries: Sequence[str] = ()
+    requires_ctx: bool = False
+    prompt: str = ""
+    intent: str = ""
+    language: str = ""
+
+    @property
+    def field(self) -> str:
+        """Its place in the manifest, for messages."""
+        return f"tasks[{self.id!r}]"
+
+    @property
+    def corpus(self) -> str:
+        """For a task of version 2, whose labels all lie in one."""
+        return self.labels[0].corpus
+
+    @property
+    def corpora(self) -> list[str]:
+        return list(dict.fromkeys(label.corpus for label in self.labels))
+
+    @property
+    def frozen_files(self) -> list[FrozenFile]:
+        return list(self.listed_files or dict.fromkeys(label.file for label in self.labels))
+
+    def pinned(self, hashes: Mapping[str, str]) -> Self:
+        """With the hashes, by CORPUS/PATH, of the labels that state none."""
+        if not hashes:
+            return self
+        labels = [
+            replace(it, sha256=it.sha256 or hashes.get(it.file.name, "")) for it in self.labels
+        ]
+        return replace(self, labels=labels)
+
+
+class LabelledCorpus(NamedTuple):
+    root: str
+    revision: str | None = None
+
+
+@dataclass(frozen=True)
+class Manifest:
+    version: int
+    tasks: Sequence[Task]
+    label: str | None
+    split: str
+    held_out_claim: bool
+    corpora: Mapping[str, LabelledCorpus] = field(default_factory=dict)  # those that it locates
+    stated_limits: Limits | None = None
+    arms: Sequence[str] = ()
+    solver_arms: Sequence[str] = ()
+
+    @property
+    def limits(self) -> Limits:
+        """For the workloads that take only version 2, which always states them."""
+        assert self.stated_limits
+        return self.stated_limits
+
+    def pinned(self, hashes: Mapping[str, str]) -> Self:
+        return replace(self, tasks=[task.pinned(hashes) for task in self.tasks])
+
+
+def check_span(start: int, end: int) -> None:
+    if start >= end:
+        raise ValueError(f"the span {start}..{end} is empty. Put end after start.")

@@ -1,0 +1,167 @@
+"""The version-2 manifest: tasks, and the byte spans that answer them."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Final, Literal, Self
+
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+
+from trufflebench.support.documents import repeated, salvage, suggest
+from trufflebench.support.errors import Problems
+from trufflebench.support.fields import CorpusPath, Name, OpenTable, Sha256, Text
+from trufflebench.tasks.task import (
+    FrozenFile,
+    Label,
+    LabelledCorpus,
+    Limits,
+    Manifest,
+    Task,
+    check_span,
+)
+
+WORKFLOW: Final = "gpu-navigation-v1"
+VERSIONS = {"schema_version": 2, "workflow_version": WORKFLOW}  # how upstream's files begin
+
+
+class _Corpus(OpenTable):
+    root: Text
+    parent_revision: Text
+    language: Text
+
+
+class _Arm(OpenTable):
+    id: Text
+
+
+class _SnapshotFile(OpenTable):
+    path: CorpusPath
+    sha256: Sha256
+
+
+class _Snapshot(OpenTable):
+    parent_revision: Text
+    files: list[_SnapshotFile] = Field(min_length=1)
+
+
+class _Label(OpenTable):
+    path: CorpusPath
+    start: NonNegativeInt
+    end: PositiveInt
+    sha256: Sha256
+    provenance: Text
+
+    @model_validator(mode="after")
+    def _span_is_not_empty(self) -> Self:
+        check_span(self.start, self.end)
+        return self
+
+
+class _Task(OpenTable):
+    id: Text
+    corpus: Text
+    language: Text
+    intent: Text
+    query: Text
+    query_is_prose: bool | None = None
+    prompt: Text
+    labels: list[_Label] = Field(min_length=1)
+    snapshot: _Snapshot
+
+
+class _Manifest(OpenTable):
+    schema_version: Literal[2]
+    workflow_version: Literal["gpu-navigation-v1"]
+    label: str | None = None
+    split: Text
+    held_out_claim: bool
+    limits: Limits
+    solver_arms: list[Text]
+    arms: list[_Arm]
+    corpora: dict[Name, _Corpus] = Field(min_length=1)
+    tasks: list[_Task] = Field(min_length=1)
+
+
+# The tasks can be checked whatever is wrong with these.
+_STAND_INS = {
+    **VERSIONS,
+    "split": "unknown",
+    "held_out_claim": False,
+    "limits": dict.fromkeys(Limits.model_fields, 1),
+    "solver_arms": [],
+    "arms": [],
+}
+
+
+def read_version_2(path: Path, data: Any, problems: Problems) -> Manifest | None:
+    written = salvage(_Manifest, data, path, problems, _STAND_INS)
+    if written is None:
+        return None
+    for name in repeated(arm.id for arm in written.arms):
+        problems.add(path, "arms", f"the id {name!r} is used twice. Rename one.")
+    for task in written.tasks:
+        for field, message in (*_corpus_faults(task, written, data), *_label_faults(task)):
+            problems.add(path, f"tasks[{task.id!r}].{field}", message)
+    return Manifest(
+        version=2,
+        tasks=[_as_task(task) for task in written.tasks],
+        label=written.label,
+        split=written.split,
+        held_out_claim=written.held_out_claim,
+        corpora={
+            name: LabelledCorpus(it.root, it.parent_revision)
+            for name, it in written.corpora.items()
+        },
+        stated_limits=written.limits,
+        arms=[arm.id for arm in written.arms],
+        solver_arms=written.solver_arms,
+    )
+
+
+def written_label(label: Label) -> dict[str, Any]:
+    return {
+        "path": label.path,
+        **label.bounds,
+        "sha256": label.sha256,
+        "provenance": label.provenance,
+    }
+
+
+def _as_task(task: _Task) -> Task:
+    labels = [
+        Label(task.corpus, it.path, it.sha256, (it.start, it.end), provenance=it.provenance)
+        for it in task.labels
+    ]
+    return Task(
+        **task.model_dump(exclude={"corpus", "labels", "snapshot"}),
+        labels=labels,
+        revision=task.snapshot.parent_revision,
+        listed_files=[FrozenFile(task.corpus, it.path, it.sha256) for it in task.snapshot.files],
+    )
+
+
+def _corpus_faults(task: _Task, manifest: _Manifest, data: Any) -> Iterator[tuple[str, str]]:
+    corpus = manifest.corpora.get(task.corpus)
+    if corpus is None:
+        if task.corpus not in data["corpora"]:  # otherwise its own fault is already noted
+            yield (
+                "corpus",
+                f"{task.corpus!r} is not in corpora. {suggest(task.corpus, data['corpora'])}",
+            )
+        return
+    for field, own, expected in (
+        ("language", task.language, corpus.language),
+        ("snapshot.parent_revision", task.snapshot.parent_revision, corpus.parent_revision),
+    ):
+        if own != expected:
+            yield field, f"is {own!r}, but its corpus has {expected!r}. Make them agree."
+
+
+def _label_faults(task: _Task) -> Iterator[tuple[str, str]]:
+    for path in repeated(file.path for file in task.snapshot.files):
+        yield "snapshot.files", f"{path!r} is listed twice. Remove one."
+    hashes = {file.path: file.sha256 for file in task.snapshot.files}
+    for index, label in enumerate(task.labels):
+        if label.path not in hashes:
+            yield f"labels[{index}].path", f"{label.path!r} is not in snapshot.files. Add it there."
+        elif label.sha256 != hashes[label.path]:
+            yield f"labels[{index}].sha256", "differs from that in snapshot.files. Make them agree."

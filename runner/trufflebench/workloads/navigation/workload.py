@@ -1,0 +1,60 @@
+"""The navigation workload."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from pydantic import model_validator
+
+from trufflebench.passes.running import Pass
+from trufflebench.passes.spec import Work
+from trufflebench.support.fields import Table
+from trufflebench.support.progress import Step
+from trufflebench.support.tokens import Tokenizer
+from trufflebench.tasks.task import Task
+from trufflebench.workloads.attempts import attempt_each, why_unready
+from trufflebench.workloads.navigation.capture import navigate
+from trufflebench.workloads.navigation.grading import NavigationGrader
+from trufflebench.workloads.navigation.navigator import Navigator
+from trufflebench.workloads.navigation.summary import NavigationSummary
+from trufflebench.workloads.workload import (
+    Grader,
+    GradingInputs,
+    Workload,
+)
+
+
+class NavigationOptions(Table):
+    @model_validator(mode="before")
+    @classmethod
+    def _crosses_corpora_by_default(cls, data: Any) -> Any:
+        workloads = data.get("workloads") if isinstance(data, dict) else None
+        navigates = isinstance(workloads, list) and "navigation" in workloads
+        return {"scope": "all", **data} if navigates else data
+
+
+class NavigationWorkload(Workload[NavigationOptions]):
+    name = "navigation"
+    summary = NavigationSummary
+    options = NavigationOptions
+    verbs = frozenset({"search", "more", "show", "ctx"})
+    manifest_version = 1
+
+    def capture(self, current: Pass, work: Work, step: Step) -> None:
+        tokenizer = Tokenizer(work.vocabulary) if work.vocabulary else None
+
+        def replay(task: Task, labelled: Mapping[str, bytes]) -> str | None:
+            navigator = Navigator(task, current.adapter.queries(task), labelled, tokenizer)
+            return navigate(
+                subject, navigator, work.home or task.corpus, partial(why_unready, subject, task)
+            )
+
+        # Its pages are bounded by their budget alone.
+        with (
+            current.measured_subject(hit_limit=None, must_name_root=True) as subject,
+            subject.phase("measure"),
+        ):
+            attempt_each(subject, work.tasks, replay, step)
+
+    def grader(self, inputs: GradingInputs) -> Grader:
+        return NavigationGrader(inputs)

@@ -1,0 +1,30 @@
+"""The workloads that a config can name."""
+
+from types import GenericAlias
+from typing import Any
+
+from pydantic import create_model
+
+from trufflebench.record.events import CORE_EVENTS, Event
+from trufflebench.record.summary import ArmSummary, Summary
+from trufflebench.workloads.latency.workload import LatencyWorkload
+from trufflebench.workloads.navigation.workload import NavigationWorkload
+from trufflebench.workloads.retrieval.workload import RetrievalWorkload
+from trufflebench.workloads.trials.workload import TrialsWorkload
+from trufflebench.workloads.workload import Workload
+
+WORKLOADS: dict[str, Workload[Any]] = {
+    it.name: it
+    for it in (RetrievalWorkload(), NavigationWorkload(), LatencyWorkload(), TrialsWorkload())
+}
+
+
+def event_kinds() -> list[type[Event]]:
+    return [*CORE_EVENTS, *(it for workload in WORKLOADS.values() for it in workload.events)]
+
+
+def summary_model() -> type[Summary]:
+    """In which each arm has a key for each workload. It is null if the run did not have that."""
+    parts: dict[str, Any] = {name: (it.summary | None, None) for name, it in WORKLOADS.items()}
+    arms: Any = GenericAlias(dict, (str, create_model("Arm", __base__=ArmSummary, **parts)))
+    return create_model("Summary", __base__=Summary, arms=(arms, ...))

@@ -1,0 +1,102 @@
+"""The lines that trials add to `events.jsonl`."""
+
+from typing import Final, Literal
+
+from pydantic import Field
+
+from trufflebench.record.events import Call, Event, Record
+
+SolverArm = Literal["ordinarytools", "ordinarytools+trufflepig"]
+Outcome = Literal[
+    "answered",
+    "no_answer",
+    "refused",
+    "turn_limit",
+    "ignored_refusal",
+    "timeout",
+    "crashed",
+    "endpoint_error",
+    "sandbox_lost",
+    "interrupted",  # this and the next are the run's doing, and not the agent's
+    "not_run",
+]
+ORDINARY: Final = "ordinarytools"
+ASSISTED: Final = "ordinarytools+trufflepig"
+
+
+class TrialEvent(Event):
+    trial: str  # as upstream names them: B01 with ordinary tools, A01 assisted, A01R its rerun
+
+
+class TrialAssigned(TrialEvent):
+    """Every original is assigned before the first one starts."""
+
+    type: Literal["trial_assigned"] = "trial_assigned"
+    task_id: str
+    solver_arm: SolverArm
+    repeat: int  # from 1
+    rerun: int = 0  # 0 for the original
+
+
+class TrialStart(TrialEvent):
+    """The sandbox is proven, and this is all that the agent is told."""
+
+    type: Literal["trial_start"] = "trial_start"
+    instructions: str
+    prompt: str
+    root: str  # the corpus's path in the sandbox
+
+
+class ModelUsage(Record):
+    prompt_tokens: int = Field(ge=0)
+    completion_tokens: int = Field(ge=0)
+
+
+class RequestedCall(Record):
+    """A tool call as the model wrote it, well formed or not."""
+
+    id: str
+    name: str
+    arguments: str
+    fault: str | None = None  # why it never reached the shell tool, as the model was told
+
+
+class ModelTurn(TrialEvent):
+    type: Literal["model_turn"] = "model_turn"
+    text: str | None
+    calls: list[RequestedCall]
+    finish_reason: str | None
+    usage: ModelUsage | None
+    seconds: float
+    retries: int
+
+
+class ToolCall(TrialEvent):
+    """One use of the shell tool. Its output is what the agent was given, and no more."""
+
+    type: Literal["tool_call"] = "tool_call"
+    command: str
+    status: str  # the ledger's
+    admitted: bool
+    exit_code: int
+    stdout: str
+    stderr: str
+    notice: str | None
+    complete_delivery: bool
+    tokens: int
+    observed_tokens: int | None  # before clipping
+    token_cost_censored: bool
+    seconds: float | None
+    wall_seconds: float  # since the trial's first call
+    subject_calls: list[Call] = []  # what the `trufflepig` command ran meanwhile, delivered or not
+
+
+class TrialEnd(TrialEvent):
+    type: Literal["trial_end"] = "trial_end"
+    outcome: Outcome
+    reason: str | None = None
+    answer: str | None = None
+    log: str | None = None  # the end of a command agent's stderr
+
+
+TRIAL_EVENTS = (TrialAssigned, TrialStart, ModelTurn, ToolCall, TrialEnd)

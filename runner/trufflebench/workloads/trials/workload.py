@@ -1,0 +1,120 @@
+"""The trials workload."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from trufflebench.passes.running import Pass
+from trufflebench.passes.spec import Work
+from trufflebench.record.events import AttemptEnd, Record
+from trufflebench.record.run import RunRecord
+from trufflebench.sandbox.container import DockerBackend
+from trufflebench.sandbox.interface import ContainerConfig
+from trufflebench.support import progress
+from trufflebench.support.progress import Step
+from trufflebench.tasks.labelled import snapshot_error
+from trufflebench.tasks.task import Manifest
+from trufflebench.workloads.trials.agents.settings import recorded_settings
+from trufflebench.workloads.trials.agents.setup import make_agent
+from trufflebench.workloads.trials.capture import TrialSpec, run_trial
+from trufflebench.workloads.trials.events import TRIAL_EVENTS, TrialAssigned
+from trufflebench.workloads.trials.grading import TrialsGrader
+from trufflebench.workloads.trials.options import TrialsOptions
+from trufflebench.workloads.trials.pairing import assign, still_to_run
+from trufflebench.workloads.trials.solver_view import solver_view
+from trufflebench.workloads.trials.summary import TrialsRecord, TrialsSummary
+from trufflebench.workloads.trials.trace_export import TRACE_FILE, TRACE_MANIFEST_FILE, trace_files
+from trufflebench.workloads.trials.transcripts import Transcript, read_transcripts
+from trufflebench.workloads.workload import (
+    Grader,
+    GradingInputs,
+    PlannedPass,
+    Planning,
+    Workload,
+)
+
+
+class TrialsWorkload(Workload[TrialsOptions]):
+    name = "trials"
+    summary = TrialsSummary
+    options = TrialsOptions
+    events = TRIAL_EVENTS
+    verbs = frozenset({"search", "show"})
+    manifest_version = 2
+    required_tables = {"agent": 'Add [agent] with kind = "chat", "command" or "scripted".'}
+    has_rounds = False  # it has `repeats` instead
+    needs_docker = "on the bare host an agent could read the labels"
+    needs_tokenizer = True
+    needs_snapshots = True
+    derived_files = (TRACE_FILE, TRACE_MANIFEST_FILE)
+
+    def check_host(
+        self, config: TrialsOptions, engine: DockerBackend, container: ContainerConfig
+    ) -> dict[str, Record]:
+        if config.agent is None:
+            return {}
+        agent = make_agent(config, engine, container)
+        with progress.step(f"Checking the {agent.record.label}"):
+            agent.check()
+        return {"agent": agent.record}
+
+    def recorded(self, config: TrialsOptions) -> dict[str, Any]:
+        return TrialsRecord(trials=config.trials).model_dump(mode="json")
+
+    def recorded_config(self, config: TrialsOptions) -> dict[str, Any]:
+        assert config.agent
+        return super().recorded_config(config) | {"agent": recorded_settings(config.agent)}
+
+    def plan(self, planning: Planning[TrialsOptions]) -> Sequence[PlannedPass]:
+        left, tasks = _assign(planning), {task.id: task for task in planning.tasks}
+        for task in [tasks[it] for it in dict.fromkeys(it.task_id for it in left)]:
+            # The snapshot of a corpus that other workloads mount in place may lack a labelled file.
+            if stale := snapshot_error(task, planning.snapshots):
+                with planning.journal.at(task=task.id):
+                    planning.journal.event(AttemptEnd(snapshot_error=stale))
+                left = [it for it in left if it.task_id != task.id]
+        planned, options = [], _pinned_options(planning)
+        for number, it in enumerate(left, start=1):
+            task = tasks[it.task_id]
+            view = solver_view(planning.manifest, task)
+            spec = TrialSpec(assignment=it, view=view, options=options, is_last=number == len(left))
+            title = f"trial {it.trial} ({number} of {len(left)}), {task.id}, {it.solver_arm}"
+            written = spec.model_dump(mode="json", exclude_unset=True)
+            planned.append(PlannedPass([task], written, task.corpus, title))
+        return planned
+
+    def has_passes_left(self, arm_directory: Path, void: set[str]) -> bool:
+        return any(it.task_id not in void for it in still_to_run(read_transcripts(arm_directory)))
+
+    def capture(self, current: Pass, work: Work, step: Step) -> None:
+        run_trial(current, work)
+
+    def grader(self, inputs: GradingInputs) -> Grader:
+        return TrialsGrader(inputs)
+
+    def derive(self, directory: Path, run: RunRecord, manifest: Manifest) -> dict[Path, bytes]:
+        return trace_files(directory, run, manifest)
+
+
+def _assign(planning: Planning[TrialsOptions]) -> list[TrialAssigned]:
+    """The trials that are still to run. Every one is in the journal before the first starts."""
+    known, wanted = read_transcripts(planning.journal.directory), {it.id for it in planning.tasks}
+    numbers = {
+        task.id: number
+        for number, task in enumerate(planning.manifest.tasks, start=1)
+        if task.id in wanted
+    }
+    originals = {it.trial: Transcript(it) for it in assign(numbers, planning.config.trials)}
+    left = [it for it in still_to_run(originals | known) if it.task_id in wanted]
+    for assigned in left:
+        if assigned.trial not in known:
+            planning.journal.event(assigned)
+    return left
+
+
+def _pinned_options(planning: Planning[TrialsOptions]) -> TrialsOptions:
+    """With the agent's image by its ID, since its tag may move during the run."""
+    agent, recorded = planning.config.agent, planning.run.own_part(TrialsRecord).agent
+    if agent and recorded and recorded.image_id:
+        agent = agent.model_copy(update={"image": recorded.image_id})
+    return TrialsOptions(agent=agent, trials=planning.config.trials)

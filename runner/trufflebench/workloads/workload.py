@@ -1,0 +1,139 @@
+"""What the runner needs of a workload. A new one is a folder, and a line in the registry."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+
+from pydantic import JsonValue
+
+from trufflebench.passes.running import Pass
+from trufflebench.passes.spec import Work
+from trufflebench.record.events import Event, Record, Stamp
+from trufflebench.record.journal import Journal
+from trufflebench.record.run import ArmRecord, RunRecord
+from trufflebench.record.summary import ArmStatus
+from trufflebench.sandbox.container import DockerBackend
+from trufflebench.sandbox.interface import ContainerConfig
+from trufflebench.subjects.adapter import Adapter
+from trufflebench.subjects.registry import adapter_of
+from trufflebench.support.fields import Table
+from trufflebench.support.progress import Step
+from trufflebench.support.tokens import Tokenizer
+from trufflebench.tasks.task import Manifest, Task
+
+Options = TypeVar("Options", bound=Table)
+
+
+@dataclass(frozen=True)
+class Planning(Generic[Options]):
+    """What an arm's passes of one round are planned from."""
+
+    config: Options
+    run: RunRecord
+    manifest: Manifest
+    tasks: Sequence[Task]
+    snapshots: Mapping[str, Path]
+    journal: Journal
+
+
+class PlannedPass(NamedTuple):
+    tasks: Sequence[Task]
+    options: JsonValue = None
+    only_corpus: str | None = None  # the one snapshot to mount and index, if not all
+    title: str | None = None
+
+
+class Capacity(NamedTuple):
+    """How many searches at once the config's arms can take."""
+
+    searches: int | None  # None for any number
+    limited_arms: Sequence[str]  # the selected ones that may refuse more
+    tool: str
+
+
+@dataclass(frozen=True)
+class GradingInputs:
+    """All that a grade rests on, besides the arm's own journals."""
+
+    run: RunRecord
+    arm: ArmRecord
+    manifest: Manifest
+    void: Mapping[str, str]
+    labelled: Mapping[str, bytes]  # by SHA-256
+    tokenizer: Tokenizer | None
+
+    @property
+    def adapter(self) -> Adapter:
+        return adapter_of(self.arm)
+
+    @property
+    def tasks(self) -> dict[str, Task]:
+        """The selected ones by id, void ones included."""
+        selected = set(self.run.task_ids)
+        return {task.id: task for task in self.manifest.tasks if task.id in selected}
+
+
+class Grader(Protocol):
+    """Reads one arm's events of one workload, in order."""
+
+    def add(self, stamp: Stamp, event: Event) -> None: ...
+
+    def lacking(self) -> str | None:
+        """What a finished arm's events would hold, and these do not."""
+
+    def summarize(self, status: ArmStatus) -> tuple[Record | None, list[str]]:
+        """The workload's part of the arm's summary, and its warnings."""
+
+
+class Workload(ABC, Generic[Options]):
+    name: str
+    summary: type[Record]  # its part of an arm's summary, under its name
+    options: type[Table] = Table  # the keys that it adds to the config
+    events: Sequence[type[Event]] = ()  # the kinds that it adds to the journal
+    verbs: frozenset[str] = frozenset({"search"})
+    manifest_version: int | None = None  # None takes either
+    required_tables: Mapping[str, str] = {}  # each with the advice for a config that lacks it
+    has_rounds = True
+    is_timed = False  # then its passes have the host to themselves, and are paired by round
+    needs_docker: str | None = None  # why, if it does
+    needs_tokenizer = False
+    needs_snapshots = False  # even of a corpus that is otherwise mounted in place
+    derived_files: Sequence[str] = ()  # the names that `derive` writes in an arm's folder
+
+    def check_host(
+        self, config: Options, engine: DockerBackend, container: ContainerConfig
+    ) -> dict[str, Record]:
+        """Checks its required tables before anything is fetched. Gives their part of `run.json`."""
+        return {}
+
+    def fitted(self, config: Options, capacity: Capacity) -> tuple[Options, str | None]:
+        """The config as it is run, and perhaps a warning."""
+        return config, None
+
+    def recorded(self, config: Options) -> dict[str, Any]:
+        """The keys that it adds to `run.json`, whether or not the run has it."""
+        return {}
+
+    def recorded_config(self, config: Options) -> dict[str, Any]:
+        """Its tables as `run.json` keeps them, which must be without secrets."""
+        keys = set(self.options.model_fields)
+        return config.model_dump(mode="json", include=keys, exclude_none=True)
+
+    def plan(self, planning: Planning[Options]) -> Sequence[PlannedPass]:
+        return [PlannedPass(planning.tasks)]
+
+    def has_passes_left(self, arm_directory: Path, void: set[str]) -> bool:
+        """For a workload with several passes in a round, of which one has ended."""
+        return False
+
+    @abstractmethod
+    def capture(self, current: Pass, work: Work, step: Step) -> None: ...
+
+    @abstractmethod
+    def grader(self, inputs: GradingInputs) -> Grader: ...
+
+    def derive(self, directory: Path, run: RunRecord, manifest: Manifest) -> dict[Path, bytes]:
+        """Files that are a function of the run's others."""
+        return {}
