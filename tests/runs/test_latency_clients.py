@@ -3,10 +3,10 @@
 import json
 
 import pytest
+from trufflebench.workloads.latency.clients import with_clients
 
 from trufflebench.execution.preflight import validate
 from trufflebench.execution.selection import Request
-from trufflebench.workloads.latency.clients import with_clients
 
 LATENCY = 'workloads = ["latency"]\nlatency.serial = 1\nlatency.waves = 1\n'
 SEMANTIC = 'semantic = true\nprovider = "cpu"\n'

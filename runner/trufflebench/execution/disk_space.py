@@ -14,6 +14,7 @@ from trufflebench.execution.models import models_needed
 from trufflebench.execution.selection import Selection
 from trufflebench.sources.models import is_cached
 from trufflebench.support.locations import bundled_file, cache_directory
+from trufflebench.support.sizes import gibibytes
 
 # What each stage adds to the runtime, rounded up from the sizes in docs/images.md.
 _IMAGE_MEGABYTES = {"runtime-cpu": 150, "runtime-cuda": 2650, "toolchain": 1270}
@@ -90,10 +91,6 @@ def check_disks(needs: list[DiskNeed]) -> Iterator[Finding]:
                 "indexes. See `trufflebench clean`; TRUFFLEBENCH_CACHE moves the cache."
             )
             yield Finding("disk", "failure" if free < wanted else "warning", f"{seen}. {fix}")
-
-
-def gibibytes(size_bytes: int) -> str:
-    return f"{size_bytes / 2**30:.2f} GiB"
 
 
 def _model_bytes(selection: Selection) -> int:

@@ -11,6 +11,7 @@ from trufflebench.sources.pip_settings import pip_settings
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError
 from trufflebench.support.locations import STAGING_PREFIX, cache_directory
+from trufflebench.support.sizes import mebibytes
 
 _TIMEOUT_SECONDS = (10, 120)  # to connect, and between two reads
 
@@ -96,7 +97,7 @@ def _fetch(url: str, destination: Path) -> None:
             response.raise_for_status()
             for chunk in response.iter_content(1 << 20):
                 file.write(chunk)
-                step.detail = f"{file.tell() / 2**20:.0f} MiB"
+                step.detail = mebibytes(file.tell())
     except (requests.RequestException, ValueError) as error:
         raise InputError(
             f"cannot download {shown} ({_describe(error)}). Check the address and the network."

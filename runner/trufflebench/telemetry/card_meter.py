@@ -6,6 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from trufflebench.record.gpu import Card, GpuIdle, GpuSample
+from trufflebench.support.sizes import mebibytes
 from trufflebench.telemetry import nvml
 from trufflebench.telemetry.gpu_attribution import NOISE_BYTES, Attribution
 
@@ -128,12 +129,12 @@ def memory_proof(idle: GpuIdle, sample: GpuSample) -> tuple[bool, str]:
         )
     if sample.subject_memory_source == "process":
         passed = held > 0
-        seen = f"the subject's processes hold {_mebibytes(held)} on {card}"
+        seen = f"the subject's processes hold {mebibytes(held)} on {card}"
     else:
         passed = held > NOISE_BYTES
         seen = (
-            f"device memory on {card} is {_mebibytes(held)} over idle "
-            f"(no per-process figure; up to {_mebibytes(NOISE_BYTES)} counts as noise)"
+            f"device memory on {card} is {mebibytes(held)} over idle "
+            f"(no per-process figure; up to {mebibytes(NOISE_BYTES)} counts as noise)"
         )
     advice = ". It may have fallen back to the CPU: look for CUDA errors in its output."
     return passed, seen if passed else seen + advice
@@ -143,16 +144,10 @@ def other_processes_warning(reading: GpuIdle | GpuSample) -> str | None:
     if not reading.other_processes:
         return None
     described = ", ".join(
-        f"{other.label} with {_mebibytes(other.memory_bytes)}"
-        if other.memory_bytes
-        else other.label
+        f"{other.label} with {mebibytes(other.memory_bytes)}" if other.memory_bytes else other.label
         for other in reading.other_processes
     )
     return (
         f"{reading.card} is also used by {described}. Device memory, utilization, power and "
         "energy include that use, and latency may suffer. Stop it, or choose another card."
     )
-
-
-def _mebibytes(size: int) -> str:
-    return f"{size / 2**20:,.0f} MiB"

@@ -17,13 +17,7 @@ from trufflebench.execution.arms import (
     pin_builds,
 )
 from trufflebench.execution.chosen_tasks import choose_tasks
-from trufflebench.execution.disk_space import (
-    DiskNeed,
-    cache_need,
-    check_disks,
-    gibibytes,
-    image_need,
-)
+from trufflebench.execution.disk_space import DiskNeed, cache_need, check_disks, image_need
 from trufflebench.execution.host_health import ROOTLESS_NETWORK, Finding, check_cgroups
 from trufflebench.execution.models import model_folder, models_needed
 from trufflebench.execution.sandbox_check import SandboxCheck, folders_of
@@ -37,6 +31,7 @@ from trufflebench.sources.models import is_cached, verify_folder
 from trufflebench.sources.vocabulary import local_vocabulary
 from trufflebench.subjects.registry import DEFAULT_ADAPTER
 from trufflebench.support.errors import InputError, Problems
+from trufflebench.support.sizes import gibibytes
 from trufflebench.telemetry.cards import NoGpuError, driver_problem, gpu_host, select_card
 
 

@@ -6,6 +6,7 @@ import typer
 from trufflebench.cli import options
 from trufflebench.support.errors import InputError
 from trufflebench.support.progress import printable
+from trufflebench.support.sizes import in_largest_unit
 
 if TYPE_CHECKING:
     from trufflebench.tools.clean.items import Item
@@ -75,9 +76,4 @@ def _total(count: int, size_bytes: int, removed: bool) -> str:
 
 
 def _size(size_bytes: int | None) -> str:
-    if size_bytes is None:
-        return "-"
-    for unit, shift in (("GiB", 30), ("MiB", 20), ("KiB", 10)):
-        if size_bytes >> shift:
-            return f"{size_bytes / (1 << shift):.1f} {unit}"
-    return f"{size_bytes} B"
+    return "-" if size_bytes is None else in_largest_unit(size_bytes)
