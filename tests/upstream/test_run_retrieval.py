@@ -1,9 +1,7 @@
 import base64
 import json
 import os
-import sqlite3
 import subprocess
-from contextlib import closing
 
 import psutil
 import pytest
@@ -221,18 +219,12 @@ def test_a_binary_that_ignores_other_verbs_still_gets_no_sem(caller, monkeypatch
     assert record["events"][0]["command"][-3:-1] == ["--no-sem", "search"]
 
 
-@pytest.mark.parametrize(("generation", "status"), [("2", "ok"), ("0", "unavailable")])
-def test_a_binary_that_cannot_be_asked_is_indexed_if_its_databases_say_so(
-    caller, generation, status
-):
-    for member in ("alpha", "beta"):
-        (folder := caller.root / "cache/members" / member).mkdir(parents=True)
-        meta = {"root": str(caller.file(member)), "generation": generation}
-        with closing(sqlite3.connect(folder / "index.sqlite3")) as database, database:
-            database.execute("CREATE TABLE meta (key, value)")
-            database.executemany("INSERT INTO meta VALUES (?, ?)", meta.items())
-    capture(caller, caller.minimal())
-    assert arm(caller)["records"][0]["status"] == status
+def test_a_binary_that_cannot_say_what_is_indexed_is_indexed_again(caller, monkeypatch):
+    monkeypatch.setenv("IGNORES_OTHERS", "1")
+    for _ in range(2):
+        capture(caller, caller.minimal())
+        assert arm(caller)["records"][0]["status"] == "ok"
+        assert [it["command"][-1] for it in arm(caller)["index_events"]] == ["index", "index"]
 
 
 def test_an_index_that_exits_0_and_reports_a_failure_has_failed(caller):
