@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from tests.formats.validation import ARM, problems_of
 from tests.project import HITS, manifest_data
-from trufflebench.subjects.trufflepig.queries import as_sent, free_text, is_exact
+from trufflebench.subjects.trufflepig.queries import as_sent, free_text, is_exact, query_problems
+from trufflebench.tasks.task import Label, Task
 
 PIECES = ["in", "file", "-file", "lang", "kind", "ws", "all", "re", "sym", "x", ":", " ", "\n"]
 
@@ -97,6 +98,25 @@ def test_a_filter_that_can_find_a_label_needs_no_word_from_its_task(project, que
     project.add(ARM)
     asking(project, query)
     assert problems_of(project) == []
+
+
+@pytest.mark.parametrize(
+    ("query", "cause"),
+    [
+        ("lang:rs lang:ts", "'lang:ts' is read as a filter that leaves out every labelled file ("),
+        ("lang:lua file:src", "'file:src' is read as a filter that, with the other filters,"),
+        ("lang:lua in:alpha", "'in:alpha' is read as a filter that, with the other filters,"),
+        ("-file:src -file:ui", "'-file:ui' is read as a filter that, with the other filters,"),
+        ("file:src -file:net", "'-file:net' is read as a filter that, with the other filters,"),
+        ("in:alpha ws:all", "'in:alpha' and 'ws:all' both choose corpora"),
+        ("in:alpha in:beta", "'in:beta' is read as a filter that, with the other filters,"),
+        ("lang:ts lang:rs file:none file:src -file:ui in:alpha in:alpha", None),
+    ],
+)
+def test_one_labelled_file_must_pass_all_the_filters_that_trufflepig_obeys(query, cause):
+    labels = [Label("alpha", "src/net.rs", ""), Label("beta", "ui/menu.lua", "")]
+    problems = [*query_problems(Task("t", f"x {query}", labels), ("alpha", "beta"), "native", None)]
+    assert [it[: len(cause or "")] for it in problems] == ([cause] if cause else [])
 
 
 @pytest.mark.parametrize(("scope", "word"), [("member", "ws:all"), ("all", "in:alpha")])

@@ -45,8 +45,9 @@ def is_literal(query: str) -> bool:
 
 
 def _selectors(query: str) -> list[str]:
-    """The words that choose the corpora to search."""
-    return [f"{key}:{value}" for key, value in _FILTER_WORD.findall(query) if key in ("in", "ws")]
+    """The distinct words that choose the corpora to search."""
+    words = (f"{key}:{value}" for key, value in _FILTER_WORD.findall(query) if key in ("in", "ws"))
+    return list(dict.fromkeys(words))
 
 
 def sent_queries(task: Task) -> list[str]:
@@ -81,6 +82,8 @@ def query_problems(
                 f"{clashing[0]!r} chooses corpora, and so does the config's scope, {scope!r}. "
                 'Remove the word, or set scope = "native".'
             )
+        elif len(selectors := _selectors(query)) > 1:
+            yield f"{selectors[0]!r} and {selectors[1]!r} both choose corpora. Keep one of them."
 
 
 def _stray_filters(
@@ -88,8 +91,6 @@ def _stray_filters(
 ) -> Iterator[str]:
     """What is wrong with each word that reads as syntax, but leads to no (corpus, path) label."""
     filters = _FILTER_WORD.findall(query)
-    # Of several filters with one keyword, it is enough that one keeps a label.
-    reaching = {key for key, value in filters for it in labels if value and _keeps(key, value, *it)}
     for key, value in filters:
         read_as = f"{key + ':' + value!r} is read as a filter"
         if not value:
@@ -98,19 +99,37 @@ def _stray_filters(
             yield f"{read_as} for a corpus that the run does not have"
         elif key == "lang" and value.lower() not in _SUFFIXES:
             yield f"{read_as} for a language that trufflepig does not know"
-        elif key not in reaching or (
-            key == "-file" and all(_matches(value, path) for _, path in labels)
-        ):
-            yield f"{read_as} that leaves out every labelled file"
+    yield from _excluding_filters(filters, labels)
     first_word = next(iter(free_text(query).split()), "")
     if _EXACT_PREFIX.fullmatch(first_word):
         yield f"{first_word!r} is read as the start of an exact search"
 
 
+def _excluding_filters(
+    filters: list[tuple[str, str]], labels: Collection[tuple[str, str]]
+) -> Iterator[str]:
+    """A file must pass the last `lang:`, one `file:`, and every other filter."""
+    languages = [it for it in filters if it[0] == "lang"]
+    conditions = [languages[-1:], [it for it in filters if it[0] == "file"]]
+    conditions += [[it] for it in filters if it[0] in ("in", "-file")]
+    left = set(labels)
+    for choices in filter(None, conditions):
+        kept = {label for label in labels for it in choices if _keeps(*it, *label)}
+        left &= kept
+        if not left:
+            how = ", with the other filters," if kept else ""
+            is_last = len(languages) > 1 and choices[0] in languages
+            yield (
+                f"{':'.join(choices[0])!r} is read as a filter that{how} leaves out every "
+                f"labelled file{' (only the last lang: counts)' if is_last else ''}"
+            )
+            return
+
+
 def _keeps(key: str, value: str, corpus: str, path: str) -> bool:
     if key == "lang":
         return path.lower().endswith(_SUFFIXES.get(value.lower(), ()))
-    return {"in": value == corpus, "file": _matches(value, path)}.get(key, True)
+    return value == corpus if key == "in" else _matches(value, path) == (key == "file")
 
 
 def _matches(value: str, path: str) -> bool:
