@@ -11,7 +11,7 @@ from tests.formats.validation import ARM
 from tests.grading.test_traces import search, show, trace, trial
 from tests.project import FILES, Project, manifest_data
 from tests.sources.trees import write_tree
-from trufflebench.cli.dropins.replay import main as replay
+from trufflebench.cli.dropins import scripts
 from trufflebench.execution.preflight import validate
 from trufflebench.execution.selection import Request
 from trufflebench.support.errors import InputError
@@ -112,7 +112,7 @@ def test_a_trace_is_graded_the_same(tmp_path, monkeypatch, capsys, caplog):
         monkeypatch.chdir(write(tmp_path / f"{NFD} {name}", "version 2", save))
         with open("trace.json", "wb") as file:
             file.write(save(text))
-        replay(["trace.json", "--manifest", "manifest.json"])
+        scripts.main("replay", ["trace.json", "--manifest", "manifest.json"])
         return capsys.readouterr().out
 
     clean = graded("clean", str.encode)

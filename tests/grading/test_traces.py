@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.project import FILES, LIMITS, Project, manifest_data
-from trufflebench.cli.dropins.replay import main
+from trufflebench.cli.dropins.scripts import main
 from trufflebench.subjects.trufflepig.wire import encode_line
 from trufflebench.support import json_stream
 from trufflebench.workloads.trials.budget.delivery import Finished
@@ -60,7 +60,7 @@ class Replay(Project):
         self._capsys = capsys
 
     def output(self, *arguments):
-        code = main([*arguments, "--manifest", "manifest.json"])
+        code = main("replay", [*arguments, "--manifest", "manifest.json"])
         return code, self._capsys.readouterr().out
 
     def grade(self, document, *arguments):

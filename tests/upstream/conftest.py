@@ -1,6 +1,5 @@
 """The drop-in commands, run in this process on a small project."""
 
-import importlib
 import json
 import tempfile
 from pathlib import Path
@@ -9,6 +8,7 @@ import pytest
 
 from tests.doubles.install import install_double
 from tests.project import HITS, Project
+from trufflebench.cli.dropins import scripts
 from trufflebench.dropins import inputs
 
 
@@ -43,10 +43,9 @@ class Caller(Project):
 
     def main(self, command, *arguments):
         """Gives the exit code and the report, and keeps the warnings and errors in `said`."""
-        module = importlib.import_module(f"trufflebench.cli.dropins.{command}")
         self._caplog.clear()
         try:
-            code = module.main(list(map(str, arguments)))
+            code = scripts.main(command.replace("_", "-"), list(map(str, arguments)))
         except SystemExit as usage_error:
             code = usage_error.code
         printed = self._capsys.readouterr()

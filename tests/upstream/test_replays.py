@@ -6,12 +6,12 @@ import shutil
 import tempfile
 
 import pytest
-from pydantic import ValidationError
 
 from tests.project import FILES
 from trufflebench.dropins import inputs
 from trufflebench.dropins.baseline import Found, metrics
-from trufflebench.dropins.navigation_records import UsageRecord
+from trufflebench.dropins.navigation_records import usage_record
+from trufflebench.scoring.usage import total
 from trufflebench.sources.vocabulary import VocabularyUnavailableError
 from trufflebench.support.locations import SCRATCH_MARK
 from trufflebench.tasks.task import Label, Task
@@ -130,15 +130,6 @@ def test_a_change_in_mid_run_voids_credit_and_keeps_every_record(caller, later, 
     assert (second["outcome"]["status"] == "invalid_snapshot") == bool(code)
 
 
-def test_a_usage_record_claims_only_what_was_counted():
-    spent = {"tool_calls": 1, "stdout_bytes": 2, "stderr_bytes": 0, "elapsed_seconds": 0.1}
-    unknown = UsageRecord(**spent)
-    assert (unknown.output_tokens, unknown.token_cost_censored) == (None, True)
-    for claim in ({"output_tokens": 3}, {"token_cost_censored": False}):
-        with pytest.raises(ValidationError):
-            UsageRecord(**spent, **claim)
-
-
 def test_one_root_is_indexed_and_replayed_in_a_cache_that_is_thrown_away(caller):
     freeze(caller)
     binary = caller.script(f'ls -A "$4" > listed; exec {caller.double()} "$@"')
@@ -210,3 +201,8 @@ def test_a_minimal_binary_gets_upstreams_calls_alone_and_its_hits_gain_nothing(c
     assert (code, record["outcome"]["status"], len(caller.calls)) == (0, "complete", 2)
     listed = {key for hit in record["events"][0]["identities"] for key in hit}
     assert listed == {"member", "file", "start_line", "end_line", "handle"}
+
+
+def test_usage_with_no_tokenizer_has_no_count_and_is_censored():
+    usage = usage_record(total([]))
+    assert (usage["output_tokens"], usage["token_cost_censored"]) == (None, True)

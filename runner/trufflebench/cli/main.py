@@ -1,6 +1,5 @@
 """The `trufflebench` command: logging, signals and exit codes, for every subcommand alike."""
 
-import importlib
 import logging
 import signal
 import sys
@@ -41,10 +40,15 @@ def main() -> None:
 
 
 def _dispatch(arguments: list[str]) -> None:
-    # Without Typer, whose import `trial-tool` would add to each of an agent's calls.
+    # Each branch imports only what it needs, since an agent waits for every `trial-tool` call.
+    if arguments[:1] == ["trial-tool"]:
+        from trufflebench.cli.dropins import trial_tool
+
+        trial_tool.main(arguments[1:])
     if arguments and arguments[0] in dropins.SUMMARIES:
-        module = importlib.import_module(f"{dropins.__name__}.{arguments[0].replace('-', '_')}")
-        sys.exit(module.main(arguments[1:]))
+        from trufflebench.cli.dropins import scripts
+
+        sys.exit(scripts.main(arguments[0], arguments[1:]))
     from trufflebench.cli.app import make_app
 
     make_app()(arguments, prog_name="trufflebench")

@@ -1,29 +1,29 @@
 """`baseline-replay`: one ripgrep search against one trufflepig search, over a frozen root."""
 
 import base64
+import io
 import os
 import shutil
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from itertools import zip_longest
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
 from trufflebench.dropins import inputs
-from trufflebench.dropins.control import index_root, run_call
+from trufflebench.dropins.call_log import CallLog
+from trufflebench.dropins.caller import single_root_subject
 from trufflebench.dropins.navigation import Replayed
 from trufflebench.record.events import Call
-from trufflebench.sandbox.interface import Sandbox
 from trufflebench.sandbox.local import local_sandbox
 from trufflebench.scoring.evidence import span_of_hit
 from trufflebench.scoring.ranking import recall_at
 from trufflebench.scoring.replies import Failure, Page
+from trufflebench.subjects.client import Client
 from trufflebench.subjects.failures import describe_failure
-from trufflebench.subjects.subject import HIT_LIMIT
-from trufflebench.subjects.trufflepig.command_line import words
-from trufflebench.subjects.trufflepig.parser import ReplyParser
+from trufflebench.subjects.subject import HIT_LIMIT, Subject
 from trufflebench.subjects.trufflepig.queries import sent_queries
 from trufflebench.support import progress
 from trufflebench.support.documents import json_object, validate
@@ -75,22 +75,17 @@ def replay_baseline(program: str | None, manifest: Path) -> Replayed:
     rg, root = os.path.abspath(rg), frozen.roots[SINGLE_ROOT]
     sources = {it.path: frozen.by_sha256[it.sha256] for it in sorted(frozen.tasks[0].frozen_files)}
 
-    records, failure = [], None
-    with ExitStack() as stack:
-        in_root = stack.enter_context(local_sandbox(os.environ, root))
-        engines: dict[str, Callable[[str, _Pattern], _Searched]] = {
-            "rg_read": lambda _, pattern: _ripgrep(in_root, rg, pattern, sources)
-        }
-        if binary:
-            cache = stack.enter_context(inputs.throwaway_cache())
-            here = stack.enter_context(local_sandbox(os.environ, None))
-            prefix = [binary, "--root", str(root), "--cache", cache, "--no-daemon"]
-            index_root(here, prefix)
-            engines["trufflepig"] = lambda query, _: _trufflepig(here, prefix, query, root, sources)
+    records, failure, log = [], None, CallLog()
+    limit = ["--limit", str(HIT_LIMIT)]
+    with (
+        local_sandbox(os.environ, root) as in_root,
+        single_root_subject(binary, root, log, (), limit) if binary else nullcontext() as subject,
+    ):
         for task, about in zip(frozen.tasks, described, strict=True):
             stale = snapshot_error(task, frozen.roots)
-            [query] = sent_queries(task)
-            searches = {name: ask(query, about.baseline) for name, ask in engines.items()}
+            searches = {"rg_read": _ripgrep(Client(in_root, log), rg, about.baseline, sources)}
+            if subject:
+                searches["trufflepig"] = _trufflepig(subject, task, sources)
             stale = stale or snapshot_error(task, frozen.roots)
             failure = failure or inputs.changed_in_mid_run(stale)
             records += [_record(task, about, *search, stale) for search in searches.items()]
@@ -120,19 +115,18 @@ def metrics(task: Task, hits: Sequence[Found]) -> dict[str, Any]:
     }
 
 
-def _ripgrep(sandbox: Sandbox, rg: str, asked: _Pattern, sources: dict[str, bytes]) -> _Searched:
+def _ripgrep(client: Client, rg: str, asked: _Pattern, sources: dict[str, bytes]) -> _Searched:
     argv = [rg, "--json", "--sort", "path", "--no-ignore", "--hidden"]
     argv += [*(("--fixed-strings",) if asked.literal else ()), "--", asked.pattern, *sources]
-    call = run_call(sandbox, argv, "rg", CALL_SECONDS)
+    call = client.run(argv, "rg", asked.pattern, _SEARCH_BUDGET, CALL_SECONDS)
     finished = call.return_code in (0, 1)  # 1: no match
     # Matches come in order, so the first ten are the same however much of a flood was cut off.
     matches = list(_matches(call.stdout)) if finished or call.ending == "output_limit" else []
     read = 0
     if matches:
         line, first = matches[0]
-        lines = sources.get(first.path or "", b"").split(b"\n")
-        around = slice(max(0, line - 1 - _LINES_AROUND), line + _LINES_AROUND)
-        read = sum(map(len, [*(it + b"\n" for it in lines[:-1]), lines[-1]][around]))
+        lines = io.BytesIO(sources.get(first.path or "", b"")).readlines()
+        read = sum(map(len, lines[max(0, line - 1 - _LINES_AROUND) : line + _LINES_AROUND]))
     fields = {
         "tool_calls": 2 if matches else 1,
         "truncated": len(matches) > HIT_LIMIT,
@@ -143,7 +137,7 @@ def _ripgrep(sandbox: Sandbox, rg: str, asked: _Pattern, sources: dict[str, byte
 
 
 def _matches(output: bytes) -> Iterator[tuple[int, Found]]:
-    """Each submatch, after its line's number."""
+    """The line number and the place of each submatch."""
     for message in filter(None, map(json_object, output.split(b"\n"))):
         if message.get("type") == "match":
             match = message["data"]
@@ -155,14 +149,11 @@ def _matches(output: bytes) -> Iterator[tuple[int, Found]]:
                 yield match["line_number"], Found(path, (offset + it["start"], offset + it["end"]))
 
 
-def _trufflepig(
-    sandbox: Sandbox, prefix: list[str], query: str, root: Path, sources: dict[str, bytes]
-) -> _Searched:
-    limits = ["--budget", str(_SEARCH_BUDGET), "--limit", str(HIT_LIMIT)]
-    argv = [*prefix, "--json", *limits, *words("search", query)]
-    call = run_call(sandbox, argv, "search", CALL_SECONDS)
-    parser = ReplyParser({SINGLE_ROOT: str(root)}, must_name_root=True, in_workspace=False)
-    reply, hits = parser(call), []
+def _trufflepig(subject: Subject, task: Task, sources: dict[str, bytes]) -> _Searched:
+    search = subject.call(
+        "search", sent_queries(task)[0], SINGLE_ROOT, _SEARCH_BUDGET, CALL_SECONDS
+    )
+    call, reply, hits = search.call, search.reply, []
     for hit in reply.hits if isinstance(reply, Page) else ():
         path = os.fsdecode(hit.location.path) if hit.location else None
         hits.append(Found(path, span_of_hit(hit, sources.get(path, b"")) if path else None))

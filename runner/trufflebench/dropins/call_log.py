@@ -18,12 +18,15 @@ class CallLog(Recorder):
     def __init__(self) -> None:
         super().__init__("")
         self.attempts: dict[str, list[Attempt]] = defaultdict(list)  # by task
+        self.index_calls: list[Call] = []  # they count in no total
         self.warnings: list[str] = []
         self._calls: list[Call] = []
 
     def event(self, event: Event) -> None:
         if isinstance(event, Call) and self.stamp.attempt:
             self._calls.append(event)
+        elif isinstance(event, Call) and event.operation == "index":
+            self.index_calls.append(event)
         elif isinstance(event, AttemptEnd) and self.stamp.task:
             self.attempts[self.stamp.task].append(Attempt(self._calls, event))
             self._calls = []

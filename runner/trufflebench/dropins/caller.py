@@ -1,55 +1,100 @@
 """A subject that the caller set up, with their binary, paths, caches and environment."""
 
 import math
+import os
 import time
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
-from trufflebench.dropins.control import CONTROL_SECONDS
+from trufflebench.dropins.call_log import CallLog
+from trufflebench.dropins.inputs import throwaway_cache
 from trufflebench.record.run import Scope
+from trufflebench.sandbox.local import local_sandbox
 from trufflebench.scoring.replies import Exchange, Parser
 from trufflebench.subjects.client import Client
+from trufflebench.subjects.failures import describe_failure
 from trufflebench.subjects.subject import Argv, Subject
-from trufflebench.subjects.trufflepig.command_line import scoped_query
+from trufflebench.subjects.trufflepig.command_line import scoped_query, words
+from trufflebench.subjects.trufflepig.control import CONTROL_BUDGET
+from trufflebench.subjects.trufflepig.parser import ReplyParser
+from trufflebench.subjects.trufflepig.replies import IndexStatus, RawReply, read_reply
 from trufflebench.support import progress
+from trufflebench.support.errors import ArmError
+from trufflebench.tasks.version_1 import SINGLE_ROOT
 
+CONTROL_SECONDS = 60
 
-@dataclass(frozen=True)
-class WarmUp:
-    home: str
-    seconds: float
-    scope: Scope = "all"
+_ROOT_INDEX_SECONDS = 120
 
 
 class CallersSubject(Subject):
     """It makes no call of its own unless a search shows that something is still loading."""
 
+    _warm_up_scope: Scope = "all"
+
     def __init__(
-        self, client: Client, argv: Argv, parser: Parser, roots: Mapping[str, Path], warm_up: WarmUp
+        self,
+        client: Client,
+        argv: Argv,
+        parser: Parser,
+        roots: Mapping[str, Path],
+        home: str,
+        warmup_seconds: float,
     ) -> None:
         super().__init__(client, argv, parser, roots, math.inf)
-        self._warm_up = warm_up
-        self.will_wait = warm_up.seconds > 0  # until one wait has been in vain
+        self.home, self._warmup_seconds = home, warmup_seconds
+        self.will_wait = warmup_seconds > 0  # until one wait has timed out
 
     def still_loading(self, search: Exchange) -> str | None:
-        """Its problem, if waiting may mend that."""
+        """Why the search was not ready, if waiting may help."""
         return search.readiness.problem if self.will_wait and search.readiness.is_loading else None
 
     def warm_up(self) -> None:
         """Daemons end with the command, so each run may have to wait for its own."""
         if not self.will_wait:
             return
-        limit, home = self._warm_up.seconds, self._warm_up.home
+        limit = self._warmup_seconds
         with progress.step("Waiting until searches are ready"):
             deadline, queries = time.monotonic() + limit, self._throwaway_queries()
             if problem := self._search_until(
-                deadline, home, queries, self.still_loading, CONTROL_SECONDS
+                deadline, self.home, queries, self.still_loading, CONTROL_SECONDS
             ):
                 self.will_wait = False
                 self.journal.warn(f"not ready in {limit:g} s (--warmup-seconds): {problem}")
 
     def _throwaway_queries(self) -> Iterator[str]:
-        # Never one twice: the caller's cache keeps each query's vector from run to run.
+        # Each is new, since the caller's cache keeps the vector of every earlier query.
         while True:
-            yield scoped_query(f"return value {time.time_ns()}", self._warm_up.scope)
+            yield scoped_query(f"return value {time.time_ns()}", self._warm_up_scope)
+
+
+@contextmanager
+def single_root_subject(
+    binary: str, root: Path, log: CallLog, flags: Sequence[str], task_flags: Sequence[str] = ()
+) -> Iterator[CallersSubject]:
+    """The binary with no daemon, once it has indexed the root into a throwaway cache."""
+    with throwaway_cache() as cache, local_sandbox(os.environ, None) as sandbox:
+        prefix = [binary, "--root", str(root), "--cache", cache, *flags, "--no-daemon"]
+
+        def argv(verb: str, argument: str, _corpus: str, budget: int) -> list[str]:
+            return [*prefix, "--json", "--budget", str(budget), *task_flags, *words(verb, argument)]
+
+        client, roomy = Client(sandbox, log), [*prefix, "--budget", str(CONTROL_BUDGET), "index"]
+        if problem := try_to_index(client, [*prefix, "index"], roomy, _ROOT_INDEX_SECONDS):
+            raise ArmError(f"{binary}: {problem}. No task was run.")
+        parser = ReplyParser({SINGLE_ROOT: str(root)}, must_name_root=True, in_workspace=False)
+        yield CallersSubject(client, argv, parser, {SINGLE_ROOT: root}, SINGLE_ROOT, 0)
+
+
+def try_to_index(client: Client, usual: list[str], roomy: list[str], timeout: float) -> str | None:
+    """Returns why it failed. If only the reply outgrew the usual budget, `roomy` is run too."""
+    call = client.run(usual, "index", None, CONTROL_BUDGET, timeout)
+    if call.return_code and b"budget_too_small" in call.stdout + call.stderr:
+        call = client.run(roomy, "index", None, CONTROL_BUDGET, timeout)
+    if call.return_code != 0 or read_reply(call, RawReply)[0] == "error":
+        return describe_failure(call)
+    _, status = read_reply(call, IndexStatus)
+    if status and not status.generation:
+        return "index exited with 0, but published nothing"
+    return None

@@ -6,12 +6,12 @@ import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TextIO, get_args
 
 from trufflebench.dropins.call_log import CallLog
-from trufflebench.dropins.caller import CallersSubject, WarmUp
+from trufflebench.dropins.caller import CallersSubject
 from trufflebench.dropins.inputs import located
 from trufflebench.record.events import Call, Event, Phase
 from trufflebench.sandbox.interface import Sandbox
@@ -54,17 +54,6 @@ class _Queries(OpenTable):
     tasks: list[_Query]
 
 
-@dataclass(frozen=True)
-class LatencyRequest:
-    helper: str
-    searches: list[Search]  # with a blank corpus, the launcher chooses
-    output: Path
-    settings: LatencyConfig
-    lanes: Lanes
-    warmup_seconds: float
-    force: bool
-
-
 def read_searches(path: Path, *, by_corpus: bool) -> list[Search]:
     """From a solver bundle or any manifest."""
     tasks, problems = validate(_Queries, parse_json(path, read_bytes(path)), path).tasks, Problems()
@@ -82,26 +71,35 @@ def read_searches(path: Path, *, by_corpus: bool) -> list[Search]:
     ]
 
 
-def measure_latency(request: LatencyRequest, tokenizer: Tokenizer) -> dict[str, Any]:
-    helper, output = located(request.helper), request.output.expanduser()
+def measure_latency(
+    program: str,
+    searches: list[Search],
+    settings: LatencyConfig,
+    lanes: Lanes,
+    tokenizer: Tokenizer,
+    output: Path,
+    *,
+    warmup_seconds: float,
+    force: bool,
+) -> dict[str, Any]:
+    """For a search with a blank corpus, the launcher chooses one."""
+    helper = located(program)
 
     def argv(verb: str, query: str, corpus: str, _budget: int) -> list[str]:
         return [helper, *(("--member", corpus) if corpus else ()), *words(verb, query)]
 
-    warm_up = WarmUp(request.searches[0].corpus, request.warmup_seconds, "native")
     if output.is_dir():
         raise InputError(f"--output: {output} is a directory. Name a file.")
     raw_path = output.with_suffix(".raw.jsonl" if output.suffix == ".jsonl" else ".jsonl")
-    outputs = Outputs("measure-latency", request.force)
+    outputs = Outputs("measure-latency", force)
     outputs.check(output, raw_path)
     with _growing(raw_path, output, outputs) as growing:
         with claim_latency(), growing.open("w") as raw, local_sandbox(os.environ, None) as sandbox:
-            log = _RawLog(raw, request.lanes, tokenizer)
+            log = _RawLog(raw, lanes, tokenizer)
             with progress.step("Measuring latency") as step:
-                launcher = _Launcher(sandbox, argv, log, warm_up, request.searches)
-                in_manifest_order = itertools.cycle(request.searches)
-                run_latency(launcher, request.searches, in_manifest_order, request.settings, step)
-        report = _report(request, log, raw_path)
+                launcher = _Launcher(sandbox, argv, log, searches, warmup_seconds)
+                run_latency(launcher, searches, itertools.cycle(searches), settings, step)
+        report = _report(settings, log, raw_path)
         text = json.dumps(report, indent=2) + "\n"
         outputs.write({raw_path: growing.read_bytes(), output: text.encode()})
     return report
@@ -109,7 +107,7 @@ def measure_latency(request: LatencyRequest, tokenizer: Tokenizer) -> dict[str, 
 
 @contextmanager
 def _growing(raw_path: Path, output: Path, outputs: Outputs) -> Iterator[Path]:
-    """Where raw records go as they come: aside, unless there is no earlier result to keep."""
+    """The file for raw records as they come. It is a temporary one if an earlier result exists."""
     raw_path.parent.mkdir(parents=True, exist_ok=True)
     if not (raw_path.exists() or (output.is_file() and output.stat().st_size)):
         raw_path.touch()
@@ -128,8 +126,8 @@ def _growing(raw_path: Path, output: Path, outputs: Outputs) -> Iterator[Path]:
     aside.unlink()
 
 
-def _report(request: LatencyRequest, log: "_RawLog", raw_path: Path) -> dict[str, Any]:
-    summary = summarize_latency(log.requests, request.settings, tokens_known=True)
+def _report(settings: LatencyConfig, log: "_RawLog", raw_path: Path) -> dict[str, Any]:
+    summary = summarize_latency(log.requests, settings, tokens_known=True)
     for warning in gate_warnings(summary, DEFAULT_ADAPTER.refusal):
         log.warn(warning)
     if log.first_problem:
@@ -139,13 +137,13 @@ def _report(request: LatencyRequest, log: "_RawLog", raw_path: Path) -> dict[str
         "warmup_requests_excluded": summary.first_seen.requests,
         "tokenizer": TOKENIZER,
         "raw_records": str(raw_path),
-        "lanes": [lane for lane, wanted in vars(request.lanes).items() if wanted],
+        "lanes": [lane for lane, wanted in vars(log.parser.lanes).items() if wanted],
         "warnings": log.warnings,
     }
 
 
 class _RawLog(CallLog):
-    """It hears of a request once its whole wave has ended, so no count falls in a timed window."""
+    """A request is logged after its whole wave has ended, so counting tokens is never timed."""
 
     def __init__(self, file: TextIO, lanes: Lanes, tokenizer: Tokenizer) -> None:
         super().__init__()
@@ -160,10 +158,8 @@ class _RawLog(CallLog):
         if not (isinstance(event, Call) and (series := self.stamp.series)):
             return
         search = Exchange(event, self.parser)
-        problem, judged = (
-            search.readiness.problem,
-            judge_request(self.stamp, search, self._tokenizer),
-        )
+        problem = search.readiness.problem
+        judged = judge_request(self.stamp, search, self._tokenizer)
         as_semantic = Exchange(event, replace(self.parser, lanes=Lanes(semantic=True)))
         self.requests.append(judged)
         if series == "first_seen":
@@ -190,10 +186,12 @@ class _RawLog(CallLog):
 
 
 class _Launcher(CallersSubject):
+    _warm_up_scope = "native"
+
     def __init__(
-        self, sandbox: Sandbox, argv: Argv, log: _RawLog, warm_up: WarmUp, searches: list[Search]
+        self, sandbox: Sandbox, argv: Argv, log: _RawLog, searches: list[Search], wait: float
     ) -> None:
-        super().__init__(Client(sandbox, log), argv, log.parser, {}, warm_up)
+        super().__init__(Client(sandbox, log), argv, log.parser, {}, searches[0].corpus, wait)
         self._log, self._searches = log, searches
 
     @contextmanager
@@ -204,7 +202,7 @@ class _Launcher(CallersSubject):
             yield
 
     def _finish_warming(self) -> None:
-        """A query that met a loading model was not embedded, and a gated request would pay."""
+        """Repeats the queries that met a loading model, so that no timed request embeds them."""
         seen = zip(self._searches, self._log.first_seen, strict=True)
         cold = [search for search, call in seen if self.still_loading(call)]
         if cold:

@@ -7,21 +7,27 @@ from typing import Any
 from trufflebench.subjects.trufflepig.trace import fits_a_trace
 from trufflebench.support.documents import json_object, parse_json, read_bytes, validate
 from trufflebench.support.errors import InputError
+from trufflebench.tasks.version_2 import VERSIONS
 from trufflebench.workloads.trials.budget.ledger import INTERRUPTED, REFUSALS, Command
 from trufflebench.workloads.trials.budget.log import LoggedCall
 
 
+def trace_of_log(log: Path, task: str, solver_arm: str, retrieval_arm: str) -> dict[str, Any]:
+    trial = {"task_id": task, "solver_arm": solver_arm, "retrieval_arm": retrieval_arm}
+    return {**VERSIONS, "trials": [{**trial, "events": trace_events(log)}]}
+
+
 def trace_events(log: Path) -> list[dict[str, Any]]:
     """One event for each call that was charged. It holds only what the caller was given."""
-    return [_event(call, log) for call in charged_calls(log)]
+    return [_event(call, log) for call in _charged_calls(log)]
 
 
-def charged_calls(log: Path) -> list[LoggedCall]:
+def _charged_calls(log: Path) -> list[LoggedCall]:
     """The calls in order, less the refused ones. A log with lines missing is an error."""
     calls: dict[int, LoggedCall] = {}
     last = 0
     for place, call in _records(log):
-        # A wrapper that was killed between logging and delivering has its line superseded.
+        # If a wrapper is killed after logging a call, the next one logs that call again.
         may_repeat = call.status == INTERRUPTED or call.status in REFUSALS
         if call.sequence != last + 1 and not (may_repeat and call.sequence == last):
             raise InputError(
@@ -46,7 +52,7 @@ def _records(log: Path) -> Iterator[tuple[Path, LoggedCall]]:
             torn = torn or error
             continue
         call = validate(LoggedCall, data, place)
-        if torn and call.status != INTERRUPTED:  # which is how the ledger follows a half line
+        if torn and call.status != INTERRUPTED:  # the ledger logs one after a torn line
             raise torn
         torn = None
         yield place, call

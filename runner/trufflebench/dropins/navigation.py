@@ -2,16 +2,14 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from trufflebench.dropins import inputs
 from trufflebench.dropins.call_log import CallLog
-from trufflebench.dropins.caller import CallersSubject, WarmUp
-from trufflebench.dropins.control import index_root
+from trufflebench.dropins.caller import CallersSubject, single_root_subject
 from trufflebench.dropins.daemons import DaemonWatch
-from trufflebench.dropins.navigation_records import event_records, outcome_record
+from trufflebench.dropins.navigation_records import event_records, heading, outcome_record
 from trufflebench.sandbox.local import local_sandbox
 from trufflebench.scoring.replies import Exchange
 from trufflebench.sources.downloads import sha256_of
@@ -49,44 +47,41 @@ class Replayed(NamedTuple):
     failure: str | None  # why upstream's script would have ended with exit 1
 
 
-@dataclass(frozen=True)
-class WorkspaceRequest:
-    binary: str
-    workspace: Path
-    root: Path
-    manifest: Path
-    cache: str | None
-    no_daemon: bool
-    warmup_seconds: float
-
-
-def replay_workspace(request: WorkspaceRequest) -> Replayed:
-    binary = inputs.executable(request.binary, "--binary")
-    workspace = inputs.read_workspace(request.workspace, request.root)
-    frozen = inputs.read_frozen_tasks(request.manifest.expanduser(), workspace)
-    cache = inputs.canonical(request.cache) if request.cache else None
-    watch = DaemonWatch(sha256_of(Path(binary)), cache, workspace.file)
-    if not request.no_daemon:
+def replay_workspace(
+    *,
+    binary: str,
+    workspace: Path,
+    root: Path,
+    manifest: Path,
+    cache: str | None,
+    no_daemon: bool,
+    warmup_seconds: float,
+) -> Replayed:
+    binary, space = inputs.executable(binary, "--binary"), inputs.read_workspace(workspace, root)
+    frozen = inputs.read_frozen_tasks(manifest.expanduser(), space)
+    real_cache = inputs.canonical(cache) if cache else None
+    watch = DaemonWatch(sha256_of(Path(binary)), real_cache, space.file)
+    if not no_daemon:
         watch.refuse_foreign()
     tokenizer = inputs.optional_tokenizer()
 
     def argv(verb: str, argument: str, corpus: str, budget: int) -> list[str]:
         return [
-            *(binary, "--workspace", str(workspace.file), "--root", str(workspace.roots[corpus])),
+            *(binary, "--workspace", str(space.file), "--root", str(space.roots[corpus])),
             *("--json", "--budget", str(budget)),
-            *(("--cache", request.cache) if request.cache else ()),
-            *(("--no-daemon",) if request.no_daemon else ()),
+            *(("--cache", cache) if cache else ()),
+            *(("--no-daemon",) if no_daemon else ()),
             *words(verb, argument),
         ]
 
-    patience = 0 if request.no_daemon else request.warmup_seconds
-    seen_roots, log = {name: str(it) for name, it in workspace.roots.items()}, CallLog()
-    parser = ReplyParser(seen_roots, workspace.lanes, must_name_root=True)
+    patience = 0 if no_daemon else warmup_seconds
+    seen_roots, log = {name: str(it) for name, it in space.roots.items()}, CallLog()
+    parser = ReplyParser(seen_roots, space.lanes, must_name_root=True)
     with local_sandbox(os.environ, None) as sandbox:
-        warm_up = WarmUp(workspace.home, patience)
-        subject = CallersSubject(Client(sandbox, log), argv, parser, workspace.roots, warm_up)
-        records = _replay(subject, log, workspace.home, frozen, tokenizer)
-        daemons = [] if request.no_daemon else watch.after_calls(log.warn)
+        client = Client(sandbox, log)
+        subject = CallersSubject(client, argv, parser, space.roots, space.home, patience)
+        records = _replay(subject, log, frozen, tokenizer)
+        daemons = [] if no_daemon else watch.after_calls(log.warn)
     report = _report(_WORKSPACE_WORKFLOW, records, watch.binary_sha256, log)
     unrun = [record for record in records if not record["events"]]
     return Replayed(
@@ -97,28 +92,14 @@ def replay_workspace(request: WorkspaceRequest) -> Replayed:
 def replay_root(program: str, manifest: Path) -> Replayed:
     binary = inputs.executable(program, "--trufflepig")
     frozen = inputs.read_frozen_tasks(manifest)
-    sha256, tokenizer = sha256_of(Path(binary)), inputs.optional_tokenizer()
-    with inputs.throwaway_cache() as cache, local_sandbox(os.environ, None) as sandbox:
-        root = str(frozen.roots[SINGLE_ROOT])
-        prefix = [binary, "--root", root, "--cache", cache, "--no-workspace", "--no-daemon"]
-
-        def argv(verb: str, argument: str, _corpus: str, budget: int) -> list[str]:
-            return [*prefix, "--json", "--budget", str(budget), *words(verb, argument)]
-
-        index_root(sandbox, prefix)
-        parser = ReplyParser({SINGLE_ROOT: root}, must_name_root=True, in_workspace=False)
-        log, warm_up = CallLog(), WarmUp(SINGLE_ROOT, seconds=0)
-        subject = CallersSubject(Client(sandbox, log), argv, parser, frozen.roots, warm_up)
-        records = _replay(subject, log, SINGLE_ROOT, frozen, tokenizer)
+    sha256, tokenizer, log = sha256_of(Path(binary)), inputs.optional_tokenizer(), CallLog()
+    with single_root_subject(binary, frozen.roots[SINGLE_ROOT], log, ["--no-workspace"]) as subject:
+        records = _replay(subject, log, frozen, tokenizer)
     return Replayed(_report(_ROOT_WORKFLOW, records, sha256, log), _first_void(records))
 
 
 def _replay(
-    subject: CallersSubject,
-    journal: CallLog,
-    home: str,
-    frozen: inputs.FrozenTasks,
-    tokenizer: Tokenizer | None,
+    subject: CallersSubject, log: CallLog, frozen: inputs.FrozenTasks, tokenizer: Tokenizer | None
 ) -> list[dict[str, Any]]:
     navigators = {}
 
@@ -126,38 +107,38 @@ def _replay(
         return Navigator(task, DEFAULT_ADAPTER.queries(task), frozen.by_sha256, tokenizer)
 
     def objection(search: Exchange) -> str | None:
-        """The last try stands as it is: its event says what was not ready."""
-        return None if journal.stamp.attempt == MOST_ATTEMPTS else subject.still_loading(search)
+        """The last try is graded even if it was not ready, and its event says so."""
+        return None if log.stamp.attempt == MOST_ATTEMPTS else subject.still_loading(search)
 
     def policy(task: Task, _: Mapping[str, bytes]) -> str | None:
         navigators[task.id] = navigator_for(task)
-        return navigate(subject, navigators[task.id], home, objection)
+        return navigate(subject, navigators[task.id], subject.home, objection)
 
     with progress.step(NAVIGATION_LABEL.capitalize()) as step:
         attempt_each(subject, frozen.tasks, policy, step)
 
     records, rows = [], []
     for task, written in zip(frozen.tasks, frozen.written["tasks"], strict=True):
-        navigator, attempts = navigators.get(task.id), journal.attempts[task.id]
+        navigator, attempts = navigators.get(task.id), log.attempts[task.id]
         navigator, stale = navigator or navigator_for(task), attempts[-1].end.snapshot_error
         events = list(event_records(navigator))
         if stale:
-            journal.warn(f"task {task.id} earns nothing: {stale}")
+            log.warn(f"task {task.id} earns nothing: {stale}")
         else:
             rows.append(navigation_row(navigator, len(attempts)))
         if unready := next(filter(None, (event["unready"] for event in events)), None):
-            journal.warn(f"task {task.id} is graded on a search that was not ready: {unready}")
+            log.warn(f"task {task.id} is graded on a search that was not ready: {unready}")
         labels = written["expected" if task.allows_new_files else "relevant"]
         outcome = outcome_record(navigator, labels, len(attempts), stale)
         record = _task_record(task, written, frozen)
         records.append({"task": record, "events": events, "outcome": outcome})
     for warning in navigation_warnings(summarize_navigation(rows), DEFAULT_ADAPTER.decline_rules):
-        journal.warn(warning)
+        log.warn(warning)
     return records
 
 
 def _task_record(task: Task, written: dict[str, Any], frozen: inputs.FrozenTasks) -> dict[str, Any]:
-    record = written | {"schema_version": 1, "record_type": "task", "task_id": task.id}
+    record = written | heading("task", task)
     if not task.allows_new_files:
         return record | {
             "workflow_version": _ROOT_WORKFLOW,
@@ -172,7 +153,7 @@ def _task_record(task: Task, written: dict[str, Any], frozen: inputs.FrozenTasks
 
 
 def _report(
-    workflow: str, records: list[dict[str, Any]], binary_sha256: str, journal: CallLog
+    workflow: str, records: list[dict[str, Any]], binary_sha256: str, log: CallLog
 ) -> dict[str, Any]:
     return {
         "schema_version": 1,
@@ -183,7 +164,7 @@ def _report(
         "maximum_calls": MOST_CALLS,
         "label_scope": _LABEL_SCOPE,
         "binary_sha256": binary_sha256,
-        "warnings": journal.warnings,
+        "warnings": log.warnings,
         "records": records,
     }
 

@@ -1,14 +1,12 @@
 """The version-1 records of a navigation replay: usage, event and outcome."""
 
 from collections.abc import Iterator
-from typing import Any, Literal, Self
+from typing import Any
 
-from pydantic import NonNegativeFloat, NonNegativeInt, model_validator
-
-from trufflebench.record.events import Record
 from trufflebench.scoring.replies import Excerpt, Page, Relations
 from trufflebench.scoring.usage import Usage
 from trufflebench.support.documents import json_object
+from trufflebench.tasks.task import Task
 from trufflebench.workloads.navigation.grading import navigation_row
 from trufflebench.workloads.navigation.navigator import Navigator
 
@@ -16,35 +14,35 @@ _IDENTITY_KEYS = (
     *("member", "repository", "owner_root", "path", "file", "revision", "start", "end"),
     *("line", "lines", "start_line", "end_line", "handle", "member_rank"),
 )
+# The graded fields of an outcome, as they are for a task whose files changed.
+_VOID = {
+    "metadata_discovered": 0,
+    "source_evidenced": 0,
+    "context_satisfied": False,
+    "status": "invalid_snapshot",
+    "stop_reason": "labeled_source_changed",
+    "tokens_to_first_evidence": None,
+    "tokens_to_complete_evidence": None,
+    "evidence_cost_censored": True,
+}
 
 
-class UsageRecord(Record):
-    schema_version: Literal[1] = 1
-    record_type: Literal["usage"] = "usage"
-    tool_calls: NonNegativeInt
-    stdout_bytes: NonNegativeInt
-    stderr_bytes: NonNegativeInt
-    elapsed_seconds: NonNegativeFloat
-    output_tokens: NonNegativeInt | None = None
-    tokenizer: str | None = None
-    token_cost_censored: bool = True
-    input_tokens: None = None
-
-    @model_validator(mode="after")
-    def _claims_only_what_was_counted(self) -> Self:
-        if self.output_tokens is not None and not self.tokenizer:
-            raise ValueError("a token count needs its tokenizer's name")
-        if self.output_tokens is None and not self.token_cost_censored:
-            raise ValueError("a cost with no token count is censored")
-        return self
+def heading(record_type: str, task: Task) -> dict[str, Any]:
+    return {"schema_version": 1, "record_type": record_type, "task_id": task.id}
 
 
 def usage_record(usage: Usage) -> dict[str, Any]:
-    return UsageRecord(
-        **usage.model_dump(),
-        elapsed_seconds=usage.latency_seconds,
-        output_tokens=usage.emitted_tokens if usage.tokenizer else None,
-    ).model_dump()
+    """Without a tokenizer there is no token count, and the cost is censored."""
+    return {
+        "schema_version": 1,
+        "record_type": "usage",
+        **usage.model_dump(include={"tool_calls", "stdout_bytes", "stderr_bytes"}),
+        "elapsed_seconds": usage.latency_seconds,
+        "output_tokens": usage.emitted_tokens if usage.tokenizer else None,
+        "tokenizer": usage.tokenizer,
+        "token_cost_censored": usage.token_cost_censored or not usage.tokenizer,
+        "input_tokens": None,
+    }
 
 
 def event_records(navigator: Navigator) -> Iterator[dict[str, Any]]:
@@ -58,9 +56,7 @@ def event_records(navigator: Navigator) -> Iterator[dict[str, Any]]:
         elif turn.lead:
             identities, ranks = [listed[id(turn.lead.hit)]], [turn.lead.rank]
         yield {
-            "schema_version": 1,
-            "record_type": "event",
-            "task_id": navigator.task.id,
+            **heading("event", navigator.task),
             "sequence": sequence,
             "operation": call.operation,
             "status": turn.status,
@@ -87,43 +83,17 @@ def outcome_record(
     """A task whose files changed keeps what it spent, and earns nothing."""
     row = navigation_row(navigator, attempts)
     outcome = {
-        "schema_version": 1,
-        "record_type": "outcome",
-        "task_id": row.task_id,
-        "metadata_discovered": row.metadata_discovered,
-        "source_evidenced": row.source_evidenced,
-        "relevant_total": row.relevant_total,
-        "context_satisfied": row.context_satisfied,
-        "status": row.status,
-        "stop_reason": row.stop_reason,
-        "usage": usage_record(navigator.usage) if navigator.turns else _NOTHING_SPENT,
-        "tokens_to_first_evidence": row.tokens_to_first_evidence,
-        "tokens_to_complete_evidence": row.tokens_to_complete_evidence,
-        "evidence_cost_censored": row.evidence_cost_censored,
+        **heading("outcome", navigator.task),
+        **row.model_dump(include=_VOID.keys() | {"relevant_total", "attempts"}),
+        "usage": usage_record(navigator.usage),
         "missed_evidence": [
             written
             for written, label in zip(written_labels, navigator.task.labels, strict=True)
             if snapshot_error or not navigator.evidence.is_covered(label)
         ],
-        "attempts": attempts,
         "snapshot_error": snapshot_error,
     }
     return outcome | _VOID if snapshot_error else outcome
-
-
-_NOTHING_SPENT = UsageRecord(
-    tool_calls=0, stdout_bytes=0, stderr_bytes=0, elapsed_seconds=0
-).model_dump()
-_VOID = {
-    "metadata_discovered": 0,
-    "source_evidenced": 0,
-    "context_satisfied": False,
-    "status": "invalid_snapshot",
-    "stop_reason": "labeled_source_changed",
-    "tokens_to_first_evidence": None,
-    "tokens_to_complete_evidence": None,
-    "evidence_cost_censored": True,
-}
 
 
 def _identity(hit: Any) -> dict[str, Any]:

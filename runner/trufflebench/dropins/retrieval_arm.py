@@ -1,18 +1,19 @@
 """One arm of `run-retrieval`: its index, then the retrieval workload."""
 
 import os
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from trufflebench.dropins.call_log import CallLog
-from trufflebench.dropins.caller import CallersSubject, WarmUp
-from trufflebench.dropins.control import CONTROL_SECONDS, index_calls, index_problem, run_call
+from trufflebench.dropins.caller import CONTROL_SECONDS, CallersSubject, try_to_index
 from trufflebench.dropins.daemons import DaemonWatch
-from trufflebench.dropins.inputs import CallersWorkspace
+from trufflebench.dropins.inputs import CallersWorkspace, canonical, executable
 from trufflebench.record.events import Call
-from trufflebench.sandbox.interface import Sandbox
 from trufflebench.sandbox.local import local_sandbox
+from trufflebench.sources.downloads import sha256_of
 from trufflebench.subjects.client import Client
 from trufflebench.subjects.failures import describe_failure
 from trufflebench.subjects.registry import DEFAULT_ADAPTER
@@ -49,13 +50,26 @@ class _WorkspaceStatus(RawReply):
     members: list[_MemberState]
 
 
-@dataclass
-class Capture:
-    log: CallLog
-    index_calls: list[Call]
-    index_error: str | None = None
-    worker: WorkerStatus | None = None
-    daemons: list[dict[str, Any]] | None = None
+class CallersArm:
+    """Call `check`, then `capture`, which fills in `log` and the attributes after it."""
+
+    def __init__(
+        self, name: str, program: str, cache: Path, workspace: CallersWorkspace, inference: Path
+    ) -> None:
+        self.name, self.lanes, self.workspace = name, ARM_LANES[name], workspace
+        self.binary = executable(program, "--old-binary" if name == OLD_ARM else "--new-binary")
+        self.binary_sha256 = sha256_of(Path(self.binary))
+        self.cache, self._inference = canonical(cache), canonical(inference)
+        roots = {member: str(root) for member, root in workspace.roots.items()}
+        self.parser = ReplyParser(roots, self.lanes)
+        self._command_line = CommandLine(
+            self.binary, str(workspace.file), str(self.cache), roots, frozenset(), HIT_LIMIT
+        )
+        self._watch = DaemonWatch(self.binary_sha256, self.cache, workspace.file)
+        self.log = CallLog()
+        self.index_error: str | None = None
+        self.worker: WorkerStatus | None = None
+        self.daemons: list[dict[str, Any]] | None = None
 
     @property
     def lane_error(self) -> str | None:
@@ -63,31 +77,12 @@ class Capture:
         provider = self.worker.provider if self.worker else None
         return None if provider in (None, "cuda") else f"inference ran on {provider}, not on CUDA"
 
-
-@dataclass(frozen=True)
-class RetrievalArm:
-    name: str
-    binary: str
-    binary_sha256: str
-    cache: Path
-    workspace: CallersWorkspace
-    inference: Path
-    flags: frozenset[str] = frozenset()
-
-    @property
-    def lanes(self) -> Lanes:
-        return ARM_LANES[self.name]
-
-    @property
-    def parser(self) -> ReplyParser:
-        return ReplyParser({name: str(it) for name, it in self.workspace.roots.items()}, self.lanes)
-
-    def checked(self) -> "RetrievalArm":
-        """With the lane switches that its binary has."""
-        self._watch().refuse_foreign()
-        with local_sandbox(self._environment(), None) as sandbox:
-            listed, _ = read_flags(Client(sandbox, CallLog()), self.binary, CONTROL_SECONDS)
-        # Upstream gives the new binary --no-sem unasked, so its help need not list that.
+    def check(self) -> None:
+        """Refuses another build's daemons, and learns which lane switches the binary has."""
+        self._watch.refuse_foreign()
+        with self._client() as client:
+            listed, _ = read_flags(client, self.binary, CONTROL_SECONDS)
+        # Upstream always passes --no-sem to the new binary, so its help need not list it.
         flags = {*listed, *(() if self.name == OLD_ARM else ("--no-sem",))}
         for lane, wanted, enabled in (
             ("sem", self.lanes.semantic, self.workspace.lanes.semantic),
@@ -100,57 +95,54 @@ class RetrievalArm:
                     f"{self.workspace.file}: [semantic] switches on a lane that {self.name} must "
                     f"not use, and {self.binary} lists no --no-{lane}. Remove that table."
                 )
-        return replace(self, flags=frozenset(flags))
+        self._command_line = replace(self._command_line, flags=frozenset(flags))
 
-    def capture(self, manifest: Manifest, warmup_seconds: float) -> Capture:
+    def capture(self, manifest: Manifest, warmup_seconds: float) -> None:
+        if self.lanes.semantic and not self._inference.is_file():
+            message = f"{self.name}: there is no {self._inference}. Pass --inference-config."
+            progress.log.warning("%s", message)
         (self.cache / "router").mkdir(parents=True, exist_ok=True)
-        capture, workspace = Capture(CallLog(), []), self.workspace
-        with local_sandbox(self._environment(), None) as sandbox:
-            capture.index_error = self._index(sandbox, capture.index_calls)
-            if capture.index_error:
-                return capture
-            client, warm_up = Client(sandbox, capture.log), WarmUp(workspace.home, warmup_seconds)
-            subject = CallersSubject(client, self._task_argv, self.parser, workspace.roots, warm_up)
+        roots, home = self.workspace.roots, self.workspace.home
+        with self._client() as client:
+            self.index_error = self._index(client)
+            if self.index_error:
+                return
+            subject = CallersSubject(client, self._argv, self.parser, roots, home, warmup_seconds)
             with progress.step(f"{self.name}: retrieval") as step:
                 run_retrieval(subject, DEFAULT_ADAPTER, manifest.tasks, manifest.limits, step)
             if self.lanes.semantic:
-                asked = self._ask(sandbox, "semantic worker status")
-                _, capture.worker = read_reply(asked, WorkerStatus)
-                if capture.worker is None:
-                    capture.log.warn(f"the GPU is unknown: {describe_failure(asked)}")
-            capture.daemons = self._watch().after_calls(capture.log.warn)
-        return capture
+                asked = self._ask(client, "semantic worker status")
+                _, self.worker = read_reply(asked, WorkerStatus)
+                if self.worker is None:
+                    self.log.warn(f"the GPU is unknown: {describe_failure(asked)}")
+            self.daemons = self._watch.after_calls(self.log.warn)
 
-    def _index(self, sandbox: Sandbox, calls: list[Call]) -> str | None:
-        """Gives the reason if it failed."""
-        if self._is_indexed(sandbox):
+    def _index(self, client: Client) -> str | None:
+        """Indexes every member unless all have an index. Returns the reason if that failed."""
+        _, status = read_reply(self._ask(client, "ws status"), _WorkspaceStatus)
+        indexed = {it.member for it in status.members if it.generation} if status else set()
+        if indexed >= self.workspace.roots.keys():
             return None
         for member in self.workspace.roots:
             usual, roomy = (self._index_argv(member, it) for it in (_INDEX_BUDGET, CONTROL_BUDGET))
             with progress.step(f"{self.name}: indexing {member}"):
-                calls += index_calls(sandbox, usual, roomy, _INDEX_SECONDS)
-            if problem := index_problem(calls[-1]):
-                return f"{member}: {problem}"
+                if problem := try_to_index(client, usual, roomy, _INDEX_SECONDS):
+                    return f"{member}: {problem}"
         return None
 
-    def _is_indexed(self, sandbox: Sandbox) -> bool:
-        roots = self.workspace.roots
-        _, status = read_reply(self._ask(sandbox, "ws status"), _WorkspaceStatus)
-        indexed = {it.member for it in status.members if it.generation} if status else set()
-        return indexed >= roots.keys()
+    def _ask(self, client: Client, verb: str) -> Call:
+        argv = self._argv(verb, None, self.workspace.home, CONTROL_BUDGET)
+        return client.run(argv, verb, None, CONTROL_BUDGET, CONTROL_SECONDS)
 
-    def _ask(self, sandbox: Sandbox, verb: str) -> Call:
-        argv = self._task_argv(verb, None, self.workspace.home, CONTROL_BUDGET)
-        return run_call(sandbox, argv, verb, CONTROL_SECONDS)
-
-    def _task_argv(self, verb: str, argument: str | None, corpus: str, budget: int) -> list[str]:
-        return self._command_line(self.workspace.roots).argv(
+    def _argv(self, verb: str, argument: str | None, corpus: str, budget: int) -> list[str]:
+        return self._command_line.argv(
             verb, argument, corpus=corpus, budget=budget, lanes=self.lanes, only_member=False
         )
 
     def _index_argv(self, member: str, budget: int) -> list[str]:
-        from_home = {member: self.workspace.roots[self.workspace.home]}
-        return self._command_line(from_home).argv(
+        """As upstream does, every member is indexed with the home member as `--root`."""
+        home = self._command_line.roots[self.workspace.home]
+        return replace(self._command_line, roots={member: home}).argv(
             "index",
             None,
             corpus=member,
@@ -160,17 +152,12 @@ class RetrievalArm:
             options=("--no-daemon",),
         )
 
-    def _command_line(self, roots: dict[str, Path]) -> CommandLine:
-        spelt = {name: str(root) for name, root in roots.items()}
-        workspace, cache = str(self.workspace.file), str(self.cache)
-        return CommandLine(self.binary, workspace, cache, spelt, self.flags, HIT_LIMIT)
-
-    def _environment(self) -> dict[str, str]:
-        return os.environ | {
-            "TRUFFLEPIG_INFERENCE_CONFIG": str(self.inference),
+    @contextmanager
+    def _client(self) -> Iterator[Client]:
+        environment = os.environ | {
+            "TRUFFLEPIG_INFERENCE_CONFIG": str(self._inference),
             "TRUFFLEPIG_SYSTEM_DIR": str(self.cache / "router"),
             "TRUFFLEPIG_SPOOL_DIR": str(self.cache / "router" / "spool"),
         }
-
-    def _watch(self) -> DaemonWatch:
-        return DaemonWatch(self.binary_sha256, self.cache, self.workspace.file)
+        with local_sandbox(environment, None) as sandbox:
+            yield Client(sandbox, self.log)

@@ -1,4 +1,4 @@
-"""The task records and arm summary of `run-retrieval`, from the retrieval grader's rows."""
+"""The file that describes one arm of `run-retrieval`, from the retrieval grader's rows."""
 
 import base64
 import os
@@ -9,23 +9,20 @@ from pathlib import Path
 from typing import Any
 
 from trufflebench.dropins.call_log import Attempt
-from trufflebench.dropins.retrieval_arm import Capture, RetrievalArm
+from trufflebench.dropins.retrieval_arm import CallersArm
 from trufflebench.record.events import AttemptEnd, Call
 from trufflebench.scoring.evidence import Evidence
-from trufflebench.scoring.replies import (
-    Excerpt,
-    Exchange,
-    location_of,
-)
+from trufflebench.scoring.replies import Excerpt, Exchange, location_of
 from trufflebench.scoring.usage import Usage, limits_exceeded, total, usage_of
 from trufflebench.subjects.registry import DEFAULT_ADAPTER
+from trufflebench.subjects.subject import PAGE_BUDGET, SHOW_BUDGET
 from trufflebench.subjects.trufflepig.parser import SHAPES
 from trufflebench.subjects.trufflepig.replies import RawReply, read_reply, reported_status
 from trufflebench.support.documents import json_object
 from trufflebench.support.tokens import TOKENIZER, Tokenizer
 from trufflebench.tasks.labelled import LabelledFiles
 from trufflebench.tasks.task import Manifest, Task
-from trufflebench.tasks.version_2 import written_label
+from trufflebench.tasks.version_2 import VERSIONS, written_label
 from trufflebench.workloads.retrieval.grading import (
     TaskGrader,
     retrieval_warnings,
@@ -45,36 +42,49 @@ _ADDED_TOTALS = {"graded_tasks", "mrr", "top_1", "mean_hits_emitted", "search_la
 
 
 class ArmRecords:
-    """`labelled` was read before the arm's calls."""
+    """`labelled` must have been read before the arm made its calls."""
 
     def __init__(
-        self,
-        arm: RetrievalArm,
-        capture: Capture,
-        manifest: Manifest,
-        labelled: LabelledFiles,
-        tokenizer: Tokenizer,
+        self, arm: CallersArm, manifest: Manifest, labelled: LabelledFiles, tokenizer: Tokenizer
     ) -> None:
-        self._arm, self._capture, self._manifest = arm, capture, manifest
+        self._arm, self._manifest = arm, manifest
         self._labelled, self._tokenizer = labelled, tokenizer
-        self._parser = arm.parser
         self._rows: list[TaskRow] = []
         self._usages: list[Usage] = []
         self._search_times = SearchTimes()
-        self.records = [self._record(task) for task in manifest.tasks]
-        self.index_events = [self._event(call) for call in capture.index_calls]
-        self.summary = self._summarize()
+
+    def document(self) -> dict[str, Any]:
+        arm, per_call = self._arm, self._manifest.limits.maximum_output_tokens_per_call
+        records = [self._record(task) for task in self._manifest.tasks]
+        return {
+            "record_type": "gpu_navigation_retrieval_arm",
+            **VERSIONS,
+            "arm": arm.name,
+            "binary": arm.binary,
+            "binary_sha256": arm.binary_sha256,
+            "workspace": str(arm.workspace.file),
+            "cache": str(arm.cache),
+            "page_budget_tokens": min(PAGE_BUDGET, per_call),
+            "show_budget_tokens": min(SHOW_BUDGET, per_call),
+            "summary": self._summarize(),
+            "index_events": [self._event(call) for call in arm.log.index_calls],
+            "records": records,
+            "index_error": arm.index_error,
+            "worker": arm.worker and arm.worker.model_dump(),
+            "daemons": arm.daemons,
+            "warnings": arm.log.warnings,
+        }
 
     def _record(self, task: Task) -> dict[str, Any]:
-        attempts = self._capture.log.attempts[task.id]
+        attempts = self._arm.log.attempts[task.id]
         calls, end = attempts[-1] if attempts else Attempt([], AttemptEnd())
-        exchanges = [Exchange(call, self._parser) for call in calls]
+        exchanges = [Exchange(call, self._arm.parser) for call in calls]
         stale = self._labelled.stale.get(task.id) or end.snapshot_error
-        unready = end.unready or self._capture.lane_error
+        unready = end.unready or self._arm.lane_error
         usages = [usage_of(call, self._tokenizer) for call in calls]
         exceeded = limits_exceeded(usages, self._manifest.limits)
-        if self._capture.index_error:
-            row = ungraded_row(task, "unavailable", self._capture.index_error)
+        if self._arm.index_error:
+            row = ungraded_row(task, "unavailable", self._arm.index_error)
             exceeded.append("index_error")
         elif stale:
             row = ungraded_row(task, "invalid_snapshot", stale)
@@ -85,7 +95,7 @@ class ArmRecords:
             grader = TaskGrader(self._manifest.limits, self._labelled.by_sha256, self._tokenizer)
             row = grader.grade(task, exchanges, len(attempts))
             for earlier in attempts[:-1]:
-                self._search_times.add_unready(Exchange(earlier.calls[0], self._parser))
+                self._search_times.add_unready(Exchange(earlier.calls[0], self._arm.parser))
             self._search_times.add(exchanges[0], len(attempts))
         self._rows.append(row)
         self._usages += usages
@@ -121,18 +131,14 @@ class ArmRecords:
                 if not graded or (label.path, label.span) in missed
             ],
         }
-        counts = {"valid_show_count": 0, "relevant_show_count": 0, "valid_line_count": 0}
-        overlapped = 0
-        if graded:
-            evidence = Evidence(task, self._labelled.by_sha256)
-            for show in shows:
-                lines, relevant = _valid_lines(show, task, evidence, self._arm.workspace.roots)
-                counts["valid_show_count"] += bool(lines)
-                counts["relevant_show_count"] += relevant
-                counts["valid_line_count"] += lines
-            overlapped = evidence.overlapped()
+        evidence = Evidence(task, self._labelled.by_sha256) if graded else None
+        roots = self._arm.workspace.roots
+        valid = [_valid_lines(show, task, evidence, roots) for show in shows] if evidence else []
+        overlapped = evidence.overlapped() if evidence else 0
         return {
-            **counts,
+            "valid_show_count": sum(bool(lines) for lines, _ in valid),
+            "relevant_show_count": sum(is_relevant for _, is_relevant in valid),
+            "valid_line_count": sum(lines for lines, _ in valid),
             "label_overlap_count": overlapped,
             "label_overlap_recall": overlapped / len(task.labels) if graded else None,
             **grade,
@@ -175,7 +181,7 @@ class ArmRecords:
                 f"(first: {ungraded[0].task_id}: {ungraded[0].reason})"
             )
         for warning in warnings:
-            self._capture.log.warn(f"{self._arm.name}: {warning}")
+            self._arm.log.warn(f"{self._arm.name}: {warning}")
         usage = _usage(self._usages)
         return {
             "tasks": len(self._rows),

@@ -1,6 +1,6 @@
 """Commands that stand in for trufflepig's evaluation scripts, flag for flag.
 
-Each is a module with `main(arguments) -> int`. They parse with argparse, as those scripts do.
+They parse with argparse, as those scripts do. `trial-tool` has its own module, to start quickly.
 """
 
 SUMMARIES = {

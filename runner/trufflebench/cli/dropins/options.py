@@ -1,24 +1,14 @@
-"""What the drop-in commands share: where default files lie, and how a failure ends."""
+"""Options that the drop-in commands share, and where their default files lie."""
 
 import argparse
-import json
 import math
 import os
-import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
-from trufflebench.cli.dropins import SUMMARIES
-from trufflebench.support import progress
-from trufflebench.support.errors import ArmError, InputError
+from trufflebench.support.errors import InputError
 
 SOURCE_VARIABLE = "TRUFFLEPIG_SRC"
-HANDLED_FAILURE = 1
-
-
-def parser_for(command: str) -> argparse.ArgumentParser:
-    return argparse.ArgumentParser(prog=f"trufflebench {command}", description=SUMMARIES[command])
 
 
 def add_warmup_option(parser: argparse.ArgumentParser) -> None:
@@ -54,6 +44,13 @@ def comma_list(*known: str) -> Callable[[str], list[str]]:
     return names
 
 
+def named_directory(text: str) -> tuple[str, Path]:
+    name, _, directory = text.partition("=")
+    if not (name and directory):
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form NAME=DIR")
+    return name, Path(directory).expanduser()
+
+
 def checkouts() -> list[Path]:
     """Where trufflepig's source may be."""
     return [Path(), *(Path(it).expanduser() for it in [os.environ.get(SOURCE_VARIABLE)] if it)]
@@ -69,38 +66,3 @@ def evaluation_file(given: Path | None, option: str, default: str) -> Path:
     raise InputError(
         f"there is no evaluation/{default} here or under ${SOURCE_VARIABLE}. Pass {option}."
     )
-
-
-def print_report(report: dict[str, Any], failure: str | None = None) -> int:
-    """A failure in mid-run keeps its exit code, and loses no record."""
-    json.dump(report, sys.stdout, indent=2)  # piece by piece, as a trace's report can be large
-    print()
-    if failure:
-        raise InputError(failure)
-    return 0
-
-
-def exit_code_of(work: Callable[[], int]) -> int:
-    """Upstream's scripts end a handled failure with one line and exit 1, where ours exit 2."""
-    try:
-        return work()
-    except (InputError, ArmError, OSError) as error:
-        progress.log.error("%s", " ".join(str(error).splitlines()))
-        return HANDLED_FAILURE
-
-
-def replay_fixtures(
-    parser: argparse.ArgumentParser,
-    arguments: list[str],
-    replay: Callable[[Any, Path], tuple[dict[str, Any], str | None]],
-) -> int:
-    """The rest of a command that runs `--trufflepig` over a single root's manifest."""
-    default = "manifests/fixtures.json"
-    parser.add_argument("--manifest", type=Path, help=f"default: evaluation/{default}")
-    options = parser.parse_args(arguments)
-
-    def work() -> int:
-        manifest = evaluation_file(options.manifest, "--manifest", default)
-        return print_report(*replay(options.trufflepig, manifest))
-
-    return exit_code_of(work)
