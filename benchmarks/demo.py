@@ -10,6 +10,7 @@ from pathlib import Path
 from trufflebench.builds.engine import connect
 from trufflebench.record.events import Call, CorpusState
 from trufflebench.record.journal import read_events
+from trufflebench.workloads.registry import event_kinds
 
 
 def measure() -> Iterator[str]:
@@ -40,7 +41,7 @@ def _make_demo(out: Path) -> float:
 
 def _arm_seconds(arm: Path) -> tuple[float, float]:
     """From the fingerprint before the arm to that after it, and its calls outside tasks."""
-    events = list(read_events(arm))
+    events = list(read_events(arm, *event_kinds()))
     first, *_, last = (at.monotonic_ns for at, event in events if isinstance(event, CorpusState))
     own = sum(event.seconds for at, event in events if isinstance(event, Call) and not at.task)
     return (last - first) / 1e9, own

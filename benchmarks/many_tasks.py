@@ -16,6 +16,7 @@ from trufflebench.record.journal import read_events
 from trufflebench.sandbox.interface import ContainerConfig, Spec
 from trufflebench.sandbox.local import LocalBackend
 from trufflebench.sources.tree import make_world_readable
+from trufflebench.workloads.registry import event_kinds
 
 TASKS = int(os.environ.get("OVERHEAD_TASKS", "1000"))
 # A search and one show. Fewer calls leave less time to hide the cost of a task or a run in.
@@ -89,7 +90,11 @@ def _run(project: Path, tasks: int, nap: float) -> _Cost:
     if done.return_code != 0 or not done.max_rss_bytes:
         raise RuntimeError(f"the run failed: {done.stderr.decode()}")
     graded = json.loads((out / "summary.json").read_text())["arms"]["arm"]["retrieval"]
-    calls = [it for at, it in read_events(out / "arm") if isinstance(it, Call) and at.task]
+    calls = [
+        it
+        for at, it in read_events(out / "arm", *event_kinds())
+        if isinstance(it, Call) and at.task
+    ]
     if (graded["source_evidenced"], len(calls)) != (tasks, tasks * CALLS):
         raise RuntimeError("the run skipped some of the work that it is being timed for")
     return _Cost(

@@ -58,7 +58,8 @@ class Bench:
         plan = plan_run(replace(request, sandbox="local", revisions={}, binaries={"b": binary}))
         [arm] = plan.arms
         build = arm.record.build.model_copy(update={"commit": commit})
-        arm = replace(arm, record=arm.record.model_copy(update={"build": build}))
+        record = arm.record.model_copy(update={"build": build})
+        arm = replace(arm, setup=arm.setup.model_copy(update={"arm": record}))
         return replace(plan, request=request, arms=[arm])
 
     def execute(self, plan, presence):

@@ -34,11 +34,11 @@ def test_a_lines_kind_is_known_however_it_is_spelt_and_whatever_it_quotes(events
     events.write_text("".join(lines))
     kinds = [line.kind() for line in event_lines(events.parent)]
     assert kinds == [("call", None), ("warning", "warmup"), ("call", "measure")]
-    assert [it for _, it in read_events(events.parent, calls=False)] == [Caution(message=DECOY)]
+    assert [it for _, it in read_events(events.parent, Caution)] == [Caution(message=DECOY)]
 
 
 def test_a_damaged_call_is_named_by_whoever_reads_it(events):
     events.write_text(events.read_text().replace('"exited"', '"lost"'))
-    assert len(list(read_events(events.parent, calls=False))) == 1
+    assert len(list(read_events(events.parent, Caution))) == 1
     with pytest.raises(InputError, match=r"line 1 is damaged \(call.ending"):
-        list(read_events(events.parent))
+        list(read_events(events.parent, Call))

@@ -13,6 +13,7 @@ from tests.sources.trees import commit, git, write_tree
 from trufflebench.execution.preflight import plan_run
 from trufflebench.execution.selection import Request
 from trufflebench.sources.snapshots import KEPT_FOR_EACH_ORIGIN
+from trufflebench.subjects.trufflepig.files import INDEXED
 from trufflebench.support.locations import cache_directory
 
 BM25 = '[builds.bm25]\nbaseline = "bm25"\n[arms.a]\nbuild = "bm25"\n'
@@ -225,9 +226,12 @@ def test_a_model_is_mounted_as_it_was_hashed(semantic):
     [arm] = plan_run(Request(semantic.config, sandbox="local")).arms
     (semantic.root / "model/model.onnx").write_text("another")
     mounted = Path(arm.setup.settings["model_dir"], "model.onnx")
-    assert (mounted.read_text(), all(watch.holds() for watch in arm.watches)) == ("weights", True)
+    assert (mounted.read_text(), all(it.holds(INDEXED) for it in arm.model_watches)) == (
+        "weights",
+        True,
+    )
     mounted.unlink()
-    assert not all(watch.holds() for watch in arm.watches)
+    assert not all(it.holds(INDEXED) for it in arm.model_watches)
 
 
 def test_every_inference_setting_is_recorded_keyed_and_checked_on_resume(semantic):

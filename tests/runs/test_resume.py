@@ -28,6 +28,7 @@ from trufflebench.record.journal import Journal, read_events
 from trufflebench.support.errors import Problems
 from trufflebench.telemetry.card_locks import claim_latency
 from trufflebench.telemetry.presence import present
+from trufflebench.workloads.registry import event_kinds
 
 BOTH = 'workloads = ["retrieval", "latency"]' + SHORT_LATENCY
 KILLS = 30
@@ -94,13 +95,17 @@ def test_seeded_kills_lose_no_task_and_count_none_twice(project, tokenizer):
     assert run_forked(project, unbroken.directory) == 0
     shutil.rmtree(project.root.parent / "cache/prepared")
     chance, seen, finished = random.Random(1), Counter(), set()
-    life = [place_of(*line, seen) for line in read_events(unbroken.directory / "a")]
+    life = [place_of(*line, seen) for line in read_events(unbroken.directory / "a", *event_kinds())]
     life = [it for it in life if it[0][2] not in ("corpus_state", "warning")]  # they vary
     for part in range(KILLS):  # one in each part of its life, from indexing to the last pass's end
         place = chance.choice(life[len(life) * part // KILLS : len(life) * (part + 1) // KILLS])
         torn = chance.choice(["", '{"type": "attempt_e'])
         assert run_forked(project, run.directory, place, torn) == -signal.SIGKILL, place
-        ends = (at.task for at, it in read_events(run.directory / "a") if it.type == "attempt_end")
+        ends = (
+            at.task
+            for at, it in read_events(run.directory / "a", *event_kinds())
+            if it.type == "attempt_end"
+        )
         assert finished <= (finished := set(ends))
     assert run_forked(project, run.directory) == 0
     assert grades(run.summary) == grades(unbroken.summary)
@@ -120,7 +125,7 @@ def test_a_round_that_an_interruption_split_is_timed_again_by_every_arm(project)
     assert (again.code, len(ends)) == (0, 2)
     for arm in "ab":
         last = {"pass": again.events(arm, type="pass_end")[-1]["pass"]}
-        events = read_events(run.directory / arm)
+        events = read_events(run.directory / arm, *event_kinds())
         timed = [it.seconds for at, it in events if at.series == "serial"][-2:]
         serial = again.arm(arm)["latency"]["serial"]
         assert (serial["requests"], serial["p95_seconds"]) == (2, max(timed))
@@ -235,7 +240,7 @@ def test_resume_needs_no_option_repeated_and_outlasts_a_moved_branch_and_a_reboo
     request = aimed_at_its_run(Request(project.config, out=newer))
     selection = Selection(request, Problems())
     assert [it.builds["b"].revision for it in (selection, selection.config)] == ["c" * 40, "main"]
-    assert [arm.rerank for arm in request.added_arms.values()] == [False, True]
+    assert list(request.added_arms) == ["a", "b"]
 
 
 def test_a_resumed_arm_says_so_and_gives_no_total_that_has_a_gap(project):
@@ -363,7 +368,10 @@ def test_a_write_that_finds_no_room_leaves_no_half_line(tmp_path):
         os._exit(0)
     assert os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == errno.EFBIG
     journal.event(Caution(message="after"))
-    assert [event.message for _, event in read_events(tmp_path / "a")] == ["before", "after"]
+    assert [event.message for _, event in read_events(tmp_path / "a", *event_kinds())] == [
+        "before",
+        "after",
+    ]
 
 
 def test_a_run_that_came_and_went_is_still_seen(project):

@@ -11,6 +11,7 @@ from tests.project import LIMITS, TASKS, task_entry
 from tests.trials.endpoint import completion, function_call, in_turn, runs, says
 from trufflebench.record.journal import read_events
 from trufflebench.support.errors import InputError
+from trufflebench.workloads.registry import event_kinds
 from trufflebench.workloads.trials.agents.chat import ChatAgent
 from trufflebench.workloads.trials.agents.chat_client import ChatClient, Endpoint
 from trufflebench.workloads.trials.agents.interface import brief
@@ -29,7 +30,7 @@ def solve(endpoint, open_tool, tmp_path, monkeypatch):
         agent = ChatAgent(Endpoint(endpoint.url, "m", "MODEL_KEY", retries=2), None)
         briefing = brief(VIEW, agent.manner)
         ending = agent.solve(briefing, open_tool(agent.redactor.output, **limits))
-        steps = [event for _, event in read_events(tmp_path / "arm")]
+        steps = [event for _, event in read_events(tmp_path / "arm", *event_kinds())]
         calls, turns = ([it for it in steps if type(it) is kind] for kind in (ToolCall, ModelTurn))
         return ending, calls, turns
 

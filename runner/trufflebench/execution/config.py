@@ -1,5 +1,6 @@
 """The TOML config. Paths stay as written until they are needed, so unused ones may be absent."""
 
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal, cast
 
@@ -25,6 +26,7 @@ from trufflebench.support.documents import (
 from trufflebench.support.errors import Problems
 from trufflebench.support.fields import Name, Table, Text
 from trufflebench.workloads.registry import WORKLOADS
+from trufflebench.workloads.workload import Workload
 
 _NO_MANIFEST = "(none)"
 
@@ -47,12 +49,13 @@ class Config(Table):
     container: ContainerConfig = ContainerConfig()
 
 
-def _whole_config() -> type[Config]:
-    added = [it.options for it in WORKLOADS.values() if it.options is not Table]
+@cache
+def _whole_config(*workloads: Workload[Any]) -> type[Config]:
+    added = [it.options for it in workloads if it.options is not Table]
     names: Any = list[Literal[tuple(WORKLOADS)]]  # type: ignore[misc]
     bases: tuple[Any, ...] = (DEFAULT_ADAPTER.options, *added, Config)
-    workloads = (names, Config.model_fields["workloads"])
-    return cast(type[Config], create_model("Config", __base__=bases, workloads=workloads))
+    listed = (names, Config.model_fields["workloads"])
+    return cast(type[Config], create_model("Config", __base__=bases, workloads=listed))
 
 
 class ConfigFile:
@@ -61,7 +64,13 @@ class ConfigFile:
     def __init__(self, path: Path, problems: Problems) -> None:
         self.path = path
         self._data = parse_toml(path, read_bytes(path))
-        config = salvage(_whole_config(), self._data, path, problems, {"manifest": _NO_MANIFEST})
+        config = salvage(
+            _whole_config(*WORKLOADS.values()),
+            self._data,
+            path,
+            problems,
+            {"manifest": _NO_MANIFEST},
+        )
         if config is None:
             raise problems.as_error()
         self.config = config

@@ -69,7 +69,7 @@ def summarize_run(
         selected_tasks=len(run.task_ids),
         tokenizer=TOKENIZER if tokenizer else None,
         void_tasks=void,
-        arms=arms,  # type: ignore[arg-type]
+        arms=arms,
     )
 
 

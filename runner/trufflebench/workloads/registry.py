@@ -1,5 +1,6 @@
 """The workloads that a config can name."""
 
+from functools import cache
 from types import GenericAlias
 from typing import Any
 
@@ -25,6 +26,11 @@ def event_kinds() -> list[type[Event]]:
 
 def summary_model() -> type[Summary]:
     """In which each arm has a key for each workload. It is null if the run did not have that."""
-    parts: dict[str, Any] = {name: (it.summary | None, None) for name, it in WORKLOADS.items()}
+    return _summary_model(*WORKLOADS.values())
+
+
+@cache
+def _summary_model(*workloads: Workload[Any]) -> type[Summary]:
+    parts: dict[str, Any] = {it.name: (it.summary | None, None) for it in workloads}
     arms: Any = GenericAlias(dict, (str, create_model("Arm", __base__=ArmSummary, **parts)))
     return create_model("Summary", __base__=Summary, arms=(arms, ...))
