@@ -9,8 +9,9 @@ from unittest.mock import patch
 
 from tests.doubles.cargo_project import HIT_FILE, commit_files, create_cargo_project
 from trufflebench.builds.compiler import compile_binary
+from trufflebench.builds.debian_releases import DEFAULT_BASE
 from trufflebench.builds.engine import connect
-from trufflebench.builds.images import DEFAULT_BASE, library_versions, toolchain_image
+from trufflebench.builds.images import library_versions, toolchain_image
 from trufflebench.builds.revisions import resolve_source
 from trufflebench.subjects.trufflepig.adapter import PACKAGE
 from trufflebench.support.locations import CACHE_VARIABLE

@@ -9,8 +9,9 @@ from benchmarks import peers
 from benchmarks.many_tasks import measure_many_tasks
 from benchmarks.peers import Reading, UnavailableError
 from trufflebench.builds.engine import connect
+from trufflebench.telemetry.card_locks import claim_cards
 from trufflebench.telemetry.card_meter import CardMeter
-from trufflebench.telemetry.cards import NoGpuError, claim_cards
+from trufflebench.telemetry.cards import NoGpuError
 from trufflebench.tools.selftest import checks, resources, sampling, timing
 from trufflebench.tools.selftest.checks import Pair
 from trufflebench.tools.selftest.record import Finding

@@ -7,8 +7,7 @@ import pytest
 from elftools.elf.elffile import ELFFile
 
 from trufflebench.builds import images
-from trufflebench.builds.base_choice import fitting_base, why_no_base_fits
-from trufflebench.builds.debian_releases import DEFAULT_RELEASE
+from trufflebench.builds.debian_releases import DEFAULT_RELEASE, fitting_base, why_no_base_fits
 from trufflebench.builds.elf import Needs, needs_of
 from trufflebench.execution import arms
 from trufflebench.execution.selection import Request, Selection

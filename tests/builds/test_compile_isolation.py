@@ -13,8 +13,8 @@ from tests.doubles.git_server import serving_git
 from tests.images import copy_known_versions
 from trufflebench.builds import cargo_dependencies
 from trufflebench.builds.compiler import compile_binary
+from trufflebench.builds.debian_releases import DEFAULT_BASE
 from trufflebench.builds.engine import connect
-from trufflebench.builds.images import DEFAULT_BASE
 from trufflebench.builds.revisions import resolve_source
 from trufflebench.subjects.trufflepig.adapter import PACKAGE
 from trufflebench.support.locations import cache_directory

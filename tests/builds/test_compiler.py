@@ -19,8 +19,9 @@ from tests.doubles.cargo_project import (
 )
 from trufflebench.builds.cargo_faults import CompileError
 from trufflebench.builds.compiler import CargoPackage, compile_binary
+from trufflebench.builds.debian_releases import DEFAULT_BASE
 from trufflebench.builds.engine import connect
-from trufflebench.builds.images import DEFAULT_BASE, runtime_image
+from trufflebench.builds.images import runtime_image
 from trufflebench.builds.revisions import resolve_source
 from trufflebench.builds.work_log import WorkLog
 from trufflebench.subjects.trufflepig.adapter import PACKAGE

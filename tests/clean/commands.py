@@ -4,11 +4,15 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
-_PRELUDE = "from trufflebench.support.locations import *; import sys\n"
+_PRELUDE = """
+import sys
+from trufflebench.support.locations import *
+from trufflebench.support.staging import *
+"""
 SCRATCH = """
 on_host = scratch_directory(short_temporary_directory(), "tb-")
 in_cache = scratch_directory(cache_directory("scratch"), "pass-")
-staged = staged_directory(cache_directory("exports") / ("e" * 40))
+staged = staging_directory(cache_directory("exports"))
 made = [it.__enter__() for it in (on_host, in_cache, staged)]
 for directory in made:
     (directory / "data").write_bytes(b"x" * 1000)

@@ -3,7 +3,7 @@ import hashlib
 import pytest
 
 from trufflebench.sources.downloads import download, download_release
-from trufflebench.sources.http import is_loopback
+from trufflebench.sources.no_proxy import is_loopback
 from trufflebench.support.errors import InputError
 
 

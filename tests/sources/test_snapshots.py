@@ -273,10 +273,10 @@ def test_a_cache_that_was_copied_elsewhere_keeps_its_entries(tmp_path, app, cach
 
 
 TAKE = """
-import sys; from pathlib import Path; from trufflebench.sources.snapshots import Origin
+import sys; from pathlib import Path; from trufflebench.sources.snapshots import SnapshotStore
 for number in range(int(sys.argv[2])):
     Path(sys.argv[1], "empty").write_text(f"{sys.argv[3]} {number}")
-    Origin(Path(sys.argv[1]), "app").take(["empty"])
+    SnapshotStore(Path(sys.argv[1]), "app").take(["empty"])
 """
 
 

@@ -7,10 +7,10 @@ import psutil
 import pytest
 
 from trufflebench.record.gpu import Card
+from trufflebench.support import locks as host_locks
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError
-from trufflebench.telemetry import card_locks
-from trufflebench.telemetry.cards import claim_cards
+from trufflebench.telemetry.card_locks import claim_cards
 
 FIRST, SECOND = (
     Card(uuid=uuid, index=0, name=None, memory_total_bytes=None) for uuid in ("GPU-a", "GPU-b")
@@ -18,7 +18,7 @@ FIRST, SECOND = (
 HOLDER = """
 import sys
 from trufflebench.record.gpu import Card
-from trufflebench.telemetry.cards import claim_cards
+from trufflebench.telemetry.card_locks import claim_cards
 with claim_cards([Card(uuid="GPU-a", index=0, name=None, memory_total_bytes=None)]):
     print("held", flush=True)
     sys.stdin.read()
@@ -82,5 +82,5 @@ def test_the_system_directory_is_used_only_if_anyone_can_write_it(locks, monkeyp
     locks.mkdir()
     locks.chmod(mode)
     monkeypatch.delenv("TRUFFLEBENCH_LOCKS")
-    monkeypatch.setattr(card_locks, "_SYSTEM_LOCKS", locks)
-    assert str(card_locks.lock_directory()) == (str(locks) if chosen else "/tmp")
+    monkeypatch.setattr(host_locks, "_SYSTEM_LOCKS", locks)
+    assert str(host_locks.lock_directory()) == (str(locks) if chosen else "/tmp")

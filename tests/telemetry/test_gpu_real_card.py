@@ -6,8 +6,9 @@ import sys
 
 import pytest
 
+from trufflebench.telemetry.card_locks import claim_cards
 from trufflebench.telemetry.card_meter import CardMeter, memory_proof
-from trufflebench.telemetry.cards import NoGpuError, claim_cards, gpu_host, select_card
+from trufflebench.telemetry.cards import NoGpuError, gpu_host, select_card
 
 pytestmark = pytest.mark.gpu
 

@@ -1,17 +1,20 @@
 """The image that ours are built on: the engine's own copy, a pulled one, or a bootstrapped one."""
 
 import os
+import warnings
+from typing import Any
 
 import docker
+from docker import auth
 from docker.errors import DockerException
 from docker.models.images import Image as EngineImage
+from docker.utils import parse_repository_tag
 from requests import RequestException
 
 from trufflebench.builds.bootstrap import bootstrap_base
 from trufflebench.builds.debian_releases import RELEASES
 from trufflebench.builds.engine import error_in
 from trufflebench.builds.image_store import find_image, find_or_make_image
-from trufflebench.builds.registry_login import UnusableHelperError, login_for
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError
 
@@ -49,10 +52,7 @@ def _pull(client: docker.DockerClient, base: str) -> EngineImage:
         raise _NotPulledError(f"{PULL_VARIABLE}=never")
     if policy != "missing":
         raise InputError(f"{PULL_VARIABLE} is {policy!r}. Set it to 'missing' or 'never'.")
-    try:
-        login, remark = login_for(base), ""
-    except UnusableHelperError as reason:
-        login, remark = {}, f"; no login was sent, since {reason}"
+    login, remark = _login_for(base)
     try:
         with progress.step(f"Pulling {base}") as step:
             for message in client.api.pull(base, stream=True, decode=True, auth_config=login):
@@ -62,3 +62,18 @@ def _pull(client: docker.DockerClient, base: str) -> EngineImage:
     except (DockerException, RequestException) as error:
         raise _NotPulledError(f"{getattr(error, 'explanation', error)}{remark}") from error
     return client.images.get(base)
+
+
+def _login_for(image: str) -> tuple[dict[str, Any], str]:
+    """The login that `docker pull` would send, or a remark on why there is none.
+
+    Only a pull needs a login, so only a pull runs the user's credential helper.
+    """
+    registry, _ = auth.resolve_repository_name(parse_repository_tag(image)[0])
+    config = auth.load_config()
+    try:
+        with warnings.catch_warnings(action="ignore"):  # the remark repeats the SDK's warning
+            return dict(config.resolve_authconfig(registry) or {}), ""
+    except (DockerException, KeyError, ValueError):  # the last two if it printed something else
+        helper = f"docker-credential-{config.get_credential_store(registry)}"
+        return {}, f"; no login was sent, since {helper} is not on PATH or does not work"

@@ -2,13 +2,13 @@
 
 import hashlib
 import os
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from trufflebench.builds.elf import ELF_SIGNATURE, why_it_is_no_program
 from trufflebench.support.errors import InputError
-from trufflebench.support.locations import STAGING_PREFIX, cache_directory
+from trufflebench.support.locations import cache_directory
+from trufflebench.support.staging import staged_file
 
 SUBJECT_DIRECTORY = PurePosixPath("/subject")  # where an arm's image holds its binary
 
@@ -67,8 +67,6 @@ def _is_intact(binary: Binary) -> bool:
 def _write(path: Path, content: bytes) -> None:
     path.parent.mkdir(exist_ok=True)
     path.parent.chmod(0o755)  # whatever the umask: the subject may run as another user
-    with tempfile.TemporaryDirectory(prefix=STAGING_PREFIX, dir=path.parent.parent) as staging:
-        copy = Path(staging, path.name)
+    with staged_file(path, cache_directory("binaries")) as copy:
         copy.write_bytes(content)
         copy.chmod(0o555)
-        copy.replace(path)

@@ -4,9 +4,8 @@ A container has either the network and the host's settings, or a revision's code
 """
 
 import hashlib
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -17,8 +16,8 @@ from trufflebench.builds import cargo_settings
 from trufflebench.builds.cargo_settings import CONFIG_FILE, SETTINGS_DIRECTORY
 from trufflebench.builds.jobs import Job, calling_user, run_job
 from trufflebench.builds.work_log import WorkLog
-from trufflebench.support.locations import STAGING_PREFIX, cache_directory
-from trufflebench.support.locks import taking_turns
+from trufflebench.support.locations import cache_directory, taking_turns
+from trufflebench.support.staging import staging_directory
 
 # For the scripts of `Cargo.offline`, whose first argument is the list of features.
 SOURCES_FILE = "sources.toml"
@@ -102,11 +101,9 @@ def exclusive_cargo(
         yield Cargo(client, toolchain_id, package)
 
 
-@contextmanager
-def cargo_scratch() -> Iterator[Path]:
-    """In the cache, which is all that a controller in a container shares with the engine."""
-    with tempfile.TemporaryDirectory(prefix=STAGING_PREFIX, dir=cache_directory("cargo")) as path:
-        yield Path(path)
+def cargo_scratch() -> AbstractContextManager[Path]:
+    """It lies in the cache, the only folder that a controller in a container can mount."""
+    return staging_directory(cache_directory("cargo"))
 
 
 def downloaded_crates() -> Path:

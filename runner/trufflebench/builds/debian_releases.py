@@ -1,6 +1,10 @@
-"""The releases of Debian that trufflebench can choose as a base, and bootstrap."""
+"""The releases of Debian that can be a base, and which of them is new enough for a program."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
+
+from trufflebench.builds.elf import Needs, version_key
 
 
 @dataclass(frozen=True)
@@ -39,3 +43,31 @@ FORKY = Release(
 RELEASES = (BOOKWORM, TRIXIE, FORKY)
 DEFAULT_RELEASE = TRIXIE
 DEFAULT_BASE = DEFAULT_RELEASE.image
+
+_CHOICES = (DEFAULT_RELEASE, FORKY)  # none older, so that nearly all runs share one base
+
+
+def fitting_base(programs: Iterable[Needs]) -> str:
+    """A program that no base fits is ignored here, so that no image is built for it in vain."""
+    servable = [needs for needs in programs if why_no_base_fits(needs) is None]
+    return next(it.image for it in _CHOICES if not any(_lacking(it, needs) for needs in servable))
+
+
+def why_no_base_fits(needs: Needs) -> str | None:
+    newest = _CHOICES[-1]
+    if not (lacking := _lacking(newest, needs)):
+        return None
+    wanted = " and ".join(f"{family}_{version}" for family, version in lacking.items())
+    offered = " and ".join(f"{family}_{newest.symbol_versions[family]}" for family in lacking)
+    return f"it needs {wanted}, and the newest base, {newest.image}, has {offered}"
+
+
+def _lacking(release: Release, needs: Needs) -> dict[str, str]:
+    """The newest needed version of each family in which the release is too old."""
+    numbered = (re.fullmatch(r"([A-Z]+)_(\d+(?:\.\d+)*)", it) for it in needs.symbol_versions)
+    ascending = sorted((it.groups() for it in numbered if it), key=lambda it: version_key(it[1]))
+    return {
+        family: version
+        for family, version in ascending
+        if version_key(version) > version_key(release.symbol_versions.get(family, version))
+    }

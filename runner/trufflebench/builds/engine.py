@@ -1,7 +1,6 @@
 """Reaching the Docker engine that the user's `docker` command would reach."""
 
 import grp
-import ipaddress
 import os
 import pwd
 from collections.abc import Iterator, Mapping
@@ -17,6 +16,7 @@ from docker.errors import DockerException
 from requests import RequestException
 
 from trufflebench.sources.downloads import without_credentials
+from trufflebench.sources.no_proxy import is_loopback
 from trufflebench.support.errors import InputError
 
 _WITHOUT_DOCKER = "To run without Docker, pass --sandbox local."
@@ -102,15 +102,11 @@ def _resolve_endpoint() -> _Endpoint:
 
 
 def _is_on_this_machine(url: str) -> bool:
-    address = urlsplit(url if "://" in url else f"tcp://{url}")
+    url = url if "://" in url else f"tcp://{url}"
+    address = urlsplit(url)
     if address.scheme == "ssh":
         return False
-    if address.scheme.endswith("unix") or address.hostname in (None, "localhost"):
-        return True
-    try:
-        return ipaddress.ip_address(address.hostname or "").is_loopback
-    except ValueError:
-        return False
+    return address.scheme.endswith("unix") or address.hostname is None or is_loopback(url)
 
 
 def _diagnose(error: BaseException, endpoint: _Endpoint) -> str:

@@ -17,17 +17,6 @@ from trufflebench.builds.recipes import Recipe, read_recipe
 from trufflebench.builds.versions import versions_in
 from trufflebench.support.locations import bundled_file
 
-__all__ = [
-    "CUDNN_LIBRARY",
-    "DEFAULT_BASE",
-    "ONNXRUNTIME_LIBRARY",
-    "Image",
-    "image_of",
-    "library_versions",
-    "runtime_image",
-    "toolchain_image",
-]
-
 # Where Dockerfile.cuda puts them. ONNX Runtime's provider libraries lie beside it.
 ONNXRUNTIME_LIBRARY = PurePosixPath("/opt/onnxruntime/libonnxruntime.so.1.29.0")
 CUDNN_LIBRARY = PurePosixPath("/opt/cudnn/libcudnn.so.9")

@@ -8,7 +8,8 @@ import docker
 from trufflebench.builds.engine import engine_errors
 from trufflebench.builds.jobs import Job, run_job
 from trufflebench.support.errors import InputError
-from trufflebench.support.locations import cache_directory, staged_directory
+from trufflebench.support.locations import cache_directory
+from trufflebench.support.staging import staged_file
 
 TOOLCHAIN_PROGRAMS = ("cargo", "clang", "gcc", "mold", "rustc", "sccache")
 
@@ -35,10 +36,10 @@ print(json.dumps(versions, sort_keys=True))
 def versions_in(client: docker.DockerClient, image_id: str) -> dict[str, str]:
     """An image never changes, so it is asked once."""
     key = hashlib.sha256(f"{image_id}{_REPORT_VERSIONS}".encode()).hexdigest()
-    record = cache_directory("versions") / key / "versions.json"
+    record = cache_directory("versions") / f"{key}.json"
     if not record.is_file():
-        with staged_directory(record.parent) as staging:
-            (staging / record.name).write_text(_ask(client, image_id))
+        with staged_file(record) as draft:
+            draft.write_text(_ask(client, image_id))
     return dict(json.loads(record.read_text()))
 
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import docker
 
 from trufflebench.builds.arm_image import arm_image
-from trufflebench.builds.base_choice import fitting_base, why_no_base_fits
 from trufflebench.builds.binaries import Binary
 from trufflebench.builds.compiler import compile_binary
+from trufflebench.builds.debian_releases import fitting_base, why_no_base_fits
 from trufflebench.builds.elf import Needs, needs_of
 from trufflebench.builds.engine import engine_errors
 from trufflebench.builds.images import library_versions, runtime_image

@@ -23,7 +23,7 @@ from trufflebench.sources.listing import (
     list_unpacked,
 )
 from trufflebench.sources.seals import stamp_of
-from trufflebench.sources.snapshots import Origin
+from trufflebench.sources.snapshots import SnapshotStore
 from trufflebench.sources.tree import stats_below
 from trufflebench.sources.walk import IndexRules
 from trufflebench.support import progress
@@ -104,7 +104,7 @@ def snapshot_of(
     wanted: str | None,
 ) -> FrozenCorpus:
     """`wanted` is the snapshot that a run began with. If it is gone, a new one may equal it."""
-    origin, listing = Origin(root, name), Listing()
+    origin, listing = SnapshotStore(root, name), Listing()
     snapshot = origin.find(wanted) if wanted else None
     if snapshot is None:
         listing = _list(root, entry, hidden)

@@ -9,7 +9,7 @@ from trufflebench.execution.selection import Selection
 from trufflebench.runs.directory import default_parent
 from trufflebench.sources.corpora import Corpus, obtain_corpus, pending_work
 from trufflebench.sources.fingerprints import Fingerprint
-from trufflebench.sources.snapshots import Origin
+from trufflebench.sources.snapshots import SnapshotStore
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError
 from trufflebench.support.fields import resolve_path
@@ -142,7 +142,7 @@ def _resumed(selection: Selection, name: str, entry: CorpusEntry) -> Corpus | No
     wanted = selection.request.corpus_snapshots.get(name)
     if wanted and entry.config.path and not entry.config.in_place:
         root = resolve_path(entry.config.path, entry.file)
-        if Origin(root, name).find(wanted):
+        if SnapshotStore(root, name).find(wanted):
             return Corpus(root)
     return None
 

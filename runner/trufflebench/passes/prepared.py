@@ -16,8 +16,8 @@ from trufflebench.record.run import ArmRecord
 from trufflebench.sources import seals
 from trufflebench.sources.tree import link_or_copy, stats_below
 from trufflebench.subjects.registry import adapter_of
-from trufflebench.support.locations import cache_directory, write_whole
-from trufflebench.support.locks import taking_turns
+from trufflebench.support.locations import cache_directory, taking_turns
+from trufflebench.support.staging import write_whole
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from trufflebench.record.events import Record, SandboxKind
 from trufflebench.record.gpu import GpuHost
 from trufflebench.support.documents import Model, parse_json, read_bytes, validate
 from trufflebench.support.errors import InputError
-from trufflebench.support.locations import write_whole
+from trufflebench.support.staging import write_whole
 
 FORMAT: Final = 1
 RUN_FILE = "run.json"

@@ -1,6 +1,5 @@
 """Choosing and holding a run's directory. An existing run is never overwritten."""
 
-import fcntl
 import itertools
 import os
 from collections.abc import Iterable, Iterator
@@ -11,6 +10,7 @@ from pathlib import Path
 from trufflebench.record.journal import EVENTS_FILE, SAMPLES_FILE
 from trufflebench.record.run import MANIFEST_FILE, REPORT_FILE, RUN_FILE
 from trufflebench.support.errors import InputError
+from trufflebench.support.locks import opened, try_lock
 from trufflebench.support.outputs import DERIVING, Outputs, holds
 from trufflebench.workloads.registry import WORKLOADS
 
@@ -67,19 +67,14 @@ def claim(out: Path | None, config: Path, started: datetime, *, resume: bool) ->
     """Hold the directory for the block. The kernel lets go of it if the run is killed."""
     directory = out or _new_directory(f"{started.astimezone(UTC):%Y%m%dT%H%M%SZ}-{config.stem}")
     directory.mkdir(parents=True, exist_ok=True)
-    descriptor = os.open(directory, os.O_RDONLY)
-    try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError as error:
+    with opened(directory) as descriptor:
+        if not try_lock(descriptor):
             raise InputError(
                 f"--out: {directory} is in use by a live run. Wait for it, or name another."
-            ) from error
+            )
         check_usable(directory, resume=resume)  # again: building may have taken minutes
         hide_from_git(directory)
         yield directory
-    finally:
-        os.close(descriptor)
 
 
 def _new_directory(name: str) -> Path:

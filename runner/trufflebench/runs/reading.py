@@ -10,7 +10,7 @@ from trufflebench.record.run import FORMAT, RUN_FILE, SUMMARY_FILE, CorpusRecord
 from trufflebench.record.summary import Summary
 from trufflebench.runs.directory import default_parent
 from trufflebench.runs.grading import summarize_run, tasks_of, void_tasks
-from trufflebench.sources.snapshots import Origin
+from trufflebench.sources.snapshots import SnapshotStore
 from trufflebench.sources.vocabulary import vocabulary_directory
 from trufflebench.support.documents import (
     field_name,
@@ -163,7 +163,7 @@ def _kept(name: str, corpus: CorpusRecord) -> Path:
     """The run's snapshot while the cache has it, since the checkout may have moved on."""
     root = Path(corpus.root)
     if corpus.snapshot and not corpus.in_place:
-        snapshot = Origin(root, name).find(corpus.snapshot)
+        snapshot = SnapshotStore(root, name).find(corpus.snapshot)
         return snapshot.root if snapshot else root
     return root
 

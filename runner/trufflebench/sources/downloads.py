@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
@@ -10,8 +9,9 @@ from typing import Literal
 from trufflebench.sources.pip_settings import pip_settings
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError
-from trufflebench.support.locations import STAGING_PREFIX, cache_directory
+from trufflebench.support.locations import cache_directory, taking_turns
 from trufflebench.support.sizes import mebibytes
+from trufflebench.support.staging import staged_file
 
 _TIMEOUT_SECONDS = (10, 120)  # to connect, and between two reads
 
@@ -56,17 +56,13 @@ def _cached(sha256: str, find_url: Callable[[], str]) -> Path:
     destination = cache_directory("downloads") / sha256
     if _is_whole(destination):
         return destination
-    from trufflebench.support.locks import taking_turns
-
     with taking_turns(f"download-{sha256}", "finish the same download"):
         if _is_whole(destination):
             return destination
         url = find_url()
-        with tempfile.TemporaryDirectory(prefix=STAGING_PREFIX, dir=destination.parent) as staging:
-            partial = Path(staging, "download")
+        with staged_file(destination) as partial:
             _fetch(url, partial)
             check_sha256(partial, sha256, without_credentials(url))
-            partial.replace(destination)
     return destination
 
 

@@ -23,8 +23,7 @@ from trufflebench.sources.seals import kept_directory
 from trufflebench.sources.tree import make_world_readable
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError
-from trufflebench.support.locations import cache_directory
-from trufflebench.support.locks import taking_turns
+from trufflebench.support.locations import cache_directory, taking_turns
 
 # Set by git around hooks and aliases, these would point every command at another repository.
 _REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")

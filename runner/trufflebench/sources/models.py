@@ -8,12 +8,11 @@ from functools import partial
 from pathlib import Path
 
 from trufflebench.sources.downloads import download, sha256_of
-from trufflebench.sources.snapshots import Origin
+from trufflebench.sources.snapshots import SnapshotStore
 from trufflebench.sources.tree import make_world_readable
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError
-from trufflebench.support.locations import cache_directory
-from trufflebench.support.locks import taking_turns
+from trufflebench.support.locations import cache_directory, taking_turns
 
 HUB_VARIABLE = "HF_ENDPOINT"
 DRAFT_FILE = ".draft"
@@ -50,7 +49,7 @@ def snapshot_of_model(folder: Path) -> Path:
             folders[:], files = ([it for it in own if it[0] != "."] for own in (folders, files))
         paths += [os.path.relpath(os.path.join(directory, name), folder) for name in files]
     with progress.step(f"Reading {folder}"):
-        return Origin(folder, "model").take(paths, follow_links=True).root
+        return SnapshotStore(folder, "model").take(paths, follow_links=True).root
 
 
 def is_cached(model: Model) -> bool:

@@ -1,5 +1,7 @@
-"""The variables that keep another program's loopback requests away from its proxy."""
+"""Which addresses are loopback, and the variables that keep a program from proxying them."""
 
+import ipaddress
+import socket
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from urllib.parse import urlsplit
@@ -18,10 +20,23 @@ def no_proxy_variables(environment: Mapping[str, str], urls: Iterable[str] = ())
 
 def loopback_hosts(urls: Iterable[str]) -> list[str]:
     hosts = []
-    for url in (it for it in urls if "://" in it):
-        from trufflebench.sources.http import is_loopback  # most calls of git need no `requests`
-
+    for url in urls:
         with suppress(ValueError):  # the program that is given the URL says what is wrong with it
-            if is_loopback(url):
+            if "://" in url and is_loopback(url):
                 hosts.append(str(urlsplit(url).hostname))
     return hosts
+
+
+def is_loopback(url: str) -> bool:
+    """It judges by the spelling alone, because names may not resolve behind a proxy."""
+    host = (urlsplit(url).hostname or "").removesuffix(".")
+    if host.rpartition(".")[2] == "localhost":
+        return True
+    with suppress(OSError, ValueError):
+        host = socket.inet_ntoa(socket.inet_aton(host))  # such as 127.1
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return False
+    address = getattr(address, "ipv4_mapped", None) or address
+    return address.is_loopback or address.is_unspecified  # servers often print 0.0.0.0

@@ -1,15 +1,14 @@
 """Directories of the cache that are used only while they hold what they were made with."""
 
 import os
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from trufflebench.sources.contents import cache_stamp, contents_of, digest_of
 from trufflebench.support import progress
-from trufflebench.support.locations import STAGING_PREFIX, cache_directory, write_whole
-from trufflebench.support.locks import taking_turns
+from trufflebench.support.locations import cache_directory, taking_turns
+from trufflebench.support.staging import staging_directory, write_whole
 
 
 def kept_directory(entry: Path, fill: Callable[[Path], object], work: str) -> Path:
@@ -46,8 +45,8 @@ def is_intact(entry: Path) -> bool:
 @contextmanager
 def draft_beside(entry: Path) -> Iterator[Path]:
     """An empty directory to fill and publish. It goes when the block ends, if it is still there."""
-    with tempfile.TemporaryDirectory(prefix=STAGING_PREFIX, dir=entry.parent) as staging:
-        draft = Path(staging, "new")
+    with staging_directory(entry.parent) as staging:
+        draft = staging / "new"
         draft.mkdir()
         draft.chmod(0o755)
         yield draft

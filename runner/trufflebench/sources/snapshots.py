@@ -21,8 +21,9 @@ from trufflebench.sources import seals
 from trufflebench.sources.contents import Content, digest_of, read_content
 from trufflebench.sources.tree import link_or_copy
 from trufflebench.support.errors import InputError
-from trufflebench.support.locations import cache_directory, cache_root, try_lock, write_whole
-from trufflebench.support.locks import taking_turns
+from trufflebench.support.locations import cache_directory, cache_root, taking_turns
+from trufflebench.support.locks import opened, try_lock
+from trufflebench.support.staging import write_whole
 
 KEPT_FOR_EACH_ORIGIN = 3
 KEPT_DAYS = 30
@@ -46,8 +47,8 @@ class Snapshot:
     contents: Mapping[str, Content] = field(default_factory=dict)  # where they are known
 
 
-class Origin:
-    """A directory and its snapshots. Two names for one directory have separate ones."""
+class SnapshotStore:
+    """The snapshots of one directory, their origin. Each name for it has a store of its own."""
 
     def __init__(self, root: Path, name: str) -> None:
         self.root = root
@@ -247,11 +248,8 @@ def _pins_of(place: Path) -> list[Path]:
 
 
 def _remove_unless_in_use(place: Path) -> None:
-    lock = os.open(place, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        if try_lock(lock, fcntl.LOCK_EX):
+    with opened(place, os.O_RDONLY | os.O_DIRECTORY) as lock:
+        if try_lock(lock):
             seals.discard(place)
             for marker in _pins_of(place):
                 marker.unlink()
-    finally:
-        os.close(lock)

@@ -1,13 +1,13 @@
 """Finding the `o200k_base` vocabulary, on hosts that cannot reach tiktoken's download too."""
 
 import os
-import tempfile
 import zlib
 from pathlib import Path
 
 from trufflebench.sources.downloads import check_sha256, download, download_release
 from trufflebench.support.errors import InputError
-from trufflebench.support.locations import STAGING_PREFIX, cache_directory
+from trufflebench.support.locations import cache_directory
+from trufflebench.support.staging import staged_file
 from trufflebench.support.tokens import VOCABULARY_FILE, VOCABULARY_VARIABLE
 
 FILE_VARIABLE = "TRUFFLEBENCH_VOCABULARY"
@@ -33,12 +33,9 @@ def vocabulary_directory(*, try_tiktoken_download: bool = True) -> Path:
     local = local_vocabulary()
     if local != cached:
         content = local.read_bytes() if local else _fetch(try_tiktoken_download)
-        with tempfile.NamedTemporaryFile(
-            dir=directory, prefix=STAGING_PREFIX, delete=False
-        ) as file:
-            file.write(content)
-        Path(file.name).replace(cached)
-        check_sha256(cached, _SHA256, "the o200k_base vocabulary")
+        with staged_file(cached) as copy:
+            copy.write_bytes(content)
+            check_sha256(copy, _SHA256, "the o200k_base vocabulary")
     # The baseline engine reads it as the sandbox's user.
     for path, mode in ((directory, 0o755), (cached, 0o644)):
         if path.stat().st_mode & mode != mode:  # a cache that is only readable refuses any chmod

@@ -1,9 +1,7 @@
 """Where trufflebench keeps its cache and its scratch, and where its own files are."""
 
 import fcntl
-import logging
 import os
-import shutil
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -12,14 +10,15 @@ from pathlib import Path
 
 import platformdirs
 
+from trufflebench.support.locks import opened, try_lock, wait_for_clean, wait_for_lock
+
 CACHE_VARIABLE = "TRUFFLEBENCH_CACHE"
-STAGING_PREFIX = ".staging-"
 SCRATCH_MARK = ".trufflebench-scratch"
 
 _RECORDS = ".trufflebench"  # in the cache: its lock, and which of its areas trufflebench made
 _PUBLIC_AREA = "vocabulary"  # it is mounted whole, for a sandbox's user to read
 
-# trufflepig's sockets lie some 70 bytes below the scratch directory, and a socket's path holds 107.
+# A socket's path holds 107 bytes. This leaves the subject about 70 below its scratch directory.
 _LONGEST_SCRATCH_PARENT = 32
 
 _held: dict[Path, int] = {}  # the cache that this process uses, and its lock's descriptor
@@ -43,7 +42,7 @@ def cache_directory(area: str) -> Path:
         top = area.partition("/")[0]
         if not os.path.lexists(root / top):
             (root / _RECORDS / f"made-{top}").touch()
-        # Each area, and not the root: that may be a folder of other uses too, such as /tmp.
+        # Only the area is made private. The root may have other uses too, as /tmp does.
         (root / top).mkdir(exist_ok=True)
         if top != _PUBLIC_AREA and is_own_area(top) and (root / top).stat().st_mode & 0o077:
             (root / top).chmod(0o700)
@@ -58,30 +57,24 @@ def is_own_area(area: str) -> bool:
 
 
 @contextmanager
+def taking_turns(name: str, work: str) -> Iterator[None]:
+    """Hold the cache's lock of that name. If another run has it, say which work it is doing."""
+    path = cache_directory("locks") / f"{name}.lock"
+    with opened(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW) as descriptor:
+        wait_for_lock(descriptor, f"another run to {work}")
+        yield
+
+
+@contextmanager
 def cache_alone() -> Iterator[bool]:
     """Whether no other process uses the cache. If so, any that starts waits for the block."""
     with _holding:
         _let_go()
         descriptor = _open_lock(cache_root(), os.O_RDWR)
     try:
-        yield try_lock(descriptor, fcntl.LOCK_EX)
+        yield try_lock(descriptor)
     finally:
         os.close(descriptor)
-
-
-def try_lock(descriptor: int, kind: int) -> bool:
-    try:
-        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
-
-
-def wait_for_clean(descriptor: int) -> None:
-    """Take the shared lock that `clean` holds alone while it removes."""
-    if not try_lock(descriptor, fcntl.LOCK_SH):
-        logging.getLogger("trufflebench").info("Waiting for `trufflebench clean` to finish")
-        fcntl.flock(descriptor, fcntl.LOCK_SH)
 
 
 def _hold(root: Path) -> None:
@@ -116,7 +109,7 @@ def scratch_directory(parent: Path, prefix: str) -> Iterator[Path]:
     directory = Path(scratch.name)
     with (directory / SCRATCH_MARK).open("wb", buffering=0) as mark, scratch:
         fcntl.flock(mark, fcntl.LOCK_EX)
-        mark.write(os.fsencode(directory.name))  # only now, since an empty mark proves nothing
+        mark.write(os.fsencode(directory.name))  # `clean` ignores a mark that is still empty
         yield directory
 
 
@@ -127,36 +120,6 @@ def is_scratch_live(directory: Path) -> bool | None:
         if mark.read(256) == os.fsencode(directory.name):
             return not try_lock(mark.fileno(), fcntl.LOCK_SH)
     return None
-
-
-@contextmanager
-def staged_directory(destination: Path) -> Iterator[Path]:
-    """Yield a directory to fill, which then appears at `destination` whole or not at all.
-
-    Cache entries are named by content, so if another run gets there first its copy is kept.
-    """
-    staging = Path(tempfile.mkdtemp(prefix=STAGING_PREFIX, dir=destination.parent))
-    try:
-        yield staging
-        staging.chmod(0o755)
-        try:
-            staging.rename(destination)
-        except OSError:
-            if not destination.is_dir():
-                raise
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
-
-
-def write_whole(path: Path, content: bytes) -> None:
-    """Replace a file whole, so that a crash or a full disk never leaves half of one."""
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        partial.write_bytes(content)
-        partial.replace(path)
-    finally:
-        with suppress(OSError):
-            partial.unlink()
 
 
 def bundled_file(relative: str) -> Path:

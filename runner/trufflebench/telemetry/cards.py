@@ -5,10 +5,7 @@ import platform
 from trufflebench.record.gpu import Card, GpuHost
 from trufflebench.support.errors import InputError
 from trufflebench.telemetry import nvml
-from trufflebench.telemetry.card_locks import claim_cards
 from trufflebench.telemetry.visible_cards import describe_setting, visible_cards
-
-__all__ = ["NoGpuError", "claim_cards", "driver_problem", "gpu_host", "select_card"]
 
 OLDEST_CUDA_13_DRIVER = 580
 # What the x86-64 wheel of this release holds code for. It has no PTX to compile for other cards.

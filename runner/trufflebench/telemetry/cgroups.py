@@ -1,11 +1,11 @@
 """A container's cgroup, in version 1 or 2."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 from trufflebench.record.samples import CgroupMemory
-from trufflebench.telemetry.kernel_files import read_kernel_file
 
 
 @dataclass(frozen=True)
@@ -71,3 +71,15 @@ class Cgroup:
             return read_kernel_file(f"{self.root}/{name}").decode().split()
         except OSError:
             return []
+
+
+def read_kernel_file(path: str) -> bytes:
+    """Without Python's file objects, since the sampler reads many ten times a second."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        content = b""
+        while chunk := os.read(descriptor, 8192):
+            content += chunk
+        return content
+    finally:
+        os.close(descriptor)

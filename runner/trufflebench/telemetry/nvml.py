@@ -51,7 +51,7 @@ class CardLostError(NvmlError):
 
 
 @dataclass(frozen=True)
-class Memory:
+class DeviceMemory:
     used_bytes: int
     total_bytes: int
 
@@ -113,7 +113,7 @@ class Device:
             unknown=unknown,
         )
 
-    def memory(self) -> Memory:
+    def memory(self) -> DeviceMemory:
         try:
             memory = self._get("MemoryInfo", self._memory_version)
         except NvmlError as error:
@@ -121,7 +121,7 @@ class Device:
             if error.kind == "NVMLError_Unknown":
                 raise CardLostError(str(error), error.kind) from error
             raise
-        return Memory(memory.used, memory.total)
+        return DeviceMemory(memory.used, memory.total)
 
     def processes(self) -> dict[int, int | None]:
         """The bytes that each listed PID holds, or None where the driver does not say."""

@@ -11,13 +11,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import psutil
-
-from trufflebench.support.locations import try_lock, wait_for_clean
-from trufflebench.telemetry.card_locks import lock_directory, open_lock_file
+from trufflebench.support.locks import (
+    lock_directory,
+    open_for_all_users,
+    opened,
+    try_lock,
+    user_name,
+    wait_for_clean,
+)
 
 _PATTERN = "trufflebench-run-*.lock"
-_GATE = "trufflebench-clean.lock"
+_CLEAN_LOCK = "trufflebench-clean.lock"
 _MOST_BYTES = 1 << 16
 
 
@@ -36,46 +40,33 @@ class Presence:
 @contextmanager
 def present(subject: str) -> Iterator[Presence]:
     """Be a live run for the block. `subject` says what is being run."""
-    this_run = psutil.Process()
-    line = f"{this_run.username()}'s run of {subject} (PID {this_run.pid})\n".encode(
-        errors="replace"
-    )
+    line = f"{user_name()}'s run of {subject} (PID {os.getpid()})\n".encode(errors="replace")
     path = lock_directory() / _PATTERN.replace("*", uuid.uuid4().hex)
-    # Named only once it is locked, or another run could take it for a dead one's.
+    # The file gets its name only once it is locked, or another run could take it for a dead one's.
     unnamed = path.with_suffix(".new")
-    descriptor = open_lock_file(unnamed)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        os.write(descriptor, line)
-        presence = Presence(descriptor, path)
-        with _gate() as gate:
-            wait_for_clean(gate)
-            unnamed.rename(path)
-        for other in _live_files(but=path):
-            with suppress(OSError):
-                os.write(other, line)
-        yield presence
-    finally:
-        unnamed.unlink(missing_ok=True)
-        path.unlink(missing_ok=True)
-        os.close(descriptor)
+    with open_for_all_users(unnamed) as descriptor:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            os.write(descriptor, line)
+            presence = Presence(descriptor, path)
+            with open_for_all_users(lock_directory() / _CLEAN_LOCK) as clean_lock:
+                wait_for_clean(clean_lock)
+                unnamed.rename(path)
+            for other in _live_files(but=path):
+                with suppress(OSError):
+                    os.write(other, line)
+            yield presence
+        finally:
+            unnamed.unlink(missing_ok=True)
+            path.unlink(missing_ok=True)
 
 
 @contextmanager
 def holding_back_runs() -> Iterator[list[str]]:
     """The live runs. No other becomes one until the block ends."""
-    with _gate() as gate:
-        fcntl.flock(gate, fcntl.LOCK_EX)
+    with open_for_all_users(lock_directory() / _CLEAN_LOCK) as clean_lock:
+        fcntl.flock(clean_lock, fcntl.LOCK_EX)
         yield live_runs()
-
-
-@contextmanager
-def _gate() -> Iterator[int]:
-    descriptor = open_lock_file(lock_directory() / _GATE)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
 
 
 def live_runs(but: Path | None = None) -> list[str]:
@@ -84,19 +75,13 @@ def live_runs(but: Path | None = None) -> list[str]:
 
 def _live_files(but: Path | None) -> Iterator[int]:
     """The descriptor of each live run's file. Those of killed runs are removed, if we may."""
+    flags = os.O_RDWR | os.O_APPEND | os.O_NOFOLLOW | os.O_NONBLOCK
     for path in sorted(set(lock_directory().glob(_PATTERN)) - {but}):
-        try:
-            descriptor = os.open(path, os.O_RDWR | os.O_APPEND | os.O_NOFOLLOW | os.O_NONBLOCK)
-        except OSError:
-            continue
-        try:
+        with suppress(OSError), opened(path, flags) as descriptor:
             if try_lock(descriptor, fcntl.LOCK_SH):
-                with suppress(OSError):
-                    path.unlink()
+                path.unlink()
             else:
                 yield descriptor
-        finally:
-            os.close(descriptor)
 
 
 def _lines(written: bytes) -> list[str]:

@@ -10,8 +10,7 @@ from typing import Literal, NamedTuple
 
 import psutil
 
-from trufflebench.telemetry.cgroups import Cgroup
-from trufflebench.telemetry.kernel_files import read_kernel_file
+from trufflebench.telemetry.cgroups import Cgroup, read_kernel_file
 
 _MEMORY_LINES = re.compile(rb"VmSize:\s+(\d+).*?VmHWM:\s+(\d+).*?VmRSS:\s+(\d+)", re.DOTALL)
 _FORKED_BUT_NOT_EXECUTED = 0x40  # PF_FORKNOEXEC, among the flags in /proc/PID/stat

@@ -9,7 +9,7 @@ from trufflebench.support.progress import printable
 from trufflebench.support.sizes import in_largest_unit
 
 if TYPE_CHECKING:
-    from trufflebench.tools.clean.items import Item
+    from trufflebench.tools.clean.items import Removable
 
 Kinds = Annotated[
     list[str] | None,
@@ -60,7 +60,7 @@ def clean(
     raise typer.Exit(1 if any(item.error for item in items) else 0)
 
 
-def _line(item: "Item") -> str:
+def _line(item: "Removable") -> str:
     state = "failed" if item.error else "kept" if item.kept_because else "removable"
     why = item.error or item.kept_because
     name = item.name if item.type in ("directory", "file") else f"{item.type} {item.name}"

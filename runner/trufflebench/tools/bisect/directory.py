@@ -15,7 +15,7 @@ from trufflebench.record.summary import ArmSummary, Summary
 from trufflebench.runs.directory import check_usable, default_parent, hide_from_git
 from trufflebench.support.documents import parse_json, read_bytes, validate
 from trufflebench.support.errors import InputError
-from trufflebench.support.locks import taking_turns
+from trufflebench.support.locations import taking_turns
 from trufflebench.tools.bisect.record import CONDITIONS_FILE, Conditions
 from trufflebench.verdicts.arms import ArmResults, arms_of_run
 from trufflebench.workloads.registry import summary_model

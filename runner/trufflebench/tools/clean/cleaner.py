@@ -12,7 +12,7 @@ from trufflebench.support.errors import InputError
 from trufflebench.support.locations import cache_alone
 from trufflebench.telemetry.presence import holding_back_runs
 from trufflebench.tools.clean import in_engine, on_disk
-from trufflebench.tools.clean.items import CACHE_IN_USE, Item, Kind
+from trufflebench.tools.clean.items import CACHE_IN_USE, Kind, Removable
 
 
 def find_engine(*, needed: bool) -> docker.DockerClient | None:
@@ -27,7 +27,7 @@ def find_engine(*, needed: bool) -> docker.DockerClient | None:
 
 def clean_up(
     kinds: Collection[Kind], client: docker.DockerClient | None, *, remove: bool
-) -> list[Item]:
+) -> list[Removable]:
     """The leftovers, and the kept things of these kinds."""
     with ExitStack() as held:
         idle = held.enter_context(cache_alone())
@@ -35,7 +35,7 @@ def clean_up(
         runs = held.enter_context(holding_back_runs()) if with_images else []
         if not remove:
             held.close()  # nobody should wait for a listing
-        items: list[Item] = []
+        items: list[Removable] = []
         if client:  # first, since a killed build's cargo may still be writing to the cache
             with engine_errors("list its containers and images"):
                 items += in_engine.containers(client, idle=idle)
@@ -49,7 +49,7 @@ def clean_up(
     return items
 
 
-def _remove_all(items: list[Item]) -> None:
+def _remove_all(items: list[Removable]) -> None:
     with progress.step("Removing") as step:
         for item in items:
             step.detail = item.name

@@ -18,7 +18,7 @@ from trufflebench.builds.debian_releases import RELEASES
 from trufflebench.builds.image_store import PARENT_LABEL
 from trufflebench.sandbox.container import SANDBOX_LABEL
 from trufflebench.support import locations
-from trufflebench.tools.clean.items import CACHE_IN_USE, LIVE, Item
+from trufflebench.tools.clean.items import CACHE_IN_USE, LIVE, Removable
 
 _IMAGE_LABEL = "trufflebench.image"
 _LABELS = {SANDBOX_LABEL, _IMAGE_LABEL, "trufflebench.job"}
@@ -34,16 +34,18 @@ _LONGEST_JOB_SECONDS = 3600  # one that mounts nothing takes a few minutes at mo
 _Listed = dict[str, Any]
 
 
-def containers(client: docker.DockerClient, *, idle: bool) -> Iterator[Item]:
+def containers(client: docker.DockerClient, *, idle: bool) -> Iterator[Removable]:
     for container in client.api.containers(all=True):
         names = [name for name in container["Names"] or () if _CONTAINER.fullmatch(name)]
         if names and _LABELS & set(container["Labels"] or ()):
             remove = partial(_remove_container, client, container["Id"])
             reason = _why_container_is_kept(container, idle)
-            yield Item("leftovers", "container", names[0].lstrip("/"), None, reason, remove)
+            yield Removable("leftovers", "container", names[0].lstrip("/"), None, reason, remove)
 
 
-def images(client: docker.DockerClient, reason: str | None, gone: Collection[str]) -> list[Item]:
+def images(
+    client: docker.DockerClient, reason: str | None, gone: Collection[str]
+) -> list[Removable]:
     """Those that are built on others come first. `gone` names the containers that will be."""
     known = {image["Id"]: image for image in client.api.images(all=True)}
     parents = {it["Id"] for image in known.values() for it in _ancestors(image, known)}
@@ -67,7 +69,7 @@ def images(client: docker.DockerClient, reason: str | None, gone: Collection[str
             below = ancestors[len(steps) :]
             size = image["Size"] - (below[0]["Size"] if below else 0)
             remove = partial(_remove_image, client, ours or [image["Id"]], steps)
-            items.append(Item("images", "image", name, size, kept, remove))
+            items.append(Removable("images", "image", name, size, kept, remove))
             if not kept:
                 continue
         if tags or kept or image["Id"] not in parents:

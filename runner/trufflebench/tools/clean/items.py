@@ -13,7 +13,7 @@ LIVE = "its run is live"
 
 
 @dataclass
-class Item:
+class Removable:
     kind: Kind
     type: Literal["container", "directory", "file", "image"]
     name: str

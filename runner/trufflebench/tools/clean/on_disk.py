@@ -13,13 +13,14 @@ from trufflebench.record.run import RUN_FILE, SUMMARY_FILE
 from trufflebench.sources.models import DRAFT_FILE
 from trufflebench.sources.tree import every_path
 from trufflebench.support import locations
+from trufflebench.support.staging import STAGING_PREFIX
 from trufflebench.support.tokens import VOCABULARY_FILE
 from trufflebench.tools.bisect.record import BISECTION_FILE
-from trufflebench.tools.clean.items import CACHE_IN_USE, LIVE, Item, Kind
+from trufflebench.tools.clean.items import CACHE_IN_USE, LIVE, Kind, Removable
 
 _SHA256 = "[0-9a-f]{64}"
 _RANDOM = "[a-z0-9_]{8}"  # as tempfile makes them
-_STAGING = re.escape(locations.STAGING_PREFIX) + _RANDOM
+_STAGING = re.escape(STAGING_PREFIX) + _RANDOM
 _MODEL = r"[\w.-]+--[\w.-]+--[0-9a-f]{40}"
 
 # By area of the cache: the kind of its entries, and the names that trufflebench gives them.
@@ -43,7 +44,7 @@ _UNFINISHED = rf"{_STAGING}|\.settings-{_RANDOM}"
 _RESULTS = {RUN_FILE, SUMMARY_FILE, BISECTION_FILE}
 
 
-def in_cache(kinds: Collection[Kind], *, idle: bool) -> Iterator[Item]:
+def in_cache(kinds: Collection[Kind], *, idle: bool) -> Iterator[Removable]:
     for area, (kind, names) in _AREAS.items():
         reason = None if idle else CACHE_IN_USE
         if not locations.is_own_area(area):
@@ -61,7 +62,7 @@ def in_cache(kinds: Collection[Kind], *, idle: bool) -> Iterator[Item]:
                 yield _item("leftovers", path / DRAFT_FILE, reason)
 
 
-def in_temporary_directory() -> Iterator[Item]:
+def in_temporary_directory() -> Iterator[Removable]:
     """Only by their marks, since other programs use names such as `tb-logs` too."""
     parents = {Path(tempfile.gettempdir()).resolve(), locations.short_temporary_directory()}
     for path in (path for parent in sorted(parents) for path in _entries(parent)):
@@ -76,12 +77,12 @@ def _entries(directory: Path) -> list[Path]:
     return sorted(path for path in directory.iterdir() if not os.path.islink(path))
 
 
-def _item(kind: Kind, path: Path, reason: str | None) -> Item:
+def _item(kind: Kind, path: Path, reason: str | None) -> Removable:
     try:
         size, objection = _survey(path)
     except OSError as error:  # a live run's files come and go
         size, objection = None, f"it cannot be read ({error.strerror})"
-    return Item(
+    return Removable(
         kind,
         "directory" if os.path.isdir(path) else "file",
         str(path),
@@ -113,7 +114,7 @@ def _remove(entry: Path) -> None:
         return
     if locations.is_scratch_live(entry) is None:
         # Renamed first, so that a kill cannot leave half of an entry under its name.
-        doomed = tempfile.mkdtemp(prefix=locations.STAGING_PREFIX, dir=entry.parent)
+        doomed = tempfile.mkdtemp(prefix=STAGING_PREFIX, dir=entry.parent)
         entry = entry.rename(doomed)
     for path in every_path(entry):  # a subject or cargo may leave read-only directories
         if stat.S_ISDIR(path.lstat().st_mode) and not os.access(path, os.R_OK | os.W_OK | os.X_OK):

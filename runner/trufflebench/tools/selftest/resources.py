@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 from trufflebench.record.gpu import Card
 from trufflebench.record.summary import Resources
 from trufflebench.support.errors import ArmError, InputError
+from trufflebench.telemetry.card_locks import claim_cards
 from trufflebench.telemetry.card_meter import CardMeter
-from trufflebench.telemetry.cards import claim_cards, gpu_host, select_card
+from trufflebench.telemetry.cards import gpu_host, select_card
 from trufflebench.telemetry.sampler import INTERVAL_SECONDS, INVISIBLE
 from trufflebench.tools.selftest import checks
 from trufflebench.tools.selftest.checks import Check, Pair

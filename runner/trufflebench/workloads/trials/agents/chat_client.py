@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
-from trufflebench.sources.http import is_loopback
+from trufflebench.sources.no_proxy import is_loopback
 from trufflebench.support import progress
 from trufflebench.support.documents import map_strings
 from trufflebench.support.errors import InputError

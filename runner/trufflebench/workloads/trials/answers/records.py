@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from trufflebench.record.run import write_record
-from trufflebench.support.locks import taking_turns
+from trufflebench.support.locations import taking_turns
 from trufflebench.workloads.trials.answers.scores import (
     KEY_FILE,
     SCORES_FILE,

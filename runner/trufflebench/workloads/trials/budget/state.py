@@ -1,12 +1,12 @@
 """The state file: what a trial has spent. Checked by hand, as pydantic is slow to import."""
 
 import json
-import os
 from pathlib import Path
 from typing import Any
 
 from trufflebench.support.errors import InputError
 from trufflebench.support.saved import UnfitFileError, parse_json, read_bytes
+from trufflebench.support.staging import write_whole
 
 State = dict[str, Any]
 
@@ -36,14 +36,7 @@ def read_state(path: Path) -> State:
 
 
 def write_state(path: Path, state: State, *, durable: bool = True) -> None:
-    """Replace the file whole. The caller holds the lock, so one temporary name is enough."""
-    staged = path.with_name(f".{path.name}.new")
-    with staged.open("w") as file:
-        file.write(json.dumps(state, sort_keys=True) + "\n")
-        if durable:
-            file.flush()
-            os.fsync(file.fileno())
-    staged.replace(path)
+    write_whole(path, f"{json.dumps(state, sort_keys=True)}\n".encode(), durable=durable)
 
 
 def _is_amount(value: Any, *types: type) -> bool:
