@@ -103,7 +103,7 @@ def test_stdout_takes_the_allowance_first_and_the_log_keeps_all(account):
 
 
 def test_exactly_the_allowance_is_not_clipped(account):
-    assert account.call(words(899), words(1)) == ("ok", 0, None, words(899), words(1), 900)
+    assert account.call(words(899), words(1))[:-1] == ("ok", 0, None, words(899), words(1), 900)
     assert account.log[0]["complete_delivery"]
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tests.project import as_manifest, manifest_data
 from trufflebench.support.errors import InputError
-from trufflebench.workloads.trials.prompts import prompt_bundle
+from trufflebench.workloads.trials.solver_view import prompt_bundle
 
 PRIVATE_KEYS = ("labels", "snapshot", "sha256", "parent_revision", "start", "end")
 WORDS = ("id", "intent", "query", "prompt")

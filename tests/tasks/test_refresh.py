@@ -6,6 +6,7 @@ import pytest
 from tests.sources.trees import commit, git, write_tree
 from tests.tasks.histories import History, code
 from tests.tasks.manifests import labelled, read
+from trufflebench.subjects.trufflepig.files import INDEXED
 from trufflebench.tasks.relocation import Tree, relocate
 from trufflebench.tasks.source import parse_label
 from trufflebench.tasks.spans import place_label
@@ -42,7 +43,7 @@ def test_a_label_follows_its_bytes_and_never_a_twin(tmp_path, label, old, new, e
         as_lines = {path: f"{it} ".replace(" ", "\n").encode() for path, it in files.items()}
         write_tree(tmp_path / name, as_lines)
     place = place_label("app", tmp_path / "old", parse_label(label))
-    found = relocate(place, Tree(tmp_path / "old"), Tree(tmp_path / "new"))
+    found = relocate(place, Tree(tmp_path / "old", INDEXED), Tree(tmp_path / "new", INDEXED))
     assert found.startswith(expected) if " " in expected else str(found.written) == expected
 
 

@@ -1,15 +1,38 @@
 """Turning a ledger's log into the events of a version-2 trace."""
 
+import base64
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
+
+from pydantic import PositiveInt
 
 from trufflebench.subjects.trufflepig.trace import fits_a_trace
 from trufflebench.support.documents import json_object, parse_json, read_bytes, validate
 from trufflebench.support.errors import InputError
+from trufflebench.support.fields import Count, OpenTable
 from trufflebench.tasks.version_2 import VERSIONS
 from trufflebench.workloads.trials.budget.ledger import INTERRUPTED, REFUSALS, Command
-from trufflebench.workloads.trials.budget.log import LoggedCall
+
+
+class _LoggedCall(OpenTable):
+    record_type: Literal["trial_tool_call"]
+    sequence: PositiveInt
+    status: str
+    command: Command | None = None
+    complete_delivery: bool
+    stdout_b64: str = ""
+    delivered_stdout_bytes: Count = 0
+    delivered_stderr_bytes: Count = 0
+    delivered_emitted_tokens: Count
+    observed_emitted_tokens: Count | None
+    tokenizer: str | None = None
+    token_cost_censored: bool
+    elapsed_seconds: float | None
+
+    @property
+    def delivered_stdout(self) -> bytes:
+        return base64.b64decode(self.stdout_b64, validate=True)[: self.delivered_stdout_bytes]
 
 
 def trace_of_log(log: Path, task: str, solver_arm: str, retrieval_arm: str) -> dict[str, Any]:
@@ -22,9 +45,9 @@ def trace_events(log: Path) -> list[dict[str, Any]]:
     return [_event(call, log) for call in _charged_calls(log)]
 
 
-def _charged_calls(log: Path) -> list[LoggedCall]:
+def _charged_calls(log: Path) -> list[_LoggedCall]:
     """The calls in order, less the refused ones. A log with lines missing is an error."""
-    calls: dict[int, LoggedCall] = {}
+    calls: dict[int, _LoggedCall] = {}
     last = 0
     for place, call in _records(log):
         # If a wrapper is killed after logging a call, the next one logs that call again.
@@ -40,7 +63,7 @@ def _charged_calls(log: Path) -> list[LoggedCall]:
     return list(calls.values())
 
 
-def _records(log: Path) -> Iterator[tuple[Path, LoggedCall]]:
+def _records(log: Path) -> Iterator[tuple[Path, _LoggedCall]]:
     torn: InputError | None = None
     for number, line in enumerate(read_bytes(log).splitlines(), start=1):
         if not line.strip():
@@ -51,7 +74,7 @@ def _records(log: Path) -> Iterator[tuple[Path, LoggedCall]]:
         except InputError as error:
             torn = torn or error
             continue
-        call = validate(LoggedCall, data, place)
+        call = validate(_LoggedCall, data, place)
         if torn and call.status != INTERRUPTED:  # the ledger logs one after a torn line
             raise torn
         torn = None
@@ -60,7 +83,7 @@ def _records(log: Path) -> Iterator[tuple[Path, LoggedCall]]:
         raise torn
 
 
-def _event(call: LoggedCall, log: Path) -> dict[str, Any]:
+def _event(call: _LoggedCall, log: Path) -> dict[str, Any]:
     try:
         stdout = call.delivered_stdout
     except ValueError as error:

@@ -35,7 +35,9 @@ def replay_trace(trace: Trace, manifest: Manifest, moved: Mapping[str, Path]) ->
     usual = {name: _usual_roots(name, manifest, now[name], name in moved) for name in now}
     tried = dict.fromkeys(trial.header.task_id for trial in trace.trials)
     labelled = LabelledFiles((tasks[task_id] for task_id in tried), now)
-    view = cache(lambda task_id, arm: solver_view(manifest, tasks[task_id], arm))
+    view = cache(
+        lambda task_id, arm: solver_view(manifest, tasks[task_id]) | {"retrieval_arm": arm}
+    )
 
     def record(trial: Trial) -> dict[str, Any]:
         header, task = trial.header, tasks[trial.header.task_id]

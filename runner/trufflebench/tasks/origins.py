@@ -1,4 +1,4 @@
-"""Where a corpus came from, in the words that a manifest keeps."""
+"""Where a corpus came from, as a manifest records it."""
 
 import os
 from dataclasses import dataclass
@@ -12,11 +12,11 @@ from trufflebench.support.errors import InputError
 from trufflebench.support.fields import is_url, resolve_path
 
 UNVERSIONED = "unversioned"
-COMMAND_LINE = Path("(command line)")  # as a `written_in`, it leaves paths relative to here
+COMMAND_LINE = Path("(command line)")  # paths written in it are relative to the working directory
 
 
 @dataclass(frozen=True)
-class Origin:
+class CorpusOrigin:
     """A corpus's revision, and the entry that gives its files."""
 
     revision: str
@@ -48,7 +48,7 @@ class Origin:
 
 
 @dataclass(frozen=True)
-class ObtainedOrigin(Origin):
+class ObtainedOrigin(CorpusOrigin):
     root: Path
 
 
@@ -67,7 +67,7 @@ def obtain_origin(entry: CorpusConfig, written_in: Path) -> ObtainedOrigin:
     return ObtainedOrigin(revision, entry, written_in, corpus.root)
 
 
-def origin_at(origin: Origin, revision: str) -> ObtainedOrigin:
+def origin_at(origin: CorpusOrigin, revision: str) -> ObtainedOrigin:
     """An export of the same corpus at some revision of its repository."""
     location = origin.entry.source or origin.entry.path
     if location is None:
@@ -91,7 +91,7 @@ def commits_in(origin: ObtainedOrigin, base: str) -> set[str] | None:
     if isinstance(source, Path):
         source = _tracking_checkout(source) or source
     repository = git.resolve_with_history(source, origin.revision).repository
-    if git.is_shallow(repository):  # a cut shows as a root commit
+    if git.is_shallow(repository):  # there, the oldest commit looks like a root commit
         later = ("--max-parents=0", "--end-of-options", f"{base}..{origin.revision}")
         if git.git(repository, "rev-list", *later, check=False) != "":
             return None

@@ -6,11 +6,7 @@ from typing import Literal, NamedTuple
 
 from trufflebench.sources.walk import IndexRules
 from trufflebench.support.errors import InputError, Problems
-from trufflebench.tasks.origins import (
-    ObtainedOrigin,
-    check_committed,
-    commits_in,
-)
+from trufflebench.tasks.origins import ObtainedOrigin, check_committed, commits_in
 from trufflebench.tasks.relocation import Tree, relocate
 from trufflebench.tasks.source import WrittenLabel
 from trufflebench.tasks.spans import Place, place_label

@@ -10,7 +10,7 @@ from trufflebench.sources.walk import IndexRules, indexable_files
 from trufflebench.support.errors import InputError
 from trufflebench.tasks.spans import Place, SourceFile, read_source_file
 
-# Where a span has twins, the lines around it tell them apart.
+# Where the same bytes occur several times, the lines around them tell the places apart.
 _CONTEXT_LINES = (0, 1, 2, 4, 8, 16, 32)
 _ALIKE = 0.75  # the share of its bytes that an edited line keeps
 
@@ -87,7 +87,7 @@ def _renamed(place: Place, old: Tree, new: Tree) -> Place | str:
 
 
 def _sole_match(place: Place, before: list[SourceFile], after: list[SourceFile]) -> Place | None:
-    """Unique on both sides. Unique after alone, it could be the twin of a span that was edited."""
+    """The match must be unique before too, or it could be a copy of a span that was edited."""
     for context in _CONTEXT_LINES:
         matches = _matches(place, context, after)
         if not matches:

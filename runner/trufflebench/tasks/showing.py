@@ -31,10 +31,9 @@ def shown_tasks(
     if path.suffix.lower() == ".toml":
         if roots:
             raise InputError(f"--root is for manifests. Correct [corpora] in {path} instead.")
-        placed = place_tasks(path, must_be_committed=False)
-        written = [it.model_dump(exclude={"labels"}) for it in placed.source.tasks]
-        chosen = _chosen(written, patterns)
-        return placed.source.split, [ShownTask(it, placed.places[it["id"]]) for it in chosen]
+        source, draft = place_tasks(path, must_be_committed=False)
+        chosen = _chosen([task.id for task in source.tasks], patterns)
+        return source.split, [ShownTask(*it) for it in draft.tasks if it[0]["id"] in chosen]
     stored = load_stored(path, roots)
     root_of = cache(stored.labelled_root)
 
@@ -42,8 +41,9 @@ def shown_tasks(
         found = frozen_place(label, root_of(label.corpus))
         return f"{label.corpus}/{label.path} {found}" if isinstance(found, str) else found
 
-    chosen = _chosen(stored.document["tasks"], patterns)
-    tasks = [ShownTask(it, list(map(place, stored.labels[it["id"]]))) for it in chosen]
+    chosen = _chosen(list(stored.labels), patterns)
+    written = (task for task in stored.document["tasks"] if task["id"] in chosen)
+    tasks = [ShownTask(it, list(map(place, stored.labels[it["id"]]))) for it in written]
     return stored.document.get("split", DEVELOPMENT), tasks
 
 
@@ -72,12 +72,11 @@ def _source_lines(place: Place, context: int) -> Iterator[str]:
         yield f"  {number:6} {mark} {progress.printable(text.expandtabs(4))}".rstrip()
 
 
-def _chosen(tasks: list[Document], patterns: Sequence[str]) -> list[Document]:
-    ids = [task["id"] for task in tasks]
+def _chosen(ids: list[str], patterns: Sequence[str]) -> set[str]:
     chosen: set[str] = set()
     for pattern in patterns or ["*"]:
         matches = [id for id in ids if id == pattern or fnmatchcase(id, pattern)]
         if not matches:
             raise InputError(f"--task: {pattern!r} matches no task. {suggest(pattern, ids)}")
         chosen.update(matches)
-    return [task for task in tasks if task["id"] in chosen]
+    return chosen

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PlainValidator, TypeAdapter, ValidationError, model_validator
 
@@ -60,10 +60,20 @@ class WrittenRetrievalTask(WrittenTask):
     prompt: Text | None = None
     intent: Text = UNSPECIFIED
 
+    def words(self) -> dict[str, Any]:
+        """Its own fields, as a manifest spells them."""
+        asked = {"intent": self.intent, "query": self.query, "prompt": self.prompt or self.query}
+        return (
+            {"id": self.id} | asked | self.model_dump(include={"query_is_prose"}, exclude_none=True)
+        )
+
 
 class WrittenNavigationTask(WrittenTask):
     followup_queries: list[Text] = Field(default=[], max_length=2)
     requires_ctx: bool = False
+
+    def words(self) -> dict[str, Any]:
+        return self.model_dump(exclude={"corpus", "labels"}, exclude_defaults=True)
 
 
 class _Source(Table):

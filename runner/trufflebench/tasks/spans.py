@@ -24,7 +24,7 @@ class SourceFile:
 
     @cached_property
     def lines(self) -> list[bytes]:
-        """Only LF ends a line, as for trufflepig and git."""
+        """Only LF ends a line, as for git."""
         return io.BytesIO(self.content).readlines()
 
     @cached_property

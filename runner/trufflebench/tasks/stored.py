@@ -10,7 +10,7 @@ from trufflebench.support.documents import parse_json, read_bytes, suggest, vali
 from trufflebench.support.errors import InputError
 from trufflebench.support.fields import Name, OpenTable, Text
 from trufflebench.tasks.manifest import whole_manifest
-from trufflebench.tasks.origins import COMMAND_LINE, UNVERSIONED, Origin, origin_at
+from trufflebench.tasks.origins import COMMAND_LINE, UNVERSIONED, CorpusOrigin, origin_at
 from trufflebench.tasks.spans import Place, read_source_file
 from trufflebench.tasks.task import Label
 from trufflebench.tasks.writing import Document
@@ -26,7 +26,7 @@ class StoredManifest:
     path: Path
     document: Document
     labels: dict[str, Sequence[Label]]  # by task id
-    origins: dict[str, Origin]
+    origins: dict[str, CorpusOrigin]
 
     @property
     def corpora(self) -> list[str]:
@@ -36,7 +36,7 @@ class StoredManifest:
         if name not in self.corpora:
             raise InputError(f"{option}: no task is about {name!r}. {suggest(name, self.corpora)}")
 
-    def origin(self, name: str) -> Origin:
+    def origin(self, name: str) -> CorpusOrigin:
         if name not in self.origins:
             raise InputError(f"{self.path} does not say where {name} is. Pass --root {name}=DIR.")
         return self.origins[name]
@@ -73,19 +73,19 @@ def load_stored(path: Path, roots: Mapping[str, Path]) -> StoredManifest:
     manifest, document = whole_manifest(path, content), parse_json(path, content)
     labels = {task.id: task.labels for task in manifest.tasks}
     origins = {
-        name: Origin(it.revision or UNVERSIONED, CorpusConfig(path=it.root), path)
+        name: CorpusOrigin(it.revision or UNVERSIONED, CorpusConfig(path=it.root), path)
         for name, it in manifest.corpora.items()
     }
     sources = validate(_Sources, document, path)
     for name, entry in sources.corpus_sources.items():
         written = entry.revision or sources.corpus_revisions.get(name, UNVERSIONED)
         revision = origins[name].revision if name in origins else written
-        origins[name] = Origin(revision, entry, path)
+        origins[name] = CorpusOrigin(revision, entry, path)
     stored = StoredManifest(path, document, labels, origins)
     for name, root in roots.items():
         stored.check_corpus("--root", name)
         revision = origins[name].revision if name in origins else UNVERSIONED
-        origins[name] = Origin(revision, CorpusConfig(path=str(root)), COMMAND_LINE)
+        origins[name] = CorpusOrigin(revision, CorpusConfig(path=str(root)), COMMAND_LINE)
     return stored
 
 

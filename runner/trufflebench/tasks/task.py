@@ -121,8 +121,3 @@ class Manifest:
 
     def pinned(self, hashes: Mapping[str, str]) -> Self:
         return replace(self, tasks=[task.pinned(hashes) for task in self.tasks])
-
-
-def check_span(start: int, end: int) -> None:
-    if start >= end:
-        raise ValueError(f"the span {start}..{end} is empty. Put end after start.")

@@ -9,15 +9,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 from trufflebench.support.documents import repeated, salvage
 from trufflebench.support.errors import Problems
 from trufflebench.support.fields import CorpusPath, Name, OpenTable, Sha256, Text
-from trufflebench.tasks.task import (
-    FrozenFile,
-    Label,
-    LabelledCorpus,
-    Manifest,
-    Span,
-    Task,
-    check_span,
-)
+from trufflebench.tasks.task import FrozenFile, Label, LabelledCorpus, Manifest, Span, Task
 
 SINGLE_ROOT = "root"  # the corpus that a single root's labels are given to
 
@@ -29,10 +21,10 @@ class _Span(OpenTable):
 
     @model_validator(mode="after")
     def _is_whole_or_a_span(self) -> Self:
-        if self.start is not None and self.end is not None:
-            check_span(self.start, self.end)
-        elif (self.start, self.end) != (None, None):
+        if (self.start is None) != (self.end is None):
             raise ValueError("has only one of start and end. Give both, or neither.")
+        if (span := self.span) and span[0] >= span[1]:
+            raise ValueError(f"the span {span[0]}..{span[1]} is empty. Put end after start.")
         return self
 
     @property
@@ -45,7 +37,7 @@ class _Expected(_Span):
     sha256: Sha256 | None = None
 
 
-class _Relevant(_Span):
+class SpanLabel(_Span):
     start: NonNegativeInt
     end: PositiveInt
 
@@ -63,7 +55,7 @@ class _WorkspaceTask(_Task):
 
 
 class _RootTask(_Task):
-    relevant: list[_Relevant] = Field(min_length=1)
+    relevant: list[SpanLabel] = Field(min_length=1)
 
 
 class _Tree(OpenTable):

@@ -2,22 +2,15 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Final, Literal, Self
+from typing import Any, Final, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field
 
 from trufflebench.support.documents import repeated, salvage, suggest
 from trufflebench.support.errors import Problems
 from trufflebench.support.fields import CorpusPath, Name, OpenTable, Sha256, Text
-from trufflebench.tasks.task import (
-    FrozenFile,
-    Label,
-    LabelledCorpus,
-    Limits,
-    Manifest,
-    Task,
-    check_span,
-)
+from trufflebench.tasks.task import FrozenFile, Label, LabelledCorpus, Limits, Manifest, Task
+from trufflebench.tasks.version_1 import SpanLabel
 
 WORKFLOW: Final = "gpu-navigation-v1"
 VERSIONS = {"schema_version": 2, "workflow_version": WORKFLOW}  # how upstream's files begin
@@ -43,17 +36,9 @@ class _Snapshot(OpenTable):
     files: list[_SnapshotFile] = Field(min_length=1)
 
 
-class _Label(OpenTable):
-    path: CorpusPath
-    start: NonNegativeInt
-    end: PositiveInt
+class _Label(SpanLabel):
     sha256: Sha256
     provenance: Text
-
-    @model_validator(mode="after")
-    def _span_is_not_empty(self) -> Self:
-        check_span(self.start, self.end)
-        return self
 
 
 class _Task(OpenTable):
@@ -81,7 +66,7 @@ class _Manifest(OpenTable):
     tasks: list[_Task] = Field(min_length=1)
 
 
-# The tasks can be checked whatever is wrong with these.
+# These replace faulty top-level keys, so that the tasks can still be checked.
 _STAND_INS = {
     **VERSIONS,
     "split": "unknown",
@@ -128,7 +113,7 @@ def written_label(label: Label) -> dict[str, Any]:
 
 def _as_task(task: _Task) -> Task:
     labels = [
-        Label(task.corpus, it.path, it.sha256, (it.start, it.end), provenance=it.provenance)
+        Label(task.corpus, it.path, it.sha256, it.span, provenance=it.provenance)
         for it in task.labels
     ]
     return Task(

@@ -1,20 +1,18 @@
 """The JSON of both manifest versions."""
 
-import json
-import os
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from trufflebench.support.errors import InputError
-from trufflebench.support.outputs import Outputs
 from trufflebench.tasks.languages import language_of
-from trufflebench.tasks.origins import UNVERSIONED, Origin
+from trufflebench.tasks.origins import UNVERSIONED, CorpusOrigin, ObtainedOrigin
 from trufflebench.tasks.spans import Place
+from trufflebench.tasks.version_2 import VERSIONS
 
 Document = dict[str, Any]
 
-# Upstream's: a manifest with others would not load there.
+# Upstream's scripts refuse a manifest with other limits or solver arms.
 _LIMITS = {
     "maximum_tool_calls": 12,
     "maximum_emitted_tokens": 12000,
@@ -24,72 +22,58 @@ _LIMITS = {
 _SOLVER_ARMS = ("ordinarytools", "ordinarytools+trufflepig")
 
 
-def retrieval_manifest(
-    about: Document,
-    tasks: Sequence[tuple[Document, Sequence[Place]]],
-    origins: Mapping[str, Origin],
-    out: Path,
-    *,
-    provenance: str,
-    arms: Sequence[str] = (),
-    languages: Mapping[str, str] = {},
-) -> Document:
-    """Version 2. `about` holds its label and split, and each task's first part its own words."""
-    places = [place for _, labelled in tasks for place in labelled]
-    corpora = {
-        name: {
-            "root": origin.manifest_root(out),
-            "parent_revision": origin.revision,
-            "language": languages.get(name)
-            or language_of(place.file.path for place in places if place.corpus == name),
-        }
-        for name, origin in origins.items()
-    }
-    return {
-        "schema_version": 2,
-        "workflow_version": "gpu-navigation-v1",
-        **about,
-        "limits": dict(_LIMITS),
-        "solver_arms": list(_SOLVER_ARMS),
-        "arms": [{"id": arm} for arm in arms],
-        "corpora": corpora,
-        "corpus_sources": corpus_sources(origins, out),
-        "tasks": [_retrieval_task(*task, corpora, provenance) for task in tasks],
-    }
+@dataclass(frozen=True)
+class Draft:
+    """What a manifest of either version is written from."""
 
+    about: Document  # its label and split
+    tasks: Sequence[tuple[Document, Sequence[Place]]]  # each task's own fields, and its labels
+    origins: Mapping[str, ObtainedOrigin]
+    provenance: str
 
-def navigation_manifest(
-    about: Document,
-    tasks: Sequence[tuple[Document, Sequence[Place]]],
-    origins: Mapping[str, Origin],
-    out: Path,
-    *,
-    provenance: str,
-) -> Document:
-    """Version 1, over a workspace whose members are the corpora."""
-    return {
-        "schema_version": 1,
-        "workflow_version": "workspace-navigation-v1",
-        **about,
-        "corpus_sources": corpus_sources(origins, out),
-        **corpus_revisions(origins),
-        "tasks": [
-            words
-            | {
-                "expected": [{"member": it.corpus} | label_fields(it, it.span) for it in places],
-                "label_provenance": provenance,
+    def for_retrieval(
+        self, out: Path, arms: Sequence[str] = (), languages: Mapping[str, str] = {}
+    ) -> Document:
+        """Version 2."""
+        places = [place for _, labelled in self.tasks for place in labelled]
+        corpora = {
+            name: {
+                "root": origin.manifest_root(out),
+                "parent_revision": origin.revision,
+                "language": languages.get(name)
+                or language_of(place.file.path for place in places if place.corpus == name),
             }
-            for words, places in tasks
-        ],
-    }
+            for name, origin in self.origins.items()
+        }
+        return {
+            **VERSIONS,
+            **self.about,
+            "limits": dict(_LIMITS),
+            "solver_arms": list(_SOLVER_ARMS),
+            "arms": [{"id": arm} for arm in arms],
+            "corpora": corpora,
+            "corpus_sources": corpus_sources(self.origins, out),
+            "tasks": [_retrieval_task(*task, corpora, self.provenance) for task in self.tasks],
+        }
+
+    def for_navigation(self, out: Path) -> Document:
+        """Version 1, over a workspace whose members are the corpora."""
+        return {
+            "schema_version": 1,
+            "workflow_version": "workspace-navigation-v1",
+            **self.about,
+            "corpus_sources": corpus_sources(self.origins, out),
+            **corpus_revisions(self.origins),
+            "tasks": [_navigation_task(*task, self.provenance) for task in self.tasks],
+        }
 
 
-def corpus_sources(origins: Mapping[str, Origin], out: Path) -> Document:
+def corpus_sources(origins: Mapping[str, CorpusOrigin], out: Path) -> Document:
     return {name: origin.source_entry(out) for name, origin in origins.items()}
 
 
-def corpus_revisions(origins: Mapping[str, Origin]) -> Document:
-    """For version 1. An entry that is a mere path, as to part of a checkout, names no commit."""
+def corpus_revisions(origins: Mapping[str, CorpusOrigin]) -> Document:
+    """For version 1: the commits of corpora whose entry is a path, and so does not name one."""
     revisions = {
         name: origin.revision
         for name, origin in origins.items()
@@ -109,28 +93,6 @@ def snapshot(places: Sequence[Place], revision: str) -> Document:
     return {"parent_revision": revision, "files": files}
 
 
-def as_json(document: Document) -> str:
-    return json.dumps(document, indent=2) + "\n"
-
-
-def outputs_of(command: str, source: Path, out: Path, *, force: bool) -> Outputs:
-    """A manifest of another source is somebody else's, though the same command wrote it."""
-    check_destination(out, source)
-    way_back = os.path.relpath(os.path.realpath(source), os.path.dirname(os.path.realpath(out)))
-    return Outputs(f"tasks {command} {way_back}", force)
-
-
-def check_destination(out: Path, source: Path) -> None:
-    if out.is_dir():
-        raise InputError(f"--out: {out} is a directory. Name a file, such as {out / 'tasks.json'}.")
-    if os.path.realpath(out) == os.path.realpath(source):
-        raise InputError(f"--out: {out} is the file being read. Name another.")
-
-
-def write_documents(outputs: Outputs, documents: Mapping[Path, Document]) -> None:
-    outputs.write({path: as_json(document).encode() for path, document in documents.items()})
-
-
 def _retrieval_task(
     words: Document, places: Sequence[Place], corpora: Document, provenance: str
 ) -> Document:
@@ -143,3 +105,8 @@ def _retrieval_task(
         "labels": [label_fields(it, it.extent) | {"provenance": provenance} for it in places],
         "snapshot": snapshot(places, corpora[name]["parent_revision"]),
     }
+
+
+def _navigation_task(words: Document, places: Sequence[Place], provenance: str) -> Document:
+    expected = [{"member": it.corpus} | label_fields(it, it.span) for it in places]
+    return words | {"expected": expected, "label_provenance": provenance}

@@ -1,3 +1,6 @@
+import json
+import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
@@ -28,11 +31,11 @@ def freeze(
 ) -> None:
     """Turn tasks that are labelled by line into a manifest."""
     from trufflebench.subjects.registry import DEFAULT_ADAPTER
-    from trufflebench.tasks import freezing, writing
+    from trufflebench.tasks import freezing
 
-    outputs = writing.outputs_of("freeze", source, out, force=force)
+    outputs = _outputs_of("freeze", source, out, force=force)
     manifest = freezing.freeze(source, out, DEFAULT_ADAPTER.indexed)
-    writing.write_documents(outputs, {out: manifest})
+    _write(outputs, {out: manifest})
     progress.log.info("Wrote %s. Tasks: %d.", out, len(manifest["tasks"]))
 
 
@@ -67,22 +70,24 @@ def mine(
     """
     from trufflebench.subjects.registry import DEFAULT_ADAPTER
     from trufflebench.support.fields import is_url
-    from trufflebench.tasks import writing
-    from trufflebench.tasks.mining import miner, outputs
+    from trufflebench.tasks.mining import miner, outputs, splits
 
     if is_url(repository):
         raise InputError("REPO is a URL, but mining reads a local history. Clone it first.")
     if not 0 <= held_out <= 1:
         raise InputError(f"--held-out: {held_out} is no share. Give one from 0 to 1, such as 0.3.")
-    destination = writing.outputs_of("mine", Path(repository), out, force=force)
+    destination = _outputs_of("mine", Path(repository), out, force=force)
     destination.check(*outputs.split_paths(out).values())
-    request = miner.Request(Path(repository), base, until, corpus, seed, held_out, drop_named)
-    harvest = miner.mine(request, DEFAULT_ADAPTER.indexed)
-    written = outputs.write_manifests(harvest, out, destination, claim_held_out=claim_held_out)
+    assigner, rules = splits.SplitAssigner(seed, held_out), DEFAULT_ADAPTER.indexed
+    result = miner.mine(
+        Path(repository), (base, until), corpus, assigner, rules, drop_named=drop_named
+    )
+    written = outputs.manifests_of(result, out, claim_held_out=claim_held_out)
+    _write(destination, written)
     if as_json:
-        typer.echo(writing.as_json(outputs.report_as_json(harvest, written)), nl=False)
+        typer.echo(_as_json(outputs.report_as_json(result, written)), nl=False)
     else:
-        typer.echo(outputs.report_as_config(harvest, written), nl=False)
+        typer.echo(outputs.report_as_config(result, written), nl=False)
 
 
 @tasks.command()
@@ -135,19 +140,21 @@ def refresh(
 
     A task with a label that cannot be followed is left out and listed. The exit code is then 1.
     """
+    from trufflebench.cli.refreshing import parse_decisions, report_lines, report_of, targets
     from trufflebench.subjects.registry import DEFAULT_ADAPTER
-    from trufflebench.tasks import refresh_options, refresh_report, refreshing, stored, writing
+    from trufflebench.tasks import refreshing, stored
 
-    outputs = writing.outputs_of("refresh", manifest, out, force=force)
-    decisions = refresh_options.parse_decisions(decide or ())
+    outputs = _outputs_of("refresh", manifest, out, force=force)
+    decisions = parse_decisions(decide or ())
     old = stored.load_stored(manifest, options.named_paths("--root", roots))
     outputs.check(out)
-    new = refresh_options.targets(old, to or (), options.named_paths("--to-root", to_root))
+    new = targets(old, to or (), options.named_paths("--to-root", to_root))
     refreshed = refreshing.refresh(old, new, decisions, out, DEFAULT_ADAPTER.indexed)
     if refreshed.document["tasks"]:
-        writing.write_documents(outputs, {out: refreshed.document})
-    report = refresh_report.as_json if as_json else refresh_report.as_text
-    typer.echo(report(refreshed, len(old.labels), out), nl=False)
+        _write(outputs, {out: refreshed.document})
+    report = report_of(refreshed, len(old.labels), out)
+    text = "".join(f"{line}\n" for line in report_lines(report))
+    typer.echo(_as_json(report) if as_json else progress.printable(text), nl=False)
     if not refreshed.document["tasks"] or any(it.fate == "undecided" for it in refreshed.outcomes):
         raise typer.Exit(1)
 
@@ -164,14 +171,36 @@ def prompts(
     force: options.Force = False,
 ) -> None:
     """Write the solvers' bundle: questions, and no answers."""
-    from trufflebench.tasks import stored, writing
+    from trufflebench.tasks import stored
     from trufflebench.tasks.manifest import whole_manifest
-    from trufflebench.workloads.trials.prompts import prompt_bundle
+    from trufflebench.workloads.trials.solver_view import prompt_bundle
 
     loaded = whole_manifest(manifest, stored.read_manifest_bytes(manifest), version=2)
     bundle = prompt_bundle(loaded, manifest, skip_leaks=skip_leaks)
     if out is None:
-        typer.echo(writing.as_json(bundle), nl=False)
+        typer.echo(_as_json(bundle), nl=False)
     else:
-        writing.check_destination(out, manifest)
-        writing.write_documents(Outputs("tasks prompts", force), {out: bundle})
+        _check_destination(out, manifest)
+        _write(Outputs("tasks prompts", force), {out: bundle})
+
+
+def _outputs_of(command: str, source: Path, out: Path, *, force: bool) -> Outputs:
+    """The source is part of the writer's name, so a manifest of another source is not replaced."""
+    _check_destination(out, source)
+    way_back = os.path.relpath(os.path.realpath(source), os.path.dirname(os.path.realpath(out)))
+    return Outputs(f"tasks {command} {way_back}", force)
+
+
+def _check_destination(out: Path, source: Path) -> None:
+    if out.is_dir():
+        raise InputError(f"--out: {out} is a directory. Name a file, such as {out / 'tasks.json'}.")
+    if os.path.realpath(out) == os.path.realpath(source):
+        raise InputError(f"--out: {out} is the file being read. Name another.")
+
+
+def _write(outputs: Outputs, documents: Mapping[Path, object]) -> None:
+    outputs.write({path: _as_json(document).encode() for path, document in documents.items()})
+
+
+def _as_json(document: object) -> str:
+    return json.dumps(document, indent=2) + "\n"

@@ -1,4 +1,4 @@
-"""Which line of the base each line of a later file is, if no commit has touched it since."""
+"""Following each line of the base through later commits, until one of them changes it."""
 
 import sys
 from collections.abc import Iterator, Mapping

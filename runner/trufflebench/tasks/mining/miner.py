@@ -17,20 +17,9 @@ from trufflebench.tasks.mining.labels import Labeller
 from trufflebench.tasks.mining.lineage import Lineage
 from trufflebench.tasks.mining.queries import names_a_file, query_of
 from trufflebench.tasks.mining.reasons import DroppedError, Reason
-from trufflebench.tasks.mining.splits import Dealer
+from trufflebench.tasks.mining.splits import SplitAssigner
 from trufflebench.tasks.origins import COMMAND_LINE, ObtainedOrigin
 from trufflebench.tasks.spans import Place
-
-
-@dataclass(frozen=True)
-class Request:
-    repository: Path
-    base: str
-    until: str = "HEAD"
-    corpus: str | None = None
-    seed: int = 0
-    held_out_share: float = 0.3
-    drop_named: bool = False
 
 
 class MinedTask(NamedTuple):
@@ -48,12 +37,12 @@ class Dropped(NamedTuple):
     reason: Reason
 
 
-@dataclass
-class Harvest:
-    request: Request
+@dataclass(frozen=True)
+class MiningResult:
     corpus: str
     origin: ObtainedOrigin
     until: str
+    splits: SplitAssigner
     tasks: list[MinedTask] = field(default_factory=list)
     dropped: list[Dropped] = field(default_factory=list)
 
@@ -67,47 +56,48 @@ class Harvest:
         return {reason: counts[reason] for reason in Reason if counts[reason]}
 
 
-def mine(request: Request, rules: IndexRules) -> Harvest:
-    repository = request.repository.resolve()
-    corpus = _corpus_name(request.corpus, repository)
-    base, until = _ends(repository, request)
-    entry = CorpusConfig(source=str(request.repository), revision=base.id)
+def mine(
+    clone: Path,
+    revisions: tuple[str, str],
+    name: str | None,
+    splits: SplitAssigner,
+    rules: IndexRules,
+    *,
+    drop_named: bool,
+) -> MiningResult:
+    """`revisions` are the base and the last commit to read."""
+    repository = clone.resolve()
+    corpus = _corpus_name(name, repository)
+    base, until = _ends(repository, *revisions)
+    entry = CorpusConfig(source=str(clone), revision=base.id)
     origin = ObtainedOrigin(base.id, entry, COMMAND_LINE, git.export_commit(base))
-    harvest = Harvest(request, corpus, origin, until.id)
-    judge = _Judge(harvest, Lineage(blobs_at(repository, base.id)), rules)
-    with progress.step("Reading history") as step:
-        for change in changes_between(repository, base.id, until.id):
-            try:
-                harvest.tasks.append(judge.task_of(change))
-            except DroppedError as error:
-                harvest.dropped.append(Dropped(change.commit, change.subject, error.reason))
-            step.detail = f"{harvest.commits} commits, {len(harvest.tasks)} tasks"
-    return harvest
+    lineage, labeller = Lineage(blobs_at(repository, base.id)), Labeller(corpus, origin.root, rules)
 
-
-class _Judge:
-    def __init__(self, harvest: Harvest, lineage: Lineage, rules: IndexRules) -> None:
-        self._corpus = harvest.corpus
-        self._drop_named = harvest.request.drop_named
-        self._lineage = lineage
-        self._labeller = Labeller(harvest.corpus, harvest.origin.root, rules)
-        self._dealer = Dealer(harvest.request.seed, harvest.request.held_out_share)
-
-    def task_of(self, change: Change) -> MinedTask:
-        # First of all, since a commit that gives no task still moves lines.
-        patches = [(patch, self._lineage.follow(patch)) for patch in change.patches]
+    def task_of(change: Change) -> MinedTask:
+        # This comes first, since a commit that gives no task still moves lines.
+        patches = [(patch, lineage.follow(patch)) for patch in change.patches]
         if change.is_merge:
             raise DroppedError(Reason.MERGE)
         query = query_of(change.subject)
-        places = self._labeller.places(patches)
-        # Before named tasks go, so that the option moves no other task to the other split.
-        split = self._dealer.deal(change.commit, query, places)
+        places = labeller.places(patches)
+        # Assigned before any is dropped, so that --drop-named changes no other task's split.
+        split = splits.assign(change.commit, query, places)
         is_named = names_a_file(query, (place.file.path for place in places))
-        if is_named and self._drop_named:
+        if is_named and drop_named:
             raise DroppedError(Reason.NAMES_FILE)
-        # Solvers see the id, and could look the answer up by its commit.
-        task_id = f"{self._corpus}-{hashlib.sha256(change.commit.encode()).hexdigest()[:10]}"
+        # The commit is hashed, since solvers see the id and could look the answer up.
+        task_id = f"{corpus}-{hashlib.sha256(change.commit.encode()).hexdigest()[:10]}"
         return MinedTask(task_id, change.commit, query, places, is_named, split)
+
+    result = MiningResult(corpus, origin, until.id, splits)
+    with progress.step("Reading history") as step:
+        for change in changes_between(repository, base.id, until.id):
+            try:
+                result.tasks.append(task_of(change))
+            except DroppedError as error:
+                result.dropped.append(Dropped(change.commit, change.subject, error.reason))
+            step.detail = f"{result.commits} commits, {len(result.tasks)} tasks"
+    return result
 
 
 def _corpus_name(given: str | None, repository: Path) -> str:
@@ -119,21 +109,19 @@ def _corpus_name(given: str | None, repository: Path) -> str:
     return name
 
 
-def _ends(repository: Path, request: Request) -> tuple[git.Commit, git.Commit]:
-    base = git.resolve_commit(repository, request.base)
-    until = git.resolve_commit(repository, request.until)
+def _ends(repository: Path, older: str, newer: str) -> tuple[git.Commit, git.Commit]:
+    base = git.resolve_commit(repository, older)
+    until = git.resolve_commit(repository, newer)
     shared = git.git(repository, "merge-base", base.id, until.id, check=False)
     is_shallow = git.is_shallow(repository)
     unshallow = f"{repository} is a shallow clone. Run `git fetch --unshallow` there"
     if shared == until.id:
         fix = f"{unshallow}, and name" if is_shallow else "Name"
-        raise InputError(
-            f"{request.until} has no commit after {request.base}. {fix} an older --base."
-        )
+        raise InputError(f"{newer} has no commit after {older}. {fix} an older --base.")
     if shared != base.id:
         fix = unshallow if is_shallow else "Name one of its ancestors as --base"
         raise InputError(
-            f"{request.base} is not an ancestor of {request.until}, so it may hold the answers. "
+            f"{older} is not an ancestor of {newer}, so it may hold the answers. "
             + (f"Use --base {shared[:12]}, where they part." if shared else f"{fix}.")
         )
     return base, until

@@ -3,45 +3,39 @@
 import json
 from pathlib import Path
 
+import tomli_w
+
 from trufflebench.support.errors import InputError
-from trufflebench.support.outputs import Outputs
-from trufflebench.tasks.mining.miner import Harvest, MinedTask
+from trufflebench.tasks.mining.miner import MinedTask, MiningResult
 from trufflebench.tasks.mining.splits import HELD_OUT
 from trufflebench.tasks.source import DEVELOPMENT
-from trufflebench.tasks.writing import Document, retrieval_manifest, write_documents
+from trufflebench.tasks.writing import Document, Draft
 
-PROVENANCE = "mined"
-
-_BASELINES = """
-[builds.grep]
-baseline = "grep"
-
-[builds.bm25]
-baseline = "bm25"
-
-[arms.grep]
-build = "grep"
-
-[arms.bm25]
-build = "bm25"
-"""
+_BASELINES = ("grep", "bm25")
 
 
-def write_manifests(
-    harvest: Harvest, out: Path, outputs: Outputs, *, claim_held_out: bool
-) -> dict[Path, Document]:
-    if not harvest.tasks:
-        reasons = "; ".join(f"{reason} ({count})" for reason, count in harvest.drop_counts.items())
+def manifests_of(result: MiningResult, out: Path, *, claim_held_out: bool) -> dict[Path, Document]:
+    """A manifest for each split that has a task, by the path where it belongs."""
+    if not result.tasks:
+        reasons = "; ".join(f"{reason} ({count})" for reason, count in result.drop_counts.items())
         raise InputError(f"no commit gave a task. Each one {reasons}. Name an older --base.")
-    manifests = _manifests(harvest, out, claim_held_out)
+    manifests = {}
     for split, path in split_paths(out).items():
-        if path not in manifests and path.exists() and path.stat().st_size:
+        if tasks := [(_words(it), it.places) for it in result.tasks if it.split == split]:
+            about = {
+                "label": f"mined from the history of {result.corpus}",
+                "split": split,
+                "held_out_claim": claim_held_out and split == HELD_OUT,
+                "mining": _method(result),
+            }
+            draft = Draft(about, tasks, {result.corpus: result.origin}, provenance="mined")
+            manifests[path] = draft.for_retrieval(path)
+        elif path.exists() and path.stat().st_size:
             # It would pass for the other half of this mining, and could share its tasks.
             raise InputError(
                 f"the {split} split has no task, but {path} is left from before. "
                 "Remove it, or name another --out."
             )
-    write_documents(outputs, manifests)
     return manifests
 
 
@@ -49,72 +43,53 @@ def split_paths(out: Path) -> dict[str, Path]:
     return {DEVELOPMENT: out, HELD_OUT: out.with_name(f"{out.stem}.{HELD_OUT}{out.suffix}")}
 
 
-def _manifests(harvest: Harvest, out: Path, claim_held_out: bool) -> dict[Path, Document]:
-    """By where it belongs, a manifest for each split that has a task."""
-    return {
-        path: retrieval_manifest(
-            {
-                "label": f"mined from the history of {harvest.corpus}",
-                "split": split,
-                "held_out_claim": claim_held_out and split == HELD_OUT,
-                "mining": _method(harvest),
-            },
-            tasks,
-            {harvest.corpus: harvest.origin},
-            path,
-            provenance=PROVENANCE,
-        )
-        for split, path in split_paths(out).items()
-        if (tasks := [(_words(it), it.places) for it in harvest.tasks if it.split == split])
-    }
-
-
-def report_as_config(harvest: Harvest, written: dict[Path, Document]) -> str:
+def report_as_config(result: MiningResult, written: dict[Path, Document]) -> str:
     lines = [
-        f"Of {harvest.commits} commits, {len(harvest.tasks)} gave a task. Each of the others:",
-        *(f"{count:7}  {reason}" for reason, count in harvest.drop_counts.items()),
+        f"Of {result.commits} commits, {len(result.tasks)} gave a task. Each of the others:",
+        *(f"{count:7}  {reason}" for reason, count in result.drop_counts.items()),
     ]
     for path, manifest in written.items():
         named = sum(task["mined"]["names_its_file"] for task in manifest["tasks"])
         counts = f"{len(manifest['tasks'])} tasks, {named} of which name their file"
-        lines.append(f"{manifest['split']}: {counts}, in {_toml(path)}")
+        quoted = json.dumps(str(path), ensure_ascii=False)  # a newline would end the comment
+        lines.append(f"{manifest['split']}: {counts}, in {quoted}")
     comments = "".join(f"# {line}\n" for line in lines)
-    return f"{comments}\n{_config(harvest, next(iter(written)))}"
+    return f"{comments}\n{_config(result, next(iter(written)))}"
 
 
-def report_as_json(harvest: Harvest, written: dict[Path, Document]) -> Document:
-    return _method(harvest) | {
+def report_as_json(result: MiningResult, written: dict[Path, Document]) -> Document:
+    return _method(result) | {
         "manifests": {
             it["split"]: {"path": str(path), "tasks": len(it["tasks"])}
             for path, it in written.items()
         },
-        "config": _config(harvest, next(iter(written))),
+        "config": _config(result, next(iter(written))),
         "dropped_commits": [
-            it._asdict() | {"reason": it.reason.name.lower()} for it in harvest.dropped
+            it._asdict() | {"reason": it.reason.name.lower()} for it in result.dropped
         ],
     }
 
 
-def _config(harvest: Harvest, manifest: Path) -> str:
-    return (
-        f"manifest = {_toml(manifest.resolve())}\n\n[corpora.{harvest.corpus}]\n"
-        f'source = {_toml(harvest.request.repository.resolve())}\nrevision = "manifest"\n'
-        + _BASELINES
+def _config(result: MiningResult, manifest: Path) -> str:
+    source = str(Path(result.origin.entry.source or "").resolve())
+    return tomli_w.dumps(
+        {
+            "manifest": str(manifest.resolve()),
+            "corpora": {result.corpus: {"source": source, "revision": "manifest"}},
+            "builds": {name: {"baseline": name} for name in _BASELINES},
+            "arms": {name: {"build": name} for name in _BASELINES},
+        }
     )
 
 
-def _toml(path: Path) -> str:
-    return json.dumps(str(path), ensure_ascii=False)
-
-
-def _method(harvest: Harvest) -> Document:
+def _method(result: MiningResult) -> Document:
     return {
-        "base": harvest.origin.revision,
-        "until": harvest.until,
-        "seed": harvest.request.seed,
-        "held_out_share": harvest.request.held_out_share,
-        "commits": harvest.commits,
-        "dropped": {reason.name.lower(): count for reason, count in harvest.drop_counts.items()},
+        "base": result.origin.revision,
+        "until": result.until,
+        "seed": result.splits.seed,
+        "held_out_share": result.splits.held_out_share,
+        "commits": result.commits,
+        "dropped": {reason.name.lower(): count for reason, count in result.drop_counts.items()},
     }
 
 

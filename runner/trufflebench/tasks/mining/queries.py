@@ -42,7 +42,7 @@ def query_of(subject: str) -> str:
         raise DroppedError(Reason.UPKEEP)
     text = _CONVENTIONAL_TYPE.sub(lambda it: f"{it['scope']}:" if it["scope"] else "", subject)
     text = _REFERENCE.sub(" ", text).replace("`", "")
-    # A colon after a word would make it one of trufflepig's filters, and a leading dash a flag.
+    # A search tool may read a word with a colon as a filter, and a leading dash as a flag.
     text = re.sub(r"(?<!:):(?!:)", " ", "".join(c if c.isprintable() else " " for c in text))
     query = " ".join(text.split()).strip("-., ")
     if len(telling_words(query)) < FEWEST_WORDS:

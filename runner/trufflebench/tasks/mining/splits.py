@@ -1,4 +1,4 @@
-"""Dealing tasks to the development and held-out splits, oldest first."""
+"""Assigning tasks to the development and held-out splits, oldest first."""
 
 import hashlib
 from collections.abc import Hashable, Sequence
@@ -12,7 +12,7 @@ HELD_OUT = "held-out"
 NEARBY_LINES = 5
 
 
-class Dealer:
+class SplitAssigner:
     """A task's split depends on earlier tasks alone, so it stays as history grows.
 
     Tasks are alike if their queries are one word apart, or their labels are near each other.
@@ -20,12 +20,11 @@ class Dealer:
     """
 
     def __init__(self, seed: int, held_out_share: float) -> None:
-        self._seed = seed
-        self._held_out_share = held_out_share
+        self.seed, self.held_out_share = seed, held_out_share
         self._taken: set[Hashable] = set()
         self._splits: dict[Hashable, str] = {}
 
-    def deal(self, commit: str, query: str, places: Sequence[Place]) -> str:
+    def assign(self, commit: str, query: str, places: Sequence[Place]) -> str:
         words = telling_words(query)
         lines = {(it.file.path, line) for it in places for line in _line_numbers(it)}
         shortened = {words, *(words - {word} for word in words)}
@@ -41,8 +40,8 @@ class Dealer:
         return split
 
     def _draw(self, commit: str) -> str:
-        digest = hashlib.sha256(f"{self._seed}:{commit}".encode()).digest()
-        is_held_out = int.from_bytes(digest[:6]) / 2**48 < self._held_out_share
+        digest = hashlib.sha256(f"{self.seed}:{commit}".encode()).digest()
+        is_held_out = int.from_bytes(digest[:6]) / 2**48 < self.held_out_share
         return HELD_OUT if is_held_out else DEVELOPMENT
 
 

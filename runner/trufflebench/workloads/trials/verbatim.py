@@ -26,7 +26,9 @@ _SHELL_QUOTING = re.compile(r"""[\s'"\\]""")
 def verbatim_evidence(
     task: Task, by_sha256: Mapping[str, bytes], calls: Iterable[ToolCall]
 ) -> VerbatimEvidence:
-    labels = [it for label in task.labels if (it := _telling_lines(label, task.labels, by_sha256))]
+    labels = [
+        it for label in task.labels if (it := _distinctive_lines(label, task.labels, by_sha256))
+    ]
     wanted = {line for lines in labels for line in lines}
     seen: set[str] = set()
     typed, tokens, to_first, to_all = "", 0, None, None
@@ -54,14 +56,18 @@ def verbatim_evidence(
 def _read_lines(
     wanted: set[str], delivered: Sequence[str], typed: str, paths: Sequence[str]
 ) -> set[str]:
-    """A line that the agent typed may be an echo. It may also be a pattern that rg then found."""
+    """The wanted lines that one call delivered.
+
+    An agent could type a line and have the shell print it back. So if it had typed every one of
+    them, each counts only if it comes with a line number or its path, as in `net.rs:12:`.
+    """
     prefixes = {line: found for line in wanted if (found := _prefixes(line, delivered))}
     if any(_SHELL_QUOTING.sub("", line) not in typed for line in prefixes):
         return set(prefixes)
     return {line for line, found in prefixes.items() if any(_is_place(it, paths) for it in found)}
 
 
-def _telling_lines(
+def _distinctive_lines(
     label: Label, labels: Sequence[Label], by_sha256: Mapping[str, bytes]
 ) -> set[str]:
     """The label's lines, less those that would not show that this place was read."""

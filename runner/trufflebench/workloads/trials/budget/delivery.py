@@ -2,6 +2,7 @@
 
 import base64
 import codecs
+from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 from trufflebench.support.tokens import TOKENIZER, Tokenizer
@@ -22,7 +23,7 @@ class Finished(NamedTuple):
 
 
 class Delivery(NamedTuple):
-    """What the caller gets. The notice is the budget's own word, and is not charged."""
+    """What the caller gets. The notice comes from the budget, and is not charged."""
 
     status: str
     exit_code: int
@@ -30,6 +31,7 @@ class Delivery(NamedTuple):
     stdout: bytes = b""
     stderr: bytes = b""
     tokens: int = 0
+    logged: Mapping[str, Any] = {}  # what the log says of the call
 
 
 class _Stream(NamedTuple):
@@ -40,14 +42,12 @@ class _Stream(NamedTuple):
     tokens: int | None
 
 
-def deliver(
-    finished: Finished, allowance: int, tokenizer: Tokenizer
-) -> tuple[Delivery, dict[str, Any]]:
-    """The delivery of at most `allowance` tokens, stdout first, and the log's fields for it."""
+def deliver(finished: Finished, allowance: int, tokenizer: Tokenizer) -> Delivery:
+    """The delivery of at most `allowance` tokens, stdout first."""
     if finished.ending == "not_started":
         reason = finished.stderr.decode(errors="replace")
-        delivery = Delivery("command_error", STOPPED, f"the command could not start: {reason}")
-        return delivery, undelivered(observed_tokens=None) | {"error": reason}
+        notice = f"the command could not start: {reason}"
+        return undelivered("command_error", notice, observed_tokens=None, error=reason)
     sizes = finished.true_sizes or (len(finished.stdout), len(finished.stderr))
     killed = finished.ending != "exited"
     streams = [
@@ -61,25 +61,28 @@ def deliver(
         names = " and ".join(stream.name for stream in streams if stream.text is None)
         notice = f"the output is withheld, since it is not UTF-8 on {names} and has no token count."
         delivery = Delivery("tokenizer_error", STOPPED, notice)
-        return delivery, _fields(finished, streams, delivery, clipped=False)
+        return _with_log_fields(finished, streams, delivery, clipped=False)
     stdout, stdout_tokens = tokenizer.clip(out.text, allowance)
     stderr, stderr_tokens = tokenizer.clip(err.text, allowance - stdout_tokens)
     clipped = (stdout, stderr) != (out.text, err.text)
     delivery = _verdict(finished, clipped, allowance)._replace(
         stdout=stdout, stderr=stderr, tokens=stdout_tokens + stderr_tokens
     )
-    return delivery, _fields(finished, streams, delivery, clipped)
+    return _with_log_fields(finished, streams, delivery, clipped)
 
 
-def undelivered(observed_tokens: int | None) -> dict[str, Any]:
-    """The log's fields for a call that has no output to describe."""
-    return {
+def undelivered(
+    status: str, notice: str | None, observed_tokens: int | None, **fields: object
+) -> Delivery:
+    """For a call that has no output to describe. `fields` go to the log."""
+    logged = {
         "complete_delivery": False,
         "output_truncated": False,
         "observed_emitted_tokens": observed_tokens,
         "token_cost_censored": True,
         "elapsed_seconds": 0.0,
     }
+    return Delivery(status, STOPPED, notice, logged=logged | fields)
 
 
 def _measure(name: str, raw: bytes, size: int, killed: bool, tokenizer: Tokenizer) -> _Stream:
@@ -107,9 +110,9 @@ def _verdict(finished: Finished, clipped: bool, allowance: int) -> Delivery:
     return Delivery(finished.ending, STOPPED, f"{stop}, and {clip}" if clipped else f"{stop}.")
 
 
-def _fields(
+def _with_log_fields(
     finished: Finished, streams: list[_Stream], delivery: Delivery, clipped: bool
-) -> dict[str, Any]:
+) -> Delivery:
     counts = [stream.tokens for stream in streams]
     whole = finished.ending == "exited" and all(it.size == len(it.raw) for it in streams)
     fields: dict[str, Any] = {
@@ -129,4 +132,4 @@ def _fields(
             f"delivered_{stream.name}_bytes": len(delivered),
             f"observed_{stream.name}_tokens": stream.tokens,
         }
-    return fields
+    return delivery._replace(logged=fields)

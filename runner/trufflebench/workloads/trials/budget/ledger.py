@@ -7,17 +7,11 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from trufflebench.support.errors import InputError
 from trufflebench.support.tokens import Tokenizer
-from trufflebench.workloads.trials.budget.delivery import (
-    STOPPED,
-    Delivery,
-    Finished,
-    deliver,
-    undelivered,
-)
+from trufflebench.workloads.trials.budget.delivery import Delivery, Finished, deliver, undelivered
 from trufflebench.workloads.trials.budget.state import State, read_state, write_state
 
 RECORD_TYPE = "trial_tool_call"
@@ -85,12 +79,10 @@ class Ledger:
         for (status, reason), amount in zip(REFUSALS.items(), spent, strict=True):
             if amount >= (limit := getattr(self._budget, status)):
                 notice = f"refused, as {reason.format(limit)}. No further command will run."
-                delivery = Delivery(status, STOPPED, notice)
                 state["refusals"] = state.get("refusals", 0) + 1
-                # Not as `command`: readers tell an admitted call by that key.
-                fields = undelivered(observed_tokens=0) | {"refused_command": command}
-                self._settle(delivery, fields, state, log)
-                return delivery
+                # The key is not `command`, since readers tell an admitted call by that one.
+                refusal = undelivered(status, notice, observed_tokens=0, refused_command=command)
+                return self._settle(refusal, state, log)
         return None
 
     def _admit(self, command: Command, run: Runner, state: State, log: BinaryIO) -> Delivery:
@@ -102,31 +94,29 @@ class Ledger:
             state["started_at"] = now - state["elapsed_seconds"]
         state["calls"] += 1
         state[_IN_FLIGHT] = command
-        self._save(state)  # first, so that dying from here on gives no free call
+        self._save(state)  # before it runs, so that a killed wrapper gets no free call
         tokens_left = budget.maximum_emitted_tokens - state["emitted_tokens"]
         allowance = min(budget.maximum_output_tokens_per_call, tokens_left)
         started = time.monotonic()
         try:
             finished = run(budget.task_timeout_seconds - _wall_seconds(state))
-            delivery, fields = deliver(finished, allowance, self._tokenizer)
+            delivery = deliver(finished, allowance, self._tokenizer)
         except BaseException:
             self._write_off(state, log, time.monotonic() - started)
             raise
-        self._settle(delivery, fields | {"command": state.pop(_IN_FLIGHT)}, state, log)
-        return delivery
+        return self._settle(delivery, state, log)
 
     def _write_off(self, state: State, log: BinaryIO, seconds: float | None = None) -> None:
         """Log a call that was charged but never settled. None of its output was delivered."""
         if _IN_FLIGHT in state:
-            fields = undelivered(observed_tokens=None)
-            fields |= {"command": state.pop(_IN_FLIGHT), "elapsed_seconds": seconds}
-            self._settle(Delivery(INTERRUPTED, STOPPED), fields, state, log)
+            self._settle(undelivered(INTERRUPTED, None, None, elapsed_seconds=seconds), state, log)
 
-    def _settle(
-        self, delivery: Delivery, fields: dict[str, Any], state: State, log: BinaryIO
-    ) -> None:
+    def _settle(self, delivery: Delivery, state: State, log: BinaryIO) -> Delivery:
+        """Logs the call and charges for it. The result has the log's whole line."""
         wall_seconds = _wall_seconds(state)
-        record = fields | {
+        record = {
+            **delivery.logged,
+            **({"command": state.pop(_IN_FLIGHT)} if _IN_FLIGHT in state else {}),
             "record_type": RECORD_TYPE,
             "sequence": state["calls"] + state.get("refusals", 0),
             "status": delivery.status,
@@ -139,6 +129,7 @@ class Ledger:
         if delivery.status not in REFUSALS:
             state["elapsed_seconds"] = wall_seconds
         self._save(state)
+        return delivery._replace(logged=record)
 
     def _save(self, state: State) -> None:
         write_state(self._state, state, durable=self._durable)
