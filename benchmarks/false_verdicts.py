@@ -3,14 +3,15 @@
 import random
 from collections.abc import Iterator
 
-from trufflebench.verdicts.arms import ArmResults, Origin
+from trufflebench.verdicts.arms import ArmResults, SourceFacts
 from trufflebench.verdicts.comparison import ComparedArm
-from trufflebench.verdicts.metrics import METRICS
-from trufflebench.verdicts.task_result import TaskResult
+from trufflebench.verdicts.metrics import TaskResult, WorkloadResults
 from trufflebench.verdicts.verdicts import judge
+from trufflebench.workloads.retrieval.presentation import RetrievalPresentation
 
 COMPARISONS = 1000
-_ORIGIN = Origin("simulated", "simulated", held_out_claim=False)
+_ORIGIN = SourceFacts("simulated", "simulated", held_out_claim=False)
+_METRICS = {it.name: it for it in RetrievalPresentation.metrics}
 _SIMULATED = ("file_recall_at_10", "reciprocal_rank", "emitted_tokens")
 
 
@@ -26,8 +27,8 @@ def measure() -> Iterator[str]:
             ease = [generator.random() for _ in range(tasks)]
             baseline, *others = (_arm(str(name), ease, generator) for name in range(arms))
             for name in false:
-                rows, _ = judge(METRICS[name], baseline, others, 0.1)
-                false[name] += any(row.verdict != "cannot_tell" for row in rows)
+                rows, _ = judge(_METRICS[name], "retrieval", [(baseline, it) for it in others], 0.1)
+                false[name] += any(row.verdict != "cannot_tell" for row in rows.values())
         counts = ", ".join(f"{name} {count}" for name, count in false.items())
         yield f"{tasks} tasks, {arms} arms, comparisons with any verdict: {counts}"
 
@@ -43,4 +44,5 @@ def _arm(name: str, ease: list[float], generator: random.Random) -> ArmResults:
         values = dict(zip(_SIMULATED, (found / labels, reciprocal_rank, tokens), strict=True))
         results[str(task)] = TaskResult(values)
     shown = ComparedArm(name=name, name_in_source=name, source=_ORIGIN.source, status="ok")
-    return ArmResults(shown, _ORIGIN, {"retrieval": results})
+    retrieval = WorkloadResults(metrics=RetrievalPresentation.metrics, tasks=results)
+    return ArmResults(shown, _ORIGIN, {"retrieval": retrieval})

@@ -29,6 +29,7 @@ from trufflebench.scoring.evidence import EvidenceStep
 from trufflebench.scoring.times import Latency
 from trufflebench.scoring.usage import Usage
 from trufflebench.support.paths import encode_path
+from trufflebench.workloads.registry import summary_model
 from trufflebench.workloads.retrieval.grading import summarize_retrieval
 from trufflebench.workloads.retrieval.summary import TaskRow
 
@@ -53,7 +54,7 @@ def make_run(directory: Path, tasks: int, arms: Sequence[str], mark: str = "") -
         for skill, name in enumerate(arms)
     }
     shared = run.model_dump(include={"manifest_sha256", "scope", "sandbox", "rounds", "tokenizer"})
-    whole = summary.Summary(
+    whole = summary_model()(
         **shared,
         label="made up",
         split="development",
@@ -129,7 +130,7 @@ def _run_record(task_ids: list[str], arms: Sequence[str], manifest_sha256: str) 
 
 def _make_arm(
     directory: Path, arm: ArmRecord, tasks: list[dict[str, Any]], skill: int, mark: str
-) -> summary.ArmSummary:
+) -> Any:
     chance = random.Random(skill)
     ranks = [1 + int(chance.expovariate(0.1 + 0.2 * skill)) for _ in tasks]
     rows = [_row(task, rank, chance) for task, rank in zip(tasks, ranks, strict=True)]
@@ -146,7 +147,7 @@ def _make_arm(
         errors=0,
         nonready_responses=0,
     )
-    return summary.ArmSummary(
+    return dict(
         **arm.model_dump(include={"build", "semantic", "rerank", "provider"}),
         **dict.fromkeys(("reason", "index_reused", "index_seeded_from")),
         status="ok",

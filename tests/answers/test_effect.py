@@ -6,9 +6,9 @@ import pytest
 
 from tests.answers.trial_runs import make_trials, paired, trial
 from tests.report.html.pages import Page, edited
-from trufflebench.record.summary import Summary
 from trufflebench.runs.derived import write_derived
 from trufflebench.tasks.manifest import load_run
+from trufflebench.workloads.registry import summary_model
 from trufflebench.workloads.trials.events import ASSISTED, ORDINARY
 from trufflebench.workloads.trials.summary import SCRIPTED_LABEL, AgentRecord
 
@@ -115,7 +115,7 @@ def test_the_outcome_has_every_field_of_upstreams(run, score):
 def test_grading_the_run_again_keeps_its_scores_in_the_report(run, score):
     score(run, WORTH)
     (run / "report.html").unlink()
-    summary = Summary.model_validate_json((run / "summary.json").read_text())
+    summary = summary_model().model_validate_json((run / "summary.json").read_text())
     write_derived(run, *load_run(run), summary)
     assert "on Answer score: 3.000 against 1.000" in (run / "report.html").read_text()
 

@@ -9,11 +9,12 @@ from trufflebench.builds.cargo_faults import CompileError
 from trufflebench.execution.preflight import plan_run
 from trufflebench.execution.selection import Request
 from trufflebench.record.run import write_record
-from trufflebench.record.summary import ArmSummary, Resources, Summary
+from trufflebench.record.summary import Resources
 from trufflebench.scoring.times import Latency
 from trufflebench.support.errors import InputError
 from trufflebench.tools.bisect import controller, runs
 from trufflebench.tools.bisect.history import Revisions
+from trufflebench.workloads.registry import summary_model
 from trufflebench.workloads.retrieval.summary import RetrievalSummary, TaskRow
 
 
@@ -70,7 +71,7 @@ class Bench:
         reason = self.before_run(self.executed[-1]) or (None if program.isdigit() else program)
         rank = 1 if reason else int(program)
         errors = int(self.programs[build.commit].endswith("flaky"))
-        arm = ArmSummary(
+        arm = dict(
             **dict.fromkeys(("provider", "index_reused", "index_seeded_from")),
             semantic=False,
             rerank=False,
@@ -82,7 +83,7 @@ class Bench:
             retrieval=_retrieval(plan.workset.valid_tasks, rank, self.seconds(rank), errors),
             resources=Resources(peak_rss_bytes=rank << 20),
         )
-        summary = Summary(
+        summary = summary_model()(
             label=None,
             split="development",
             held_out_claim=False,

@@ -3,13 +3,15 @@
 from pathlib import Path
 
 from trufflebench.record.run import BuildRecord
-from trufflebench.record.summary import ArmSummary, Resources, Span, Summary
+from trufflebench.record.summary import Resources
+from trufflebench.report.presentation import GradedRun
+from trufflebench.runs.arms import arms_of_run
+from trufflebench.runs.comparing import compare
 from trufflebench.scoring.usage import Usage
-from trufflebench.verdicts.arms import arms_of_run
-from trufflebench.verdicts.comparing import compare_arms
 from trufflebench.workloads.latency.summary import LatencySeries, LatencySummary
 from trufflebench.workloads.navigation.summary import NavigationRow, NavigationSummary
-from trufflebench.workloads.retrieval.summary import RetrievalSummary, TaskRow
+from trufflebench.workloads.registry import summary_model
+from trufflebench.workloads.retrieval.summary import MissedSpan, RetrievalSummary, TaskRow
 
 
 def row(task, found=("a",), labels=("a",), tokens=100, censored=False, **fields):
@@ -24,7 +26,9 @@ def row(task, found=("a",), labels=("a",), tokens=100, censored=False, **fields)
             "file_recall_at_10": recall,
             "ranking": [f"c/{file}" for file in found],
             "relevant_total": len(labels),
-            "missed_evidence": [Span(path=it, start=0, end=9) for it in labels if it not in found],
+            "missed_evidence": [
+                MissedSpan(path=it, start=0, end=9) for it in labels if it not in found
+            ],
             "usage": Usage(
                 tool_calls=1,
                 stdout_bytes=1,
@@ -70,26 +74,26 @@ def arm(rows=None, medians=None, completed=None, status="ok"):
         )
         for n, it in enumerate(completed or ())
     ]
-    return ArmSummary(
-        status=status,
-        reason=None if status == "ok" else "another binary served it",
-        build=BuildRecord(name="b", binary_sha256="0" * 64),
-        semantic=False,
-        rerank=False,
-        provider=None,
-        index_reused=None,
-        index_seeded_from=None,
-        checks=[],
-        warnings=[],
-        retrieval=RetrievalSummary(tasks=rows) if rows else None,
-        navigation=NavigationSummary(tasks=replayed) if replayed else None,
-        latency=_latency(medians) if medians else None,
-        resources=Resources(peak_rss_bytes=5 << 20),
-    )
+    return {
+        "status": status,
+        "reason": None if status == "ok" else "another binary served it",
+        "build": BuildRecord(name="b", binary_sha256="0" * 64),
+        "semantic": False,
+        "rerank": False,
+        "provider": None,
+        "index_reused": None,
+        "index_seeded_from": None,
+        "checks": [],
+        "warnings": [],
+        "retrieval": RetrievalSummary(tasks=rows) if rows else None,
+        "navigation": NavigationSummary(tasks=replayed) if replayed else None,
+        "latency": _latency(medians) if medians else None,
+        "resources": Resources(peak_rss_bytes=5 << 20),
+    }
 
 
 def summary(**arms):
-    return Summary(
+    return summary_model()(
         label=None,
         split="development",
         held_out_claim=False,
@@ -106,11 +110,11 @@ def summary(**arms):
 
 
 def results(source="run", **arms):
-    return arms_of_run(Path(source), None, summary(**arms))
+    return arms_of_run(GradedRun(Path(source), summary(**arms)))
 
 
 def compared(**arms):
-    return compare_arms(results(**arms))
+    return compare(results(**arms))
 
 
 def verdict_on(comparison, metric, arm=None):

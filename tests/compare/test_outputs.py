@@ -6,10 +6,11 @@ import pytest
 from markdown_it import MarkdownIt
 from rich.console import Console
 
-from tests.compare.records import arm, compared, hits, row, summary
+from tests.compare.records import arm, compared, hits, results, row
 from trufflebench.report.comparison_markdown import render_markdown
 from trufflebench.report.comparison_terminal import print_comparison
 from trufflebench.report.export_csv import render_csv
+from trufflebench.runs.arms import presentations
 from trufflebench.verdicts.gates import apply_gates
 from trufflebench.workloads.navigation.summary import NAVIGATION_LABEL
 
@@ -19,8 +20,12 @@ ODD_AS_SHOWN = ODD.replace("\x1b", "\\x1b").replace("\n", "\\n")
 
 def terminal(comparison, **options):
     console = Console(file=io.StringIO(), width=40)
-    print_comparison(comparison, console, **options)
+    print_comparison(comparison, presentations(), console, **options)
     return console.file.getvalue()
+
+
+def markdown(comparison, **options):
+    return render_markdown(comparison, presentations(), **options)
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +40,7 @@ def test_the_terminal_prints_text_as_text(odd):
 
 
 def test_markdown_keeps_text_as_text(odd):
-    blocks = MarkdownIt().enable("table").parse(render_markdown(odd))
+    blocks = MarkdownIt().enable("table").parse(markdown(odd))
     lines = [block.children for block in blocks if block.type == "inline"]
     kinds = {token.type for line in lines for token in line}
     assert kinds == {"text", "code_inline", "strong_open", "strong_close"}
@@ -44,12 +49,13 @@ def test_markdown_keeps_text_as_text(odd):
 
 
 def test_csv_holds_no_formula_or_escape():
-    (line,) = csv.DictReader(io.StringIO(render_csv(summary(a=arm([row("t")])), {"t": ODD})))
+    text = render_csv(results(a=arm([row("t")])), {"t": ODD}, presentations())
+    (line,) = csv.DictReader(io.StringIO(text))
     assert line["query"] == "'" + ODD.replace("\x1b", "\\x1b")
     assert (line["split"], line["file_recall_at_5"], line["top_1"]) == ("development", "1.0", "")
 
 
-@pytest.mark.parametrize("render", [terminal, render_markdown])
+@pytest.mark.parametrize("render", [terminal, markdown])
 def test_navigation_figures_always_carry_their_label(render):
     text = render(compared(a=arm(completed=[0] * 6), b=arm(completed=[1] * 6)))
     words = " ".join(re.sub(r"  +\+1\.0000.*", "", text).split())  # a verdict's title may wrap
@@ -58,7 +64,7 @@ def test_navigation_figures_always_carry_their_label(render):
     assert "development split" in text
 
 
-@pytest.mark.parametrize("render", [terminal, render_markdown])
+@pytest.mark.parametrize("render", [terminal, markdown])
 def test_a_long_list_of_tasks_is_cut_with_its_losses_first(render):
     comparison = compared(a=arm(hits("0" * 19 + "1")), b=arm(hits("1" * 19 + "0")))
     assert "t19" in render(comparison)
@@ -81,7 +87,7 @@ def test_enough_tasks_and_no_verdict_is_not_worded_as_a_contradiction():
     assert "File Recall@10: a difference of 0.1 would likely have shown." in text
 
 
-@pytest.mark.parametrize("render", [terminal, render_markdown])
+@pytest.mark.parametrize("render", [terminal, markdown])
 def test_a_broken_branch_does_not_bury_the_verdicts_in_gate_failures(render):
     broken = compared(a=arm(hits("1" * 50)), b=arm(hits("0" * 50)))
     text = render(apply_gates(broken, [], task_loss=True))
@@ -97,7 +103,7 @@ def test_a_replay_has_its_tokens_unless_a_task_was_left_out():
     def replayed(tasks):
         plain = arm(completed=[1] * tasks)
         totals = {"graded_tasks": tasks, "usage": row("t", tokens=600).usage}
-        return plain.model_copy(update={"navigation": plain.navigation.model_copy(update=totals)})
+        return plain | {"navigation": plain["navigation"].model_copy(update=totals)}
 
-    text = render_markdown(compared(a=replayed(2), b=replayed(3)))
+    text = markdown(compared(a=replayed(2), b=replayed(3)))
     assert f"| Tokens per task ({NAVIGATION_LABEL}) | 300 | - |" in text

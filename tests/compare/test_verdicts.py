@@ -5,10 +5,10 @@ import pytest
 
 from tests.compare.records import arm, compared, hits, results, row, verdict_on
 from trufflebench.record.run import render_record
-from trufflebench.record.summary import Span
 from trufflebench.report.comparison_wording import difference_text, verdict_text
-from trufflebench.verdicts.comparing import compare_arms
+from trufflebench.runs.comparing import compare
 from trufflebench.verdicts.gates import apply_gates
+from trufflebench.workloads.retrieval.summary import MissedSpan
 
 RECALL, TOKENS, TIME = "file_recall_at_10", "emitted_tokens", "serial_median_seconds"
 
@@ -50,7 +50,7 @@ def test_a_label_swapped_for_another_is_still_lost():
 
 
 def test_a_ranked_file_whose_lines_are_no_longer_shown_is_a_loss():
-    unshown = row("t", missed_evidence=[Span(path="a", start=0, end=9)])
+    unshown = row("t", missed_evidence=[MissedSpan(path="a", start=0, end=9)])
     comparison = compared(a=arm([row("t")]), b=arm([unshown]))
     assert failures(comparison, task_loss=True) == ["b lost c/a (bytes 0-9) in task t"]
 
@@ -125,7 +125,7 @@ def test_a_spoilt_round_is_not_dropped_in_the_arms_favour():
 
 def test_times_from_two_runs_get_figures_and_no_verdict():
     arms = results("one", a=arm(medians=[2] * 9)) + results("two", b=arm(medians=[1] * 9))
-    comparison = compare_arms([replace(it, origin=replace(it.origin, corpora={})) for it in arms])
+    comparison = compare([replace(it, origin=replace(it.origin, corpora={})) for it in arms])
     assert comparison.comparisons == []
     assert "another run" in comparison.withheld[0].reason
     assert comparison.arms[1].figures.serial_p50_seconds == 0.25
@@ -143,7 +143,7 @@ def test_a_gate_that_could_not_have_failed_says_so():
 def test_a_difference_that_the_interval_allows_is_never_talked_away():
     before, after = "0" * 12 + "1" * 188, "1" * 12 + "0" * 4 + "1" * 184
     arms = results(a=arm(hits(before)), b=arm(hits(after)))
-    result = verdict_on(compare_arms(arms, detectable=0.075), RECALL)
+    result = verdict_on(compare(arms, detectable=0.075), RECALL)
     assert result.n_needed <= result.n
     assert result.interval[1] >= 0.075
     assert verdict_text(result).endswith("usually detect 0.075, but the interval allows it")

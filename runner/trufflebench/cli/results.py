@@ -9,7 +9,9 @@ from rich.console import Console
 
 from trufflebench.record.run import render_record
 from trufflebench.record.summary import Summary
+from trufflebench.report.presentation import GradedRun
 from trufflebench.report.terminal import print_summary
+from trufflebench.runs.arms import arms_of_run, presentations
 from trufflebench.support import progress
 
 
@@ -17,6 +19,7 @@ def finish(directory: Path, summary: Summary, *, as_json: bool, checks: bool) ->
     if as_json:
         sys.stdout.write(render_record(summary))
     else:
-        print_summary(summary, Console(), all_checks=checks)
+        arms = [arm.with_means() for arm in arms_of_run(GradedRun(directory, summary))]
+        print_summary(summary, arms, presentations(), Console(), all_checks=checks)
     progress.log.info("Results are in %s", directory)
     raise typer.Exit(0 if summary.passed else 1)

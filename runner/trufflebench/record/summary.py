@@ -1,16 +1,12 @@
 """`summary.json`: every derived figure. docs/metrics.md says what each one counts."""
 
-from typing import Literal
+from typing import Literal, TypeVar
 
 from trufflebench.record.events import Phase, Record, SandboxKind
 from trufflebench.record.gpu import CardUsage, GpuMemorySource
 from trufflebench.record.run import FORMAT, BuildRecord, Provider, Scope
-from trufflebench.workloads.latency.summary import LatencySummary
-from trufflebench.workloads.navigation.summary import NavigationSummary
-from trufflebench.workloads.retrieval.summary import (
-    RetrievalSummary,
-)
-from trufflebench.workloads.trials.summary import TrialsSummary
+
+_Part = TypeVar("_Part", bound=Record)
 
 ArmStatus = Literal["ok", "void", "failed"]
 UngradedStatus = Literal["unavailable", "invalid_snapshot"]
@@ -54,7 +50,15 @@ class CheckRow(Record):
     detail: str
 
 
+class Gated(Record):
+    """The base of a workload's part that can fail the run."""
+
+    passed: bool
+
+
 class ArmSummary(Record):
+    """Each workload adds a key for its own part. See `summary_model` in workloads/registry.py."""
+
     status: ArmStatus
     reason: str | None
     build: BuildRecord
@@ -68,11 +72,19 @@ class ArmSummary(Record):
     checks: list[CheckRow]
     warnings: list[str]
     other_runs: list[str] = []  # those that were on this host while it was measured
-    retrieval: RetrievalSummary | None = None  # each is null if the run did not have that workload
-    navigation: NavigationSummary | None = None
-    latency: LatencySummary | None = None  # also null for an arm that is not ok
-    trials: TrialsSummary | None = None
     resources: Resources
+
+    def parts(self, kind: type[_Part]) -> dict[str, _Part]:
+        """The parts of this kind, by workload."""
+        return {name: part for name, part in self if isinstance(part, kind)}
+
+    def part(self, kind: type[_Part]) -> _Part | None:
+        return next(iter(self.parts(kind).values()), None)
+
+    @property
+    def failed_gates(self) -> list[str]:
+        """The workloads whose limits it did not keep."""
+        return [name for name, part in self.parts(Gated).items() if not part.passed]
 
 
 class Summary(Record):
@@ -95,6 +107,5 @@ class Summary(Record):
     @property
     def passed(self) -> bool:
         return not self.void_tasks and all(
-            arm.status == "ok" and (arm.latency is None or arm.latency.passed)
-            for arm in self.arms.values()
+            arm.status == "ok" and not arm.failed_gates for arm in self.arms.values()
         )

@@ -4,22 +4,30 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from trufflebench.report import comparison_wording as wording
-from trufflebench.report.comparison_figures import Row, figure_sections
+from trufflebench.report.figures import comparison_table
+from trufflebench.report.presentation import Presentations
 from trufflebench.report.publishing import published, without_own_home
 from trufflebench.support.progress import printable
-from trufflebench.verdicts.comparison import Comparison, MetricComparison, TaskChange, TrialEffect
-from trufflebench.workloads.trials import wording as trial_wording
+from trufflebench.verdicts.comparison import (
+    Comparison,
+    Effect,
+    MetricComparison,
+    TableRow,
+    TaskChange,
+)
 
 # GitHub makes links of mentions, references and addresses even when they are escaped, but never
 # inside code.
 _LINKABLE = re.compile(r"(?<!Recall)@\w|#\d|://|www\.|:\w+:|GH-\d", re.IGNORECASE)
 
 
-def render_markdown(comparison: Comparison, *, all_tasks: bool = False) -> str:
-    return "\n\n".join(filter(None, _blocks(comparison, all_tasks))) + "\n"
+def render_markdown(
+    comparison: Comparison, presentations: Presentations, *, all_tasks: bool = False
+) -> str:
+    return "\n\n".join(filter(None, _blocks(comparison, presentations, all_tasks))) + "\n"
 
 
-def _blocks(comparison: Comparison, all_tasks: bool) -> Iterator[str]:
+def _blocks(comparison: Comparison, presentations: Presentations, all_tasks: bool) -> Iterator[str]:
     yield f"### trufflebench: {_text(wording.heading(comparison))}"
     yield "\n>\n".join(f"> {_text(alert)}" for alert in wording.alerts(comparison))
     for arm in comparison.arms:
@@ -27,10 +35,10 @@ def _blocks(comparison: Comparison, all_tasks: bool) -> Iterator[str]:
             yield f"#### {_text(wording.pair_heading(comparison, arm.name))}"
             yield _verdicts(rows)
             yield from _changes(wording.changes_of(comparison, arm.name), all_tasks)
-    for effect in comparison.trials:
-        yield from _trials(effect, all_tasks)
+    for effect in comparison.effects:
+        yield from _effect(effect, all_tasks)
     yield "#### Figures"
-    figures = [row for section in figure_sections(comparison) for row in section]
+    figures = [row for section in comparison_table(comparison, presentations) for row in section]
     yield _figures([arm.name for arm in comparison.arms], figures)
     yield _notes(wording.footnotes(comparison))
     for transcript in comparison.transcripts:
@@ -39,14 +47,14 @@ def _blocks(comparison: Comparison, all_tasks: bool) -> Iterator[str]:
             yield from (_text(passage.title), passage.text and fenced(published(passage.text)))
 
 
-def _trials(effect: TrialEffect, all_tasks: bool) -> Iterator[str]:
-    yield f"#### {_text(trial_wording.heading(effect))}"
-    yield _text(f"{trial_wording.basis(effect)}. {trial_wording.uptake_text(effect)}")
+def _effect(effect: Effect, all_tasks: bool) -> Iterator[str]:
+    yield f"#### {_text(effect.heading)}"
+    yield _text(f"{effect.basis}. {effect.remark}")
     if effect.comparisons:
         yield _verdicts(effect.comparisons)
-    yield _figures(trial_wording.SOLVER_ARMS, trial_wording.figure_rows(effect))
+    yield _figures(effect.conditions, effect.rows)
     yield from _changes(effect.task_changes, all_tasks)
-    yield _notes(trial_wording.footnotes(effect))
+    yield _notes(effect.notes)
 
 
 def _verdicts(rows: list[MetricComparison]) -> str:
@@ -54,9 +62,9 @@ def _verdicts(rows: list[MetricComparison]) -> str:
     return _table(wording.VERDICT_COLUMNS, rules, map(wording.verdict_cells, rows))
 
 
-def _figures(names: Sequence[str], rows: list[Row]) -> str:
+def _figures(names: Sequence[str], rows: list[TableRow]) -> str:
     rules = [":--", *("--:" for _ in names)]
-    return _table(["", *names], rules, ([title, *cells] for title, cells in rows))
+    return _table(["", *names], rules, ([row.title, *row.cells] for row in rows))
 
 
 def _notes(notes: Iterable[str]) -> str:

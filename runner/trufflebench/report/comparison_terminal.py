@@ -9,18 +9,32 @@ from rich.table import Table
 from rich.text import Text
 
 from trufflebench.report import comparison_wording as wording
-from trufflebench.report.comparison_figures import Row, figure_sections
+from trufflebench.report.figures import comparison_table
+from trufflebench.report.presentation import Presentations
 from trufflebench.support.progress import printable
-from trufflebench.verdicts.comparison import Comparison, MetricComparison, TaskChange, TrialEffect
-from trufflebench.verdicts.metrics import METRICS
-from trufflebench.workloads.trials import wording as trial_wording
+from trufflebench.verdicts.comparison import (
+    Comparison,
+    Effect,
+    MetricComparison,
+    TableRow,
+    TaskChange,
+)
 
 _STYLES = {"better": "bold green", "worse": "bold red", "cannot_tell": ""}
 _TITLE_WIDTH = 28  # with a longer one wrapped, the verdicts fit 100 columns
 
 
-def print_comparison(comparison: Comparison, console: Console, *, all_tasks: bool = False) -> None:
-    parts = list(_parts(comparison, all_tasks))
+def print_comparison(
+    comparison: Comparison,
+    presentations: Presentations,
+    console: Console,
+    *,
+    all_tasks: bool = False,
+) -> None:
+    print_parts(list(_parts(comparison, presentations, all_tasks)), console)
+
+
+def print_parts(parts: Sequence[Text | Table], console: Console) -> None:
     # A narrow terminal may wrap a line, but must not cut a figure short.
     unbounded = console.options.update_width(10_000)
     tables = [console.measure(it, options=unbounded) for it in parts if isinstance(it, Table)]
@@ -34,10 +48,14 @@ def _plain(line: str, style: str = "") -> Text:
     return Text(printable(line).replace("\n", "\\n"), style)
 
 
-def _parts(comparison: Comparison, all_tasks: bool) -> Iterator[Text | Table]:
+def _parts(
+    comparison: Comparison, presentations: Presentations, all_tasks: bool
+) -> Iterator[Text | Table]:
     yield _plain(wording.heading(comparison), "bold")
     yield from (_plain(alert, "yellow") for alert in wording.alerts(comparison))
-    yield _figures([arm.name for arm in comparison.arms], figure_sections(comparison))
+    yield figures_table(
+        [arm.name for arm in comparison.arms], comparison_table(comparison, presentations)
+    )
     for arm in comparison.arms:
         if rows := [row for row in comparison.comparisons if row.arm == arm.name]:
             yield _plain(wording.pair_heading(comparison, arm.name), "bold")
@@ -45,10 +63,10 @@ def _parts(comparison: Comparison, all_tasks: bool) -> Iterator[Text | Table]:
     for arm in comparison.arms:
         yield from _changes(wording.changes_of(comparison, arm.name), all_tasks)
     yield from map(_plain, wording.footnotes(comparison))
-    for effect in comparison.trials:
-        yield from _trials(effect, all_tasks)
-    if comparison.trials and not comparison.transcripts:
-        yield _plain("--transcript TRIAL or TASK prints transcripts. The report holds them all.")
+    for effect in comparison.effects:
+        yield from _effect(effect, all_tasks)
+    if not comparison.transcripts:
+        yield from map(_plain, dict.fromkeys(it.hint for it in comparison.effects))
     for transcript in comparison.transcripts:
         yield from (Text(), _plain(transcript.heading, "bold"))
         for passage in transcript.passages:
@@ -56,26 +74,25 @@ def _parts(comparison: Comparison, all_tasks: bool) -> Iterator[Text | Table]:
             yield from (_plain(f"    {it.expandtabs(4)}") for it in passage.text.splitlines())
 
 
-def _trials(effect: TrialEffect, all_tasks: bool) -> Iterator[Text | Table]:
-    yield _plain(trial_wording.heading(effect), "bold")
-    yield _figures(trial_wording.SOLVER_ARMS, [trial_wording.figure_rows(effect)])
-    yield _plain(trial_wording.basis(effect), "bold")
-    is_whole = effect.uptake_trials == effect.assisted_trials
-    yield _plain(trial_wording.uptake_text(effect), "" if is_whole else "yellow")
+def _effect(effect: Effect, all_tasks: bool) -> Iterator[Text | Table]:
+    yield _plain(effect.heading, "bold")
+    yield figures_table(effect.conditions, [effect.rows])
+    yield _plain(effect.basis, "bold")
+    yield _plain(effect.remark, "yellow" if effect.is_in_doubt else "")
     yield from _verdicts(effect.comparisons)
     yield from _changes(effect.task_changes, all_tasks)
-    yield from map(_plain, trial_wording.footnotes(effect))
+    yield from map(_plain, effect.notes)
     yield Text()
 
 
-def _figures(names: Sequence[str], sections: list[list[Row]]) -> Table:
+def figures_table(names: Sequence[str], sections: list[list[TableRow]]) -> Table:
     table = Table("", box=box.SIMPLE_HEAD, pad_edge=False)
     table.columns[0].max_width = 2 * _TITLE_WIDTH
     for name in names:
         table.add_column(_plain(name), justify="right")
     for section in sections:
-        for title, cells in section:
-            table.add_row(_plain(title), *map(_plain, cells))
+        for row in section:
+            table.add_row(_plain(row.title), *map(_plain, row.cells))
         table.add_section()
     return table
 
@@ -95,7 +112,7 @@ def _verdicts(rows: list[MetricComparison]) -> Iterator[Text | Table]:
         cells = map(_plain, wording.verdict_cells(row)[:-1])
         table.add_row(*cells, _plain(wording.verdict_word(row), _STYLES[row.verdict]))
         if advice := wording.advice_text(row):
-            titles[advice].append(METRICS[row.metric].title)
+            titles[advice].append(row.definition.title)
     yield table
     if titles:
         yield from (_plain(f"  {', '.join(them)}: {advice}.") for advice, them in titles.items())

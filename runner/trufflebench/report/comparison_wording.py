@@ -2,10 +2,11 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
+from trufflebench.record.summary import ArmSummary
 from trufflebench.verdicts.comparison import Comparison, MetricComparison, TaskChange, Withheld
-from trufflebench.verdicts.metrics import METRICS, Metric
+from trufflebench.verdicts.metrics import Metric
 
 VERDICT_COLUMNS = ("Metric", "Difference", "95% interval", "p", "Adjusted p", "Verdict")
 _CHANGES_LISTED = 12
@@ -24,21 +25,10 @@ def heading(comparison: Comparison) -> str:
     return ", ".join(facts) + (" (DRIFT: not like with like)" if comparison.drift else "")
 
 
-def metric_title(name: str, labels: Mapping[str, str | None] = {}) -> str:
-    """`labels` are by metric, for what depends on the arms, such as who graded them."""
-    metric = METRICS[name]
-    label = labels.get(name) or metric.label
-    return f"{metric.title} ({label})" if label else metric.title
-
-
-def row_title(row: MetricComparison) -> str:
-    return metric_title(row.metric, {row.metric: row.label})
-
-
 def verdict_cells(row: MetricComparison) -> tuple[str, ...]:
     """One cell for each of VERDICT_COLUMNS."""
     return (
-        row_title(row),
+        row.title,
         difference_text(row),
         interval_text(row),
         _probability(row.p_value),
@@ -48,13 +38,13 @@ def verdict_cells(row: MetricComparison) -> tuple[str, ...]:
 
 
 def difference_text(row: MetricComparison) -> str:
-    return _signed(METRICS[row.metric], row.difference)
+    return _signed(row.definition, row.difference)
 
 
 def interval_text(row: MetricComparison) -> str:
     if row.interval == (None, None):
         return "unbounded"
-    metric = METRICS[row.metric]
+    metric = row.definition
     return " to ".join("unbounded" if end is None else _signed(metric, end) for end in row.interval)
 
 
@@ -70,12 +60,12 @@ def advice_text(row: MetricComparison) -> str:
     """What `cannot tell` amounts to."""
     if row.verdict != "cannot_tell":
         return ""
-    metric = METRICS[row.metric]
-    unit = "round" if metric.kind == "timing" else "task"
+    metric, unit = row.definition, row.paired_by
     advice = []
     if too_few := row.n < row.n_for_any_verdict:
         advice.append(f"a verdict needs {counted(row.n_for_any_verdict, unit)}, not {row.n}")
-    # A score's count has a floor that holds without data. Any other rests on the spread alone.
+    # The count for a score has a floor that needs no data. Other counts rest on the variance
+    # alone, which too few pairs cannot estimate.
     if row.n_needed and row.detectable_difference and (metric.kind == "score" or not too_few):
         size = _signed(metric, row.detectable_difference).removeprefix("+")
         size = size.rstrip("0").rstrip(".") if metric.kind == "score" else size
@@ -121,7 +111,7 @@ def rankings(change: TaskChange) -> list[tuple[str, str]]:
 
 def change_text(change: TaskChange) -> str:
     parts = [
-        f"{metric_title(name, change.score_labels)} {before:.3g} -> {after:.3g}"
+        f"{change.score_titles[name]} {before:.3g} -> {after:.3g}"
         for name, (before, after) in change.scores.items()
     ]
     for verb, labels in (("lost", change.labels_lost), ("gained", change.labels_gained)):
@@ -145,22 +135,27 @@ def alerts(comparison: Comparison) -> Iterator[str]:
     yield from (f"Drift: {it}" for it in comparison.drift)
     for arm in comparison.arms:
         if arm.status != "ok":
-            state = "is void" if arm.status == "void" else "failed"
-            yield f"{arm.name} {state}, and is not ranked: {arm.reason}"
+            yield f"{arm.name} {arm.state}, and is not ranked: {arm.reason}"
     yield from (f"Warning: {it}" for it in comparison.warnings)
 
 
+def unknown_figures(name: str, arm: ArmSummary | None) -> Iterator[str]:
+    """Why each resource figure is unknown that the arm should have."""
+    if arm and arm.status == "ok":
+        for figure, why in arm.resources.unknown.items():
+            if arm.provider == "cuda" or "gpu" not in figure:
+                yield f"{name}: {figure} is unknown: {why}"
+
+
 def footnotes(comparison: Comparison) -> Iterator[str]:
-    yield from verdict_notes(comparison.comparisons, comparison.withheld, comparison.metric_labels)
+    yield from verdict_notes(comparison.comparisons, comparison.withheld)
     yield from comparison.notes
 
 
-def verdict_notes(
-    rows: Sequence[MetricComparison], withheld: Sequence[Withheld], labels: Mapping[str, str]
-) -> Iterator[str]:
+def verdict_notes(rows: Sequence[MetricComparison], withheld: Sequence[Withheld]) -> Iterator[str]:
     titles: dict[tuple[str, str], list[str]] = defaultdict(list)
     for it in withheld:
-        titles[it.arm, it.reason].append(metric_title(it.metric, labels))
+        titles[it.arm, it.reason].append(it.title)
     for (arm, reason), metrics in titles.items():
         yield f"No verdict for {arm} on {', '.join(metrics)}: {reason}"
     if (level := max((row.confidence for row in rows), default=0)) > 0.95:
@@ -179,4 +174,4 @@ def _probability(p: float) -> str:
 def _signed(metric: Metric, value: float) -> str:
     if metric.kind == "timing":
         return f"{math.expm1(value):+.1%}"
-    return f"{value:+,.1f}" if metric.kind == "cost" else f"{value:+.4f}"
+    return f"{value:+,.{metric.digits + 1}f}" if metric.kind == "cost" else f"{value:+.4f}"

@@ -21,7 +21,7 @@ _END = r"(?![\w-]|\.\w)"
 _DISK = r"/(?:data|export|gpfs|lustre|media|mnt|net|nfs|scratch|srv|usr|var)\d*(?:/[\w-]+)?"
 _ANY_HOME = re.compile(rf"{_START}(?:(?:{_DISK})?/home|/Users)/[\w@-]+(?:\.[\w@-]+)*")
 
-# The warnings of grading/ and telemetry/ that tell who else used the host or a card.
+# The warnings of runs/grading.py and telemetry/ that tell who else used the host or a card.
 _OTHERS = [
     (re.compile(pattern), replacement)
     for pattern, replacement in [

@@ -7,26 +7,41 @@ from pathlib import Path
 
 from trufflebench.record.run import RunRecord
 from trufflebench.record.summary import Summary
+from trufflebench.report.figures import with_figures
+from trufflebench.report.presentation import GradedRun
+from trufflebench.runs.arms import arms_of_run, presentations
 from trufflebench.runs.reading import read_run, split_source
 from trufflebench.runs.upstream_arms import arms_of_upstream
 from trufflebench.runs.upstream_results import load_upstream_results
-from trufflebench.subjects.registry import DEFAULT_ADAPTER
 from trufflebench.support.documents import suggest
 from trufflebench.support.errors import InputError, Problems
-from trufflebench.tasks.task import Task
-from trufflebench.verdicts.arms import ArmResults, arms_of_run
+from trufflebench.verdicts.arms import ArmResults
 from trufflebench.verdicts.comparing import compare_arms
 from trufflebench.verdicts.comparison import Comparison
 from trufflebench.verdicts.metrics import DEFAULT_DETECTABLE
-from trufflebench.workloads.trials.answers.scores import Score, load_scores
 
 
-def compare_run(directory: Path, run: RunRecord, summary: Summary) -> Comparison:
-    """A run's arms against its first that is ok. Of the run's files it reads only the scores."""
-    problems = Problems()
-    scores = _scores(directory, None, problems)
-    comparison = compare_arms(arms_of_run(directory, run, summary, scores=scores))
-    return comparison.model_copy(update={"unreadable": problems.found})
+def compare(
+    arms: Sequence[ArmResults],
+    baseline: str | None = None,
+    *,
+    allow_drift: bool = False,
+    detectable: float = DEFAULT_DETECTABLE,
+) -> Comparison:
+    """The verdicts between the arms, with all that their workloads add."""
+    comparison = compare_arms(arms, baseline, allow_drift=allow_drift, detectable=detectable)
+    shown = [with_figures(arm, presentations()) for arm in comparison.arms]
+    comparison = comparison.model_copy(update={"arms": shown})
+    baseline_first = sorted(arms, key=lambda arm: arm.name != comparison.baseline)
+    for presentation in presentations():
+        comparison = presentation.amend(comparison, baseline_first, detectable)
+    return comparison
+
+
+def compare_run(directory: Path, record: RunRecord, summary: Summary) -> Comparison:
+    """The arms of a run that was just graded, against its first that is ok."""
+    run = GradedRun(directory, summary, record)
+    return compare(arms_of_run(run)).model_copy(update={"unreadable": run.problems.found})
 
 
 def compare_sources(
@@ -51,21 +66,9 @@ def compare_sources(
         arms = _with_unique_names(arms)
         with problems.collecting():
             chosen = None if baseline is None else _find_baseline(baseline, arms)
-            comparison = compare_arms(arms, chosen, allow_drift=allow_drift, detectable=detectable)
+            comparison = compare(arms, chosen, allow_drift=allow_drift, detectable=detectable)
             return comparison.model_copy(update={"unreadable": list(dict.fromkeys(problems.found))})
     raise problems.as_error()
-
-
-def _scores(directory: Path, grader: str | None, problems: Problems) -> list[Score]:
-    """All of them, or one grader's."""
-    with problems.collecting():
-        scores = load_scores(directory)
-        names = dict.fromkeys(it.grader.name for it in scores)
-        if grader is not None and grader not in names:
-            advice = suggest(grader, names) if names else "Nobody has scored it yet."
-            raise InputError(f"--grader: {directory} has no score by {grader!r}. {advice}")
-        return [it for it in scores if grader in (None, it.grader.name)]
-    return []
 
 
 def _read(path: Path, grader: str | None, problems: Problems) -> list[ArmResults]:
@@ -74,19 +77,8 @@ def _read(path: Path, grader: str | None, problems: Problems) -> list[ArmResults
     stored = read_run(path, problems)
     if stored.summary is None:
         return []
-    tasks = stored.manifest.tasks if stored.manifest else []
-    definitions = {task.id: _definition(task) for task in tasks} or None
-    scores = _scores(path, grader, problems)
-    return [
-        replace(arm, origin=replace(arm.origin, warnings=(*stored.warnings, *arm.origin.warnings)))
-        for arm in arms_of_run(path, stored.run, stored.summary, definitions, scores)
-    ]
-
-
-def _definition(task: Task) -> str:
-    """All that decides a task's score. Its prose and the order of its labels do not."""
-    labels = {repr((it.file, it.span)) for it in task.labels}
-    return repr((DEFAULT_ADAPTER.queries(task), task.requires_ctx, sorted(labels)))
+    run = GradedRun(path, stored.summary, stored.run, stored.manifest, grader, problems)
+    return arms_of_run(run, stored.warnings)
 
 
 def _select(source: str, arms: list[ArmResults], name: str | None) -> list[ArmResults]:

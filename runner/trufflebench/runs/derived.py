@@ -4,7 +4,8 @@ from pathlib import Path
 
 from trufflebench.record.run import REPORT_FILE, SUMMARY_FILE, RunRecord, write_record
 from trufflebench.record.summary import Summary
-from trufflebench.report.html import write_report
+from trufflebench.report.html.page import write_report
+from trufflebench.runs.arms import presentations
 from trufflebench.runs.comparing import compare_run
 from trufflebench.runs.directory import derived_outputs
 from trufflebench.support.errors import InputError
@@ -19,7 +20,8 @@ def write_derived(
     for workload in run.workloads:
         derived_outputs(force=True).write(WORKLOADS[workload].derive(directory, run, manifest))
     try:
-        write_report(compare_run(directory, run, summary), directory / REPORT_FILE, force=force)
+        comparison = compare_run(directory, run, summary)
+        write_report(comparison, presentations(), directory / REPORT_FILE, force=force)
     except InputError as error:
         kept = f"The run itself is whole. `trufflebench report {directory}` writes its report."
         raise InputError(*error.problems, kept) from error

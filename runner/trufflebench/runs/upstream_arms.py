@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 
@@ -14,12 +14,12 @@ from trufflebench.runs.upstream_results import (
     MeasuredArm,
     RetrievalResults,
 )
-from trufflebench.verdicts.arms import ArmResults, Origin, agent_labels
-from trufflebench.verdicts.comparison import ComparedArm, Family, Figures
-from trufflebench.verdicts.metrics import TOKENS
-from trufflebench.verdicts.task_result import TaskResult
+from trufflebench.verdicts.arms import ArmResults, SourceFacts
+from trufflebench.verdicts.comparison import ComparedArm, Figures
+from trufflebench.verdicts.metrics import TaskResult, WorkloadResults
+from trufflebench.workloads.retrieval.presentation import TOKENS, RetrievalPresentation
 from trufflebench.workloads.trials.answers.scores import MODEL_GRADED
-from trufflebench.workloads.trials.results import CUT_SHORT
+from trufflebench.workloads.trials.results import ANSWER_SCORE, CUT_SHORT, METRICS
 from trufflebench.workloads.trials.summary import SCRIPTED_LABEL
 
 _SAME_DAY = "@same-day"
@@ -28,7 +28,7 @@ _SAME_DAY = "@same-day"
 def arms_of_upstream(path: Path, results: RetrievalResults | AgentResults) -> list[ArmResults]:
     later = results.rerank_measurement if isinstance(results, RetrievalResults) else None
     limitations = dict.fromkeys(results.limitations + (later.limitations if later else []))
-    origin = Origin(
+    origin = SourceFacts(
         source=str(path),
         split=results.split,
         held_out_claim=results.held_out_claim,
@@ -36,12 +36,14 @@ def arms_of_upstream(path: Path, results: RetrievalResults | AgentResults) -> li
         warnings=tuple(_other_days(results)) if isinstance(results, RetrievalResults) else (),
     )
     if isinstance(results, AgentResults):
-        labels = agent_labels(
-            is_scripted=results.solver_model == SCRIPTED_LABEL,
-            of_score=[MODEL_GRADED] if results.grading_model else [],
+        results_of = partial(
+            WorkloadResults,
+            metrics=METRICS,
+            label=SCRIPTED_LABEL if results.solver_model == SCRIPTED_LABEL else None,
+            metric_labels={ANSWER_SCORE.name: MODEL_GRADED if results.grading_model else None},
         )
         return [
-            replace(_arm(origin, name, "agents", _trials(arm)), labels=labels)
+            _arm(origin, name, "trials", results_of(tasks=_trials(arm)))
             for name, arm in results.arms.items()
         ]
     return list(_retrieval_arms(origin, results))
@@ -60,7 +62,8 @@ def _other_days(results: RetrievalResults) -> Iterator[str]:
             )
 
 
-def _retrieval_arms(origin: Origin, results: RetrievalResults) -> Iterator[ArmResults]:
+def _retrieval_arms(origin: SourceFacts, results: RetrievalResults) -> Iterator[ArmResults]:
+    results_of = partial(WorkloadResults, metrics=RetrievalPresentation.metrics)
     for name, arm in results.arms.items():
         tasks = {
             # A search that failed has no page, and is a miss.
@@ -73,7 +76,7 @@ def _retrieval_arms(origin: Origin, results: RetrievalResults) -> Iterator[ArmRe
             for task in arm.tasks
             if task.snapshot_valid
         }
-        yield _arm(origin, name, "retrieval", tasks, arm)
+        yield _arm(origin, name, "retrieval", results_of(tasks=tasks), arm)
     if later := results.rerank_measurement:
         for name, again in later.same_day_baselines.items():
             tasks = {
@@ -81,7 +84,7 @@ def _retrieval_arms(origin: Origin, results: RetrievalResults) -> Iterator[ArmRe
                 for task, recalls in later.per_task_file_recall_at_5.items()
                 if name in recalls
             }
-            yield _arm(origin, name + _SAME_DAY, "retrieval", tasks, again)
+            yield _arm(origin, name + _SAME_DAY, "retrieval", results_of(tasks=tasks), again)
 
 
 def _trials(arm: AgentArm) -> dict[str, TaskResult]:
@@ -100,12 +103,13 @@ def _mean_of(trials: list[AgentTrial]) -> TaskResult:
 
 
 def _arm(
-    origin: Origin,
+    origin: SourceFacts,
     name: str,
-    family: Family,
-    tasks: dict[str, TaskResult],
+    workload: str,
+    results: WorkloadResults,
     measured: MeasuredArm | None = None,
 ) -> ArmResults:
+    tasks = results.tasks
     shown = ComparedArm(
         name=name,
         name_in_source=name,
@@ -115,7 +119,7 @@ def _arm(
         build=BuildRecord(name=name, binary_sha256=measured.binary_sha256) if measured else None,
         figures=_totals(measured) if measured and tasks else Figures(),
     )
-    return ArmResults(shown, origin, {family: tasks})
+    return ArmResults(shown, origin, {workload: results})
 
 
 def _totals(arm: MeasuredArm) -> Figures:

@@ -14,11 +14,11 @@ _Share = Annotated[float, Field(ge=0, le=1)]
 _Amount = Annotated[float, Field(ge=0, le=1e15)]
 
 
-class _Task(OpenTable):
+class _PublishedTask(OpenTable):
     task_id: Text
 
 
-_Tasks = TypeVar("_Tasks", bound=Sequence[_Task])
+_Tasks = TypeVar("_Tasks", bound=Sequence[_PublishedTask])
 
 
 def _check_ids(tasks: _Tasks) -> _Tasks:
@@ -32,7 +32,7 @@ class PageScores(OpenTable):
     file_recall_at_10: _Share | None = None
 
 
-class RetrievalTask(_Task):
+class RetrievalTask(_PublishedTask):
     snapshot_valid: bool
     page: PageScores | None = None
 
@@ -54,12 +54,12 @@ class MeasuredArm(OpenTable):
     summary: Totals
 
 
-class RetrievalArm(MeasuredArm):
+class PublishedArm(MeasuredArm):
     tasks: Annotated[list[RetrievalTask], AfterValidator(_check_ids)]
 
 
 class RerankMeasurement(OpenTable):
-    """A later session, which added one arm to the file and measured two others again."""
+    """A later measurement, which added one arm to the file and measured two others again."""
 
     measured_tree: Text
     binary_sha256: Text
@@ -77,7 +77,7 @@ class _Published(OpenTable):
 
 class RetrievalResults(_Published):
     measured_commit: Text
-    arms: dict[Text, RetrievalArm] = Field(min_length=1)
+    arms: dict[Text, PublishedArm] = Field(min_length=1)
     rerank_measurement: RerankMeasurement | None = None
 
 
@@ -85,7 +85,7 @@ class AgentBudget(OpenTable):
     emitted_tool_tokens: _Amount | None = None
 
 
-class AgentTrial(_Task):
+class AgentTrial(_PublishedTask):
     score: float = Field(ge=0, le=4)
     budget: AgentBudget = AgentBudget()
     outcome: str | None = None  # only in the files that trufflebench writes

@@ -1,39 +1,25 @@
 """A comparison of arms with a baseline, as `compare --json` prints it. See docs/compare.md."""
 
-from typing import Literal
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from trufflebench.record.events import Record
-from trufflebench.record.gpu import GpuMemorySource
 from trufflebench.record.run import FORMAT, BuildRecord, RunRecord
 from trufflebench.record.summary import ArmStatus, ArmSummary
-from trufflebench.workloads.trials.answers.scores import Grader
-from trufflebench.workloads.trials.events import SolverArm
-from trufflebench.workloads.trials.summary import AgentRecord, SolverArmTotals, TrialRow
+from trufflebench.verdicts.metrics import Metric
 
 Verdict = Literal["better", "worse", "cannot_tell"]
-Family = Literal["retrieval", "navigation", "agents", "latency"]
 
 
 class Figures(Record):
-    """An arm's headline. All are null for an arm that is not ok."""
+    """An arm's headline, to which each workload adds keys. All are null unless the arm is ok."""
+
+    model_config = ConfigDict(extra="allow")
 
     means: dict[str, float] = {}  # by metric, over the tasks compared
     lower_bounds: list[str] = []  # the metrics whose mean takes in a censored count
-    declined_tasks: int | None = None  # of the arm's own tasks, those that lacked a lane by rule
-    navigation_tokens: float | None = None  # a task; null if a count is censored or a task left out
-    search_p50_seconds: float | None = None
-    search_p95_seconds: float | None = None
-    serial_p50_seconds: float | None = None
-    serial_p95_seconds: float | None = None
-    concurrent_p95_seconds: float | None = None
-    latency_passed: bool | None = None
-    peak_rss_bytes: int | None = None
-    index_bytes: int | None = None
-    peak_gpu_memory_bytes: int | None = None
-    peak_gpu_memory_source: GpuMemorySource | None = None
-    gpu_joules_per_query: float | None = None
 
 
 class ComparedArm(Record):
@@ -47,13 +33,19 @@ class ComparedArm(Record):
     # For reports, and not in the JSON. Null for upstream's files, and where unreadable.
     run: RunRecord | None = Field(default=None, exclude=True)
     summary: ArmSummary | None = Field(default=None, exclude=True)
+    has_tasks_left_out: bool = Field(default=False, exclude=True)
+
+    @property
+    def state(self) -> str:
+        """What is said of an arm that is not ok."""
+        return "is void" if self.status == "void" else "failed"
 
 
 class MetricComparison(Record):
     baseline: str
     arm: str
     metric: str
-    family: Family
+    workload: str
     label: str | None = None  # what must be said wherever this figure is shown
     n: int  # tasks, or rounds for a timing
     difference: float  # the arm less the baseline; for a timing, the mean log ratio
@@ -66,6 +58,15 @@ class MetricComparison(Record):
     n_for_any_verdict: int  # with fewer, no outcome could be significant
     detectable_difference: float | None = None  # this and the next come with `cannot_tell`
     n_needed: int | None = None
+    definition: Metric = Field(exclude=True)
+
+    @property
+    def title(self) -> str:
+        return self.definition.titled(self.label)
+
+    @property
+    def paired_by(self) -> str:
+        return "round" if self.definition.kind == "timing" else "task"
 
 
 class Withheld(Record):
@@ -75,6 +76,7 @@ class Withheld(Record):
     arm: str
     metric: str
     reason: str
+    title: str = Field(exclude=True)  # the metric's, with its label
 
 
 class TaskChange(Record):
@@ -82,7 +84,7 @@ class TaskChange(Record):
 
     baseline: str
     arm: str
-    family: Family
+    workload: str
     task_id: str
     outcome: Literal["won", "lost", "mixed"]
     scores: dict[str, tuple[float, float]]  # those that differ: the baseline's, then the arm's
@@ -91,32 +93,42 @@ class TaskChange(Record):
     labels_gained: list[str]
     baseline_ranking: list[str | None] | None  # null where the source keeps no rankings
     arm_ranking: list[str | None] | None
+    # For reports and gates, and not in the JSON.
+    score_titles: dict[str, str] = Field(exclude=True)
+    workload_label: str | None = Field(exclude=True)
+    has_lost_a_label: bool = Field(exclude=True)
 
 
-class ScoredTrial(TrialRow):
-    score: int | None = None  # null until it is graded; 0, by no grader, if it gave no answer
-    assessment: str | None = None
-    grader: Grader | None = None
+class TableRow(NamedTuple):
+    title: str
+    cells: Sequence[str]  # one for each column
+    # The rest describes a cost that the report quotes beside a finding, and charts.
+    group: str | None = None
+    unit: str = ""
+    values: Sequence[float | None] = ()
+    key: str | None = None
+    is_stand_in: bool = False
 
 
-class TrialEffect(Record):
-    """One arm's assisted trials against its ordinary ones, as assigned: no rerun is in a figure."""
+class Effect(Record):
+    """A workload's comparison within one arm, between two conditions. It is not in the JSON."""
 
+    workload: str
     arm: str
-    label: str  # the agent's, which must stand beside all of these figures
-    agent: AgentRecord
-    tasks: int
-    repeats: int
-    assisted_trials: int
-    uptake_trials: int  # those of them that searched through the arm, ready
-    unscored_trials: int  # while there is one, no score is averaged or compared
-    score_label: str | None
-    means: dict[SolverArm, dict[str, float]]  # by metric
-    totals: dict[SolverArm, SolverArmTotals]
+    label: str  # what must be said beside all of its figures
+    conditions: tuple[str, str]  # the control, then the treatment
+    means: tuple[dict[str, float], dict[str, float]]
     comparisons: list[MetricComparison]
-    withheld: list[Withheld]
     task_changes: list[TaskChange]
-    trials: list[ScoredTrial]
+    heading: str
+    in_words: tuple[str, str]  # the conditions, as a finding names them
+    basis: str
+    remark: str
+    is_in_doubt: bool  # then the remark says why
+    rows: list[TableRow]
+    notes: list[str]
+    hint: str  # how to see more in the terminal
+    link: str  # the text of the link to the workload's section of the report
 
 
 class Passage(Record):
@@ -132,6 +144,10 @@ class TrialTranscript(Record):
 
 
 class Comparison(Record):
+    """A workload may add a key, under its own name."""
+
+    model_config = ConfigDict(extra="allow")
+
     format: Literal[1] = FORMAT
     split: str  # several, joined by " + ", if the manifests differ in it
     held_out_claim: bool
@@ -143,7 +159,7 @@ class Comparison(Record):
     withheld: list[Withheld] = []
     task_changes: list[TaskChange] = []
     metric_labels: dict[str, str] = {}  # what must be said wherever a metric's figures are shown
-    trials: list[TrialEffect] = []
+    effects: list[Effect] = Field(default=[], exclude=True)
     transcripts: list[TrialTranscript] = []  # those that were asked for
     unreadable: list[str] = []  # what is wrong with the sources, and is therefore left out
     warnings: list[str] = []

@@ -3,17 +3,15 @@
 from collections.abc import Iterator
 
 from trufflebench.verdicts.comparison import Comparison, MetricComparison, Verdict
-from trufflebench.verdicts.metrics import DEFAULT_GATE_METRIC
-from trufflebench.workloads.navigation.summary import NAVIGATION_LABEL
-from trufflebench.workloads.trials.events import ASSISTED, ORDINARY
 
 
 def apply_gates(comparison: Comparison, metrics: list[str], *, task_loss: bool) -> Comparison:
     """`metrics` are those on which no arm may be worse."""
     if not metrics and not task_loss:
         return comparison
-    if len(comparison.arms) == 1 and comparison.trials and not task_loss:
-        rows, failures = comparison.trials[0].comparisons, list(_harms(comparison, metrics))
+    if len(comparison.arms) == 1 and comparison.effects and not task_loss:
+        rows = [row for effect in comparison.effects for row in effect.comparisons]
+        failures = list(_harms(comparison, rows, metrics))
     else:
         rows = comparison.comparisons
         failures = [
@@ -26,22 +24,26 @@ def apply_gates(comparison: Comparison, metrics: list[str], *, task_loss: bool) 
 
 
 def _powerless(rows: list[MetricComparison], metrics: list[str]) -> Iterator[str]:
-    """Such a gate passes whatever the arm does, and a green job would not show that."""
+    """A gate with too few pairs passes whatever the arm does, so it gets a warning."""
     for row in rows:
         if row.metric in metrics and row.n < row.n_for_any_verdict:
-            unit = "rounds" if row.family == "latency" else "tasks"
             yield (
                 f"the gate on {row.metric} cannot fail for {row.arm}: a verdict needs "
-                f"{row.n_for_any_verdict} {unit}, not {row.n}"
+                f"{row.n_for_any_verdict} {row.paired_by}s, not {row.n}"
             )
 
 
-def _harms(comparison: Comparison, metrics: list[str]) -> Iterator[str]:
-    """A lone arm's assisted trials have its ordinary ones to be worse than."""
-    (effect,) = comparison.trials
-    verdicts = {row.metric: row.verdict for row in effect.comparisons}
+def _harms(
+    comparison: Comparison, rows: list[MetricComparison], metrics: list[str]
+) -> Iterator[str]:
+    """A lone arm is judged by its effect: its treatment must not be worse than its control."""
+    by_metric = {row.metric: row for row in rows}
+    control, treatment = comparison.effects[0].conditions
     for metric in metrics:
-        yield from _regression(comparison, ASSISTED, ORDINARY, metric, verdicts.get(metric))
+        if row := by_metric.get(metric):
+            yield from _regression(comparison, row.arm, row.baseline, metric, row.verdict)
+        else:
+            yield from _regression(comparison, treatment, control, metric, None)
 
 
 def _unranked(comparison: Comparison) -> Iterator[str]:
@@ -49,7 +51,7 @@ def _unranked(comparison: Comparison) -> Iterator[str]:
         yield f"there is no arm to compare with {comparison.baseline}"
     for arm in comparison.arms:
         if arm.status != "ok":
-            yield f"{arm.name} {'is void' if arm.status == 'void' else 'failed'}"
+            yield f"{arm.name} {arm.state}"
 
 
 def _ranked(comparison: Comparison) -> list[str]:
@@ -75,15 +77,12 @@ def _regression(
 
 
 def _task_losses(comparison: Comparison) -> Iterator[str]:
-    about_labels = (DEFAULT_GATE_METRIC, "evidence_recall")
-    tested = {row.arm for row in comparison.comparisons if row.metric in about_labels}
+    tested = {row.arm for row in comparison.comparisons if row.definition.counts_labels}
     for arm in _ranked(comparison):
         if arm not in tested:
             yield f"{arm} and {comparison.baseline} share no workload that has labels"
     for change in comparison.task_changes:
-        # Upstream's files name no labels, but a lower recall means that one was lost.
-        fell = any(new < old for it, (old, new) in change.scores.items() if it in about_labels)
-        if change.labels_lost or fell:
+        if change.has_lost_a_label:
             lost = ", ".join(change.labels_lost) or "a label"
-            label = f" ({NAVIGATION_LABEL})" if change.family == "navigation" else ""
+            label = f" ({change.workload_label})" if change.workload_label else ""
             yield f"{change.arm} lost {lost} in task {change.task_id}{label}"

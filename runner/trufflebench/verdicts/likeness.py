@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 
-from trufflebench.verdicts.arms import ArmResults, Origin
+from trufflebench.verdicts.arms import ArmResults, SourceFacts
 
 
-def drift(origins: Sequence[Origin]) -> list[str]:
+def drift(origins: Sequence[SourceFacts]) -> list[str]:
     """The differences that could change a score, whatever the arms are."""
     return [
         f"{one.source} and {other.source}: {difference}"
@@ -15,7 +15,7 @@ def drift(origins: Sequence[Origin]) -> list[str]:
     ]
 
 
-def setting_warnings(origins: Sequence[Origin]) -> Iterator[str]:
+def setting_warnings(origins: Sequence[SourceFacts]) -> Iterator[str]:
     for aspect in dict.fromkeys(aspect for origin in origins for aspect in origin.setting):
         known = {it.source: it.setting[aspect] for it in origins if aspect in it.setting}
         if len(set(known.values())) > 1:
@@ -40,7 +40,7 @@ def some(names: Sequence[str]) -> str:
     return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
 
 
-def _manifest_drift(one: Origin, other: Origin) -> Iterator[str]:
+def _manifest_drift(one: SourceFacts, other: SourceFacts) -> Iterator[str]:
     if one.manifest_sha256 is None or other.manifest_sha256 is None:
         yield "the manifests are not both recorded, so they may differ"
     elif one.manifest_sha256 != other.manifest_sha256:
@@ -55,7 +55,7 @@ def _manifest_drift(one: Origin, other: Origin) -> Iterator[str]:
         yield f"the manifests differ ({'; '.join(details)})"
 
 
-def _corpus_drift(one: Origin, other: Origin) -> Iterator[str]:
+def _corpus_drift(one: SourceFacts, other: SourceFacts) -> Iterator[str]:
     if one.corpora is None or other.corpora is None:
         yield "the corpora's states are not both recorded, so they may differ"
         return
@@ -64,7 +64,7 @@ def _corpus_drift(one: Origin, other: Origin) -> Iterator[str]:
         if ours and theirs:
             if ours != theirs:
                 yield f"the corpus {name} differs (fingerprints {ours[:8]} and {theirs[:8]})"
-            elif len({it.seen_by_agents.get(name) for it in (one, other)} - {None}) > 1:
+            elif len({it.snapshots.get(name) for it in (one, other)} - {None}) > 1:
                 yield f"the corpus {name} differs in files that agents see, but no index holds"
         elif "member" not in (one.scope, other.scope):  # then it competes for every page
             yield f"the corpus {name} was searched in only one"

@@ -1,53 +1,68 @@
-"""The metrics that get a verdict. A new one needs an entry here, and a reader in `arms`."""
+"""What a workload declares and measures, in the one shape that is compared."""
 
-from dataclasses import dataclass
-from typing import Literal
-
-from trufflebench.verdicts.comparison import Family
-from trufflebench.workloads.navigation.summary import NAVIGATION_LABEL
-from trufflebench.workloads.trials.answers.scores import FULL_MARKS
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import Literal, NamedTuple
 
 DEFAULT_DETECTABLE = 0.1
-DEFAULT_GATE_METRIC = "file_recall_at_10"
 
 
 @dataclass(frozen=True)
 class Metric:
+    """A figure that gets a verdict. No two workloads may give theirs the same name."""
+
     name: str
     title: str
-    family: Family
     # More of a score is better. Less of a cost is, and of a timing, which is paired by round.
     kind: Literal["score", "cost", "timing"] = "score"
     full_marks: float = 1
+    unit: str = "tokens"  # this and the next two describe a cost
+    digits: int = 0
+    spent_by: str = "call"
+    is_default: bool = False  # gates use it unless told otherwise, and reports lead with it
+    counts_labels: bool = False  # then a fall means that a label was lost
+
+    def titled(self, label: str | None) -> str:
+        return f"{self.title} ({label})" if label else self.title
+
+
+class Miss(NamedTuple):
+    file: str
+    span: str = ""  # the labelled bytes that were not shown; blank if the file was not even ranked
+
+
+@dataclass(frozen=True)
+class TaskResult:
+    values: Mapping[str, float]  # by metric; repeats of a task are averaged into one value
+    censored: frozenset[str] = frozenset()  # the values that are only lower bounds
+    undefined: frozenset[str] = frozenset()  # the metrics that this task's labels cannot give
+    failed: bool = False  # a task that failed costs little, so its cost gets no verdict
+    ranking: list[str | None] | None = None
+    misses: frozenset[Miss] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkloadResults:
+    """What one arm achieved in one workload."""
+
+    metrics: Sequence[Metric]
+    tasks: Mapping[str, TaskResult] = field(default_factory=dict)  # the valid ones, by id
+    # For each timing, its value in each round. That is None if a request failed.
+    rounds: Mapping[str, Sequence[float | None]] = field(default_factory=dict)
+    label: str | None = None  # what must be said beside all of its figures
+    metric_labels: Mapping[str, str | None] = field(default_factory=dict)  # and beside one metric
+    # Why a metric has no values, as a sentence with {arm} for the arm's name.
+    lacking: Mapping[str, str] = field(default_factory=dict)
+    setting: Mapping[str, str] = field(default_factory=dict)  # two runs should agree on these
+
+    def values(self, metric: Metric) -> dict[str, float]:
+        """By task. Empty unless every task has one, since a mean of some could flatter the arm."""
+        defined = {task: it for task, it in self.tasks.items() if metric.name not in it.undefined}
+        if any(metric.name not in it.values for it in defined.values()):
+            return {}
+        return {task: it.values[metric.name] for task, it in defined.items()}
 
     @property
-    def label(self) -> str | None:
-        return NAVIGATION_LABEL if self.family == "navigation" else None
-
-
-TOKENS = Metric("emitted_tokens", "Tokens per task", "retrieval", "cost")
-ANSWER_SCORE = Metric("score", "Answer score", "agents", full_marks=FULL_MARKS)
-LINE_RECALL = Metric("line_recall", "Labelled lines seen", "agents")
-TOOL_TOKENS = Metric("emitted_tool_tokens", "Tool tokens per trial", "agents", "cost")
-SERIAL_LATENCY = Metric("serial_median_seconds", "Serial latency", "latency", "timing")
-
-METRICS = {
-    metric.name: metric
-    for metric in (
-        Metric("file_recall_at_5", "File Recall@5", "retrieval"),
-        Metric("file_recall_at_10", "File Recall@10", "retrieval"),
-        Metric("reciprocal_rank", "MRR", "retrieval"),
-        Metric("top_1", "Top-1", "retrieval"),
-        TOKENS,
-        Metric("completed", "Completed", "navigation"),
-        Metric("evidence_recall", "Evidence recall", "navigation"),
-        ANSWER_SCORE,
-        LINE_RECALL,
-        TOOL_TOKENS,
-        SERIAL_LATENCY,
-    )
-}
-
-
-def scores_of(family: Family) -> list[str]:
-    return [it.name for it in METRICS.values() if it.family == family and it.kind == "score"]
+    def means(self) -> dict[str, float]:
+        return {it.name: fmean(found.values()) for it in self.metrics if (found := self.values(it))}

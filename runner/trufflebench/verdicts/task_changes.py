@@ -5,8 +5,7 @@ from collections.abc import Iterator
 
 from trufflebench.verdicts.arms import ArmResults, labels_among
 from trufflebench.verdicts.comparison import TaskChange
-from trufflebench.verdicts.metrics import scores_of
-from trufflebench.verdicts.task_result import TaskResult
+from trufflebench.verdicts.metrics import TaskResult
 
 
 def task_changes(baseline: ArmResults, arm: ArmResults) -> list[TaskChange]:
@@ -17,25 +16,26 @@ def task_changes(baseline: ArmResults, arm: ArmResults) -> list[TaskChange]:
 
 def _changes(baseline: ArmResults, arm: ArmResults) -> Iterator[TaskChange]:
     labels = labels_among([baseline, arm])
-    for family, results in baseline.tasks.items():
-        names = scores_of(family)
-        for task, before in results.items():
-            if (after := arm.tasks.get(family, {}).get(task)) is None:
+    for workload, results in baseline.workloads.items():
+        metrics = {it.name: it for it in results.metrics if it.kind == "score"}
+        for task, before in results.tasks.items():
+            if (after := arm.results(workload).tasks.get(task)) is None:
                 continue
             scores = {
                 name: (before.values[name], after.values[name])
-                for name in names
+                for name in metrics
                 if name in before.values and name in after.values
                 if not math.isclose(before.values[name], after.values[name])
             }
             lost, gained = _missed_only_by(after, before), _missed_only_by(before, after)
             is_better = gained or any(new > old for old, new in scores.values())
-            is_worse = lost or any(new < old for old, new in scores.values())
+            fallen = [metrics[name] for name, (old, new) in scores.items() if new < old]
+            is_worse = lost or fallen
             if is_better or is_worse:
                 yield TaskChange(
                     baseline=baseline.name,
                     arm=arm.name,
-                    family=family,
+                    workload=workload,
                     task_id=task,
                     outcome="won" if not is_worse else "mixed" if is_better else "lost",
                     scores=scores,
@@ -44,6 +44,10 @@ def _changes(baseline: ArmResults, arm: ArmResults) -> Iterator[TaskChange]:
                     labels_gained=gained,
                     baseline_ranking=before.ranking,
                     arm_ranking=after.ranking,
+                    score_titles={name: metrics[name].titled(labels.get(name)) for name in scores},
+                    workload_label=results.label,
+                    # Upstream's files name no labels, but a lower recall means that one was lost.
+                    has_lost_a_label=bool(lost) or any(it.counts_labels for it in fallen),
                 )
 
 

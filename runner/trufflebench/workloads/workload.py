@@ -14,6 +14,7 @@ from trufflebench.record.events import Event, Record, Stamp
 from trufflebench.record.journal import Journal
 from trufflebench.record.run import ArmRecord, RunRecord
 from trufflebench.record.summary import ArmStatus
+from trufflebench.report.presentation import Presentation
 from trufflebench.sandbox.container import DockerBackend
 from trufflebench.sandbox.interface import ContainerConfig
 from trufflebench.subjects.adapter import Adapter
@@ -90,6 +91,7 @@ class Grader(Protocol):
 class Workload(ABC, Generic[Options]):
     name: str
     summary: type[Record]  # its part of an arm's summary, under its name
+    presentation: Presentation[Any]  # its metrics, and how reports show it
     options: type[Table] = Table  # the keys that it adds to the config
     events: Sequence[type[Event]] = ()  # the kinds that it adds to the journal
     verbs: frozenset[str] = frozenset({"search"})

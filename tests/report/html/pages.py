@@ -5,7 +5,8 @@ from contextlib import contextmanager
 from html.parser import HTMLParser
 
 from trufflebench.record.run import REPORT_FILE
-from trufflebench.report.html import write_report
+from trufflebench.report.html.page import write_report
+from trufflebench.runs.arms import presentations
 from trufflebench.runs.comparing import compare_sources
 
 
@@ -48,7 +49,9 @@ class Page(HTMLParser):
     def __init__(self, *sources, **options):
         super().__init__()
         self.path = sources[0].parent / REPORT_FILE
-        write_report(compare_sources(list(map(str, sources)), **options), self.path)
+        write_report(
+            compare_sources(list(map(str, sources)), **options), presentations(), self.path
+        )
         self._section, self._tag = "header", None
         self._words, self.data = {"header": []}, {}
         self.feed(self.path.read_text().partition("<body>")[2].partition("</main>")[0])

@@ -6,7 +6,8 @@ import pytest
 
 from benchmarks.made_up_run import make_run
 from tests.report.html.pages import add_latency, edited
-from trufflebench.report.html import write_report
+from trufflebench.report.html.page import write_report
+from trufflebench.runs.arms import presentations
 from trufflebench.runs.comparing import compare_sources
 
 pytestmark = pytest.mark.browser
@@ -31,7 +32,7 @@ def run(tmp_path_factory):
         "baseline": MARKUP,
         "warnings": [f"{MARK}\0\ud800"],
     }
-    write_report(comparison.model_copy(update=renamed), directory / "report.html")
+    write_report(comparison.model_copy(update=renamed), presentations(), directory / "report.html")
     return directory
 
 

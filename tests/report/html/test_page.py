@@ -76,15 +76,12 @@ def test_the_recall_curve_ends_at_the_arms_mean(run):
         assert trace["y"][-1] == pytest.approx(mean(run, trace["name"]), abs=1e-4)
 
 
-def test_recall_by_tokens_is_unknown_without_steps_or_without_a_tokenizer(run):
+def test_recall_by_tokens_is_unknown_without_a_tokenizer(run):
     with edited(run / "summary.json") as summary:
-        for row in summary["arms"]["old"]["retrieval"]["tasks"]:
-            del row["evidence"]
         for row in summary["arms"]["cuda"]["retrieval"]["tasks"]:
             row["usage"] |= {"tokenizer": None, "emitted_tokens": None}
     page = Page(run)
-    assert page.data["recall"] == []
-    assert "old: unknown. `trufflebench grade` adds it" in page.text["recall"]
+    assert [trace["name"] for trace in page.data["recall"][0]["data"]] == ["old"]
     assert "cuda: unknown, since the run counted no tokens" in page.text["recall"]
 
 
@@ -167,14 +164,3 @@ def test_a_bad_place_for_the_report_loses_nothing(run, out, said):
     with pytest.raises(InputError, match=said):
         report(str(run), out=run / out)
     assert {path: path.read_bytes() for path in run.iterdir() if path.is_file()} == before
-
-
-def test_lines_that_an_older_summary_did_not_list_are_unknown_and_not_none(run):
-    with edited(run / "summary.json") as summary:
-        for row in summary["arms"]["old"]["retrieval"]["tasks"]:
-            del row["evidence"]
-            row["label_overlap_count"] = 0
-    cells = [task["cells"][0] for task in Page(run).data["tasks"][0]["tasks"]]
-    found = [cell for cell in cells if any(labelled for _, labelled in cell["hits"])]
-    assert found
-    assert [cell["excerpts"] for cell in found] == [None] * len(found)

@@ -6,6 +6,7 @@ from trufflebench.record.journal import Journal, event_lines
 from trufflebench.report.html.source_lines import read_excerpts
 from trufflebench.report.html.timeline import lay_out, thin
 from trufflebench.scoring.evidence import EvidenceStep
+from trufflebench.subjects.trufflepig.parser import ReplyParser
 
 
 def power(seconds, watts, phase="measure", number=1, **fields):
@@ -81,5 +82,6 @@ def test_only_the_graded_attempts_verified_lines_are_quoted(tmp_path):
     journal = Journal(tmp_path)
     for journal.stamp, event in events:
         journal.event(event)
-    [(_, [excerpt])] = read_excerpts(event_lines(tmp_path), {("retrieval", "t"): [step]})
-    assert [line.text for line in excerpt] == ["a", "b", "c"]
+    steps = {("retrieval", "t"): [step]}
+    [(_, [excerpt])] = read_excerpts(event_lines(tmp_path), steps, ReplyParser({}))
+    assert [line.content for line in excerpt] == [b"a", b"b", b"c"]

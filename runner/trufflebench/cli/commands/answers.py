@@ -34,9 +34,9 @@ def export(
 
     Prints the paths that it wrote. The key to the ids stays in the run.
     """
+    from trufflebench.runs.answers import read_items, run_directory
     from trufflebench.runs.exporting import write_files
     from trufflebench.workloads.trials.answers.bundle import DEFAULT_FOLDER, WRITER, bundle_files
-    from trufflebench.workloads.trials.answers.items import read_items, run_directory
 
     directory = run_directory(run)
     folder = out or directory / DEFAULT_FOLDER
@@ -66,10 +66,9 @@ def import_(
     force: options.Force = False,
 ) -> None:
     """Take scores from 0 to 4 back from a sheet. One faulty row refuses it whole."""
+    from trufflebench.runs.answers import check_outcome, run_directory, write_outcome
     from trufflebench.workloads.trials.answers.importing import import_sheet
-    from trufflebench.workloads.trials.answers.items import run_directory
-    from trufflebench.workloads.trials.answers.outcome import check_outcome, write_outcome
-    from trufflebench.workloads.trials.answers.scores import Grader
+    from trufflebench.workloads.trials.answers.scores import AnswerGrader
 
     if grader and model:
         raise InputError(
@@ -78,7 +77,9 @@ def import_(
     name = progress.printable(grader or model or "").strip()
     directory = run_directory(run)
     check_outcome(directory, force=force)
-    import_sheet(directory, sheet, Grader(name=name or "an unnamed grader", is_model=bool(model)))
+    import_sheet(
+        directory, sheet, AnswerGrader(name=name or "an unnamed grader", is_model=bool(model))
+    )
     if not name:
         progress.log.warning("To say who graded, import it again with --grader or --model.")
     write_outcome(directory, force=force)
@@ -103,11 +104,10 @@ def grade(
 
     It goes on where it last stopped. Exit 1 if an answer is left without a score.
     """
+    from trufflebench.runs.answers import check_outcome, read_items, run_directory, write_outcome
     from trufflebench.support.documents import validate
     from trufflebench.workloads.trials.agents.chat_client import ChatClient, Endpoint
-    from trufflebench.workloads.trials.answers.items import read_items, run_directory
     from trufflebench.workloads.trials.answers.model_grading import grade_items
-    from trufflebench.workloads.trials.answers.outcome import check_outcome, write_outcome
     from trufflebench.workloads.trials.options import AgentConfig
 
     settings: dict[str, Any] = {

@@ -96,10 +96,10 @@ def compare(
     from trufflebench.record.run import render_record
     from trufflebench.report.comparison_markdown import render_markdown
     from trufflebench.report.comparison_terminal import print_comparison
+    from trufflebench.runs.arms import presentations
     from trufflebench.runs.comparing import compare_sources
     from trufflebench.verdicts.gates import apply_gates
     from trufflebench.verdicts.metrics import DEFAULT_DETECTABLE
-    from trufflebench.workloads.trials.passages import with_transcripts
 
     gated = _gated_metrics(metrics, fail_on_regression)
     if detect is not None and not 0 < detect <= 1:
@@ -107,7 +107,7 @@ def compare(
     if as_json and kind == "markdown":
         raise InputError("--json: cannot stand beside --format markdown. Keep one of them.")
     if report:
-        from trufflebench.report.html import check_report, write_report
+        from trufflebench.report.html.page import check_report, write_report
 
         check_report(report, force=force)
 
@@ -118,17 +118,17 @@ def compare(
         detectable=detect or DEFAULT_DETECTABLE,
         grader=grader,
     )
-    if transcripts:
-        comparison = with_transcripts(comparison, transcripts)
+    for presentation in presentations():
+        comparison = presentation.with_transcripts(comparison, transcripts or ())
     comparison = apply_gates(comparison, gated, task_loss=fail_on_task_loss)
     if as_json or kind == "json":
         sys.stdout.write(render_record(comparison))
     elif kind == "markdown":
-        sys.stdout.write(render_markdown(comparison, all_tasks=all_tasks))
+        sys.stdout.write(render_markdown(comparison, presentations(), all_tasks=all_tasks))
     else:
-        print_comparison(comparison, Console(), all_tasks=all_tasks)
+        print_comparison(comparison, presentations(), Console(), all_tasks=all_tasks)
     if report:
-        write_report(comparison, report, force=force)
+        write_report(comparison, presentations(), report, force=force)
         progress.log.info("The report is %s", report)
     if comparison.unreadable:
         raise InputError(*comparison.unreadable)
@@ -139,12 +139,14 @@ def compare(
 
 
 def _gated_metrics(named: list[str] | None, fail_on_regression: bool) -> list[str]:
+    from trufflebench.runs.arms import presentations
     from trufflebench.support.documents import suggest
-    from trufflebench.verdicts.metrics import DEFAULT_GATE_METRIC, METRICS
 
+    known = {metric.name: metric for it in presentations() for metric in it.metrics}
     for name in named or ():
-        if name not in METRICS:
-            raise InputError(f"--metric: there is no metric {name!r}. {suggest(name, METRICS)}")
+        if name not in known:
+            raise InputError(f"--metric: there is no metric {name!r}. {suggest(name, known)}")
     if named and not fail_on_regression:
         progress.log.warning("--metric has no effect without --fail-on-regression.")
-    return list(dict.fromkeys(named or [DEFAULT_GATE_METRIC])) if fail_on_regression else []
+    defaults = [name for name, metric in known.items() if metric.is_default]
+    return list(dict.fromkeys(named or defaults)) if fail_on_regression else []

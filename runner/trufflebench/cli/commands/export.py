@@ -1,6 +1,6 @@
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
@@ -12,7 +12,7 @@ Source = Annotated[
     str, typer.Argument(metavar="RUN", help="A run's directory, or `latest`. RUN:ARM picks an arm.")
 ]
 Format = Annotated[
-    Literal["trec", "csv", "agent-result"], typer.Option("--format", help="What to write.")
+    str, typer.Option("--format", metavar="NAME", help="csv, or a workload's: trec, agent-result.")
 ]
 Out = Annotated[
     Path | None,
@@ -33,13 +33,15 @@ def export(
 
     Prints the paths that it wrote. Exit 2 if a part of the run is unreadable; the rest is written.
     """
+    from trufflebench.record.run import RUN_FILE
     from trufflebench.runs.exporting import CSV_FILE, export_outputs, export_run, write_files
 
     problems = Problems()
-    directory, files = export_run(run, kind, problems, grader)
+    default, files = export_run(run, kind, problems, grader)
     if kind == "csv" and out is None:
         sys.stdout.write(files[CSV_FILE])
     else:
-        folder = out or (directory / "trec" if kind == "trec" else directory)
-        write_files(export_outputs(folder, kind, force=force), folder, files)
+        folder, belongs_in_run = out or default, kind != "csv" and (default / RUN_FILE).is_file()
+        outputs = export_outputs(folder, force=force, belongs_in_run=belongs_in_run)
+        write_files(outputs, folder, files)
     problems.raise_if_any()

@@ -22,7 +22,8 @@ def report(
 ) -> None:
     """Write a run's report.html again, and print its path."""
     from trufflebench.record.run import REPORT_FILE
-    from trufflebench.report.html import check_report, write_report
+    from trufflebench.report.html.page import check_report, write_report
+    from trufflebench.runs.arms import presentations
     from trufflebench.runs.comparing import compare_sources
     from trufflebench.runs.reading import split_source
     from trufflebench.support.progress import printable
@@ -32,5 +33,5 @@ def report(
         raise InputError(f"{source}: is not a run's directory. Name one, or pass --out FILE.")
     path = out or source / REPORT_FILE
     check_report(path, force=force)
-    write_report(compare_sources([run], baseline), path, force=force)
+    write_report(compare_sources([run], baseline), presentations(), path, force=force)
     print(printable(str(path)))

@@ -1,77 +1,63 @@
 """Quality against each kind of cost, with a point for each arm."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
 
-from trufflebench.report.comparison_wording import metric_title
-from trufflebench.report.html.figures import Figure, Json, axis
+from trufflebench.report.figures import comparison_table
+from trufflebench.report.html.charts import Chart, Json, axis
 from trufflebench.report.html.stored import StoredArm
 from trufflebench.report.html.text import chart_text
-from trufflebench.verdicts.comparison import Figures
-from trufflebench.verdicts.metrics import DEFAULT_GATE_METRIC, METRICS, Metric
+from trufflebench.report.presentation import Presentations
+from trufflebench.verdicts.comparison import Comparison, TableRow
+from trufflebench.verdicts.metrics import Metric
 
 
-class _Cost(NamedTuple):
-    title: str
-    unit: str
-    read: Callable[[Figures], float | None]
-    scale: float = 1
-    metric: str | None = None
-
-
-def _mean_cost(metric: Metric) -> _Cost:
-    return _Cost(metric.title, "tokens", lambda it: it.means.get(metric.name), metric=metric.name)
-
-
-_SERIAL = _Cost("Serial p50", "milliseconds", lambda it: it.serial_p50_seconds, 1000)
-_SEARCH = _Cost("Search p50", "milliseconds", lambda it: it.search_p50_seconds, 1000)
-_RESOURCES = (
-    _Cost("Peak memory", "MiB", lambda it: it.peak_rss_bytes, 2**-20),
-    _Cost("Peak GPU memory", "MiB", lambda it: it.peak_gpu_memory_bytes, 2**-20),
-    _Cost("GPU energy per query", "joules", lambda it: it.gpu_joules_per_query),
-)
-
-
-def cost_charts(arms: Sequence[StoredArm], labels: Mapping[str, str]) -> list[Figure]:
+def cost_charts(
+    comparison: Comparison, arms: Sequence[StoredArm], presentations: Presentations
+) -> list[Chart]:
     scores = [
         metric
-        for metric in sorted(METRICS.values(), key=lambda it: it.name != DEFAULT_GATE_METRIC)
-        if metric.kind == "score" and any(metric.name in it.compared.figures.means for it in arms)
+        for presentation in presentations
+        for metric in presentation.scores
+        if any(metric.name in arm.figures.means for arm in comparison.arms)
     ]
-    scored = [arm for arm in arms if scores and scores[0].name in arm.compared.figures.means]
+    if not scores:
+        return []
+    score = min(scores, key=lambda it: not it.is_default)
+    scored = {n: arm for n, arm in enumerate(arms) if score.name in arm.compared.figures.means}
     if len(scored) < 2:
         return []
-
-    def is_known(cost: _Cost) -> bool:
-        return any(cost.read(arm.compared.figures) is not None for arm in scored)
-
-    tokens = [_mean_cost(metric) for metric in METRICS.values() if metric.kind == "cost"]
-    costs = [*tokens, _SERIAL if is_known(_SERIAL) else _SEARCH, *_RESOURCES]
-    return [_chart(scores[0], cost, scored, labels) for cost in filter(is_known, costs)]
+    rows = (row for section in comparison_table(comparison, presentations) for row in section)
+    costs = [it for it in rows if it.group and any(it.values[n] is not None for n in scored)]
+    measured = {it.group for it in costs if not it.is_stand_in}
+    label = comparison.metric_labels.get(score.name)
+    return [
+        _chart(score, label, cost, scored)
+        for cost in costs
+        if not (cost.is_stand_in and cost.group in measured)
+    ]
 
 
 def _chart(
-    score: Metric, cost: _Cost, arms: Sequence[StoredArm], labels: Mapping[str, str]
-) -> Figure:
+    score: Metric, label: str | None, cost: TableRow, arms: Mapping[int, StoredArm]
+) -> Chart:
+    """`arms` are keyed by their column in the table."""
     traces, notes = [], []
-    for arm in arms:
+    for column, arm in arms.items():
         figures = arm.compared.figures
-        if (spent := cost.read(figures)) is None:
+        if (spent := cost.values[column]) is None:
             notes.append(f"No figure for {arm.name}.")
             continue
-        if cost.metric in figures.lower_bounds:
+        if cost.key in figures.lower_bounds:
             notes.append(f"That of {arm.name} is a lower bound.")
-        traces.append(_point(arm, spent * cost.scale, figures.means[score.name], cost.unit))
+        traces.append(_point(arm, spent, figures.means[score.name], cost.unit))
     dearest = max(trace["x"][0] for trace in traces)
     layout = {
         "xaxis": axis(cost.unit, range=[0, 1.15 * dearest or 1]),
         "yaxis": axis(score.title, range=[0, 1.05 * score.full_marks]),
         "showlegend": False,
     }
-    title = metric_title(cost.metric, labels) if cost.metric else cost.title
-    if score.name in labels:
-        title += f" against {metric_title(score.name, labels)}"
-    return Figure(title, traces, layout, notes)
+    title = cost.title + (f" against {score.titled(label)}" if label else "")
+    return Chart(title, traces, layout, notes)
 
 
 def _point(arm: StoredArm, cost: float, score: float, unit: str) -> Json:

@@ -8,7 +8,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
 
 from trufflebench.record.run import REPORT_FILE, RUN_FILE
@@ -16,12 +16,12 @@ from trufflebench.report import comparison_wording as wording
 from trufflebench.report.html.sections import sections
 from trufflebench.report.html.stored import read_arms
 from trufflebench.report.html.text import script_json, visible
+from trufflebench.report.presentation import Presentations
+from trufflebench.report.rows import NO_FIGURE
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError, Problems
 from trufflebench.support.outputs import DERIVING, Outputs
 from trufflebench.verdicts.comparison import Comparison
-from trufflebench.workloads.trials import wording as trial_wording
-from trufflebench.workloads.trials.passages import with_transcripts
 
 
 def check_report(path: Path, *, force: bool = False) -> None:
@@ -30,9 +30,11 @@ def check_report(path: Path, *, force: bool = False) -> None:
     _outputs(path, force).check(path)
 
 
-def write_report(comparison: Comparison, path: Path, *, force: bool = False) -> None:
+def write_report(
+    comparison: Comparison, presentations: Presentations, path: Path, *, force: bool = False
+) -> None:
     """What cannot be read from the arms' directories is named on the page, and the rest shown."""
-    _outputs(path, force).write({path: _render(comparison).encode()})
+    _outputs(path, force).write({path: _render(comparison, presentations).encode()})
 
 
 def _outputs(path: Path, force: bool) -> Outputs:
@@ -40,29 +42,36 @@ def _outputs(path: Path, force: bool) -> Outputs:
     return Outputs(DERIVING, force, owns_names=is_a_runs)
 
 
-def _render(comparison: Comparison) -> str:
+def _render(comparison: Comparison, presentations: Presentations) -> str:
     problems = Problems()
-    if comparison.trials:
-        comparison = with_transcripts(comparison, ["*"])
     arms = read_arms(comparison, problems)
+    shown = [
+        (it, Markup(_template(it.template.read_text(encoding="utf-8")).render(it.variables)))
+        for it in sections(comparison, arms, presentations, problems)
+    ]
     unreadable = list(dict.fromkeys([*comparison.unreadable, *problems.found]))
     for problem in unreadable:
         progress.log.warning("The report is incomplete: %s", problem)
     comparison = comparison.model_copy(update={"unreadable": unreadable})
     scripts = [_asset("tasks.js"), _plotly(), _asset("charts.js")]
-    environment = _environment()
-    return environment.get_template("page.html").render(
-        comparison=comparison,
-        arms=arms,
-        started=sorted({arm.run.started_at[:10] for arm in arms if arm.run}),
-        sections=[
-            (it, Markup(environment.get_template(f"sections/{it.name}.html").render(it.variables)))
-            for it in sections(comparison, arms)
-        ],
-        style=_asset("report.css"),
-        scripts=scripts,
-        policy=_policy(scripts),
+    return (
+        _environment()
+        .get_template("page.html")
+        .render(
+            comparison=comparison,
+            arms=arms,
+            started=sorted({arm.run.started_at[:10] for arm in arms if arm.run}),
+            sections=shown,
+            style=_asset("report.css"),
+            scripts=scripts,
+            policy=_policy(scripts),
+        )
     )
+
+
+@cache
+def _template(source: str) -> Template:
+    return _environment().from_string(source)
 
 
 @cache
@@ -76,7 +85,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters["script_json"] = script_json
-    environment.globals.update(wording=wording, trial_wording=trial_wording)
+    environment.globals.update(wording=wording, no_figure=NO_FIGURE)
     return environment
 
 

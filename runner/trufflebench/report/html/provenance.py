@@ -11,6 +11,7 @@ from trufflebench.report.comparison_wording import counted
 from trufflebench.report.html.stored import StoredArm
 from trufflebench.report.publishing import published_command
 from trufflebench.support.errors import InputError
+from trufflebench.support.sizes import gibibytes
 
 Facts = dict[str, str]
 
@@ -41,7 +42,7 @@ def run_facts(run: RunRecord) -> Facts:
         "Sandbox": f"Docker {host.docker}"
         if run.sandbox == "docker"
         else "local: mounts, network and limits were not enforced",
-        "Host": f"{host.name}, {host.kernel}, {host.memory_bytes / 2**30:.1f} GiB",
+        "Host": f"{host.name}, {host.kernel}, {gibibytes(host.memory_bytes, 1)}",
         "CPU": host.cpu + (f", {counted(host.cpu_count, 'core')}" if host.cpu_count else ""),
     }
     if host.gpus:
@@ -98,12 +99,6 @@ def arm_facts(arm: StoredArm) -> Facts:
             "Index seeded from": summary.index_seeded_from,
         }
     return {title: fact for title, fact in facts.items() if fact}
-
-
-def unknown_figures(arm: StoredArm) -> Facts:
-    """For each figure that an arm should have and lacks, why."""
-    unknown = arm.summary.resources.unknown if arm.summary and arm.is_ok else {}
-    return {name: why for name, why in unknown.items() if arm.uses_gpu or "gpu" not in name}
 
 
 def _first_sandbox(arm: StoredArm) -> SandboxRecord | None:

@@ -5,20 +5,21 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from trufflebench.report.comparison_wording import counted
-from trufflebench.report.html.figures import Figure, axis, line
-from trufflebench.report.html.stored import SEARCH_FAMILIES, SearchRow, StoredArm, lacks_steps
+from trufflebench.report.html.charts import Chart, axis, line
+from trufflebench.report.html.stored import StoredArm
 from trufflebench.report.html.text import chart_text
 from trufflebench.report.html.timeline import Point, thin
-from trufflebench.workloads.navigation.summary import NAVIGATION_LABEL
+from trufflebench.report.presentation import Presentations
+from trufflebench.scoring.search_summary import SearchRow
 
 _COUNTS = {"label_overlap_count": "Labels seen in part", "source_evidenced": "Labels evidenced"}
 _BUCKETS = 200
 
 
-def recall_charts(arms: Sequence[StoredArm]) -> list[Figure]:
-    figures = []
-    for family in SEARCH_FAMILIES:
-        graded = [(arm, rows) for arm in arms if (rows := arm.graded_rows(family))]
+def recall_charts(arms: Sequence[StoredArm], presentations: Presentations) -> list[Chart]:
+    charts = []
+    for presentation in presentations:
+        graded = [(arm, rows) for arm in arms if (rows := arm.graded_rows(presentation.workload))]
         shared = (
             [it for it in graded[0][1] if all(it in rows for _, rows in graded)] if graded else []
         )
@@ -26,10 +27,10 @@ def recall_charts(arms: Sequence[StoredArm]) -> list[Figure]:
             continue
         alike = [(arm, [rows[question] for question in shared]) for arm, rows in graded]
         scope = counted(len(shared), "task")
-        if family == "navigation":
-            scope += f", {NAVIGATION_LABEL}"
-        figures += [_chart(f"{title} ({scope})", count, alike) for count, title in _COUNTS.items()]
-    return figures
+        if presentation.label:
+            scope += f", {presentation.label}"
+        charts += [_chart(f"{title} ({scope})", count, alike) for count, title in _COUNTS.items()]
+    return charts
 
 
 def recall_curve(rows: Sequence[SearchRow], count: str) -> list[Point]:
@@ -50,14 +51,11 @@ def recall_curve(rows: Sequence[SearchRow], count: str) -> list[Point]:
 
 def _chart(
     title: str, count: str, graded: Sequence[tuple[StoredArm, Sequence[SearchRow]]]
-) -> Figure:
+) -> Chart:
     traces, notes = [], []
     for arm, rows in graded:
         if any(row.usage and row.usage.tokenizer is None for row in rows):
             notes.append(f"{arm.name}: unknown, since the run counted no tokens.")
-            continue
-        if any(map(lacks_steps, rows)):
-            notes.append(f"{arm.name}: unknown. `trufflebench grade` adds it to an older run.")
             continue
         if censored := sum(any(it.emitted_tokens is None for it in row.evidence) for row in rows):
             notes.append(
@@ -77,4 +75,4 @@ def _chart(
         "yaxis": axis("mean share of labels", range=[0, 1.03], tickformat=".0%", fixedrange=True),
         "showlegend": True,
     }
-    return Figure(title, traces, layout, notes)
+    return Chart(title, traces, layout, notes)

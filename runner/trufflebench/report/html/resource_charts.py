@@ -5,23 +5,23 @@ from itertools import groupby
 from typing import NamedTuple
 
 from trufflebench.record.events import Phase
-from trufflebench.report.html.figures import Figure, Json, axis, line
+from trufflebench.report.html.charts import Chart, Json, axis, line
 from trufflebench.report.html.stored import StoredArm
 from trufflebench.report.html.text import chart_text
 from trufflebench.report.html.timeline import Point, Quantity, Timeline
+from trufflebench.report.rows import MEBIBYTES, Unit
 
 
-class _Reading(NamedTuple):
+class _Plotted(NamedTuple):
     title: str
     quantity: Quantity
-    unit: str
-    scale: float
+    unit: Unit
 
 
-_MEMORY = _Reading("Resident memory", "rss_bytes", "MiB", 2**-20)
+_MEMORY = _Plotted("Resident memory", "rss_bytes", MEBIBYTES)
 _GPU_READINGS = (
-    _Reading("GPU memory", "subject_memory_bytes", "MiB", 2**-20),
-    _Reading("GPU power, of the whole card", "power_watts", "W", 1),
+    _Plotted("GPU memory", "subject_memory_bytes", MEBIBYTES),
+    _Plotted("GPU power, of the whole card", "power_watts", Unit("W")),
 )
 _PHASE_COLOURS: dict[Phase, str] = {
     "index": "rgba(138,143,152,0.22)",
@@ -32,7 +32,7 @@ _PHASE_COLOURS: dict[Phase, str] = {
 _CLOCKS = ((7200, "hours", 3600), (300, "minutes", 60), (0, "seconds", 1))  # from, name, seconds
 
 
-def resource_charts(arms: Sequence[StoredArm]) -> dict[str, list[Figure]]:
+def resource_charts(arms: Sequence[StoredArm]) -> dict[str, list[Chart]]:
     """For each reading a chart for each arm, all on one scale."""
     sampled = [arm for arm in arms if arm.timeline]
     on_gpu = [arm for arm in sampled if arm.uses_gpu]
@@ -40,7 +40,7 @@ def resource_charts(arms: Sequence[StoredArm]) -> dict[str, list[Figure]]:
     return {reading.title: _charts(reading, chosen) for reading, chosen in wanted if chosen}
 
 
-def _charts(reading: _Reading, arms: Sequence[StoredArm]) -> list[Figure]:
+def _charts(reading: _Plotted, arms: Sequence[StoredArm]) -> list[Chart]:
     timelines = [arm.timeline or Timeline() for arm in arms]
     lines = [timeline.lines(reading.quantity) for timeline in timelines]
     highest = max(
@@ -48,47 +48,47 @@ def _charts(reading: _Reading, arms: Sequence[StoredArm]) -> list[Figure]:
         default=0,
     )
     return [
-        _chart(reading, arm, timeline, cards, highest * reading.scale)
+        _chart(reading, arm, timeline, cards, highest * reading.unit.scale)
         for arm, timeline, cards in zip(arms, timelines, lines, strict=True)
     ]
 
 
 def _chart(
-    reading: _Reading,
+    reading: _Plotted,
     arm: StoredArm,
     timeline: Timeline,
     cards: dict[str | None, list[Point]],
     highest: float,
-) -> Figure:
+) -> Chart:
     title = arm.name if arm.is_ok else f"{arm.name} ({arm.status})"
     why = timeline.unknown.get(reading.quantity)
     if not cards:
-        return Figure(title, [], {}, [f"Unknown: {why or 'there is no sample'}."])
-    end = timeline.stretches[-1].end
+        return Chart(title, [], {}, [f"Unknown: {why or 'there is no sample'}."])
+    end = timeline.spans[-1].end
     clock, per_unit = next((name, seconds) for least, name, seconds in _CLOCKS if end >= least)
     traces = [
         line(
-            ((at / per_unit, value and value * reading.scale) for at, value in points),
+            ((at / per_unit, value and value * reading.unit.scale) for at, value in points),
             name=chart_text((card or "")[:12]),
             mode="lines+markers" if _has_lone_reading(points) else "lines",
             marker={"size": 3},
             showlegend=len(cards) > 1,
             line={"color": arm.colour, "width": 1.5, "dash": "dot" if number else "solid"},
-            hovertemplate=f"%{{y:,.1f}} {reading.unit} at %{{x:,.2f}} {clock}<extra></extra>",
+            hovertemplate=f"%{{y:,.1f}} {reading.unit.name} at %{{x:,.2f}} {clock}<extra></extra>",
         )
         for number, (card, points) in enumerate(cards.items())
     ]
     top = 1.08 * highest or 1
     layout = {
         "xaxis": axis(clock, showgrid=False),
-        "yaxis": axis(reading.unit, range=[0, top], fixedrange=True),
+        "yaxis": axis(reading.unit.name, range=[0, top], fixedrange=True),
         "showlegend": True,
         "legend": {"traceorder": "normal"},
     }
     notes = [f"Unknown in the gaps: {why}."] if why else []
     if timeline.over_idle and reading.quantity == "subject_memory_bytes":
         notes.append("This is how far the whole card's memory rose over idle.")
-    return Figure(title, [*_bands(timeline, per_unit, top), *traces], layout, notes)
+    return Chart(title, [*_bands(timeline, per_unit, top), *traces], layout, notes)
 
 
 def _has_lone_reading(points: Sequence[Point]) -> bool:
@@ -100,10 +100,10 @@ def _has_lone_reading(points: Sequence[Point]) -> bool:
 def _bands(timeline: Timeline, per_unit: float, top: float) -> list[Json]:
     """One trace a phase, since Plotly is slow with hundreds of shapes."""
     corners: dict[Phase, list[Point]] = {}
-    for stretch in timeline.stretches:
-        start, end = stretch.start / per_unit, stretch.end / per_unit
+    for span in timeline.spans:
+        start, end = span.start / per_unit, span.end / per_unit
         band = [(start, 0), (start, top), (end, top), (end, 0), (end, None)]
-        corners.setdefault(stretch.phase, []).extend(band)
+        corners.setdefault(span.phase, []).extend(band)
     return [
         line(
             points,

@@ -3,52 +3,53 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from trufflebench.report.comparison_wording import counted
-from trufflebench.report.html.figures import Json
+from trufflebench.report.html.charts import Json
 from trufflebench.report.html.source_lines import Listing
 from trufflebench.report.html.stored import (
-    SEARCH_FAMILIES,
     Question,
-    SearchRow,
     StoredArm,
     TaskLabel,
-    lacks_steps,
 )
 from trufflebench.report.html.text import visible
+from trufflebench.report.presentation import Presentation, Presentations
+from trufflebench.scoring.search_summary import SearchRow
 from trufflebench.support.paths import encode_path
-from trufflebench.verdicts.comparison import Family
-from trufflebench.verdicts.metrics import DEFAULT_GATE_METRIC, METRICS, scores_of
-from trufflebench.workloads.navigation.summary import NAVIGATION_LABEL, NavigationRow
 
 _Quoted = tuple[str, str, Listing]  # a member, a path, and lines of that file
 
 
 @dataclass(frozen=True)
 class Grid:
+    workload: str
     title: str
     arms: list[StoredArm]
     metrics: dict[str, str]  # their titles, with the one that is shown at the start first
     data: Json
 
 
-def task_grids(arms: Sequence[StoredArm], baseline: str) -> Iterator[Grid]:
-    for family in SEARCH_FAMILIES:
-        columns = [(arm, rows) for arm in arms if (rows := arm.rows(family))]
+def task_grids(
+    arms: Sequence[StoredArm], baseline: str, presentations: Presentations
+) -> Iterator[Grid]:
+    for it in presentations:
+        columns = [(arm, rows) for arm in arms if (rows := arm.rows(it.workload))]
         if not columns:
             continue
         names = [arm.name for arm, _ in columns]
-        metrics = sorted(scores_of(family), key=lambda name: name != DEFAULT_GATE_METRIC)
+        metrics = sorted(it.scores, key=lambda metric: not metric.is_default)
         questions = dict.fromkeys(question for _, rows in columns for question in rows)
         yield Grid(
-            f"Navigation ({NAVIGATION_LABEL})" if family == "navigation" else "Retrieval",
+            it.workload,
+            it.workload.capitalize() + (f" ({it.label})" if it.label else ""),
             [arm for arm, _ in columns],
-            {name: METRICS[name].title for name in metrics},
+            {metric.name: metric.title for metric in metrics},
             {
                 "arms": [{"name": visible(arm.name), "colour": arm.colour} for arm, _ in columns],
                 "baseline": names.index(baseline) if baseline in names else None,
                 "tasks": [
-                    _task(family, question, [(arm, rows.get(question)) for arm, rows in columns])
+                    _task(it, question, [(arm, rows.get(question)) for arm, rows in columns])
                     for question in questions
                 ],
             },
@@ -56,10 +57,12 @@ def task_grids(arms: Sequence[StoredArm], baseline: str) -> Iterator[Grid]:
 
 
 def _task(
-    family: Family, question: Question, answers: Sequence[tuple[StoredArm, SearchRow | None]]
+    presentation: Presentation[Any],
+    question: Question,
+    answers: Sequence[tuple[StoredArm, SearchRow | None]],
 ) -> Json:
     quoted: dict[_Quoted, int] = {}  # arms mostly deliver the same lines, which are kept once
-    cells = [_cell(family, question, arm, row, quoted) for arm, row in answers]
+    cells = [_cell(presentation, question, arm, row, quoted) for arm, row in answers]
     return {
         "id": visible(question.id),
         "query": question.query and visible(question.query),
@@ -73,7 +76,7 @@ def _task(
 
 
 def _cell(
-    family: Family,
+    presentation: Presentation[Any],
     question: Question,
     arm: StoredArm,
     row: SearchRow | None,
@@ -87,19 +90,17 @@ def _cell(
         status = "void" if row.status == "invalid_snapshot" else row.status
         return {"status": status, "note": visible(row.reason or "")}
     labelled = {f"{it.member}/{encode_path(it.path.encode())}" for it in question.labels}
-    excerpts = arm.excerpts.get((family, row.task_id)) or [()] * len(row.evidence)
+    excerpts = arm.excerpts.get((presentation.workload, row.task_id)) or [()] * len(row.evidence)
     indexes = [
         quoted.setdefault((step.member, step.path, lines), len(quoted))
         for step, lines in zip(row.evidence, excerpts, strict=True)
     ]
-    # An older summary lists no lines, though a labelled hit may have delivered some.
-    is_unlisted = "evidence" not in row.model_fields_set and not labelled.isdisjoint(row.ranking)
     return {
-        "scores": {name: getattr(row, name) for name in scores_of(family)},
+        "scores": {it.name: getattr(row, it.name) for it in presentation.scores},
         "facts": list(_facts(row)),
         "note": row.reason and visible(f"{row.status}: {row.reason}"),
         "hits": [(hit, hit in labelled) for hit in row.ranking],
-        "excerpts": None if is_unlisted or lacks_steps(row) else list(dict.fromkeys(indexes)),
+        "excerpts": list(dict.fromkeys(indexes)),
     }
 
 
@@ -112,10 +113,8 @@ def _facts(row: SearchRow) -> Iterator[str]:
     else:
         bound = "at least " if row.usage.token_cost_censored else ""
         yield bound + counted(row.usage.emitted_tokens_lower_bound, "token")
-    if isinstance(row, NavigationRow):
-        yield f"stop: {row.stop_reason}".replace("_", " ")
-    elif row.search_seconds is not None:
-        yield f"search {1000 * row.search_seconds:,.1f} ms"
+    if row.remark:
+        yield row.remark
 
 
 def _extent(label: TaskLabel) -> str:

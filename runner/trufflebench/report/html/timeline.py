@@ -15,37 +15,37 @@ Point = tuple[float, float | None]  # seconds, and a reading or None where it is
 _BUCKETS = 600  # for one line, shared equally by its phases so that a short one keeps its detail
 
 
-class Line(NamedTuple):
+class Signal(NamedTuple):
     quantity: Quantity
     card: str | None = None
 
 
 @dataclass
-class Stretch:
+class PhaseSpan:
     """One phase of one pass."""
 
     phase: Phase
     start: float
     end: float
-    points: dict[Line, list[Point]] = field(default_factory=lambda: defaultdict(list))
+    points: dict[Signal, list[Point]] = field(default_factory=lambda: defaultdict(list))
 
 
 @dataclass
 class Timeline:
     """Phases lie end to end, since other arms ran between them."""
 
-    stretches: list[Stretch] = field(default_factory=list)
+    spans: list[PhaseSpan] = field(default_factory=list)
     unknown: dict[Quantity, str] = field(default_factory=dict)
     over_idle: bool = False  # whether any GPU memory is the card's rise, and not the subject's own
 
     def lines(self, quantity: Quantity) -> dict[str | None, list[Point]]:
         """By card, those that have any reading. No line joins one phase to the next."""
-        buckets = max(1, _BUCKETS // max(1, len(self.stretches)))
+        buckets = max(1, _BUCKETS // max(1, len(self.spans)))
         lines: dict[str | None, list[Point]] = defaultdict(list)
-        for stretch in self.stretches:
-            for line, points in stretch.points.items():
+        for span in self.spans:
+            for line, points in span.points.items():
                 if line.quantity == quantity:
-                    lines[line.card] += [*thin(points, buckets), (stretch.end, None)]
+                    lines[line.card] += [*thin(points, buckets), (span.end, None)]
         return {
             card: points
             for card, points in lines.items()
@@ -61,14 +61,14 @@ def lay_out(samples: Iterable[tuple[Stamp, Sample]]) -> Timeline:
             continue
         if (stamp.pass_number, stamp.phase) != place:
             place, began_ns = (stamp.pass_number, stamp.phase), stamp.monotonic_ns
-            start = timeline.stretches[-1].end if timeline.stretches else 0.0
-            timeline.stretches.append(Stretch(stamp.phase, start, start))
-        stretch = timeline.stretches[-1]
-        stretch.end = stretch.start + (stamp.monotonic_ns - began_ns) / 1e9
+            start = timeline.spans[-1].end if timeline.spans else 0.0
+            timeline.spans.append(PhaseSpan(stamp.phase, start, start))
+        span = timeline.spans[-1]
+        span.end = span.start + (stamp.monotonic_ns - began_ns) / 1e9
         if isinstance(sample, GpuSample) and sample.subject_memory_source == "device_over_idle":
             timeline.over_idle = True
         for line, value, why_unknown in _readings(sample):
-            stretch.points[line].append((stretch.end, value))
+            span.points[line].append((span.end, value))
             if why_unknown:
                 timeline.unknown.setdefault(line.quantity, why_unknown)
     return timeline
@@ -88,16 +88,16 @@ def thin(points: Sequence[Point], buckets: int) -> list[Point]:
     return [points[index] for index in sorted(kept)]
 
 
-def _readings(sample: Sample) -> Iterator[tuple[Line, float | None, str | None]]:
+def _readings(sample: Sample) -> Iterator[tuple[Signal, float | None, str | None]]:
     match sample:
         case ProcessSample():
-            yield Line("rss_bytes"), sample.rss_bytes, None
+            yield Signal("rss_bytes"), sample.rss_bytes, None
         case PhaseEnd() if why := sample.unknown.get("peak_rss_bytes"):
-            yield Line("rss_bytes"), None, why
+            yield Signal("rss_bytes"), None, why
         case GpuSample():
             for line, value in (
-                (Line("subject_memory_bytes", sample.card), sample.subject_memory_bytes),
-                (Line("power_watts", sample.card), sample.power_watts),
+                (Signal("subject_memory_bytes", sample.card), sample.subject_memory_bytes),
+                (Signal("power_watts", sample.card), sample.power_watts),
             ):
                 why = sample.lost or sample.unknown.get(line.quantity)
                 if value is not None or why:  # otherwise it was not read this time

@@ -12,12 +12,14 @@ from pathlib import Path
 from trufflebench.execution.preflight import Plan
 from trufflebench.record.run import RUN_FILE, SUMMARY_FILE, render_record, write_record
 from trufflebench.record.summary import ArmSummary, Summary
+from trufflebench.report.presentation import GradedRun
+from trufflebench.runs.arms import arms_of_run
 from trufflebench.runs.directory import check_usable, default_parent, hide_from_git
 from trufflebench.support.documents import parse_json, read_bytes, validate
 from trufflebench.support.errors import InputError
 from trufflebench.support.locations import taking_turns
 from trufflebench.tools.bisect.record import CONDITIONS_FILE, Conditions
-from trufflebench.verdicts.arms import ArmResults, arms_of_run
+from trufflebench.verdicts.arms import ArmResults
 from trufflebench.workloads.registry import summary_model
 
 
@@ -33,7 +35,7 @@ class Run:
 
     @property
     def results(self) -> ArmResults:
-        [only] = arms_of_run(self.directory, None, self.summary)
+        [only] = arms_of_run(GradedRun(self.directory, self.summary))
         return only
 
 

@@ -1,70 +1,76 @@
-"""One number for a run: the mean of a metric that `compare` knows, or a figure of the arm."""
+"""One number for a run: the mean of a metric that `compare` knows, or a cost of the arm."""
 
 from collections.abc import Mapping
 from statistics import fmean, geometric_mean
+from typing import Any
 
 from trufflebench.execution.config import Config
+from trufflebench.report.figures import RESOURCES
+from trufflebench.report.presentation import Presentation
+from trufflebench.report.rows import Cost
+from trufflebench.runs.arms import presentations
 from trufflebench.support.documents import suggest
 from trufflebench.support.errors import InputError
 from trufflebench.tools.bisect.directory import Run
-from trufflebench.verdicts.comparison import Family
-from trufflebench.verdicts.metrics import METRICS, SERIAL_LATENCY, scores_of
-from trufflebench.verdicts.task_result import TaskResult
+from trufflebench.verdicts.metrics import Metric, TaskResult
 
-# Fields of a comparison's `Figures`, with the workload that each needs.
-_ARM_FIGURES: dict[str, Family | None] = {
-    "search_p50_seconds": "retrieval",
-    "search_p95_seconds": "retrieval",
-    "serial_p50_seconds": "latency",
-    "serial_p95_seconds": "latency",
-    "concurrent_p95_seconds": "latency",
-    "peak_rss_bytes": None,
-    "index_bytes": None,
-    "peak_gpu_memory_bytes": None,
-    "gpu_joules_per_query": None,
-}
-# An agent's scores come from a judge, after the run.
-_FAMILIES = {it.name: it.family for it in METRICS.values() if it.family != "agents"} | _ARM_FIGURES
-# The summary's names for the means.
-_ALIASES = {"mrr": "reciprocal_rank"} | {f"mean_{name}": name for name in METRICS}
+
+def _known() -> dict[str, tuple[Presentation[Any], Metric | Cost[Any]]]:
+    """What can be bisected by, each with the presentation that declares it."""
+    known: dict[str, tuple[Presentation[Any], Metric | Cost[Any]]] = {}
+    for it in (*presentations(), RESOURCES):
+        if it.can_bisect:
+            known |= {metric.name: (it, metric) for metric in it.metrics}
+            costs = (row for row in it.rows if isinstance(row, Cost))
+            known |= {cost.key: (it, cost) for cost in costs if not cost.is_mean_of_tasks}
+    return known
 
 
 def choose_metrics(metric: str | None, config: Config, *, has_tasks: bool) -> list[str]:
     """The one that was asked for, or else the scores that may part the ends, in order."""
-    workloads: set[str] = set(config.workloads)
+    known = _known()
     if metric is None:
-        families: list[Family] = ["retrieval", "navigation"]
-        scores = [name for it in families if it in workloads for name in scores_of(it)]
+        measured = (name for name, (it, _) in known.items() if it.workload in config.workloads)
+        scores = list(filter(more_is_better, measured))
         if not (has_tasks and scores):
             wanted = "--task ID or --metric NAME" if scores else "--metric NAME"
             raise InputError(f"nothing says what got worse. Pass {wanted}.")
         return scores
-    name = _ALIASES.get(metric, metric)
-    if name not in _FAMILIES:
-        raise InputError(f"--metric: cannot bisect by {metric!r}. {suggest(metric, _FAMILIES)}")
-    if (family := _FAMILIES[name]) and family not in workloads:
-        raise InputError(f"--metric: {name} needs the {family} workload. Add it to `workloads`.")
+    # The summary's names for the means.
+    aliases = {f"mean_{name}": name for name, (_, it) in known.items() if isinstance(it, Metric)}
+    name = (aliases | {"mrr": "reciprocal_rank"}).get(metric, metric)
+    if name not in known:
+        raise InputError(f"--metric: cannot bisect by {metric!r}. {suggest(metric, known)}")
+    owner, _ = known[name]
+    if owner is not RESOURCES and owner.workload not in config.workloads:
+        raise InputError(
+            f"--metric: {name} needs the {owner.workload} workload. Add it to `workloads`."
+        )
     return [name]
 
 
 def more_is_better(metric: str) -> bool:
-    return metric in METRICS and METRICS[metric].kind == "score"
+    _, declared = _known()[metric]
+    return isinstance(declared, Metric) and declared.kind == "score"
 
 
 def task_results(run: Run, metric: str) -> Mapping[str, TaskResult]:
-    """Of the metric's own workload, or else of one that ranks files."""
-    tasks = run.results.tasks
-    return tasks.get(_FAMILIES[metric] or "retrieval") or next(iter(tasks.values()), {})
+    """Of the metric's own workload, or else of the first that has tasks."""
+    owner, _ = _known()[metric]
+    arm = run.results
+    candidates = (arm.results(owner.workload), *arm.workloads.values())
+    return next((it.tasks for it in candidates if it.tasks), {})
 
 
 def value(run: Run, metric: str) -> float | None:
     if not more_is_better(metric) and _has_failed_calls(run, metric):
         return None
-    if metric in _ARM_FIGURES:
-        figure: float | None = getattr(run.results.shown.figures, metric)
-        return figure
-    if metric == SERIAL_LATENCY.name:
-        medians = run.results.round_medians or [None]
+    owner, declared = _known()[metric]
+    if isinstance(declared, Cost):
+        part = owner.valid_part(run.arm)
+        return declared.read(part) if part else None
+    if declared.kind == "timing":
+        medians = run.results.results(owner.workload).rounds.get(metric) or [None]
         return None if None in medians else geometric_mean(filter(None, medians))
     results = task_results(run, metric).values()
     if not results or any(metric in it.censored or metric not in it.values for it in results):
@@ -83,11 +89,9 @@ def why_unknown(run: Run, metric: str) -> str:
 
 
 def _has_failed_calls(run: Run, metric: str) -> bool:
-    """Among those that the metric covers. For memory and energy, the searches."""
-    retrieval, latency = run.arm.retrieval, run.arm.latency
-    if latency and _FAMILIES[metric] == "latency":
-        series = latency.concurrent if metric.startswith("concurrent") else latency.serial
-        return series.errors + series.nonready_responses > 0
-    if metric in _ARM_FIGURES:
-        return bool(retrieval and retrieval.search_latency and retrieval.search_latency.errors)
-    return any(result.failed for result in task_results(run, metric).values())
+    """Among those that the metric covers. For memory and energy, each workload is asked."""
+    owner, declared = _known()[metric]
+    if isinstance(declared, Metric) and declared.kind != "timing":
+        return any(result.failed for result in task_results(run, metric).values())
+    asked = presentations() if owner is RESOURCES else [owner]
+    return any(it.has_failed_calls(part, metric) for it in asked if (part := it.part(run.arm)))

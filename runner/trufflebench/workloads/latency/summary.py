@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import model_validator
 
 from trufflebench.record.events import Record
+from trufflebench.record.summary import Gated
 from trufflebench.scoring.times import Latency
 
 Series = Literal["first_seen", "serial", "concurrent"]
@@ -41,7 +42,7 @@ class LatencySeries(Latency):
         return stored | {"ready": unknown if stored.get("nonready_responses") else stored}
 
 
-class LatencySummary(Record):
+class LatencySummary(Gated):
     first_seen: LatencySeries
     serial: LatencySeries
     concurrent: LatencySeries
@@ -50,4 +51,3 @@ class LatencySummary(Record):
     start_spread_seconds: list[float]  # for each wave, from its first client's start to its last's
     # Null for a round with a failed or unready request, since that one may have been quick.
     serial_median_seconds_by_round: list[float | None]
-    passed: bool

@@ -11,6 +11,7 @@ from trufflebench.workloads.attempts import check_answered
 from trufflebench.workloads.latency.capture import across_corpora, run_latency
 from trufflebench.workloads.latency.grading import LatencyGrader
 from trufflebench.workloads.latency.options import LatencyConfig, LatencyOptions
+from trufflebench.workloads.latency.presentation import LatencyPresentation
 from trufflebench.workloads.latency.summary import LatencySummary
 from trufflebench.workloads.workload import (
     Capacity,
@@ -25,6 +26,7 @@ from trufflebench.workloads.workload import (
 class LatencyWorkload(Workload[LatencyOptions]):
     name = "latency"
     summary = LatencySummary
+    presentation = LatencyPresentation(name)
     options = LatencyOptions
     is_timed = True
     needs_tokenizer = True

@@ -3,8 +3,7 @@
 from typing import Literal
 
 from trufflebench.record.events import Record
-from trufflebench.scoring.evidence import EvidenceStep
-from trufflebench.scoring.usage import Usage
+from trufflebench.scoring.search_summary import SearchRow, SearchSummary
 
 StopReason = Literal[
     "complete_evidence", "page_limit", "call_limit", "exhausted", "labeled_source_changed"
@@ -20,39 +19,26 @@ class MissedLabel(Record):
     end: int | None
 
 
-class NavigationRow(Record):
-    task_id: str
+class NavigationRow(SearchRow):
     status: Literal["complete", "incomplete", "invalid_snapshot", "unavailable"]
-    reason: str | None = None
     stop_reason: StopReason | None = None
-    attempts: int = 0
-    declined_by: list[str] = []
     completed: float | None = None
     evidence_recall: float | None = None
-    metadata_discovered: int | None = None
-    source_evidenced: int | None = None
-    relevant_total: int
     context_satisfied: bool | None = None
     tokens_to_first_evidence: int | None = None
     tokens_to_complete_evidence: int | None = None
     evidence_cost_censored: bool = True
     missed_evidence: list[MissedLabel] = []
     operations: list[str] = []
-    ranking: list[str | None] = []  # the hits of all its pages, spelt as in TaskRow
-    evidence: list[EvidenceStep] = []
-    usage: Usage | None = None
+
+    @property
+    def remark(self) -> str | None:
+        return f"stop: {self.stop_reason}".replace("_", " ")
 
 
-class NavigationSummary(Record):
+class NavigationSummary(SearchSummary):
     label: str = NAVIGATION_LABEL
-    graded_tasks: int = 0
-    snapshot_invalid: int = 0
     completed_tasks: int | None = None
     mean_evidence_recall: float | None = None
-    metadata_discovered: int | None = None
-    source_evidenced: int | None = None
-    relevant_total: int | None = None
     stop_reasons: dict[StopReason, int] = {}
-    declined_tasks: int | None = None
-    usage: Usage | None = None
     tasks: list[NavigationRow]

@@ -16,6 +16,7 @@ from trufflebench.workloads.attempts import attempt_each, why_unready
 from trufflebench.workloads.navigation.capture import navigate
 from trufflebench.workloads.navigation.grading import NavigationGrader
 from trufflebench.workloads.navigation.navigator import Navigator
+from trufflebench.workloads.navigation.presentation import NavigationPresentation
 from trufflebench.workloads.navigation.summary import NavigationSummary
 from trufflebench.workloads.workload import (
     Grader,
@@ -36,6 +37,7 @@ class NavigationOptions(Table):
 class NavigationWorkload(Workload[NavigationOptions]):
     name = "navigation"
     summary = NavigationSummary
+    presentation = NavigationPresentation(name)
     options = NavigationOptions
     verbs = frozenset({"search", "more", "show", "ctx"})
     manifest_version = 1

@@ -1,26 +1,32 @@
 """A run's labels and rankings as TREC files, from which other evaluators get our own figures."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from urllib.parse import quote
 
-from trufflebench.record.summary import Summary
+from trufflebench.report.presentation import GradedRun
+from trufflebench.support.errors import InputError
 from trufflebench.support.paths import encode_path
-from trufflebench.tasks.task import Manifest, Task
-from trufflebench.workloads.retrieval.summary import TaskRow
+from trufflebench.tasks.task import Task
+from trufflebench.verdicts.comparison import Comparison
+from trufflebench.workloads.retrieval.summary import RetrievalSummary, TaskRow
 
 QRELS_FILE = "qrels.txt"
 
 
-def trec_files(manifest: Manifest, summary: Summary) -> dict[str, str]:
-    """By name: the labelled files, and a ranking for each arm that is ok. No void task is in."""
+def trec_files(run: GradedRun, _: Callable[[], Comparison]) -> dict[str, str]:
+    """The labelled files, and a ranking for each arm that is ok. Void tasks are left out."""
+    manifest, summary = run.manifest, run.summary
+    if manifest is None:
+        raise run.problems.as_error()
     graded = {
-        name: [row for row in arm.retrieval.tasks if row.file_recall_at_10 is not None]
+        name: [row for row in part.tasks if row.file_recall_at_10 is not None]
         for name, arm in summary.arms.items()
-        if arm.status == "ok" and arm.retrieval
+        if arm.status == "ok" and (part := arm.part(RetrievalSummary))
     }
     task_ids = {row.task_id for rows in graded.values() for row in rows}
     if not task_ids:
-        return {}
+        problem = f"{run.directory}: no arm has graded retrieval tasks. Try --format csv."
+        raise InputError(*run.problems.found, problem)
     qrels = (
         f"{_field(task.id)} 0 {task.corpus}/{encode_path(path.encode())} {grade}\n"
         for task in manifest.tasks

@@ -6,6 +6,7 @@ from trufflebench.support.fields import Table
 from trufflebench.support.progress import Step
 from trufflebench.workloads.retrieval.capture import run_retrieval
 from trufflebench.workloads.retrieval.grading import RetrievalGrader
+from trufflebench.workloads.retrieval.presentation import RetrievalPresentation
 from trufflebench.workloads.retrieval.summary import RetrievalSummary
 from trufflebench.workloads.workload import (
     Grader,
@@ -17,6 +18,7 @@ from trufflebench.workloads.workload import (
 class RetrievalWorkload(Workload[Table]):
     name = "retrieval"
     summary = RetrievalSummary
+    presentation = RetrievalPresentation(name)
     verbs = frozenset({"search", "show"})
     manifest_version = 2
 

@@ -1,13 +1,17 @@
 """An arm's scored trials in the shape of upstream's `agent_result.json`."""
 
 import json
+from collections.abc import Callable
 from typing import Any
 
+from trufflebench.report.presentation import GradedRun
 from trufflebench.report.publishing import published
 from trufflebench.support.documents import map_strings
-from trufflebench.verdicts.comparison import Comparison, ScoredTrial, TrialEffect
+from trufflebench.verdicts.comparison import Comparison
 from trufflebench.workloads.trials import wording as trial_wording
 from trufflebench.workloads.trials.answers.scores import FULL_MARKS
+from trufflebench.workloads.trials.effects import TrialEffect, effects_in
+from trufflebench.workloads.trials.results import ScoredTrial
 from trufflebench.workloads.trials.summary import SCRIPTED_LABEL
 
 AGENT_RESULT_FILE = "agent_result.json"
@@ -17,12 +21,23 @@ def agent_result_files(comparison: Comparison) -> dict[str, str]:
     """One for each arm whose trials are all scored: the shape has no place for an unknown."""
     files = {}
     has_several = any(arm.run and len(arm.run.arms) > 1 for arm in comparison.arms)
-    for effect in comparison.trials:
+    for effect in effects_in(comparison):
         if not effect.unscored_trials:
             prefix = f"{effect.arm}." if has_several else ""
             result = json.dumps(map_strings(published, _result(comparison, effect)), indent=2)
             files[prefix + AGENT_RESULT_FILE] = result + "\n"
     return files
+
+
+def export_agent_results(run: GradedRun, compare: Callable[[], Comparison]) -> dict[str, str]:
+    comparison, problems = compare(), run.problems
+    if not effects_in(comparison):
+        problems.found.append(f"{run.directory}: no arm that is ok has trials. Try --format csv.")
+    unscored = (it for it in effects_in(comparison) if it.unscored_trials)
+    problems.found += [f"{it.arm}: {trial_wording.scoring_text(it)}" for it in unscored]
+    if files := agent_result_files(comparison):
+        return files
+    raise problems.as_error()
 
 
 def _result(comparison: Comparison, effect: TrialEffect) -> dict[str, Any]:

@@ -7,15 +7,17 @@ from pathlib import Path
 from trufflebench.report.comparison_wording import counted
 from trufflebench.support.documents import suggest
 from trufflebench.support.errors import InputError, Problems
-from trufflebench.verdicts.comparison import Comparison, Passage, ScoredTrial, TrialTranscript
+from trufflebench.verdicts.comparison import Comparison, Passage, TrialTranscript
+from trufflebench.workloads.trials.effects import effects_in
 from trufflebench.workloads.trials.events import ModelTurn, ToolCall
+from trufflebench.workloads.trials.results import ScoredTrial
 from trufflebench.workloads.trials.transcripts import Transcript, read_transcripts
-from trufflebench.workloads.trials.wording import outcome_text, trial_facts
+from trufflebench.workloads.trials.wording import outcome_text
 
 
 def with_transcripts(comparison: Comparison, patterns: Sequence[str]) -> Comparison:
     """Each pattern is a glob over a trial's name, ARM:TRIAL and its task's id."""
-    everyone = [(effect, trial) for effect in comparison.trials for trial in effect.trials]
+    everyone = [(effect, trial) for effect in effects_in(comparison) for trial in effect.trials]
     chosen = set()
     for pattern in patterns:
         matches = {
@@ -32,7 +34,7 @@ def with_transcripts(comparison: Comparison, patterns: Sequence[str]) -> Compari
 
     problems, transcripts = Problems(), []
     arms = {arm.name: arm for arm in comparison.arms}
-    for effect in comparison.trials:
+    for effect in effects_in(comparison):
         if trials := [it for it in effect.trials if (effect.arm, it.trial) in chosen]:
             arm = arms[effect.arm]
             with problems.collecting():
@@ -42,7 +44,7 @@ def with_transcripts(comparison: Comparison, patterns: Sequence[str]) -> Compari
                         arm=effect.arm,
                         trial=it.trial,
                         heading=f"{effect.arm}:{it.trial}, {it.task_id}, {it.solver_arm} "
-                        f"({effect.label}): {', '.join(trial_facts(it))}",
+                        f"({effect.label}): {', '.join(it.facts())}",
                         passages=list(_passages(it, recorded.get(it.trial))),
                     )
                     for it in trials

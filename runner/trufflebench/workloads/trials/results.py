@@ -1,28 +1,58 @@
 """An arm's trials with their scores, and each solver arm's result on each task."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from statistics import fmean
 
-from trufflebench.verdicts.comparison import ScoredTrial
-from trufflebench.verdicts.metrics import ANSWER_SCORE, LINE_RECALL, TOOL_TOKENS
-from trufflebench.verdicts.task_result import TaskResult
+from trufflebench.report.comparison_wording import counted
+from trufflebench.verdicts.metrics import Metric, TaskResult, WorkloadResults
 from trufflebench.workloads.trials.answers.scores import (
+    FULL_MARKS,
     MODEL_GRADED,
+    AnswerGrader,
     AnswerSource,
     Score,
     source_of,
 )
-from trufflebench.workloads.trials.events import SolverArm
-from trufflebench.workloads.trials.summary import TrialRow, TrialsSummary
+from trufflebench.workloads.trials.events import ASSISTED, SolverArm
+from trufflebench.workloads.trials.summary import SCRIPTED_LABEL, TrialRow, TrialsSummary
 
 # Outcomes that end a trial early through no choice of the agent's, and so save tokens.
 CUT_SHORT = ("crashed", "endpoint_error", "sandbox_lost", "interrupted", "not_run")
 
 
-@dataclass(frozen=True)
-class ArmTrials:
+ANSWER_SCORE = Metric("score", "Answer score", full_marks=FULL_MARKS)
+LINE_RECALL = Metric("line_recall", "Labelled lines seen")
+TOOL_TOKENS = Metric("emitted_tool_tokens", "Tool tokens per trial", "cost", spent_by="trial")
+METRICS = (ANSWER_SCORE, LINE_RECALL, TOOL_TOKENS)
+
+
+class ScoredTrial(TrialRow):
+    score: int | None = None  # null until it is graded; 0, by no grader, if it gave no answer
+    assessment: str | None = None
+    grader: AnswerGrader | None = None
+
+    def facts(self) -> Iterator[str]:
+        yield self.outcome.replace("_", " ")
+        if self.score is None:
+            yield "unscored"
+        else:
+            by = f" by {self.grader.label}" if self.grader else ""
+            yield f"score {self.score} of {FULL_MARKS}{by}"
+        if self.evidence and self.evidence.lines_total:
+            lines = counted(self.evidence.lines_total, "labelled line")
+            yield f"{self.evidence.lines_seen} of {lines} seen"
+        yield counted(self.budget.admitted_attempts, "call")
+        yield counted(self.budget.emitted_tool_tokens, "token")
+        if self.uptake:
+            yield f"{self.uptake.ready_searches} of {self.uptake.searches} searches ready"
+        if self.rerun:
+            yield "a rerun, in no figure"
+
+
+@dataclass(frozen=True, kw_only=True)
+class ArmTrials(WorkloadResults):
     summary: TrialsSummary
     trials: list[ScoredTrial]  # those of valid tasks, with their reruns
 
@@ -34,12 +64,7 @@ class ArmTrials:
     def unscored(self) -> int:
         return sum(it.score is None for it in self.originals)
 
-    @property
-    def score_labels(self) -> tuple[str, ...]:
-        by_model = any(it.grader and it.grader.is_model for it in self.originals)
-        return (MODEL_GRADED,) if by_model else ()
-
-    def results(self, solver_arm: SolverArm) -> dict[str, TaskResult]:
+    def of(self, solver_arm: SolverArm) -> "ArmTrials":
         """As assigned. No task has a score until all have, or a part would pass for the whole."""
         repeats: dict[str, list[ScoredTrial]] = defaultdict(list)
         for trial in self.originals:
@@ -47,21 +72,34 @@ class ArmTrials:
                 repeats[trial.task_id].append(trial)
         lineless = {it.task_id for it in self.trials if it.evidence and not it.evidence.lines_total}
         is_scored = not self.unscored
-        return {
+        tasks = {
             task: _mean_of(trials, is_scored=is_scored, has_lines=task not in lineless)
             for task, trials in repeats.items()
         }
+        lacking = (
+            {} if is_scored else {ANSWER_SCORE.name: "the answers of {arm} are not all scored."}
+        )
+        return replace(self, tasks=tasks, lacking=lacking)
 
 
 def score_trials(
     arm: str,
     summary: TrialsSummary,
-    void_tasks: Iterable[str],
+    void_tasks: Container[str],
     scores: Mapping[AnswerSource, Score],
 ) -> ArmTrials:
-    void = set(void_tasks)
-    trials = [_scored(arm, row, scores) for row in summary.trials if row.task_id not in void]
-    return ArmTrials(summary, trials)
+    """Its tasks' values are those of the assisted trials, since no other meets the arm."""
+    trials = [_scored(arm, row, scores) for row in summary.trials if row.task_id not in void_tasks]
+    by_model = any(it.grader and it.grader.is_model and not it.rerun for it in trials)
+    graders = ", ".join(sorted({it.grader.label for it in scores.values()}))
+    return ArmTrials(
+        metrics=METRICS,
+        label=SCRIPTED_LABEL if summary.agent.kind == "scripted" else None,
+        metric_labels={ANSWER_SCORE.name: MODEL_GRADED if by_model else None},
+        setting={"agent": summary.agent.label} | ({"grader": graders} if graders else {}),
+        summary=summary,
+        trials=trials,
+    ).of(ASSISTED)
 
 
 def _scored(arm: str, row: TrialRow, scores: Mapping[AnswerSource, Score]) -> ScoredTrial:

@@ -1,28 +1,74 @@
 """What a comparison says of trials, as plain text. Each output escapes it in its own way."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
-from trufflebench.report import comparison_wording as wording
-from trufflebench.report.comparison_figures import NO_FIGURE, Row, filled, fixed, mean_text
-from trufflebench.report.comparison_wording import counted
-from trufflebench.verdicts.comparison import Figures, ScoredTrial, TrialEffect
+from trufflebench.report.comparison_wording import counted, verdict_notes
+from trufflebench.report.figures import filled, mean_rows
+from trufflebench.report.rows import NO_FIGURE, Row, fixed, share
+from trufflebench.verdicts.comparison import Effect, Figures, TableRow
 from trufflebench.verdicts.likeness import some
-from trufflebench.verdicts.metrics import ANSWER_SCORE, METRICS
-from trufflebench.workloads.trials.answers.scores import FULL_MARKS
+from trufflebench.workloads.trials.effects import WORKLOAD, TrialEffect
 from trufflebench.workloads.trials.events import ASSISTED, ORDINARY, SolverArm
+from trufflebench.workloads.trials.results import ANSWER_SCORE, LINE_RECALL, METRICS, TOOL_TOKENS
 from trufflebench.workloads.trials.summary import SolverArmTotals
 
-SOLVER_ARMS: tuple[SolverArm, ...] = (ORDINARY, ASSISTED)
+SOLVER_ARMS: tuple[SolverArm, SolverArm] = (ORDINARY, ASSISTED)
 
 
-def heading(effect: TrialEffect) -> str:
-    return f"Trials through {effect.arm} ({effect.label})"
+def _model_tokens(totals: SolverArmTotals) -> str:
+    usage = totals.model_token_usage
+    return f"{usage.prompt_tokens:,} in, {usage.completion_tokens:,} out" if usage else NO_FIGURE
 
 
-def basis(effect: TrialEffect) -> str:
+def _model_tokens_per_trial(totals: SolverArmTotals) -> str:
+    usage = totals.model_token_usage
+    return fixed((usage.prompt_tokens + usage.completion_tokens) / totals.trials if usage else None)
+
+
+# The run's table shows each of these for both solver arms, and an effect's table the headline ones.
+TOTALS: list[Row[SolverArmTotals]] = [
+    Row("Answered", lambda it: share(it.outcomes.get("answered", 0), it.trials)),
+    Row(LINE_RECALL.title, lambda it: fixed(it.mean_line_recall, 3)),
+    Row("Labels seen in part", lambda it: share(it.labels_seen, it.labels_total)),
+    Row("Labels seen whole", lambda it: share(it.labels_whole, it.labels_total)),
+    Row(
+        "Trials that saw a labelled line",
+        lambda it: share(it.trials_with_evidence, it.trials),
+        is_headline=True,
+    ),
+    Row(
+        "Their tokens to the first",
+        lambda it: fixed(it.mean_tokens_to_first_line),
+        is_headline=True,
+    ),
+    Row("Calls per trial", lambda it: fixed(it.admitted_attempts / it.trials, 1)),
+    Row(TOOL_TOKENS.title, lambda it: fixed(it.emitted_tool_tokens / it.trials)),
+    Row("Model tokens per trial", _model_tokens_per_trial),
+]
+
+
+def described(effect: TrialEffect) -> Effect:
     repeats = f", {effect.repeats} repeats averaged" if effect.repeats > 1 else ""
-    return f"{ASSISTED} against {ORDINARY}, as assigned: {counted(effect.tasks, 'task')}{repeats}"
+    tasks = counted(effect.tasks, "task")
+    return Effect(
+        workload=WORKLOAD,
+        arm=effect.arm,
+        label=effect.label,
+        conditions=SOLVER_ARMS,
+        means=(effect.means[ORDINARY], effect.means[ASSISTED]),
+        comparisons=effect.comparisons,
+        task_changes=effect.task_changes,
+        heading=f"Trials through {effect.arm} ({effect.label})",
+        in_words=("ordinary tools alone", f"having {effect.arm}"),
+        basis=f"{ASSISTED} against {ORDINARY}, as assigned: {tasks}{repeats}",
+        remark=uptake_text(effect),
+        is_in_doubt=effect.uptake_trials != effect.assisted_trials,
+        rows=filled(_rows(effect)),
+        notes=[*caveats(effect), *verdict_notes(effect.comparisons, effect.withheld)],
+        hint="--transcript TRIAL or TASK prints transcripts. The report holds them all.",
+        link="Transcripts",
+    )
 
 
 def uptake_text(effect: TrialEffect) -> str:
@@ -65,68 +111,17 @@ def caveats(effect: TrialEffect) -> Iterator[str]:
         yield f"Reruns are kept beside their originals, in no figure: {some(reruns)}."
 
 
-def footnotes(effect: TrialEffect) -> Iterator[str]:
-    yield from caveats(effect)
-    yield from wording.verdict_notes(effect.comparisons, effect.withheld, labels(effect))
-
-
-def labels(effect: TrialEffect) -> dict[str, str]:
-    return {ANSWER_SCORE.name: effect.score_label} if effect.score_label else {}
-
-
-def figure_rows(effect: TrialEffect) -> list[Row]:
-    """A cell for each of SOLVER_ARMS."""
-    means = [
-        (
-            wording.metric_title(metric.name, labels(effect)),
-            [mean_text(metric, Figures(means=effect.means[it])) for it in SOLVER_ARMS],
-        )
-        for metric in METRICS.values()
-    ]
+def _rows(effect: TrialEffect) -> Iterator[TableRow]:
+    means = [Figures(means=effect.means[it]) for it in SOLVER_ARMS]
+    yield from mean_rows(METRICS, means, {ANSWER_SCORE.name: effect.score_label})
     totals = [effect.totals.get(it) for it in SOLVER_ARMS]
-    outcomes = dict.fromkeys(outcome for it in totals if it for outcome in it.outcomes)
-    counts = [
-        (
-            f"Outcome: {outcome_text(outcome)}",
-            [str(it.outcomes.get(outcome, 0)) if it else NO_FIGURE for it in totals],
-        )
-        for outcome in outcomes
-    ]
-    others = [
-        (title, [cell(it) if it else NO_FIGURE for it in totals]) for title, cell in _TOTALS.items()
-    ]
-    return filled([*means, *others, *counts])
+    headline = [row for row in TOTALS if row.is_headline]
+    for row in (*headline, Row("Model tokens in all", _model_tokens)):
+        yield TableRow(row.title, [row.text(it) if it else NO_FIGURE for it in totals])
+    for outcome in dict.fromkeys(outcome for it in totals if it for outcome in it.outcomes):
+        counts = [str(it.outcomes.get(outcome, 0)) if it else NO_FIGURE for it in totals]
+        yield TableRow(f"Outcome: {outcome_text(outcome)}", counts)
 
 
 def outcome_text(outcome: str) -> str:
     return outcome.replace("_", " ")
-
-
-def trial_facts(trial: ScoredTrial) -> Iterator[str]:
-    yield outcome_text(trial.outcome)
-    if trial.score is None:
-        yield "unscored"
-    else:
-        by = f" by {trial.grader.label}" if trial.grader else ""
-        yield f"score {trial.score} of {FULL_MARKS}{by}"
-    if trial.evidence and trial.evidence.lines_total:
-        lines = counted(trial.evidence.lines_total, "labelled line")
-        yield f"{trial.evidence.lines_seen} of {lines} seen"
-    yield counted(trial.budget.admitted_attempts, "call")
-    yield counted(trial.budget.emitted_tool_tokens, "token")
-    if trial.uptake:
-        yield f"{trial.uptake.ready_searches} of {trial.uptake.searches} searches ready"
-    if trial.rerun:
-        yield "a rerun, in no figure"
-
-
-def _model_tokens(totals: SolverArmTotals) -> str:
-    usage = totals.model_token_usage
-    return f"{usage.prompt_tokens:,} in, {usage.completion_tokens:,} out" if usage else NO_FIGURE
-
-
-_TOTALS: dict[str, Callable[[SolverArmTotals], str]] = {
-    "Trials that saw a labelled line": lambda it: f"{it.trials_with_evidence} of {it.trials}",
-    "Their tokens to the first": lambda it: fixed(it.mean_tokens_to_first_line, 0),
-    "Model tokens in all": _model_tokens,
-}

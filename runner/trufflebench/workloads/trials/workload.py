@@ -21,6 +21,7 @@ from trufflebench.workloads.trials.events import TRIAL_EVENTS, TrialAssigned
 from trufflebench.workloads.trials.grading import TrialsGrader
 from trufflebench.workloads.trials.options import TrialsOptions
 from trufflebench.workloads.trials.pairing import assign, still_to_run
+from trufflebench.workloads.trials.presentation import TrialsPresentation
 from trufflebench.workloads.trials.solver_view import solver_view
 from trufflebench.workloads.trials.summary import TrialsRecord, TrialsSummary
 from trufflebench.workloads.trials.trace_export import TRACE_FILE, TRACE_MANIFEST_FILE, trace_files
@@ -37,6 +38,7 @@ from trufflebench.workloads.workload import (
 class TrialsWorkload(Workload[TrialsOptions]):
     name = "trials"
     summary = TrialsSummary
+    presentation = TrialsPresentation(name)
     options = TrialsOptions
     events = TRIAL_EVENTS
     verbs = frozenset({"search", "show"})

@@ -1,7 +1,6 @@
 // The task-by-arm grids. Rows are made a page at a time, and a task's details when it is opened.
 {
   const PAGE = 15;
-  const REGRADE = "Unknown. `trufflebench grade` adds them to an older run.";
 
   // Children that are strings become text nodes, so nothing from a run is ever parsed as HTML.
   const make = (tag, className, ...children) => {
@@ -46,9 +45,9 @@
       cell.note ? make("p", "caution", cell.note) : null,
       ranking(cell.hits),
       make("h5", "", "Verified lines of labelled files"),
-      ...(cell.excerpts?.length
+      ...(cell.excerpts.length
         ? cell.excerpts.map((index) => excerpt(task.excerpts[index]))
-        : [make("p", "muted", cell.excerpts ? "None." : REGRADE)]));
+        : [make("p", "muted", "None.")]));
   };
 
   const details = (task, arms) => {

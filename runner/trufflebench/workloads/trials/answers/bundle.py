@@ -6,7 +6,7 @@ from pathlib import Path
 
 from trufflebench.support import progress
 from trufflebench.support.outputs import Outputs, holds
-from trufflebench.workloads.trials.answers.items import Item, rubric
+from trufflebench.workloads.trials.answers.items import BlindedAnswer, rubric
 from trufflebench.workloads.trials.answers.score_sheet import blank_sheet
 
 WRITER = "answers export"
@@ -19,7 +19,7 @@ Read rubric.md first. Then put each answer's score beside its id in {sheet}, wit
 `assessment` if you like, and save that as CSV."""
 
 
-def bundle_files(items: Sequence[Item], folder: Path) -> dict[str, str]:
+def bundle_files(items: Sequence[BlindedAnswer], folder: Path) -> dict[str, str]:
     sheet = blank_sheet(item.id for item in items)
     sheet_name = _free_name(folder, sheet)
     sections = (f"## {item.id}\n\n{item.text}" for item in items)

@@ -5,19 +5,20 @@ from pathlib import Path
 from trufflebench.report.comparison_wording import counted
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError
-from trufflebench.workloads.trials.answers.records import add_scores, now
 from trufflebench.workloads.trials.answers.score_sheet import read_sheet
 from trufflebench.workloads.trials.answers.scores import (
     KEY_FILE,
-    Grader,
+    AnswerGrader,
     Score,
+    add_scores,
     counting_scores,
     load_key,
     load_scores,
+    now,
 )
 
 
-def import_sheet(directory: Path, sheet: Path, grader: Grader) -> None:
+def import_sheet(directory: Path, sheet: Path, grader: AnswerGrader) -> None:
     key = load_key(directory).answers
     if not key:
         raise InputError(

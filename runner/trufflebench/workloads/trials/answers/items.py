@@ -1,23 +1,23 @@
 """A run's answers as a grader gets them, be that a person or a model."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 
+from trufflebench.record.summary import Summary
 from trufflebench.report.comparison_markdown import fenced
-from trufflebench.runs.reading import labelled_files, read_run, split_source
 from trufflebench.support import progress
-from trufflebench.support.errors import InputError, Problems
+from trufflebench.support.errors import InputError
 from trufflebench.tasks.task import Label, Task
 from trufflebench.workloads.trials.answers.blinding import blind
-from trufflebench.workloads.trials.answers.records import assign_ids
-from trufflebench.workloads.trials.answers.scores import AnswerSource, source_of
+from trufflebench.workloads.trials.answers.scores import AnswerSource, assign_ids, source_of
+from trufflebench.workloads.trials.summary import TrialRow, TrialsSummary
 
 
 @dataclass(frozen=True)
-class Item:
+class BlindedAnswer:
     id: str
     source: AnswerSource  # never shown to the grader
     text: str  # the question, the labelled source and the answer, in Markdown
@@ -27,28 +27,15 @@ def rubric() -> str:
     return (files(__package__) / "rubric.md").read_text(encoding="utf-8")
 
 
-def run_directory(written: str) -> Path:
-    directory, arm = split_source(written)
-    if arm:
-        raise InputError(f"{written}: all arms' answers are shuffled together. Leave out :{arm}.")
-    return directory
-
-
-def read_items(directory: Path, moved_roots: Mapping[str, Path]) -> list[Item]:
-    """In the order of their ids, which is a shuffle. Reruns are among them."""
-    problems = Problems()
-    stored = read_run(directory, problems)
-    problems.raise_if_any()
-    run, manifest, summary = stored.run, stored.manifest, stored.summary
-    if not (run and summary and manifest and "trials" in run.workloads):
-        raise InputError(f'{directory}: has no trials. Name a run with workloads = ["trials"].')
-
+def valid_answers(directory: Path, summary: Summary) -> dict[AnswerSource, TrialRow]:
+    """Reruns are among them."""
     answers = {}
     for name, arm in summary.arms.items():
         if arm.status != "ok":
             progress.log.warning("%s is left out (%s): %s", name, arm.status, arm.reason)
             continue
-        for trial in arm.trials.trials if arm.trials else ():
+        part = arm.part(TrialsSummary)
+        for trial in part.trials if part else ():
             if trial.task_id not in summary.void_tasks and (source := source_of(name, trial)):
                 answers[source] = trial
     if not answers:
@@ -56,10 +43,16 @@ def read_items(directory: Path, moved_roots: Mapping[str, Path]) -> list[Item]:
             f"{directory}: no valid trial gave an answer, so there is nothing to score. "
             f"`trufflebench compare {directory}` shows how the trials ended."
         )
+    return answers
 
-    asked = {trial.task_id for trial in answers.values()}
-    tasks = [task for task in manifest.tasks if task.id in asked]
-    contents = labelled_files(directory, run, tasks, moved_roots)
+
+def blinded_items(
+    directory: Path,
+    answers: Mapping[AnswerSource, TrialRow],
+    tasks: Sequence[Task],
+    contents: Mapping[str, bytes],
+) -> list[BlindedAnswer]:
+    """In the order of their ids, which is a shuffle. `contents` are the labelled files, by hash."""
     questions = {task.id: _question(task, contents) for task in tasks}
     matter = {task.id: f"{task.corpus}\n{task.query}\n{questions[task.id]}" for task in tasks}
     ids = assign_ids(directory, answers)
@@ -67,7 +60,7 @@ def read_items(directory: Path, moved_roots: Mapping[str, Path]) -> list[Item]:
     for source, trial in answers.items():
         answer = fenced(blind(trial.answer or "", matter[trial.task_id]))
         text = f"{questions[trial.task_id]}\n\n### Answer\n\n{answer}"
-        items.append(Item(ids[source], source, text))
+        items.append(BlindedAnswer(ids[source], source, text))
     return sorted(items, key=lambda item: item.id)
 
 

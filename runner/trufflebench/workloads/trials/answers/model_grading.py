@@ -11,10 +11,16 @@ from trufflebench.support import progress
 from trufflebench.support.documents import parse_json
 from trufflebench.support.errors import InputError
 from trufflebench.workloads.trials.agents.chat_client import ChatClient, Completion, EndpointError
-from trufflebench.workloads.trials.answers.items import Item, rubric
-from trufflebench.workloads.trials.answers.records import add_scores, now
+from trufflebench.workloads.trials.answers.items import BlindedAnswer, rubric
 from trufflebench.workloads.trials.answers.score_sheet import Mark
-from trufflebench.workloads.trials.answers.scores import FULL_MARKS, Grader, Score, load_scores
+from trufflebench.workloads.trials.answers.scores import (
+    FULL_MARKS,
+    AnswerGrader,
+    Score,
+    add_scores,
+    load_scores,
+    now,
+)
 
 _WHOLE_SCORES = [str(score) for score in range(FULL_MARKS + 1)]
 _REPLY_FORM = (
@@ -27,10 +33,10 @@ class _UnusableError(Exception):
     """What the model did in place of giving a score."""
 
 
-def grade_items(directory: Path, items: Sequence[Item], client: ChatClient) -> list[str]:
+def grade_items(directory: Path, items: Sequence[BlindedAnswer], client: ChatClient) -> list[str]:
     """Each score is stored as it comes, and never asked for again. Gives the ids left unscored."""
     effort = client.endpoint.parameters.get("reasoning_effort")
-    grader = Grader(
+    grader = AnswerGrader(
         name=client.endpoint.model, is_model=True, reasoning_effort=effort and str(effort)
     )
     instructions = f"{rubric()}\n{_REPLY_FORM}"
@@ -70,7 +76,7 @@ def _stop_if_down(client: ChatClient) -> None:
         raise InputError(*error.problems, kept) from None
 
 
-def _ask(client: ChatClient, instructions: str, item: Item) -> Mark:
+def _ask(client: ChatClient, instructions: str, item: BlindedAnswer) -> Mark:
     messages = [{"role": "system", "content": instructions}, {"role": "user", "content": item.text}]
     reply = client.complete(messages)
     try:

@@ -1,21 +1,26 @@
-"""The two files that scoring adds to a run. Neither can be made again from the run's others."""
+"""The two files that scoring adds to a run. Neither can be made again, so both only grow."""
 
 import hashlib
-from collections.abc import Iterable
+import secrets
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
 
 from trufflebench.record.events import Record
-from trufflebench.record.run import FORMAT
+from trufflebench.record.run import FORMAT, write_record
 from trufflebench.support.documents import Model, parse_json, read_bytes, validate
+from trufflebench.support.locations import taking_turns
 from trufflebench.workloads.trials.summary import TrialRow
 
 KEY_FILE = "answer_key.json"
 SCORES_FILE = "answer_scores.json"
 FULL_MARKS = 4
 MODEL_GRADED = "model-graded"
+_ID_LETTERS = "bcdfghjkmnpqrstvwxz"  # no spreadsheet reads a number, a date or a word in them
 
 
 class AnswerSource(Record):
@@ -31,7 +36,7 @@ class AnswerKey(Record):
     answers: dict[str, AnswerSource] = {}  # by opaque id
 
 
-class Grader(Record):
+class AnswerGrader(Record):
     name: str
     is_model: bool
     reasoning_effort: str | None = None
@@ -45,7 +50,7 @@ class Score(Record):
     answer: AnswerSource
     score: int = Field(ge=0, le=FULL_MARKS)
     assessment: str
-    grader: Grader
+    grader: AnswerGrader
     rubric_sha256: str | None = None  # null for an imported score
     recorded_at: str
 
@@ -79,3 +84,30 @@ def load_scores(directory: Path) -> list[Score]:
 
 def _load(model: type[Model], path: Path) -> Model | None:
     return validate(model, parse_json(path, read_bytes(path)), path) if path.exists() else None
+
+
+def assign_ids(directory: Path, sources: Iterable[AnswerSource]) -> dict[AnswerSource, str]:
+    """An id is drawn once, by chance alone, so that no seed in the run leads back to the arm."""
+    with _turn():
+        key = load_key(directory).answers
+        ids = {source: answer_id for answer_id, source in key.items()}
+        for source in sources:
+            while source not in ids:
+                drawn = "ans-" + "".join(secrets.choice(_ID_LETTERS) for _ in range(8))
+                if drawn not in key:
+                    key[drawn], ids[source] = source, drawn
+        write_record(directory / KEY_FILE, AnswerKey(answers=key))
+    return ids
+
+
+def add_scores(directory: Path, scores: Sequence[Score]) -> None:
+    with _turn():
+        write_record(directory / SCORES_FILE, Scores(scores=[*load_scores(directory), *scores]))
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def _turn() -> AbstractContextManager[None]:
+    return taking_turns("answers", "record its scores")

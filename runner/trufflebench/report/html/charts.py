@@ -1,4 +1,4 @@
-"""What all charts share. A figure is Plotly's JSON, drawn in the browser by assets/charts.js."""
+"""What all charts share. A chart is Plotly's JSON, drawn in the browser by assets/charts.js."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#8
 
 
 @dataclass(frozen=True)
-class Figure:
+class Chart:
     """Without traces only the notes are shown, and they say why."""
 
     title: str

@@ -1,60 +1,20 @@
 """How long searches took, as cumulative distributions with their gates."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
-from trufflebench.report.html.figures import Figure, Json, axis, line
+from trufflebench.report.html.charts import Chart, Json, axis, line
 from trufflebench.report.html.stored import StoredArm
 from trufflebench.report.html.text import chart_text
 from trufflebench.report.html.timeline import thin
-from trufflebench.workloads.latency.summary import LatencySeries
 
-_SERIES = {"serial": "Serial", "concurrent": "Concurrent", "first_seen": "First seen"}
 _BUCKETS = 200
 _GATE_COLOUR = "#d6453d"
 _GATE_REACH = 3  # times the slowest request
 
 
-class SeriesRow(NamedTuple):
-    title: str
-    arm: StoredArm
-    series: LatencySeries
-
-
-def latency_rows(arms: Sequence[StoredArm]) -> list[SeriesRow]:
-    return [
-        SeriesRow(title, arm, getattr(arm.summary.latency, name))
-        for name, title in _SERIES.items()
-        for arm in arms
-        if arm.summary and arm.summary.latency
-    ]
-
-
-def latency_charts(arms: Sequence[StoredArm]) -> list[Figure]:
-    """The latency workload's series, or else the searches that were made for the tasks."""
-    if rows := latency_rows(arms):
-        return [
-            _chart(
-                title,
-                [(row.arm, row.series.ready.seconds) for row in rows if row.title == title],
-                {row.series.p95_limit_seconds for row in rows if row.title == title},
-            )
-            for title in _SERIES.values()
-        ]
-    searches = [(arm, times) for arm in arms if (times := _task_searches(arm))]
-    title = "Each task's search in round 1, if it worked or timed out"
-    return [_chart(title, searches, set())] * bool(searches)
-
-
-def _task_searches(arm: StoredArm) -> list[float]:
-    rows = arm.summary.retrieval.tasks if arm.summary and arm.summary.retrieval else []
-    timed = (row for row in rows if row.status != "unavailable" or row.search_timed_out)
-    return [row.search_seconds for row in timed if row.search_seconds]
-
-
-def _chart(
+def time_chart(
     title: str, times: Sequence[tuple[StoredArm, Sequence[float]]], limits: set[float | None]
-) -> Figure:
+) -> Chart:
     traces = [_distribution(arm, seconds) for arm, seconds in times if seconds]
     notes = [
         f"{arm.name} has no ready request of this kind." for arm, seconds in times if not seconds
@@ -72,7 +32,7 @@ def _chart(
         "yaxis": axis("requests answered", range=[0, 1.03], tickformat=".0%", fixedrange=True),
         "showlegend": True,
     }
-    return Figure(title, traces and traces + gates, layout, notes)
+    return Chart(title, traces and traces + gates, layout, notes)
 
 
 def _distribution(arm: StoredArm, seconds: Sequence[float]) -> Json:

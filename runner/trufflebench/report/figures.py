@@ -1,0 +1,161 @@
+"""The table of figures, with one column for each arm: a run's own, and a comparison's."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from trufflebench.record.run import BuildRecord
+from trufflebench.record.summary import ArmSummary
+from trufflebench.report.presentation import Presentation, Presentations
+from trufflebench.report.rows import MEBIBYTES, NO_FIGURE, Cost, Row, Unit, fixed
+from trufflebench.verdicts.comparison import ComparedArm, Comparison, Figures, TableRow
+from trufflebench.verdicts.metrics import Metric
+
+
+def _gpu_memory(arm: ArmSummary) -> str:
+    over_idle = arm.resources.peak_gpu_memory_source == "device_over_idle"
+    return MEBIBYTES.text(arm.resources.peak_gpu_memory_bytes) + (" over idle" if over_idle else "")
+
+
+class _ArmPresentation(Presentation[ArmSummary]):
+    """The figures that an arm has whatever its workloads are."""
+
+    rows = (
+        Cost(
+            "peak_rss_bytes",
+            "Peak memory",
+            MEBIBYTES,
+            lambda it: it.resources.peak_rss_bytes,
+            group="memory",
+        ),
+        Row("CPU time", lambda it: fixed(it.resources.cpu_seconds, 1, "s")),
+        Cost(
+            "index_bytes", "Index on disk", MEBIBYTES._replace(digits=1), lambda it: it.index_bytes
+        ),
+        Cost(
+            "peak_gpu_memory_bytes",
+            "Peak GPU memory",
+            MEBIBYTES,
+            lambda it: it.resources.peak_gpu_memory_bytes,
+            group="GPU memory",
+            describe=_gpu_memory,
+        ),
+        Row("GPU energy", lambda it: fixed(it.resources.gpu_energy_joules, 0, "J")),
+        Row("  of which idle", lambda it: fixed(it.resources.gpu_idle_energy_joules, 0, "J")),
+        Cost(
+            "gpu_joules_per_query",
+            "GPU energy per query",
+            Unit("joules", "J", digits=2),
+            lambda it: it.resources.gpu_joules_per_query,
+            group="energy",
+        ),
+    )
+
+    def part(self, arm: ArmSummary | None) -> ArmSummary | None:
+        return arm
+
+    def figures(self, part: ArmSummary | None) -> dict[str, Any]:
+        return {"peak_gpu_memory_source": part and part.resources.peak_gpu_memory_source}
+
+
+RESOURCES = _ArmPresentation("resources")
+
+
+def with_figures(arm: ComparedArm, presentations: Presentations) -> ComparedArm:
+    """Every workload's keys are there. Those of a workload that the arm did not run are null."""
+    figures = dict(arm.figures)
+    for it in (*presentations, RESOURCES):
+        costs = {row.key: _value(row, it, arm) for row in it.rows if isinstance(row, Cost)}
+        for key, value in (costs | it.figures(it.valid_part(arm.summary))).items():
+            if figures.get(key) is None:
+                figures[key] = value
+    return arm.model_copy(update={"figures": Figures(**figures)})
+
+
+def run_table(arms: Sequence[ComparedArm], presentations: Presentations) -> list[list[TableRow]]:
+    """Every row. The heading above this table carries the labels."""
+    sections = [_identity(arms)]
+    for it in presentations:
+        means = [] if it.has_effects else mean_rows(it.metrics, [arm.figures for arm in arms], {})
+        sections.append([*means, *_declared(it, it.rows, arms, None)])
+    return [rows for section in sections if (rows := filled(section))]
+
+
+def comparison_table(comparison: Comparison, presentations: Presentations) -> list[list[TableRow]]:
+    """The headline rows, each with its label."""
+    arms, sections = comparison.arms, [_identity(comparison.arms)]
+    for it in (*presentations, RESOURCES):
+        # A lone arm's means are shown with its effect, for both conditions.
+        metrics = () if it.has_effects and len(arms) == 1 else it.metrics
+        means = mean_rows(metrics, [arm.figures for arm in arms], comparison.metric_labels)
+        headline = [row for row in it.rows if row.is_headline]
+        sections.append([*means, *_declared(it, headline, arms, it.label)])
+    return [rows for section in sections if (rows := filled(section))]
+
+
+def filled(rows: Iterable[TableRow]) -> list[TableRow]:
+    """Without the rows that no column has a figure for."""
+    return [row for row in rows if set(row.cells) != {NO_FIGURE}]
+
+
+def mean_rows(
+    metrics: Iterable[Metric], columns: Sequence[Figures], labels: Mapping[str, str | None]
+) -> list[TableRow]:
+    return [
+        TableRow(
+            metric.titled(labels.get(metric.name)),
+            [_mean_text(metric, it) for it in columns],
+            group=metric.unit if metric.kind == "cost" else None,
+            unit=metric.unit,
+            values=[it.means.get(metric.name) for it in columns],
+            key=metric.name,
+        )
+        for metric in metrics
+    ]
+
+
+def _mean_text(metric: Metric, figures: Figures) -> str:
+    mean = fixed(figures.means.get(metric.name), 3 if metric.kind == "score" else metric.digits)
+    return f">= {mean}" if metric.name in figures.lower_bounds else mean
+
+
+def _identity(arms: Sequence[ComparedArm]) -> list[TableRow]:
+    return [
+        TableRow("Build", [_build(it.build) if it.build else NO_FIGURE for it in arms]),
+        TableRow("Status", [it.status for it in arms]),
+    ]
+
+
+def _build(build: BuildRecord) -> str:
+    if build.baseline:
+        return f"baseline {build.baseline}"
+    if build.commit:
+        return build.commit[:8] + ("+edits" if build.worktree_sha256 else "")
+    return f"sha {build.binary_sha256[:8]}"
+
+
+def _declared(
+    owner: Presentation[Any],
+    rows: Iterable[Row[Any] | Cost[Any]],
+    arms: Sequence[ComparedArm],
+    label: str | None,
+) -> Iterator[TableRow]:
+    for row in rows:
+        title = f"{row.title} ({label})" if label else row.title
+        parts = [_part(row, owner, arm) for arm in arms]
+        cells = [row.text(part) if part else NO_FIGURE for part in parts]
+        if isinstance(row, Cost):
+            values = [row.unit.scaled(_value(row, owner, arm)) for arm in arms]
+            yield TableRow(title, cells, row.group, row.unit.name, values, row.key, row.is_stand_in)
+        elif not row.is_rare or any(cell.split()[0] not in ("0", NO_FIGURE) for cell in cells):
+            yield TableRow(title, cells)
+
+
+def _part(row: Row[Any] | Cost[Any], owner: Presentation[Any], arm: ComparedArm) -> Any:
+    if isinstance(row, Cost) and row.is_mean_of_tasks and arm.has_tasks_left_out:
+        return None
+    return owner.valid_part(arm.summary)
+
+
+def _value(cost: Cost[Any], owner: Presentation[Any], arm: ComparedArm) -> float | None:
+    part = _part(cost, owner, arm)
+    return cost.read(part) if part else None
