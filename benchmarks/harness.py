@@ -5,10 +5,10 @@ from contextlib import contextmanager
 
 from trufflebench.builds.engine import connect
 from trufflebench.sandbox.interface import Mount, Sandbox
-from trufflebench.tools.selftest.rig import Rig
+from trufflebench.tools.selftest.sandboxes import SandboxFactory
 
 
 @contextmanager
 def container(mounts: Sequence[Mount] = ()) -> Iterator[Sandbox]:
-    with Rig.of(connect()).stage(mounts) as stage:
-        yield stage.sandbox
+    with SandboxFactory(connect()).start(mounts) as subjects:
+        yield subjects.sandbox

@@ -14,14 +14,14 @@ from trufflebench.telemetry.card_meter import CardMeter
 from trufflebench.telemetry.cards import NoGpuError
 from trufflebench.tools.selftest import checks, resources, sampling, timing
 from trufflebench.tools.selftest.checks import Pair
-from trufflebench.tools.selftest.record import Finding
+from trufflebench.tools.selftest.record import CheckResult
 from trufflebench.tools.selftest.rendering import spell, spell_interval
-from trufflebench.tools.selftest.rig import Rig, Stage
+from trufflebench.tools.selftest.sandboxes import SandboxFactory, SubjectSandbox
 
 TURNS = int(os.environ.get("OVERHEAD_TURNS", "30"))
 RUNS = 7
 
-Peer = Callable[[Stage, list[str], int], Reading]
+Peer = Callable[[SubjectSandbox, list[str], int], Reading]
 _FLOOR: dict[str, Peer] = {"vfork in C": peers.vfork_loop}
 _ANYWHERE: dict[str, Peer] = {"hyperfine": peers.hyperfine, "subprocess.run": peers.subprocess_loop}
 _IN_A_CONTAINER = _ANYWHERE | {"docker exec": peers.docker_exec}
@@ -35,8 +35,8 @@ _CALLED = 'told=$1; shift; exec "$@" >"$told"'
 
 def measure() -> Iterator[str]:
     with (
-        Rig.of(connect()).stage(peers.hyperfine_mounts()) as container,
-        Rig.of(None).stage() as host,
+        SandboxFactory(connect()).start(peers.hyperfine_mounts()) as container,
+        SandboxFactory(None).start() as host,
     ):
         yield from _times("in one container", container, _FLOOR | _IN_A_CONTAINER)
         yield from _times("on the host", host, _FLOOR | _ON_THE_HOST)
@@ -48,14 +48,16 @@ def measure() -> Iterator[str]:
     yield from measure_many_tasks()
 
 
-def _times(where: str, stage: Stage, tools: dict[str, Peer]) -> Iterator[str]:
+def _times(where: str, subjects: SubjectSandbox, tools: dict[str, Peer]) -> Iterator[str]:
     def by_peer(name: str) -> float:
-        return median(tools[name](stage, timing.NAP, 1 if name in _SLOW_TO_START else RUNS).seconds)
+        return median(
+            tools[name](subjects, timing.NAP, 1 if name in _SLOW_TO_START else RUNS).seconds
+        )
 
     yield f"`sleep 0.02` {where}, in {TURNS} turns:"
     sides = {
-        "stopwatch": partial(timing.nap_by_stopwatch, stage, RUNS),
-        "trufflebench": partial(timing.nap_by_probe, stage, RUNS),
+        "stopwatch": partial(timing.nap_by_stopwatch, subjects, RUNS),
+        "trufflebench": partial(timing.nap_by_probe, subjects, RUNS),
     }
     for name in tools:
         try:
@@ -65,7 +67,7 @@ def _times(where: str, stage: Stage, tools: dict[str, Peer]) -> Iterator[str]:
             yield f"  {name:<15} not measured: {error}"
     seconds = timing.in_turns(sides, TURNS)
 
-    def bias(name: str, against: str) -> Finding:
+    def bias(name: str, against: str) -> CheckResult:
         return checks.TIMING_BIAS.by_median(list(map(Pair, seconds[against], seconds[name])))
 
     floor = next(name for name in (*_FLOOR, "stopwatch") if name in seconds)
@@ -76,7 +78,7 @@ def _times(where: str, stage: Stage, tools: dict[str, Peer]) -> Iterator[str]:
         yield _against_target(bias("trufflebench", "hyperfine"), f" against hyperfine, {where}")
 
 
-def _peaks(container: Stage, host: Stage) -> Iterator[str]:
+def _peaks(container: SubjectSandbox, host: SubjectSandbox) -> Iterator[str]:
     subjects = {
         resources.steady_daemon: (_SERVED, "hold", resources.STEADY_BYTES),
         resources.daemon_spike: (_SERVED, "stay", "spike", resources.SPIKE_BYTES),
@@ -104,23 +106,23 @@ def _peak(reading: Reading, truth: int) -> str:
     return f"{spell(reading.peak_bytes, 'bytes')} of {spell(truth, 'bytes')}, {error}"
 
 
-def _with_a_card(stage: Stage) -> str:
+def _with_a_card(subjects: SubjectSandbox) -> str:
     try:
         meter = CardMeter(resources.first_whole_card())
     except NoGpuError as error:
         return f"Sampling a card as well: not measured. {error}"
     with claim_cards([meter.card]):
         meter.idle()
-        return f"With {meter.card.name}: {_error(sampling.sampling_cpu(stage, meters=[meter]))}"
+        return f"With {meter.card.name}: {_error(sampling.sampling_cpu(subjects, meters=[meter]))}"
 
 
-def _error(finding: Finding) -> str:
+def _error(finding: CheckResult) -> str:
     error = spell(finding.error, finding.error_unit, "+")
     interval = spell_interval(finding.interval, finding.error_unit)
     return f"{error} (95%: {interval})" if finding.interval else error
 
 
-def _against_target(finding: Finding, detail: str = "") -> str:
+def _against_target(finding: CheckResult, detail: str = "") -> str:
     if finding.error is None:
         return f"{finding.title}{detail}: not measured: {finding.reason}"
     sizes = f"{spell(finding.reading, 'bytes')} of {spell(finding.truth, 'bytes')}, "

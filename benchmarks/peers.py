@@ -1,4 +1,4 @@
-"""Other ways to measure a command. Each takes a stage, and gives what its tool would report."""
+"""Other ways to measure a command. Each takes a sandbox, and gives what its tool would report."""
 
 import json
 import shlex
@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from trufflebench.sandbox.interface import PYTHON_FLAGS, Mount
 from trufflebench.support.errors import ArmError
-from trufflebench.tools.selftest.rig import Stage
+from trufflebench.tools.selftest.sandboxes import SubjectSandbox
 
 _LOOP = """
 import json, resource, subprocess, sys, time
@@ -57,49 +57,49 @@ def hyperfine_mounts() -> list[Mount]:
     return [Mount(Path(found).resolve(), found)] if found else []
 
 
-def hyperfine(stage: Stage, argv: list[str], runs: int) -> Reading:
+def hyperfine(subjects: SubjectSandbox, argv: list[str], runs: int) -> Reading:
     program = shutil.which("hyperfine")
     if program is None:
         raise UnavailableError("it is not on PATH")
-    export = stage.path("hyperfine.json")
+    export = subjects.path("hyperfine.json")
     options = ["--shell=none", "--style=none", f"--runs={runs}", f"--export-json={export}"]
     try:
-        stage.run([program, *options, shlex.join(argv)])
+        subjects.run([program, *options, shlex.join(argv)])
     except ArmError as error:
         raise UnavailableError(str(error)) from error
-    [result] = json.loads(stage.run(["/bin/cat", export]).stdout)["results"]
+    [result] = json.loads(subjects.run(["/bin/cat", export]).stdout)["results"]
     return Reading(result["times"], max(result.get("memory_usage_byte", ()), default=None))
 
 
-def vfork_loop(stage: Stage, argv: list[str], runs: int) -> Reading:
+def vfork_loop(subjects: SubjectSandbox, argv: list[str], runs: int) -> Reading:
     """The floor: unlike posix_spawn, it resets no signal and redirects nothing."""
-    program = stage.on_host / "vfork"
+    program = subjects.on_host / "vfork"
     if not program.exists():
         if shutil.which("cc") is None:
             raise UnavailableError("it needs a C compiler")
         subprocess.run(["cc", "-O2", "-xc", "-", "-o", program], input=_VFORK.encode(), check=True)
         program.chmod(0o755)
     try:
-        printed = stage.run([stage.path(program.name), str(runs), *argv]).stdout
+        printed = subjects.run([subjects.path(program.name), str(runs), *argv]).stdout
     except ArmError as error:  # the image's C library may be older than the host's
         raise UnavailableError(str(error)) from error
     return Reading(list(map(float, printed.split())))
 
 
-def subprocess_loop(stage: Stage, argv: list[str], runs: int) -> Reading:
+def subprocess_loop(subjects: SubjectSandbox, argv: list[str], runs: int) -> Reading:
     """With captured output and a timeout, as a harness needs."""
-    loop = [stage.sandbox.python, *PYTHON_FLAGS, "-c", _LOOP, str(runs), *argv]
-    return Reading(*json.loads(stage.run(loop).stdout))
+    loop = [subjects.sandbox.python, *PYTHON_FLAGS, "-c", _LOOP, str(runs), *argv]
+    return Reading(*json.loads(subjects.run(loop).stdout))
 
 
-def runexec(stage: Stage, argv: list[str], runs: int) -> Reading:
+def runexec(subjects: SubjectSandbox, argv: list[str], runs: int) -> Reading:
     """Only on the host, where it may make cgroups of its own."""
-    options = ["--no-container", "--quiet", "--output", stage.path("runexec.log"), "--"]
+    options = ["--no-container", "--quiet", "--output", subjects.path("runexec.log"), "--"]
     command = [sys.executable, "-m", "benchexec.runexecutor", *options, *argv]
     seconds, peaks = [], []
     for _ in range(runs):
         try:
-            lines = stage.run(command).stdout.decode().splitlines()
+            lines = subjects.run(command).stdout.decode().splitlines()
         except ArmError as error:
             raise UnavailableError(f"it could not run, or had no cgroups: {error}") from error
         values = dict(line.split("=", 1) for line in lines)
@@ -110,10 +110,10 @@ def runexec(stage: Stage, argv: list[str], runs: int) -> Reading:
     return Reading(seconds, max(peaks, default=None))
 
 
-def docker_exec(stage: Stage, argv: list[str], runs: int) -> Reading:
+def docker_exec(subjects: SubjectSandbox, argv: list[str], runs: int) -> Reading:
     if shutil.which("docker") is None:
         raise UnavailableError("the docker command is not on PATH")
-    command = ["docker", "exec", str(stage.sandbox.record.container_id), *argv]
+    command = ["docker", "exec", str(subjects.sandbox.record.container_id), *argv]
     seconds = []
     for _ in range(runs):
         started = time.perf_counter()

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from trufflebench.baseline.regions import split_into_regions
-from trufflebench.baseline.source_files import SourceFile
+from trufflebench.baseline.source_files import TextFile
 from trufflebench.baseline.words import search_terms
 
 
@@ -33,14 +33,14 @@ from trufflebench.baseline.words import search_terms
     ],
 )
 def test_regions_begin_at_definitions(path, content, expected):
-    regions = split_into_regions(SourceFile(path, content))
+    regions = split_into_regions(TextFile(path, content))
     assert [(region.start_line, region.end_line, region.name) for region in regions] == expected
 
 
 @given(st.lists(st.sampled_from([b"def a():", b"# c", b"\n", b"\r", b" ", b"\xff", b"x" * 3000])))
 def test_regions_cover_every_byte_once_and_know_their_lines(pieces):
     content = b"".join(pieces)
-    regions = split_into_regions(SourceFile("a.py", content))
+    regions = split_into_regions(TextFile("a.py", content))
     assert b"".join(content[region.start : region.end] for region in regions) == content
     for region in regions:
         assert region.end - region.start <= 4096

@@ -4,8 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from trufflebench.tools.bisect.ends import Ends
-from trufflebench.tools.bisect.search import Finding, find_first_bad
+from trufflebench.tools.bisect.search import Ends, SearchResult, find_first_bad
 
 GOOD, FORK = "good", "fork"  # FORK is an ancestor of GOOD, and so outside the range
 
@@ -58,7 +57,7 @@ def test_every_commit_of_a_line_is_found_within_the_bound(length):
     parents = line(length)
     for index, culprit in enumerate(parents):
         finding, verdicts = search(parents, list(parents)[index:])
-        assert finding == Finding([culprit], parents[culprit][0])
+        assert finding == SearchResult([culprit], parents[culprit][0])
         assert builds(verdicts) <= math.ceil(math.log2(length)) + 2
 
 
@@ -74,7 +73,7 @@ def test_skips_cost_no_build_and_widen_the_answer_only_as_they_must(length, data
     finding, verdicts = search(parents, commits[index:], skipped)
     first = max((n + 1 for n in range(index) if commits[n] not in skipped), default=0)
     last = min(n for n in range(index, length) if commits[n] not in skipped)
-    assert finding == Finding(commits[first : last + 1], parents[commits[first]][0])
+    assert finding == SearchResult(commits[first : last + 1], parents[commits[first]][0])
     assert builds(verdicts) <= math.log2(length) + 3
 
 
@@ -111,7 +110,7 @@ def test_the_build_of_a_fork_point_is_planned_for():
     parents = line(6) | {"merge": ["c1", "c5"]}
     for culprit in parents:
         finding, verdicts = search(parents, descendants(parents, culprit))
-        assert finding == Finding([culprit], parents[culprit][0])
+        assert finding == SearchResult([culprit], parents[culprit][0])
         assert builds(verdicts) <= math.log2(len(parents)) + 3
 
 
@@ -121,7 +120,7 @@ def test_an_old_branch_is_not_blamed_for_lacking_a_later_gain():
     old = [FORK, *list(parents)[:6]]
     finding, verdicts = search(parents, [*old, "culprit", "bad"])
     assert verdicts[FORK] == "bad"
-    assert finding == Finding(["culprit"], "merge", branches_left_out=True)
+    assert finding == SearchResult(["culprit"], "merge", branches_left_out=True)
 
 
 @pytest.mark.parametrize(

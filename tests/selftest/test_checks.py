@@ -66,7 +66,7 @@ def test_a_stall_counts_against_the_window_that_it_fell_in():
 def selftest(monkeypatch, tmp_path):
     def run(findings, *options):
         monkeypatch.setenv("TRUFFLEBENCH_LOCKS", str(tmp_path))
-        monkeypatch.setattr(controller, "_findings", lambda rig: findings())
+        monkeypatch.setattr(controller, "_findings", lambda factory: findings())
         return CliRunner().invoke(make_app(), ["selftest", "--sandbox", "local", *options])
 
     return run

@@ -15,7 +15,7 @@ from trufflebench.sandbox.connection import Connection
 from trufflebench.support.errors import ArmError
 from trufflebench.telemetry import processes, sampler
 from trufflebench.tools.selftest import resources, sampling, timing
-from trufflebench.tools.selftest.rig import Rig
+from trufflebench.tools.selftest.sandboxes import SandboxFactory
 
 SIZE = 48 * MIB
 # Notes each allocation in a file, for the fake NVML to report.
@@ -40,9 +40,9 @@ def _hurry(monkeypatch, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def stage():
-    with Rig.of(None).stage() as stage:
-        yield stage
+def subjects():
+    with SandboxFactory(None).start() as subjects:
+        yield subjects
 
 
 def falsify_calls(monkeypatch, change):
@@ -61,65 +61,67 @@ def falsify_memory(monkeypatch, change):
 
 def test_a_steady_daemon_reads_true(sandbox_kind, request):
     client = request.getfixturevalue("engine") if sandbox_kind == "docker" else None
-    with Rig.of(client).stage() as stage:
-        finding = resources.steady_daemon(stage, 2 * SIZE)
+    with SandboxFactory(client).start() as subjects:
+        finding = resources.steady_daemon(subjects, 2 * SIZE)
     assert finding.status == "ok"
     assert 2 * SIZE < finding.truth < 2 * SIZE + 30 * MIB
 
 
-def test_a_daemon_that_is_overcounted_or_missed_fails(stage, monkeypatch):
+def test_a_daemon_that_is_overcounted_or_missed_fails(subjects, monkeypatch):
     falsify_memory(monkeypatch, lambda it: it._replace(rss=it.rss + 4 * MIB))
-    assert resources.steady_daemon(stage, SIZE).status == "failed"
+    assert resources.steady_daemon(subjects, SIZE).status == "failed"
     falsify_memory(monkeypatch, lambda it: None)
-    missed = resources.steady_daemon(stage, SIZE)
+    missed = resources.steady_daemon(subjects, SIZE)
     assert (missed.status, missed.error) == ("failed", None)
 
 
 @pytest.mark.parametrize("check", [resources.daemon_spike, resources.call_spike])
-def test_a_spike_between_samples_is_caught_only_by_its_high_water_mark(stage, monkeypatch, check):
+def test_a_spike_between_samples_is_caught_only_by_its_high_water_mark(
+    subjects, monkeypatch, check
+):
     monkeypatch.setattr(sampler, "INTERVAL_SECONDS", 600)
     # Not by its status: at this size, the kernel's lag on a host with many cores is over 2%.
-    assert abs(check(stage, SIZE, times=1).error) < 0.2
+    assert abs(check(subjects, SIZE, times=1).error) < 0.2
     falsify_memory(monkeypatch, lambda it: it._replace(high_water_mark=it.rss))
     falsify_calls(monkeypatch, lambda it: {"max_rss_bytes": MIB})
-    missed = check(stage, SIZE, times=1)
+    missed = check(subjects, SIZE, times=1)
     assert (missed.status, missed.error < -0.5) == ("failed", True)
 
 
-def test_cpu_time_that_leaves_out_the_daemon_fails(stage, monkeypatch):
-    monkeypatch.setattr(stage.sandbox.processes, "pids", set)
-    finding = resources.cpu_seconds(stage, 0.15)
+def test_cpu_time_that_leaves_out_the_daemon_fails(subjects, monkeypatch):
+    monkeypatch.setattr(subjects.sandbox.processes, "pids", set)
+    finding = resources.cpu_seconds(subjects, 0.15)
     assert finding.truth >= 0.3
     assert (finding.status, finding.error < -0.2) == ("failed", True)
 
 
-def test_a_probe_with_a_wrong_clock_fails(stage, monkeypatch):
+def test_a_probe_with_a_wrong_clock_fails(subjects, monkeypatch):
     falsify_calls(monkeypatch, lambda it: {"elapsed_ns": 19_000_000})
-    finding = timing.timing_bias(stage, turns=1, runs=1)
+    finding = timing.timing_bias(subjects, turns=1, runs=1)
     assert (finding.status, finding.reading) == ("failed", 0.019)
 
 
-def test_the_stopwatchs_children_get_the_same_environment_as_the_probes(stage):
-    *timed, _ = stage.run(stage.argv("stopwatch", 1, "/usr/bin/env")).stdout.splitlines()
-    assert timed == stage.run(["/usr/bin/env"]).stdout.splitlines()
+def test_the_stopwatchs_children_get_the_same_environment_as_the_probes(subjects):
+    *timed, _ = subjects.run(subjects.argv("stopwatch", 1, "/usr/bin/env")).stdout.splitlines()
+    assert timed == subjects.run(["/usr/bin/env"]).stdout.splitlines()
 
 
 def test_arms_that_differ_fail(monkeypatch):
     times = iter([100, 120])
     falsify_calls(monkeypatch, lambda it: {"elapsed_ns": next(times)})
-    finding = timing.noise(Rig.of(None), rounds=1, calls=1)
+    finding = timing.noise(SandboxFactory(None), rounds=1, calls=1)
     assert (finding.status, finding.error) == ("failed", pytest.approx(0.2))
 
 
-def test_the_cost_of_sampling_is_the_controllers_cpu_time_over_the_window(stage, monkeypatch):
+def test_the_cost_of_sampling_is_the_controllers_cpu_time_over_the_window(subjects, monkeypatch):
     monkeypatch.setattr(sampling.time, "process_time", iter([5, 5.001]).__next__)
-    finding = sampling.sampling_cpu(stage, 0.01)
+    finding = sampling.sampling_cpu(subjects, 0.01)
     assert (finding.status, finding.error) == ("failed", pytest.approx(0.1))
 
 
-def test_a_subject_that_is_slower_while_sampled_fails(stage, monkeypatch):
+def test_a_subject_that_is_slower_while_sampled_fails(subjects, monkeypatch):
     monkeypatch.setattr(sampling, "_WINDOW_SECONDS", 0.01)
-    edges, measuring = [], stage.measuring
+    edges, measuring = [], subjects.measuring
 
     @contextmanager
     def noting_edges():
@@ -132,25 +134,25 @@ def test_a_subject_that_is_slower_while_sampled_fails(stage, monkeypatch):
         assert ends[0] < began < ends[-1]
         return 1.02 if bisect(edges, began) % 2 else 1
 
-    monkeypatch.setattr(stage, "measuring", noting_edges)
+    monkeypatch.setattr(subjects, "measuring", noting_edges)
     monkeypatch.setattr(sampling, "seconds_a_step", slower_while_sampled)
-    finding = sampling.sampling_slowdown(stage, turns=2)
+    finding = sampling.sampling_slowdown(subjects, turns=2)
     assert (finding.status, finding.error) == ("failed", pytest.approx(0.02))
 
 
-def test_processes_out_of_sight_are_not_measured(stage, monkeypatch):
-    monkeypatch.setattr(stage, "sandbox", replace(stage.sandbox, processes=None))
+def test_processes_out_of_sight_are_not_measured(subjects, monkeypatch):
+    monkeypatch.setattr(subjects, "sandbox", replace(subjects.sandbox, processes=None))
     for finding in (
-        resources.steady_daemon(stage, MIB),
-        sampling.sampling_cpu(stage),
-        sampling.sampling_slowdown(stage),
+        resources.steady_daemon(subjects, MIB),
+        sampling.sampling_cpu(subjects),
+        sampling.sampling_slowdown(subjects),
     ):
         assert (finding.status, finding.reason) == ("not_measured", sampler.INVISIBLE)
 
 
-def test_a_subject_that_fails_says_why(stage):
+def test_a_subject_that_fails_says_why(subjects):
     with pytest.raises(ArmError, match=r"hold failed: .*Cannot allocate memory"):
-        stage.detach("hold", 1 << 60).truth()
+        subjects.detach("hold", 1 << 60).truth()
 
 
 @pytest.fixture(scope="module")
@@ -176,13 +178,13 @@ def test_a_known_allocation_on_a_card(driver, monkeypatch, factor, full, status,
         driver.with_suffix(".full").touch()
     monkeypatch.setenv("LD_LIBRARY_PATH", str(driver.parent))
     FakeNvml(holdings=holdings).install(monkeypatch)
-    finding = resources.gpu_memory(Rig.of(None))
+    finding = resources.gpu_memory(SandboxFactory(None))
     assert (finding.status, finding.error) == (status, error)
     assert full == ("CUresult 2" in (finding.reason or ""))
 
 
 def test_without_a_card_the_reason_is_given(monkeypatch):
     FakeNvml(errors={"nvmlInit": pynvml.NVML_ERROR_DRIVER_NOT_LOADED}).install(monkeypatch)
-    finding = resources.gpu_memory(Rig.of(None))
+    finding = resources.gpu_memory(SandboxFactory(None))
     assert finding.status == "not_measured"
     assert "driver is not loaded" in finding.reason

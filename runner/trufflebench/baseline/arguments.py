@@ -55,7 +55,7 @@ _LANE_VERBS = (
 _LANE_SWITCHES = ("--sem", "--rerank", "--wait")
 
 
-class Call(NamedTuple):
+class ParsedCall(NamedTuple):
     """One parsed command line. Its paths are absolute, with links resolved."""
 
     ranker: str
@@ -87,7 +87,7 @@ def usage(ranker: str) -> str:
     return _USAGE + _LANE_USAGE if has_lanes(ranker) else _USAGE
 
 
-def parse_call(ranker: str, arguments: list[str], working_directory: Path) -> Call:
+def parse_call(ranker: str, arguments: list[str], working_directory: Path) -> ParsedCall:
     flags, words = _separate(arguments)
     verb, argument = _verb_and_argument(flags, words)
     for name in (verb, *flags):
@@ -105,7 +105,7 @@ def parse_call(ranker: str, arguments: list[str], working_directory: Path) -> Ca
         return (working_directory / flags.get(flag, ".")).resolve()
 
     default_budget = "1500" if verb == "show" else "600"
-    return Call(
+    return ParsedCall(
         ranker=ranker,
         verb="stop" if verb == "semantic worker stop" else verb,
         argument=argument,

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 
-from trufflebench.baseline.arguments import Call
+from trufflebench.baseline.arguments import ParsedCall
 from trufflebench.baseline.client import Reply, ask_daemon
 from trufflebench.baseline.errors import CallError
 
@@ -16,7 +16,7 @@ _START_SECONDS = 30
 _POLL_SECONDS = 0.01
 
 
-def ask_or_start_daemon(call: Call, arguments: list[str]) -> Reply:
+def ask_or_start_daemon(call: ParsedCall, arguments: list[str]) -> Reply:
     call.state_directory.mkdir(parents=True, exist_ok=True)
     with (call.state_directory / "launch.lock").open("w") as lock:
         # Of several clients that come at once, one starts the daemon and the others wait here.
@@ -29,11 +29,11 @@ def ask_or_start_daemon(call: Call, arguments: list[str]) -> Reply:
     return reply
 
 
-def _daemon_answers(call: Call) -> bool:
+def _daemon_answers(call: ParsedCall) -> bool:
     return ask_daemon(str(call.state_directory), ["--version"]) is not None
 
 
-def _start_daemon(call: Call) -> None:
+def _start_daemon(call: ParsedCall) -> None:
     failure = call.state_directory / FAILURE_FILE
     failure.unlink(missing_ok=True)
     program = os.path.abspath(sys.argv[0])

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterator
 
-from trufflebench.baseline.source_files import Region, SourceFile
+from trufflebench.baseline.source_files import Region, TextFile
 
 LARGEST_REGION_BYTES = 4096
 
@@ -29,7 +29,7 @@ _STATEMENT = re.compile(rb"\s*[\w/]")  # not a blank line, nor the bracket that 
 _COMMENT_OR_DECORATOR = re.compile(rb"\s*(?:#|//|/\*|\*|--|@)")
 
 
-def split_into_regions(source: SourceFile) -> list[Region]:
+def split_into_regions(source: TextFile) -> list[Region]:
     """Regions that cover every byte once. An empty file has one, so that its name is found."""
     lines = source.lines()
     names = _definitions(source.path, lines)

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from trufflebench.baseline.arguments import Call, usage
+from trufflebench.baseline.arguments import ParsedCall, usage
 from trufflebench.baseline.client import Reply
 from trufflebench.baseline.errors import CallError, describe
 from trufflebench.support.tokens import VOCABULARY_FILE, VOCABULARY_VARIABLE, Tokenizer
@@ -17,7 +17,7 @@ Body = Mapping[str, object]
 _LONGEST_TOKEN_BYTES = 128
 
 
-def about_reply(call: Call) -> Reply:
+def about_reply(call: ParsedCall) -> Reply:
     """For --help and --version: plain text, outside any budget."""
     title = f"trufflebench baseline ({call.ranker})\n"
     text = f"{title}\n{usage(call.ranker)}" if call.verb == "help" else title
@@ -48,7 +48,7 @@ def longest_reply(body_with: Callable[[int], Body], fewest: int, most: int, budg
     return 0, longest, b""
 
 
-def error_reply(error: Exception, call: Call | None) -> Reply:
+def error_reply(error: Exception, call: ParsedCall | None) -> Reply:
     """Stderr always has the real message; stdout has as much as the budget allows."""
     message = describe(error)
     stdout = _encode({"error": message})

@@ -9,10 +9,10 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from trufflebench.baseline.arguments import Call
+from trufflebench.baseline.arguments import ParsedCall
 from trufflebench.baseline.errors import CallError
 from trufflebench.baseline.source_files import Region
-from trufflebench.baseline.workspace import Member, Workspace
+from trufflebench.baseline.workspace import Member, OpenWorkspace
 
 SET_ID = r"(?P<set>[0-9a-f]{32})"
 HANDLE = SET_ID + r":(?P<number>[0-9]{1,9})"
@@ -21,7 +21,7 @@ _LIFETIME_SECONDS = 600
 _MOST_SETS = 50
 
 
-class Hit(NamedTuple):
+class StoredHit(NamedTuple):
     member: Member
     generation: int | None  # None for lines that were asked for by path, not found by a search
     region: Region
@@ -30,14 +30,14 @@ class Hit(NamedTuple):
 class ResultSet(NamedTuple):
     query: str
     heading: dict[str, object]  # what every page repeats: scope, coverage and the like
-    hits: list[Hit]
+    hits: list[StoredHit]
 
     def id(self) -> str:
         """A hash, not a random draw: its cost in tokens decides how many hits fit a page."""
         return hashlib.sha256(_serialise(self)).hexdigest()[:32]
 
 
-def store(call: Call, results: ResultSet) -> None:
+def store(call: ParsedCall, results: ResultSet) -> None:
     """Storing a set again renews it."""
     directory = _directory(call)
     directory.mkdir(parents=True, exist_ok=True)
@@ -49,7 +49,7 @@ def store(call: Call, results: ResultSet) -> None:
     _evict_oldest(directory)
 
 
-def load(call: Call, set_id: str) -> ResultSet:
+def load(call: ParsedCall, set_id: str) -> ResultSet:
     with (
         contextlib.suppress(FileNotFoundError),
         (_directory(call) / f"{set_id}.json").open("rb") as file,
@@ -59,7 +59,7 @@ def load(call: Call, set_id: str) -> ResultSet:
     raise CallError("expired_result", "these results are no longer kept; search again")
 
 
-def load_hit(call: Call, workspace: Workspace, set_id: str, number: int) -> Hit:
+def load_hit(call: ParsedCall, workspace: OpenWorkspace, set_id: str, number: int) -> StoredHit:
     hits = load(call, set_id).hits
     if not 1 <= number <= len(hits):
         raise CallError("invalid_handle", f"there is no hit {number} in a set of {len(hits)}")
@@ -72,7 +72,7 @@ def load_hit(call: Call, workspace: Workspace, set_id: str, number: int) -> Hit:
     return hit
 
 
-def _directory(call: Call) -> Path:
+def _directory(call: ParsedCall) -> Path:
     return call.state_directory / "results"
 
 
@@ -83,7 +83,7 @@ def _serialise(results: ResultSet) -> bytes:
 def _deserialise(stored: bytes) -> ResultSet:
     query, heading, rows = json.loads(stored)
     hits = [
-        Hit(Member(name, Path(root)), generation, Region(*region))
+        StoredHit(Member(name, Path(root)), generation, Region(*region))
         for (name, root), generation, region in rows
     ]
     return ResultSet(query, heading, hits)

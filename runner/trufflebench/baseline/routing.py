@@ -3,7 +3,7 @@
 import site
 from pathlib import Path
 
-from trufflebench.baseline.arguments import Call, parse_call
+from trufflebench.baseline.arguments import ParsedCall, parse_call
 from trufflebench.baseline.client import Reply, ask_daemon
 from trufflebench.baseline.replies import about_reply, error_reply, whole_reply
 
@@ -17,7 +17,7 @@ def route(ranker: str, arguments: list[str]) -> Reply:
         return error_reply(error, call)
 
 
-def _route(call: Call, arguments: list[str]) -> Reply:
+def _route(call: ParsedCall, arguments: list[str]) -> Reply:
     if call.verb in ("help", "version"):
         return about_reply(call)
     # The shebang's -S left site-packages out. They go after this archive, whose modules so win.
@@ -42,7 +42,7 @@ def _route(call: Call, arguments: list[str]) -> Reply:
     return ask_or_start_daemon(call, arguments)
 
 
-def _answer_here(call: Call) -> Reply:
+def _answer_here(call: ParsedCall) -> Reply:
     from trufflebench.baseline.verbs import answer
 
     return answer(call)

@@ -22,7 +22,7 @@ class Region(NamedTuple):
     name: str | None = None  # what is defined here
 
 
-class SourceFile:
+class TextFile:
     def __init__(self, path: str, content: bytes) -> None:
         self.path = path
         self.content = content
@@ -45,7 +45,7 @@ def name_only_region(path: str) -> Region:
     return Region(path, None, 0, 0, 1, 1)
 
 
-def read_text_file(root: Path, path: str) -> SourceFile | None:
+def read_text_file(root: Path, path: str) -> TextFile | None:
     """None for a file that is binary or oversized; OSError for one that cannot be read."""
     if not (root / path).is_file():  # opening a FIFO would block
         raise FileNotFoundError(f"{path} is not a file")
@@ -53,10 +53,10 @@ def read_text_file(root: Path, path: str) -> SourceFile | None:
         content = file.read(INDEXED.largest_bytes + 1)
     if not INDEXED.reads(content):
         return None
-    return SourceFile(path, content)
+    return TextFile(path, content)
 
 
-def read_unchanged(root: Path, region: Region) -> SourceFile:
+def read_unchanged(root: Path, region: Region) -> TextFile:
     """The file of a region, which must still be at the region's revision."""
     if region.revision is None:
         raise excluded(region.path)

@@ -5,7 +5,7 @@ import tomllib
 from pathlib import Path
 from typing import NamedTuple
 
-from trufflebench.baseline.arguments import Call
+from trufflebench.baseline.arguments import ParsedCall
 from trufflebench.baseline.errors import CallError
 from trufflebench.support.paths import encode_path
 
@@ -15,7 +15,7 @@ class Member(NamedTuple):
     root: Path
 
 
-class Workspace(NamedTuple):
+class OpenWorkspace(NamedTuple):
     """A single root is a workspace with no name and one member."""
 
     name: str | None
@@ -44,7 +44,7 @@ class Workspace(NamedTuple):
         return {"workspace": self.name, "member": member.name, "repository": repository}
 
 
-def open_workspace(call: Call) -> Workspace:
+def open_workspace(call: ParsedCall) -> OpenWorkspace:
     if call.workspace_file is None:
         name, members = None, [Member("root", call.root)]
     else:
@@ -53,7 +53,9 @@ def open_workspace(call: Call) -> Workspace:
         if call.cache.is_relative_to(member.root):
             raise CallError("invalid_cache", f"--cache lies inside {member.root}; move it out")
     home = next((member for member in members if call.root.is_relative_to(member.root)), None)
-    return Workspace(name, sorted(members, key=lambda member: (member != home, member.name)), home)
+    return OpenWorkspace(
+        name, sorted(members, key=lambda member: (member != home, member.name)), home
+    )
 
 
 def _read_workspace_file(file: Path) -> tuple[str, list[Member]]:

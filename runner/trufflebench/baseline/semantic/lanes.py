@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from trufflebench.baseline.arguments import Call
+from trufflebench.baseline.arguments import ParsedCall
 from trufflebench.baseline.errors import CallError, describe
 from trufflebench.baseline.index import Index
 from trufflebench.baseline.semantic.passages import passages, plain_words
@@ -21,7 +21,7 @@ _LONGEST_REASON = 120  # it is paid for out of the page's budget
 
 
 def apply_lanes(
-    call: Call, member: Member, index: Index, query: str, hits: list[Region]
+    call: ParsedCall, member: Member, index: Index, query: str, hits: list[Region]
 ) -> _Outcome:
     fields: dict[str, str] = {}
     for lane, is_wanted, apply in (
@@ -39,7 +39,7 @@ def apply_lanes(
 
 
 def _add_semantic_hits(
-    call: Call, member: Member, index: Index, query: str, hits: list[Region]
+    call: ParsedCall, member: Member, index: Index, query: str, hits: list[Region]
 ) -> _Outcome:
     encoder = _worker(call).embedder.take()
     vectors = Vectors(call.state_directory, member, index)
@@ -50,7 +50,9 @@ def _add_semantic_hits(
     return _fuse(hits, _best_of_each_file(nearest)), {"status": "ready"}
 
 
-def _rerank(call: Call, member: Member, index: Index, query: str, hits: list[Region]) -> _Outcome:
+def _rerank(
+    call: ParsedCall, member: Member, index: Index, query: str, hits: list[Region]
+) -> _Outcome:
     worker = _worker(call)
     if not hits:
         return hits, {"status": "skipped"}
@@ -60,7 +62,7 @@ def _rerank(call: Call, member: Member, index: Index, query: str, hits: list[Reg
     return sorted(top, key=lambda hit: -score_of[hit]) + rest, {"status": "ready"}
 
 
-def _worker(call: Call) -> Worker:
+def _worker(call: ParsedCall) -> Worker:
     if call.no_daemon:
         raise CallError("daemon_needed", "the daemon holds the model; leave out --no-daemon")
     return ensure_worker()

@@ -1,6 +1,6 @@
 """What each verb answers, the same in the daemon and with --no-daemon."""
 
-from trufflebench.baseline.arguments import Call
+from trufflebench.baseline.arguments import ParsedCall
 from trufflebench.baseline.client import Reply
 from trufflebench.baseline.verbs.context import context
 from trufflebench.baseline.verbs.indexing import index, status
@@ -18,7 +18,7 @@ _VERBS = {
 }
 
 
-def answer(call: Call) -> Reply:
+def answer(call: ParsedCall) -> Reply:
     if call.verb.startswith("semantic"):
         from trufflebench.baseline.verbs.semantic import semantic  # lexical calls never compile it
 

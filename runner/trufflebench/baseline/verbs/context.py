@@ -6,16 +6,16 @@ import re
 from collections.abc import Iterator
 
 from trufflebench.baseline import result_sets
-from trufflebench.baseline.arguments import Call
+from trufflebench.baseline.arguments import ParsedCall
 from trufflebench.baseline.client import Reply
 from trufflebench.baseline.errors import CallError
 from trufflebench.baseline.index import Index, open_index
 from trufflebench.baseline.rankers import RANKERS, Ranker
 from trufflebench.baseline.replies import Body, longest_reply
 from trufflebench.baseline.result_sets import HANDLE
-from trufflebench.baseline.source_files import Region, SourceFile, read_unchanged
+from trufflebench.baseline.source_files import Region, TextFile, read_unchanged
 from trufflebench.baseline.words import identifiers
-from trufflebench.baseline.workspace import Workspace
+from trufflebench.baseline.workspace import OpenWorkspace
 from trufflebench.support.paths import encode_path
 from trufflebench.support.tokens import TOKENIZER
 
@@ -24,7 +24,7 @@ _MOST_FILES_READ = 100
 _MOST_DEFINITIONS = 3  # a name with more, like `new`, says nothing about which one is meant
 
 
-def context(call: Call, workspace: Workspace) -> Reply:
+def context(call: ParsedCall, workspace: OpenWorkspace) -> Reply:
     handle = re.fullmatch(HANDLE, call.argument)
     if handle is None:
         raise CallError("invalid_handle", "pass the `handle` of a hit, which reads SET:N")
@@ -58,7 +58,7 @@ def context(call: Call, workspace: Workspace) -> Reply:
     return longest_reply(context_with, 0, min(len(edges), _MOST_EDGES), call.budget)
 
 
-def _uses(index: Index, hit: Region, source: SourceFile) -> Iterator[Body]:
+def _uses(index: Index, hit: Region, source: TextFile) -> Iterator[Body]:
     """From the hit to the regions elsewhere that define one of its identifiers."""
     text = source.content[hit.start : hit.end].decode(errors="replace")
     for name in dict.fromkeys(identifiers(text)):
@@ -84,9 +84,7 @@ def _mentions(index: Index, ranker: Ranker, hit: Region) -> Iterator[Body]:
                 yield _edge("mentions", span, region, definition, namesakes)
 
 
-def _regions_to_scan(
-    index: Index, ranker: Ranker, name: str
-) -> Iterator[tuple[Region, SourceFile]]:
+def _regions_to_scan(index: Index, ranker: Ranker, name: str) -> Iterator[tuple[Region, TextFile]]:
     for best in itertools.islice(ranker.rank(index, name), _MOST_FILES_READ):
         regions = index.regions_of(best.path)
         if not regions:
@@ -98,7 +96,7 @@ def _regions_to_scan(
         yield from ((region, source) for region in regions)
 
 
-def _first_mention(name: str, region: Region, source: SourceFile) -> tuple[int, int] | None:
+def _first_mention(name: str, region: Region, source: TextFile) -> tuple[int, int] | None:
     whole_word = re.compile(rb"\b%b\b" % name.encode())
     match = whole_word.search(source.content, region.start, region.end)
     return match.span() if match else None

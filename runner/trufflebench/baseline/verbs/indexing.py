@@ -8,14 +8,14 @@ import os
 import sqlite3
 from pathlib import Path
 
-from trufflebench.baseline.arguments import Call, has_lanes
+from trufflebench.baseline.arguments import ParsedCall, has_lanes
 from trufflebench.baseline.client import Reply
 from trufflebench.baseline.index import SCHEMA, index_file, open_index, require_root
 from trufflebench.baseline.rankers import RANKERS, Ranker
 from trufflebench.baseline.regions import split_into_regions
 from trufflebench.baseline.replies import Body, whole_reply
 from trufflebench.baseline.source_files import Region, name_only_region, read_text_file
-from trufflebench.baseline.workspace import Member, Workspace
+from trufflebench.baseline.workspace import Member, OpenWorkspace
 from trufflebench.sources.walk import indexable_files
 from trufflebench.subjects.trufflepig.files import INDEXED
 from trufflebench.support.tokens import TOKENIZER
@@ -23,7 +23,7 @@ from trufflebench.support.tokens import TOKENIZER
 _COUNTERS = ("total_files", "indexed_files", "excluded_files", "walk_failures", "indexed_bytes")
 
 
-def index(call: Call, workspace: Workspace) -> Reply:
+def index(call: ParsedCall, workspace: OpenWorkspace) -> Reply:
     member = workspace.member_or_home(call.member)
     require_root(member)
     published = index_file(call.state_directory, member)
@@ -41,7 +41,7 @@ def index(call: Call, workspace: Workspace) -> Reply:
     return whole_reply({**_summary(call, member), **workspace.origin(member)}, call.budget)
 
 
-def status(call: Call, workspace: Workspace) -> Reply:
+def status(call: ParsedCall, workspace: OpenWorkspace) -> Reply:
     member = workspace.member_or_home(call.member)
     require_root(member)
     abilities = {"semantic_feature": has_lanes(call.ranker), "tokenizer": TOKENIZER}
@@ -49,14 +49,14 @@ def status(call: Call, workspace: Workspace) -> Reply:
     return whole_reply(body, call.budget)
 
 
-def _summary(call: Call, member: Member) -> Body:
+def _summary(call: ParsedCall, member: Member) -> Body:
     if not index_file(call.state_directory, member).exists():
         return {"generation": 0, "coverage": dict.fromkeys(_COUNTERS, 0)}
     with open_index(call.state_directory, member) as published:
         return {"generation": published.generation, "coverage": published.coverage}
 
 
-def _generation_for(call: Call, member: Member, fingerprint: str) -> int:
+def _generation_for(call: ParsedCall, member: Member, fingerprint: str) -> int:
     """Indexing the same files again keeps the generation, and with it every set's id."""
     if not index_file(call.state_directory, member).exists():
         return 1

@@ -6,14 +6,14 @@ import re
 from typing import NamedTuple
 
 from trufflebench.baseline import result_sets
-from trufflebench.baseline.arguments import Call
+from trufflebench.baseline.arguments import ParsedCall
 from trufflebench.baseline.client import Reply
 from trufflebench.baseline.errors import CallError, describe
 from trufflebench.baseline.index import open_index
 from trufflebench.baseline.rankers import RANKERS
 from trufflebench.baseline.replies import Body, longest_reply
-from trufflebench.baseline.result_sets import SET_ID, Hit, ResultSet
-from trufflebench.baseline.workspace import Member, Workspace
+from trufflebench.baseline.result_sets import SET_ID, ResultSet, StoredHit
+from trufflebench.baseline.workspace import Member, OpenWorkspace
 from trufflebench.subjects.trufflepig.wire import encode_uri
 from trufflebench.support.tokens import TOKENIZER
 
@@ -25,14 +25,14 @@ _CURSOR = re.compile(SET_ID + r"@(?P<offset>[0-9]{1,9})")
 class _Findings(NamedTuple):
     """What one member gave."""
 
-    hits: list[Hit]
+    hits: list[StoredHit]
     truncated: bool
     generation: int
     coverage: dict[str, int]
     lane_fields: dict[str, str]  # how --sem and --rerank fared
 
 
-def search(call: Call, workspace: Workspace) -> Reply:
+def search(call: ParsedCall, workspace: OpenWorkspace) -> Reply:
     if workspace.name is None:
         found = _search_member(call, workspace.members[0], call.argument)
         heading = {
@@ -47,7 +47,7 @@ def search(call: Call, workspace: Workspace) -> Reply:
     return _page(call, results, offset=0)
 
 
-def more(call: Call, workspace: Workspace) -> Reply:
+def more(call: ParsedCall, workspace: OpenWorkspace) -> Reply:
     cursor = _CURSOR.fullmatch(call.argument)
     if cursor is None:
         raise CallError("invalid_cursor", "pass the `next` of a page, which reads SET@N")
@@ -58,7 +58,7 @@ def more(call: Call, workspace: Workspace) -> Reply:
     return _page(call, results, offset)
 
 
-def _search_workspace(call: Call, workspace: Workspace) -> ResultSet:
+def _search_workspace(call: ParsedCall, workspace: OpenWorkspace) -> ResultSet:
     query = _SELECTOR.sub("", call.argument)
     selected = _selected_members(call, workspace)
     if selected is None:
@@ -80,7 +80,7 @@ def _search_workspace(call: Call, workspace: Workspace) -> ResultSet:
     return ResultSet(query, heading, [hit for turn in turns for hit in turn if hit])
 
 
-def _selected_members(call: Call, workspace: Workspace) -> list[Member] | None:
+def _selected_members(call: ParsedCall, workspace: OpenWorkspace) -> list[Member] | None:
     """The members that --member and the query's selectors name, if there are any."""
     choices = [[workspace.member(call.member)]] if call.member else []
     for selector in _SELECTOR.findall(call.argument):
@@ -96,7 +96,7 @@ def _selected_members(call: Call, workspace: Workspace) -> list[Member] | None:
 
 
 def _search_home_first(
-    call: Call, workspace: Workspace, query: str
+    call: ParsedCall, workspace: OpenWorkspace, query: str
 ) -> tuple[str, dict[Member, _Findings | str]]:
     """The scope that was searched, in words, and what each member in it gave."""
     if workspace.home is None:
@@ -112,7 +112,9 @@ def _search_home_first(
     return f"home (ws:all adds {len(others)} member{'s' if len(others) > 1 else ''})", outcomes
 
 
-def _search_members(call: Call, members: list[Member], query: str) -> dict[Member, _Findings | str]:
+def _search_members(
+    call: ParsedCall, members: list[Member], query: str
+) -> dict[Member, _Findings | str]:
     """Each member's findings, or the reason that it has none."""
     outcomes: dict[Member, _Findings | str] = {}
     for member in members:
@@ -123,7 +125,7 @@ def _search_members(call: Call, members: list[Member], query: str) -> dict[Membe
     return outcomes
 
 
-def _search_member(call: Call, member: Member, query: str) -> _Findings:
+def _search_member(call: ParsedCall, member: Member, query: str) -> _Findings:
     with open_index(call.state_directory, member) as index:
         ranking = RANKERS[call.ranker].rank(index, query)
         regions = list(itertools.islice(ranking, _MOST_HITS_PER_MEMBER))
@@ -132,7 +134,10 @@ def _search_member(call: Call, member: Member, query: str) -> _Findings:
             from trufflebench.baseline.semantic.lanes import apply_lanes
 
             regions, lane_fields = apply_lanes(call, member, index, query, regions)
-        hits = [Hit(member, index.generation, region) for region in regions[:_MOST_HITS_PER_MEMBER]]
+        hits = [
+            StoredHit(member, index.generation, region)
+            for region in regions[:_MOST_HITS_PER_MEMBER]
+        ]
         truncated = len(regions) > len(hits) or next(ranking, None) is not None
         return _Findings(hits, truncated, index.generation, index.coverage, lane_fields)
 
@@ -153,7 +158,7 @@ def _coverage_row(member: Member, outcome: _Findings | str) -> Body:
     }
 
 
-def _page(call: Call, results: ResultSet, offset: int) -> Reply:
+def _page(call: ParsedCall, results: ResultSet, offset: int) -> Reply:
     set_id = results.id()
     in_workspace = "workspace" in results.heading
     hits = [
@@ -168,7 +173,7 @@ def _page(call: Call, results: ResultSet, offset: int) -> Reply:
     return longest_reply(page_with, 1, len(hits), call.budget)
 
 
-def _compact_hit(handle: str, hit: Hit, in_workspace: bool) -> Body:
+def _compact_hit(handle: str, hit: StoredHit, in_workspace: bool) -> Body:
     fields = {
         "handle": handle,
         "member": hit.member.name if in_workspace else None,

@@ -1,6 +1,6 @@
 """`semantic prepare`, `semantic status` and `semantic worker status`."""
 
-from trufflebench.baseline.arguments import Call
+from trufflebench.baseline.arguments import ParsedCall
 from trufflebench.baseline.client import Reply
 from trufflebench.baseline.errors import CallError, describe
 from trufflebench.baseline.index import Index, index_file, open_index
@@ -8,10 +8,10 @@ from trufflebench.baseline.replies import Body, whole_reply
 from trufflebench.baseline.semantic.settings import read_settings
 from trufflebench.baseline.semantic.vectors import Vectors
 from trufflebench.baseline.semantic.worker import ensure_worker, running_worker
-from trufflebench.baseline.workspace import Member, Workspace
+from trufflebench.baseline.workspace import Member, OpenWorkspace
 
 
-def semantic(call: Call, workspace: Workspace) -> Reply:
+def semantic(call: ParsedCall, workspace: OpenWorkspace) -> Reply:
     if call.verb == "semantic worker status":
         return whole_reply(_worker_status(), call.budget)
     members = [workspace.member(call.member)] if call.member else workspace.members
@@ -29,7 +29,7 @@ def semantic(call: Call, workspace: Workspace) -> Reply:
     return whole_reply({**body, "waited": waited} if call.wait else body, call.budget)
 
 
-def _prepare(call: Call, member: Member) -> Body:
+def _prepare(call: ParsedCall, member: Member) -> Body:
     """As in trufflepig, a failure of the model is a state and not an error."""
     with open_index(call.state_directory, member) as index:
         vectors = Vectors(call.state_directory, member, index)
@@ -40,7 +40,7 @@ def _prepare(call: Call, member: Member) -> Body:
         return _preparation(index, index.region_count(), "completed")
 
 
-def _status(call: Call, member: Member) -> Body:
+def _status(call: ParsedCall, member: Member) -> Body:
     if not index_file(call.state_directory, member).exists():
         return _preparation(None, 0, "idle")
     with open_index(call.state_directory, member) as index:

@@ -6,13 +6,13 @@ import os
 import re
 
 from trufflebench.baseline import result_sets
-from trufflebench.baseline.arguments import Call
+from trufflebench.baseline.arguments import ParsedCall
 from trufflebench.baseline.client import Reply
 from trufflebench.baseline.errors import CallError
 from trufflebench.baseline.replies import Body, longest_reply
-from trufflebench.baseline.result_sets import HANDLE, Hit, ResultSet
-from trufflebench.baseline.source_files import SourceFile, excluded, read_text_file, read_unchanged
-from trufflebench.baseline.workspace import Workspace
+from trufflebench.baseline.result_sets import HANDLE, ResultSet, StoredHit
+from trufflebench.baseline.source_files import TextFile, excluded, read_text_file, read_unchanged
+from trufflebench.baseline.workspace import OpenWorkspace
 from trufflebench.subjects.trufflepig.wire import decode_path, encode_line
 from trufflebench.support.paths import encode_path
 from trufflebench.support.tokens import TOKENIZER
@@ -23,7 +23,7 @@ _CONTINUATION = re.compile(rf"read:{HANDLE}@(?P<byte>[0-9]{{1,9}})")
 _LINES = re.compile(r"path:(?P<file>.+):(?P<first>[0-9]{1,9})-(?P<last>[0-9]{1,9})")
 
 
-def show(call: Call, workspace: Workspace) -> Reply:
+def show(call: ParsedCall, workspace: OpenWorkspace) -> Reply:
     if lines := _LINES.fullmatch(call.argument):
         return _show_lines(call, workspace, lines["file"], int(lines["first"]), int(lines["last"]))
     continuation = _CONTINUATION.fullmatch(call.argument)
@@ -38,7 +38,9 @@ def show(call: Call, workspace: Workspace) -> Reply:
     return _excerpt(call, workspace, f"{target['set']}:{target['number']}", hit, source, start)
 
 
-def _show_lines(call: Call, workspace: Workspace, spelling: str, first: int, last: int) -> Reply:
+def _show_lines(
+    call: ParsedCall, workspace: OpenWorkspace, spelling: str, first: int, last: int
+) -> Reply:
     if not 1 <= first <= last:
         raise CallError(
             "invalid_target", f"{first}-{last} is not a range of lines, which start at 1"
@@ -51,7 +53,7 @@ def _show_lines(call: Call, workspace: Workspace, spelling: str, first: int, las
     source = read_text_file(member.root, str(file.relative_to(member.root)))
     if source is None:
         raise excluded(spelling)
-    hit = Hit(member, None, source.region_of_lines(first, last))
+    hit = StoredHit(member, None, source.region_of_lines(first, last))
     results = ResultSet(call.argument, {}, [hit])
     reply = _excerpt(call, workspace, f"{results.id()}:1", hit, source, hit.region.start)
     # Only a continuation needs the set, and storing one may evict a search's.
@@ -61,7 +63,12 @@ def _show_lines(call: Call, workspace: Workspace, spelling: str, first: int, las
 
 
 def _excerpt(
-    call: Call, workspace: Workspace, handle: str, hit: Hit, source: SourceFile, start: int
+    call: ParsedCall,
+    workspace: OpenWorkspace,
+    handle: str,
+    hit: StoredHit,
+    source: TextFile,
+    start: int,
 ) -> Reply:
     end = hit.region.end
     lines = list(itertools.islice(io.BytesIO(source.content[start:end]), _MOST_ROWS))

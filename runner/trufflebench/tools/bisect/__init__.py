@@ -1,1 +1,1 @@
-"""Finding the commit that moved a metric. `search` and `ends` decide, and `runs` measures."""
+"""SearchResult the commit that moved a metric. `search` and `ends` decide, and `runs` measures."""

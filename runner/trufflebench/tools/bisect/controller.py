@@ -9,20 +9,26 @@ from typing import Any
 from trufflebench.execution.preflight import Plan, plan_run
 from trufflebench.execution.selection import Request, Selection
 from trufflebench.record.run import render_record
+from trufflebench.scoring.replies import location_of
 from trufflebench.sources.corpora import locate_source
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError, Problems
 from trufflebench.support.outputs import Outputs
 from trufflebench.telemetry.presence import present
 from trufflebench.tools.bisect import readings
-from trufflebench.tools.bisect.changes import ranking_changes
 from trufflebench.tools.bisect.directory import check_out, open_directory
-from trufflebench.tools.bisect.ends import Ends
 from trufflebench.tools.bisect.history import History, Revisions, read_history
-from trufflebench.tools.bisect.record import BISECTION_FILE, Bisection, Outcome, Step, Verdict
+from trufflebench.tools.bisect.record import (
+    BISECTION_FILE,
+    Bisection,
+    Outcome,
+    RankingChange,
+    TriedCommit,
+    Verdict,
+)
 from trufflebench.tools.bisect.rendering import figure
 from trufflebench.tools.bisect.runs import Measured, Runs
-from trufflebench.tools.bisect.search import Finding, find_first_bad
+from trufflebench.tools.bisect.search import Ends, SearchResult, find_first_bad
 
 
 def run_bisection(
@@ -30,13 +36,13 @@ def run_bisection(
 ) -> tuple[Path, Bisection]:
     """`request` names one arm, and its `out` is the bisection's directory."""
     build, history, metrics = _check_input(request, revisions, metric)
-    # Planned as a run inside the directory, which itself may be in use by now.
+    # The plan names a folder inside the directory, since a run needs an unused one.
     inside = request.out and request.out / "planned"
     verb = ["bisect", str(request.config.absolute()), "--good", history.good, "--bad", history.bad]
     verb += ["--metric", metric] if metric else []
     verb += ["--first-parent"] if revisions.first_parent else []
     verb += [word for commit in sorted(history.skipped) for word in ("--skip", commit)]
-    with present(request.config.name):  # from its first image on
+    with present(request.config.name):  # so that `clean` spares the images that this builds
         good = plan_run(replace(request, revisions={build: history.good}, out=inside, verb=verb))
     with open_directory(good, request.out) as directory, present(request.config.name) as presence:
         outputs, result = Outputs("bisect", force, owns_names=True), directory.path / BISECTION_FILE
@@ -81,11 +87,11 @@ class _Bisector:
     def __init__(self, good: Plan, history: History, runs: Runs, metrics: list[str]) -> None:
         self._plan, self._history, self._runs = good, history, runs
         self._measured: dict[str, Measured] = {}
-        self._steps: dict[str, Step] = {}
+        self._steps: dict[str, TriedCommit] = {}
 
         progress.log.info("Measuring each end twice")
         self._measured[history.good], self._measured[history.bad] = runs.of_ends()
-        self._metric = next(filter(self._parts_the_ends, metrics), metrics[0])
+        self._metric = next(filter(self._separates_the_ends, metrics), metrics[0])
         self._metrics_tried = metrics
         self._ends = self._ends_by(self._metric)
 
@@ -121,11 +127,11 @@ class _Bisector:
         history = self._history
         return Ends(self._values(history.good, metric), self._values(history.bad, metric))
 
-    def _parts_the_ends(self, metric: str) -> bool:
+    def _separates_the_ends(self, metric: str) -> bool:
         ends = self._ends_by(metric)
         return bool(ends.good and ends.bad) and not ends.overlap
 
-    def _add_step(self, commit: str, verdict: Verdict) -> Step:
+    def _add_step(self, commit: str, verdict: Verdict) -> TriedCommit:
         measured, values = self._measured[commit], self._values(commit, self._metric)
         made_of = {run.arm.build.commit for run in measured.runs} - {commit}
         unknown = (
@@ -133,7 +139,7 @@ class _Bisector:
             for run in measured.runs
             if readings.value(run, self._metric) is None
         )
-        self._steps[commit] = Step(
+        self._steps[commit] = TriedCommit(
             commit=commit,
             subject=self._history.subject(commit),
             verdict=verdict,
@@ -145,7 +151,7 @@ class _Bisector:
         )
         return self._steps[commit]
 
-    def _explain_overlap(self, good: Step, bad: Step) -> str:
+    def _explain_overlap(self, good: TriedCommit, bad: TriedCommit) -> str:
         if good.binary_sha256 == bad.binary_sha256:
             return "both ends compile to the same binary. Check the revisions and the features."
         if len({*good.values, *bad.values}) == 1:
@@ -156,25 +162,46 @@ class _Bisector:
             "Raise `rounds` in the config, use an idle host, or try a wider range."
         )
 
-    def _describe(self, finding: Finding) -> Bisection:
-        before, after = self._steps[finding.before], self._steps[finding.candidates[-1]]
-        runs = [self._measured[step.commit].runs[0] for step in (before, after)]
-        is_certain = len(finding.candidates) == 1
+    def _describe(self, found: SearchResult) -> Bisection:
+        before, after = self._steps[found.before], self._steps[found.candidates[-1]]
+        is_certain = len(found.candidates) == 1
         return self._record(
             "found" if is_certain else "ambiguous",
             reason=None if is_certain else "skipped commits hide which candidate is the first bad",
             first_bad=after.commit if is_certain else None,
-            candidates=finding.candidates,
+            candidates=found.candidates,
             before=before.commit,
             after=after.commit,
             share_of_change=self._ends.share(fmean(before.values), fmean(after.values)),
-            changes=ranking_changes(self._plan.workset.valid_tasks, self._metric, *runs),
-            notes=[*self._notes(finding), *self._warnings(before, after)],
+            changes=self._ranking_changes(before, after),
+            notes=[*self._notes(found), *self._warnings(before, after)],
         )
 
-    def _notes(self, finding: Finding) -> list[str]:
+    def _ranking_changes(self, *steps: TriedCommit) -> list[RankingChange]:
+        """The tasks that differ between two commits. Those that moved most come first."""
+        metric = self._metric
+        old, new = (
+            readings.task_results(self._measured[it.commit].runs[0], metric) for it in steps
+        )
+        changes = (
+            RankingChange(
+                task_id=task.id,
+                query=task.query,
+                labelled=sorted({location_of(label).spelt for label in task.labels}),
+                value_before=old[task.id].values.get(metric),
+                value_after=new[task.id].values.get(metric),
+                ranking_before=old[task.id].ranking or [],
+                ranking_after=new[task.id].ranking or [],
+            )
+            for task in self._plan.workset.valid_tasks
+            if task.id in old and task.id in new
+        )
+        differing = (it for it in changes if it.movement or it.ranking_before != it.ranking_after)
+        return sorted(differing, key=lambda it: it.movement, reverse=True)
+
+    def _notes(self, found: SearchResult) -> list[str]:
         notes = []
-        if finding.branches_left_out:
+        if found.branches_left_out:
             notes.append(
                 "A merged branch was forked from a commit that is not known to be good, so only "
                 "descendants of the good end were searched."
@@ -189,7 +216,7 @@ class _Bisector:
             notes.append("The bad end has the better value, so this change is an improvement.")
         return notes
 
-    def _warnings(self, *steps: Step) -> list[str]:
+    def _warnings(self, *steps: TriedCommit) -> list[str]:
         warnings = (
             f"At {step.commit[:12]}: {warning}"
             for step in steps

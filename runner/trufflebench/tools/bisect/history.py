@@ -49,7 +49,7 @@ def read_history(source: Path | str, revisions: Revisions) -> History:
             f"--good {revisions.good} is on a merged branch, which --first-parent leaves out. "
             "Name the merge, or drop --first-parent."
         )
-    if is_shallow(repository) and not all(parents.values()):  # a cut shows as a root commit
+    if is_shallow(repository) and not all(parents.values()):  # its oldest commit has no parents
         raise InputError(
             f"{without_credentials(str(source))} is a shallow clone, cut off between "
             f"{revisions.good} and {revisions.bad}. Run `git fetch --unshallow` there."

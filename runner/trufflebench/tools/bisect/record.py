@@ -23,7 +23,7 @@ class Conditions(Record):
     host: str  # with trufflebench's own version
 
 
-class Step(Record):
+class TriedCommit(Record):
     commit: str
     subject: str
     verdict: Verdict
@@ -43,6 +43,12 @@ class RankingChange(Record):
     ranking_before: list[str | None]
     ranking_after: list[str | None]
 
+    @property
+    def movement(self) -> float:
+        if self.value_before is None or self.value_after is None:
+            return 0
+        return abs(self.value_after - self.value_before)
+
 
 class Bisection(Record):
     format: Literal[1] = FORMAT
@@ -57,7 +63,7 @@ class Bisection(Record):
     bad: str
     commits: int  # in good..bad
     builds: int  # the commits that gave a binary, compiled now or before
-    steps: list[Step]  # the good end, the bad end, then in the order tried
+    steps: list[TriedCommit]  # the good end, the bad end, then in the order tried
     first_bad: str | None = None
     candidates: list[str] = []  # oldest first
     before: str | None = None  # an ancestor of `after` that was measured good
@@ -70,5 +76,5 @@ class Bisection(Record):
     def passed(self) -> bool:
         return self.outcome == "found" and not self.void_tasks
 
-    def step(self, commit: str) -> Step:
+    def step(self, commit: str) -> TriedCommit:
         return next(step for step in self.steps if step.commit == commit)

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
+from trufflebench.report.comparison_wording import counted
 from trufflebench.support.progress import printable
-from trufflebench.tools.bisect.record import BISECTION_FILE, Bisection, RankingChange, Step
+from trufflebench.tools.bisect.record import BISECTION_FILE, Bisection, RankingChange, TriedCommit
 
 _TASKS_SHOWN = 3
 
@@ -29,7 +30,7 @@ def _heading(bisection: Bisection) -> str:
     tasks = f"task {graded[0]}" if len(graded) == 1 else f"{len(graded)} tasks"
     return (
         f"{bisection.metric} of {bisection.arm} on {tasks}, {bisection.split} split: "
-        f"{_count(bisection.commits, 'commit')}, {_count(bisection.builds, 'build')}"
+        f"{counted(bisection.commits, 'commit')}, {counted(bisection.builds, 'build')}"
     )
 
 
@@ -42,7 +43,7 @@ def _steps(bisection: Bisection) -> list[str]:
     return _columns([("Commit", "Verdict", "Value", "Subject"), *rows])
 
 
-def _values(step: Step) -> str:
+def _values(step: TriedCommit) -> str:
     return ", ".join(map(figure, step.values)) or "-"
 
 
@@ -88,7 +89,7 @@ def _notes(bisection: Bisection) -> Iterator[str]:
     if bisection.after and not bisection.changes:
         yield "No task's ranking changed."
     if (more := len(bisection.changes) - _TASKS_SHOWN) > 0:
-        yield f"{_count(more, 'more task')} changed; see {BISECTION_FILE}."
+        yield f"{counted(more, 'more task')} changed; see {BISECTION_FILE}."
     for step in bisection.steps:
         if step.verdict == "skipped" and step.reason:
             yield f"{step.commit[:12]} was skipped: {_gist(step.reason)}"
@@ -100,7 +101,7 @@ def _notes(bisection: Bisection) -> Iterator[str]:
 
 
 def _gist(reason: str) -> str:
-    """Of a reason with cargo's log, what failed and the first error."""
+    """Shortens a reason that holds cargo's log to what failed and the first error."""
     first, *log = reason.splitlines()
     errors = [line.strip() for line in log if line.strip().startswith("error")]
     return f"{first.partition('. ')[0]}: {errors[0]}" if errors else first
@@ -109,7 +110,3 @@ def _gist(reason: str) -> str:
 def _columns(rows: Sequence[Sequence[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,4 +1,4 @@
-"""Getting runs of a commit. Only a fault of the commit's own makes it unmeasurable."""
+"""Getting runs of a commit. A commit is skipped only for its own faults, not the host's."""
 
 import logging
 from collections.abc import Iterator
@@ -38,12 +38,14 @@ class Runs:
         self._build = good.arms[0].record.build
 
     def of_ends(self) -> tuple[Measured, Measured]:
-        """Two runs of each, in turns, so that a drift of the host does not part them."""
+        """Two runs of each, in turns, so that a drift of the host favours neither."""
         plans = (self._good, self._plan(self._history.bad))
         for count in (1, 2):
             for plan in plans:
                 if len(self._sound_runs(plan)) < count and (reason := self._execute(plan)):
-                    good, bad = (self._measured(it, 2, reason * (it is plan)) for it in plans)
+                    good, bad = (
+                        self._measured(it, 2, reason if it is plan else "") for it in plans
+                    )
                     return good, bad
         return self._measured(plans[0], 2), self._measured(plans[1], 2)
 
@@ -63,25 +65,19 @@ class Runs:
         return measured
 
     def _compile(self, commit: str) -> None:
-        """Ahead of the plan, which finds it done, and would not say whose fault a failure is."""
+        """Done before planning, whose errors would not say whether the commit is at fault."""
         revision = SourceRevision(self._history.repository, commit, None)
         base = self._good.config.container.base_image or DEFAULT_BASE
-        compile_binary(
-            connect(),
-            adapter_of(self._good.arms[0].record).package,
-            revision,
-            self._build.features or (),
-            base,
-        )
+        package = adapter_of(self._good.arms[0].record).package
+        compile_binary(connect(), package, revision, self._build.features or (), base)
 
     def _plan(self, commit: str) -> Plan:
-        # Every plan would repeat the warnings of the first.
         request = replace(
             self._good.request,
             revisions={self._build.name: commit},
             corpus_snapshots=self._good.workset.snapshot_digests,
         )
-        with _without_warnings():
+        with _without_warnings():  # the first plan has already given them
             plan = plan_run(request)
         if changed := self._directory.differences(conditions_of(plan)):
             raise InputError(
@@ -124,7 +120,7 @@ class Runs:
         return [run for run in runs if run.arm.status == "ok" and not self._newly_void(run)]
 
     def _newly_void(self, run: Run) -> list[str]:
-        """Such a run's means are over other tasks than the rest's."""
+        """A run that has any cannot be compared, as its means are over fewer tasks."""
         stale = self._good.workset.labelled.stale
         return [task for task in run.summary.void_tasks if task not in stale]
 

@@ -1,7 +1,9 @@
-"""Which commit to measure next, and when to stop. It knows only parents and verdicts."""
+"""Which commit to measure next, whether its value is good or bad, and when to stop."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 from trufflebench.tools.bisect.record import Verdict
 
@@ -11,23 +13,50 @@ Judge = Callable[[str, int], Verdict]
 
 
 @dataclass(frozen=True)
-class Finding:
+class SearchResult:
     candidates: list[str]  # oldest first: the last was measured bad, and the others skipped
     before: str  # an ancestor of the last, measured good
     branches_left_out: bool = False  # only descendants of the good end were searched
 
 
-def find_first_bad(parents: Parents, good: str, judge: Judge) -> Finding:
+@dataclass(frozen=True)
+class Ends:
+    """The values that were measured at each end."""
+
+    good: Sequence[float]
+    bad: Sequence[float]
+
+    @property
+    def overlap(self) -> bool:
+        highest_low = max(min(self.good), min(self.bad))
+        return not _exceeds(highest_low, min(max(self.good), max(self.bad)))
+
+    def verdict(self, value: float) -> Verdict:
+        """Bad means nearer to the bad end, which a value exactly halfway is not."""
+        is_bad = _exceeds(abs(value - fmean(self.good)), abs(value - fmean(self.bad)))
+        return "bad" if is_bad else "good"
+
+    def share(self, before: float, after: float) -> float:
+        """How much of the way from the good end to the bad one a change goes."""
+        return (after - before) / (fmean(self.bad) - fmean(self.good))
+
+
+def _exceeds(first: float, second: float) -> bool:
+    """By more than rounding error, which can make equal means differ."""
+    return first > second and not math.isclose(first, second)
+
+
+def find_first_bad(parents: Parents, good: str, judge: Judge) -> SearchResult:
     """`parents` has the commits of good..bad, each after its parents. None is judged twice."""
     verdicts: dict[str, Verdict] = {good: "good", list(parents)[-1]: "bad"}
     search = _Search(parents, good, verdicts, judge)
-    if finding := search.run():
-        return finding
+    if result := search.run():
+        return result
     # A branch that was forked before the good end can be bad merely for lacking a later gain.
     descendants = {commit: parents[commit] for commit in parents if commit in search.from_good}
-    finding = _Search(descendants, good, verdicts, judge).run()
-    assert finding  # every line of descent now ends at the good end
-    return Finding(finding.candidates, finding.before, branches_left_out=True)
+    result = _Search(descendants, good, verdicts, judge).run()
+    assert result  # every line of descent now ends at the good end
+    return SearchResult(result.candidates, result.before, branches_left_out=True)
 
 
 class _Search:
@@ -45,7 +74,7 @@ class _Search:
                 self._ancestry[commit] |= self._ancestry.get(parent, 0)
             if self.from_good.intersection(own_parents):
                 self.from_good.add(commit)
-        self._next: dict[str, int] = {}  # those that it is the commit before
+        self._next: dict[str, int] = {}  # for each commit, those that directly follow it
         for commit in filter(parents.get, parents):
             before = self._before(commit)
             self._next[before] = self._next.get(before, 0) | self._bit[commit]
@@ -55,7 +84,7 @@ class _Search:
             for parent in own_parents:
                 self._next_to_ancestry[commit] |= self._next_to_ancestry.get(parent, 0)
 
-    def run(self) -> Finding | None:
+    def run(self) -> SearchResult | None:
         """None if the bad commits lead back out of the range, with no good one before them."""
         while True:
             candidates = self._candidates()
@@ -63,7 +92,7 @@ class _Search:
             if commit is None or self._verdicts.get(commit) in ("bad", "skipped"):
                 return None
             if commit in self._verdicts:
-                return Finding(candidates, commit)
+                return SearchResult(candidates, commit)
             self._verdicts[commit] = self._judge(commit, len(candidates))
 
     def _candidates(self) -> list[str]:
@@ -102,7 +131,7 @@ class _Search:
         return next((it for it in own_parents if it in self.from_good), own_parents[0])
 
     def _predecessor(self, candidates: list[str]) -> str | None:
-        """What the candidates changed. With merges, it may so far only be presumed good."""
+        """The commit just before the candidates. With merges, it may not be measured yet."""
         commit = candidates[-1]
         while self._parents[commit]:
             commit = self._before(commit)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from trufflebench.tools.selftest.record import ErrorUnit, Finding, Unit
+from trufflebench.tools.selftest.record import CheckResult, ErrorUnit, Unit
 
 FEWEST_FOR_AN_INTERVAL = 6  # five readings all fall on one side of the median once in 16 times
 
@@ -20,7 +20,7 @@ class Pair(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Check:
+class Criterion:
     name: str
     title: str
     unit: Unit
@@ -29,23 +29,23 @@ class Check:
     error_unit: ErrorUnit = "share"
     either_way: bool = True  # False for a cost, which may be as low as it likes
 
-    def by_worst(self, pairs: Sequence[Pair]) -> Finding:
+    def by_worst(self, pairs: Sequence[Pair]) -> CheckResult:
         """For a figure that must be right every time."""
         worst = max(pairs, key=lambda pair: abs(self._error(pair)))
         return self._judge(worst, len(pairs), None)
 
-    def by_median(self, pairs: Sequence[Pair]) -> Finding:
+    def by_median(self, pairs: Sequence[Pair]) -> CheckResult:
         """For a figure that varies, taken in turns with its truth."""
         ordered = sorted(pairs, key=self._error)
         middle = ordered[(len(pairs) - 1) // 2 : len(pairs) // 2 + 1]
         interval = median_interval([self._error(pair) for pair in pairs])
         return self._judge(Pair(*map(fmean, zip(*middle, strict=True))), len(pairs), interval)
 
-    def not_measured(self, reason: str) -> Finding:
+    def not_measured(self, reason: str) -> CheckResult:
         return self._finding(status="not_measured", reason=reason)
 
-    def unread(self, reason: str) -> Finding:
-        """The subject was in plain sight, and yet the runner has no figure."""
+    def unread(self, reason: str) -> CheckResult:
+        """For a figure that is missing although the sampler could see the subject."""
         return self._finding(status="failed", reason=f"There was no reading: {reason}.")
 
     def _error(self, pair: Pair) -> float:
@@ -55,7 +55,9 @@ class Check:
     def _allows(self, error: float) -> bool:
         return (abs(error) if self.either_way else error) <= self.limit
 
-    def _judge(self, pair: Pair, readings: int, interval: tuple[float, float] | None) -> Finding:
+    def _judge(
+        self, pair: Pair, readings: int, interval: tuple[float, float] | None
+    ) -> CheckResult:
         error = self._error(pair)
         status, reason = "ok", None
         if not self._allows(error):
@@ -71,8 +73,8 @@ class Check:
             **pair._asdict(),
         )
 
-    def _finding(self, **fields: Any) -> Finding:
-        return Finding(
+    def _finding(self, **fields: Any) -> CheckResult:
+        return CheckResult(
             name=self.name,
             title=self.title,
             unit=self.unit,
@@ -92,19 +94,21 @@ def median_interval(values: Sequence[float]) -> tuple[float, float] | None:
     return float(low), float(high)
 
 
-TIMING_BIAS = Check("timing_bias", "Timing bias", "seconds", 0.0002, _BUSY, "seconds")
-STEADY_DAEMON = Check("steady_daemon", "Peak memory, steady daemon", "bytes", 0.02, _MISCOUNTED)
-DAEMON_SPIKE = Check("daemon_spike", "Peak memory, spike in a daemon", "bytes", 0.02, _MISCOUNTED)
-CALL_SPIKE = Check("call_spike", "Peak memory, spike in a call", "bytes", 0.02, _MISCOUNTED)
-CPU_SECONDS = Check("cpu_seconds", "CPU time", "seconds", 0.02, _MISCOUNTED)
-GPU_MEMORY = Check(
+TIMING_BIAS = Criterion("timing_bias", "Timing bias", "seconds", 0.0002, _BUSY, "seconds")
+STEADY_DAEMON = Criterion("steady_daemon", "Peak memory, steady daemon", "bytes", 0.02, _MISCOUNTED)
+DAEMON_SPIKE = Criterion(
+    "daemon_spike", "Peak memory, spike in a daemon", "bytes", 0.02, _MISCOUNTED
+)
+CALL_SPIKE = Criterion("call_spike", "Peak memory, spike in a call", "bytes", 0.02, _MISCOUNTED)
+CPU_SECONDS = Criterion("cpu_seconds", "CPU time", "seconds", 0.02, _MISCOUNTED)
+GPU_MEMORY = Criterion(
     "gpu_memory",
     "GPU memory",
     "bytes",
     0.02,
     "Another user of the card is the usual cause: look in `nvidia-smi`.",
 )
-SAMPLING_CPU = Check(
+SAMPLING_CPU = Criterion(
     "sampling_cpu",
     "Sampling cost, to the host",
     "cores",
@@ -113,10 +117,10 @@ SAMPLING_CPU = Check(
     "cores",
     either_way=False,
 )
-SAMPLING_SLOWDOWN = Check(
+SAMPLING_SLOWDOWN = Criterion(
     "sampling_slowdown", "Sampling cost, to a subject", "seconds", 0.01, _BUSY, either_way=False
 )
-NOISE = Check(
+NOISE = Criterion(
     "noise",
     "Noise between equal arms",
     "seconds",

@@ -11,9 +11,9 @@ from trufflebench.support import progress
 from trufflebench.support.errors import ArmError, InputError
 from trufflebench.telemetry.presence import present
 from trufflebench.tools.selftest import checks, resources, sampling, timing
-from trufflebench.tools.selftest.checks import Check
-from trufflebench.tools.selftest.record import Finding, Selftest
-from trufflebench.tools.selftest.rig import Rig
+from trufflebench.tools.selftest.checks import Criterion
+from trufflebench.tools.selftest.record import CheckResult, Selftest
+from trufflebench.tools.selftest.sandboxes import SandboxFactory
 
 
 def run_selftest(sandbox: SandboxKind) -> Selftest:
@@ -21,7 +21,7 @@ def run_selftest(sandbox: SandboxKind) -> Selftest:
     with present("the selftest") as presence:
         at_start = presence.others()
         try:
-            findings = _findings(Rig.of(client))
+            findings = _findings(SandboxFactory(client))
         except ArmError as error:
             raise InputError(
                 f"the selftest could not run: {error}. `trufflebench doctor` may tell why."
@@ -36,18 +36,18 @@ def run_selftest(sandbox: SandboxKind) -> Selftest:
     )
 
 
-def _findings(rig: Rig) -> list[Finding]:
-    with rig.stage() as stage:
-        steps: dict[Check, Callable[[], Finding]] = {
-            checks.TIMING_BIAS: partial(timing.timing_bias, stage),
-            checks.STEADY_DAEMON: partial(resources.steady_daemon, stage),
-            checks.DAEMON_SPIKE: partial(resources.daemon_spike, stage),
-            checks.CALL_SPIKE: partial(resources.call_spike, stage),
-            checks.CPU_SECONDS: partial(resources.cpu_seconds, stage),
-            checks.GPU_MEMORY: partial(resources.gpu_memory, rig),
-            checks.SAMPLING_CPU: partial(sampling.sampling_cpu, stage),
-            checks.SAMPLING_SLOWDOWN: partial(sampling.sampling_slowdown, stage),
-            checks.NOISE: partial(timing.noise, rig),
+def _findings(factory: SandboxFactory) -> list[CheckResult]:
+    with factory.start() as subjects:
+        steps: dict[Criterion, Callable[[], CheckResult]] = {
+            checks.TIMING_BIAS: partial(timing.timing_bias, subjects),
+            checks.STEADY_DAEMON: partial(resources.steady_daemon, subjects),
+            checks.DAEMON_SPIKE: partial(resources.daemon_spike, subjects),
+            checks.CALL_SPIKE: partial(resources.call_spike, subjects),
+            checks.CPU_SECONDS: partial(resources.cpu_seconds, subjects),
+            checks.GPU_MEMORY: partial(resources.gpu_memory, factory),
+            checks.SAMPLING_CPU: partial(sampling.sampling_cpu, subjects),
+            checks.SAMPLING_SLOWDOWN: partial(sampling.sampling_slowdown, subjects),
+            checks.NOISE: partial(timing.noise, factory),
         }
         findings = []
         for check, measure in steps.items():

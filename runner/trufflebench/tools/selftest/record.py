@@ -11,7 +11,7 @@ Unit = Literal["seconds", "bytes", "cores"]
 ErrorUnit = Literal["seconds", "cores", "share"]  # `share`: of the truth
 
 
-class Finding(Record):
+class CheckResult(Record):
     name: str
     title: str
     # `uncertain`: the error is within its limit, and its interval is not.
@@ -33,7 +33,7 @@ class Selftest(Record):
     sandbox: SandboxKind
     host: HostRecord
     other_runs: list[str]
-    findings: list[Finding]
+    findings: list[CheckResult]
 
     @computed_field  # type: ignore[prop-decorator]
     @property

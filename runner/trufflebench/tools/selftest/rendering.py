@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from trufflebench.support.progress import printable
-from trufflebench.tools.selftest.record import ErrorUnit, Finding, Selftest, Unit
+from trufflebench.tools.selftest.record import CheckResult, ErrorUnit, Selftest, Unit
 
 _NO_FIGURE = "-"
 # For each unit: the factor, the decimals, and what follows the number.
@@ -46,8 +46,8 @@ def print_selftest(selftest: Selftest, console: Console) -> None:
         console.print(Text(printable(note)), soft_wrap=True)
 
 
-def _row(finding: Finding) -> list[str]:
-    is_cost = finding.unit == "cores"  # which is all error
+def _row(finding: CheckResult) -> list[str]:
+    is_cost = finding.unit == "cores"  # it has no true value, so only its error is shown
     return [
         finding.title,
         *(spell(None if is_cost else it, finding.unit) for it in (finding.truth, finding.reading)),
@@ -58,7 +58,7 @@ def _row(finding: Finding) -> list[str]:
     ]
 
 
-def _status(finding: Finding) -> str:
+def _status(finding: CheckResult) -> str:
     return finding.status.replace("_", " ")
 
 

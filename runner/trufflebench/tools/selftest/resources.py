@@ -11,9 +11,9 @@ from trufflebench.telemetry.card_meter import CardMeter
 from trufflebench.telemetry.cards import gpu_host, select_card
 from trufflebench.telemetry.sampler import INTERVAL_SECONDS, INVISIBLE
 from trufflebench.tools.selftest import checks
-from trufflebench.tools.selftest.checks import Check, Pair
-from trufflebench.tools.selftest.record import Finding
-from trufflebench.tools.selftest.rig import Rig, Stage
+from trufflebench.tools.selftest.checks import Criterion, Pair
+from trufflebench.tools.selftest.record import CheckResult
+from trufflebench.tools.selftest.sandboxes import SandboxFactory, SubjectSandbox
 
 STEADY_BYTES = 400 << 20
 SPIKE_BYTES = 128 << 20
@@ -24,52 +24,52 @@ _STEADY_SECONDS = 2.5 * INTERVAL_SECONDS
 _Outcome = tuple[float, Resources]  # the subject's truth, and the grader's figures
 
 
-def steady_daemon(stage: Stage, size: int = STEADY_BYTES) -> Finding:
-    truth = stage.detach("hold", size).truth()
-    with stage.measuring() as measurement:
+def steady_daemon(subjects: SubjectSandbox, size: int = STEADY_BYTES) -> CheckResult:
+    truth = subjects.detach("hold", size).truth()
+    with subjects.measuring() as measurement:
         time.sleep(_STEADY_SECONDS)
-    stage.sandbox.end_all()
+    subjects.sandbox.end_all()
     return _judge(checks.STEADY_DAEMON, "peak_rss_bytes", [(truth, measurement.grade())])
 
 
-def daemon_spike(stage: Stage, size: int = SPIKE_BYTES, times: int = 5) -> Finding:
+def daemon_spike(subjects: SubjectSandbox, size: int = SPIKE_BYTES, times: int = 5) -> CheckResult:
     def spike(delay: float) -> _Outcome:
-        with stage.measuring() as measurement:
+        with subjects.measuring() as measurement:
             time.sleep(delay)
-            truth = stage.detach("spike", size).truth()
-        stage.sandbox.end_all()
+            truth = subjects.detach("spike", size).truth()
+        subjects.sandbox.end_all()
         return truth, measurement.grade()
 
     return _judge(checks.DAEMON_SPIKE, "peak_rss_bytes", _staggered(spike, times))
 
 
-def call_spike(stage: Stage, size: int = SPIKE_BYTES, times: int = 5) -> Finding:
+def call_spike(subjects: SubjectSandbox, size: int = SPIKE_BYTES, times: int = 5) -> CheckResult:
     def spike(delay: float) -> _Outcome:
-        with stage.measuring() as measurement:
+        with subjects.measuring() as measurement:
             time.sleep(delay)
-            call, truth = stage.call("spike", size)
+            call, truth = subjects.call("spike", size)
         return truth, measurement.grade(call)
 
     return _judge(checks.CALL_SPIKE, "peak_rss_bytes", _staggered(spike, times))
 
 
-def cpu_seconds(stage: Stage, seconds_each: float = 1.5) -> Finding:
+def cpu_seconds(subjects: SubjectSandbox, seconds_each: float = 1.5) -> CheckResult:
     """A call that has ended, and a daemon that has not."""
-    with stage.measuring() as measurement:
-        daemon = stage.detach("burn", seconds_each)
-        truth = stage.call("burn", seconds_each)[1] + daemon.truth()
-    stage.sandbox.end_all()
+    with subjects.measuring() as measurement:
+        daemon = subjects.detach("burn", seconds_each)
+        truth = subjects.call("burn", seconds_each)[1] + daemon.truth()
+    subjects.sandbox.end_all()
     return _judge(checks.CPU_SECONDS, "cpu_seconds", [(truth, measurement.grade())])
 
 
-def gpu_memory(rig: Rig) -> Finding:
+def gpu_memory(factory: SandboxFactory) -> CheckResult:
     """The difference of two daemons, since nobody knows the size of a CUDA context."""
     try:
         card = first_whole_card()
-        rig.check_gpu(card)
+        factory.check_gpu(card)
         with claim_cards([card]):
             (least, small), (most, large) = (
-                _on_card(rig, card, _SMALL_CARD_BYTES + extra) for extra in (0, CARD_BYTES)
+                _on_card(factory, card, _SMALL_CARD_BYTES + extra) for extra in (0, CARD_BYTES)
             )
     except (InputError, ArmError) as error:
         return checks.GPU_MEMORY.not_measured(str(error))
@@ -84,23 +84,23 @@ def first_whole_card() -> Card:
     return select_card(gpu_host(), None, pinned_runtime=False)  # no ONNX Runtime is loaded
 
 
-def _on_card(rig: Rig, card: Card, size: int) -> _Outcome:
+def _on_card(factory: SandboxFactory, card: Card, size: int) -> _Outcome:
     meter = CardMeter(card)
     idle = meter.idle()
-    with rig.stage(card=card) as stage:
-        truth = stage.detach("hold_on_card", size).truth()
-        with stage.measuring([meter]) as measurement:
+    with factory.start(card=card) as subjects:
+        truth = subjects.detach("hold_on_card", size).truth()
+        with subjects.measuring([meter]) as measurement:
             measurement.sampler.journal.sample(idle)
             time.sleep(_STEADY_SECONDS)
         return truth, measurement.grade()
 
 
 def _staggered(spike: Callable[[float], _Outcome], times: int) -> list[_Outcome]:
-    """Across the sampling interval, so that no lucky sample can catch them all."""
+    """Spreads the spikes over the sampling interval, so that luck cannot catch them all."""
     return [spike(INTERVAL_SECONDS * number / times) for number in range(times)]
 
 
-def _judge(check: Check, figure: str, outcomes: Sequence[_Outcome]) -> Finding:
+def _judge(check: Criterion, figure: str, outcomes: Sequence[_Outcome]) -> CheckResult:
     for _, resources in outcomes:
         if why := resources.unknown.get(figure):
             return check.not_measured(why) if why == INVISIBLE else check.unread(why)

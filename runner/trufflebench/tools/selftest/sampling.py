@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from trufflebench.telemetry.card_meter import CardMeter
 from trufflebench.telemetry.sampler import INTERVAL_SECONDS, INVISIBLE
 from trufflebench.tools.selftest.checks import SAMPLING_CPU, SAMPLING_SLOWDOWN, Pair
-from trufflebench.tools.selftest.record import Finding
-from trufflebench.tools.selftest.rig import Stage
+from trufflebench.tools.selftest.record import CheckResult
+from trufflebench.tools.selftest.sandboxes import SubjectSandbox
 from trufflebench.tools.selftest.timing import paired
 
 # Two samples, and a little time for the second one to end in.
@@ -16,24 +16,26 @@ _WINDOW_SECONDS = 2.05 * INTERVAL_SECONDS
 _DAEMONS, _DAEMON_BYTES = 5, 1 << 20
 
 
-def sampling_cpu(stage: Stage, seconds: float = 4, meters: Sequence[CardMeter] = ()) -> Finding:
+def sampling_cpu(
+    subjects: SubjectSandbox, seconds: float = 4, meters: Sequence[CardMeter] = ()
+) -> CheckResult:
     """The controller's own CPU time, while it does nothing but sample."""
-    if stage.sandbox.processes is None:
+    if subjects.sandbox.processes is None:
         return SAMPLING_CPU.not_measured(INVISIBLE)
-    for daemon in [stage.detach("hold", _DAEMON_BYTES) for _ in range(_DAEMONS)]:
+    for daemon in [subjects.detach("hold", _DAEMON_BYTES) for _ in range(_DAEMONS)]:
         daemon.truth()
-    with stage.measuring(meters):
+    with subjects.measuring(meters):
         time.sleep(INTERVAL_SECONDS / 2)  # so that neither end falls on a sample
         before = time.process_time()
         time.sleep(seconds)
         cores = (time.process_time() - before) / seconds
-    stage.sandbox.end_all()
+    subjects.sandbox.end_all()
     return SAMPLING_CPU.by_worst([Pair(0, cores)])
 
 
-def sampling_slowdown(stage: Stage, turns: int = 36) -> Finding:
+def sampling_slowdown(subjects: SubjectSandbox, turns: int = 36) -> CheckResult:
     """One process works throughout, since two differ by more than sampling costs."""
-    if stage.sandbox.processes is None:
+    if subjects.sandbox.processes is None:
         return SAMPLING_SLOWDOWN.not_measured(INVISIBLE)
 
     def window() -> float:
@@ -42,13 +44,13 @@ def sampling_slowdown(stage: Stage, turns: int = 36) -> Finding:
         return began
 
     def sampled_window() -> float:
-        with stage.measuring():
+        with subjects.measuring():
             return window()
 
-    spinner = stage.detach("spin")
+    spinner = subjects.detach("spin")
     spinner.truth()
     beginnings = paired(window, sampled_window, turns)
-    stage.sandbox.end_all()
+    subjects.sandbox.end_all()
     ends = spinner.truth()
     return SAMPLING_SLOWDOWN.by_median(
         [Pair(*(seconds_a_step(ends, began) for began in pair)) for pair in beginnings]

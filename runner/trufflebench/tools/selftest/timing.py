@@ -6,8 +6,8 @@ from statistics import median
 
 from trufflebench.scoring.times import percentiles
 from trufflebench.tools.selftest.checks import NOISE, TIMING_BIAS, Pair
-from trufflebench.tools.selftest.record import Finding
-from trufflebench.tools.selftest.rig import Rig, Stage
+from trufflebench.tools.selftest.record import CheckResult
+from trufflebench.tools.selftest.sandboxes import SandboxFactory, SubjectSandbox
 
 NAP = ["/bin/sleep", "0.02"]
 
@@ -29,25 +29,25 @@ def paired(truth: Callable[[], float], reading: Callable[[], float], turns: int)
     return list(map(Pair, *in_turns({"truth": truth, "reading": reading}, turns).values()))
 
 
-def nap_by_stopwatch(stage: Stage, runs: int) -> float:
-    seconds: list[float] = stage.call("stopwatch", runs, *NAP)[1]
+def nap_by_stopwatch(subjects: SubjectSandbox, runs: int) -> float:
+    seconds: list[float] = subjects.call("stopwatch", runs, *NAP)[1]
     return median(seconds)
 
 
-def nap_by_probe(stage: Stage, runs: int) -> float:
-    return median(stage.run(NAP).seconds for _ in range(runs))
+def nap_by_probe(subjects: SubjectSandbox, runs: int) -> float:
+    return median(subjects.run(NAP).seconds for _ in range(runs))
 
 
-def timing_bias(stage: Stage, turns: int = 30, runs: int = 7) -> Finding:
+def timing_bias(subjects: SubjectSandbox, turns: int = 30, runs: int = 7) -> CheckResult:
     """Against a stopwatch, since starting and ending `sleep` are part of its true time."""
-    sides = partial(nap_by_stopwatch, stage, runs), partial(nap_by_probe, stage, runs)
+    sides = partial(nap_by_stopwatch, subjects, runs), partial(nap_by_probe, subjects, runs)
     return TIMING_BIAS.by_median(paired(*sides, turns))
 
 
-def noise(rig: Rig, rounds: int = 6, calls: int = 9) -> Finding:
+def noise(factory: SandboxFactory, rounds: int = 6, calls: int = 9) -> CheckResult:
     def one_pass() -> float:
-        with rig.stage() as stage, stage.measuring():
-            seconds = [stage.call("work", _WORK_STEPS)[0].seconds for _ in range(calls)]
+        with factory.start() as subjects, subjects.measuring():
+            seconds = [subjects.call("work", _WORK_STEPS)[0].seconds for _ in range(calls)]
         return percentiles(seconds)[0]
 
     return NOISE.by_median(paired(one_pass, one_pass, rounds))

@@ -1,4 +1,4 @@
-"""Sandboxes as a run would start them, with the selftest's subjects in place of trufflepig."""
+"""Sandboxes as a run would start them, with the selftest's subjects in place of a search tool."""
 
 import itertools
 import json
@@ -6,9 +6,8 @@ import shutil
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import docker
 
@@ -43,7 +42,7 @@ _DETACH = 'output=$1; shift; "$@" >"$output" 2>&1 &'
 
 
 class Daemon:
-    """A detached subject. It speaks through a file, since a client would be measured with it."""
+    """A detached subject. It reports through a file, since a client would be measured too."""
 
     def __init__(self, name: str, output: Path, sandbox: Sandbox) -> None:
         self._name, self._output, self._sandbox = name, output, sandbox
@@ -80,7 +79,7 @@ class Measurement:
         return summarize_resources(samples, {"measure": peak}, arm_is_ok=True)[0]
 
 
-class Stage:
+class SubjectSandbox:
     """A live sandbox with the subjects in it."""
 
     def __init__(self, sandbox: Sandbox, on_host: Path, inside: str) -> None:
@@ -88,7 +87,7 @@ class Stage:
         self._numbers = itertools.count()
 
     def path(self, name: str) -> str:
-        """Of a file that a subject may write."""
+        """Where a subject may write a file of that name."""
         return f"{self._inside}/{name}"
 
     def argv(self, *subject: object) -> list[str]:
@@ -103,7 +102,7 @@ class Stage:
         return done
 
     def call(self, *subject: object) -> tuple[Execution, Any]:
-        """The call, and the truth that it told."""
+        """The call, and the true figure that the subject printed."""
         done = self.run(self.argv(*subject))
         return done, json.loads(done.stdout)
 
@@ -120,30 +119,26 @@ class Stage:
             yield measurement
 
 
-@dataclass(frozen=True)
-class Rig:
-    backend: Backend
-    image_id: str | None = None
-
-    @classmethod
-    def of(cls, client: docker.DockerClient | None) -> Self:
-        """With no engine, on the bare host."""
-        if client is None:
-            return cls(LocalBackend())
-        return cls(DockerBackend(client), runtime_image(client).id)
+class SandboxFactory:
+    def __init__(self, client: docker.DockerClient | None) -> None:
+        """With no engine, its sandboxes run on the bare host."""
+        self.backend: Backend = DockerBackend(client) if client else LocalBackend()
+        self.image_id = runtime_image(client).id if client else None
 
     def check_gpu(self, card: Card) -> None:
         self.backend.check_gpus(self._spec([], card))
 
     @contextmanager
-    def stage(self, mounts: Sequence[Mount] = (), card: Card | None = None) -> Iterator[Stage]:
+    def start(
+        self, mounts: Sequence[Mount] = (), card: Card | None = None
+    ) -> Iterator[SubjectSandbox]:
         with self.backend.scratch() as scratch:
             shared = Mount(scratch / "selftest", "/selftest", writable=True)
             shared.source.mkdir()
             shutil.copyfile(SUBJECTS, shared.source / SUBJECTS.name)
             make_world_readable(shared.source)
             with self.backend.start(self._spec([shared, *mounts], card)) as sandbox:
-                yield Stage(sandbox, shared.source, self.backend.path_of(shared))
+                yield SubjectSandbox(sandbox, shared.source, self.backend.path_of(shared))
 
     def _spec(self, mounts: Sequence[Mount], card: Card | None) -> Spec:
         return Spec(
