@@ -61,6 +61,7 @@ def test_every_faulty_row_is_named(read):
         (f"{B},3", "no row that names the columns"),
         (f"id,score\n{B},", "holds no score"),
         (b"PK\x03\x04", "is a workbook"),
+        (b"id,score,\x81\x8d", "is not UTF-8, UTF-16 or Windows-1252. Save it as CSV UTF-8"),
     ],
 )
 def test_what_cannot_be_read_for_sure_is_refused(read, content, said):

@@ -16,10 +16,10 @@ FILE = Path("file")
 
 
 def streamed(path, content):
-    return json_stream.JsonStream(path, io.StringIO(content.decode())).value()
+    return json_stream.JsonStream(path, io.BytesIO(content)).value()
 
 
-@pytest.mark.parametrize("read", [read_bytes, saved.open_text, read_state])
+@pytest.mark.parametrize("read", [read_bytes, saved.open_file, read_state])
 def test_what_is_no_file_of_a_sane_size_is_refused_unread(tmp_path, read):
     os.mkfifo(tmp_path / "pipe")
     with (tmp_path / "huge").open("wb") as sparse:
@@ -78,7 +78,7 @@ def test_too_much_toml_and_too_long_a_list_are_refused(monkeypatch):
 )
 def test_a_broken_trace_is_not_read_to_its_end(monkeypatch, start, said):
     monkeypatch.setattr(json_stream, "MOST_VALUE_CHARACTERS", 1 << 19)
-    file = io.StringIO(start + " " * (1 << 22))
+    file = io.BytesIO(start.encode() + b" " * (1 << 22))
     with pytest.raises(InputError, match=said):
         json_stream.JsonStream(FILE, file).value()
     assert file.tell() <= 1 << 20
@@ -87,7 +87,7 @@ def test_a_broken_trace_is_not_read_to_its_end(monkeypatch, start, said):
 def test_a_trace_may_be_cut_into_chunks_anywhere(monkeypatch):
     value = ["🦀\\", -1.5e-10, False, None, {"é": float("-inf")}]
     for size in range(1, 70):
-        monkeypatch.setattr(json_stream, "_CHUNK_CHARACTERS", size)
+        monkeypatch.setattr(json_stream, "_CHUNK_BYTES", size)
         assert streamed(FILE, json.dumps(value).encode()) == value
 
 

@@ -14,7 +14,16 @@ def test_a_linked_file_means_what_lies_beside_the_link_or_else_beside_itself(tmp
     assert found == [tmp_path / "real/only", tmp_path / "both", tmp_path / "neither"]
 
 
-@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
-def test_utf_16_with_an_accent_and_no_mark_is_refused_by_name(tmp_path, encoding):
-    with pytest.raises(InputError, match="is UTF-16 with no byte order mark"):
-        decode(tmp_path, 'manifest = "mä.json"'.encode(encoding))
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        ("mä".encode("cp1252"), r"is not UTF-8 \(byte 1\)"),
+        (b"\xef\xbb\xbfm\xe4", r"is not UTF-8 \(byte 4\)"),
+        ("mä".encode("utf-16-be"), r"is not UTF-8 \(byte 3\)"),
+        ("mä".encode("utf-16")[:-1], r"is not UTF-16-LE \(byte 4\)"),
+        ("ma".encode("utf-16-le"), "is UTF-16 with no byte order mark"),
+    ],
+)
+def test_bytes_that_are_no_text_are_refused_with_the_cause_and_the_fix(tmp_path, content, said):
+    with pytest.raises(InputError, match=rf"{said}\. Save it as UTF-8\."):
+        decode(tmp_path, content)

@@ -243,9 +243,9 @@ def test_a_malformed_trace_gets_one_line_that_names_the_place(replay, caplog, do
 
 @pytest.mark.parametrize("chunk", range(1, 8))
 def test_json_reads_alike_wherever_the_buffer_ends(monkeypatch, chunk):
-    monkeypatch.setattr(json_stream, "_CHUNK_CHARACTERS", chunk)
+    monkeypatch.setattr(json_stream, "_CHUNK_BYTES", chunk)
     text = ' [1.5e+10,123456 , -0.25,"a\\"\\u00e9",\n true,{"b":[null]},[],7] '
-    stream = json_stream.JsonStream(Path("t"), io.StringIO(text))
+    stream = json_stream.JsonStream(Path("t"), io.BytesIO(text.encode()))
     assert [stream.value() for _ in stream.entries()] == json.loads(text)
     assert stream.peek() == ""
 

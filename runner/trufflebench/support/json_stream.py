@@ -4,24 +4,26 @@ import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, BinaryIO
 
 from trufflebench.support import saved
 from trufflebench.support.errors import InputError
 
 MOST_VALUE_CHARACTERS = 64 << 20
 
-_CHUNK_CHARACTERS = 1 << 18
+_CHUNK_BYTES = 1 << 18
 _NOT_SPACE = re.compile(r"[^ \t\r\n]")
-_LOOKAHEAD = len("1e+")  # a number that ends sooner than this before the buffer does may go on
-_LONGEST_TOKEN = len(r"\ud83e\udd80")  # but for a string, a fault further from the end is no cut
+_LOOKAHEAD = len("1e+")  # a number that ends this near the buffer's end may continue beyond it
+# Outside a string, only a fault this near the buffer's end can come from a value being cut there.
+_LONGEST_TOKEN = len(r"\ud83e\udd80")
 
 
 class JsonStream:
     """After each of `keys()` or `entries()`, the caller reads that value before the next."""
 
-    def __init__(self, path: Path, file: TextIO) -> None:
+    def __init__(self, path: Path, file: BinaryIO) -> None:
         self._path, self._file = path, file
+        self._text_decoder = saved.TextDecoder(path)
         self._decoder = json.JSONDecoder(object_pairs_hook=saved.without_repeated_keys)
         self._text, self._at, self._lines_dropped = "", 0, 0
 
@@ -102,16 +104,12 @@ class JsonStream:
                 f"{self._path}: line {self._line(self._at)}: starts a value beyond the limit of "
                 f"{MOST_VALUE_CHARACTERS >> 20} MiB. Close its quote or bracket, or shorten it."
             )
-        try:
-            more = self._file.read(max(_CHUNK_CHARACTERS, unread))
-        except UnicodeDecodeError as error:
-            raise saved.undecodable(self._path, error) from error
-        if not self._text:
-            saved.check_not_bare_utf16(self._path, more)
+        piece = self._file.read(max(_CHUNK_BYTES, unread))
+        more = self._text_decoder.decode(piece, final=not piece)
         if more:
             self._lines_dropped += self._text.count("\n", 0, self._at)
             self._text, self._at = self._text[self._at :] + more, 0
-        return bool(more)
+        return bool(piece or more)
 
     def _line(self, at: int) -> int:
         return self._lines_dropped + self._text.count("\n", 0, at) + 1

@@ -3,14 +3,15 @@
 `trial-tool` imports this on each of an agent's calls, so it must do without pydantic.
 """
 
-import codecs
 import io
 import json
 import os
 import stat
 from collections import Counter
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
+
+import webencodings
 
 from trufflebench.support.errors import InputError
 
@@ -30,28 +31,39 @@ class UnfitFileError(InputError):
 
 def read_bytes(path: Path, most_bytes: int = MOST_BYTES) -> bytes:
     content = bytearray()
-    with _open(path, most_bytes) as file:
+    with open_file(path, most_bytes) as file:
         while chunk := file.read(_CHUNK_BYTES):
             content += chunk
             check_size(path, len(content), most_bytes)  # a pipe has no size to ask for
     return bytes(content)
 
 
-def open_text(path: Path) -> TextIO:
-    """For a file that is too large to hold."""
-    file = _open(path, MOST_STREAMED_BYTES)
-    return io.TextIOWrapper(file, _encoding(file.peek()))
+class TextDecoder:
+    """Turns a file's bytes into text, piece by piece.
+
+    It reads UTF-8, and whatever a byte order mark names: Windows PowerShell's `>` writes UTF-16.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._bytes_seen = path, 0
+        self._decoder = webencodings.IncrementalDecoder(webencodings.UTF8, errors="strict")
+
+    def decode(self, piece: bytes, *, final: bool) -> str:
+        self._bytes_seen += len(piece)
+        try:
+            text: str = self._decoder.decode(piece, final)
+        except UnicodeDecodeError as error:
+            place = self._bytes_seen - len(error.object) + error.start
+            fault = f"is not {error.encoding.upper()} (byte {place})"
+            raise UnfitFileError(self._path, fault, "Save it as UTF-8.") from error
+        if "\0" in text:
+            fault = "holds a NUL, so it is binary or is UTF-16 with no byte order mark"
+            raise UnfitFileError(self._path, fault, "Save it as UTF-8.")
+        return text
 
 
 def decode(path: Path, content: bytes) -> str:
-    try:
-        text = content.decode(_encoding(content))
-    except UnicodeDecodeError as error:
-        if _encoding(content) != "utf-16":
-            check_not_bare_utf16(path, content[:4].decode("latin-1"))
-        raise undecodable(path, error, f" (byte {error.start})") from error
-    check_not_bare_utf16(path, text)
-    return text
+    return TextDecoder(path).decode(content, final=True)
 
 
 def parse_json(path: Path, content: bytes) -> Any:
@@ -79,7 +91,7 @@ def check_size(path: Path, size: int, most_bytes: int) -> None:
 
 
 def check_shape(path: Path, data: Any) -> None:
-    """Level by level, since recursion is what the limit guards against."""
+    """It walks level by level, because the limit exists to prevent deep recursion."""
     level = [data] if isinstance(data, dict | list) else []
     for _ in range(MOST_LEVELS):
         if not level:
@@ -97,31 +109,12 @@ def check_shape(path: Path, data: Any) -> None:
         raise too_deep(path)
 
 
-def check_not_bare_utf16(path: Path, text: str) -> None:
-    """Without a byte order mark it decodes as UTF-8, with a NUL beside each letter."""
-    if text[:4].count("\0") == 2:
-        raise UnfitFileError(path, "is UTF-16 with no byte order mark", "Save it as UTF-8.")
-
-
 def too_deep(path: Path) -> UnfitFileError:
     fault = f"is nested too deeply, beyond the limit of {MOST_LEVELS} levels"
     return UnfitFileError(path, fault, "Flatten it.")
 
 
-def undecodable(path: Path, error: UnicodeDecodeError, place: str = "") -> UnfitFileError:
-    fault = f"is not {error.encoding.upper()}{place}"
-    if error.encoding == "utf-8" and _encoding(error.object) == "utf-16":
-        fault = "is UTF-16"
-    return UnfitFileError(path, fault, "Save it as UTF-8.")
-
-
-def _encoding(start: bytes) -> str:
-    """Windows PowerShell's `>` writes UTF-16."""
-    marked = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return "utf-16" if marked else "utf-8-sig"
-
-
-def _open(path: Path, most_bytes: int) -> io.BufferedReader:
+def open_file(path: Path, most_bytes: int = MOST_STREAMED_BYTES) -> io.BufferedReader:
     """A plain file, or a pipe that is being written, as by the shell's `<(...)`."""
     try:
         status = path.stat()

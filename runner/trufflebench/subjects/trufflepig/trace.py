@@ -17,7 +17,7 @@ from trufflebench.support.documents import Model, quoted, validate
 from trufflebench.support.errors import InputError
 from trufflebench.support.fields import Count, OpenTable, Text
 from trufflebench.support.json_stream import JsonStream
-from trufflebench.support.saved import open_text
+from trufflebench.support.saved import open_file
 
 _SPOOL_IN_MEMORY_BYTES = 16 << 20
 _SUCCESS = (None, "ok", "success")
@@ -97,7 +97,7 @@ def open_trace(path: Path, text: str | None = None) -> Iterator[Trace]:
     Events wait in a spool, as they can outgrow memory and precede the keys that explain them.
     """
     with tempfile.SpooledTemporaryFile(_SPOOL_IN_MEMORY_BYTES) as spool:
-        with open_text(path) if text is None else io.StringIO(text) as file:
+        with open_file(path) if text is None else io.BytesIO(text.encode()) as file:
             trace = _read_trace(JsonStream(path, file), spool, path)
         yield trace
 

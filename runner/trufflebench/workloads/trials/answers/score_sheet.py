@@ -2,12 +2,13 @@
 
 import csv
 import io
-import json
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
+
+import charset_normalizer
 
 from trufflebench.support.documents import closest, quoted, read_bytes, repeated
 from trufflebench.support.errors import InputError, Problems
@@ -15,6 +16,13 @@ from trufflebench.workloads.trials.answers.scores import FULL_MARKS
 
 _COLUMNS = ("id", "score", "assessment")
 _OTHER_NAMES = {"answer id": "id", "comment": "assessment", "notes": "assessment"}
+_ENCODINGS = [
+    "utf_8",
+    "utf_16",
+    "utf_16_be",
+    "utf_16_le",
+    "cp1252",
+]  # the last is Excel's plain CSV
 _DELIMITERS = ",;\t|"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _SCORE = re.compile(rf"\+?0*([0-{FULL_MARKS}])(?:[.,]0*)?(?:e[+-]?0+)?")
@@ -128,7 +136,8 @@ def _decode(path: Path) -> str:
     content = read_bytes(path)
     if content.startswith(_WORKBOOKS):
         raise InputError(f"{path}: is a workbook. Save its sheet as CSV, and import that.")
-    try:
-        return content.decode(json.detect_encoding(content))
-    except UnicodeDecodeError:  # Excel's plain CSV; ids and scores are ASCII in any code page
-        return content.decode("cp1252", errors="replace")
+    # Unless the threshold is lifted, it refuses text that looks unlike prose, as a sheet may.
+    text = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=100).best()
+    if text is None:
+        raise InputError(f"{path}: is not UTF-8, UTF-16 or Windows-1252. Save it as CSV UTF-8.")
+    return str(text)
