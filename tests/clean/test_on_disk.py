@@ -80,8 +80,9 @@ def test_kept_things_go_only_when_their_kind_is_named(place, cleaned):
     index = PreparedCache("1" * 32, "2" * 32, HASH)
     index.store(write_tree(place / "index", {"closed/db": b"123"}))
     (index.directory / "closed").chmod(0o500)
-    model = write_tree(cache_directory("models") / f"a--b--{head}", {"x": b"1", ".draft": b"12"})
-    assert list(cleaned()) == [str(model / ".draft")]
+    model = write_tree(cache_directory("models") / f"a--b--{head}", {"x": b"1"})
+    unfinished = write_tree(model.with_name(".staging-abcd1234"), {"y": b"12"})
+    assert list(cleaned()) == [str(unfinished)]
     listed = cleaned("all", remove=False).values()
     assert {it["kind"]: it["size_bytes"] for it in listed} == {
         "indexes": 3,

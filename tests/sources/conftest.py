@@ -1,9 +1,9 @@
 import functools
-import http.server
 from types import SimpleNamespace
 
 import pytest
 
+from tests.doubles.hub import HubHandler
 from tests.doubles.loopback import serving_http
 
 
@@ -20,9 +20,10 @@ def server(tmp_path, monkeypatch):
     folder.mkdir()
     requests = []
 
-    class Handler(http.server.SimpleHTTPRequestHandler):
+    class Handler(HubHandler):
         def log_request(self, *_):
-            requests.append(self.path)
+            if self.command == "GET":
+                requests.append(self.path)
 
         def log_error(self, *_):
             pass

@@ -2,13 +2,15 @@
 
 import functools
 import hashlib
-import http.server
 import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.doubles.hub import HubHandler
 from tests.doubles.loopback import serving_http
+from trufflebench.sources import models
+from trufflebench.sources.downloads import sha256_of
 from trufflebench.sources.models import (
     HUB_VARIABLE,
     Model,
@@ -63,18 +65,27 @@ def folder(tmp_path, cache):
 
 
 @pytest.fixture
-def requested(tmp_path, folder, monkeypatch):
-    """Runs a hub, and lists the names of the files that it was asked for."""
+def sent():
+    """The headers of each request to the hub."""
+    return []
+
+
+@pytest.fixture
+def requested(tmp_path, folder, sent, monkeypatch):
+    """Runs a hub, and lists the names of the files that were downloaded from it."""
     names = []
 
-    class Handler(http.server.SimpleHTTPRequestHandler):
+    class Handler(HubHandler):
         def log_request(self, *_):
-            names.append(os.path.basename(self.path))
+            sent.append(self.headers)
+            if self.command == "GET":
+                names.append(os.path.basename(self.path))
 
     handler = functools.partial(Handler, directory=tmp_path / "hub")
     with serving_http(handler) as server:
         monkeypatch.setenv(HUB_VARIABLE, f"http://127.0.0.1:{server.server_port}/")
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setenv("no_proxy", "other.invalid")
+        monkeypatch.setenv("http_proxy", "http://127.0.0.1:1")  # which loopback must bypass
         yield names
 
 
@@ -84,9 +95,33 @@ def test_a_model_is_fetched_once_and_kept_once(cache, requested):
         [directory] = set(pool.map(obtain_model, [TINY] * 3))
     assert directory == cache / "models/maker--tiny--abc123"
     assert contents(directory) == CONTENTS
-    assert contents(cache / "downloads") == {}
+    assert list(directory.parent.iterdir()) == [directory]
     assert requested == ["model.onnx", "tokenizer.json"]
     assert is_cached(TINY)
+
+
+def test_the_hub_gets_no_stored_token_and_no_telemetry(requested, sent, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "hf_made_up")
+    monkeypatch.setenv("AI_AGENT", "made-up")
+    obtain_model(TINY)
+    assert {headers["Authorization"] for headers in sent} == {None}
+    assert not any("agent/" in headers["User-Agent"] for headers in sent)
+
+
+def test_an_unreachable_hub_is_named_without_its_login(cache, monkeypatch, capfd):
+    monkeypatch.setenv(HUB_VARIABLE, "http://me:made-up@127.0.0.1:1")
+    with pytest.raises(InputError, match=r"http://127\.0\.0\.1:1/maker/tiny/.*ConnectError") as it:
+        obtain_model(TINY)
+    assert "made-up" not in str(it.value) + capfd.readouterr().err
+
+
+def test_each_file_of_a_named_folder_is_hashed_once(folder, monkeypatch):
+    hashed = []
+    monkeypatch.setattr(models, "sha256_of", lambda it: hashed.append(it.name) or sha256_of(it))
+    for _ in range(2):  # into an empty cache, and into a full one
+        hashed.clear()
+        obtain_model(TINY, folder)
+        assert hashed == ["model.onnx", "tokenizer.json"]
 
 
 def test_a_fetched_model_is_world_readable_whatever_the_umask(requested):

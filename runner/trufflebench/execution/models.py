@@ -24,14 +24,22 @@ def check_model_folders(selection: Selection) -> None:
                 verify_folder(selection.adapter.models[name], folder)
 
 
-def obtain_models(selection: Selection) -> None:
-    """Gives each arm its models, in the cache."""
-    folders = {}
+def copy_named_models(selection: Selection) -> dict[str, Path]:
+    """The cache's copy of each model whose folder the config names. It needs no download."""
+    copies = {}
     for name in models_needed(selection):
         with selection.problems.blaming(selection.path, f"models.{name}"):
-            folders[name] = obtain_model(
-                selection.adapter.models[name], model_folder(selection, name)
-            )
+            if folder := model_folder(selection, name):
+                copies[name] = obtain_model(selection.adapter.models[name], folder)
+    return copies
+
+
+def obtain_models(selection: Selection, copies: dict[str, Path]) -> None:
+    """Downloads the other models, and gives each arm its own."""
+    folders = dict(copies)
+    for name in models_needed(selection):
+        with selection.problems.blaming(selection.path, f"models.{name}"):
+            folders[name] = copies.get(name) or obtain_model(selection.adapter.models[name])
     selection.problems.raise_if_any()
     for requirements in selection.requirements.values():
         with selection.problems.blaming(selection.path, ""):

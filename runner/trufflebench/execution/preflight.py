@@ -23,7 +23,7 @@ from trufflebench.execution.chosen_tasks import ChosenTasks, choose_tasks
 from trufflebench.execution.config import Config
 from trufflebench.execution.disk_space import cache_need, check_disks, image_need
 from trufflebench.execution.host_health import check_cgroups
-from trufflebench.execution.models import check_model_folders, obtain_models
+from trufflebench.execution.models import check_model_folders, copy_named_models, obtain_models
 from trufflebench.execution.sandbox_check import SandboxCheck, folders_of
 from trufflebench.execution.selection import Request, Selection
 from trufflebench.execution.workloads import check_workloads, fitted_config
@@ -120,13 +120,13 @@ def plan_run(request: Request) -> Plan:
         if client and (folders := folders_of(workset)):
             for field, problem in check.start(folders).unreadable.items():
                 problems.add(selection.path, field, problem)
-        check_model_folders(selection)
+        named_models = copy_named_models(selection)
         problems.raise_if_any()
         # Nothing large was fetched or built above this line.
         vocabulary = _find_vocabulary(selection)
         if workset.pending:
             workset = _checked_workset(selection, chosen, fetch=True)
-    obtain_models(selection)
+    obtain_models(selection, named_models)
     for requirements in selection.requirements.values() if client else ():
         requirements.use_image()
 

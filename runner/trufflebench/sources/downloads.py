@@ -67,10 +67,7 @@ def _cached(sha256: str, find_url: Callable[[], str]) -> Path:
 
 
 def _is_whole(download: Path) -> bool:
-    try:
-        return sha256_of(download) == download.name
-    except FileNotFoundError:  # also when another run has just moved it into a model's folder
-        return False
+    return download.is_file() and sha256_of(download) == download.name
 
 
 def _fetch(url: str, destination: Path) -> None:
@@ -96,7 +93,7 @@ def _fetch(url: str, destination: Path) -> None:
                 step.detail = mebibytes(file.tell())
     except (requests.RequestException, ValueError) as error:
         raise InputError(
-            f"cannot download {shown} ({_describe(error)}). Check the address and the network."
+            f"cannot download {shown} ({cause_of(error)}). Check the address and the network."
         ) from error
 
 
@@ -118,7 +115,7 @@ def _release_url(project: str, version: str, kind: str, sha256: str) -> str:
         ValueError,
     ) as error:
         raise InputError(
-            f"cannot list {project} at {without_credentials(index)} ({_describe(error)}). {advice}"
+            f"cannot list {project} at {without_credentials(index)} ({cause_of(error)}). {advice}"
         ) from error
     files = [file for file in page.packages if (file.version, file.package_type) == (version, kind)]
     if not files:
@@ -126,7 +123,7 @@ def _release_url(project: str, version: str, kind: str, sha256: str) -> str:
     return max(files, key=lambda file: file.digests.get("sha256") == sha256).url
 
 
-def _describe(error: Exception) -> str:
+def cause_of(error: BaseException) -> str:
     """The error's own text would repeat the URL, credentials included."""
     response = getattr(error, "response", None)
     return type(error).__name__ if response is None else f"HTTP {response.status_code}"

@@ -1,8 +1,9 @@
 """Exact `o200k_base` token counts."""
 
-import os
 from functools import lru_cache
 from pathlib import Path
+
+from trufflebench.support.environment import changed_environment
 
 TOKENIZER = "o200k_base"
 VOCABULARY_VARIABLE = "TIKTOKEN_CACHE_DIR"
@@ -18,16 +19,9 @@ class Tokenizer:
         import tiktoken
 
         # tiktoken takes the place of its vocabulary from the environment alone.
-        previous = os.environ.get(VOCABULARY_VARIABLE)
-        os.environ[VOCABULARY_VARIABLE] = str(vocabulary_directory)
-        try:
+        with changed_environment({VOCABULARY_VARIABLE: str(vocabulary_directory)}):
             self._encoding = tiktoken.get_encoding(TOKENIZER)
-        finally:
-            if previous is None:
-                del os.environ[VOCABULARY_VARIABLE]
-            else:
-                os.environ[VOCABULARY_VARIABLE] = previous
-        # A call's two streams are counted, and then clipped.
+        # Each of a call's two streams is encoded twice: to count it, and then to clip it.
         self._encode = lru_cache(maxsize=2)(self._split)
 
     def count(self, output: bytes) -> int | None:

@@ -10,7 +10,6 @@ from functools import partial
 from pathlib import Path
 
 from trufflebench.record.run import RUN_FILE, SUMMARY_FILE
-from trufflebench.sources.models import DRAFT_FILE
 from trufflebench.sources.tree import every_path
 from trufflebench.support import locations
 from trufflebench.support.staging import STAGING_PREFIX
@@ -31,16 +30,15 @@ _AREAS: dict[str, tuple[Kind, str]] = {
     "snapshots": ("snapshots", r"[0-9a-f]{20}(\.[0-9a-f]{8}\.pin)?|[0-9a-f]{8}\.latest"),
     "archives": ("exports", _SHA256),
     "exports": ("exports", f"[0-9a-f]{{40}}|{_SHA256}"),
-    "worktrees": ("exports", _SHA256),
+    "worktrees": ("exports", _SHA256),  # release 0.1.0 kept copies of checkouts there
     "downloads": ("downloads", _SHA256),
     "git": ("downloads", "[0-9a-f]{24}"),
     "vocabulary": ("downloads", VOCABULARY_FILE),
     "models": ("models", _MODEL),
     "binaries": ("binaries", _SHA256),
     "compiled": ("binaries", _SHA256),
-    "cargo": ("binaries", f"registry|dependencies-{_SHA256}|home|target-[0-9a-f]{{16}}"),
+    "cargo": ("binaries", f"registry|dependencies-{_SHA256}"),
 }
-_UNFINISHED = rf"{_STAGING}|\.settings-{_RANDOM}"
 _RESULTS = {RUN_FILE, SUMMARY_FILE, BISECTION_FILE}
 
 
@@ -50,7 +48,7 @@ def in_cache(kinds: Collection[Kind], *, idle: bool) -> Iterator[Removable]:
         if not locations.is_own_area(area):
             reason = "trufflebench did not make the folder that it lies in"
         for path in _entries(locations.cache_root() / area):
-            if re.fullmatch(_UNFINISHED, path.name):
+            if re.fullmatch(_STAGING, path.name):
                 yield _item("leftovers", path, reason)
             elif not re.fullmatch(names, path.name):
                 continue
@@ -58,8 +56,6 @@ def in_cache(kinds: Collection[Kind], *, idle: bool) -> Iterator[Removable]:
                 yield _item(kind, path, LIVE if live else None)
             elif kind in kinds:
                 yield _item(kind, path, reason)
-            elif area == "models" and path / DRAFT_FILE in _entries(path):
-                yield _item("leftovers", path / DRAFT_FILE, reason)
 
 
 def in_temporary_directory() -> Iterator[Removable]:

@@ -3,8 +3,8 @@
 import json
 import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 from trufflebench.sources.no_proxy import is_loopback
 from trufflebench.support import progress
 from trufflebench.support.documents import map_strings
+from trufflebench.support.environment import changed_environment
 from trufflebench.support.errors import InputError
 from trufflebench.support.fields import Maybe, OpenTable, expand_variables
 from trufflebench.workloads.trials.agents.secrets import Redactor, read_secret
@@ -22,7 +23,7 @@ Message = dict[str, Any]
 
 _CHECK_SECONDS = 120  # a local server may have to load its model
 _LONGEST_WAIT_SECONDS = 60
-_PASSING_STATUSES = (408, 409, 429)  # and all from 500
+_TRANSIENT_STATUSES = (408, 409, 429)  # and all from 500
 
 
 class EndpointError(Exception):
@@ -93,26 +94,21 @@ class ChatClient:
         """Raise InputError unless the model answers. Costs one short request."""
         try:
             greeting = [{"role": "user", "content": "Reply with the one word: ready"}]
-            self._complete(greeting, tools, _CHECK_SECONDS, retry_connections=False)
+            self.complete(greeting, tools, _CHECK_SECONDS, retry_connections=False)
         except EndpointError as error:
             raise InputError(
                 f"{error}. Check that the server is up, and its address, model and key."
             ) from None
 
     def complete(
-        self, messages: Sequence[Message], tools: Sequence[Message] = (), seconds: float = 600
-    ) -> Completion:
-        """Retries rate limits and passing faults, for `seconds` in all. Raises EndpointError."""
-        return self._complete(messages, tools, seconds, retry_connections=True)
-
-    def _complete(
         self,
         messages: Sequence[Message],
-        tools: Sequence[Message],
-        seconds: float,
+        tools: Sequence[Message] = (),
+        seconds: float = 600,
         *,
-        retry_connections: bool,
+        retry_connections: bool = True,
     ) -> Completion:
+        """Retries rate limits and transient faults, for `seconds` in all. Raises EndpointError."""
         import openai
 
         request: dict[str, Any] = {"model": self.endpoint.model, "messages": messages}
@@ -125,13 +121,13 @@ class ChatClient:
             except openai.APITimeoutError:
                 raise self._too_late(seconds) from None
             except openai.APIConnectionError as error:
-                fault, passing = f"cannot be reached ({error.__cause__})", retry_connections
+                fault, is_transient = f"cannot be reached ({error.__cause__})", retry_connections
             except openai.APIStatusError as error:
                 fault = f"answered {error.status_code} ({self._excerpt(error.response.text)})"
-                passing = error.status_code in _PASSING_STATUSES or error.status_code >= 500
+                is_transient = error.status_code in _TRANSIENT_STATUSES or error.status_code >= 500
                 wait = _asked_wait(error.response.headers.get("retry-after"), wait)
             fault = self.redactor.text(f"{self._url} {fault}")
-            if not passing or retries == self.endpoint.retries:
+            if not is_transient or retries == self.endpoint.retries:
                 raise EndpointError(fault)
             if time.monotonic() + wait >= deadline:
                 raise EndpointError(f"{fault}, with no time left to try again")
@@ -176,7 +172,7 @@ class ChatClient:
         return Completion(text, calls, message.refusal, choice.finish_reason, reply.usage, retries)
 
     def _requested(self, call: Any) -> RequestedCall:
-        """However malformed, so that the model can be told."""
+        """Even a malformed call is kept, so that the model can be told what was wrong with it."""
         call = call if isinstance(call, dict) else {}
         function = call["function"] if isinstance(call.get("function"), dict) else {}
         parts = {"id": call.get("id"), **{key: function.get(key) for key in ("name", "arguments")}}
@@ -191,23 +187,19 @@ class ChatClient:
         return " ".join(self._in_errors.text(body).split())[:300] or "an empty body"
 
 
-@contextmanager
-def _only_named_settings(url: str) -> Iterator[None]:
+def _only_named_settings(url: str) -> AbstractContextManager[None]:
     """Hide the variables that the library would otherwise read while a client is made.
 
     It would send OPENAI_ORG_ID, OPENAI_PROJECT_ID and OPENAI_CUSTOM_HEADERS to any endpoint. No
     argument turns off the last, and its next release may read more.
     """
     is_direct = is_loopback(url)
-    hidden = {
-        name: os.environ.pop(name)
-        for name in list(os.environ)
+    hidden = (
+        name
+        for name in os.environ
         if name.startswith("OPENAI_") or (is_direct and name.lower().endswith("_proxy"))
-    }
-    try:
-        yield
-    finally:
-        os.environ.update(hidden)
+    )
+    return changed_environment(dict.fromkeys(hidden))
 
 
 def _checked_url(written: str) -> str:
