@@ -88,11 +88,13 @@ def test_the_hash_follows_what_a_build_would_see(checkout, change, counts):
     assert (worktree_hash(checkout) != before) == counts
 
 
-def test_a_directory_that_became_a_link_is_copied_as_the_link(checkout, tmp_path):
+def test_only_links_within_the_checkout_are_copied(checkout, tmp_path):
     shutil.move(checkout / "src", tmp_path / "elsewhere")
     (checkout / "src").symlink_to(tmp_path / "elsewhere")
+    (checkout / "link.rs").symlink_to("a.rs")
     snapshot = resolve_source(checkout, "worktree").export()
-    assert (snapshot / "src").readlink() == tmp_path / "elsewhere"
+    assert sorted(it.name for it in snapshot.iterdir()) == [".gitignore", "a.rs", "link.rs"]
+    assert (snapshot / "link.rs").is_symlink()
 
 
 @pytest.mark.parametrize("revision", ["main", "worktree"])
@@ -117,11 +119,9 @@ def test_only_a_local_checkout_has_a_worktree(checkout):
             resolve_source(source, "worktree")
 
 
-def test_a_copy_that_was_changed_is_made_again_but_never_from_listed_files(checkout):
+def test_a_copy_that_was_changed_is_never_built_and_is_made_again(checkout):
     revision = resolve_source(checkout, "worktree")
-    (revision.export() / "a.rs").write_text("changed")
-    assert files_in(revision.export()) == COMMITTED
     (revision.export() / "src/b.rs").unlink()
-    write_files(checkout, {"a.rs": "later"})
-    with pytest.raises(InputError, match="changed while it was being copied"):
+    with pytest.raises(InputError, match=r"copy of .* was changed\. Try again"):
         revision.export()
+    assert files_in(resolve_source(checkout, "worktree").export()) == COMMITTED

@@ -26,6 +26,7 @@ from trufflebench.support.locations import cache_directory
 _COMPILE = f"""
 {UNPACK}
 cp -R /source /tmp/source
+chmod -R u+w /tmp/source  # a snapshot is read-only, and a build script may write to its files
 cd /tmp/source
 {BUILD}
 [ ! -f "/var/tmp/target/release/$PACKAGE" ] || cat "/var/tmp/target/release/$PACKAGE" >/output

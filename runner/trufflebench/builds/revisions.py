@@ -1,20 +1,14 @@
 """What a source build compiles: one commit, or a snapshot of a checkout with its edits."""
 
-import hashlib
-import os
-import shutil
-import stat
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
-from trufflebench.sources.downloads import sha256_of, without_credentials
+from trufflebench.sources.downloads import without_credentials
 from trufflebench.sources.git import Commit, export_commit, git, resolve_commit
-from trufflebench.sources.seals import kept_directory
-from trufflebench.sources.tree import make_world_readable
+from trufflebench.sources.seals import is_intact
+from trufflebench.sources.snapshots import Snapshot, SnapshotStore
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError
-from trufflebench.support.locations import cache_directory
 
 WORKTREE = "worktree"
 
@@ -23,18 +17,24 @@ WORKTREE = "worktree"
 class SourceRevision:
     repository: Path
     commit: str  # for a worktree, the commit that is checked out
-    worktree_sha256: str | None
+    worktree: Snapshot | None
+
+    @property
+    def worktree_sha256(self) -> str | None:
+        return self.worktree.digest if self.worktree else None
 
     def __str__(self) -> str:
-        if self.worktree_sha256:
-            return f"worktree {self.worktree_sha256[:12]}"
+        if self.worktree:
+            return f"worktree {self.worktree.digest[:12]}"
         return f"commit {self.commit[:12]}"
 
     def export(self) -> Path:
         """A directory of the cache that holds exactly these files."""
-        if self.worktree_sha256:
-            return _snapshot(self.repository, self.worktree_sha256)
-        return export_commit(Commit(self.repository, self.commit))
+        if self.worktree is None:
+            return export_commit(Commit(self.repository, self.commit))
+        if not is_intact(self.worktree.root):
+            raise InputError(f"the cache's copy of {self.repository} was changed. Try again.")
+        return self.worktree.root
 
 
 def resolve_source(source: Path | str, revision: str) -> SourceRevision:
@@ -67,57 +67,8 @@ def _resolve_worktree(source: Path | str) -> SourceRevision:
             f"{without_credentials(str(source))} is not. Name one, or a branch, tag or commit."
         )
     head = resolve_commit(source, "HEAD")
-    try:
-        sha256 = _hash_files(source, _file_names(source))
-    except OSError as error:
-        raise _unreadable(source, error) from error
-    _snapshot(source, sha256)
-    return SourceRevision(source, head.id, sha256)
-
-
-def _snapshot(checkout: Path, sha256: str) -> Path:
-    entry = cache_directory("worktrees") / sha256
-    return kept_directory(entry, partial(_copy, checkout, sha256), f"copy {checkout}")
-
-
-def _copy(checkout: Path, sha256: str, snapshot: Path) -> None:
-    names = _file_names(checkout)
-    try:
-        for name in names:
-            (snapshot / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(checkout / name, snapshot / name, follow_symlinks=False)
-    except OSError as error:
-        raise _unreadable(checkout, error) from error
-    make_world_readable(snapshot)
-    if _hash_files(snapshot, names) != sha256:
-        raise InputError(f"{checkout} changed while it was being copied. Try again.")
-
-
-def _unreadable(checkout: Path, error: OSError) -> InputError:
-    return InputError(
-        f"cannot copy the files of {checkout} ({error}). Make them readable, or ignore them."
-    )
-
-
-def _file_names(checkout: Path) -> list[str]:
-    """Tracked and unignored files and links, less deleted ones and submodules."""
-    listing = ("ls-files", "-z", "--cached", "--others", "--exclude-standard")
-    names = set((git(checkout, *listing) or "").split("\0"))
-    return sorted(name for name in names if _is_own_file(checkout / name))
-
-
-def _is_own_file(path: Path) -> bool:
-    # Git still lists a tracked file after its directory has been replaced by a link.
-    return (path.is_symlink() or path.is_file()) and path.parent.resolve() == path.parent
-
-
-def _hash_files(root: Path, names: list[str]) -> str:
-    entries = [(name, *_describe(root / name)) for name in names]
-    return hashlib.sha256(ascii(entries).encode()).hexdigest()
-
-
-def _describe(path: Path) -> tuple[str, str]:
-    if path.is_symlink():
-        return "link", os.readlink(path)
-    kind = "program" if path.stat().st_mode & stat.S_IXUSR else "file"
-    return kind, sha256_of(path)
+    tracked_or_unignored = ("ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    paths = set((git(source, *tracked_or_unignored) or "").split("\0"))
+    # No corpus can have this name, so the build's snapshots never push out those of a corpus.
+    snapshot = SnapshotStore(source, "a build").take(sorted(paths - {""}))
+    return SourceRevision(source, head.id, snapshot)
