@@ -1,12 +1,13 @@
 """How this host's cargo reaches its registry, in a form that a container's cargo can use."""
 
-import json
 import os
 import re
 import tomllib
-from functools import partial
+from functools import reduce
 from pathlib import Path
 from typing import Any
+
+import tomli_w
 
 from trufflebench.builds import host_settings
 from trufflebench.support.errors import InputError
@@ -86,7 +87,7 @@ def flattened(table: dict[str, Any]) -> Settings:
 
 
 def as_toml(settings: Settings) -> bytes:
-    """JSON's strings, numbers and booleans are TOML's too."""
-    spelt = partial(json.dumps, ensure_ascii=False, default=str)
-    lines = (f"{'.'.join(map(spelt, key))} = {spelt(value)}\n" for key, value in settings.items())
-    return "".join(lines).encode()
+    document: dict[str, Any] = {}
+    for (*tables, key), value in settings.items():
+        reduce(lambda outer, name: outer.setdefault(name, {}), tables, document)[key] = value
+    return tomli_w.dumps(document).encode()
