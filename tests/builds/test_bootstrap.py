@@ -29,7 +29,7 @@ def test_a_host_without_apt_is_told_the_other_ways(monkeypatch, tmp_path):
 
 @needs_debian_tools
 def test_a_host_without_a_mirror_is_told_to_name_one(monkeypatch):
-    monkeypatch.setattr(host_settings, "debian_sources", dict)
+    monkeypatch.setattr(host_settings, "debian_sources", lambda releases: {})
     with pytest.raises(InputError, match=r"no Debian mirror\. Set TRUFFLEBENCH_DEBIAN_MIRROR"):
         bootstrap_base(None, "unused")
 

@@ -10,6 +10,7 @@ import pytest
 
 from tests.doubles.loopback import serving_http
 from trufflebench.builds import host_settings
+from trufflebench.builds.debian_releases import TRIXIE
 from trufflebench.support.errors import InputError
 
 DEB = "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg]"
@@ -94,6 +95,13 @@ def test_a_named_mirror_brings_the_security_suites_that_lie_beside_it(mirror, tm
         f"{DEB} {mirror}/debian-security trixie-security main",
     ]
     assert sources["bookworm"] == [f"{DEB} {mirror}/debian/ bookworm main"]
+
+
+def test_a_mirror_is_asked_only_about_the_release_in_use(mirror, monkeypatch):
+    asked = []
+    monkeypatch.setattr(host_settings, "_security_beside", lambda _, name: asked.append(name))
+    host_settings.settings_files([TRIXIE])
+    assert asked == ["trixie"]
 
 
 def test_the_security_mirror_can_be_named(mirror, monkeypatch):

@@ -12,7 +12,7 @@ from docker.utils import parse_repository_tag
 from requests import RequestException
 
 from trufflebench.builds.bootstrap import bootstrap_base
-from trufflebench.builds.debian_releases import RELEASES
+from trufflebench.builds.debian_releases import release_of
 from trufflebench.builds.engine import error_in
 from trufflebench.builds.image_store import find_image, find_or_make_image
 from trufflebench.support import progress
@@ -28,7 +28,7 @@ class _NotPulledError(Exception):
 def resolve_base(client: docker.DockerClient, base: str) -> EngineImage:
     if image := find_image(client, base):
         return image
-    release = next((it for it in RELEASES if it.image == base), None)
+    release = release_of(base)
     if release and (image := find_image(client, release.bootstrap_tag)):
         return image
     try:

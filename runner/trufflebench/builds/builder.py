@@ -11,6 +11,7 @@ import docker
 from docker.errors import APIError
 
 from trufflebench.builds import host_settings
+from trufflebench.builds.debian_releases import RELEASES, Release
 from trufflebench.builds.engine import error_in
 from trufflebench.builds.image_store import PARENT_LABEL
 from trufflebench.builds.recipes import Recipe
@@ -20,13 +21,16 @@ from trufflebench.support import progress
 _COLOUR_CODE = re.compile(r"\x1b\[\d*m")  # the builder paints stderr red
 
 
-def build_image(client: docker.DockerClient, recipe: Recipe, base_id: str) -> None:
-    """Build the recipe on that base, under `recipe.tag(base_id)`."""
+def build_image(
+    client: docker.DockerClient, recipe: Recipe, base_id: str, release: Release | None
+) -> None:
+    """Build the recipe on that base, under `recipe.tag(base_id)`. A custom base has no release."""
+    settings = host_settings.settings_files([release] if release else RELEASES)
     with progress.step(f"Building the {recipe.stage} image") as step, ThreadPoolExecutor(1) as pool:
         build = _Build(client, WorkLog(step))
         # Ctrl-C would break the stream that tells us what to clean up, so a thread reads it.
         try:
-            pool.submit(build.run, recipe, base_id).result()
+            pool.submit(build.run, recipe, base_id, settings).result()
         except KeyboardInterrupt:
             build.cancel()
             raise
@@ -43,11 +47,10 @@ class _Build:
         # The build can end before a cancel has removed the container that still pins an image.
         self._removing = threading.Lock()
 
-    def run(self, recipe: Recipe, base_id: str) -> None:
+    def run(self, recipe: Recipe, base_id: str, settings: dict[str, bytes]) -> None:
         # The base is in the engine, so a build needs no login. The SDK has no option to send
         # none, and would run every credential helper in the user's config.
         self._client.api._set_auth_headers = lambda headers: None  # type: ignore[attr-defined]
-        settings = host_settings.settings_files()
         messages = self._client.api.build(
             fileobj=_context(recipe, settings),
             custom_context=True,

@@ -71,3 +71,8 @@ def _lacking(release: Release, needs: Needs) -> dict[str, str]:
         for family, version in ascending
         if version_key(version) > version_key(release.symbol_versions.get(family, version))
     }
+
+
+def release_of(base: str) -> Release | None:
+    """None for any other image than Debian's own."""
+    return next((it for it in RELEASES if it.image == base), None)

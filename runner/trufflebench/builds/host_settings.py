@@ -6,12 +6,13 @@ import re
 import shutil
 import ssl
 import subprocess
+from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import requests
 
-from trufflebench.builds.debian_releases import RELEASES
+from trufflebench.builds.debian_releases import RELEASES, Release
 from trufflebench.sources.downloads import without_credentials
 from trufflebench.sources.http import new_session
 from trufflebench.sources.no_proxy import loopback_hosts, no_proxy_variables
@@ -32,7 +33,7 @@ _APT_OPTION = re.compile(
 )
 
 
-def settings_files() -> dict[str, bytes]:
+def settings_files(releases: Iterable[Release] = RELEASES) -> dict[str, bytes]:
     """Configuration for apt and pip, by file name. It may hold credentials."""
     apt = apt_options()
     pip = pip_settings()
@@ -43,7 +44,7 @@ def settings_files() -> dict[str, bytes]:
         files["ca-bundle.crt"] = bundle.read_bytes()
         apt.append(f'Acquire::https::CaInfo "{_CA_BUNDLE_IN_BUILD}";')
         pip["cert"] = _CA_BUNDLE_IN_BUILD
-    for codename, sources in debian_sources().items():
+    for codename, sources in debian_sources(releases).items():
         files[f"debian-{codename}.list"] = "\n".join(sources).encode()
     files["apt.conf"] = "\n".join(apt).encode()
     pip_lines = ["[global]", *(f"{name} = {value}" for name, value in pip.items())]
@@ -65,7 +66,7 @@ def apt_options() -> list[str]:
     return [line for line in _output_lines("apt-config", "dump") if _APT_OPTION.fullmatch(line)]
 
 
-def debian_sources() -> dict[str, list[str]]:
+def debian_sources(releases: Iterable[Release] = RELEASES) -> dict[str, list[str]]:
     """The lines of a sources.list, by codename. Empty if this host knows no Debian mirror."""
     mirror, security = _named_mirror(MIRROR_VARIABLE), _named_mirror(SECURITY_MIRROR_VARIABLE)
     archives = {"": mirror} if mirror else _host_archives()
@@ -74,7 +75,7 @@ def debian_sources() -> dict[str, list[str]]:
             raise InputError(f"{SECURITY_MIRROR_VARIABLE} needs {MIRROR_VARIABLE}. Set both.")
         return {}
     sources = {}
-    for codename in (release.codename for release in RELEASES):
+    for codename in (release.codename for release in releases):
         patches = security or archives.get("-security") or _security_beside(archives[""], codename)
         sources[codename] = [
             f"deb [signed-by={DEBIAN_KEYRING}] {url} {codename}{suffix} main"
