@@ -18,6 +18,7 @@ from docker.errors import NotFound
 from trufflebench.builds import host_settings
 from trufflebench.builds.debian_packages import download_essential_packages
 from trufflebench.builds.debian_releases import DEFAULT_RELEASE, Release
+from trufflebench.builds.jobs import run_to_end, temporary_container
 from trufflebench.builds.work_log import WorkLog
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError
@@ -56,7 +57,7 @@ def bootstrap_base(
         scratch_directory(Path(tempfile.gettempdir()), "trufflebench-bootstrap-") as scratch,
     ):
         log = WorkLog(step)
-        sources = host_settings.debian_sources().get(release.codename, [])
+        sources = host_settings.debian_sources([release]).get(release.codename, [])
         packages = download_essential_packages(release, sources, Path(scratch, "apt"), log)
         seed = Path(scratch, "seed.tar")
         _write_seed(seed, packages, log)
@@ -111,37 +112,28 @@ def _owned_by_root(entry: tarfile.TarInfo) -> tarfile.TarInfo:
 def _install_and_import(
     client: docker.DockerClient, seed: Path, tag: str, sources: str, log: WorkLog
 ) -> None:
-    # Named in advance, so that both can be removed wherever Ctrl-C falls.
+    # Named in advance, so that the image can be removed wherever Ctrl-C falls.
     name = f"trufflebench-seed-{uuid.uuid4().hex}"
     try:
         client.api.import_image_from_file(
             str(seed), repository=name, changes=["LABEL trufflebench.image=seed"]
         )
-        container = client.containers.create(
+        with temporary_container(
+            client,
             name,
-            ["sh", "-ec", _INSTALL_SCRIPT],
-            name=name,
+            name,
+            command=["sh", "-ec", _INSTALL_SCRIPT],
             environment={"APT_SOURCES": host_settings.hide_credentials(sources)},
             network_mode="none",
-            use_config_proxy=False,
-        )
-        output = container.attach(stream=True)
-        container.start()
-        for chunk in output:
-            log.add(chunk.decode(errors="replace"))
-        if container.wait()["StatusCode"] != 0:
-            raise log.failure(
-                "cannot install Debian's packages into a base image. "
-                "Check the engine's free space, or bring a base with `docker load`."
-            )
-        log.add("Importing the installed system")
-        client.api.import_image_from_stream(
-            container.export(),
-            repository=tag,
-            changes=[f"LABEL trufflebench.image=base {BOOTSTRAPPED_LABEL}=true", 'CMD ["bash"]'],
-        )
+        ) as container:
+            if run_to_end(container, log.add) != 0:
+                raise log.failure(
+                    "cannot install Debian's packages into a base image. "
+                    "Check the engine's free space, or bring a base with `docker load`."
+                )
+            log.add("Importing the installed system")
+            changes = [f"LABEL trufflebench.image=base {BOOTSTRAPPED_LABEL}=true", 'CMD ["bash"]']
+            client.api.import_image_from_stream(container.export(), repository=tag, changes=changes)
     finally:
-        with suppress(NotFound):
-            client.api.remove_container(name, force=True)
         with suppress(NotFound):
             client.api.remove_image(name)

@@ -1,7 +1,8 @@
-"""Short-lived containers that do one job for a build, and are gone however it ends."""
+"""Containers without privileges, which are removed however their work ends."""
 
 import codecs
 import os
+import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,11 +12,15 @@ from functools import partial
 from typing import Any
 
 import docker
-from docker.errors import NotFound
+from docker.errors import APIError, DockerException, NotFound
 from docker.models.containers import Container
 from docker.types import LogConfig, Mount
+from requests import RequestException
+
+from trufflebench.support import progress
 
 NOBODY = 65534  # as both uid and gid
+_REMOVAL_SECONDS = 30
 _LONGEST_LINE = 1 << 16  # a flood with no line end must not be held
 
 
@@ -35,6 +40,8 @@ class Job:
 
 def run_job(client: docker.DockerClient, job: Job, on_output: Callable[[str], None]) -> int:
     """The job's exit code. Its stdout and stderr go to `on_output` line by line."""
+    if job.name:  # a killed run may have left one of that name
+        _remove(client, job.name)
     with temporary_container(
         client,
         job.image_id,
@@ -49,11 +56,15 @@ def run_job(client: docker.DockerClient, job: Job, on_output: Callable[[str], No
         labels={"trufflebench.job": "build"},
         **confinement(client),
     ) as container:
-        output = container.attach(stream=True)
-        container.start()
-        for text in whole_lines(codecs.iterdecode(output, "utf-8", errors="replace")):
-            on_output(text)
-        return int(container.wait()["StatusCode"])
+        return run_to_end(container, on_output)
+
+
+def run_to_end(container: Container, on_output: Callable[[str], None]) -> int:
+    output = container.attach(stream=True)
+    container.start()
+    for text in whole_lines(codecs.iterdecode(output, "utf-8", errors="replace")):
+        on_output(text)
+    return int(container.wait()["StatusCode"])
 
 
 def whole_lines(chunks: Iterable[str]) -> Iterator[str]:
@@ -74,9 +85,8 @@ def whole_lines(chunks: Iterable[str]) -> Iterator[str]:
 def temporary_container(
     client: docker.DockerClient, image_id: str, name: str | None = None, **options: Any
 ) -> Iterator[Container]:
-    """A created container. One that a killed run left under the same name is replaced."""
-    if name:
-        _remove(client, name)
+    """A container that is created, but not started."""
+    # It is named before it exists, so that it can be removed wherever Ctrl-C falls.
     name = name or f"trufflebench-job-{uuid.uuid4().hex}"
     # The proxies in Docker's own config may hold a password, and a commit would keep it.
     create = partial(client.containers.create, use_config_proxy=False)
@@ -119,5 +129,13 @@ def is_rootless(client: docker.DockerClient) -> bool:
 
 
 def _remove(client: docker.DockerClient, name: str) -> None:
-    with suppress(NotFound):
-        client.api.remove_container(name, force=True)
+    deadline = time.monotonic() + _REMOVAL_SECONDS
+    with suppress(DockerException, RequestException):
+        while time.monotonic() < deadline:
+            try:
+                return client.api.remove_container(name, force=True)
+            except NotFound:
+                return None
+            except APIError:  # the engine's own removal is under way
+                time.sleep(0.02)
+    return progress.log.warning("%s may be left behind. Run `docker rm -f %s`.", name, name)

@@ -10,7 +10,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, NoReturn
 
-from trufflebench.sandbox.probe import PR_SET_CHILD_SUBREAPER, children, libc, reap_orphans
+from trufflebench.sandbox.probe import (
+    adopt_orphans,
+    end_all,
+    libc,
+    reap_orphans,
+)
 from trufflebench.workloads.trials.budget.delivery import STREAM_CEILING_BYTES, Finished
 
 _PR_SET_PDEATHSIG = 1
@@ -26,12 +31,12 @@ def guarded(work: Callable[[], int]) -> NoReturn:
     Both skip the interpreter's shutdown, which would slow every call.
     """
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it is ignored, exit codes are lost
-    _adopt_orphans()
+    adopt_orphans()
     guard = os.getpid()
     if worker := os.fork():
         os._exit(_wait_for(worker))
     os.setsid()
-    _adopt_orphans()
+    adopt_orphans()
     signal.signal(signal.SIGTERM, _interrupt_once)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])  # a caller's mask is inherited
     _follow(guard, signal.SIGTERM)
@@ -48,7 +53,7 @@ def run_on_host(argv: Sequence[str], scratch: Path, seconds: float) -> Finished:
         try:
             return _run(argv, out, err, seconds)
         except BaseException:
-            _kill_descendants()
+            end_all(grace_seconds=0)
             raise
 
 
@@ -76,7 +81,7 @@ def _run(argv: Sequence[str], out: IO[bytes], err: IO[bytes], seconds: float) ->
     elapsed = time.monotonic() - started
     _end_group(process.pid)
     if code is None:
-        _kill_descendants()
+        end_all(grace_seconds=0)
     true_sizes = sizes()
     stdout, stderr = (
         os.pread(file.fileno(), min(size, STREAM_CEILING_BYTES), 0)
@@ -97,7 +102,7 @@ def _wait_for(worker: int) -> int:
             os.waitpid(worker, 0)
         raise
     if code < 0:
-        _kill_descendants()
+        end_all(grace_seconds=0)
     return code if code >= 0 else 128 - code
 
 
@@ -110,27 +115,6 @@ def _end_group(group: int) -> None:
             os.killpg(group, 0)
             time.sleep(0.002)
         os.killpg(group, signal.SIGKILL)
-
-
-def _kill_descendants() -> None:
-    """As each child dies, its own children become ours, whatever their group or session."""
-    while reap_orphans(spare=set()):
-        living = children()
-        if living and not sum(map(_kill, living)):
-            return
-        time.sleep(0.002)
-
-
-def _kill(pid: int) -> bool:
-    try:
-        os.kill(pid, signal.SIGKILL)
-    except PermissionError:  # it has become another user, as under sudo
-        return False
-    return True
-
-
-def _adopt_orphans() -> None:
-    libc.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 def _follow(parent: int, with_signal: int) -> None:

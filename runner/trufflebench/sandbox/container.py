@@ -3,16 +3,22 @@
 import os
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import docker
 import psutil
-from docker.errors import APIError, DockerException, NotFound
+from docker.errors import DockerException
 from requests import RequestException
 
-from trufflebench.builds.jobs import NOBODY, calling_user, confinement, is_rootless
+from trufflebench.builds.jobs import (
+    NOBODY,
+    calling_user,
+    confinement,
+    is_rootless,
+    temporary_container,
+)
 from trufflebench.record.events import GpuRoute, SandboxKind, SandboxRecord
 from trufflebench.sandbox.attachment import Attachment
 from trufflebench.sandbox.connection import Connection, SandboxLostError
@@ -20,6 +26,7 @@ from trufflebench.sandbox.gpu_access import RENEW_CDI, cuda_problem, device_requ
 from trufflebench.sandbox.interface import (
     OUT_OF_MEMORY,
     PYTHON_FLAGS,
+    ContainerConfig,
     Mount,
     Sandbox,
     Spec,
@@ -38,7 +45,6 @@ SANDBOX_LABEL = "trufflebench.sandbox"
 _PYTHON = "/usr/bin/python3"
 _PATH = "/usr/local/bin:/usr/bin:/bin"
 _TOOLS = "/probe"
-_REMOVAL_SECONDS = 30
 
 
 class DockerBackend:
@@ -53,10 +59,11 @@ class DockerBackend:
         self._hands_over_files = os.getuid() == 0 and not is_rootless(client)
         if self._hands_over_files:
             self._user = f"{NOBODY}:{NOBODY}"
-        # For the agent's container too.
         self.lockdown: dict[str, Any] = confinement(client) | {
             "auto_remove": True,  # it ends with its stdin, so a killed run leaves nothing
+            "stdin_open": True,
             "init": True,
+            "labels": {SANDBOX_LABEL: str(os.getpid())},
             "security_opt": ["no-new-privileges"],
         }
 
@@ -73,18 +80,15 @@ class DockerBackend:
     def start(self, spec: Spec) -> Iterator[Sandbox]:
         with self.scratch() as tools:
             mounts = [*spec.mounts, *self._stage(tools, spec)]
-            name = f"trufflebench-{tools.name}"  # known before it exists, so Ctrl-C cannot lose it
-            began = time.time()
+            name, began = f"trufflebench-{tools.name}", time.time()
             route = self._route_to(spec.gpus)
+            assert spec.image_id
             try:
-                with self.starting_errors():
-                    container_id = self._create(name, spec, mounts, route)
-                    attachment = Attachment(self.client, container_id)
-                with closing(attachment):
-                    with self.starting_errors():
-                        self.client.api.start(container_id)
+                options = self._options(spec, mounts, route)
+                with self.attached(name, spec.image_id, spec.limits, **options) as attachment:
+                    with self._starting_errors():
                         connection = Connection(attachment)
-                        details = self.client.api.inspect_container(container_id)
+                        details = self.client.api.inspect_container(name)
                     yield Sandbox(
                         self._record(details, connection, route),
                         _find_processes(details["State"]["Pid"], connection.pid_namespace),
@@ -97,8 +101,20 @@ class DockerBackend:
                 if self._ran_out_of_memory(name, began):
                     raise ArmError(OUT_OF_MEMORY) from error
                 raise
-            finally:
-                self.remove(name)
+
+    @contextmanager
+    def attached(
+        self, name: str, image_id: str, limits: ContainerConfig, **options: Any
+    ) -> Iterator[Attachment]:
+        """Start a locked-down container, for the subject or an agent, and yield its streams."""
+        options |= self.lockdown | {"mem_limit": limits.memory, "pids_limit": limits.pids}
+        with ExitStack() as stack:
+            with self._starting_errors():
+                creation = temporary_container(self.client, image_id, name, **options)
+                container = stack.enter_context(creation)
+                attachment = stack.enter_context(closing(Attachment(self.client, name)))
+                container.start()
+            yield attachment
 
     def check_gpus(self, spec: Spec) -> None:
         """Find a route by which CUDA works in a container. Every later sandbox takes it."""
@@ -125,7 +141,7 @@ class DockerBackend:
         raise ArmError(f"{problems['cdi']} {RENEW_CDI}{otherwise}")
 
     @contextmanager
-    def starting_errors(self) -> Iterator[None]:
+    def _starting_errors(self) -> Iterator[None]:
         try:
             yield
         except (DockerException, RequestException, SandboxLostError) as error:
@@ -164,36 +180,23 @@ class DockerBackend:
                     os.lchown(path, NOBODY, NOBODY)
         return [Mount(tools, _TOOLS), Mount(tools / "passwd", "/etc/passwd")]
 
-    def _create(
-        self, name: str, spec: Spec, mounts: Sequence[Mount], route: GpuRoute | None
-    ) -> str:
-        assert spec.image_id
-        host_config = self.client.api.create_host_config(
-            **self.lockdown,
-            cgroupns="private",
-            device_requests=[device_request(route, spec.gpus)] if route else [],
-            mem_limit=spec.limits.memory,
-            memswap_limit=spec.limits.memory,  # swapped-out pages would hide from RSS
-            mounts=[_bind(mount) for mount in mounts],
-            nano_cpus=round(spec.limits.cpus * 1e9) if spec.limits.cpus else None,
-            network_mode="none",
-            pids_limit=spec.limits.pids,
-            read_only=True,
-            tmpfs={"/tmp": "mode=1777"},
-        )
-        created = self.client.api.create_container(
-            spec.image_id,
-            entrypoint=[_PYTHON, *PYTHON_FLAGS, f"{_TOOLS}/probe.py"],
-            name=name,
-            hostname="sandbox",
-            user=self._user,
-            working_dir="/",
-            stdin_open=True,
-            labels={SANDBOX_LABEL: str(os.getpid())},
-            host_config=host_config,
-            use_config_proxy=False,
-        )
-        return str(created["Id"])
+    def _options(
+        self, spec: Spec, mounts: Sequence[Mount], route: GpuRoute | None
+    ) -> dict[str, Any]:
+        return {
+            "cgroupns": "private",
+            "device_requests": [device_request(route, spec.gpus)] if route else [],
+            "entrypoint": [_PYTHON, *PYTHON_FLAGS, f"{_TOOLS}/probe.py"],
+            "hostname": "sandbox",
+            "memswap_limit": spec.limits.memory,  # swapped-out pages would hide from RSS
+            "mounts": [bind(mount) for mount in mounts],
+            "nano_cpus": round(spec.limits.cpus * 1e9) if spec.limits.cpus else None,
+            "network_mode": "none",
+            "read_only": True,
+            "tmpfs": {"/tmp": "mode=1777"},
+            "user": self._user,
+            "working_dir": "/",
+        }
 
     def _record(
         self, details: dict[str, Any], connection: Connection, route: GpuRoute | None
@@ -213,22 +216,8 @@ class DockerBackend:
             gpu_route=route,
         )
 
-    def remove(self, name: str) -> None:
-        deadline = time.monotonic() + _REMOVAL_SECONDS
-        try:
-            while time.monotonic() < deadline:
-                try:
-                    return self.client.api.remove_container(name, force=True)
-                except NotFound:
-                    return None
-                except APIError:  # the engine's own removal is under way
-                    time.sleep(0.02)
-        except (DockerException, RequestException):
-            pass
-        return progress.log.warning("%s may be left behind. Run `docker rm -f %s`.", name, name)
 
-
-def _bind(mount: Mount) -> Any:
+def bind(mount: Mount) -> Any:
     return {
         "Type": "bind",
         "Source": str(mount.source),

@@ -210,17 +210,28 @@ def reap_orphans(spare: set[int]) -> bool:
     return True
 
 
-def end_all() -> None:
+def adopt_orphans() -> None:
+    libc.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def end_all(grace_seconds: float = GRACE_SECONDS) -> None:
     """Signal our children until none is left. As each ends, its own children become ours."""
-    patience_ends = time.monotonic() + GRACE_SECONDS
+    patience_ends = time.monotonic() + grace_seconds
     asked: set[int] = set()
+    out_of_reach: set[int] = set()
     while reap_orphans(spare=set()):
-        for pid in children():
-            if time.monotonic() > patience_ends:
-                os.kill(pid, signal.SIGKILL)
-            elif pid not in asked:
-                os.kill(pid, signal.SIGTERM)
-                asked.add(pid)
+        living = children()
+        if living and out_of_reach.issuperset(living):
+            return
+        for pid in living:
+            try:
+                if time.monotonic() >= patience_ends:
+                    os.kill(pid, signal.SIGKILL)
+                elif pid not in asked:
+                    os.kill(pid, signal.SIGTERM)
+                    asked.add(pid)
+            except PermissionError:  # it has become another user, as under sudo
+                out_of_reach.add(pid)
         time.sleep(0.002)
 
 
@@ -267,7 +278,7 @@ def set_open_files_limit() -> int:
 
 
 def main() -> None:
-    libc.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    adopt_orphans()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     try:

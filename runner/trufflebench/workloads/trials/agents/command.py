@@ -1,21 +1,19 @@
 """The operator's own agent, in a container that has a network and nothing of the benchmark."""
 
-import os
 import re
 import select
 import shutil
 import socket
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 from docker.errors import APIError
-from docker.types import Mount
 
 from trufflebench.builds.engine import engine_errors
 from trufflebench.sandbox.attachment import Attachment
-from trufflebench.sandbox.container import SANDBOX_LABEL, DockerBackend
-from trufflebench.sandbox.interface import ContainerConfig
+from trufflebench.sandbox.container import DockerBackend, bind
+from trufflebench.sandbox.interface import ContainerConfig, Mount
 from trufflebench.sandbox.start_failures import start_advice
 from trufflebench.sources.no_proxy import no_proxy_variables
 from trufflebench.sources.tree import make_world_readable
@@ -89,10 +87,8 @@ class CommandAgent:
     def check(self) -> None:
         name = f"the image {self._config.image}"
         try:
-            with self._started(["/bin/sh", "-c", _CHECK, "sh", self._command[0]], "") as (
-                _,
-                output,
-            ):
+            argv = ["/bin/sh", "-c", _CHECK, "sh", self._command[0]]
+            with self._started(argv, "") as (_, output):
                 while select.select([output], [], [], _CHECK_SECONDS)[0]:
                     if output.read() is None:
                         break
@@ -124,12 +120,10 @@ class CommandAgent:
             ending = Ending("crashed", "its container was killed", answer)
         elif code:
             ending = Ending("crashed", f"it exited with {code}", answer)
+        elif answer:
+            ending = Ending("answered", None, answer)
         else:
-            ending = (
-                Ending("answered", None, answer)
-                if answer
-                else Ending("no_answer", "it printed nothing")
-            )
+            ending = Ending("no_answer", "it printed nothing")
         return ending._replace(log=log.strip()[-_KEPT_LOG_CHARACTERS:] or None)
 
     def _attend(
@@ -157,43 +151,22 @@ class CommandAgent:
     def _started(
         self, argv: Sequence[str], prompt: str
     ) -> Iterator[tuple[socket.socket, Attachment]]:
-        backend = self._backend
-        with backend.scratch() as scratch:  # private, so no other user reaches the socket
+        with self._backend.scratch() as scratch:  # private, so no other user reaches the socket
             given = _stage(scratch / "given", prompt)
-            name = f"trufflebench-agent-{scratch.name}"
-            with tool_socket.listening(given) as server:
-                try:
-                    with backend.starting_errors():
-                        container_id = self._create(name, argv, given)
-                        output = Attachment(backend.client, container_id)
-                    with closing(output):
-                        with backend.starting_errors():
-                            backend.client.api.start(container_id)
-                        yield server, output
-                finally:
-                    backend.remove(name)
-
-    def _create(self, name: str, argv: Sequence[str], given: Path) -> str:
-        api, limits = self._backend.client.api, self._limits
-        host_config = api.create_host_config(
-            **self._backend.lockdown,
-            mem_limit=limits.memory,
-            mounts=[Mount(_INSIDE, str(given), type="bind", read_only=True)],
-            network_mode=self._config.network,
-            pids_limit=limits.pids,
-        )
-        created = api.create_container(
-            self._image_id,
-            entrypoint=["/bin/sh", f"{_INSIDE}/launch"],
-            command=list(argv),
-            name=name,
-            environment=self._environment,
-            use_config_proxy=False,
-            stdin_open=True,
-            labels={SANDBOX_LABEL: str(os.getpid())},
-            host_config=host_config,
-        )
-        return str(created["Id"])
+            with (
+                tool_socket.listening(given) as server,
+                self._backend.attached(
+                    f"trufflebench-agent-{scratch.name}",
+                    self._image_id,
+                    self._limits,
+                    entrypoint=["/bin/sh", f"{_INSIDE}/launch"],
+                    command=list(argv),
+                    environment=self._environment,
+                    mounts=[bind(Mount(given, _INSIDE))],
+                    network_mode=self._config.network,
+                ) as output,
+            ):
+                yield server, output
 
 
 def _stage(given: Path, prompt: str) -> Path:
