@@ -37,5 +37,5 @@ def shared_toolchain(engine):
 
 def copy_known_versions():
     """Into the test's own cache, which spares it a container for each image that it uses."""
-    for known in _SHARED_CACHE.glob("versions/[!.]*"):
-        shutil.copytree(known, cache_directory("versions") / known.name, dirs_exist_ok=True)
+    for known in _SHARED_CACHE.glob("versions/*.json"):
+        shutil.copy(known, cache_directory("versions"))
