@@ -18,6 +18,7 @@ _SHARED_MODULES = (
     "subjects/trufflepig/files.py",
     "subjects/trufflepig/wire.py",
     "support/__init__.py",
+    "support/environment.py",
     "support/paths.py",
     "support/tokens.py",
 )
