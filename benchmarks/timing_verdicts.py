@@ -11,7 +11,7 @@ from statistics import median
 from tests.project import Project
 from trufflebench.runs.comparing import compare_sources
 from trufflebench.verdicts.comparison import MetricComparison
-from trufflebench.verdicts.metrics import SERIAL_LATENCY
+from trufflebench.workloads.latency.presentation import SERIAL_LATENCY
 
 RUNS, ROUNDS = 20, 10
 _STEPS = 10_000_000

@@ -14,6 +14,11 @@ UngradedStatus = Literal["unavailable", "invalid_snapshot"]
 PeakSource = Literal["sampled_total_rss", "process_high_water_mark", "call_max_rss"]
 
 
+def state_of(status: ArmStatus) -> str:
+    """What is said of an arm that is not ok."""
+    return "is void" if status == "void" else "failed"
+
+
 class PhaseResources(Record):
     seconds: float
     samples: int

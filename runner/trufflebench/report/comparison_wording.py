@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from trufflebench.record.summary import ArmSummary
+from trufflebench.record.summary import ArmSummary, state_of
 from trufflebench.verdicts.comparison import Comparison, MetricComparison, TaskChange, Withheld
 from trufflebench.verdicts.metrics import Metric
 
@@ -57,7 +57,7 @@ def verdict_word(row: MetricComparison) -> str:
 
 
 def advice_text(row: MetricComparison) -> str:
-    """What `cannot tell` amounts to."""
+    """For a verdict of `cannot tell`, how many more tasks or rounds would decide it."""
     if row.verdict != "cannot_tell":
         return ""
     metric, unit = row.definition, row.paired_by
@@ -81,7 +81,7 @@ def advice_text(row: MetricComparison) -> str:
 
 
 def _rules_out(row: MetricComparison, size: float) -> bool:
-    """Enough tasks still miss a real difference one time in five. Only the interval can say."""
+    """A test with enough tasks still misses one real difference in five, so check the interval."""
     return all(end is not None and abs(end) < size for end in row.interval)
 
 
@@ -135,7 +135,7 @@ def alerts(comparison: Comparison) -> Iterator[str]:
     yield from (f"Drift: {it}" for it in comparison.drift)
     for arm in comparison.arms:
         if arm.status != "ok":
-            yield f"{arm.name} {arm.state}, and is not ranked: {arm.reason}"
+            yield f"{arm.name} {state_of(arm.status)}, and is not ranked: {arm.reason}"
     yield from (f"Warning: {it}" for it in comparison.warnings)
 
 

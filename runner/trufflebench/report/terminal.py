@@ -1,17 +1,29 @@
-"""A run's summary as one table, with all that qualifies it underneath."""
+"""A run's summary or a comparison, for the terminal: the figures, then all that qualifies them."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from rich import box
 from rich.console import Console
+from rich.table import Table
 from rich.text import Text
 
-from trufflebench.record.summary import Summary
-from trufflebench.report.comparison_terminal import figures_table, print_parts
-from trufflebench.report.comparison_wording import counted, unknown_figures
-from trufflebench.report.figures import RESOURCES, run_table
+from trufflebench.record.summary import Summary, state_of
+from trufflebench.report import comparison_wording as wording
+from trufflebench.report.figures import RESOURCES, comparison_table, run_table
 from trufflebench.report.presentation import Presentations
 from trufflebench.support.progress import printable
-from trufflebench.verdicts.comparison import ComparedArm
+from trufflebench.verdicts.comparison import (
+    ComparedArm,
+    Comparison,
+    Effect,
+    MetricComparison,
+    TableRow,
+    TaskChange,
+)
+
+_STYLES = {"better": "bold green", "worse": "bold red", "cannot_tell": ""}
+_TITLE_WIDTH = 28  # with a longer one wrapped, the verdicts fit 100 columns
 
 
 def print_summary(
@@ -27,13 +39,13 @@ def print_summary(
     # All that came from a manifest or a subject is printed as plain text, never as markup.
     heading = Text(printable(_heading(summary, presentations)))
     notes = [Text(printable(it)) for it in _notes(summary, is_sampled, all_checks)]
-    print_parts([heading, figures_table(list(summary.arms), sections), *notes], console)
+    _print([heading, _figures(list(summary.arms), sections), *notes], console)
 
 
 def _heading(summary: Summary, presentations: Presentations) -> str:
     facts = [
         *(label for it in presentations for label in it.heading_labels(summary)),
-        counted(summary.selected_tasks - len(summary.void_tasks), "task"),
+        wording.counted(summary.selected_tasks - len(summary.void_tasks), "task"),
         f"{summary.split} split",
         f"{summary.scope} scope",
         *([f"{summary.rounds} rounds"] if summary.rounds > 1 else []),
@@ -52,11 +64,120 @@ def _notes(summary: Summary, is_sampled: bool, all_checks: bool) -> Iterator[str
         yield f"Task {task} is void: {reason}"
     for name, arm in summary.arms.items():
         if arm.reason:
-            yield f"{name} {'is void' if arm.status == 'void' else 'failed'}: {arm.reason}"
+            yield f"{name} {state_of(arm.status)}: {arm.reason}"
         yield from (f"{name}: {warning}" for warning in arm.warnings)
         if is_sampled:
-            yield from unknown_figures(name, arm)
+            yield from wording.unknown_figures(name, arm)
         if arm.checks and (all_checks or arm.provider):
             yield f"Proof of {name}:"
             for check in arm.checks:
                 yield f"  {'pass' if check.passed else 'FAIL'}  {check.name}: {check.detail}"
+
+
+def print_comparison(
+    comparison: Comparison,
+    presentations: Presentations,
+    console: Console,
+    *,
+    all_tasks: bool = False,
+) -> None:
+    _print(list(_parts(comparison, presentations, all_tasks)), console)
+
+
+def _print(parts: Sequence[Text | Table], console: Console) -> None:
+    # A narrow terminal may wrap a line, but must not cut a figure short.
+    unbounded = console.options.update_width(10_000)
+    tables = [console.measure(it, options=unbounded) for it in parts if isinstance(it, Table)]
+    console.width = max(console.width, *(table.maximum for table in tables))
+    for part in parts:
+        console.print(part, soft_wrap=isinstance(part, Text))
+
+
+def _plain(line: str, style: str = "") -> Text:
+    """Never markup, and always one line, whatever a manifest or a subject put in it."""
+    return Text(printable(line).replace("\n", "\\n"), style)
+
+
+def _parts(
+    comparison: Comparison, presentations: Presentations, all_tasks: bool
+) -> Iterator[Text | Table]:
+    yield _plain(wording.heading(comparison), "bold")
+    yield from (_plain(alert, "yellow") for alert in wording.alerts(comparison))
+    yield _figures(
+        [arm.name for arm in comparison.arms], comparison_table(comparison, presentations)
+    )
+    for arm in comparison.arms:
+        if rows := [row for row in comparison.comparisons if row.arm == arm.name]:
+            yield _plain(wording.pair_heading(comparison, arm.name), "bold")
+            yield from _verdicts(rows)
+    for arm in comparison.arms:
+        yield from _changes(wording.changes_of(comparison, arm.name), all_tasks)
+    yield from map(_plain, wording.footnotes(comparison))
+    for effect in comparison.effects:
+        yield from _effect(effect, all_tasks)
+    if not comparison.transcripts:
+        yield from map(_plain, dict.fromkeys(it.hint for it in comparison.effects))
+    for transcript in comparison.transcripts:
+        yield from (Text(), _plain(transcript.heading, "bold"))
+        for passage in transcript.passages:
+            yield _plain(passage.title, "cyan")
+            yield from (_plain(f"    {it.expandtabs(4)}") for it in passage.text.splitlines())
+
+
+def _effect(effect: Effect, all_tasks: bool) -> Iterator[Text | Table]:
+    yield _plain(effect.heading, "bold")
+    yield _figures(effect.conditions, [effect.rows])
+    yield _plain(effect.basis, "bold")
+    yield _plain(effect.remark, "yellow" if effect.is_in_doubt else "")
+    yield from _verdicts(effect.comparisons)
+    yield from _changes(effect.task_changes, all_tasks)
+    yield from map(_plain, effect.notes)
+    yield Text()
+
+
+def _figures(names: Sequence[str], sections: list[list[TableRow]]) -> Table:
+    table = Table("", box=box.SIMPLE_HEAD, pad_edge=False)
+    table.columns[0].max_width = 2 * _TITLE_WIDTH
+    for name in names:
+        table.add_column(_plain(name), justify="right")
+    for section in sections:
+        for row in section:
+            table.add_row(_plain(row.title), *map(_plain, row.cells))
+        table.add_section()
+    return table
+
+
+def _verdicts(rows: list[MetricComparison]) -> Iterator[Text | Table]:
+    """The advice stands under the table, once for all the metrics that share it."""
+    if not rows:
+        return
+    table = Table(
+        *wording.VERDICT_COLUMNS, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True
+    )
+    table.columns[0].max_width = _TITLE_WIDTH
+    for column in table.columns[1:-1]:
+        column.justify = "right"
+    titles = defaultdict(list)
+    for row in rows:
+        cells = map(_plain, wording.verdict_cells(row)[:-1])
+        table.add_row(*cells, _plain(wording.verdict_word(row), _STYLES[row.verdict]))
+        if advice := wording.advice_text(row):
+            titles[advice].append(row.definition.title)
+    yield table
+    if titles:
+        yield from (_plain(f"  {', '.join(them)}: {advice}.") for advice, them in titles.items())
+        yield Text()
+
+
+def _changes(changes: list[TaskChange], all_tasks: bool) -> Iterator[Text]:
+    changes, rest = wording.listed_changes(changes, all_tasks)
+    if not changes:
+        return
+    yield _plain(f"Tasks that {changes[0].arm} won and lost", "bold")
+    for change in changes:
+        yield _plain(f"  {change.outcome:5} {change.task_id}: {wording.change_text(change)}")
+        for name, ranking in wording.rankings(change):
+            yield _plain(f"          {name}: {ranking}", "dim")
+    if rest:
+        yield _plain(f"  {rest}")
+    yield Text()

@@ -11,8 +11,7 @@ from trufflebench.report.figures import with_figures
 from trufflebench.report.presentation import GradedRun
 from trufflebench.runs.arms import arms_of_run, presentations
 from trufflebench.runs.reading import read_run, split_source
-from trufflebench.runs.upstream_arms import arms_of_upstream
-from trufflebench.runs.upstream_results import load_upstream_results
+from trufflebench.runs.upstream_results import arms_of_upstream
 from trufflebench.support.documents import suggest
 from trufflebench.support.errors import InputError, Problems
 from trufflebench.verdicts.arms import ArmResults
@@ -73,7 +72,7 @@ def compare_sources(
 
 def _read(path: Path, grader: str | None, problems: Problems) -> list[ArmResults]:
     if not path.is_dir():
-        return arms_of_upstream(path, load_upstream_results(path))
+        return arms_of_upstream(path)
     stored = read_run(path, problems)
     if stored.summary is None:
         return []

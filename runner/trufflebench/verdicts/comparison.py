@@ -35,11 +35,6 @@ class ComparedArm(Record):
     summary: ArmSummary | None = Field(default=None, exclude=True)
     has_tasks_left_out: bool = Field(default=False, exclude=True)
 
-    @property
-    def state(self) -> str:
-        """What is said of an arm that is not ok."""
-        return "is void" if self.status == "void" else "failed"
-
 
 class MetricComparison(Record):
     baseline: str

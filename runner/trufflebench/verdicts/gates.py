@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from trufflebench.record.summary import state_of
 from trufflebench.verdicts.comparison import Comparison, MetricComparison, Verdict
 
 
@@ -51,7 +52,7 @@ def _unranked(comparison: Comparison) -> Iterator[str]:
         yield f"there is no arm to compare with {comparison.baseline}"
     for arm in comparison.arms:
         if arm.status != "ok":
-            yield f"{arm.name} {arm.state}"
+            yield f"{arm.name} {state_of(arm.status)}"
 
 
 def _ranked(comparison: Comparison) -> list[str]:

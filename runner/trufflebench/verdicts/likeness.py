@@ -66,5 +66,5 @@ def _corpus_drift(one: SourceFacts, other: SourceFacts) -> Iterator[str]:
                 yield f"the corpus {name} differs (fingerprints {ours[:8]} and {theirs[:8]})"
             elif len({it.snapshots.get(name) for it in (one, other)} - {None}) > 1:
                 yield f"the corpus {name} differs in files that agents see, but no index holds"
-        elif "member" not in (one.scope, other.scope):  # then it competes for every page
+        elif "member" not in (one.scope, other.scope):  # then its files could appear on any page
             yield f"the corpus {name} was searched in only one"

@@ -67,7 +67,7 @@ def import_(
 ) -> None:
     """Take scores from 0 to 4 back from a sheet. One faulty row refuses it whole."""
     from trufflebench.runs.answers import check_outcome, run_directory, write_outcome
-    from trufflebench.workloads.trials.answers.importing import import_sheet
+    from trufflebench.workloads.trials.answers.bundle import import_sheet
     from trufflebench.workloads.trials.answers.scores import AnswerGrader
 
     if grader and model:

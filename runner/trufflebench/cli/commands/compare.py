@@ -95,7 +95,7 @@ def compare(
 
     from trufflebench.record.run import render_record
     from trufflebench.report.comparison_markdown import render_markdown
-    from trufflebench.report.comparison_terminal import print_comparison
+    from trufflebench.report.terminal import print_comparison
     from trufflebench.runs.arms import presentations
     from trufflebench.runs.comparing import compare_sources
     from trufflebench.verdicts.gates import apply_gates

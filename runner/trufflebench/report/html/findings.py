@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from trufflebench.record.summary import state_of
 from trufflebench.report import comparison_wording as wording
 from trufflebench.report.html.stored import StoredArm
 from trufflebench.report.rows import NO_FIGURE
@@ -24,12 +25,6 @@ class Bar(NamedTuple):
     high: float | None
 
 
-class VerdictRow(NamedTuple):
-    cells: tuple[str, ...]
-    verdict: Verdict
-    bar: Bar
-
-
 @dataclass(frozen=True)
 class Conclusion:
     arm: StoredArm
@@ -39,7 +34,7 @@ class Conclusion:
     basis: str
     others: dict[Verdict, list[str]]  # the other metrics that have a verdict
     costs: list[tuple[str, str, str]]  # a title, the baseline's figure and the arm's
-    rows: list[VerdictRow]
+    rows: list[tuple[MetricComparison, Bar]]
     effect: Effect | None = None  # if it is about two conditions within the arm
 
 
@@ -60,7 +55,7 @@ def findings(
             else "",
             others=_others(rows, main),
             costs=list(_costs(figures, column)) if arm.is_ok and arms[0].is_ok else [],
-            rows=_verdict_rows(rows, comparison.comparisons),
+            rows=[(row, _bar(row, comparison.comparisons)) for row in rows],
         )
 
 
@@ -82,19 +77,13 @@ def effect_findings(comparison: Comparison, arms: Sequence[StoredArm]) -> Iterat
             basis=basis,
             others=_others(effect.comparisons, main),
             costs=list(_costs(effect.rows, 1)),
-            rows=_verdict_rows(effect.comparisons, all_rows),
+            rows=[(row, _bar(row, all_rows)) for row in effect.comparisons],
             effect=effect,
         )
 
 
-def _verdict_rows(
-    rows: Sequence[MetricComparison], all_rows: Sequence[MetricComparison]
-) -> list[VerdictRow]:
-    return [VerdictRow(wording.verdict_cells(it), it.verdict, _bar(it, all_rows)) for it in rows]
-
-
 def _main_row(rows: Sequence[MetricComparison]) -> MetricComparison | None:
-    """Chosen by its metric alone. To lead with the best outcome would be to pick a winner."""
+    """The row to lead with. It is chosen by its metric, so that the outcome cannot sway it."""
     return min(
         rows,
         key=lambda row: (not row.definition.is_default, row.definition.kind != "score"),
@@ -107,7 +96,7 @@ def _headline(main: MetricComparison | None, arm: StoredArm, baseline: StoredArm
         return _HEADLINES[main.verdict].format(arm=arm.name, baseline=baseline.name)
     for it in (arm, baseline):
         if not it.is_ok:
-            return f"No verdict on {arm.name}: {it.name} {it.compared.state}"
+            return f"No verdict on {arm.name}: {it.name} {state_of(it.status)}"
     return f"No verdict on {arm.name}"
 
 

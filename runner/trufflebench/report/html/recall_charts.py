@@ -42,7 +42,7 @@ def recall_curve(rows: Sequence[SearchRow], count: str) -> list[Point]:
             if step.emitted_tokens is not None and getattr(step, count) > reached:
                 gains[step.emitted_tokens] += (getattr(step, count) - reached) / row.relevant_total
                 reached = getattr(step, count)
-    # The line ends where the dearest task did.
+    # The line ends at the tokens of the most expensive task.
     gains[max(row.usage.emitted_tokens_lower_bound if row.usage else 0 for row in rows)] += 0
     budgets = sorted(gains)
     totals = accumulate(gains[budget] for budget in budgets)

@@ -92,7 +92,7 @@ def _chart(
 
 
 def _has_lone_reading(points: Sequence[Point]) -> bool:
-    """One between two gaps, which a line alone would not show."""
+    """Whether a reading lies between two gaps, where a line without markers would hide it."""
     runs = groupby(points, key=lambda point: point[1] is not None)
     return any(known and len(list(run)) == 1 for known, run in runs)
 

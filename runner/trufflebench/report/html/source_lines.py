@@ -17,7 +17,7 @@ def read_excerpts(
     events: Iterable[Line], steps: Mapping[Attempt, Sequence[EvidenceStep]], parse: Parser
 ) -> Iterator[tuple[Attempt, list[Listing]]]:
     """One excerpt for each step, from the attempt that was graded."""
-    held: dict[Listing, Listing] = {}  # once each, however many hits and tasks show the same lines
+    held: dict[Listing, Listing] = {}  # so that equal listings share their memory
     for attempt, calls in _graded_attempts(events):
         if attempt in steps:
             excerpts = (_excerpt(step, calls, parse) for step in steps[attempt])
@@ -56,7 +56,7 @@ def _excerpt(step: EvidenceStep, calls: Sequence[Line], parse: Parser) -> Listin
 
 
 def _undisputed(lines: Sequence[SourceLine]) -> Iterator[SourceLine]:
-    """Of two rows that claim the same bytes, nothing here tells which one was verified."""
+    """Leaves out lines that overlap, since the reply does not tell which of them was verified."""
     reached = 0
     for line, following in zip(lines, [*lines[1:], None], strict=False):
         if line.start >= reached and (following is None or line.end <= following.start):

@@ -47,7 +47,7 @@ def _distribution(arm: StoredArm, seconds: Sequence[float]) -> Json:
 
 
 def _gate(limit: float) -> Json:
-    """A distribution that passes above its top has 95% of its requests in time."""
+    """A vertical line up to 95%. A distribution that passes above its top meets the gate."""
     return line(
         [(1000 * limit, 0), (1000 * limit, 0.95)],
         showlegend=False,

@@ -39,7 +39,7 @@ class Timeline:
     over_idle: bool = False  # whether any GPU memory is the card's rise, and not the subject's own
 
     def lines(self, quantity: Quantity) -> dict[str | None, list[Point]]:
-        """By card, those that have any reading. No line joins one phase to the next."""
+        """A line for each card that has any reading. It has a gap between phases."""
         buckets = max(1, _BUCKETS // max(1, len(self.spans)))
         lines: dict[str | None, list[Point]] = defaultdict(list)
         for span in self.spans:
@@ -75,7 +75,7 @@ def lay_out(samples: Iterable[tuple[Stamp, Sample]]) -> Timeline:
 
 
 def thin(points: Sequence[Point], buckets: int) -> list[Point]:
-    """Of each bucket, the lowest reading, the highest, and a gap if it has one."""
+    """Keeps each bucket's lowest and highest reading, and a gap if it has one."""
     size = -(-len(points) // buckets)
     if size <= 2:
         return list(points)

@@ -15,7 +15,7 @@ from trufflebench.verdicts.comparison import Comparison
 from trufflebench.verdicts.metrics import Metric, WorkloadResults
 from trufflebench.workloads.latency.summary import LatencySeries, LatencySummary
 
-_SERIAL = Metric("serial_median_seconds", "Serial latency", "timing")
+SERIAL_LATENCY = Metric("serial_median_seconds", "Serial latency", "timing")
 _SERIES = {"serial": "Serial", "concurrent": "Concurrent", "first_seen": "First seen"}
 # The percentiles that comparisons show, each with its group in the report.
 _HEADLINE = {
@@ -58,7 +58,7 @@ def _series_rows(name: str) -> Iterator[Row[LatencySummary] | Cost[LatencySummar
 
 
 class LatencyPresentation(Presentation[LatencySummary]):
-    metrics = (_SERIAL,)
+    metrics = (SERIAL_LATENCY,)
     rows = (
         *_series_rows("first_seen"),
         *_series_rows("serial"),
@@ -72,7 +72,7 @@ class LatencyPresentation(Presentation[LatencySummary]):
     )
 
     def results(self, part: LatencySummary) -> WorkloadResults:
-        rounds = {_SERIAL.name: part.serial_median_seconds_by_round}
+        rounds = {SERIAL_LATENCY.name: part.serial_median_seconds_by_round}
         return WorkloadResults(metrics=self.metrics, rounds=rounds)
 
     def figures(self, part: LatencySummary | None) -> dict[str, Any]:

@@ -45,7 +45,10 @@ def _file_grades(task: Task) -> dict[str, int]:
 
 
 def _ranking(row: TaskRow, tag: str) -> Iterator[str]:
-    """Evaluators sort by score, merge repeats and skip empty queries, so leave none of those."""
+    """Evaluators sort by score, merge repeated files and skip queries with no hit.
+
+    So scores fall with rank, and a placeholder stands for a repeat or an empty page.
+    """
     hits = row.ranking or [None]
     for rank, hit in enumerate(hits, start=1):
         document = hit if hit and hit not in hits[: rank - 1] else f"no-new-file-{rank}"

@@ -65,7 +65,10 @@ class ArmTrials(WorkloadResults):
         return sum(it.score is None for it in self.originals)
 
     def of(self, solver_arm: SolverArm) -> "ArmTrials":
-        """As assigned. No task has a score until all have, or a part would pass for the whole."""
+        """With the values of that solver arm's original trials, whatever their outcome.
+
+        No task has a score until all have, so that a partial mean is never shown.
+        """
         repeats: dict[str, list[ScoredTrial]] = defaultdict(list)
         for trial in self.originals:
             if trial.solver_arm == solver_arm:

@@ -51,7 +51,7 @@ class VerbatimEvidence(Record):
 
 
 class Uptake(Record):
-    searches: int  # that the `trufflepig` command ran, wherever their output went
+    searches: int  # that the subject's command ran, wherever their output went
     ready_searches: int  # that gave a page with all of the arm's lanes ready
 
 

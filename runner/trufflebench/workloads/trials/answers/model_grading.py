@@ -88,7 +88,7 @@ def _ask(client: ChatClient, instructions: str, item: BlindedAnswer) -> Mark:
 
 
 def _mark_in(reply: Completion) -> Mark:
-    """Never a guess: a number in prose, or one of two objects, may be quoted from the answer."""
+    """Takes only a lone JSON object, since any other number may be quoted from the answer."""
     if reply.refusal or reply.finish_reason in ("length", "content_filter"):
         raise _UnusableError(f"the model stopped short ({reply.refusal or reply.finish_reason})")
     text = (reply.text or "").rpartition("</think>")[2].strip()

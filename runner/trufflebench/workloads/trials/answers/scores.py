@@ -3,7 +3,6 @@
 import hashlib
 import secrets
 from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
@@ -87,8 +86,8 @@ def _load(model: type[Model], path: Path) -> Model | None:
 
 
 def assign_ids(directory: Path, sources: Iterable[AnswerSource]) -> dict[AnswerSource, str]:
-    """An id is drawn once, by chance alone, so that no seed in the run leads back to the arm."""
-    with _turn():
+    """Each id is random and drawn once, so that the run's seed cannot reveal an answer's arm."""
+    with taking_turns("answers", "record its scores"):
         key = load_key(directory).answers
         ids = {source: answer_id for answer_id, source in key.items()}
         for source in sources:
@@ -101,13 +100,9 @@ def assign_ids(directory: Path, sources: Iterable[AnswerSource]) -> dict[AnswerS
 
 
 def add_scores(directory: Path, scores: Sequence[Score]) -> None:
-    with _turn():
+    with taking_turns("answers", "record its scores"):
         write_record(directory / SCORES_FILE, Scores(scores=[*load_scores(directory), *scores]))
 
 
 def now() -> str:
     return datetime.now(UTC).isoformat(timespec="seconds")
-
-
-def _turn() -> AbstractContextManager[None]:
-    return taking_turns("answers", "record its scores")
