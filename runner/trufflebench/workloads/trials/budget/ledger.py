@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from trufflebench.support.errors import InputError
+from trufflebench.support.staging import write_whole
 from trufflebench.support.tokens import Tokenizer
 from trufflebench.workloads.trials.budget.delivery import Delivery, Finished, deliver, undelivered
-from trufflebench.workloads.trials.budget.state import State, read_state, write_state
+from trufflebench.workloads.trials.budget.state import State, read_state
 
 RECORD_TYPE = "trial_tool_call"
 INTERRUPTED = "interrupted"
@@ -132,7 +133,8 @@ class Ledger:
         return delivery._replace(logged=record)
 
     def _save(self, state: State) -> None:
-        write_state(self._state, state, durable=self._durable)
+        content = json.dumps(state, sort_keys=True) + "\n"
+        write_whole(self._state, content.encode(), durable=self._durable)
 
 
 def _wall_seconds(state: State) -> float:

@@ -1,12 +1,10 @@
 """The state file: what a trial has spent. Checked by hand, as pydantic is slow to import."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 from trufflebench.support.errors import InputError
 from trufflebench.support.saved import UnfitFileError, parse_json, read_bytes
-from trufflebench.support.staging import write_whole
 
 State = dict[str, Any]
 
@@ -33,10 +31,6 @@ def read_state(path: Path) -> State:
         if key in _TIMES and not unstarted and not _is_amount(value, int, float):
             raise _damaged(path, f"{key}: is {value!r:.40}, not a number of seconds")
     return _FRESH | stored
-
-
-def write_state(path: Path, state: State, *, durable: bool = True) -> None:
-    write_whole(path, f"{json.dumps(state, sort_keys=True)}\n".encode(), durable=durable)
 
 
 def _is_amount(value: Any, *types: type) -> bool:
