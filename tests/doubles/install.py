@@ -29,37 +29,20 @@ def _names(*lines):
 
 KEYS = _names(
     "generation hits page_hits show_rows daemon_mib rescan_seconds call_spike_mib index_spike_mib",
-    "cold_searches lanes_on_by_default member_daemons preparations relationships search_seconds",
-    "deadline_seconds faults search_faults show_faults ctx_faults",
+    "cold_searches lanes_on_by_default member_daemons preparations search_seconds",
+    "deadline_seconds faults search_faults show_faults",
 )
-CALL_FAULTS = (
-    "hang wedge_daemon crash flood non_json non_utf8 json_array error exit_2_with_hits "
-    "noisy_stderr timed_out budget_too_small"
-)
+CALL_FAULTS = "hang wedge_daemon crash flood non_utf8 error noisy_stderr"
 FAULTS = {
     "faults": _names(
-        "index_error index_unpublished index_empty always_warming foreign_daemon no_help",
-        "lexical_fallback rerank_fallback ignores_lane_flags handshake_mismatch model_load_fails",
-        "worker_on_cpu worker_wrong_uuid worker_dies worker_never_starts",
-        "no_semantic_check checks_only_the_cpu wrong_cuda_vectors ignores_budget",
-        "rescan_blocks foreign_member_daemon every_search_fails semantic_status_fails",
+        "index_error always_warming every_search_fails foreign_daemon foreign_member_daemon",
+        "rescan_blocks lexical_fallback worker_dies wrong_cuda_vectors",
     ),
     "search_faults": _names(
         CALL_FAULTS,
-        "escaping_paths malformed_hits warming warming_once skipped skipped_once",
-        "unavailable unavailable_once other_member_timed_out daemon_dies",
-        "vector_missing vectors_unreadable",
+        "escaping_paths malformed_hits warming warming_once other_member_timed_out daemon_dies",
     ),
-    "show_faults": _names(
-        CALL_FAULTS,
-        "unverified wrong_text wrong_member wrong_repository stale_source expired_result",
-        "source_excluded",
-    ),
-    "ctx_faults": _names(
-        CALL_FAULTS,
-        "no_relationships truncated wrong_revision wrong_path wrong_member wrong_repository",
-        "stale_result expired_result",
-    ),
+    "show_faults": _names(CALL_FAULTS, "wrong_text"),
 }
 
 
@@ -73,7 +56,6 @@ def install_double(path, **script) -> Path:
                          workspace the member is the root directory's name.
     page_hits            Hits a page at most (default 10), and
     show_rows            rows a show (default 200). Replies also keep to their token budget.
-    relationships        Edges in each `ctx` reply (default 1).
     search_seconds       Each search sleeps this long, or {query: seconds}. A refused one does not.
     deadline_seconds     From generation 5, a slower search exits 2 with timed_out (default 20).
     daemon_mib           Touched memory that the coordinator holds.
@@ -85,44 +67,33 @@ def install_double(path, **script) -> Path:
     lanes_on_by_default  Both lanes run unless switched off.
     member_daemons       The coordinator starts a daemon for each member.
     preparations         [(ending, files embedded), ...] for a member's first preparations in a
-                         cache. An ending is completed, superseded, capacity, hang, or an error.
+                         cache. An ending is completed, hang, or an error.
 
     faults, a list for the whole run:
-        index_error, index_unpublished, index_empty: exit 2; generation 0; no indexed files.
+        index_error, every_search_fails: that verb exits 2.
         always_warming: every search is `warming`.
         foreign_daemon: the coordinator runs a modified copy of the script, from the cache.
-        lexical_fallback, rerank_fallback: that lane is `unavailable`, with exit 0.
-        ignores_lane_flags: both lanes run despite --no-sem and --no-rerank.
-        worker_on_cpu, worker_wrong_uuid: only the worker's status shows it.
-        handshake_mismatch, model_load_fails: the status shows it, and lanes are `unavailable`.
-        worker_dies: gone for good after the first search with scripted hits.
-        worker_never_starts: unless the caller runs semantic-worker-serve.
-        no_semantic_check, checks_only_the_cpu, wrong_cuda_vectors: how `semantic-check` ends.
-        semantic_status_fails: `semantic status` exits 2.
-        ignores_budget: replies are not cut to their budget.
-        no_help: --help fails. every_search_fails: exit 2.
+        foreign_member_daemon: the same, for the coordinator's children.
         rescan_blocks: no call is answered until the rescan is over.
-        foreign_member_daemon: as foreign_daemon, for the coordinator's children.
+        lexical_fallback: the semantic lane is `unavailable`, with exit 0.
+        worker_dies: the worker is gone for good after the first search with scripted hits.
+        wrong_cuda_vectors: `semantic-check` fails on a card.
 
-    search_faults {query: fault}, and show_faults and ctx_faults {"member/path": fault}:
+    search_faults {query: fault} and show_faults {"member/path": fault}:
         hang, crash: half a reply, then sleep or SIGSEGV.
         wedge_daemon: hangs, as does every later call to that coordinator process, `stop` too.
-        flood, non_json, non_utf8, json_array: bad stdout.
-        error, timed_out, budget_too_small: exit 2 with {"error"}.
-        exit_2_with_hits, noisy_stderr: a good reply, with exit 2 or with text on stderr.
+        flood, non_utf8: bad stdout.
+        error: exit 2 with {"error"}.
+        noisy_stderr: a good reply, with text on stderr.
     Search only:
         escaping_paths, malformed_hits: two, or four, bad hits precede the scripted ones.
-        warming: exit 0, no hits. skipped, unavailable: the status of each lane that is on.
-        These three have a form ending in _once, for the query's first search in a cache.
-        vector_missing, vectors_unreadable: the two harmful meanings of `partial`.
-        other_member_timed_out: the state of each member but home. daemon_dies: a good reply.
+        warming: exit 0, no hits. warming_once: only for the query's first search in a cache.
+        other_member_timed_out: the state of each member but home.
+        daemon_dies: the coordinator ends, and the reply is good.
     Show only:
-        unverified, wrong_text, wrong_member, wrong_repository: a false reply, with exit 0.
-        stale_source, expired_result, source_excluded: that error.
-    Ctx only:
-        no_relationships, truncated: a true reply that does not give the whole context.
-        wrong_revision, wrong_path, wrong_member, wrong_repository: another subject, with exit 0.
-        stale_result, expired_result: that error.
+        wrong_text: false source, with exit 0.
+
+    A fault that only changes a reply needs no process: add a row to a table in tests/subject.
     """
     unknown = set(script) - KEYS
     for key, known in FAULTS.items():

@@ -65,10 +65,6 @@ TOKEN = re.compile(
     rb"|[ /_.]?[A-Z]?[a-z]{1,7}|[0-9]{1,3}|[\"{}\[\]:,]{1,3}| +|.",
     re.DOTALL,
 )
-FALSE_OWNERS = {
-    "wrong_member": {"member": "impostor"},
-    "wrong_repository": {"repository": "/somewhere/else"},
-}
 MALFORMED_HITS = [
     None,
     7,
@@ -281,16 +277,15 @@ def load_error(folder, runtime):
         return "semantic_unavailable: cannot load ONNX Runtime shared library"
     if not os.path.isdir(folder or ""):
         return "semantic_unavailable: cannot read the model's files"
-    return "model checksum mismatch" if "model_load_fails" in FAULTS else None
+    return None
 
 
 def semantic_check(words):
     """It reads no inference file. The oldest builds pass over a provider."""
-    require("no_semantic_check" not in FAULTS, "unknown_command: semantic-check")
     require(words, "usage: semantic-check MODEL_DIRECTORY")
     error = load_error(words[0], ENV.get("ORT_DYLIB_PATH"))
     require(not error, error)
-    if GEN == 1 or len(words) == 1 or "checks_only_the_cpu" in FAULTS:
+    if GEN == 1 or len(words) == 1:
         return {"status": "passed", "provider": "CPU"}
     usage = "usage: semantic-check MODEL_DIRECTORY cuda DEVICE_ORDINAL"
     require(len(words) == 3 and words[1] == "cuda" and words[2].isdecimal(), usage)
@@ -304,34 +299,29 @@ def semantic_check(words):
 
 def ensure_worker():
     inference_config()
-    if "worker_never_starts" in FAULTS or (worker().directory / "died").exists():
+    if (worker().directory / "died").exists():
         return False
     return worker().ensure(*["--no-daemon"] * (GEN < 6), "semantic-worker-serve")
 
 
 def worker_status():
     config, state = inference_config(), worker().state()
-    seen = dict(state["config"] if state else config)
-    match = bool(state) and seen == config and "handshake_mismatch" not in FAULTS
-    if state and "worker_on_cpu" in FAULTS:
-        seen = {"provider": "cpu", "gpu_uuid": None, "rerank_gpu_uuid": None}
-    if state and "worker_wrong_uuid" in FAULTS:
-        seen["gpu_uuid"] = "GPU-deadbeef-dead-beef-dead-beefdeadbeef"
-    paths = state["config"] if state else config
+    seen = state["config"] if state else config
+    match = bool(state) and seen == config
     error, rerank_error = (
-        state and load_error(paths[key], paths["runtime_library"])
+        state and load_error(seen[key], seen["runtime_library"])
         for key in ("model_dir", "rerank_model_dir")
     )
     # Before generation 6 the embedder loads on first use.
     loaded = bool(state) and not error and (GEN >= 6 or used_mark(state).exists())
     second = seen["rerank_gpu_uuid"]
-    seen = {key: seen[key] for key in ("provider", "gpu_uuid")}
-    status = {"state": "Ready" if loaded else "Loading" if state else "NotRunning", **seen}
+    device = {key: seen[key] for key in ("provider", "gpu_uuid")}
+    status = {"state": "Ready" if loaded else "Loading" if state else "NotRunning", **device}
     status |= {"loaded": loaded, "pending": 0, "handshake_match": match, "error": error}
-    status |= {"config_fingerprint": digest(repr(seen)), "model_fingerprint": digest("model")}
+    status |= {"config_fingerprint": digest(repr(device)), "model_fingerprint": digest("model")}
     if GEN >= 3:
         status |= {"rerank_loaded": bool(state) and not rerank_error, "rerank_gpu_uuid": second}
-        status |= {"rerank_error": paths["rerank_model_dir"] and rerank_error, "rerank_pending": 0}
+        status |= {"rerank_error": seen["rerank_model_dir"] and rerank_error, "rerank_pending": 0}
     return status
 
 
@@ -417,7 +407,7 @@ def rendered(reply):
 
 def fits(reply, budget):
     text = rendered(reply)
-    return "ignores_budget" in FAULTS or len(text) <= budget or len(TOKEN.findall(text)) <= budget
+    return len(text) <= budget or len(TOKEN.findall(text)) <= budget
 
 
 def longest(reply_with, most, budget):
@@ -494,7 +484,7 @@ def work_for(seconds):
 
 
 def deliver(reply, fault):
-    """Commit the faults that `search`, `show` and `ctx` share."""
+    """Commit the faults that `search` and `show` share."""
     text = json.dumps(reply).encode()
     if fault in ("hang", "wedge_daemon", "crash"):
         os.write(1, text[: len(text) // 2])
@@ -506,12 +496,8 @@ def deliver(reply, fault):
         os.write(1, b"x" * 65536)
     if fault == "noisy_stderr":
         print("warning: the history worker is unavailable", file=sys.stderr)
-    errors = ("error", "timed_out", "budget_too_small", "source_excluded")
-    errors += ("stale_source", "stale_result", "expired_result")
-    require(fault not in errors, f"daemon: {fault}: scripted failure")
-    garbage = {"non_json": b"no results today\n", "non_utf8": b'{"hits":"\xff\xfe"}\n'}
-    garbage["json_array"] = [reply]
-    finish(garbage.get(fault, reply), 2 if fault == "exit_2_with_hits" else 0)
+    require(fault != "error", "daemon: scripted failure")
+    finish(b'{"hits":"\xff\xfe"}\n' if fault == "non_utf8" else reply)
 
 
 class Call:
@@ -606,9 +592,9 @@ class Call:
         require("index_error" not in FAULTS, "index_failed: database or disk is full")
         old = self.published(member) or {"generation": 0, "coverage": None}
         paths = []
-        coverage = count_files(os.devnull if "index_empty" in FAULTS else self.roots[member], paths)
+        coverage = count_files(self.roots[member], paths)
         save(self.stored(member, "files"), sorted(paths))
-        if coverage != old["coverage"] and "index_unpublished" not in FAULTS:
+        if coverage != old["coverage"]:
             index = {"generation": old["generation"] + 1, "coverage": coverage}
             save(self.stored(member, "index"), index | {"root": str(self.roots[member])})
 
@@ -641,10 +627,10 @@ class Call:
         index = self.index_state(member)
         generation, total = index["generation"], index["coverage"]["indexed_files"]
         kept = load(self.stored(member, "preparation")) or {}
-        cached, failures = min(kept.get("cached", 0), total), kept.get("failures", 0)
-        counts = {"cursor": cached, "total": total, "cached": cached, "failures": failures}
+        cached = min(kept.get("cached", 0), total)
+        counts = {"cursor": cached, "total": total, "cached": cached, "failures": 0}
         outcome = {"state": kept.get("state", "idle"), "error": kept.get("error")}
-        return {"generation": generation, **counts, "missing": total - cached - failures} | outcome
+        return {"generation": generation, **counts, "missing": total - cached} | outcome
 
     def prepare(self, member):
         """What a wait is told, which need not be what `semantic status` says."""
@@ -660,10 +646,8 @@ class Call:
         kept = {"cached": cached, "state": "failed", "error": ending}
         if asks_again or ending == "hang":
             kept |= {"state": "running", "error": None}
-        elif ending in ("completed", "superseded", "capacity"):
+        elif ending == "completed":
             kept |= {"state": ending, "error": None}
-        elif ending == "one or more content units failed inference":
-            kept["failures"] = total - cached
         save(self.stored(member, "preparation"), kept)
         if ending == "hang":
             hang()
@@ -679,7 +663,6 @@ class Call:
     def semantic(self):
         require(self.words in (["status"], ["prepare"]), "usage: semantic prepare|status|worker")
         command = self.words[0]
-        require(command != "status" or "semantic_status_fails" not in FAULTS, "database is locked")
         scheduled, wait = command == "prepare" and not self.direct, "wait" in self.flags
         if scheduled:
             self.reach_daemon()
@@ -711,8 +694,7 @@ class Call:
         default = SCRIPT.get("lanes_on_by_default") or self.config.get("semantic", {}).get(
             config_key
         )
-        asked = flag in self.flags or (default and f"no-{flag}" not in self.flags)
-        return asked or "ignores_lane_flags" in FAULTS
+        return flag in self.flags or (default and f"no-{flag}" not in self.flags)
 
     def embedding_trouble(self, text):
         vector = self.cache / "vectors" / digest(text)
@@ -732,7 +714,7 @@ class Call:
         return None
 
     def rerank_trouble(self, text):
-        if self.direct or "rerank_fallback" in FAULTS:
+        if self.direct:
             return "rerank_unavailable"
         if (size := len(text.encode())) > 4096:
             return f"rerank_admission: query of {size} bytes exceeds the limit of 4096"
@@ -748,38 +730,31 @@ class Call:
             return False
         return take_one_of_two(places, "+workspace", wait=True) is not None
 
-    def lanes(self, query, chosen, fault):
+    def lanes(self, query, chosen):
         """The lane fields that every searched member shares."""
         semantic, rerank = self.wants("sem", "enabled"), self.wants("rerank", "rerank")
-        if not (query.takes_lanes and (semantic or rerank)):
+        if GEN == 1 or not (query.takes_lanes and (semantic or rerank)):
             return {}
-        if GEN == 1:
-            require("lexical_fallback" not in FAULTS, "semantic_unavailable: no model")
-            return {}
-        if fault == "skipped" or (GEN >= 6 and not self.direct and not self.is_admitted(chosen)):
+        if GEN >= 6 and not self.direct and not self.is_admitted(chosen):
             skipped = dict.fromkeys(("semantic_status", "rerank_status"), "skipped")
             return skipped | {"semantic_reason": "root_limit"}
-        troubles, forced = {}, "deadline" if fault == "unavailable" else None
+        troubles = {}
         if semantic:
-            troubles["semantic"] = forced or self.embedding_trouble(query.text)
+            troubles["semantic"] = self.embedding_trouble(query.text)
         if query.is_literal and not troubles.get("semantic"):
             troubles.pop("semantic", None)
         if rerank:
-            troubles["rerank"] = forced or self.rerank_trouble(query.text)
+            troubles["rerank"] = self.rerank_trouble(query.text)
         fields = {}
         for lane, reason in troubles.items():
             fields[f"{lane}_status"] = "unavailable" if reason else "ready"
             fields |= {f"{lane}_reason": reason} if reason else {}
         return fields
 
-    def semantic_lane(self, member, query, fault):
+    def semantic_lane(self, member, query):
         """Its fields, and the files that it offers: the nearest, however far they are."""
-        if fault == "vectors_unreadable":
-            broken = {"semantic_reason": "file is not a database", "semantic_failures": 1}
-            return {"semantic_status": "partial"} | broken, []
         paths = [path for path in load(self.stored(member, "files")) if query.admits(path)]
-        missing = 1 if fault == "vector_missing" else self.preparation(member)["missing"]
-        embedded = max(0, len(paths) - missing)
+        embedded = max(0, len(paths) - self.preparation(member)["missing"])
         pending = len(paths) - embedded
         fields = {"semantic_status": "partial" if pending else "ready", "semantic_failures": 0}
         fields |= {"semantic_regions": embedded, "semantic_total_regions": len(paths)}
@@ -817,7 +792,7 @@ class Call:
         entries = self.lexical_lane(member, query)
         issues = {"excluded_files": index["coverage"]["excluded_files"]} | lanes
         if lanes.get("semantic_status") == "ready":
-            fields, nearest = self.semantic_lane(member, query, fault)
+            fields, nearest = self.semantic_lane(member, query)
             issues |= fields
             found = {entry["path"] for entry in entries}
             entries += [{"member": member, "path": it} for it in nearest if it not in found]
@@ -879,9 +854,8 @@ class Call:
 
     def search_fault(self, query):
         fault = SCRIPT.get("search_faults", {}).get(query, "")
-        if fault.endswith("_once"):
-            first = tally(self.cache / "faults" / digest(query)) == 1
-            fault = fault.removesuffix("_once") if first else ""
+        if fault == "warming_once":
+            fault = "warming" if tally(self.cache / "faults" / digest(query)) == 1 else ""
         return "warming" if "always_warming" in FAULTS else fault
 
     def search(self):
@@ -889,7 +863,7 @@ class Call:
         require(written, "invalid_query: empty query")
         self.reach_daemon()
         query, fault = Query(written), self.search_fault(written)
-        lanes = self.lanes(query, chosen, fault)
+        lanes = self.lanes(query, chosen)
         touch_memory("call_spike_mib")
         delay = 0 if lanes.get("semantic_reason") == "root_limit" else SCRIPT.get("search_seconds")
         work_for((delay.get(written) if isinstance(delay, dict) else delay) or 0)
@@ -1007,22 +981,10 @@ class Call:
         source = {key: hit[key] for key in ("path", "revision", "start", "end", "name")}
         edge = {"kind": "calls", "resolution": "unresolved", "provenance": "syntax"}
         edge |= {key: hit[key] for key in ("path", "start", "end")}
-        edges = [edge | {"source": source, "target": None}] * SCRIPT.get("relationships", 1)
-        reply |= {"hit": hit, "relationships": edges} | TOKENIZER | self.owner(entry["member"])
-        whole = reply
-        reply = longest(
-            lambda count: whole | {"relationships": edges[:count], "truncated": count < len(edges)},
-            len(edges),
-            self.budget,
-        )
-        changes = FALSE_OWNERS | {
-            "no_relationships": {"relationships": []},
-            "truncated": {"truncated": True},
-            "wrong_revision": {"hit": hit | {"revision": digest(hit["revision"])}},
-            "wrong_path": {"hit": hit | {"path": "another/" + hit["path"]}},
-        }
-        fault = SCRIPT.get("ctx_faults", {}).get(f"{entry['member']}/{entry['path']}")
-        self.deliver(reply | changes.get(fault, {}), fault)
+        reply |= {"hit": hit, "relationships": [edge | {"source": source, "target": None}]}
+        reply |= TOKENIZER | self.owner(entry["member"])
+        require(fits(reply, self.budget), "budget_too_small: raise --budget")
+        return reply
 
     def show(self):
         handle, offset = " ".join(self.words), None
@@ -1054,8 +1016,7 @@ class Call:
                 row["text"] = re.sub(
                     "[ -~]", lambda old: "Y" if old[0] == "X" else "X", row["text"]
                 )
-        lies = FALSE_OWNERS | {"unverified": {"verified": False}}
-        self.deliver(reply | lies.get(fault, {}), fault)
+        self.deliver(reply, fault)
 
 
 def finish_usage(kind, text):
@@ -1092,7 +1053,6 @@ def parse(arguments):
 
 
 def finish_help(budget):
-    require("no_help" not in FAULTS, "help is unavailable")
     if GEN < 5 and budget < 2000:
         finish({"help": "Options: --workspace, --member, --root, --cache.", "truncated": True})
     options = [f"      --{name} <{name.upper()}>\n" for name in VALUED]

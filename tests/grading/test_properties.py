@@ -7,7 +7,7 @@ from itertools import pairwise
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from trufflebench.record.events import Call
+from tests.replies import exchange
 from trufflebench.scoring.evidence import Evidence, covers, joined
 from trufflebench.scoring.replies import Location
 from trufflebench.subjects.trufflepig import replies, wire
@@ -37,10 +37,7 @@ SOURCE = b"caf\xc3\xa9\r\n\\x41\xff\nab\n\n"
 
 
 def call(stdout, return_code=0):
-    fixed = {"argv": [], "stderr": b"", "started_ns": 0, "elapsed_ns": 1, "max_rss_bytes": None}
-    return Call(
-        ending="exited", return_code=return_code, stdout=stdout, operation="x", budget=1, **fixed
-    )
+    return exchange(ReplyParser(ROOTS), "x", stdout, return_code=return_code).call
 
 
 def bytes_of(spans):

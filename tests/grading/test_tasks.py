@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.project import LIMITS
-from tests.replies import exchange
+from tests.replies import error, exchange
 from trufflebench.subjects.trufflepig.parser import ReplyParser
 from trufflebench.tasks.task import Label, Limits, Task
 from trufflebench.workloads.retrieval.grading import (
@@ -100,8 +100,11 @@ def test_recall_counts_files_and_discovery_counts_labels(grade):
         call("search", {"hits": [HIT], "error": "timed_out"}),
         call("search", {"hits": "many"}),
         call("search", b"[" * 100_000),
+        call("search", b"no results today\n"),
+        call("search", [{"hits": [HIT]}]),
+        call("search", error("budget_too_small")),
     ],
-    ids=["exit", "signal", "timeout", "flood", "status", "error", "shape", "deep"],
+    ids=lambda it: it.reply.cause[:40],
 )
 def test_only_a_whole_successful_page_counts(grade, failed):
     row = grade(failed, maximum_emitted_tokens=10**6, maximum_output_tokens_per_call=10**6)
@@ -141,6 +144,23 @@ def test_a_label_is_not_evidenced_by_a_doubtful_half(grade, second):
     row = grade(search(HIT), show(FIRST), second)
     assert (row.source_evidenced, row.label_overlap_count) == (0, 1)
     assert [span.path for span in row.missed_evidence] == ["a.rs"]
+
+
+@pytest.mark.parametrize(
+    ("bad", "status"),
+    [
+        (show(FIRST, SECOND, verified=False), "ok"),
+        (show(FIRST, SECOND, member="impostor"), "ok"),
+        (show(FIRST, SECOND, repository="/somewhere/else"), "ok"),
+        (show({**FIRST, "text": "XX\n"}, SECOND), "ok"),
+        (call("show", error("daemon: stale_source")), "error"),
+        (call("show", error("daemon: expired_result")), "error"),
+        (show(FIRST, SECOND, process={"return_code": -11}), "error"),
+    ],
+)
+def test_a_bad_show_costs_the_evidence_and_not_the_recall(grade, bad, status):
+    row = grade(search(HIT), bad)
+    assert (row.status, row.file_recall_at_5, row.source_evidenced) == (status, 1, 0)
 
 
 def test_a_line_keeps_its_carriage_return(grade):

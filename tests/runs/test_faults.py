@@ -1,4 +1,7 @@
-"""A subject that misbehaves costs a call; one that is not what it claims costs its arm."""
+"""A subject that misbehaves costs a call; one that is not what it claims costs its arm.
+
+Each outcome has one whole run here. tests/subject and tests/grading have the other replies.
+"""
 
 import base64
 
@@ -18,8 +21,7 @@ def one_task_for_each(project, names):
 
 @slow_in_docker
 def test_a_broken_search_is_a_miss_whose_bytes_are_kept(project, sandbox_kind):
-    faults = ["hang", "crash", "flood", "non_json", "non_utf8", "json_array", "error"]
-    faults += ["budget_too_small", "exit_2_with_hits", "wedge_daemon"]
+    faults = ["crash", "flood", "non_utf8", "error", "wedge_daemon"]
     hits = one_task_for_each(project, [*faults, "sound"])
     project.configure("timeouts.call_seconds = 4")
     project.add_double(generation=4, hits=hits, search_faults={name: name for name in faults})
@@ -31,17 +33,17 @@ def test_a_broken_search_is_a_miss_whose_bytes_are_kept(project, sandbox_kind):
         **dict.fromkeys(faults, ("unavailable", 0)),
         "sound": ("ok", 1),
     }
-    assert retrieval["mean_file_recall_at_10"] == pytest.approx(1 / 11)
-    assert "10 of 11 tasks had their search fail" in run.stdout
+    assert retrieval["mean_file_recall_at_10"] == pytest.approx(1 / 6)
+    assert "5 of 6 tasks had their search fail" in run.stdout
     assert "killed by signal 11" in rows["crash"]["reason"]
 
     stdout = {call["task"]: call["stdout"] for call in run.events(operation="search")}
-    assert stdout["hang"].startswith("{")
+    assert stdout["wedge_daemon"].startswith("{")
     assert len(stdout["flood"]) == 1 << 20
     with pytest.raises(UnicodeDecodeError):
         base64.b64decode(stdout["non_utf8"]["base64"]).decode()
     censored = {name for name, row in rows.items() if row["usage"]["emitted_tokens"] is None}
-    assert censored == {"hang", "flood", "non_utf8", "wedge_daemon"}
+    assert censored == {"flood", "non_utf8", "wedge_daemon"}
     assert ">= " in run.stdout
 
 
@@ -60,13 +62,12 @@ def test_odd_hits_cost_their_ranks_and_nothing_else(project):
         1,
         2,
     ]
+    assert "state is warming" in run.events(type="attempt_end", task="warming_once")[0]["unready"]
     assert (rows["warming_once"]["attempts"], rows["warming_once"]["usage"]["tool_calls"]) == (2, 2)
 
 
 def test_a_bad_show_costs_the_evidence_and_not_the_recall(project, monkeypatch):
-    false_replies = ["unverified", "wrong_text", "wrong_member", "wrong_repository"]
-    failures = ["stale_source", "expired_result", "crash", "wedge_daemon"]
-    files = {name: f"alpha/{name}.rs" for name in [*false_replies, *failures, "sound"]}
+    files = {name: f"alpha/{name}.rs" for name in ("wrong_text", "error", "wedge_daemon", "sound")}
     for file in files.values():
         monkeypatch.setitem(FILES, file, b"fn main() {}\n")
         project.file(file).write_bytes(FILES[file])
@@ -80,22 +81,19 @@ def test_a_bad_show_costs_the_evidence_and_not_the_recall(project, monkeypatch):
     run = project.run()
     assert run.arm()["retrieval"]["mean_file_recall_at_5"] == 1
     assert {name: (row["status"], row["source_evidenced"]) for name, row in run.rows().items()} == {
-        **dict.fromkeys(false_replies, ("ok", 0)),
-        **dict.fromkeys(failures, ("error", 0)),
+        "wrong_text": ("ok", 0),
+        "error": ("error", 0),
+        "wedge_daemon": ("error", 0),
         "sound": ("ok", 1),
     }
 
 
 def test_an_unproven_arm_has_no_means_and_the_others_go_on(project):
     expected = {
-        "no_help": ("failed", "flags: "),
         "index_error": ("failed", "index exited with 2"),
-        "index_unpublished": ("failed", "not published: generation 0"),
-        "index_empty": ("failed", "not published: generation 1, 0 of 1 text files"),
         "every_search_fails": ("failed", "searches: not one gave a page"),
         "foreign_member_daemon": ("void", "'serve' runs"),
         "always_warming": ("void", "not ready in 1 s: beta: state is warming"),
-        "foreign_daemon": ("void", "not the measured binary"),
     }
     for fault in expected:
         project.add_double(fault, arm="warmup_seconds = 1", faults=[fault], member_daemons=True)
@@ -131,19 +129,6 @@ def test_a_member_that_times_out_or_a_daemon_that_dies_is_a_warning(project):
     assert arm["warnings"] == [
         "task drink is graded without alpha, whose search timed out",
         "a daemon ended while it was measured: workspace-serve",
-    ]
-
-
-def test_an_index_that_lacks_many_files_is_a_warning(project):
-    (project.root / "thin").write_text(
-        """#!/bin/sh
-echo '{"help": "--workspace --member --no-daemon", "hits": [], "generation": 1,'
-echo ' "coverage": {"indexed_files": 2, "walk_failures": 1}}'"""
-    )
-    project.add('[builds.a]\nbinary = "thin"\n[arms.a]\nbuild = "a"')
-    assert project.run("--task", "door").arm()["warnings"] == [
-        "the index of alpha holds only 2 of 3 text files",
-        "the index of alpha lacks 1 unreadable paths",
     ]
 
 

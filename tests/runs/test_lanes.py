@@ -83,49 +83,20 @@ def test_a_cuda_arm_is_proven_on_each_of_its_cards(project, run):
 
 
 @pytest.mark.parametrize(
-    ("script", "status", "reason"),
+    ("fault", "status", "reason"),
     [
-        ({"faults": ["lexical_fallback"]}, "void", "semantic_status is unavailable"),
-        ({"faults": ["rerank_fallback"]}, "void", "rerank"),
-        ({"faults": ["worker_on_cpu"]}, "void", "provider is cpu, not cuda"),
-        ({"faults": ["worker_wrong_uuid"]}, "void", f"not {UUIDS[0]}"),
-        ({"faults": ["handshake_mismatch"]}, "failed", "handshake_match is False"),
-        ({"faults": ["worker_dies"]}, "void", "after measuring: the worker's state is NotRunning"),
-        ({"faults": ["model_load_fails"]}, "failed", "semantic-check exited with 2: model check"),
-        ({"faults": ["model_load_fails", "no_semantic_check"]}, "failed", "the worker reports"),
-        ({"faults": ["wrong_cuda_vectors"]}, "failed", "parity failed: cpu_cuda_min=0.71"),
-        ({"faults": ["worker_never_starts"]}, "failed", "embeddings of beta"),
-        ({"search_faults": {"which drink": "skipped"}}, "void", "not ready in 3 tries"),
-        ({"generation": 1}, "failed", "this build has no --no-sem, --rerank"),
-        ({"generation": 2}, "failed", "this build has no --rerank"),
+        ("wrong_cuda_vectors", "failed", "parity failed: cpu_cuda_min=0.71"),
+        ("lexical_fallback", "void", "semantic_status is unavailable"),
+        ("worker_dies", "void", "after measuring: the worker's state is NotRunning"),
     ],
 )
-def test_a_fallback_that_exits_0_is_never_scored(project, run, script, status, reason):
-    project.add_double(arm=BOTH_LANES + "warmup_seconds = 3", **script)
+def test_a_broken_lane_is_never_scored(project, run, fault, status, reason):
+    """One fault for each stage: the check of the card, warm-up, and the proof after measuring."""
+    project.add_double(arm=BOTH_LANES + "warmup_seconds = 3", faults=[fault])
     done = run("drink")
     arm = done.arm()
     assert (done.code, arm["status"], arm["retrieval"]["mrr"]) == (1, status, None), arm["reason"]
     assert reason in arm["reason"]
-
-
-@pytest.mark.parametrize("lack", ["no_semantic_check", "checks_only_the_cpu"])
-def test_a_build_that_cannot_check_its_card_claims_no_such_proof(project, run, lack):
-    project.add_double(arm=BOTH_LANES, faults=[lack])
-    arm = run("drink").arm()
-    assert (arm["status"], "semantic-check" in str(arm["checks"])) == ("ok", False)
-
-
-def test_an_unready_search_is_tried_again(project, run):
-    project.add_double(arm=BOTH_LANES, search_faults={"which drink": "unavailable_once"})
-    done = run("drink")
-    assert (done.code, done.rows()["drink"]["attempts"]) == (0, 2)
-    assert "semantic_status is unavailable" in done.events(type="attempt_end")[0]["unready"]
-
-
-def test_a_lane_that_will_not_switch_off_voids_its_arm(project, run):
-    lanes = 'semantic = true\ninference = "inference.toml"\nwarmup_seconds = 3'
-    project.add_double(arm=lanes, faults=["ignores_lane_flags"])
-    assert "the rerank lane is on" in run("drink").arm()["reason"]
 
 
 def test_a_worker_that_says_cuda_and_holds_no_gpu_memory_is_void(project, run, nvml):

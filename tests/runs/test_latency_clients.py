@@ -3,10 +3,10 @@
 import json
 
 import pytest
-from trufflebench.workloads.latency.clients import with_clients
 
 from trufflebench.execution.preflight import validate
 from trufflebench.execution.selection import Request
+from trufflebench.execution.workloads import fitted_config
 
 LATENCY = 'workloads = ["latency"]\nlatency.serial = 1\nlatency.waves = 1\n'
 SEMANTIC = 'semantic = true\nprovider = "cpu"\n'
@@ -28,7 +28,8 @@ def test_the_default_is_what_any_arm_is_admitted(project, other_arm, top, tasks,
     project.add_double()
     project.add_double("b", other_arm)
     selection, workset = validate(Request(project.config, arms=["a"], tasks=tasks))
-    assert with_clients(selection.config, workset).latency.clients == clients
+    config, _ = fitted_config(selection, workset)
+    assert config.latency.clients == clients
 
 
 @pytest.mark.parametrize(

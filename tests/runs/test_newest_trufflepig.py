@@ -43,8 +43,11 @@ def embedding(run):
 def test_an_honest_arm_is_scored_and_a_declined_query_is_counted_beside_the_figure(project):
     long_query = "open a door " * 400 + "now"
     project.write_manifest(with_queries(door=long_query, drink="file:menu"))
-    project.add_double(arm=BOTH_LANES, hits=HITS | {long_query: HITS["open a door"]})
+    hits = HITS | {long_query: HITS["open a door"]}
+    project.add_double(arm=BOTH_LANES, hits=hits, preparations=ASK_AGAIN)
     run = project.run()
+    assert len(run.events(operation="semantic prepare", argument="alpha")) == 3
+    assert embedding(run) == "completed, 133 of 133 regions embedded, missing: 0, failures: 0"
     [search] = run.events(operation="search", task="retry")
     assert json.loads(search["stdout"])["coverage"][0]["issues"]["semantic_status"] == "partial"
     retrieval = run.arm()["retrieval"]
@@ -61,19 +64,6 @@ def test_an_honest_arm_is_scored_and_a_declined_query_is_counted_beside_the_figu
     [kept] = (path for path in (project.root.parent / "cache/prepared").iterdir() if path.is_dir())
     on_disk = sum(path.stat().st_size for path in kept.rglob("*") if path.is_file())
     assert run.arm()["index_bytes"] == on_disk > 0
-
-
-@pytest.mark.parametrize(
-    ("fault", "said"),
-    [
-        ("vector_missing", "partial (132 of 133 regions embedded, 1 pending)"),
-        ("vectors_unreadable", "partial (file is not a database, 1 failed)"),
-    ],
-)
-def test_the_harmful_kinds_of_partial_void_the_arm(project, fault, said):
-    project.add_double(arm=BOTH_LANES, search_faults={"open a door": fault})
-    arm = project.run("--task", "door").arm()
-    assert (arm["status"], arm["reason"].endswith(said)) == ("void", True), arm["reason"]
 
 
 @pytest.mark.parametrize(("clients", "refused"), [(4, 0), (6, 2)])
@@ -93,74 +83,15 @@ def test_a_wave_is_refused_only_past_two_clients_for_each_corpus(project, client
     assert ("(n=4 of 6)" in run.stdout) == bool(refused)
 
 
-def test_a_wait_that_gave_up_is_made_again_while_the_status_shows_a_gain(project):
-    stalls = [("preparation_wait_deadline", 0), ("superseded", 0)]
-    project.add_double(arm=BOTH_LANES, preparations=[*ASK_AGAIN, *stalls, *ASK_AGAIN[:1]])
-    run = project.run("--task", "door")
-    assert (run.code, len(run.events(operation="semantic prepare"))) == (0, 6)
-    assert embedding(run) == "completed, 133 of 133 regions embedded, missing: 0, failures: 0"
-
-
-@pytest.mark.parametrize(
-    ("preparations", "said"),
-    [
-        (
-            [("one or more content units failed inference", 131)],
-            "failed (one or more content units failed inference), "
-            "131 of 133 regions embedded, missing: 0, failures: 2",
-        ),
-        (
-            [("preparation_worker_timeout: retry window exhausted", 7)],
-            "failed (preparation_worker_timeout: retry window exhausted), "
-            "7 of 133 regions embedded, missing: 126, failures: 0",
-        ),
-        ([("capacity", 100)], "capacity, 100 of 133 regions embedded, missing: 33, failures: 0"),
-        ([("completed", 132)], "completed, 132 of 133 regions embedded, missing: 1, failures: 0"),
-        (
-            [("preparation_daemon_stopped", gain) for gain in (5, 0, 0, 0)],
-            "failed (preparation_daemon_stopped), 5 of 133 regions embedded, missing: 128, "
-            "failures: 0, and 3 tries in a row added none",
-        ),
-    ],
-)
-def test_a_preparation_that_cannot_finish_fails_with_its_true_counts(project, preparations, said):
-    project.add_double(arm=BOTH_LANES, preparations=preparations)
-    run = project.run("--task", "door")
-    assert (run.code, run.arm()["status"], embedding(run)) == (1, "failed", said)
-
-
-def test_a_failing_status_does_not_stop_an_embedding_that_gains(project):
-    waits = [("preparation_wait_deadline", 20)] * 4
-    project.add_double(arm=BOTH_LANES, preparations=waits, faults=["semantic_status_fails"])
-    run = project.run("--task", "door")
-    assert (run.code, len(run.events(operation="semantic prepare"))) == (0, 5)
-
-
-def test_a_failing_status_is_quoted_where_it_hides_the_counts(project):
-    waits = [("preparation_daemon_stopped", 20)] * 3
-    project.add_double(arm=BOTH_LANES, preparations=waits, faults=["semantic_status_fails"])
-    assert embedding(project.run("--task", "door")).endswith(
-        "its counts unknown (semantic status exited with 2: database is locked), "
-        "and 3 tries in a row showed no gain"
-    )
-
-
-def test_waits_that_end_at_once_are_spaced_out_until_the_time_is_up(project):
-    project.configure("timeouts.index_seconds = 3")
-    waits = [("preparation_wait_deadline", 0)] * 100
-    project.add_double(arm=BOTH_LANES, preparations=waits, faults=["semantic_status_fails"])
-    run = project.run("--task", "door")
-    assert embedding(run).startswith("not done in time (raise timeouts.index_seconds), its counts")
-    assert len(run.events(operation="semantic prepare")) <= 6  # six pauses add up to 3.15 s
-
-
 def cached_at_start(run):
     return json.loads(run.events(operation="semantic status")[0]["stdout"])["members"][0]["cached"]
 
 
 def test_embedding_done_before_a_failure_is_kept_unless_the_run_reindexes(project):
     project.add_double(arm=BOTH_LANES, preparations=[("the disk hiccuped", 90)])
-    assert project.run("--task", "door").arm()["status"] == "failed"
+    failed = project.run("--task", "door")
+    assert (failed.code, failed.arm()["status"]) == (1, "failed")
+    assert embedding(failed).startswith("failed (the disk hiccuped), 90 of 133 regions embedded")
     assert cached_at_start(project.run("--task", "door", "--reindex")) == 0
 
     run = project.run("--task", "door")
@@ -197,7 +128,8 @@ def test_an_older_build_that_finds_every_vector_kept_need_not_load_its_model(pro
 
 def test_vectors_of_a_void_arm_are_not_kept(project):
     project.add_double(arm=BOTH_LANES, faults=["foreign_daemon"])
-    assert project.run("--task", "door").arm()["status"] == "void"
+    arm = project.run("--task", "door").arm()
+    assert (arm["status"], "not the measured binary" in arm["reason"]) == ("void", True)
     assert not list((project.root.parent / "cache/prepared").iterdir())
 
 

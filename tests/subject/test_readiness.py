@@ -1,6 +1,8 @@
+"""Whether a search came from the arm as configured, from replies written out here."""
+
 import pytest
 
-from tests.replies import exchange
+from tests.replies import Ended, error, exchange
 from trufflebench.subjects.trufflepig.lanes import Lanes
 from trufflebench.subjects.trufflepig.parser import ReplyParser
 
@@ -10,6 +12,12 @@ RECHECKED = {
     "semantic_status": "partial",
     "semantic_regions": 900,
     "semantic_total_regions": 900,
+    "current_source_semantic": {"status": "unverified", "files": 872},
+}
+UNREADABLE = {
+    "semantic_status": "partial",
+    "semantic_reason": "file is not a database",
+    "semantic_failures": 1,
     "current_source_semantic": {"status": "unverified", "files": 872},
 }
 REFUSED = {
@@ -32,8 +40,9 @@ def page(issues, state="searched", hits=({"member": "a"},)):
     return {"hits": list(hits), "coverage": rows}
 
 
-def readiness(reply, query, lanes):
-    return exchange(ReplyParser({}, lanes), "search", reply, argument=query).readiness
+def readiness(reply, query, lanes, seconds=0.1):
+    parser, took = ReplyParser({}, lanes), round(seconds * 1e9)
+    return exchange(parser, "search", reply, argument=query, elapsed_ns=took).readiness
 
 
 @pytest.mark.parametrize(
@@ -126,3 +135,87 @@ def test_a_refusal_under_load_is_never_ready(lanes, hits):
         readiness(reply, "door", lanes).problem
         == "a: its lanes were skipped under load (root_limit)"
     )
+
+
+def lane_down(lane, reason):
+    issues = READY | {"rerank_status": "ready"}
+    return page(issues | {f"{lane}_status": "unavailable", f"{lane}_reason": reason})
+
+
+@pytest.mark.parametrize(
+    ("reply", "lanes", "fallback", "is_loading"),
+    [
+        (page(None, "warming"), LEXICAL, "state is warming", True),
+        (page(None, "unavailable"), LEXICAL, "state is unavailable", False),
+        (page(None, "parent_fallback"), LEXICAL, "state is parent_fallback", False),
+        (lane_down("semantic", "semantic_loading"), BOTH, "semantic_status is unavailable", True),
+        (lane_down("semantic", "semantic_pending"), BOTH, "semantic_status is unavailable", True),
+        (lane_down("semantic", "no runtime"), BOTH, "semantic_status is unavailable", False),
+        (lane_down("rerank", "rerank_loading"), BOTH, "rerank_status is unavailable", True),
+        (lane_down("rerank", "rerank_unavailable"), BOTH, "rerank_status is unavailable", False),
+        (
+            page(RECHECKED | {"semantic_regions": 899, "semantic_pending": 1}),
+            SEMANTIC,
+            "semantic_status is partial (899 of 900 regions embedded, 1 pending)",
+            True,
+        ),
+        (
+            page(UNREADABLE),
+            SEMANTIC,
+            "semantic_status is partial (file is not a database, 1 failed)",
+            True,
+        ),
+        (page({}), SEMANTIC, "semantic_status is absent", False),
+        (page(REFUSED), BOTH, "its lanes were skipped under load", False),
+        (page(READY | {"rerank_status": "ready"}), SEMANTIC, "the rerank lane is on", False),
+    ],
+)
+def test_a_fallback_says_whether_waiting_may_end_it(reply, lanes, fallback, is_loading):
+    found = readiness(reply, "door", lanes)
+    assert found.fallback.startswith(f"a: {fallback}")
+    assert (found.problem, found.is_loading) == (found.fallback, is_loading)
+    assert not found.ran_out_of_time
+
+
+@pytest.mark.parametrize(("seconds", "ran_out_of_time"), [(19.9, False), (20, True)])
+def test_a_sound_page_ran_out_of_time_only_at_trufflepigs_own_limit(seconds, ran_out_of_time):
+    found = readiness(page({}), "door", LEXICAL, seconds)
+    assert (found.problem, found.is_loading, found.ran_out_of_time) == (
+        None,
+        False,
+        ran_out_of_time,
+    )
+
+
+def test_a_member_that_timed_out_is_a_miss_and_no_fallback():
+    reply = page(READY)
+    reply["coverage"].append({"member": "b", "state": "timed_out"})
+    found = readiness(reply, "door", SEMANTIC)
+    assert (found.problem, found.timed_out_corpora) == ("b: state is timed_out", ["b"])
+    assert (found.fallback, found.is_loading, found.ran_out_of_time) == (None, False, True)
+
+
+@pytest.mark.parametrize(
+    ("reply", "seconds", "is_loading", "ran_out_of_time"),
+    [
+        (error("daemon: index_warming: no index yet"), 1, True, False),
+        (error("daemon_busy"), 1, True, False),
+        (error("daemon_busy"), 30, True, True),  # the client's own tries last this long
+        (error("semantic_loading"), 1, True, False),
+        (error("workspace_unavailable: no member answered"), 1, True, False),
+        (error("workspace_unavailable: not_indexed"), 1, False, False),  # the built-in engine
+        (error("invalid_scope: conflicting selectors"), 1, False, False),
+        (error("daemon: timed_out: query deadline"), 1, False, True),
+        (Ended({"error": "budget_too_small"}, 2, b"daemon: timed_out\n"), 1, False, True),
+        (Ended(b"", 2, b"daemon: index_warming\n"), 1, True, False),
+        (error("source_unavailable: timed_out_jobs.rs"), 1, False, False),
+        (Ended(b'{"hits":[{"name":"timed_out"', -11), 1, False, False),
+        (Ended(b"", None, ending="timeout"), 1, False, True),
+    ],
+)
+def test_a_failure_says_whether_to_wait_and_whether_time_ran_out(
+    reply, seconds, is_loading, ran_out_of_time
+):
+    found = readiness(reply, "door", LEXICAL, seconds)
+    assert (found.is_loading, found.ran_out_of_time) == (is_loading, ran_out_of_time)
+    assert (bool(found.problem), found.fallback) == (True, None)
