@@ -1,8 +1,8 @@
 """trufflepig's `inference.toml`."""
 
-import json
 from pathlib import Path
 
+import tomli_w
 from pydantic import PositiveInt
 
 from trufflebench.record.run import Provider
@@ -32,5 +32,4 @@ def load_inference(path: Path) -> InferenceSettings:
 
 def render_inference(settings: InferenceSettings) -> str:
     """Only the keys that are set, since an older build refuses those that it does not know."""
-    keys = settings.model_dump(exclude_none=True)
-    return "".join(f"{key} = {json.dumps(keys[key], ensure_ascii=False)}\n" for key in keys)
+    return tomli_w.dumps(settings.model_dump(exclude_none=True))

@@ -1,9 +1,9 @@
 """trufflepig's workspace file: read for its members, and written afresh for each sandbox."""
 
-import json
 from collections.abc import Mapping
 from pathlib import Path
 
+import tomli_w
 from pydantic import Field
 
 from trufflebench.support.documents import parse_toml, read_bytes, salvage
@@ -29,17 +29,17 @@ class _Output(Table):
     budget: int = 600
 
 
-class Workspace(Table):
+class _WorkspaceFile(Table):
     workspace: _Header = _Header()
     members: dict[Name, _Member] = Field(min_length=1)
-    # Accepted and never passed on: an arm's lanes and budgets come from the config alone.
+    # These are accepted but ignored, since an arm's lanes and budgets come from the config.
     semantic: _Semantic = _Semantic()
     output: _Output = _Output()
 
 
 def load_members(path: Path, problems: Problems) -> dict[str, tuple[str, str]] | None:
     data = parse_toml(path, read_bytes(path))
-    workspace = salvage(Workspace, data, path, problems)
+    workspace = salvage(_WorkspaceFile, data, path, problems)
     listed = workspace.workspace.members if workspace else None
     if listed is not None and sorted(listed) != sorted(data["members"]):
         message = "differs from the [members.NAME] tables. List each exactly once."
@@ -51,8 +51,5 @@ def load_members(path: Path, problems: Problems) -> dict[str, tuple[str, str]] |
 
 def render_workspace(roots: Mapping[str, str]) -> str:
     """Only the keys that every generation of trufflepig accepts."""
-    members = (
-        f"[members.{name}]\npath = {json.dumps(root, ensure_ascii=False)}\n"
-        for name, root in roots.items()
-    )
-    return "\n".join(['[workspace]\nname = "bench"\n', *members])
+    members = {name: {"path": root} for name, root in roots.items()}
+    return tomli_w.dumps({"workspace": {"name": "bench"}, "members": members})
