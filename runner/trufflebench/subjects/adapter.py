@@ -1,4 +1,4 @@
-"""All that the runner knows of a tool. A new tool is a folder that provides these."""
+"""The protocols through which the runner uses a tool. A new tool implements them in a folder."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -24,12 +24,12 @@ from trufflebench.tasks.task import Task
 
 
 class Requirements(Protocol):
-    """What one arm needs of the host. Before the first pass, each method settles a part."""
+    """What one arm needs of the host. The runner supplies each part before the first pass."""
 
     provider: Provider | None  # where its models run; None if it has none
-    has_own_runtime: bool  # whether the user names the library that runs them
+    has_own_runtime: bool  # whether the user names the library that runs the models
     pinned_models: Sequence[str]  # keys of the adapter's `models`
-    checks_card: bool  # whether the driver's `check_card` is worth a pass
+    checks_card: bool  # whether to run the driver's `check_card`, in a pass of its own
 
     @property
     def gpus(self) -> list[str]: ...
@@ -53,7 +53,7 @@ class Requirements(Protocol):
         """What `install` is given in the arm's setup."""
 
 
-ALLOWANCE_VARIABLE = "CALL_TOKENS"  # the most that an agent's command may ask the tool to print
+ALLOWANCE_VARIABLE = "CALL_TOKENS"  # caps the token budget of each call that an agent makes
 
 
 class AgentCommand(NamedTuple):
@@ -75,12 +75,12 @@ class Driver(Protocol):
     def index(self, fingerprints: Mapping[str, Fingerprint]) -> None: ...
 
     def embed(self, measuring: AbstractContextManager[None]) -> None:
-        """It goes on from whatever the cache holds of an earlier try."""
+        """Embeds each corpus, keeping any vectors that an earlier try left in the cache."""
 
     def check_index(self, fingerprints: Mapping[str, Fingerprint]) -> None: ...
 
     def model_problem(self) -> str | None:
-        """Why its models do not run as configured. No reply need show that."""
+        """Why the models are not running as configured, which a search may not reveal."""
 
     def prove(self, when: str) -> None: ...
 
@@ -92,16 +92,16 @@ class Driver(Protocol):
 class Adapter(Protocol):
     name: str
     verbs: frozenset[str]  # of search, more, show and ctx
-    options: type[Table]  # the config's keys that it adds or widens
+    options: type[Table]  # the top-level config keys that the tool adds or extends
     arm_options: type[ArmConfig]
     package: CargoPackage
     models: Mapping[str, Model]
     indexed: IndexRules
     most_corpora: int
     daemon_suffix: str  # how a daemon's command line ends
-    decline_rules: Mapping[str, str]  # what each means for the tasks that it applies to
-    refusal: str  # what befalls searches beyond `searches_at_once`
-    usage: str  # for an agent
+    decline_rules: Mapping[str, str]  # for each rule, the end of a warning: "2 of 30 tasks ..."
+    refusal: str  # the end of a warning about searches beyond `searches_at_once`
+    usage: str  # the tool's description in an agent's prompt
 
     def prebuilt(self, build: BuildConfig, config_path: Path) -> Binary: ...
 
@@ -110,10 +110,10 @@ class Adapter(Protocol):
     ) -> Requirements: ...
 
     def searches_at_once(self, arm: ArmConfig) -> int | None:
-        """In one corpus. None if there is no limit."""
+        """How many concurrent searches one corpus admits, or None if there is no limit."""
 
     def corpora_in(self, path: Path, problems: Problems) -> dict[str, tuple[str, str]] | None:
-        """By name, each path in the tool's own workspace file, and the field that holds it."""
+        """Reads the tool's own workspace file. Gives each corpus's path and field, by name."""
 
     def queries(self, task: Task) -> list[str]:
         """The task's first query and its follow-ups, as they are sent."""
@@ -121,7 +121,7 @@ class Adapter(Protocol):
     def query_problems(
         self, task: Task, corpora: Collection[str], scope: Scope, home: str | None
     ) -> Iterable[str]:
-        """How the tool would misread them."""
+        """The ways in which the tool would misread the task's queries."""
 
     def index_key(self, arm: ArmRecord) -> JsonValue:
         """The settings that an index depends on."""
@@ -134,10 +134,10 @@ class Adapter(Protocol):
     def parser(
         self, arm: ArmRecord, roots: Mapping[str, str], *, must_name_root: bool = False
     ) -> Parser:
-        """It is pure. With `must_name_root`, a reply counts only if it names its corpus's root."""
+        """A pure parser. With `must_name_root`, a reply must name its corpus's root to count."""
 
     def trace_response(self, call: Call) -> dict[str, Any]:
         """The reply as a trace holds it."""
 
     def without_replies(self, answer: str) -> str:
-        """An agent's answer, with any pasted reply of the tool's made plain text."""
+        """An agent's answer, with any tool reply that it pasted turned into plain text."""

@@ -16,7 +16,7 @@ _ROOM_BYTES = 1 << 20
 class Client:
     sandbox: Sandbox
     journal: Recorder
-    cache: Path | None = None  # on the host, if it is the runner's own
+    cache: Path | None = None  # the subject's cache on the host, if the runner made it
 
     def run(
         self, argv: list[str], verb: str, argument: str | None, budget: int, timeout: float
@@ -26,7 +26,7 @@ class Client:
     def record(self, execution: Execution, verb: str, argument: str | None, budget: int) -> Call:
         call = Call(**dict(execution), operation=verb, argument=argument, budget=budget)
         self.journal.event(call)
-        # Neither is the subject's own failure, so the attempt must not be graded as a miss.
+        # Running out of memory or disk is the host's failure, and must not be graded as a miss.
         self.sandbox.check_memory()
         if call.return_code:
             self.check_room()

@@ -1,4 +1,4 @@
-"""What a subject is given: its binary, its corpora, and a private place for all else."""
+"""What a subject is given: its binary, its corpora, and private directories for other files."""
 
 import os
 from collections.abc import Mapping
@@ -31,7 +31,7 @@ class Setup(Record):
     timeouts: Timeouts
     warmup_seconds: float
     vocabulary: Path | None  # for the built-in engine, which counts its own tokens
-    settings: JsonValue  # the adapter's own
+    settings: JsonValue  # only the adapter reads these
 
 
 def corpus_mounts(roots: Mapping[str, Path]) -> dict[str, Mount]:

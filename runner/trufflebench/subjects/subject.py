@@ -17,7 +17,7 @@ SHOW_BUDGET = 900
 
 _RETRY_SECONDS = 0.25
 
-# From the verb, its argument, the corpus and the budget.
+# Makes a command line from the verb, its argument, the corpus and the budget.
 Argv = Callable[[str, str, str, int], list[str]]
 
 
@@ -55,7 +55,7 @@ class Subject(ABC):
     def show_in_turn(
         self, handles: Sequence[str], corpus: str, budget: int, total_seconds: float
     ) -> list[Exchange]:
-        """Shows the first, and as many of the next as it can without another round trip."""
+        """Shows the first, and as many of the others as fit in one round trip to the sandbox."""
         commands = [self._argv("show", handle, corpus, budget) for handle in handles]
         timeout = min(total_seconds, self._call_seconds)
         ran = self.client.sandbox.run_in_turn(commands, timeout, total_seconds)
@@ -88,7 +88,7 @@ class Subject(ABC):
         obstacle: Callable[[Exchange], str | None],
         least_seconds: float,
     ) -> str | None:
-        """Searches until there is no obstacle. Gives the one that is left at the deadline."""
+        """Searches until `obstacle` gives None. At the deadline, returns what it last gave."""
         problem = None
         for query in queries:
             # A daemon may hold its first answer until it has rescanned the corpus.

@@ -2,7 +2,7 @@
 """The `trufflepig` of an assisted trial: the arm's binary, with the arm's flags and no others.
 
 It runs inside the sandbox, with the standard library alone. It logs each call before printing the
-reply, so that the record does not depend on where a pipe takes that.
+reply, so that the record is whole even if the agent pipes the reply elsewhere.
 """
 
 import base64
@@ -26,7 +26,7 @@ It takes no flags."""
 
 
 def execute(argv: list[str], binding: dict[str, Any]) -> dict[str, Any]:
-    # Files, not pipes: a daemon that it starts may keep them open.
+    # Output goes to files, since a daemon that the call starts could hold a pipe open for ever.
     with open(os.memfd_create("out"), "r+b") as out, open(os.memfd_create("err"), "r+b") as err:
         started = time.monotonic_ns()
         try:
@@ -75,8 +75,9 @@ def main(arguments: list[str]) -> int:
     place = argv.index("--budget") + 1
     budget = min(int(argv[place]), int(os.environ.get(binding["allowance"], argv[place])))
     argv[place] = str(budget)
+    # The agent's shell limits the size of files, but an index may be larger.
     _, most = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (most, most))  # the shell's is not meant for an index
+    resource.setrlimit(resource.RLIMIT_FSIZE, (most, most))
     call = execute([*argv, f" {argument}" if argument.startswith("-") else argument], binding)
     log({**call, "operation": verb, "argument": argument, "budget": budget}, binding["log"])
 

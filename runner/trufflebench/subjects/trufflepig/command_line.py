@@ -26,7 +26,7 @@ def scoped_query(query: str, scope: Scope) -> str:
 
 
 def words(verb: str, argument: str | None) -> list[str]:
-    """The end of every command line."""
+    """The verb and its argument, which end every command line."""
     return [*verb.split(), *(() if argument is None else (_not_a_flag(argument),))]
 
 
@@ -69,5 +69,8 @@ class CommandLine:
 
 
 def _not_a_flag(argument: str) -> str:
-    """`--` would not do: arguments are sent on to daemons without it. The space is trimmed."""
+    """A leading space keeps an argument from being read as a flag, and trufflepig trims it.
+
+    `--` would not work, because trufflepig drops it when it passes arguments to its daemons.
+    """
     return f" {argument}" if argument.startswith("-") else argument

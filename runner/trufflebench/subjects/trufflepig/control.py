@@ -12,7 +12,7 @@ from trufflebench.subjects.trufflepig.lanes import Lanes
 from trufflebench.subjects.trufflepig.readiness import worker_problem
 from trufflebench.subjects.trufflepig.replies import WorkerStatus, read_reply
 
-CONTROL_BUDGET = 100_000  # control verbs fit whole or fail
+CONTROL_BUDGET = 100_000  # these verbs fail if their whole reply does not fit
 
 # Older builds swap in a summary that omits flags when help exceeds the budget.
 _HELP_BUDGET = 20_000
@@ -56,7 +56,7 @@ class Control:
         return worker_problem(worker, self.inference, lanes) if worker else describe_failure(call)
 
     def check_worker(self, when: str, lanes: Lanes) -> None:
-        """No search names its provider, and cached vectors read `ready` with no worker alive."""
+        """Only the worker names its provider. A cached query says `ready` even with no worker."""
         if settings := self.inference:
             problem = self.worker_problem(lanes)
             detail = problem or " on ".join(

@@ -1,4 +1,4 @@
-"""trufflepig's own `semantic-check`, which holds the card's vectors to those of the CPU."""
+"""trufflepig's own `semantic-check`, which compares the card's vectors with the CPU's."""
 
 import os
 from dataclasses import replace
@@ -14,7 +14,7 @@ def check_cuda_vectors(control: Control) -> None:
     settings = control.inference
     assert settings
     assert settings.model_dir
-    # It reads no inference file, and takes its card by number.
+    # `semantic-check` reads no inference file, and takes its card by number.
     variables = {
         "CUDA_VISIBLE_DEVICES": settings.gpu_uuid or "",
         "ORT_DYLIB_PATH": settings.runtime_library or "",
@@ -31,7 +31,7 @@ def check_cuda_vectors(control: Control) -> None:
     ran = sandbox.run(argv, max(setup.warmup_seconds, setup.timeouts.call_seconds))
     call = client.record(ran, "semantic-check", " ".join(arguments), CONTROL_BUDGET)
     _, reply = read_reply(call, SemanticCheck)
-    # Older builds pass over `cuda 0`, and check the CPU.
+    # Older builds ignore `cuda 0`, and check the CPU.
     if (reply and reply.provider == "CPU") or b"unknown_command" in call.stdout + call.stderr:
         return
     passed = reply is not None and (reply.status, reply.provider) == ("passed", "CUDA")

@@ -1,4 +1,4 @@
-"""trufflepig in one sandbox: its files and variables, and then its commands."""
+"""Setting trufflepig up in one sandbox, and running its commands there."""
 
 import json
 import os
@@ -28,8 +28,8 @@ _MODEL_TARGETS = {"model_dir": "/models/embedder", "rerank_model_dir": "/models/
 def install(
     setup: Setup, layout: Layout, hit_limit: int | None
 ) -> Callable[[Client], "TrufflepigDriver"]:
-    # `--cache` covers none of these. The board's default lies under the passwd home, which on the
-    # bare host is the user's own.
+    # `--cache` moves none of these. By default the board's database lies in the home directory
+    # that /etc/passwd names, so on the bare host it would be the user's real one.
     layout.environment |= {
         "TRUFFLEPIG_SYSTEM_DIR": layout.private_directory("router"),
         "TRUFFLEPIG_SPOOL_DIR": layout.private_directory("spool"),
@@ -78,7 +78,7 @@ class TrufflepigDriver:
     def embed(self, measuring: AbstractContextManager[None]) -> None:
         with measuring:
             needed_the_worker = embed_members(self._control)
-        if needed_the_worker:  # vectors are kept, so it must be known now which provider made them
+        if needed_the_worker:  # later runs reuse the vectors, so check their provider now
             self._control.check_worker("after embedding", Lanes(semantic=True))
 
     def check_index(self, fingerprints: Mapping[str, Fingerprint]) -> None:

@@ -25,7 +25,7 @@ _FINAL_STATES = ("completed", "failed", "capacity")
 _MOST_STALLS = 3
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.05, 60.0
 
-_Counts = PreparationCounts | str  # or else why they are unknown
+_Counts = PreparationCounts | str  # a string says why they are unknown
 
 
 def embed_members(control: Control) -> bool:
@@ -44,7 +44,7 @@ def embed_members(control: Control) -> bool:
 
 
 def _embed(control: Control, corpus: str, counts: _Counts, step: progress.Step) -> tuple[bool, str]:
-    """Asks again for as long as that gains vectors."""
+    """Repeats `semantic prepare` until it ends, or until it stops adding vectors."""
     deadline = time.monotonic() + control.setup.timeouts.index_seconds
     most_cached, stalls, pause = _cached(counts), 0, _FIRST_PAUSE_SECONDS
     while (seconds_left := deadline - time.monotonic()) > 0:
@@ -64,7 +64,7 @@ def _embed(control: Control, corpus: str, counts: _Counts, step: progress.Step) 
         if waited.state in _FINAL_STATES and told.error not in _ASK_AGAIN:
             return False, outcome
         if isinstance(counts, str) and told.error == _STILL_AT_WORK:
-            # No stall can be seen, so only the pause keeps waits that end at once from spinning.
+            # Without counts no stall can be seen, so pause in case every wait ends at once.
             time.sleep(max(0, min(pause - call.seconds, deadline - time.monotonic())))
             pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
             continue
@@ -78,7 +78,7 @@ def _embed(control: Control, corpus: str, counts: _Counts, step: progress.Step) 
 
 
 def progress_since(counts: _Counts, cache: Path) -> Callable[[], str]:
-    """A wait says nothing for up to an hour, and asking meanwhile would add to its cost."""
+    """Reports the cache's growth, since polling trufflepig would add to the measured cost."""
     before = _size_of(cache)
     left = "" if isinstance(counts, str) else f" for {counts.total - counts.cached:,} regions to do"
     return lambda: f"{max(0, _size_of(cache) - before) / 2**20:,.1f} MiB stored so far{left}"
@@ -94,7 +94,7 @@ def _size_of(cache: Path) -> int:
 
 
 def _true_counts(control: Control, corpus: str) -> _Counts:
-    """Those in the reply to an unfinished wait are zeros, or cover only a part of the corpus."""
+    """From `semantic status`, since an unfinished wait's own counts are zero or partial."""
     call = control.ask("semantic status", corpus)
     _, status = read_reply(call, PreparationStatus)
     members = status.members if status else []

@@ -1,4 +1,4 @@
-"""Indexing each member, where failure can exit 0 and pass for an honest miss."""
+"""Indexing each member and checking the result, since a failed index can still exit 0."""
 
 from collections.abc import Mapping
 

@@ -1,4 +1,4 @@
-"""What an arm needs of the host: a provider, and then cards, models and a runtime."""
+"""What an arm needs of the host: a provider, cards, models and a runtime."""
 
 import hashlib
 import importlib.util
@@ -50,7 +50,7 @@ class Inference:
         return list(self._folders().values())
 
     def choose_cards(self, uuid_of: Callable[[str | None], str]) -> None:
-        """Real UUIDs, since NVML and CUDA may number the cards differently."""
+        """Cards are stored as UUIDs, since NVML and CUDA may number them differently."""
         assert self._settings
         first = expand_variables(self._arm.gpu or "") or self._settings.gpu_uuid
         second = expand_variables(self._arm.rerank_gpu or "") or self._settings.rerank_gpu_uuid
@@ -74,7 +74,7 @@ class Inference:
         self._use_libraries(str(ONNXRUNTIME_LIBRARY), str(CUDNN_LIBRARY))
 
     def use_models(self, pinned: Mapping[str, Path]) -> None:
-        """Each folder becomes one in the cache, where nothing replaces a file in mid-run."""
+        """Points each model at a copy in the cache, whose files cannot change during a run."""
         folders = {key: str(pinned[name]) for key, name in self._model_names.items()}
         for key, own in self._folders().items():
             try:
@@ -117,7 +117,7 @@ def _check_lanes_are_built(arm: TrufflepigArm, build: BuildConfig, provider: Pro
 
 
 def _stated_settings(arm: TrufflepigArm, config_path: Path) -> InferenceSettings | None:
-    """What the config and the operator's own file say, with nothing asked of the host yet."""
+    """The settings in the config and the user's inference file, before the host is checked."""
     if not arm.inference:
         return InferenceSettings(provider=arm.provider) if arm.provider else None
     path = resolve_path(arm.inference, config_path)
@@ -129,7 +129,7 @@ def _stated_settings(arm: TrufflepigArm, config_path: Path) -> InferenceSettings
         )
     if settings.provider == "cpu" and (arm.gpu or arm.rerank_gpu):
         raise InputError(f'{path}: provider: is "cpu", but the arm names a GPU. Keep one of them.')
-    # Left in, these would load the reranker, and its memory would count against this arm.
+    # Unused keys are cleared. A stray reranker would be loaded, and add to this arm's memory.
     changes: dict[str, str | None] = {"rerank_model_dir": None}
     if not arm.rerank or settings.provider == "cpu":
         changes["rerank_gpu_uuid"] = None
@@ -145,7 +145,7 @@ def _stated_settings(arm: TrufflepigArm, config_path: Path) -> InferenceSettings
 
 
 def _other_settings(settings: InferenceSettings, *, on_host: bool) -> dict[str, int | str]:
-    """What an arm's record does not already hold. An image's ID stands for its libraries."""
+    """Settings with no field in an arm's record. An image's ID already covers its libraries."""
     others = settings.model_dump(include={"arena_bytes", "idle_unload_seconds"}, exclude_none=True)
     if on_host:
         libraries = settings.model_dump(include=set(_LIBRARY_KEYS), exclude_none=True)
@@ -162,7 +162,7 @@ def _folder_sha256(folder: Path) -> str:
     digest = hashlib.sha256()
     for path in sorted(every_path(folder)):
         relative = path.relative_to(folder)
-        if path.is_file() and not relative.parts[0].startswith("."):  # a download's draft
+        if path.is_file() and not relative.parts[0].startswith("."):  # skip unfinished downloads
             seen = path.stat()
             digest.update(bytes(relative) + b"\0" + _sha256_once(path, seen.st_ctime_ns).encode())
     return digest.hexdigest()

@@ -1,4 +1,4 @@
-"""Replies of trufflepig's that an agent pasted into its answer."""
+"""Finding trufflepig replies that an agent pasted into its answer."""
 
 import json
 import re
@@ -9,7 +9,7 @@ _REPLY_KEYS = {"hits", "handle", "verified", "coverage", "start_line"}
 
 
 def without_replies(answer: str) -> str:
-    """A pasted reply of trufflepig's becomes the places and the source that it holds."""
+    """Replaces each pasted reply with the file names and source lines that it holds."""
     parts, copied = [], 0
     for opening in re.finditer(r'\{\s*"', answer):
         if opening.start() < copied:

@@ -12,11 +12,11 @@ from trufflebench.subjects.trufflepig.replies import Coverage, LaneStatus, RawPa
 
 _MOST_RERANK_BYTES = 4096
 _MOST_MODEL_TOKENS = 4096
-_ADDED_TOKENS = 2  # the model's own, at both ends of a text
+_ADDED_TOKENS = 2  # the model adds one at each end of a text
 _OVER_MODEL_TOKENS = re.compile(rf"exceeds {_MOST_MODEL_TOKENS} model tokens")
-_OWN_LIMIT_SECONDS = 20  # trufflepig's, which is shorter than the runner's
+_OWN_LIMIT_SECONDS = 20  # trufflepig's deadline for a query, shorter than the runner's
 _SAYS_TIMED_OUT = re.compile(rb"\btimed_out\b")
-# The built-in engine says not_indexed, and never indexes by itself.
+# Waiting cannot end the built-in engine's not_indexed, as it never indexes by itself.
 _SAYS_STARTING = re.compile(rb"warming|_loading|daemon_busy|workspace_unavailable(?!: not_indexed)")
 _UNFINISHED_STATES = ("warming", "pending", "partial")
 
@@ -75,7 +75,7 @@ def readiness_of_failure(call: Call, cause: str) -> Readiness:
 def worker_problem(worker: WorkerStatus, settings: InferenceSettings, lanes: Lanes) -> str | None:
     if error := (lanes.semantic and worker.error) or (lanes.rerank and worker.rerank_error):
         return f"the worker reports: {error}"
-    # The state is the embedder's, which an arm that only reranks need never load.
+    # `state` describes the embedder, which may stay unloaded in an arm that only reranks.
     if worker.state != "Ready" and (lanes.semantic or worker.state == "NotRunning"):
         return f"the worker's state is {worker.state}"
     expected: dict[str, object] = {"provider": settings.provider, "handshake_match": True}
@@ -130,7 +130,7 @@ def _is_refusal(seen: LaneStatus) -> bool:
 def _searched_every_vector(seen: LaneStatus) -> bool:
     """Past 128 candidate files, the newest builds say `partial` of a lane that ran in full.
 
-    They say so of missing vectors too, and only the counts tell the two apart.
+    They also say `partial` when vectors are missing. Only the counts tell the two apart.
     """
     return seen.semantic_status == "ready" or (
         seen.semantic_status == "partial"

@@ -41,7 +41,7 @@ class Located(OpenTable):
         return decode_path(self.path or self.file or self.uri or "")
 
     def locate(self, roots: Mapping[str, str], member: str | None = None) -> Location | None:
-        """The corpus file that this names, or None if it names none or leaves its root."""
+        """The corpus file that this names, or None if its path lies outside every root."""
         path, member = self._decoded(), member or self.member
         if path is None:
             return None
@@ -164,7 +164,7 @@ class MemberPreparation(OpenTable):
 
 
 class Prepared(RawReply):
-    status: Maybe[str] = None  # says "scheduled", whatever came of it
+    status: Maybe[str] = None  # "scheduled", even if the preparation failed
     waited: list[MemberPreparation]
 
 
@@ -204,7 +204,7 @@ def read_reply(call: Call, shape: type[_Reply]) -> tuple[CallStatus, _Reply | No
 
 
 def reported_status(call: Call, status: CallStatus) -> str:
-    """A reply's own word for its failure is kept, but never outranks a timeout or a crash."""
+    """The `status` that a failed reply gives, unless the call timed out or crashed."""
     own = (json_object(call.stdout) or {}).get("status") if status == "error" else None
     return own if own and isinstance(own, str) and own not in ("ok", "success") else status
 
@@ -216,6 +216,6 @@ def names_root(repository: object, root: str) -> bool:
 
 
 def _reports_failure(body: dict[str, Any], shape: type[RawReply]) -> bool:
-    """By `error` or `status`, unless this shape of reply gives that key a meaning of its own."""
+    """Whether `error` or `status` shows a failure. A key that `shape` declares is ignored."""
     said = {key: body.get(key) for key in ("error", "status") if key not in shape.model_fields}
     return bool(said.get("error")) or said.get("status") not in (None, "ok", "success")

@@ -30,14 +30,15 @@ def _check_absolute(path: str) -> str:
     return path.rstrip("/")
 
 
-RawHits = list[dict[str, Any]]  # not yet `RawHit`s: most name no labelled file, and parsing is dear
+# Hits stay unparsed, since parsing is slow and most of them name no labelled file.
+RawHits = list[dict[str, Any]]
 Roots = dict[str, Annotated[Text, AfterValidator(_check_absolute)]]
 
 
 class TraceHeader(OpenTable):
     schema_version: Literal[2]
     workflow_version: Literal["gpu-navigation-v1"]
-    # Our additions: where the subject saw each corpus, and arms that the manifest need not have.
+    # Upstream lacks these: where the subject saw each corpus, and arms beyond the manifest's.
     roots: Roots = {}
     solver_arms: list[Text] = []
     retrieval_arms: list[Text] = []
@@ -94,7 +95,8 @@ class Trace:
 def open_trace(path: Path, text: str | None = None) -> Iterator[Trace]:
     """The trace in the file, or the one in `text` that was made from it.
 
-    Events wait in a spool, as they can outgrow memory and precede the keys that explain them.
+    Events go to a temporary file first. They may not fit in memory, and may come before the
+    header keys that are needed to read them.
     """
     with tempfile.SpooledTemporaryFile(_SPOOL_IN_MEMORY_BYTES) as spool:
         with open_file(path) if text is None else io.BytesIO(text.encode()) as file:
@@ -148,7 +150,7 @@ def _read_trace(stream: JsonStream, spool: IO[bytes], path: Path) -> Trace:
     if stream.peek() != "{":
         raise _wrong_kind(path, "the top level", "an object", stream.value())
     header, trials = {}, []
-    for key in stream.keys():  # noqa: SIM118 - no dict
+    for key in stream.keys():  # noqa: SIM118 - a stream, not a dict
         if key != "trials":
             header[key] = stream.value()
         elif stream.peek() == "[":
@@ -165,7 +167,7 @@ def _read_trial(stream: JsonStream, spool: IO[bytes], path: Path, place: str) ->
     if stream.peek() != "{":
         raise _wrong_kind(path, place, "an object", stream.value())
     header, offset, count = {}, spool.tell(), None
-    for key in stream.keys():  # noqa: SIM118 - no dict
+    for key in stream.keys():  # noqa: SIM118 - a stream, not a dict
         if key != "events":
             header[key] = stream.value()
         elif stream.peek() == "[":
@@ -197,7 +199,7 @@ def _validate_at(model: type[Model], data: Any, path: Path, place: str) -> Model
         raise _wrong_kind(path, place, "an object", data)
     try:
         return validate(model, data, path)
-    except InputError as error:  # its message names the field, but not where that lies
+    except InputError as error:  # its message names the field, but not the enclosing entry
         raise InputError(error.problems[0].replace(f"{path}: ", f"{path}: {place}.", 1)) from None
 
 

@@ -35,7 +35,7 @@ def encode_line(line: bytes) -> tuple[str, str]:
 
 
 def decode_line(text: str, encoding: str) -> bytes | None:
-    """The bytes that a row of `show` spells, or None if trufflepig would not spell any so."""
+    """The bytes that a row of `show` spells, or None if trufflepig never writes that text."""
     try:
         if encoding != "byte-escaped":
             return text.encode() if encoding == "utf8" else None
