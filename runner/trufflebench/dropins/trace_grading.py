@@ -8,7 +8,7 @@ from trufflebench.dropins.trace_usage import TrialUsage
 from trufflebench.scoring.evidence import Evidence
 from trufflebench.subjects.trufflepig.parser import ReplyParser
 from trufflebench.subjects.trufflepig.replies import RawShow
-from trufflebench.subjects.trufflepig.trace import Event, RawHits
+from trufflebench.subjects.trufflepig.trace import RawHits, TraceEvent
 from trufflebench.tasks.task import Label, Manifest, Task
 from trufflebench.tasks.version_2 import written_label
 
@@ -46,7 +46,7 @@ class _Findings:
 def grade_trial(
     manifest: Manifest,
     task: Task,
-    events: Iterable[Event],
+    events: Iterable[TraceEvent],
     recorded: RecordedRoots,
     by_sha256: Mapping[str, bytes] | None,
 ) -> dict[str, Any]:

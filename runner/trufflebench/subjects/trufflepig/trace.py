@@ -71,7 +71,7 @@ class _Envelope(OpenTable):
 
 
 @dataclass(frozen=True, slots=True)
-class Event:
+class TraceEvent:
     usage: ReportedUsage
     reply: RawHits | RawShow | None  # only if it was whole and successful
     states_delivery: bool
@@ -81,7 +81,7 @@ class Event:
 class Trial:
     place: str
     header: TrialHeader
-    events: Iterator[Event]  # to be read once, and before the next trial's
+    events: Iterator[TraceEvent]  # to be read once, and before the next trial's
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ def open_trace(path: Path, text: str | None = None) -> Iterator[Trace]:
         yield trace
 
 
-def read_event(data: Any, path: Path, place: str) -> Event:
+def read_event(data: Any, path: Path, place: str) -> TraceEvent:
     """`place` names the event in messages."""
     envelope = _validate_at(_Envelope, data, path, place)
     states_delivery = "delivered" in envelope.model_fields_set
@@ -116,7 +116,7 @@ def read_event(data: Any, path: Path, place: str) -> Event:
     usage = envelope.usage
     if usage is None and not data.keys().isdisjoint(_TOKEN_KEYS):  # as `run-retrieval` writes them
         usage = _validate_at(ReportedUsage, data, path, place)
-    return Event(usage or ReportedUsage(), reply, states_delivery)
+    return TraceEvent(usage or ReportedUsage(), reply, states_delivery)
 
 
 def _succeeded(table: dict[str, Any]) -> bool:
@@ -188,7 +188,9 @@ def _spool(event: Any, spool: IO[bytes], path: Path, place: str) -> int:
     return 1
 
 
-def _unspool(spool: IO[bytes], offset: int, count: int, path: Path, place: str) -> Iterator[Event]:
+def _unspool(
+    spool: IO[bytes], offset: int, count: int, path: Path, place: str
+) -> Iterator[TraceEvent]:
     spool.seek(offset)
     for index in range(count):
         yield read_event(pickle.load(spool), path, f"{place}.events[{index}]")
