@@ -2,7 +2,6 @@ import uuid
 
 import pytest
 
-from trufflebench.builds import start_check
 from trufflebench.builds.arm_image import arm_image
 from trufflebench.builds.binaries import SUBJECT_DIRECTORY, pin_binary
 from trufflebench.builds.images import runtime_image
@@ -78,7 +77,7 @@ def test_each_binary_has_one_image_and_a_repeat_only_looks_it_up(engine, baker, 
     ids=["fails", "hangs"],
 )
 def test_what_a_loaded_program_does_is_not_held_against_it(baker, monkeypatch, script):
-    monkeypatch.setattr(start_check, "DEADLINE_SECONDS", 1)
+    monkeypatch.setattr("trufflebench.builds.arm_image.DEADLINE_SECONDS", 1)
     assert [baker.bake(f"#!/bin/sh\n{script}".encode()).id] == baker.images()
 
 

@@ -26,7 +26,7 @@ def summarize(*lines):
     usage = GpuUsage()
     for line in lines:
         if line == END:
-            usage.end_stretch()
+            usage.end_segment()
         else:
             usage.add(*line)
     return usage.summarize()

@@ -98,7 +98,7 @@ def test_a_card_is_selected_by_index_or_uuid(two_cards, wanted):
         (2, "there is no usable GPU 2"),
         (-1, "there is no usable GPU -1"),
         ("GPU-1111", "there is no usable GPU GPU-1111"),
-        ("MIG-1234", "MIG-1234 is a MIG slice, and trufflepig accepts only a whole card"),
+        ("MIG-1234", "MIG-1234 is a MIG slice, and an arm needs a whole card"),
     ],
 )
 def test_any_other_name_is_refused_with_the_choices(two_cards, wanted, problem):

@@ -4,8 +4,7 @@ import pytest
 
 from tests.doubles.nvml import FakeCard, FakeNvml
 from trufflebench.support.errors import InputError
-from trufflebench.telemetry.cards import NoGpuError, gpu_host, select_card
-from trufflebench.telemetry.visible_cards import visible_cards
+from trufflebench.telemetry.cards import NoGpuError, gpu_host, select_card, visible_cards
 
 UUIDS = [f"GPU-{start}-2222-3333-4444-555555555555" for start in ("aa111111", "ab111111", "c" * 8)]
 

@@ -28,7 +28,7 @@ def solve(endpoint, open_tool, tmp_path, monkeypatch):
     def solve(policy, **limits):
         endpoint.policy = policy
         agent = ChatAgent(Endpoint(endpoint.url, "m", "MODEL_KEY", retries=2), None)
-        briefing = brief(VIEW, agent.manner)
+        briefing = brief(VIEW, agent.phrasing)
         ending = agent.solve(briefing, open_tool(agent.redactor.output, **limits))
         steps = [event for _, event in read_events(tmp_path / "arm", *event_kinds())]
         calls, turns = ([it for it in steps if type(it) is kind] for kind in (ToolCall, ModelTurn))

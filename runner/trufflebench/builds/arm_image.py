@@ -1,7 +1,8 @@
-"""The image of one arm: a runtime with the pinned binary baked in."""
+"""The image of one arm: a runtime with the pinned binary baked in, and proven to load there."""
 
 import hashlib
 import io
+import re
 import tarfile
 from dataclasses import replace
 from pathlib import PurePosixPath
@@ -9,14 +10,37 @@ from pathlib import PurePosixPath
 import docker
 
 from trufflebench.builds.binaries import SUBJECT_DIRECTORY, Binary
+from trufflebench.builds.elf import Needs, needs_of, version_key
 from trufflebench.builds.engine import engine_errors
 from trufflebench.builds.image_store import PARENT_LABEL, find_or_make_image
 from trufflebench.builds.images import Image
-from trufflebench.builds.jobs import temporary_container
-from trufflebench.builds.start_check import why_it_cannot_start
+from trufflebench.builds.jobs import Job, run_job, temporary_container
+from trufflebench.builds.versions import versions_in
 from trufflebench.support.errors import InputError
 
-_EDITION = 2  # the first could hold the proxies of Docker's config, with their passwords
+# Part of the tag. Edition 1 could hold the proxy passwords of Docker's config, so is never reused.
+_EDITION = 2
+
+DEADLINE_SECONDS = 10
+_KEPT_CHARACTERS = 10_000
+# Python starts the binary, because a shell would run a file that the kernel refuses as a script.
+_EXECUTE = """
+import errno, os, sys
+os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+try:
+    os.execve(sys.argv[1], sys.argv[1:], {"PATH": os.environ["PATH"], "HOME": "/tmp"})
+except OSError as error:
+    sys.exit(f"execve failed: {errno.errorcode[error.errno]}")
+"""
+# What the kernel, the dynamic loader and env say, and what that means.
+_LOAD_FAILURES = {
+    r"error while loading shared libraries: (\S+): cannot open": "the library {} is missing",
+    r"(?:error while loading shared libraries|symbol lookup error): (.+)": "the loader says: {}",
+    r": version `(\S+)' not found": "it needs {}, which the image's libraries lack",
+    r"^\S*env: '(.+)': No such file": "its interpreter {} is missing",
+    r"^execve failed: ENOENT": "its interpreter or dynamic loader is missing",
+    r"^execve failed: (\w+)": "the kernel cannot execute it ({})",
+}
 
 
 def arm_image(
@@ -43,7 +67,7 @@ def _make(
         draft.put_archive("/", _archive_of(binary, program))
         image_id = str(draft.commit().id)
     try:
-        if reason := why_it_cannot_start(client, image_id, binary, program):
+        if reason := _why_it_cannot_start(client, image_id, binary, program):
             raise InputError(
                 f"{binary.path.name} {binary.sha256[:12]} cannot start in an image on the base "
                 f"{runtime.base}: {reason}. Set container.base_image to the system that it was "
@@ -67,3 +91,44 @@ def _archive_of(binary: Binary, program: PurePosixPath) -> bytes:
         archive.addfile(directory)
         archive.addfile(file, io.BytesIO(content))
     return packed.getvalue()
+
+
+def why_it_is_foreign(needs: Needs, architecture: str) -> str | None:
+    """We check this ourselves, as an emulator would run a foreign binary at a misleading speed."""
+    if needs.architecture in (None, architecture):
+        return None
+    return f"it is built for the architecture {needs.architecture}, not for {architecture}"
+
+
+def _why_it_cannot_start(
+    client: docker.DockerClient, image_id: str, binary: Binary, program: PurePosixPath
+) -> str | None:
+    """Only whether it loads. What the program does once loaded is not judged here."""
+    offered = client.images.get(image_id).attrs["Architecture"]
+    if reason := why_it_is_foreign(needs_of(binary.path), offered):
+        return reason
+    errors = _errors_of_version_call(client, image_id, program)
+    if releases := re.findall(r": version `GLIBC_([\d.]+)' not found", errors):
+        newest = max(releases, key=version_key)
+        return (
+            f"it needs glibc {newest}, and the image has {versions_in(client, image_id)['glibc']}"
+        )
+    for pattern, meaning in _LOAD_FAILURES.items():
+        if found := re.search(pattern, errors, re.M):
+            return meaning.format(*found.groups())
+    return None
+
+
+def _errors_of_version_call(
+    client: docker.DockerClient, image_id: str, program: PurePosixPath
+) -> str:
+    """The start of its stderr, or nothing if it succeeded."""
+    errors = ""
+
+    def keep(text: str) -> None:
+        nonlocal errors
+        errors += text[: _KEPT_CHARACTERS - len(errors)]
+
+    deadline = ("timeout", "--signal=KILL", str(DEADLINE_SECONDS))
+    command = (*deadline, "/usr/bin/python3", "-IS", "-c", _EXECUTE, str(program), "--version")
+    return errors if run_job(client, Job(image_id, command), keep) != 0 else ""

@@ -112,6 +112,6 @@ def downloaded_crates() -> Path:
 
 
 def _with_config(file: str, script: str, arguments: Sequence[str] = ()) -> list[str]:
-    """On the command line, where it outranks the source's own configuration."""
+    """The file is named on the command line, where it overrides the source's configuration."""
     prelude = f'cargo() {{ command cargo --config {file} "$@"; }}'
     return ["sh", "-ec", f"{prelude}\n{script}", "sh", *arguments]

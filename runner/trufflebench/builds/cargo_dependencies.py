@@ -1,7 +1,7 @@
 """A project's dependencies, compiled once for all revisions that have the same outline.
 
-The container that compiles them sees nothing but what their key covers. So whatever one revision
-can do to them, every other revision with that key would have done too.
+The container that compiles them sees only what their cache key covers. So a revision cannot
+tamper with them: any other revision with the same key would give the same result.
 """
 
 import hashlib
@@ -27,8 +27,9 @@ _NEEDS_THE_PROJECT = 3  # an exit code of the script below
 
 _FETCH = "cd /source; cargo fetch --locked"
 
-# The other arguments name the project's own packages. Cargo would take what their empty programs
-# compiled to for up to date, if the clock went back. With no such argument nothing is compiled.
+# The arguments after the features name the project's own packages. Their empty stand-ins are
+# cleaned away, because cargo would take them for up to date if the clock went back. If no package
+# is named, nothing is compiled.
 _COMPILE = f"""
 cp -R /cargo/* /var/tmp
 for crate in /var/tmp/crates/*/*.crate; do
@@ -85,7 +86,7 @@ def _compile(cargo: Cargo, outline: Outline, features: str, log: CompileLog, dra
             output=draft / "dependencies.tar",
             log=log,
         )
-    # Otherwise they are compiled with the project, which either works or shows the true fault.
+    # If they need the project, they are compiled with it, which works or shows the true fault.
     if code and (code != _NEEDS_THE_PROJECT or log.blames_host):
         raise log.cut_short()
 

@@ -36,7 +36,7 @@ class CompileLog(WorkLog):
 
     @property
     def blames_host(self) -> bool:
-        return _FAULT_IN_HOST.search(self._cargos_words) is not None
+        return _FAULT_IN_HOST.search(self._messages) is not None
 
     def fetch_failure(self) -> InputError:
         return self._toolchain_failure() or self.failure(
@@ -63,17 +63,17 @@ class CompileLog(WorkLog):
         )
 
     def _toolchain_failure(self) -> InputError | None:
-        if not self.sign:
+        if not self.watched_line:
             return None
         return self.failure(
             f"{self._subject} needs a newer Rust, or a tool or library, that the toolchain image "
-            f"lacks ({self.sign}). Run `docker rmi {self._toolchain_tag}` to get Debian's newest "
-            "Rust, or build the program yourself and name it with `binary`."
+            f"lacks ({self.watched_line}). Run `docker rmi {self._toolchain_tag}` to get "
+            "Debian's newest Rust, or build the program yourself and name it with `binary`."
         )
 
     def _blames_revision(self, fault: re.Pattern[str]) -> bool:
-        return bool(fault.search(self._cargos_words)) and not self.blames_host
+        return bool(fault.search(self._messages)) and not self.blames_host
 
     @property
-    def _cargos_words(self) -> str:
+    def _messages(self) -> str:
         return _QUOTED_SOURCE.sub("", self.end)

@@ -45,13 +45,13 @@ class Outline:
 
     @property
     def shows_dependencies_its_files(self) -> bool:
-        """If so, what they compile to without those files may be wrong."""
+        """Whether dependencies can read the project's files, and so must be compiled with them."""
         return self.is_vendored or any(
             (key[0], key[-1]) == ("env", "relative") for key in self._config
         )
 
     def for_fetching(self) -> Self:
-        """Its configuration says where packages come from, and names no program."""
+        """A copy whose configuration only says where packages come from, and names no program."""
         kept = {
             key: value
             for key, value in self._config.items()
@@ -100,7 +100,7 @@ def _is_configuration(name: str) -> bool:
 
 
 def _targets(manifest: Path, root: Path) -> Iterator[str]:
-    """Not the tests that cargo finds by itself, so that adding one leaves the outline as it is."""
+    """Tests that cargo finds by itself are left out, so adding one does not change the outline."""
     folder = manifest.parent
     usual = [path for pattern in _USUAL_TARGETS for path in sorted(folder.glob(pattern))]
     if all(path.name == "build.rs" for path in usual):  # cargo refuses a package without any target

@@ -11,7 +11,7 @@ from trufflebench.builds.host_settings import DEBIAN_KEYRING, MIRROR_VARIABLE
 from trufflebench.builds.work_log import WorkLog
 from trufflebench.support.errors import InputError
 
-# The last two settle choices: an awk, and a /usr that needs no Perl script to merge it.
+# The last two pick among alternatives: one awk, and a merged /usr that needs no Perl script.
 _PACKAGES = ("?essential", "apt", "mawk", "?exact-name(usr-is-merged)")
 
 
@@ -35,7 +35,7 @@ def _require_tools_and_mirror(release: Release, sources: list[str]) -> None:
         problem = f"this host's apt sources name no Debian mirror. Set {MIRROR_VARIABLE} to one."
     else:
         return
-    raise InputError(f"cannot bootstrap a base image: {problem} {_other_ways(release)}")
+    raise InputError(f"cannot bootstrap a base image: {problem} {_alternatives(release)}")
 
 
 def _write_apt_root(root: Path, sources: list[str]) -> Path:
@@ -83,11 +83,11 @@ def _apt_get(release: Release, config: Path, log: WorkLog, *arguments: str) -> N
         raise log.failure(
             "cannot download Debian's packages for a base image. "
             f"Check the network and that debian-archive-keyring knows {release.codename}, or set "
-            f"{MIRROR_VARIABLE} to another mirror. {_other_ways(release)}"
+            f"{MIRROR_VARIABLE} to another mirror. {_alternatives(release)}"
         )
 
 
-def _other_ways(release: Release) -> str:
+def _alternatives(release: Release) -> str:
     return (
         f"Or bring {release.image} from another machine (`docker save`, then `docker load`), "
         "or set base_image to an image that this engine has."

@@ -25,7 +25,7 @@ class Needs:
 
 
 def needs_of(program: Path) -> Needs:
-    """Nothing for a script, or for a file that is damaged: only starting it can judge those."""
+    """A script or a damaged file has no known needs. Only starting it shows whether it works."""
     with program.open("rb") as file:
         try:
             elf = ELFFile(file)
@@ -40,7 +40,7 @@ def needs_of(program: Path) -> Needs:
 
 
 def why_it_is_no_program(content: bytes) -> str | None:
-    """What the kernel would start all the same, only for it to crash."""
+    """Finds the files that the kernel would start, but that could only crash."""
     with suppress(Exception):  # other damage shows when it is started
         elf = ELFFile(io.BytesIO(content))
         if any(it["p_offset"] + it["p_filesz"] > len(content) for it in elf.iter_segments()):

@@ -27,7 +27,7 @@ _COMPOSE_ADVICE = (
     "That of a rootless engine is $XDG_RUNTIME_DIR/docker.sock."
 )
 
-# What each of the system's errors means, and the fix. That of a refusal depends on the user.
+# What each of the system's errors means, and the fix. For a permission, it depends on the user.
 _DIAGNOSES: dict[type[BaseException], tuple[str, str | None]] = {
     FileNotFoundError: ("there is no such socket", "Install and start Docker, or set DOCKER_HOST."),
     PermissionError: ("permission denied", None),
@@ -82,7 +82,7 @@ def engine_errors(work: str) -> Iterator[None]:
 
 
 def error_in(message: Mapping[str, Any]) -> str | None:
-    """Of one message in the stream of a build or pull. Its `error` key is deprecated."""
+    """The error in one message of a build's or a pull's stream. Its `error` key is deprecated."""
     return message.get("errorDetail", {}).get("message") or None
 
 

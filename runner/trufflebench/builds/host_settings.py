@@ -53,7 +53,7 @@ def settings_files(releases: Iterable[Release] = RELEASES) -> dict[str, bytes]:
 
 
 def proxy_variables(*settings: bytes) -> dict[str, str]:
-    """For a program with these files of settings. Docker keeps them out of any history."""
+    """The proxy variables for a program with these settings. Docker keeps them out of images."""
     text = b"\n".join(settings).decode(errors="replace")
     variables = no_proxy_variables(os.environ, re.findall(r"https?://[^\s\"]+", text))
     for name in ("http_proxy", "https_proxy"):  # in both cases, since apt reads only the lower
@@ -156,7 +156,7 @@ def _host_archives() -> dict[str, str]:
 
 
 def _output_lines(*command: str) -> list[str]:
-    """Nothing, on a host that lacks the program."""
+    """The list is empty on a host that lacks the program."""
     if shutil.which(command[0]) is None:
         return []
     return subprocess.run(command, capture_output=True, text=True).stdout.splitlines()

@@ -53,7 +53,7 @@ def toolchain_image(client: docker.DockerClient, base: str = DEFAULT_BASE) -> Im
 
 
 def library_versions(client: docker.DockerClient, image: Image) -> dict[str, str]:
-    """Of the system, glibc, Python, SQLite, ripgrep, any compilers, and every wheel."""
+    """Those of the system, glibc, Python, SQLite, ripgrep, any compilers, and every wheel."""
     return versions_in(client, image.id)
 
 

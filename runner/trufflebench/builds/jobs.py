@@ -68,7 +68,7 @@ def run_to_end(container: Container, on_output: Callable[[str], None]) -> int:
 
 
 def whole_lines(chunks: Iterable[str]) -> Iterator[str]:
-    """The same text, cut only at line ends: the engine's chunks part a line anywhere."""
+    """The same text, cut only at line ends: the engine's chunks can end in mid-line."""
     rest = ""
     for chunk in chunks:
         lines, newline, rest = (rest + chunk).rpartition("\n")
@@ -115,7 +115,7 @@ def confinement(client: docker.DockerClient) -> dict[str, Any]:
 
 
 def _calling_groups(client: docker.DockerClient) -> list[int]:
-    """Without the engine's socket's group, which is as good as root."""
+    """The caller's groups, except that of the engine's socket, which is as powerful as root."""
     groups = set(os.getgroups()) - {os.getgid()}
     if not groups or is_rootless(client):  # a rootless engine cannot map the host's groups
         return []

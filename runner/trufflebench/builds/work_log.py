@@ -14,13 +14,13 @@ _DETAIL_COLUMNS = 80
 class WorkLog:
     def __init__(self, step: Step, watch_for: re.Pattern[str] | None = None) -> None:
         self._step, self._watched = step, watch_for
-        self.sign: str | None = None  # the first line that matched, however long ago
+        self.watched_line: str | None = None  # the first that matched, kept for good
         self._lines: deque[str] = deque(maxlen=_KEPT_LINES)
 
     def add(self, output: str) -> None:
         for line in hide_credentials(output).splitlines():
-            if self._watched and not self.sign and self._watched.search(line):
-                self.sign = line.strip()
+            if self._watched and not self.watched_line and self._watched.search(line):
+                self.watched_line = line.strip()
             if line.strip():
                 self._lines.append(line.rstrip())
                 self._step.detail = line.strip()[:_DETAIL_COLUMNS]

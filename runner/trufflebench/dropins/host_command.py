@@ -46,6 +46,9 @@ def guarded(work: Callable[[], int]) -> NoReturn:
 def run_on_host(argv: Sequence[str], scratch: Path, seconds: float) -> Finished:
     """Run a command from within `guarded`, and end its process group when it ends.
 
+    The probe cannot do this: here the command keeps the caller's stdin, and no process of ours
+    stays to read a daemon's output.
+
     A daemon that left the group outlives a command that exits by itself, since later calls need it.
     """
     # Files, not pipes: such a daemon may keep writing to them.
@@ -107,10 +110,10 @@ def _wait_for(worker: int) -> int:
 
 
 def _end_group(group: int) -> None:
-    patience_ends = time.monotonic() + _GRACE_SECONDS
+    deadline = time.monotonic() + _GRACE_SECONDS
     with suppress(ProcessLookupError, PermissionError):  # the group is empty
         os.killpg(group, signal.SIGTERM)
-        while time.monotonic() < patience_ends:
+        while time.monotonic() < deadline:
             reap_orphans(spare=set())
             os.killpg(group, 0)
             time.sleep(0.002)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import docker
 
-from trufflebench.builds.arm_image import arm_image
+from trufflebench.builds.arm_image import arm_image, why_it_is_foreign
 from trufflebench.builds.binaries import Binary
 from trufflebench.builds.compiler import compile_binary
 from trufflebench.builds.debian_releases import fitting_base, why_no_base_fits
@@ -13,7 +13,6 @@ from trufflebench.builds.elf import Needs, needs_of
 from trufflebench.builds.engine import engine_errors
 from trufflebench.builds.images import library_versions, runtime_image
 from trufflebench.builds.revisions import SourceRevision, resolve_source
-from trufflebench.builds.start_check import why_it_is_foreign
 from trufflebench.execution.selection import Selection
 from trufflebench.record.run import BuildRecord, Provider, RuntimeRecord
 from trufflebench.sources.corpora import locate_source

@@ -32,7 +32,7 @@ class Attachment:
         self._stderr += data
         return b""
 
-    def last_words(self) -> str:
+    def stderr_text(self) -> str:
         return self._stderr.decode(errors="replace")
 
     def close(self) -> None:

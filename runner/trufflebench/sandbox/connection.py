@@ -9,7 +9,7 @@ from typing import Any, Protocol
 from trufflebench.record.events import Execution
 from trufflebench.support.errors import ArmError
 
-OUTPUT_LIMIT_BYTES = 1 << 20  # a stream; a reply at the largest budget that we ask for is smaller
+OUTPUT_LIMIT_BYTES = 1 << 20  # for each stream; no reply within a token budget is this long
 
 _PATIENCE_SECONDS = 60.0  # for the probe's own work, beyond a call's timeout
 _GARBLED = "something in the sandbox wrote into the probe's own output"
@@ -29,7 +29,7 @@ class Channel(Protocol):
     def read(self) -> bytes | None:
         """What has arrived on stdout, or None at its end."""
 
-    def last_words(self) -> str:
+    def stderr_text(self) -> str:
         """What the probe said on stderr."""
 
 
@@ -107,6 +107,6 @@ class Connection:
 
     def _lost(self) -> ArmError:
         cause = (
-            self._channel.last_words().strip()[-500:] or "it was killed, or the engine went away"
+            self._channel.stderr_text().strip()[-500:] or "it was killed, or the engine went away"
         )
         return SandboxLostError(f"the sandbox ended before its work was done: {cause}")

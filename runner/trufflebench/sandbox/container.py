@@ -1,8 +1,9 @@
 """One locked-down container for each pass."""
 
 import os
+import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -32,7 +33,6 @@ from trufflebench.sandbox.interface import (
     Spec,
     stage_tools,
 )
-from trufflebench.sandbox.start_failures import start_advice
 from trufflebench.sources.tree import every_path
 from trufflebench.support import progress
 from trufflebench.support.errors import ArmError
@@ -46,6 +46,28 @@ _PYTHON = "/usr/bin/python3"
 _PATH = "/usr/local/bin:/usr/bin:/bin"
 _TOOLS = "/probe"
 
+_SNAP_FIX = (
+    "starts no container that has no-new-privileges, as all of trufflebench's do. "
+    "Remove it (`sudo snap remove docker`), and install Docker Engine from apt."
+)
+# What to do about a container that does not start, by what the engine, runc or NVIDIA's hook says.
+_ADVICE = {
+    r"exec .*operation not permitted": f"Docker that was installed as a snap {_SNAP_FIX}",
+    r"select device driver|failed to discover GPU vendor": (
+        "Install the NVIDIA Container Toolkit, and restart Docker."
+    ),
+    r"driver/library version mismatch": "The NVIDIA driver was upgraded. Reboot.",
+    r"nvidia-container-cli.*(bpf_prog_query|devices\.allow)": (
+        "A rootless engine needs "
+        "`sudo nvidia-ctk config --set nvidia-container-cli.no-cgroups --in-place`."
+    ),
+    r"bind source path does not exist": (
+        "The engine must find that folder at the same path as trufflebench does. "
+        "If it lies in the cache, set TRUFFLEBENCH_CACHE to a folder that both see."
+    ),
+    r"no space left on device": "Free some of the engine's disk; `trufflebench clean` may help.",
+}
+
 
 class DockerBackend:
     kind: SandboxKind = "docker"
@@ -54,7 +76,7 @@ class DockerBackend:
         self.client = client
         self.engine: dict[str, Any] = client.info()
         self._gpu_route: GpuRoute | None = None
-        # The caller, since another user's /proc entries would be closed to the controller.
+        # It runs as the caller, since the controller cannot read another user's /proc entries.
         self._user = calling_user(client)
         self._hands_over_files = os.getuid() == 0 and not is_rootless(client)
         if self._hands_over_files:
@@ -162,7 +184,7 @@ class DockerBackend:
         return (self._gpu_route or gpu_routes(self.engine, uuids)[0]) if uuids else None
 
     def _ran_out_of_memory(self, name: str, since: float) -> bool:
-        """By the engine's events, since a container that has ended is already removed."""
+        """It reads the engine's events, since a container that has ended is already removed."""
         with suppress(DockerException, RequestException):
             until = int(time.time()) + 2  # the event may come just after the end of the stream
             wanted: dict[str, Any] = {"container": name, "event": "oom"}
@@ -240,3 +262,10 @@ def _find_processes(init_pid: int, pid_namespace: str) -> SubjectProcesses | Non
             [probe] = (child.pid for child in psutil.Process(init_pid).children())
         return SubjectProcesses(probe, cgroup, init_pid)
     return None
+
+
+def start_advice(engine: Mapping[str, Any], said: str) -> str:
+    """Empty if the cause is not known. `engine` is the reply to `docker info`."""
+    if engine.get("DockerRootDir", "").startswith("/var/snap/"):
+        return f"This Docker was installed as a snap, which {_SNAP_FIX}"
+    return next((fix for sign, fix in _ADVICE.items() if re.search(sign, said, re.I)), "")

@@ -77,11 +77,11 @@ class Sandbox:
     def run_in_turn(
         self, commands: Sequence[list[str]], timeout_seconds: float, total_seconds: float
     ) -> list[Execution]:
-        """In one round trip. It stops after one that had to be stopped, or used up the total."""
+        """Run them in one round trip, until one has to be killed or the total time is used up."""
         return self._connection.run(commands, self.environment, timeout_seconds, total_seconds)
 
     def check_memory(self) -> None:
-        """A call that the kernel cut short says nothing of the subject's answers."""
+        """Fail the arm if the kernel killed a process, which is no answer of the subject's."""
         if self.processes and self.processes.cgroup and self.processes.cgroup.oom_kills():
             raise ArmError(OUT_OF_MEMORY)
 

@@ -107,5 +107,5 @@ class _ProbeProcess:
     def read(self) -> bytes | None:
         return os.read(self.fileno(), 1 << 16) or None
 
-    def last_words(self) -> str:
+    def stderr_text(self) -> str:
         return (self._stderr.read() or b"").decode(errors="replace")

@@ -216,7 +216,7 @@ def adopt_orphans() -> None:
 
 def end_all(grace_seconds: float = GRACE_SECONDS) -> None:
     """Signal our children until none is left. As each ends, its own children become ours."""
-    patience_ends = time.monotonic() + grace_seconds
+    deadline = time.monotonic() + grace_seconds
     asked: set[int] = set()
     out_of_reach: set[int] = set()
     while reap_orphans(spare=set()):
@@ -225,7 +225,7 @@ def end_all(grace_seconds: float = GRACE_SECONDS) -> None:
             return
         for pid in living:
             try:
-                if time.monotonic() >= patience_ends:
+                if time.monotonic() >= deadline:
                     os.kill(pid, signal.SIGKILL)
                 elif pid not in asked:
                     os.kill(pid, signal.SIGTERM)

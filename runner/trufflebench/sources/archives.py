@@ -46,9 +46,9 @@ def _unpack(archive: Path, tree: Path) -> None:
 
 
 def _extract(archive: Path, destination: Path) -> None:
-    """Regular files only: trufflepig indexes no link, and without links no path can lead out.
+    """Only regular files are extracted, because without links no path can lead out.
 
-    Not by `extractall`, since Debian 12's Python has no extraction filters.
+    It does not use `extractall`, since Debian 12's Python has no extraction filters.
     """
     try:
         for name, mode, content in (_in_tar if tarfile.is_tarfile(archive) else _in_zip)(archive):

@@ -15,7 +15,7 @@ _CHUNK_BYTES = 1 << 20
 
 class Content(NamedTuple):
     kind: Literal["file", "program", "link"]
-    digest: str  # of a link, its target
+    digest: str  # for a link, its target instead
     size_bytes: int = 0
     is_text: bool = False
 
@@ -23,7 +23,7 @@ class Content(NamedTuple):
 def read_content(
     path: str, seen: os.stat_result, also: Callable[[bytes], object] | None = None
 ) -> Content:
-    """`also` is handed the very bytes that are hashed."""
+    """`also` is called with each chunk that is hashed, so a copy needs no second read."""
     if stat.S_ISLNK(seen.st_mode):
         return Content("link", os.readlink(path))
     digest, size, is_text = hashlib.sha256(b"content:"), 0, True
@@ -64,7 +64,7 @@ def cache_stamp(root: Path) -> str:
 
 
 def checkout_stamp(root: Path, pruned: Container[str]) -> str:
-    """It moves with any change, even one that was undone."""
+    """The stamp changes with any edit below `root`, even one that was undone."""
     entries = [("", root.stat()), *stats_below(root, pruned)]
     return _hashed([(path, it.st_ino, it.st_mtime_ns, it.st_ctime_ns) for path, it in entries])
 

@@ -86,7 +86,7 @@ def obtain_corpus(entry: CorpusConfig, written_in: Path, manifest_revision: str 
 def pending_work(
     entry: CorpusConfig, written_in: Path, manifest_revision: str | None
 ) -> str | None:
-    """What `obtain_corpus` would have to fetch or write. What is local is checked meanwhile."""
+    """What `obtain_corpus` would have to fetch or write. Local inputs are checked now."""
     if entry.source:
         source = locate_source(entry.source, written_in)
         revision = _revision(entry, manifest_revision)

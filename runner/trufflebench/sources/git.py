@@ -27,7 +27,7 @@ from trufflebench.support.locations import cache_directory, taking_turns
 
 # Set by git around hooks and aliases, these would point every command at another repository.
 _REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
-_OVERRIDING_VARIABLES = (*_REPOSITORY_VARIABLES, "GIT_DIFF_OPTS")  # that one outranks --unified
+_OVERRIDING_VARIABLES = (*_REPOSITORY_VARIABLES, "GIT_DIFF_OPTS")  # the last overrides --unified
 
 _EVERY_REF = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
 
@@ -72,7 +72,7 @@ def resolve_commit(source: Path | str, revision: str) -> Commit:
 
 
 def resolve_with_history(source: Path | str, revision: str) -> Commit:
-    """As `resolve_commit`, which fetches from a URL that commit alone, but with its ancestors."""
+    """Like `resolve_commit`, but from a URL it also fetches the commit's ancestors."""
     commit = resolve_commit(source, revision)
     if isinstance(source, str):
         with _mirror_of(source) as mirror:
@@ -161,7 +161,7 @@ def git_lines(repository: Path, *arguments: str) -> Iterator[bytes]:
 def _invocation(
     repository: Path, arguments: Sequence[str], variables: dict[str, str]
 ) -> tuple[list[str], dict[str, str]]:
-    """A partial clone fetches what it lacks on demand. That goes to our cache, and not into it."""
+    """A partial clone fetches what it lacks on demand. We send those objects to our cache."""
     variables = no_proxy_variables(os.environ, arguments) | variables
     if objects := _partial_clones_objects(repository):
         fetched = _mirror_directory(str(objects)) / "objects"
@@ -169,7 +169,7 @@ def _invocation(
         arguments = (*_NO_HOUSEKEEPING, *arguments)
         variables = variables | {
             "GIT_OBJECT_DIRECTORY": str(fetched),
-            # Quoted, since a colon would part it in two.
+            # Quoted, since git would split the path at a colon.
             "GIT_ALTERNATE_OBJECT_DIRECTORIES": json.dumps(str(objects), ensure_ascii=False),
         }
     return _plain_invocation(repository, arguments, variables)
@@ -223,7 +223,7 @@ def _mirror_of(url: str) -> Iterator[Path]:
 
 
 def _remove_dead_locks(mirror: Path) -> None:
-    """A killed git leaves its locks. One that outlived a killed run still needs them."""
+    """Remove the locks of a killed git, after waiting for any git that outlived its run."""
     if locks := [*mirror.glob("*.lock"), *mirror.glob("refs/**/*.lock")]:
         with progress.step(f"Waiting for any git that an earlier run left in {mirror}"):
             while _is_git_working_in(mirror):

@@ -38,7 +38,7 @@ OUR_OWN = "holding trufflebench's results or cache"
 @dataclass
 class Listing:
     paths: list[str] = field(default_factory=list)
-    left_out: dict[str, str] = field(default_factory=dict)  # the reason; a folder ends in a slash
+    left_out: dict[str, str] = field(default_factory=dict)  # why, by path; folders end in a slash
 
     def why_left_out(self, path: str) -> str | None:
         places = (path, *(f"{it}{end}" for it in Path(path).parents for end in ("/", "")))
@@ -52,7 +52,7 @@ class Listing:
 
 
 def list_directory(root: Path, our_own: Collection[Path] = ()) -> Listing:
-    """What git tracks there, or if it tracks nothing there, what is neither ignored nor secret."""
+    """The files that git tracks there. If it tracks none, those neither ignored nor secret."""
     listing = Listing()
     checkout = next(filter(_is_checkout, (root, *root.parents)), None)
     if checkout:
@@ -97,7 +97,7 @@ def _add_tracked(listing: Listing, checkout: Path, folder: Path, prefix: str) ->
 
 
 def _ignored(root: Path, checkout: Path | None, paths: Collection[str]) -> list[str]:
-    """What git would ignore, if it did not ignore the folder as a whole."""
+    """The paths that git ignores in `root`. A rule that ignores all of `root` does not count."""
     options = ("--others", "--ignored", "--directory")
     outer_rules = []
     if checkout:
@@ -117,7 +117,7 @@ def _ignored(root: Path, checkout: Path | None, paths: Collection[str]) -> list[
 
 
 def _rules_for_any_depth(folders: Iterable[Path]) -> Iterator[bytes]:
-    """Those that name a file wherever it lies, such as `*.cfg`, but no rule for everything."""
+    """The ignore rules that match a name in any folder, such as `*.cfg`, other than a bare `*`."""
     for file in filter(os.path.isfile, (folder / ".gitignore" for folder in folders)):
         for rule in file.read_bytes().splitlines():
             name = rule.removeprefix(b"**/").rstrip(b"/ ")
@@ -156,7 +156,7 @@ def _add_plain(
     *,
     keep_secrets: bool,
 ) -> None:
-    """Without `our_own` it is no user's folder, and no checkout inside it is asked."""
+    """`our_own` is None for a folder of the cache. Git is then not asked about nested checkouts."""
     with os.scandir(root / prefix) as entries:
         found = [(it.name, it.is_dir(follow_symlinks=False)) for it in entries]
     for name, is_folder in sorted(found):

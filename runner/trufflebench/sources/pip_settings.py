@@ -9,7 +9,7 @@ _OPTIONS = ("cert", "extra-index-url", "index-url", "proxy", "retries", "timeout
 
 
 def pip_settings() -> dict[str, str]:
-    """Those that are set, by pip's name for each. uv's variables also give `index-url`."""
+    """The options that are set, by pip's name for each. uv's variables also give `index-url`."""
     command = [sys.executable, "-m", "pip", "config", "list"]
     listing = subprocess.run(command, capture_output=True, text=True).stdout
     in_files = dict(line.split("=", 1) for line in listing.splitlines() if "=" in line)

@@ -68,7 +68,7 @@ def publish(draft: Path, entry: Path, digest: str | None = None) -> None:
 
 
 def note_use(entry: Path) -> None:
-    """On the seal, since a subject's daemon may be watching the entry itself."""
+    """It touches the seal, because a subject's daemon may be watching the entry itself."""
     with suppress(FileNotFoundError):
         os.utime(_seal_file(entry))
 
@@ -80,7 +80,7 @@ def last_use(entry: Path) -> float:
 
 
 def discard(entry: Path) -> None:
-    """Renamed first, so that a kill cannot leave half of it under its name."""
+    """The entry is renamed first, so that a kill cannot leave half of it under its name."""
     if entry.exists():
         with draft_beside(entry) as doomed:
             entry.rename(doomed)

@@ -60,7 +60,7 @@ class SnapshotStore:
         return cache_directory("snapshots") / f"{self._key}{digest[:_DIGEST_DIGITS]}"
 
     def find(self, digest: str) -> Snapshot | None:
-        """It stays in the cache until this process ends."""
+        """A snapshot that is found stays in the cache until this process ends."""
         place = self.place_of(digest)
         with suppress(FileNotFoundError):
             _mark_in_use(place)
@@ -141,12 +141,14 @@ class SnapshotStore:
                 it = os.stat(f"{root}/{path}", follow_symlinks=follow_links)
             except (FileNotFoundError, NotADirectoryError):
                 continue
-            is_wanted = stat.S_ISREG(it.st_mode) or (stat.S_ISLNK(it.st_mode) and self._aim(path))
+            is_wanted = stat.S_ISREG(it.st_mode) or (
+                stat.S_ISLNK(it.st_mode) and self._link_target(path)
+            )
             if is_wanted and (follow_links or is_real(path.rpartition("/")[0])):
                 seen[path] = it
         return seen
 
-    def _aim(self, link: str) -> str | None:
+    def _link_target(self, link: str) -> str | None:
         """What a link's copy must point to, if its target lies in the origin too."""
         target = Path(os.path.realpath(self.root / link))
         is_inside = target.is_relative_to(self.root)
@@ -166,7 +168,7 @@ class SnapshotStore:
         def bring(path: str) -> Content:
             copy = f"{draft}/{path}"
             if stat.S_ISLNK(seen[path].st_mode):
-                os.symlink(self._aim(path) or ".", copy)
+                os.symlink(self._link_target(path) or ".", copy)
                 return read_content(copy, seen[path])
             content = unchanged.get(path) or _copy(f"{self.root}/{path}", seen[path], copy)
             if last and last.contents.get(path) == content:
@@ -195,7 +197,7 @@ def _short_hash(value: object) -> str:
 
 
 def _folders_of(paths: Iterable[str]) -> list[str]:
-    """Each before those that lie in it."""
+    """Every folder that these paths lie in, parents first."""
     parents = {path.rpartition("/")[0] for path in paths} - {""}
     return sorted({*parents, *_folders_of(parents)}) if parents else []
 

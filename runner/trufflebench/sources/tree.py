@@ -15,7 +15,7 @@ def every_path(root: Path) -> Iterator[Path]:
 
 
 def make_world_readable(root: Path) -> None:
-    """For what trufflebench itself wrote: a sandbox's user need not be the one who wrote it."""
+    """A sandbox may run as another user. Use this only on what trufflebench itself wrote."""
     for path in every_path(root):
         mode = path.lstat().st_mode
         if not stat.S_ISLNK(mode):
@@ -37,7 +37,7 @@ def stats_below(root: Path, pruned: Container[str] = ()) -> Iterator[tuple[str, 
 
 
 def link_or_copy(source: str | Path, destination: str | Path) -> None:
-    """Only between files of the cache, which nobody edits: a hard link shares every change."""
+    """Use it only within the cache, which nobody edits, since a hard link shares every change."""
     try:
         os.link(source, destination)
     except OSError:  # not every file system has hard links

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from pathspec import GitIgnoreSpec
 
-# Weakest first. As in ripgrep, only among files of one kind does the nearest win.
+# As in ripgrep, a later kind of file overrides an earlier one. Within a kind, the nearest wins.
 _IGNORE_FILES = (".git/info/exclude", ".gitignore", ".ignore")
 
 # pathspec lets a pattern match all that lies below a match, so `!src` would bring back

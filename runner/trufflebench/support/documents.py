@@ -66,8 +66,8 @@ def salvage(
             return model.model_validate(remaining)
         except ValidationError as error:
             faults = error.errors(include_url=False)
-        if remaining is data:  # later rounds only see the holes that pruning left
-            for fault in _without_echoes(model, faults[:MOST_EXPLAINED_FAULTS]):
+        if remaining is data:  # later rounds would only report the entries that were removed
+            for fault in _without_duplicates(model, faults[:MOST_EXPLAINED_FAULTS]):
                 problems.add(path, field_name(fault["loc"]), _explain(model, fault))
             if (more := len(faults) - MOST_EXPLAINED_FAULTS) > 0:
                 problems.add(path, "", f"has {more:,} more faults. Mend those above first.")
@@ -111,7 +111,7 @@ def repeated(names: Iterable[str]) -> list[str]:
     return [name for name, count in Counter(names).items() if count > 1]
 
 
-def _without_echoes(model: type[BaseModel], faults: list[ErrorDetails]) -> list[ErrorDetails]:
+def _without_duplicates(model: type[BaseModel], faults: list[ErrorDetails]) -> list[ErrorDetails]:
     """A misspelt key is one mistake, although it also leaves the right key missing."""
     unknown = (fault["loc"] for fault in faults if fault["type"] == "extra_forbidden")
     meant = {(*parent, closest(str(key), _keys_at(model, parent))) for *parent, key in unknown}
@@ -157,7 +157,7 @@ def _keys_at(model: type[BaseModel], location: _Location) -> list[str]:
 
 
 def _faulty_entry(fault: ErrorDetails) -> tuple[str | int, ...]:
-    """An unknown key goes alone. Any other fault takes its whole task, arm or corpus along."""
+    """What to remove: an unknown key itself, or else the whole task, arm or corpus at fault."""
     return fault["loc"] if fault["type"] == "extra_forbidden" else fault["loc"][:2]
 
 

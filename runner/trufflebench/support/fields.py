@@ -46,7 +46,7 @@ def _check_characters(text: str) -> str:
 
 
 def _check_name(name: str) -> str:
-    # trufflepig's rule for members, less the leading dash that it would read as a flag.
+    # A name goes into paths and the subject's arguments, where a leading dash would be a flag.
     if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,63}", name):
         raise ValueError(
             f"{name!r} cannot be a name. Use 1 to 64 letters, digits, '_' and '-', not '-' first."
@@ -104,14 +104,14 @@ def resolve_path(text: str, written_in: Path) -> Path:
         raise InputError(f"{text} expands to nothing. Export the variable, or write out the path.")
     if is_url(expanded):
         raise InputError("is a URL, but must be a path. Only `source` and `archive` take a URL.")
-    # A file that is a link may mean what lies beside the link, or beside the file itself.
+    # If the file is a link, the path is tried beside the link and then beside its target.
     files = (written_in, Path(os.path.realpath(written_in)))
     meanings = [as_on_disk(file.parent / os.path.expanduser(expanded)) for file in files]
     return Path(os.path.realpath(next(filter(os.path.lexists, meanings), meanings[0])))
 
 
 def as_on_disk(path: Path) -> Path:
-    """With its accents as the file system has them: macOS keeps `é` as an `e` and a mark."""
+    """The path with its accents as the disk spells them. macOS stores `é` as `e` and a mark."""
     if str(path).isascii() or os.path.lexists(path):
         return path
     parent, name = as_on_disk(path.parent), unicodedata.normalize("NFC", path.name)

@@ -25,12 +25,12 @@ _DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
 class Outputs:
     """One writer's files. Call `check` before slow work; `write` checks again."""
 
-    writer: str  # the command, with its input if another input makes an unrelated file
+    writer: str  # the command, and its input if other inputs would give an unrelated file
     force: bool = False
-    owns_names: bool = False  # as in a run's directory, where a file with no receipt is ours too
+    owns_names: bool = False  # whether a file with no receipt is ours, as in a run's directory
 
     def objection(self, path: Path) -> str | None:
-        """Why this file may be somebody's work."""
+        """Why this file may be somebody's work, or None if it is safe to replace."""
         if self.force or _is_stream(path) or not (path.is_file() and path.stat().st_size):
             return None
         receipt = _read_receipt(path)
@@ -121,7 +121,7 @@ def _read_receipt(path: Path) -> list[str]:
 
 
 def _write_receipt(path: Path, lines: list[str]) -> None:
-    """In /tmp the name may be another user's. The output is good without it."""
+    """A failure is ignored: in /tmp another user may own the name, and the output still stands."""
     receipt, text = _receipt_of(path), "".join(f"{line}\n" for line in lines)
     with suppress(OSError), _draft(receipt, text.encode()) as draft:
         draft.replace(receipt)

@@ -12,7 +12,7 @@ HEARTBEAT_SECONDS = 5.0
 
 
 class Step:  # no dataclass: that import would slow each call of `trial-tool`
-    """Work in progress. Set `detail` to say how far it has come, or to what can tell."""
+    """Work in progress. `detail` says how far it has come, as text or as a function."""
 
     detail: str | Callable[[], str] = ""
 

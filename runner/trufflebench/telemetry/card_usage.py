@@ -112,7 +112,7 @@ class CardTally:
         peaks = self._subject_peaks
         if peaks.get("process"):
             return "process"
-        # A zero stands only if no sample of the phase left the question open.
+        # A zero is reported only if every sample of the phase knew the subject's memory.
         if "subject_memory_bytes" in self._unknown and not any(peaks.values()):
             return None
         return max(peaks, key=peaks.__getitem__, default=None)

@@ -1,11 +1,13 @@
 """Which GPUs this host has, and whether a CUDA arm can run on them."""
 
+import os
 import platform
+import re
 
 from trufflebench.record.gpu import Card, GpuHost
 from trufflebench.support.errors import InputError
 from trufflebench.telemetry import nvml
-from trufflebench.telemetry.visible_cards import describe_setting, visible_cards
+from trufflebench.telemetry.nvml import NO_PERMISSION
 
 OLDEST_CUDA_13_DRIVER = 580
 # What the x86-64 wheel of this release holds code for. It has no PTX to compile for other cards.
@@ -28,6 +30,8 @@ _CAUSES = {
         "this user may not open /dev/nvidia*. Join the group that owns those files."
     ),
 }
+
+VISIBLE_VARIABLE = "CUDA_VISIBLE_DEVICES"
 
 
 class NoGpuError(InputError):
@@ -79,7 +83,7 @@ def _card_problem(card: Card, *, pinned_runtime: bool) -> str | None:
     name = f"GPU {card.index} ({card.name or 'unnamed'})"
     if card.mig:
         return (
-            f"{name} is in MIG mode, and trufflepig accepts only a whole card. "
+            f"{name} is in MIG mode, and an arm needs a whole card. "
             f"Choose another, or run `sudo nvidia-smi -i {card.index} -mig 0`."
         )
     if pinned_runtime and card.compute_capability and not _has_code_for(card.compute_capability):
@@ -105,7 +109,7 @@ def _find_card(host: GpuHost, wanted: str) -> Card:
         if wanted.lower() in (str(card.index), card.uuid.lower()):
             return card
     if wanted.upper().startswith("MIG-"):
-        problem = f"{wanted} is a MIG slice, and trufflepig accepts only a whole card"
+        problem = f"{wanted} is a MIG slice, and an arm needs a whole card"
     else:
         problem = f"there is no usable GPU {wanted}"
     raise InputError(
@@ -128,3 +132,47 @@ def _inventory(host: GpuHost) -> str:
     entries = {card.index: f"{card.name or 'unnamed'}, {card.uuid}" for card in host.cards}
     entries |= {index: f"unreadable, {why}" for index, why in host.unreadable_cards.items()}
     return ", ".join(f"GPU {index} ({entry})" for index, entry in sorted(entries.items()))
+
+
+def visible_cards(host: GpuHost) -> list[Card]:
+    """The cards that CUDA_VISIBLE_DEVICES allows, which NVML and the Docker engine both ignore.
+
+    They are in the variable's order. As in CUDA, the list ends at an entry that names no card.
+    """
+    if VISIBLE_VARIABLE not in os.environ:
+        return host.cards
+    visible: dict[str, Card] = {}
+    by_number = False
+    for entry in map(str.strip, os.environ[VISIBLE_VARIABLE].split(",")):
+        card = _card_named(host, entry)
+        if card is None:
+            break
+        visible[card.uuid] = card
+        by_number = by_number or entry.isdecimal()
+    if by_number and len(visible) < len(host.cards) and _numbers_may_differ(host):
+        raise InputError(
+            f"{describe_setting()} is ambiguous, since this host's cards differ and CUDA numbers "
+            "the fastest first. Set CUDA_DEVICE_ORDER=PCI_BUS_ID to mean nvidia-smi's numbers, "
+            "or list UUIDs."
+        )
+    return list(visible.values())
+
+
+def describe_setting() -> str:
+    return f"{VISIBLE_VARIABLE}={os.environ.get(VISIBLE_VARIABLE)!r}"
+
+
+def _card_named(host: GpuHost, entry: str) -> Card | None:
+    if re.fullmatch("[0-9]{1,9}", entry):
+        # CUDA does not count the cards that a scheduler's cgroup closes to us, and NVML does.
+        closed = [index for index, why in host.unreadable_cards.items() if why == NO_PERMISSION]
+        numbered = {it.index - sum(index < it.index for index in closed): it for it in host.cards}
+        return numbered.get(int(entry))
+    matches = [card for card in host.cards if card.uuid.lower().startswith(entry.lower())]
+    return matches[0] if entry.startswith("GPU-") and len(matches) == 1 else None
+
+
+def _numbers_may_differ(host: GpuHost) -> bool:
+    """Among cards of one model, CUDA's default order is that of the bus, like NVML's."""
+    by_bus = os.environ.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID"
+    return not by_bus and len({card.name for card in host.cards}) > 1

@@ -23,7 +23,7 @@ class SubjectMemory:
 class _Owner(Enum):
     SUBJECT = auto()
     OTHER = auto()
-    EITHER = auto()  # one number, which is the subject's in its container and another's here
+    EITHER = auto()  # the PID is the subject's in its container, and another program's here
     HIDDEN = auto()
 
 

@@ -29,15 +29,15 @@ class GpuUsage:
         self._idle: dict[str, GpuIdle] = {}
         self._cards: set[str] = set()
         self._lost: dict[str, str] = {}
-        self._stretch: tuple[int | None, Phase | None] | None = None
+        self._segment: tuple[int | None, Phase | None] | None = None
 
     def add(self, stamp: Stamp, sample: GpuSample | GpuIdle) -> None:
         self._cards.add(sample.card)
         if sample.lost:
             self._lost.setdefault(sample.card, sample.lost)
-        if (stamp.pass_number, stamp.phase) != self._stretch:
-            self.end_stretch()
-            self._stretch = (stamp.pass_number, stamp.phase)
+        if (stamp.pass_number, stamp.phase) != self._segment:
+            self.end_segment()
+            self._segment = (stamp.pass_number, stamp.phase)
         if isinstance(sample, GpuIdle):
             self._idle[sample.card] = sample
         elif stamp.phase is not None:
@@ -46,11 +46,11 @@ class GpuUsage:
                 tallies[sample.card] = CardTally()
             tallies[sample.card].add(stamp.monotonic_ns, sample, self._idle.get(sample.card))
 
-    def end_stretch(self) -> None:
+    def end_segment(self) -> None:
         """Mark a phase's end, so that no counter is differenced across the gap after it."""
         for tallies in self._tallies.values():
             for tally in tallies.values():
-                tally.energy.end_stretch()
+                tally.energy.end_segment()
 
     def summarize(self) -> GpuSummary:
         phases = {
@@ -107,6 +107,6 @@ class GpuUsage:
 
 
 def _source(measured: dict[str, CardUsage]) -> GpuMemorySource:
-    """A total is only as direct as its least direct part."""
+    """The total counts as per-process only if every card's figure is."""
     direct = all(usage.peak_subject_memory_source == "process" for usage in measured.values())
     return "process" if direct else "device_over_idle"

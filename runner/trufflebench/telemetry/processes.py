@@ -50,7 +50,7 @@ class SubjectProcesses:
         return {pid for pid in everyone if pid not in self._harness}
 
     def memory(self, pids: Set[int]) -> dict[int, Memory]:
-        """Leaves out a child that is still its parent's double, between its fork and its exec.
+        """Leaves out a child that is still a copy of its parent, between its fork and its exec.
 
         It would count the whole of a daemon twice, or the probe as the subject.
         """
@@ -102,7 +102,7 @@ class SubjectProcesses:
 class _Descendants:
     """Judges each process once. psutil's `children` would reread them all at every sample.
 
-    A verdict holds for life, since the ancestor adopts the orphans among its descendants.
+    The answer never changes, since the ancestor adopts the orphans among its descendants.
     """
 
     def __init__(self, ancestor: int) -> None:
@@ -155,7 +155,7 @@ def _has_executed(pid: int) -> bool | None:
 
 
 def _read_fork(pid: int) -> Memory | None:
-    """The memory of a process made by fork alone, once it has gone its own way."""
+    """The memory of a process that forked without exec, once it differs from its parent's."""
     memory, stat = _read_memory(pid), _read_stat(pid)
     if stat is None:
         return None

@@ -14,7 +14,7 @@ _UNSAMPLED = "no phase was measured; trials are not, as an agent's own commands 
 
 
 class _PhaseTally:
-    """One phase, over all the passes and stretches that it ran in."""
+    """One phase, over all the passes and segments that it ran in."""
 
     def __init__(self) -> None:
         self.samples = 0
@@ -67,7 +67,7 @@ def summarize_resources(
             gpu_usage.add(stamp, sample)
         elif stamp.phase and isinstance(sample, PhaseEnd):
             tallies[stamp.phase].ends.append(sample)
-            gpu_usage.end_stretch()
+            gpu_usage.end_segment()
         elif stamp.phase and isinstance(sample, ProcessSample):
             tallies[stamp.phase].samples += 1
             tallies[stamp.phase].note_peak("sampled_total_rss", sample.rss_bytes)

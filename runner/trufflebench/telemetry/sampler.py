@@ -24,34 +24,34 @@ class Sampler:
     ) -> None:
         self.journal, self.processes, self.meters = journal, processes, meters
         self.latest_by_card: dict[str, GpuSample] = {}
-        self._stretch: _Stretch | None = None
+        self._segment: _Segment | None = None
 
     @contextmanager
     def phase(self, phase: Phase | None) -> Iterator[None]:
         """Charge the block to `phase`, or to none. A phase around it pauses meanwhile."""
-        paused = self._end_stretch()
+        paused = self._end_segment()
         with self.journal.at(phase=phase):
-            self._stretch = _Stretch(self) if phase else None
+            self._segment = _Segment(self) if phase else None
             try:
                 yield
             finally:
-                self._end_stretch()
+                self._end_segment()
         if paused:
-            self._stretch = _Stretch(self)
+            self._segment = _Segment(self)
 
-    def _end_stretch(self) -> bool:
-        stretch, self._stretch = self._stretch, None
-        if stretch:
-            stretch.end()
-        return stretch is not None
+    def _end_segment(self) -> bool:
+        segment, self._segment = self._segment, None
+        if segment:
+            segment.end()
+        return segment is not None
 
 
-class _Stretch:
+class _Segment:
     """An unbroken part of a phase."""
 
     def __init__(self, sampler: Sampler) -> None:
         self._sampler, self._processes = sampler, sampler.processes
-        self._blind_because = None if self._processes else INVISIBLE
+        self._why_unknown = None if self._processes else INVISIBLE
         self._stale_marks: set[int] = set()
         self._cpu_at_start: float | None = None
         with self._noting_errors():
@@ -73,8 +73,8 @@ class _Stretch:
         with self._noting_errors():
             if self._processes:
                 readings = self._final_readings(self._processes, seconds)
-        if readings is None or self._blind_because:
-            unknown = dict.fromkeys(_PROCESS_FIGURES, self._blind_because or INVISIBLE)
+        if readings is None or self._why_unknown:
+            unknown = dict.fromkeys(_PROCESS_FIGURES, self._why_unknown or INVISIBLE)
             readings = PhaseEnd(seconds=seconds, unknown=unknown)
         self._sampler.journal.sample(readings)
 
@@ -136,4 +136,4 @@ class _Stretch:
         try:
             yield
         except OSError as error:
-            self._blind_because = f"sampling failed ({error.strerror})"
+            self._why_unknown = f"sampling failed ({error.strerror})"

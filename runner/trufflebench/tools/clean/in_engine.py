@@ -46,7 +46,7 @@ def containers(client: docker.DockerClient, *, idle: bool) -> Iterator[Removable
 def images(
     client: docker.DockerClient, reason: str | None, gone: Collection[str]
 ) -> list[Removable]:
-    """Those that are built on others come first. `gone` names the containers that will be."""
+    """Each image comes before its parent. `gone` names the containers that will be removed."""
     known = {image["Id"]: image for image in client.api.images(all=True)}
     parents = {it["Id"] for image in known.values() for it in _ancestors(image, known)}
     users = {

@@ -59,7 +59,7 @@ def in_cache(kinds: Collection[Kind], *, idle: bool) -> Iterator[Removable]:
 
 
 def in_temporary_directory() -> Iterator[Removable]:
-    """Only by their marks, since other programs use names such as `tb-logs` too."""
+    """A folder counts only if it has our mark, since other programs use names such as `tb-logs`."""
     parents = {Path(tempfile.gettempdir()).resolve(), locations.short_temporary_directory()}
     for path in (path for parent in sorted(parents) for path in _entries(parent)):
         has_our_name = path.name.startswith(("tb-", "replay-", "trufflebench-"))
@@ -89,7 +89,7 @@ def _item(kind: Kind, path: Path, reason: str | None) -> Removable:
 
 
 def _survey(entry: Path) -> tuple[int, str | None]:
-    """Its size, and what there is against removing it."""
+    """Its size, and any reason not to remove it."""
     size, objection = 0, None
     device = entry.parent.stat().st_dev
     if os.getuid() not in (0, entry.lstat().st_uid):

@@ -52,7 +52,7 @@ def run_trial(current: Pass, work: Work) -> None:
         opening(current, backend, task.corpus) as (shell, assistance),
         backend.scratch() as directory,
     ):
-        briefing = brief(spec.view, agent.manner, assistance)
+        briefing = brief(spec.view, agent.phrasing, assistance)
         told = {"instructions": briefing.instructions, "prompt": briefing.prompt}
         tool = ShellTool(
             trial,

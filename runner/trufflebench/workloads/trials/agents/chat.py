@@ -17,7 +17,7 @@ from trufflebench.workloads.trials.agents.interface import (
     OUT_OF_TIME,
     Briefing,
     Ending,
-    Manner,
+    Phrasing,
 )
 from trufflebench.workloads.trials.events import ModelTurn, RequestedCall, ToolCall
 from trufflebench.workloads.trials.shell_tool import ShellTool
@@ -41,7 +41,7 @@ _TOOL: Message = {
 
 
 class ChatAgent:
-    manner = Manner()
+    phrasing = Phrasing()
 
     def __init__(self, endpoint: Endpoint, maximum_turns: int | None) -> None:
         self._client, self._maximum_turns = ChatClient(endpoint), maximum_turns

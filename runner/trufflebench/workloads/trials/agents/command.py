@@ -12,9 +12,8 @@ from docker.errors import APIError
 
 from trufflebench.builds.engine import engine_errors
 from trufflebench.sandbox.attachment import Attachment
-from trufflebench.sandbox.container import DockerBackend, bind
+from trufflebench.sandbox.container import DockerBackend, bind, start_advice
 from trufflebench.sandbox.interface import ContainerConfig, Mount
-from trufflebench.sandbox.start_failures import start_advice
 from trufflebench.sources.no_proxy import no_proxy_variables
 from trufflebench.sources.tree import make_world_readable
 from trufflebench.support.errors import ArmError, InputError
@@ -24,7 +23,7 @@ from trufflebench.workloads.trials.agents.interface import (
     OUT_OF_TIME,
     Briefing,
     Ending,
-    Manner,
+    Phrasing,
 )
 from trufflebench.workloads.trials.agents.secrets import DISTINCTIVE_LENGTH, Redactor, read_secret
 from trufflebench.workloads.trials.agents.settings import keys_in, written_keys
@@ -47,7 +46,7 @@ command -v "$1" || { echo "has no command $1" >&2; exit 1; }"""
 
 
 class CommandAgent:
-    manner = Manner(
+    phrasing = Phrasing(
         "the command `run 'COMMAND'` on your PATH, which takes one quoted shell command",
         "print your answer and exit",
     )
@@ -92,7 +91,7 @@ class CommandAgent:
                 while select.select([output], [], [], _CHECK_SECONDS)[0]:
                     if output.read() is None:
                         break
-                code, log = _exit_code(output.last_words())
+                code, log = _exit_code(output.stderr_text())
         except ArmError as error:
             advice = " It needs /bin/sh, and the network must exist."
             if start_advice(self._backend.engine, str(error)):  # which the error then has
@@ -109,8 +108,8 @@ class CommandAgent:
         argv = [word.replace(PROMPT_PLACEHOLDER, prompt) for word in self._command]
         with self._started(argv, prompt) as (server, output):
             stdout = bytearray()
-            stopped = self._attend(server, output, tool, stdout)
-            code, log = _exit_code(output.last_words())
+            stopped = self._serve(server, output, tool, stdout)
+            code, log = _exit_code(output.stderr_text())
         log = self._in_logs.text(log)
         answer = self._in_answers.text(stdout.decode(errors="replace")).strip() or None
         if stopped:
@@ -126,7 +125,7 @@ class CommandAgent:
             ending = Ending("no_answer", "it printed nothing")
         return ending._replace(log=log.strip()[-_KEPT_LOG_CHARACTERS:] or None)
 
-    def _attend(
+    def _serve(
         self, server: socket.socket, output: Attachment, tool: ShellTool, stdout: bytearray
     ) -> Ending | None:
         """Serve the agent until it ends, or say why it must be stopped."""
@@ -142,7 +141,7 @@ class CommandAgent:
                     return None
                 stdout += chunk
                 frames += 1
-                flooded = frames % 256 == 0 and len(output.last_words()) > _MOST_LOG_CHARACTERS
+                flooded = frames % 256 == 0 and len(output.stderr_text()) > _MOST_LOG_CHARACTERS
                 if flooded or len(stdout) > _MOST_ANSWER_BYTES:
                     return Ending("crashed", "it flooded its output, and was stopped")
         return IGNORED_REFUSAL

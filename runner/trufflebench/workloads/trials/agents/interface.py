@@ -59,7 +59,7 @@ OUT_OF_TIME = Ending("timeout", "it gave no answer in time")
 IGNORED_REFUSAL = Ending("ignored_refusal", f"it went on calling after {MOST_REFUSALS} refusals")
 
 
-class Manner(NamedTuple):
+class Phrasing(NamedTuple):
     """How the instructions speak of calling, and of answering."""
 
     tool: str = "the tool `run`, which takes one shell command"
@@ -68,7 +68,7 @@ class Manner(NamedTuple):
 
 class Agent(Protocol):
     record: AgentRecord
-    manner: Manner
+    phrasing: Phrasing
     redactor: Redactor
 
     def check(self) -> None:
@@ -78,11 +78,13 @@ class Agent(Protocol):
         """Whatever the agent does is an Ending. ArmError means that our side failed."""
 
 
-def brief(view: dict[str, Any], manner: Manner, assistance: Assistance | None = None) -> Briefing:
+def brief(
+    view: dict[str, Any], phrasing: Phrasing, assistance: Assistance | None = None
+) -> Briefing:
     instructions = _INSTRUCTIONS.format(
         tools=", ".join(TOOLS),
         assistance=_ASSISTANCE.format(**assistance._asdict()) if assistance else "",
-        **manner._asdict(),
+        **phrasing._asdict(),
         **view["limits"],
     )
     return Briefing(view, assistance, instructions)

@@ -6,7 +6,7 @@ from shlex import quote
 
 from trufflebench.scoring.replies import Page
 from trufflebench.support.paths import encode_path
-from trufflebench.workloads.trials.agents.interface import Assistance, Briefing, Ending, Manner
+from trufflebench.workloads.trials.agents.interface import Assistance, Briefing, Ending, Phrasing
 from trufflebench.workloads.trials.agents.secrets import Redactor
 from trufflebench.workloads.trials.shell_tool import ShellTool
 from trufflebench.workloads.trials.summary import AgentRecord
@@ -23,7 +23,7 @@ _RANKING = (
 
 
 class ScriptedAgent:
-    manner = Manner()
+    phrasing = Phrasing()
     record = AgentRecord(kind="scripted")
     redactor = Redactor([])
 

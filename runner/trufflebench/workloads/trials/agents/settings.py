@@ -47,7 +47,7 @@ def written_keys(config: AgentConfig) -> set[str]:
 
 
 def keys_in(setting: Any) -> set[str]:
-    """Only those that no honest command, output or answer would hold by chance."""
+    """The keys that are so distinctive that no command, output or answer holds one by chance."""
     distinctive = (it for it in _possible_keys(setting) if len(it) >= DISTINCTIVE_LENGTH)
     return {it for it in distinctive if not _ORDINARY.fullmatch(it)}
 
@@ -57,7 +57,7 @@ def _free_settings(config: AgentConfig) -> list[Any]:
 
 
 def _possible_keys(setting: Any) -> set[str]:
-    """By name, place or form."""
+    """Every value that may be a key, judged by its name, its place or its form."""
     found = (spelling for key in _keys("", setting) for spelling in (key, unquote(key)))
     return {key for key in found if key and not key.startswith(_NO_KEY)}
 
@@ -103,6 +103,6 @@ def _without_keys(value: Any, redactor: Redactor, name: str = "") -> Any:
 
 
 def _check_sum(name: str, value: Any) -> str:
-    """Slow and short, so that it shows a change but is a poor way to test guesses."""
+    """The hash is slow and short, so it shows a change but is a poor way to test guesses."""
     content = json.dumps(value, sort_keys=True).encode()
     return hashlib.scrypt(content, salt=name.encode(), n=1 << 14, r=8, p=1, dklen=3).hex()

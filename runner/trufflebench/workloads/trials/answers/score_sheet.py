@@ -34,7 +34,7 @@ class Mark(NamedTuple):
 
 
 def blank_sheet(ids: Iterable[str]) -> str:
-    """It holds no text but ours, so none that a spreadsheet would run."""
+    """It holds only our own text, so it has no formula that a spreadsheet could run."""
     return "".join([",".join(_COLUMNS) + "\n", *(f"{answer_id},,\n" for answer_id in ids)])
 
 
@@ -75,7 +75,7 @@ def _unknown(answer_id: str, known_ids: Collection[str]) -> str:
 
 
 def _plain(cell: str) -> str:
-    """Without what a spreadsheet or a clipboard adds unseen."""
+    """The cell without the invisible characters and quotes that a spreadsheet may add."""
     cell = re.sub("[\u200b-\u200f\ufeff]", "", unicodedata.normalize("NFKC", cell))
     return re.sub("[\u2010-\u2015]", "-", cell).strip().strip("'\"").lower()
 
