@@ -98,6 +98,7 @@ def manifest_of(tasks: list[dict[str, Any]]) -> dict[str, Any]:
 def _run_record(task_ids: list[str], arms: Sequence[str], manifest_sha256: str) -> RunRecord:
     host = dict.fromkeys(("name", "kernel", "cpu", "python", "docker"), "made up")
     return RunRecord(
+        format=1,  # it has no seals
         trufflebench="0",
         started_at="2000-01-01T00:00:00+00:00",
         config_path="/made up/bench.toml",

@@ -30,7 +30,7 @@ def _names(*lines):
 KEYS = _names(
     "generation hits page_hits show_rows daemon_mib rescan_seconds call_spike_mib index_spike_mib",
     "cold_searches lanes_on_by_default member_daemons preparations search_seconds",
-    "deadline_seconds faults search_faults show_faults",
+    "growth_mib deadline_seconds faults search_faults show_faults",
 )
 CALL_FAULTS = "hang wedge_daemon crash flood non_utf8 error noisy_stderr"
 FAULTS = {
@@ -62,6 +62,7 @@ def install_double(path, **script) -> Path:
     rescan_seconds       The coordinator burns CPU this long; searches say "rescanning": true.
     call_spike_mib       Memory that each search holds for 0.3 s.
     index_spike_mib      The same for `index`.
+    growth_mib           Each search holds that much more than the one before it, in one cache.
     cold_searches        Uncached --sem searches that fail with semantic_loading once a worker
                          is up. A search that has to start the worker always fails that way.
     lanes_on_by_default  Both lanes run unless switched off.

@@ -135,8 +135,8 @@ def tally(path):
         return file.tell()
 
 
-def touch_memory(key, seconds=0.3):
-    block = b"x" * (SCRIPT.get(key, 0) << 20)
+def touch_memory(key, seconds=0.3, times=1):
+    block = b"x" * (times * SCRIPT.get(key, 0) << 20)
     time.sleep(seconds if block else 0)
     return block
 
@@ -865,6 +865,10 @@ class Call:
         query, fault = Query(written), self.search_fault(written)
         lanes = self.lanes(query, chosen)
         touch_memory("call_spike_mib")
+        if "growth_mib" in SCRIPT:
+            with open(self.cache / "searches", "ab") as count:
+                count.write(b".")
+                touch_memory("growth_mib", times=count.tell())
         delay = 0 if lanes.get("semantic_reason") == "root_limit" else SCRIPT.get("search_seconds")
         work_for((delay.get(written) if isinstance(delay, dict) else delay) or 0)
         require("every_search_fails" not in FAULTS, "daemon: cannot bind its socket")

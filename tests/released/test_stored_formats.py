@@ -244,3 +244,24 @@ def test_a_ledger_goes_on_from_its_three_calls_and_909_tokens(
     assert_keeps(read_json(state), totals)
     assert log.read_text().startswith(logged)
     assert_keeps(json.loads(log.read_text()[len(logged) :]), {"sequence": 4, "status": status})
+
+
+@pytest.mark.parametrize(
+    ("name", "marker", "said"),
+    [
+        ("samples.jsonl", '"processes"', "fewer samples"),
+        ("events.jsonl", '"operation": "show"', "fewer tool calls"),
+        ("events.jsonl", '"type": "check"', "fewer checks"),
+        ("events.jsonl", '"attempt_end"', "would turn from ok to failed"),
+    ],
+)
+def test_a_run_without_seals_keeps_its_summary_when_lines_are_lost(
+    project, copy_of, name, marker, said
+):
+    stored = copy_of("format-1")
+    journal, before = stored / "after" / name, (stored / "summary.json").read_bytes()
+    lines = journal.read_text().splitlines(keepends=True)
+    journal.write_text("".join(it for it in lines if marker not in it))
+    refused = project.command("grade", stored, *roots_of(stored))
+    assert (refused.code, (stored / "summary.json").read_bytes()) == (2, before)
+    assert said in refused.stderr

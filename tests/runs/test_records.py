@@ -1,17 +1,20 @@
 """The run directory: what is kept, what is reused, and grading it again."""
 
+import hashlib
 import json
 import shutil
 
 import pytest
 
 from tests.doubles.install import install_double
-from tests.project import HITS
+from tests.project import FILES, HITS
+from tests.runs.interrupting import cut_after, lines_of, resume
 from trufflebench.execution import preflight
 from trufflebench.execution.controller import execute
 from trufflebench.execution.selection import Request
 from trufflebench.runs.regrade import regrade
 from trufflebench.support.locations import cache_directory
+from trufflebench.support.locks import opened, try_lock
 
 
 @pytest.fixture
@@ -20,49 +23,96 @@ def run(project):
     return project.run()
 
 
-def test_grading_again_gives_the_same_bytes_wherever_the_corpus_now_is(project, run):
+def test_grading_again_needs_only_the_run_and_gives_the_same_bytes(project, run, tmp_path):
+    original = (run.directory / "summary.json").read_bytes()
+    assert sorted(it.name for it in run.directory.iterdir()) == [
+        *(".gitignore", ".report.html.trufflebench", "a", "files.json", "manifest.json"),
+        *("report.html", "run.json", "source.files", "summary.json"),
+    ]
+    copy = shutil.copytree(run.directory, tmp_path / "copy")
+    (copy / "summary.json").unlink()
+    corpora = (project.root / "corpora").rename(tmp_path / "corpora")
+    elsewhere = {"TRUFFLEBENCH_CACHE": str(tmp_path / "empty"), "TRUFFLEBENCH_VOCABULARY": "/gone"}
+    again = project.cold_command("grade", copy, **elsewhere)  # with another hash seed
+    assert (again.code, (copy / "summary.json").read_bytes()) == (0, original)
+
+    (copy / "source.files" / hashlib.sha256(FILES["alpha/src/net.rs"]).hexdigest()).write_text("x")
+    (copy / "summary.json").write_text("untouched")
+    refused = project.command("grade", copy, **elsewhere)
+    assert (refused.code, (copy / "summary.json").read_text()) == (2, "untouched")
+    assert "source.files has lost files" in refused.stderr
+    assert "--root alpha=DIR" in refused.stderr
+    assert project.command("grade", copy, "--root", f"alpha={corpora}/alpha", **elsewhere).code == 0
+    assert (copy / "summary.json").read_bytes() == original
+
+
+def without(marker, most=None):
+    def change(lines):
+        lost = [it for it in lines if marker in it][:most]
+        assert lost
+        return [it for it in lines if it not in lost]
+
+    return change
+
+
+LOSSES = [
+    ("a/samples.jsonl", lambda lines: lines[:-2]),
+    ("a/samples.jsonl", lambda lines: []),
+    ("a/events.jsonl", without('"operation": "show"', 1)),
+    ("a/events.jsonl", without('"type": "check"')),
+    ("a/events.jsonl", without('"type": "cache_ready"')),
+    ("a/events.jsonl", lambda lines: []),
+    ("a/events.jsonl", lambda lines: lines[:-1]),
+    (
+        "a/events.jsonl",
+        lambda lines: [it.replace('"return_code": 0', '"return_code": 2') for it in lines],
+    ),
+    ("a/seals.jsonl", lambda lines: []),
+    ("a/seals.jsonl", lambda lines: lines[:1]),
+    ("a/seals.jsonl", lambda lines: lines[:1] + lines[2:]),
+    ("run.json", without('    "retry",')),
+]
+
+
+def test_any_loss_is_noticed_and_changes_nothing(project, run):
     summary = run.directory / "summary.json"
     original = summary.read_bytes()
-    assert sorted(str(it.relative_to(run.directory)) for it in run.directory.rglob("*")) == [
-        *(".gitignore", ".report.html.trufflebench"),
-        *("a", "a/events.jsonl", "a/samples.jsonl"),
-        *("manifest.json", "report.html", "run.json", "summary.json"),
-    ]
-    summary.unlink()
-    again = project.cold_command("grade", run.directory)  # with another hash seed
-    assert (again.code, again.stdout, summary.read_bytes()) == (0, run.stdout, original)
-
-    shutil.copytree(project.file("alpha"), project.root / "moved")
-    project.file("alpha/src/net.rs").write_text("changed")
-    assert project.command("grade", run.directory).code == 0  # by the run's snapshot
-    shutil.rmtree(cache_directory("snapshots"))
-    summary.write_text("untouched")
-    refused = project.command("grade", run.directory)
-    assert (refused.code, summary.read_text()) == (2, "untouched")
-    assert "retry: alpha/src/net.rs has changed" in refused.stderr
-    assert "--root alpha=DIR" in refused.stderr
-
-    assert project.command("grade", run.directory, "--root", "alpha=moved").code == 0
-    assert summary.read_bytes() == original
+    for has_summary in (True, False):
+        for name, change in LOSSES:
+            file = run.directory / name
+            whole = lines_of(file)
+            file.write_text("".join(change(whole)))
+            for refused in (project.command("grade", run.directory), resume(project, run)):
+                assert (refused.code, file.name in refused.stderr) == (2, True), refused.stderr
+            assert summary.read_bytes() == original if has_summary else not summary.exists()
+            file.write_text("".join(whole))
+        summary.unlink(missing_ok=True)
+    assert (project.command("grade", run.directory).code, summary.read_bytes()) == (0, original)
 
 
-def test_a_damaged_run_is_named_and_never_graded_as_whole(project, run):
-    events = run.directory / "a" / "events.jsonl"
-    lines = events.read_text().splitlines(keepends=True)
+def test_a_good_summary_is_never_replaced_by_a_worse_one(project, run):
+    summary = run.directory / "summary.json"
+    original = summary.read_bytes()
+    cut_after(run, "attempt_end")  # all three files agree, as in a copy made in mid-run
+    summary.write_bytes(original)
+    for refused in (project.command("grade", run.directory), resume(project, run)):
+        assert (refused.code, summary.read_bytes()) == (2, original)
+        assert "seals.jsonl: is missing, or has lost lines" in refused.stderr
 
-    events.write_text("".join([*lines[:3], "{oops\n", *lines[3:]]))
-    assert "events.jsonl: line 4 is not JSON" in project.command("grade", run.directory).stderr
 
-    events.write_text("".join(it for it in lines if not ("attempt_end" in it and '"retry"' in it)))
-    assert project.command("grade", run.directory).code == 1
-    assert run.arm()["reason"] == "its events hold no finished attempt at retry"
+def test_a_live_run_is_never_graded(project, run):
+    cut_after(run, "attempt_end")
+    with opened(run.directory) as descriptor:
+        assert try_lock(descriptor)  # as its controller does
+        for command in ("grade", "compare", "report"):
+            refused = project.command(command, run.directory)
+            assert (refused.code, "is still running" in refused.stderr) == (2, True)
+    assert not (run.directory / "summary.json").exists()
 
-    events.write_text("".join(lines[:-6])[:-20])
-    assert project.command("grade", run.directory).code == 1
-    assert (run.arm()["status"], run.arm()["retrieval"]["mrr"]) == ("failed", None)
 
+def test_a_newer_format_is_refused(project, run):
     record = run.directory / "run.json"
-    record.write_text(json.dumps(json.loads(record.read_text()) | {"format": 2}))
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"format": 3}))
     assert "Upgrade trufflebench" in project.command("grade", run.directory).stderr
 
 

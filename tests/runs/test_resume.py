@@ -16,6 +16,7 @@ import pytest
 from tests.doubles.install import install_double
 from tests.project import HITS, SHORT_LATENCY, Outcome, manifest_data
 from tests.runs.engine_relay import EngineRelay
+from tests.runs.interrupting import cut_after, resume
 from tests.sandbox.commands import wait_for
 from tests.sources.trees import commit
 from trufflebench.execution.controller import conduct
@@ -25,6 +26,8 @@ from trufflebench.execution.selection import Request, Selection
 from trufflebench.passes.subject import SandboxedSubject
 from trufflebench.record.events import Caution
 from trufflebench.record.journal import Journal, read_events
+from trufflebench.record.run import read_run_record
+from trufflebench.record.seals import open_seals
 from trufflebench.support.errors import Problems
 from trufflebench.telemetry.card_locks import claim_latency
 from trufflebench.telemetry.presence import present
@@ -39,13 +42,6 @@ def grades(summary):
     arm = summary["arms"]["a"]
     rows = [[row[key] for key in wanted] for row in arm["retrieval"]["tasks"]]
     return arm["status"], rows, arm["retrieval"]["search_latency"]["requests"]
-
-
-def resume(project, run, *arguments, sandbox="local"):
-    options = ("--sandbox", sandbox, "--out", run.directory, "--resume")
-    outcome = project.command("run", project.config, *options, *arguments)
-    outcome.directory = run.directory
-    return outcome
 
 
 def place_of(stamp, event, seen):
@@ -77,14 +73,12 @@ def run_forked(project, directory, dying_at=None, torn=""):
         os._exit(1)
 
 
-def cut_after(run, marker, arm="a"):
-    events = run.directory / arm / "events.jsonl"
-    lines = events.read_text().splitlines(keepends=True)
-    last = next(index for index, line in enumerate(lines) if marker in line)
-    events.write_text("".join(lines[: last + 1]))
-    samples, until = events.with_name("samples.jsonl"), json.loads(lines[last])["monotonic_ns"]
-    lines = samples.read_text().splitlines(keepends=True)
-    samples.write_text("".join(it for it in lines if json.loads(it)["monotonic_ns"] <= until))
+def assert_counts_its_last_passes(run):
+    """Its CPU time is that of each workload's last pass, and of no other."""
+    last = {it["workload"]: it["pass"] for it in run.events(type="pass_end")}.values()
+    ends = run.events("a", "samples.jsonl", type="phase_end", phase="measure")
+    counted = sum(it["cpu_seconds"] for it in ends if it["pass"] in last)
+    assert run.arm()["resources"]["cpu_seconds"] == pytest.approx(counted)
 
 
 @pytest.mark.slow
@@ -94,22 +88,16 @@ def test_seeded_kills_lose_no_task_and_count_none_twice(project, tokenizer):
     unbroken, run = (Outcome(0, "", "", project.root / name) for name in ("unbroken", "killed"))
     assert run_forked(project, unbroken.directory) == 0
     shutil.rmtree(project.root.parent / "cache/prepared")
-    chance, seen, finished = random.Random(1), Counter(), set()
+    chance, seen = random.Random(1), Counter()
     life = [place_of(*line, seen) for line in read_events(unbroken.directory / "a", *event_kinds())]
     life = [it for it in life if it[0][2] not in ("corpus_state", "warning")]  # they vary
     for part in range(KILLS):  # one in each part of its life, from indexing to the last pass's end
         place = chance.choice(life[len(life) * part // KILLS : len(life) * (part + 1) // KILLS])
         torn = chance.choice(["", '{"type": "attempt_e'])
         assert run_forked(project, run.directory, place, torn) == -signal.SIGKILL, place
-        ends = (
-            at.task
-            for at, it in read_events(run.directory / "a", *event_kinds())
-            if it.type == "attempt_end"
-        )
-        assert finished <= (finished := set(ends))
     assert run_forked(project, run.directory) == 0
     assert grades(run.summary) == grades(unbroken.summary)
-    assert [it["task"] for it in run.events(type="attempt_end")] == ["door", "retry", "drink"]
+    assert_counts_its_last_passes(run)
     latency = run.arm()["latency"]
     assert [latency[it]["requests"] for it in ("first_seen", "serial", "concurrent")] == [3, 2, 2]
 
@@ -163,24 +151,6 @@ def test_only_split_rounds_are_redone(passes, failing, expected):
     assert " ".join(taken) == expected
 
 
-def test_the_tasks_of_a_pass_in_which_no_search_worked_are_asked_again(project):
-    project.add_double()
-    run = project.run("--task", "drink")
-    whole = grades(run.summary)
-    cut_after(run, '"searches"')
-    events = run.directory / "a/events.jsonl"
-    lines = [json.loads(line) for line in events.read_text().splitlines()]
-    for line in lines:
-        if line["phase"] == "measure":
-            line |= {"call": {"stdout": "", "exit_code": 2}, "check": {"passed": False}}.get(
-                line["type"], {}
-            )
-    events.write_text("".join(json.dumps(line) + "\n" for line in lines))
-    again = resume(project, run)
-    assert grades(again.summary) == whole
-    assert again.arm()["retrieval"]["search_latency"]["errors"] == 0
-
-
 def test_an_index_is_made_and_counted_once(project):
     project.add_double()
     run = project.run("--task", "drink", "--reindex")
@@ -227,7 +197,8 @@ def test_resume_needs_no_option_repeated_and_outlasts_a_moved_branch_and_a_reboo
     newer = shutil.copytree(directory, directory.with_name("newer"))
     record["arms"] = {"b": record["arms"]["a"]}
     record["arms"]["b"]["build"] |= {"name": "b", "commit": "c" * 40}
-    record |= {"started_at": "9999", "command": ["trufflebench", "demo", "--semantic"]}
+    record |= {"started_at": "9999", "options": {"added_arms": {"c": {"build": "b"}}}}
+    (newer / "a").rename(newer / "b")
     (newer / "run.json").write_text(json.dumps(record))
 
     assert project.command("run", project.config, "--resume", "--arm", "a").code == 0
@@ -237,23 +208,60 @@ def test_resume_needs_no_option_repeated_and_outlasts_a_moved_branch_and_a_reboo
     project.config.write_text(
         project.config.read_text().replace('binary = "b.bin"', 'source = "."\nrevision = "main"')
     )
+    open_seals(newer / "b", read_run_record(newer))
     request = aimed_at_its_run(Request(project.config, out=newer))
     selection = Selection(request, Problems())
     assert [it.builds["b"].revision for it in (selection, selection.config)] == ["c" * 40, "main"]
-    assert list(request.added_arms) == ["a", "b"]
+    assert list(request.added_arms) == ["c"]
 
 
-def test_a_resumed_arm_says_so_and_gives_no_total_that_has_a_gap(project):
-    project.add_double()
-    run = project.run("--task", "d*")
-    cut_after(run, "attempt_end")
-    again = resume(project, run)  # the selection is the run's own
-    assert (again.code, list(again.rows())) == (0, ["door", "drink"])
+def test_a_cut_pass_is_run_again_whole_so_the_peak_is_an_unbroken_runs(project):
+    project.add_double(growth_mib=16)
+    run = project.run()
+    unbroken = run.arm()["resources"]["peak_rss_bytes"]
+    whole = grades(run.summary)
+    for _ in range(2):
+        cut_after(run, str(run.events(type="attempt_end")[-2]["monotonic_ns"]))
+        assert project.command("grade", run.directory).code == 1
+        assert run.arm()["retrieval"]["mrr"] is None
+        again = resume(project, run)
+    assert (again.code, grades(again.summary)) == (0, whole)
     assert "a: it was resumed after: an interruption" in again.stdout
-    resources = again.arm()["resources"]
-    assert resources["cpu_seconds"] is None
-    assert "cut short and resumed" in resources["unknown"]["cpu_seconds"]
-    assert resources["peak_rss_bytes"] > 0
+    assert again.arm()["resources"]["peak_rss_bytes"] == pytest.approx(unbroken, abs=8 << 20)
+    assert_counts_its_last_passes(again)
+
+
+def test_a_pass_that_was_killed_before_its_seal_does_not_count(project):
+    project.add_double()
+    run = project.run("--task", "drink")
+    cut_after(run, str(run.events(type="pass_end")[-1]["monotonic_ns"]))
+    assert project.command("grade", run.directory).code == 1
+    assert resume(project, run).code == 0
+    assert len(run.events(type="pass_end", workload="retrieval")) == 2
+    assert_counts_its_last_passes(run)
+
+
+@pytest.mark.parametrize("entry", ['{{ path = "{}" }}', '{{ path = "{}", in_place = true }}'])
+def test_a_corpus_that_only_moved_is_accepted(project, entry):
+    project.add_double()
+    project.configure(f"corpora.beta = {entry.format('corpora/beta')}")
+    run = project.run("--task", "drink")
+    cut_after(run, "cache_ready")
+    project.file("beta").rename(project.root / "moved")
+    shutil.rmtree(project.root.parent / "cache/snapshots", ignore_errors=True)
+    project.configure(f"corpora.beta = {entry.format('moved')}")
+    again = resume(project, run)
+    assert (again.code, again.arm()["retrieval"]["mrr"]) == (0, 1), again.stderr
+
+
+def test_only_the_release_that_began_a_run_resumes_it(project):
+    project.add_double()
+    run = project.run("--task", "drink")
+    cut_after(run, "cache_ready")
+    record = run.directory / "run.json"
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"trufflebench": "0.0.1"}))
+    refused = resume(project, run)
+    assert (refused.code, "begun by another release (0.0.1" in refused.stderr) == (2, True)
 
 
 def test_resume_refuses_what_has_changed_and_writes_nothing(project):
@@ -317,7 +325,7 @@ def test_a_void_arm_stays_void_even_if_the_run_died_before_saying_so(project):
 
 @pytest.mark.docker
 @pytest.mark.slow
-def test_a_killed_container_and_then_a_lost_engine_cost_no_finished_task(project, engine, tmp_path):
+def test_a_killed_container_and_then_a_lost_engine_cost_no_figure(project, engine, tmp_path):
     def interrupt(finished_tasks, fault, **environment):
         options = ("--out", run.directory, "--resume")
         process = project.start("run", project.config, *options, **environment)
@@ -339,11 +347,12 @@ def test_a_killed_container_and_then_a_lost_engine_cost_no_finished_task(project
     events = run.directory / "a/events.jsonl"
     interrupt(1, engine.api.kill)
     relay = EngineRelay(tmp_path / "e", engine.api._custom_adapter.socket_path)
-    interrupt(2, lambda _: relay.cut(), DOCKER_HOST=relay.address)
+    interrupt(3, lambda _: relay.cut(), DOCKER_HOST=relay.address)
 
     again = resume(project, run, sandbox="docker")
     assert (again.code, again.arm()["retrieval"]["mrr"]) == (0, pytest.approx(5 / 6))
-    assert [it["task"] for it in again.events(type="attempt_end")] == ["door", "retry", "drink"]
+    assert again.arm()["resources"]["peak_rss_bytes"] > 0
+    assert_counts_its_last_passes(again)
 
 
 @pytest.mark.docker

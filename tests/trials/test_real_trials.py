@@ -8,6 +8,7 @@ import pytest
 
 from tests.images import copy_known_versions, shared_runtime
 from tests.project import Project, manifest_data
+from tests.runs.interrupting import cut_after
 from tests.sources.trees import commit
 from tests.trials.endpoint import in_turn, runs, says, serving
 from trufflebench.support.tokens import VOCABULARY_FILE
@@ -185,30 +186,26 @@ def test_grade_makes_the_summary_and_the_trace_again(bench, tmp_path):
         assert (copy / name).read_text() == (run.directory / name).read_text()
 
 
-def test_an_interrupted_original_still_counts_beside_its_reruns(bench, tmp_path):
-    project, endpoint, run = bench
+def test_an_interrupted_trial_is_run_again_and_a_rerun_stands_beside_it(bench, tmp_path):
+    project, _, run = bench
     copy = type(run)(0, "", "", shutil.copytree(run.directory, tmp_path / "run"))
-    journal = copy.directory / "a/events.jsonl"
-    lines = journal.read_text().splitlines(keepends=True)
-    lost = [f'{{"type": "{kind}"' for kind in ("tool_call", "trial_end")]
-    journal.write_text(
-        "".join(it for it in lines if not (it.startswith(tuple(lost)) and '"B01"' in it))
-    )
+    last = copy.events(type="trial_start")[-1]
+    cut_after(copy, str(last["monotonic_ns"]))
     assert project.command("grade", copy.directory).code == 1
     assert copy.arm()["trials"]["solver_arms"] == {}
 
-    asked = len(endpoint.requests)
     assert project.command("run", project.config, "--out", copy.directory, "--resume").code == 0
-    assert len(endpoint.requests) - asked == 3  # the check, and one trial's two turns
+    assert len(copy.events(type="trial_start")) == len(run.events(type="trial_start")) + 1
     assert project.command("rerun", f"{copy.directory}:a", "B01").code == 0
-    rows = rows_of(copy)
-    assert [
-        (rows[it]["outcome"], rows[it]["evidence"]["line_recall"])
-        for it in ("B01", "B01R", "B01R2")
-    ] == [("interrupted", 0), ("answered", 1), ("answered", 1)]
-    ordinary = copy.arm()["trials"]["solver_arms"]["ordinarytools"]
-    assert (ordinary["trials"], ordinary["mean_line_recall"]) == (2, 0)
-    assert rows["A01"] == rows_of(run)["A01"]
+    outcomes = {
+        name: {
+            trial: (it["outcome"], it["evidence"]["line_recall"])
+            for trial, it in rows_of(one).items()
+        }
+        for name, one in (("unbroken", run), ("resumed", copy))
+    }
+    assert outcomes["resumed"] == outcomes["unbroken"] | {"B01R": outcomes["unbroken"]["B01"]}
+    assert copy.arm()["trials"]["solver_arms"]["ordinarytools"]["trials"] == 2
     unknown = project.command("rerun", copy.directory, "B07")
     assert (unknown.code, "has no trial 'B07'" in unknown.stderr) == (2, True)
 

@@ -1,6 +1,6 @@
 """One arm's passes: first those that check its card and make its index, then a workload's."""
 
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -33,14 +33,13 @@ class ArmRunner:
     # By the one corpus that an index holds, or by None if it holds them all.
     _indexes: dict[str | None, Watch] = field(default_factory=dict)
 
-    def run(self, workload: Workload[Any], round_number: int, finished: Set[str]) -> None:
-        """`finished` has the tasks that an interrupted pass of this round already did."""
+    def run(self, workload: Workload[Any], round_number: int) -> None:
         workset = self.plan.workset
         planning = Planning(
             config=self.plan.config,
             run=self.record,
             manifest=workset.manifest,
-            tasks=[task for task in workset.valid_tasks if task.id not in finished],
+            tasks=workset.valid_tasks,
             snapshots={name: it.root for name, it in workset.snapshots.items()},
             journal=self.journal,
         )
@@ -53,6 +52,8 @@ class ArmRunner:
             work = Work(
                 workload=workload.name,
                 round=round_number,
+                part=it.part,
+                seed=it.seed,
                 title=it.title or f"{workload.name}, round {round_number}",
                 tasks=list(it.tasks),
                 limits=workset.manifest.stated_limits,
@@ -60,10 +61,7 @@ class ArmRunner:
                 vocabulary=self.plan.vocabulary,
                 options=it.options,
             )
-            with (
-                self.journal.at(round=round_number, workload=workload.name),
-                self._noting_other_runs(),
-            ):
+            with self._noting_other_runs(work):
                 self._run(work, it.only_corpus, self._indexes[it.only_corpus].root)
 
     def _get_ready(self, alone: str | None) -> None:
@@ -93,6 +91,7 @@ class ArmRunner:
         setup = self.arm.setup
         spec = PassSpec(
             number=next(self.pass_numbers),
+            host=self.plan.host.name,
             job=job,
             setup=setup.model_copy(update={"scope": "member"}) if alone else setup,
             container=self.plan.config.container,
@@ -108,16 +107,17 @@ class ArmRunner:
         return {alone: workset.snapshots[alone]} if alone else dict(workset.mounted)
 
     @contextmanager
-    def _noting_other_runs(self) -> Iterator[None]:
-        if self.presence is None:
-            yield
-            return
-        self.presence.others()  # those that came and went before this pass did not disturb it
-        at_start = self.presence.others()
-        for run in at_start:
-            self.journal.event(OtherRun(run=run))
-        try:
-            yield
-        finally:  # the finished tasks of a broken pass are kept, and their times with them
-            for run in sorted(set(self.presence.others()) - set(at_start)):
-                self.journal.event(OtherRun(run=run))
+    def _noting_other_runs(self, work: Work) -> Iterator[None]:
+        if self.presence:
+            self.presence.others()  # those that came and went before this pass did not disturb it
+        noted: set[str] = set()
+
+        def note() -> None:
+            with self.journal.at(round=work.round, workload=work.workload):
+                for run in sorted(set(self.presence.others() if self.presence else ()) - noted):
+                    self.journal.event(OtherRun(run=run))
+                    noted.add(run)
+
+        note()
+        yield
+        note()

@@ -1,5 +1,6 @@
 """The TOML config. Paths stay as written until they are needed, so unused ones may be absent."""
 
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal, cast
@@ -61,9 +62,11 @@ def _whole_config(*workloads: Workload[Any]) -> type[Config]:
 class ConfigFile:
     """A config's valid part. It is the whole only if `problems` gained nothing."""
 
-    def __init__(self, path: Path, problems: Problems) -> None:
+    def __init__(
+        self, path: Path, problems: Problems, data: Mapping[str, Any] | None = None
+    ) -> None:
         self.path = path
-        self._data = parse_toml(path, read_bytes(path))
+        self._data = dict(data) if data else parse_toml(path, read_bytes(path))
         config = salvage(
             _whole_config(*WORKLOADS.values()),
             self._data,

@@ -14,7 +14,7 @@ from typing import Any
 from trufflebench.execution.arm_runner import ArmRunner
 from trufflebench.execution.config import Config
 from trufflebench.execution.preflight import Plan, plan_run
-from trufflebench.execution.resume import aimed_at_its_run, check_unchanged, read_progress
+from trufflebench.execution.resume import Progress, aimed_at_its_run, check_unchanged, read_progress
 from trufflebench.execution.schedule import Schedule, Turn
 from trufflebench.execution.selection import Request
 from trufflebench.record.events import Abort, Resumed
@@ -28,10 +28,13 @@ from trufflebench.record.run import (
     RunRecord,
     write_record,
 )
+from trufflebench.record.seals import is_cut_short, open_seals, seal, seal_leftovers
+from trufflebench.record.source import store_file_hashes, store_source, store_vocabulary
 from trufflebench.record.summary import Summary
 from trufflebench.runs import directory as run_directory
 from trufflebench.runs.derived import write_derived
 from trufflebench.runs.grading import summarize_run, void_tasks
+from trufflebench.runs.losses import check_journals
 from trufflebench.sources.downloads import without_credentials
 from trufflebench.sources.snapshots import pin
 from trufflebench.support import progress
@@ -88,15 +91,26 @@ def execute(
 
 
 def _open_run(place: Path, plan: Plan, started: datetime) -> tuple[RunRecord, dict[str, Journal]]:
-    record = _run_record(plan, started)
+    record, workset = _run_record(plan, started), plan.workset
     if resumed := (place / RUN_FILE).is_file():
         earlier, _ = load_run(place)
         check_unchanged(place, earlier, record)
+        check_journals(place, earlier)
         record = earlier
     journals = {name: Journal(place / name) for name in record.arms}
+    for journal in journals.values():
+        if resumed:
+            seal_leftovers(journal.directory)
+        else:
+            open_seals(journal.directory, record)
     if not resumed:
-        (place / MANIFEST_FILE).write_bytes(plan.workset.manifest_content)
+        (place / MANIFEST_FILE).write_bytes(workset.manifest_content)
         write_record(place / RUN_FILE, record)
+    labels = (label for task in workset.valid_tasks for label in task.labels)
+    store_source(place, {it.sha256: workset.labelled.by_sha256[it.sha256] for it in labels})
+    store_file_hashes(place, {name: it.files for name, it in workset.fingerprints.items()})
+    if plan.vocabulary:
+        store_vocabulary(place, plan.vocabulary)
     return record, journals
 
 
@@ -108,44 +122,49 @@ def _run_passes(
     reruns: Set[str],
     until_run_ends: ExitStack,
 ) -> None:
-    done = {name: read_progress(journal.directory) for name, journal in journals.items()}
-    last_pass_number = max(it.last_pass_number for it in done.values())
-    pass_numbers = itertools.count(last_pass_number + 1)
-    runners = {}
-    for arm in plan.arms:
-        abort = done[arm.name].abort
-        # A void arm stays void: trying until it passed would keep only its lucky tries.
-        if abort is None or abort.status != "void":
-            runners[arm.name] = ArmRunner(
-                plan,
-                record,
-                arm,
-                journals[arm.name],
-                pass_numbers,
-                presence,
-                done[arm.name].caches,
-                until_run_ends,
-            )
+    done = _take_up(plan.config, journals, reruns)
+    numbers = itertools.count(max(it.last_pass_number for it in done.values()) + 1)
+    # A void arm stays void: trying until it passed would keep only its lucky tries.
+    runners = {
+        arm.name: ArmRunner(
+            plan,
+            record,
+            arm,
+            journals[arm.name],
+            numbers,
+            presence,
+            done[arm.name].caches,
+            until_run_ends,
+        )
+        for arm in plan.arms
+        if not done[arm.name].is_void
+    }
     schedule = Schedule(plan.config, done)
-    unfinished = {turn.arm for turn in schedule.turns_left(runners)}
-    for name, runner in runners.items():
-        if done[name].abort or (done[name].has_begun and name in unfinished):
-            with runner.journal.at(pass_number=last_pass_number or None):
-                _mark_as_resumed(runner.journal, done[name].abort, is_rerun=name in reruns)
     for turn in schedule.turns_left(runners):
-        finished = done[turn.arm].tasks[turn.round, turn.workload]
-        if _take_turn(runners[turn.arm], turn, finished):
+        if _take_turn(runners[turn.arm], turn):
             schedule.note_done(turn)
         else:
             del runners[turn.arm]
 
 
-def _mark_as_resumed(journal: Journal, abort: Abort | None, *, is_rerun: bool) -> None:
-    for derived in (SUMMARY_FILE, REPORT_FILE):  # they would outlive a second interruption
-        (journal.directory.parent / derived).unlink(missing_ok=True)
-    now = datetime.now(UTC).isoformat(timespec="seconds")
-    otherwise = "a request for a rerun" if is_rerun else "an interruption"
-    journal.event(Resumed(started_at=now, after=abort.reason if abort else otherwise))
+def _take_up(config: Config, journals: dict[str, Journal], reruns: Set[str]) -> dict[str, Progress]:
+    """Marks each arm that was interrupted, which drops its unfinished pass. Gives what is done."""
+    done = {name: read_progress(journal.directory) for name, journal in journals.items()}
+    last_pass = max(it.last_pass_number for it in done.values()) or None
+    live = [name for name in journals if not done[name].is_void]
+    unfinished = {turn.arm for turn in Schedule(config, done).turns_left(live)}
+    for name in live:
+        journal, abort = journals[name], done[name].abort
+        was_under_way = done[name].last_pass_number and name in unfinished
+        if abort or was_under_way or is_cut_short(journal.directory):
+            for derived in (SUMMARY_FILE, REPORT_FILE):  # they would outlive a second interruption
+                journal.directory.with_name(derived).unlink(missing_ok=True)
+            now = datetime.now(UTC).isoformat(timespec="seconds")
+            otherwise = "a request for a rerun" if name in reruns else "an interruption"
+            journal.event(Resumed(started_at=now, after=abort.reason if abort else otherwise))
+            seal(journal.directory, "resumed", pass_number=last_pass)
+            done[name] = read_progress(journal.directory)
+    return done
 
 
 def _resuming(record: RunRecord, place: Path) -> str:
@@ -154,9 +173,9 @@ def _resuming(record: RunRecord, place: Path) -> str:
     return f"{program} {shlex.join([*arguments, '--out', str(place), '--resume'])}"
 
 
-def _take_turn(runner: ArmRunner, turn: Turn, finished: set[str]) -> bool:
+def _take_turn(runner: ArmRunner, turn: Turn) -> bool:
     try:
-        runner.run(WORKLOADS[turn.workload], turn.round, finished)
+        runner.run(WORKLOADS[turn.workload], turn.round)
     except (ArmError, InputError, OSError) as error:
         abort = Abort(
             status="void" if isinstance(error, VoidArmError) else "failed", reason=str(error)
@@ -164,6 +183,8 @@ def _take_turn(runner: ArmRunner, turn: Turn, finished: set[str]) -> bool:
         progress.log.warning("%s: %s: %s", turn.arm, abort.status, abort.reason)
         runner.journal.event(abort)
         return False
+    finally:
+        seal(runner.journal.directory, "notes")
     return True
 
 
@@ -179,6 +200,7 @@ def _run_record(plan: Plan, started: datetime) -> RunRecord:
         trufflebench=version("trufflebench"),
         started_at=started.isoformat(timespec="seconds"),
         command=plan.request.command(),
+        options=plan.request.options(),
         config_path=str(plan.request.config.absolute()),
         config=_recorded_config(plan.config),
         manifest_path=str(workset.manifest_path),

@@ -1,12 +1,14 @@
 """Running a pass on this host."""
 
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from pathlib import Path
+from typing import Any
 
 from trufflebench.passes.indexing import make_index
 from trufflebench.passes.running import Pass
 from trufflebench.passes.spec import CardCheck, Indexing, PassSpec, Work
 from trufflebench.record.journal import Journal
+from trufflebench.record.seals import seal
 from trufflebench.sandbox.interface import Backend
 from trufflebench.support import progress
 from trufflebench.telemetry.card_locks import claim_cards, claim_latency
@@ -14,8 +16,32 @@ from trufflebench.workloads.registry import WORKLOADS
 
 
 def run_pass(spec: PassSpec, out: Path, backend: Backend) -> None:
-    """Adds its lines to the journals in `out`. ArmError means that its arm cannot go on."""
-    journal = Journal(out)
+    """Adds its lines to the journals in `out`, and seals them however the pass ends.
+
+    ArmError means that its arm cannot go on.
+    """
+    journal, job = Journal(out), spec.job
+    about: dict[str, Any] = {
+        "pass_number": spec.number,
+        "part": job.cache.key if isinstance(job, Indexing) else job.kind,
+        "host": spec.host,
+        "snapshots": {
+            name: it.snapshot or it.fingerprint.digest for name, it in spec.corpora.items()
+        },
+    }
+    if isinstance(job, Work):
+        about |= job.model_dump(include={"round", "workload", "part", "seed"})
+    seal(out, "notes")
+    try:
+        _do_job(spec, journal, backend)
+    except BaseException:
+        with suppress(OSError):  # on a full disk, a resumed run seals it
+            seal(out, "cut_short", **about)
+        raise
+    seal(out, "finished", **about)
+
+
+def _do_job(spec: PassSpec, journal: Journal, backend: Backend) -> None:
     with claim_cards(spec.cards), journal.at(pass_number=spec.number):
         current = Pass(spec, journal, backend)
         match spec.job:

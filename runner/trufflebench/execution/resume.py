@@ -1,76 +1,61 @@
 """Taking up a run where it stopped, if all that it rests on is unchanged."""
 
-import itertools
 import json
-import math
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
+from trufflebench.execution.differences import record_differences
 from trufflebench.execution.selection import Request
-from trufflebench.record import events
+from trufflebench.record.events import Abort, CacheReady, Check, Resumed
 from trufflebench.record.journal import read_events
-from trufflebench.record.redone import spoils_its_pass
-from trufflebench.record.run import RUN_FILE, RunRecord
+from trufflebench.record.run import FORMAT, RUN_FILE, RunRecord
+from trufflebench.record.seals import read_seals
 from trufflebench.runs.directory import default_parent
+from trufflebench.runs.losses import check_journals
 from trufflebench.support import progress
-from trufflebench.support.documents import quoted
 from trufflebench.support.errors import InputError
 from trufflebench.tasks.manifest import load_run
-from trufflebench.workloads.registry import WORKLOADS, event_kinds
+from trufflebench.workloads.registry import WORKLOADS
 
-# These say when and how the run was asked for, and not what it measures.
-_INCIDENTAL = {"started_at", "command", "config_path", "manifest_path", "trufflebench"}
 _MOST_LISTED = 8
-_MEMORY_TOLERANCE = 0.01  # the kernel reserves a little more or less at each boot
 
 
 @dataclass
 class Progress:
-    """What an arm's events show to be done. Its keys are (round, workload)."""
+    """What an arm's journals show to be done."""
 
-    passes: dict[tuple[int, str], int] = field(default_factory=dict)  # the last one's number
-    tasks: dict[tuple[int, str], set[str]] = field(default_factory=lambda: defaultdict(set))
-    caches: list[events.CacheReady] = field(default_factory=list)
+    passes: dict[tuple[int, str], int] = field(default_factory=dict)  # by round and workload
     resumed_after_passes: list[int] = field(default_factory=list)
     last_pass_number: int = 0
-    has_begun: bool = False
-    abort: events.Abort | None = None
-    _tasks_by_pass: dict[int, set[str]] = field(default_factory=lambda: defaultdict(set))
+    caches: list[CacheReady] = field(default_factory=list)
+    abort: Abort | None = None
 
-    def add(self, stamp: events.Stamp, event: events.Event) -> None:
-        self.has_begun = True
-        number, place = stamp.pass_number or 0, (stamp.round or 0, stamp.workload or "")
-        self.last_pass_number = max(self.last_pass_number, number)
-        match event:
-            case events.Abort():
-                self.abort = event
-            case events.Resumed():
-                self.abort = None
-                self.resumed_after_passes.append(number)
-            case events.Check():
-                self.abort = event.abort or self.abort
-                if spoils_its_pass(event):
-                    self.tasks[place] -= self._tasks_by_pass[number]
-            case events.CacheReady():
-                self.caches.append(event)
-            case events.PassEnd() if stamp.round:
-                self.passes[place] = number
-            case events.AttemptEnd() if stamp.task and event.is_final:
-                self.tasks[place].add(stamp.task)
-                self._tasks_by_pass[number].add(stamp.task)
+    @property
+    def is_void(self) -> bool:
+        return self.abort is not None and self.abort.status == "void"
 
 
 def read_progress(arm_directory: Path) -> Progress:
     done = Progress()
-    for stamp, event in read_events(arm_directory, *event_kinds(), are_all=True):
-        done.add(stamp, event)
-    for place in list(done.passes):
-        if WORKLOADS[place[1]].has_passes_left(arm_directory, done.tasks[place]):
-            del done.passes[place]
+    for seal in read_seals(arm_directory):
+        number = seal.pass_number or 0
+        done.last_pass_number = max(done.last_pass_number, number)
+        if seal.kind == "resumed":
+            done.resumed_after_passes.append(number)
+        elif seal.kind == "finished" and seal.round and seal.workload:
+            done.passes[seal.round, seal.workload] = number
+    for place in [it for it in done.passes if WORKLOADS[it[1]].has_passes_left(arm_directory)]:
+        del done.passes[place]
+    for _, event in read_events(arm_directory, Abort, Resumed, Check, CacheReady):
+        if isinstance(event, CacheReady):
+            done.caches.append(event)
+        elif isinstance(event, Check):
+            done.abort = event.abort or done.abort
+        else:
+            done.abort = event if isinstance(event, Abort) else None
     return done
 
 
@@ -80,6 +65,12 @@ def aimed_at_its_run(request: Request) -> Request:
     if not (directory / RUN_FILE).is_file():  # it was stopped before it had begun
         return replace(request, out=directory)
     run, _ = load_run(directory)
+    if (run.format, run.trufflebench) != (FORMAT, version("trufflebench")):
+        raise InputError(
+            f"--resume: {directory} was begun by another release ({run.trufflebench}, format "
+            f"{run.format}), which may measure differently. Use that one, or start a new run."
+        )
+    check_journals(directory, run)
     if request.arms and set(request.arms) != set(run.arms):
         raise InputError(
             f"--resume: {directory} is a run of {', '.join(run.arms)}. Leave out --arm, "
@@ -89,35 +80,32 @@ def aimed_at_its_run(request: Request) -> Request:
         if run.sandbox == "docker":
             raise InputError(f"--resume: {directory} was run in containers. Leave out --sandbox.")
         progress.log.info("Going on with --sandbox %s, as the run began", run.sandbox)
-    is_semantic_demo = run.command[1:3] == ["demo", "--semantic"]
-    builds = (arm.build for arm in run.arms.values())
+    builds, options = (arm.build for arm in run.arms.values()), run.options
     return replace(
-        request,
+        with_corpora_of(run, request),
         out=directory,
         arms=list(run.arms),
-        added_arms=request.added_arms or (run.config["arms"] if is_semantic_demo else {}),
+        added_arms=request.added_arms or options.added_arms,
         sandbox=run.sandbox,
-        reindex=request.reindex or "--reindex" in run.command,
-        reuse_cache=request.reuse_cache or "--reuse-cache" in run.command,
+        reindex=request.reindex or options.reindex,
+        reuse_cache=request.reuse_cache or options.reuse_cache,
         build_commits={it.name: it.commit for it in builds if it.commit and not it.worktree_sha256},
+        tasks=request.tasks or options.tasks,
+        binaries=request.binaries or options.binaries,
+    )
+
+
+def with_corpora_of(run: RunRecord, request: Request) -> Request:
+    return replace(
+        request,
         corpus_commits={name: it.commit for name, it in run.corpora.items() if it.commit},
         corpus_snapshots={name: it.snapshot for name, it in run.corpora.items() if it.snapshot},
-        tasks=request.tasks or _values_of("--task", run.command),
-        binaries=request.binaries
-        or {
-            name: Path(path)
-            for name, _, path in (it.partition("=") for it in _values_of("--binary", run.command))
-        },
+        corpus_roots={name: Path(it.root) for name, it in run.corpora.items()},
     )
 
 
 def check_unchanged(directory: Path, then: RunRecord, now: RunRecord) -> None:
-    before, after = (it.model_dump(mode="json", exclude=_INCIDENTAL) for it in (then, now))
-    if math.isclose(then.host.memory_bytes, now.host.memory_bytes, rel_tol=_MEMORY_TOLERANCE):
-        after["host"]["memory_bytes"] = then.host.memory_bytes
-    if then.stale_tasks.keys() == now.stale_tasks.keys():  # the reasons speak of the live checkout
-        after["stale_tasks"] = then.stale_tasks
-    if changes := list(_differences("", before, after)):
+    if changes := record_differences(then, now):
         more = len(changes) - _MOST_LISTED
         raise InputError(
             *(f"--resume: {change}" for change in changes[:_MOST_LISTED]),
@@ -125,21 +113,6 @@ def check_unchanged(directory: Path, then: RunRecord, now: RunRecord) -> None:
             f"{directory}: its parts would not be comparable. Restore what changed, "
             "or start a new run without --resume.",
         )
-
-
-def _differences(place: str, before: Any, after: Any) -> Iterator[str]:
-    if isinstance(before, dict) and isinstance(after, dict):
-        for key in {**before, **after}:
-            yield from _differences(f"{place}.{key}", before.get(key), after.get(key))
-    elif place.endswith(".cards") and len(before) == len(after):
-        for number, (then, now) in enumerate(zip(before, after, strict=True)):
-            yield from _differences(f"{place}[{number}]", then, now)
-    elif before != after:
-        yield f"{place.removeprefix('.')} was {quoted(before)}, and is now {quoted(after)}"
-
-
-def _values_of(option: str, command: list[str]) -> list[str]:
-    return [value for word, value in itertools.pairwise(command) if word == option]
 
 
 def _newest_run_of(config: Path, arms: Sequence[str]) -> Path:

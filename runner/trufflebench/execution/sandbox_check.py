@@ -1,7 +1,7 @@
 """A real sandbox, started before anything large is fetched or built, to find what a pass would."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import docker
@@ -25,7 +25,7 @@ class Folder:
 
     field: str  # where the config names it
     mount: Mount
-    files: Sequence[str]
+    files: Collection[str]
 
 
 @dataclass(frozen=True)

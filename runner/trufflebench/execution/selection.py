@@ -7,6 +7,7 @@ from typing import Any
 
 from trufflebench.execution.config import ConfigFile
 from trufflebench.record.events import SandboxKind
+from trufflebench.record.run import RunOptions
 from trufflebench.subjects.adapter import Requirements
 from trufflebench.subjects.options import BuildConfig
 from trufflebench.subjects.registry import DEFAULT_ADAPTER
@@ -26,6 +27,7 @@ class Request:
     build_commits: Mapping[str, str] = field(default_factory=dict)
     corpus_commits: Mapping[str, str] = field(default_factory=dict)
     corpus_snapshots: Mapping[str, str] = field(default_factory=dict)
+    corpus_roots: Mapping[str, Path] = field(default_factory=dict)  # where those were taken
     added_arms: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     sandbox: SandboxKind = "docker"
     out: Path | None = None
@@ -33,6 +35,16 @@ class Request:
     reuse_cache: bool = False
     resume: bool = False
     verb: Sequence[str] = ()  # what stands for `run CONFIG`, if another command made this
+    config_data: Mapping[str, Any] | None = None  # in place of the content of `config`
+
+    def options(self) -> RunOptions:
+        return RunOptions(
+            tasks=list(self.tasks),
+            binaries={name: path.absolute() for name, path in self.binaries.items()},
+            added_arms={name: dict(arm) for name, arm in self.added_arms.items()},
+            reindex=self.reindex,
+            reuse_cache=self.reuse_cache,
+        )
 
     def command(self) -> list[str]:
         """The arguments that make this request again, in a new directory."""
@@ -53,7 +65,7 @@ class Selection:
 
     def __init__(self, request: Request, problems: Problems) -> None:
         self.request, self.path, self.problems = request, request.config, problems
-        self.file = ConfigFile(request.config, problems)
+        self.file = ConfigFile(request.config, problems, request.config_data)
         config, self.adapter = self.file.config, DEFAULT_ADAPTER
         self.workloads = [WORKLOADS[name] for name in dict.fromkeys(config.workloads)]
         added = {name: self.adapter.arm_options(**it) for name, it in request.added_arms.items()}

@@ -141,7 +141,9 @@ def _resumed(selection: Selection, name: str, entry: CorpusEntry) -> Corpus | No
     """While the cache has a run's snapshot, the directory that it was taken of may be gone."""
     wanted = selection.request.corpus_snapshots.get(name)
     if wanted and entry.config.path and not entry.config.in_place:
-        root = resolve_path(entry.config.path, entry.file)
+        root = selection.request.corpus_roots.get(name) or resolve_path(
+            entry.config.path, entry.file
+        )
         if SnapshotStore(root, name).find(wanted):
             return Corpus(root)
     return None

@@ -8,7 +8,7 @@ from trufflebench.passes import proof
 from trufflebench.passes.prepared import copy_index
 from trufflebench.passes.spec import PassSpec
 from trufflebench.passes.subject import SandboxedSubject
-from trufflebench.record.events import Check, CorpusState, PassEnd, PassStart
+from trufflebench.record.events import CorpusState, PassEnd, PassStart
 from trufflebench.record.gpu import GpuIdle, GpuSample
 from trufflebench.record.journal import Journal
 from trufflebench.sandbox.interface import Backend, Sandbox, Spec
@@ -135,10 +135,6 @@ class Pass:
                 yield sandbox
         except ArmError:
             self.check_inputs()  # a change would be the deeper cause
-            raise
-        except KeyboardInterrupt:
-            if problem := self.changed_input():  # so that --resume keeps none of its tasks
-                self.journal.event(Check(name="inputs", passed=False, detail=problem))
             raise
         self.check_inputs()
         self.journal.event(PassEnd())

@@ -39,6 +39,8 @@ class Work(Record):
     kind: Literal["work"] = "work"
     workload: str
     round: int
+    part: str | None  # which of the round's passes it is, if there are several
+    seed: int | None
     title: str
     tasks: list[Task]
     limits: Limits | None
@@ -49,6 +51,7 @@ class Work(Record):
 
 class PassSpec(Record):
     number: int
+    host: str
     job: Annotated[CardCheck | Indexing | Work, Field(discriminator="kind")]
     setup: Setup
     container: ContainerConfig

@@ -13,6 +13,7 @@ from trufflebench.subjects.adapter import Driver
 from trufflebench.subjects.client import Client
 from trufflebench.subjects.setup import Setup
 from trufflebench.subjects.subject import Subject
+from trufflebench.support.errors import ArmError, VoidArmError
 from trufflebench.telemetry.sampler import Sampler
 
 # Idle means under a sixth of a core: on the bare host, CPU time comes in ticks of 10 ms.
@@ -60,24 +61,31 @@ class SandboxedSubject(Subject):
 
     def _warm_corpus(self, corpus: str, deadline: float) -> bool:
         """False if an arm with no model to load fails outright. Its tasks then show if all do."""
-        failures = []
+        searches: list[Exchange] = []
 
         def obstacle(search: Exchange) -> str | None:
+            searches.append(search)
             readiness = search.readiness
             may_pass = self._setup.arm.provider or readiness.is_loading or readiness.ran_out_of_time
-            if not (search.page or may_pass):
-                failures.append(readiness.problem)
-                return None
-            return readiness.problem or self.driver.model_problem()
+            return (
+                (readiness.problem or self.driver.model_problem())
+                if search.page or may_pass
+                else None
+            )
 
         queries = self._throwaway_queries
-        if problem := self._search_until(deadline, corpus, queries, obstacle, self._call_seconds):
+        problem = self._search_until(deadline, corpus, queries, obstacle, self._call_seconds)
+        last = searches[-1]
+        if problem:
             causes = "; ".join(dict.fromkeys(filter(None, (problem, self.driver.model_problem()))))
-            limit = self._setup.warmup_seconds
-            self.journal.check("warm-up", False, f"not ready in {limit:g} s: {causes}")
-        for failure in failures:
-            self.journal.warn(f"a warm-up {failure}")
-        return not failures
+            detail = f"not ready in {self._setup.warmup_seconds:g} s: {causes}"
+            # A subject that gives no page has failed. One that falls back is not what it claims.
+            self.journal.check(
+                "warm-up", False, detail, otherwise=VoidArmError if last.page else ArmError
+            )
+        if last.page is None:
+            self.journal.warn(f"a warm-up {last.readiness.problem}")
+        return last.page is not None
 
     def _wait_until_idle(self, deadline: float) -> None:
         """Daemons rescan their corpus when they start, which would slow the first searches."""

@@ -16,7 +16,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from trufflebench.record.events import Caution, Check, Event, Record, Stamp
 from trufflebench.record.samples import Sample
 from trufflebench.support import progress
-from trufflebench.support.documents import field_name
+from trufflebench.support.documents import Model, field_name
 from trufflebench.support.errors import ArmError, InputError, VoidArmError
 
 EVENTS_FILE = "events.jsonl"
@@ -70,7 +70,7 @@ class Journal(Recorder):
         self.directory = arm_directory
         self._lock = threading.Lock()
         for name in (EVENTS_FILE, SAMPLES_FILE):
-            _drop_torn_line(arm_directory / name)
+            (arm_directory / name).touch()
 
     def event(self, event: Event) -> None:
         self._append(EVENTS_FILE, event)
@@ -80,19 +80,24 @@ class Journal(Recorder):
 
     def _append(self, name: str, record: Record) -> None:
         body = record.model_dump()
-        with self._lock, open(f"{self.directory}/{name}", "ab", buffering=0) as file:
+        with self._lock:
             stamp = self.stamp.model_dump() | {"monotonic_ns": time.monotonic_ns()}
-            line = json.dumps({"type": body["type"], **stamp, **body}).encode() + b"\n"
-            size = file.tell()
-            try:
-                while line:
-                    line = line[file.write(line) :]
-            except BaseException:  # a full disk, or Ctrl-C: no line may follow half of one
-                file.truncate(size)
-                raise
+            append_line(self.directory / name, {"type": body["type"], **stamp, **body})
 
 
-def _drop_torn_line(path: Path) -> None:
+def append_line(path: Path, content: dict[str, Any]) -> None:
+    line = json.dumps(content).encode() + b"\n"
+    with open(path, "ab", buffering=0) as file:
+        size = file.tell()
+        try:
+            while line:
+                line = line[file.write(line) :]
+        except BaseException:  # a full disk, or Ctrl-C: no line may follow half of one
+            file.truncate(size)
+            raise
+
+
+def drop_torn_line(path: Path) -> None:
     with path.open("a+b") as file:
         if size := file.tell():
             with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
@@ -116,15 +121,17 @@ class Line(NamedTuple):
         return event.type, stamp.phase
 
     def event(self, kind: type[_Event]) -> tuple[Stamp, _Event]:
-        return self._parse(kind.model_validate)
+        return self._parse(lambda data: (Stamp.model_validate(data), kind.model_validate(data)))
 
     def sample(self) -> tuple[Stamp, Sample]:
-        return self._parse(_SAMPLE.validate_python)
+        return self._parse(lambda data: (Stamp.model_validate(data), _SAMPLE.validate_python(data)))
 
-    def _parse(self, validate: Callable[[Any], _Record]) -> tuple[Stamp, _Record]:
+    def parsed(self, model: type[Model]) -> Model:
+        return self._parse(model.model_validate)
+
+    def _parse(self, validate: Callable[[Any], _Record]) -> _Record:
         try:
-            data = json.loads(self.text)
-            return Stamp.model_validate(data), validate(data)
+            return validate(json.loads(self.text))
         except ValidationError as error:
             fault = error.errors()[0]
             raise self.damage(f"damaged ({field_name(fault['loc'])}: {fault['msg']})") from error
@@ -149,19 +156,20 @@ def read_events(
 
 
 def read_samples(arm_directory: Path) -> Iterator[tuple[Stamp, Sample]]:
-    return (line.sample() for line in _lines(arm_directory / SAMPLES_FILE))
+    return (line.sample() for line in lines_of(arm_directory / SAMPLES_FILE))
 
 
 def event_lines(arm_directory: Path) -> Iterator[Line]:
-    return _lines(arm_directory / EVENTS_FILE)
+    return lines_of(arm_directory / EVENTS_FILE)
 
 
-def _lines(path: Path) -> Iterator[Line]:
+def lines_of(path: Path, offset: int = 0, lines_before: int = 0) -> Iterator[Line]:
     try:
         file = path.open("rb", buffering=1 << 16)
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror}). {_ADVICE}") from error
     with file:
-        for number, text in enumerate(file, start=1):
+        file.seek(offset)
+        for number, text in enumerate(file, start=lines_before + 1):
             if text.endswith(b"\n"):  # a killed run may leave its last line torn
                 yield Line(path, number, text)

@@ -13,7 +13,7 @@ from trufflebench.support.documents import Model, parse_json, read_bytes, valida
 from trufflebench.support.errors import InputError
 from trufflebench.support.staging import write_whole
 
-FORMAT: Final = 1
+FORMAT: Final = 2
 RUN_FILE = "run.json"
 MANIFEST_FILE = "manifest.json"
 SUMMARY_FILE = "summary.json"
@@ -80,15 +80,26 @@ class CorpusRecord(Record):
     in_place: bool = True  # whether passes other than trials mounted `root` itself
 
 
+class RunOptions(Record):
+    """What the command line added to the config."""
+
+    tasks: list[str] = []
+    binaries: dict[str, Path] = {}
+    added_arms: dict[str, dict[str, Any]] = {}
+    reindex: bool = False
+    reuse_cache: bool = False
+
+
 class RunRecord(Record):
     """Workloads add keys of their own."""
 
     model_config = ConfigDict(extra="allow")
 
-    format: Literal[1] = FORMAT
+    format: Literal[1, 2] = FORMAT
     trufflebench: str
     started_at: str
     command: list[str] = []  # the arguments that repeat the run
+    options: RunOptions = RunOptions()
     config_path: str
     config: dict[str, Any]
     manifest_path: str

@@ -74,6 +74,7 @@ class ArmSummary(Record):
     index_seeded_from: str | None
     index_continued: bool = False  # from an earlier run's unfinished embedding
     index_bytes: int | None = None
+    seals: int = 0  # how many its journals had, so that a later loss of them all is noticed
     checks: list[CheckRow]
     warnings: list[str]
     other_runs: list[str] = []  # those that were on this host while it was measured
@@ -93,7 +94,7 @@ class ArmSummary(Record):
 
 
 class Summary(Record):
-    format: Literal[1] = FORMAT
+    format: Literal[1, 2] = FORMAT
     label: str | None
     split: str
     held_out_claim: bool

@@ -1,5 +1,6 @@
 """Choosing and holding a run's directory. An existing run is never overwritten."""
 
+import fcntl
 import itertools
 import os
 from collections.abc import Iterable, Iterator
@@ -9,12 +10,13 @@ from pathlib import Path
 
 from trufflebench.record.journal import EVENTS_FILE, SAMPLES_FILE
 from trufflebench.record.run import MANIFEST_FILE, REPORT_FILE, RUN_FILE
+from trufflebench.record.seals import JOURNALS, SEALS_FILE
 from trufflebench.support.errors import InputError
 from trufflebench.support.locks import opened, try_lock
 from trufflebench.support.outputs import DERIVING, Outputs, holds
 from trufflebench.workloads.registry import WORKLOADS
 
-_WRITTEN_FIRST = {MANIFEST_FILE, EVENTS_FILE, SAMPLES_FILE, f".{RUN_FILE}.partial"}
+_WRITTEN_FIRST = {MANIFEST_FILE, EVENTS_FILE, SAMPLES_FILE, SEALS_FILE, f".{RUN_FILE}.partial"}
 _GIT_IGNORE = ".gitignore"
 _IGNORE_ALL = b"# Written by trufflebench. To commit this folder, use `git add --force`.\n*\n"
 
@@ -77,6 +79,15 @@ def claim(out: Path | None, config: Path, started: datetime, *, resume: bool) ->
         yield directory
 
 
+@contextmanager
+def not_live(directory: Path) -> Iterator[None]:
+    """For grading, which would take a live run for one that had failed."""
+    with opened(directory) as descriptor:
+        if not try_lock(descriptor, fcntl.LOCK_SH):
+            raise InputError(f"{directory}: is still running. Wait for it to end.")
+        yield
+
+
 def _new_directory(name: str) -> Path:
     for number in itertools.count(1):
         directory = default_parent() / (name if number == 1 else f"{name}-{number}")
@@ -97,6 +108,6 @@ def _holds_a_run_or_its_start(directory: Path) -> bool:
     if (directory / RUN_FILE).is_file():
         return True
     files = [path for path in _others(directory.rglob("*")) if not path.is_dir()]
-    journals = [path for path in files if path.suffix == ".jsonl"]
+    journals = [path for path in files if path.name in JOURNALS]
     is_ours = all(path.name in _WRITTEN_FIRST for path in files) and (bool(journals) or not files)
     return is_ours and not any(path.stat().st_size for path in journals)

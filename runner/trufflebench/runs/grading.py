@@ -7,8 +7,8 @@ from typing import Any
 
 from trufflebench.record import events
 from trufflebench.record.journal import read_events, read_samples
-from trufflebench.record.redone import redone_passes
 from trufflebench.record.run import RunRecord
+from trufflebench.record.seals import dropped_passes, is_cut_short, read_seals
 from trufflebench.record.summary import ArmStatus, ArmSummary, CheckRow, Summary
 from trufflebench.support.tokens import TOKENIZER, Tokenizer
 from trufflebench.tasks.task import Manifest, Task
@@ -28,9 +28,9 @@ def void_tasks(directory: Path, run: RunRecord) -> dict[str, str]:
             for stamp, event in read_events(directory / arm, events.AttemptEnd)
             if event.snapshot_error
         ]
-        redone = redone_passes(directory / arm) if stale else set()
+        dropped = dropped_passes(directory / arm) if stale else set()
         for stamp, reason in stale:
-            if stamp.task and stamp.pass_number not in redone:
+            if stamp.task and stamp.pass_number not in dropped:
                 reasons.setdefault(stamp.task, reason)
     return {task: reasons[task] for task in run.task_ids if task in reasons}
 
@@ -51,11 +51,12 @@ def summarize_run(
     arms = {}
     for name, arm in run.arms.items():
         inputs = GradingInputs(run, arm, manifest, void, labelled, tokenizer)
-        tally = _ArmTally(inputs, redone_passes(directory / name))
+        tally = _ArmTally(inputs, dropped_passes(directory / name))
         for stamp, event in read_events(directory / name, *event_kinds(), are_all=True):
             tally.add(stamp, event)
         arms[name] = tally.summarize(directory / name)
     return summary_model()(
+        format=run.format,
         label=manifest.label,
         split=manifest.split,
         held_out_claim=manifest.held_out_claim,
@@ -81,8 +82,8 @@ def _sharing_warning(others: list[str]) -> list[str]:
 class _ArmTally:
     """Reads an arm's events in order, and hands each workload its own."""
 
-    def __init__(self, inputs: GradingInputs, redone: set[int]) -> None:
-        self._redone, self._run, self._arm = redone, inputs.run, inputs.arm
+    def __init__(self, inputs: GradingInputs, dropped: set[int]) -> None:
+        self._dropped, self._run, self._arm = dropped, inputs.run, inputs.arm
         self._graders = {name: WORKLOADS[name].grader(inputs) for name in inputs.run.workloads}
         self._in_rounds = {name for name in self._graders if WORKLOADS[name].has_rounds}
         self._call_peaks: dict[events.Phase, int] = defaultdict(int)
@@ -97,7 +98,7 @@ class _ArmTally:
         self._abort: events.Abort | None = None
 
     def add(self, stamp: events.Stamp, event: events.Event) -> None:
-        if stamp.pass_number in self._redone and not isinstance(event, events.Resumed):
+        if stamp.pass_number in self._dropped and not isinstance(event, events.Resumed):
             return
         if grader := self._graders.get(stamp.workload or ""):
             grader.add(stamp, event)
@@ -137,10 +138,10 @@ class _ArmTally:
                 self._abort = event
 
     def summarize(self, directory: Path) -> dict[str, Any]:
-        status, reason = self._outcome()
+        status, reason = self._outcome(directory)
         parts = {name: grader.summarize(status) for name, grader in self._graders.items()}
         resources, resource_warnings = summarize_resources(
-            (it for it in read_samples(directory) if it[0].pass_number not in self._redone),
+            (it for it in read_samples(directory) if it[0].pass_number not in self._dropped),
             self._call_peaks,
             self._measured_searches,
             arm_is_ok=status == "ok",
@@ -157,6 +158,7 @@ class _ArmTally:
             index_seeded_from=self._cache.seeded_from if self._cache else None,
             index_continued=bool(self._cache and self._cache.continued),
             index_bytes=self._index_bytes,
+            seals=len(read_seals(directory)),
             checks=list(self._checks.values()),
             warnings=[
                 *dict.fromkeys(self._warnings),
@@ -169,10 +171,11 @@ class _ArmTally:
         )
         return dict(summary) | {name: part for name, (part, _) in parts.items()}
 
-    def _outcome(self) -> tuple[ArmStatus, str | None]:
+    def _outcome(self, directory: Path) -> tuple[ArmStatus, str | None]:
         if self._abort:
             return self._abort.status, self._abort.reason
-        if len(self._finished_passes) < self._run.rounds * len(self._in_rounds):
+        expected = self._run.rounds * len(self._in_rounds)
+        if len(self._finished_passes) < expected or is_cut_short(directory):
             return "failed", _UNFINISHED
         # Otherwise a lost line would quietly take a miss out of the denominator.
         for grader in self._graders.values():

@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from trufflebench.record.run import FORMAT, RUN_FILE, SUMMARY_FILE, CorpusRecord, RunRecord
+from trufflebench.record.source import SOURCE_FOLDER, stored_source, stored_vocabulary
 from trufflebench.record.summary import Summary
-from trufflebench.runs.directory import default_parent
+from trufflebench.runs.directory import default_parent, not_live
 from trufflebench.runs.grading import summarize_run, tasks_of, void_tasks
+from trufflebench.runs.losses import check_journals
 from trufflebench.sources.snapshots import SnapshotStore
 from trufflebench.sources.vocabulary import vocabulary_directory
 from trufflebench.support.documents import (
@@ -67,7 +69,7 @@ def read_run(directory: Path, problems: Problems) -> StoredRun:
             summary = _read_summary(directory / SUMMARY_FILE, faults)
     if run and manifest and (summary is None or faults.found):
         cause = f"a damaged {SUMMARY_FILE}" if has_summary else f"no {SUMMARY_FILE}"
-        with problems.collecting():
+        with problems.collecting(), not_live(directory):
             summary = _grade(directory, run, manifest, problems) or summary
             warnings.append(f"{directory} has {cause}, so it was graded from its events.")
     problems.found += [f"{it} `trufflebench grade` writes it again." for it in faults.found[:3]]
@@ -147,6 +149,7 @@ def _grade(
     void: dict[str, str] = {}
     for name, arm in run.arms.items():
         with problems.collecting():
+            check_journals(directory, run, [name])
             alone = run.model_copy(update={"arms": {name: arm}})
             void |= void_tasks(directory, alone)
             readable[name] = alone
@@ -178,7 +181,9 @@ def grading_of(
     """What grades the run, or a copy of its record that has only some of the arms."""
     tasks = [task for task in tasks_of(run, manifest) if task.id not in void]
     labelled = labelled_files(directory, run, tasks, moved)
-    tokenizer = Tokenizer(vocabulary_directory()) if run.tokenizer else None
+    tokenizer = (
+        Tokenizer(stored_vocabulary(directory) or vocabulary_directory()) if run.tokenizer else None
+    )
     return lambda part: summarize_run(directory, part, manifest, void, labelled, tokenizer)
 
 
@@ -190,15 +195,22 @@ def labelled_files(
         raise InputError(
             *(f"--root: the run has no corpus {it!r}. {suggest(it, run.corpora)}" for it in unknown)
         )
+    hashes = {label.sha256 for task in tasks for label in task.labels}
+    kept = {it: content for it in hashes if (content := stored_source(directory, it)) is not None}
+    # A run of format 1 kept none, so its corpora must be at hand.
+    lacking = [task for task in tasks if any(it.sha256 not in kept for it in task.labels)]
+    if not lacking:
+        return kept
     roots = {name: moved.get(name, _kept(name, it)).resolve() for name, it in run.corpora.items()}
-    labelled = LabelledFiles(tasks, roots)
-    if stale := [task for task in tasks if task.id in labelled.stale]:
-        members = dict.fromkeys(member for task in stale for member in task.corpora)
-        places = ", ".join(f"--root {it}=DIR in place of {roots[it]}" for it in members)
+    labelled = LabelledFiles(lacking, roots)
+    if stale := [task for task in lacking if task.id in labelled.stale]:
+        corpora = dict.fromkeys(corpus for task in stale for corpus in task.corpora)
+        places = ", ".join(f"--root {it}=DIR in place of {roots[it]}" for it in corpora)
+        lost = f"{SOURCE_FOLDER} has lost files, and " if run.format > 1 else ""
         raise InputError(
             *(f"{task.id}: {labelled.stale[task.id]}." for task in stale[:_STALE_TASKS_NAMED]),
-            f"{directory}: cannot be graded, since the files of {len(stale):,} of its tasks are "
-            "not as they were in the run. `trufflebench grade` and `trufflebench answers` take "
-            f"--root NAME=DIR for a copy that is: {places}.",
+            f"{directory}: cannot be graded, since {lost}the files of {len(stale):,} of its tasks "
+            "are not as they were in the run. `trufflebench grade` and `trufflebench answers` "
+            f"take --root NAME=DIR for a copy that is: {places}.",
         )
-    return labelled.by_sha256
+    return kept | labelled.by_sha256

@@ -16,21 +16,21 @@ _OVERSIZED = hashlib.sha256(b"oversized").digest()
 @dataclass(frozen=True)
 class Fingerprint:
     digest: str
-    files: tuple[str, ...]
+    files: dict[str, str]  # by path, the start of its hash
     text_files: int  # those whose contents are indexed, and not only their names
 
 
 def fingerprint(root: Path, indexed: IndexRules, known: Mapping[str, Content] = {}) -> Fingerprint:
     """The files in `known` are not read again."""
     digest = hashlib.sha256()
-    text_files = 0
+    files, text_files = {}, 0
     try:
-        files = tuple(indexable_files(root, indexed))
-        for path in files:
+        for path in indexable_files(root, indexed):
             content = known.get(path) or _read_unless_oversized(f"{root}/{path}", indexed)
             is_indexed = content.size_bytes <= indexed.largest_bytes
             content_hash = bytes.fromhex(content.digest) if is_indexed else _OVERSIZED
             digest.update(os.fsencode(path) + b"\0" + content_hash)
+            files[path] = content_hash[:8].hex()
             text_files += is_indexed and content.is_text
     except OSError as error:
         raise InputError(

@@ -8,11 +8,10 @@ from trufflebench.sources.downloads import check_sha256, download, download_rele
 from trufflebench.support.errors import InputError
 from trufflebench.support.locations import cache_directory
 from trufflebench.support.staging import staged_file
-from trufflebench.support.tokens import VOCABULARY_FILE, VOCABULARY_VARIABLE
+from trufflebench.support.tokens import VOCABULARY_FILE, VOCABULARY_SHA256, VOCABULARY_VARIABLE
 
 FILE_VARIABLE = "TRUFFLEBENCH_VOCABULARY"
 
-_SHA256 = "446a9538cb6c348e3516120d7c08b09f57c36495e2acfffe59a5bf8b0cfb1a2d"
 _SIZE, _CRC32 = 3_613_922, 0x2B33BBC2
 _URL = "https://openaipublic.blob.core.windows.net/encodings/o200k_base.tiktoken"
 
@@ -35,7 +34,7 @@ def vocabulary_directory(*, try_tiktoken_download: bool = True) -> Path:
         content = local.read_bytes() if local else _fetch(try_tiktoken_download)
         with staged_file(cached) as copy:
             copy.write_bytes(content)
-            check_sha256(copy, _SHA256, "the o200k_base vocabulary")
+            check_sha256(copy, VOCABULARY_SHA256, "the o200k_base vocabulary")
     # The baseline engine reads it as the sandbox's user.
     for path, mode in ((directory, 0o755), (cached, 0o644)):
         if path.stat().st_mode & mode != mode:  # a cache that is only readable refuses any chmod
@@ -57,7 +56,7 @@ def _named_file() -> Path | None:
     if not _is_vocabulary(path):
         raise InputError(
             f"{FILE_VARIABLE}: {path} is no readable copy of o200k_base.tiktoken "
-            f"(SHA-256 {_SHA256}). Correct or unset it."
+            f"(SHA-256 {VOCABULARY_SHA256}). Correct or unset it."
         )
     return path
 
@@ -81,7 +80,7 @@ def _fetch(try_tiktoken_download: bool) -> bytes:
     failures: list[str] = []
     if try_tiktoken_download:
         try:
-            return download(_URL, _SHA256).read_bytes()
+            return download(_URL, VOCABULARY_SHA256).read_bytes()
         except InputError as error:
             failures += error.problems
     try:

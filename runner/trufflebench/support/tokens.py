@@ -9,6 +9,8 @@ TOKENIZER = "o200k_base"
 VOCABULARY_VARIABLE = "TIKTOKEN_CACHE_DIR"
 # The only name that tiktoken looks for there: the SHA-1 of the vocabulary's download address.
 VOCABULARY_FILE = "fb374d419588a4632f3f557e76b4b70aebbca790"
+VOCABULARY_SHA256 = "446a9538cb6c348e3516120d7c08b09f57c36495e2acfffe59a5bf8b0cfb1a2d"
+
 
 _LONGEST_TOKEN_BYTES = 128
 

@@ -31,7 +31,7 @@ def rerun_trials(source: str, arm: str | None, trials: Sequence[str]) -> tuple[P
     if arm not in run.arms:
         raise InputError(f"--arm: the run has no arm {arm!r}. {suggest(arm, run.arms)}")
     done = read_progress(directory / arm)
-    if done.abort and done.abort.status == "void":
+    if done.abort and done.is_void:
         raise InputError(f"{arm} is void ({done.abort.reason}). Start a new run.")
     known = read_transcripts(directory / arm)
     if unknown := [trial for trial in trials if trial not in known]:

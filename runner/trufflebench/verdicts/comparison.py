@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from pydantic import ConfigDict, Field
 
 from trufflebench.record.events import Record
-from trufflebench.record.run import FORMAT, BuildRecord, RunRecord
+from trufflebench.record.run import BuildRecord, RunRecord
 from trufflebench.record.summary import ArmStatus, ArmSummary
 from trufflebench.verdicts.metrics import Metric
 
@@ -143,7 +143,7 @@ class Comparison(Record):
 
     model_config = ConfigDict(extra="allow")
 
-    format: Literal[1] = FORMAT
+    format: Literal[1] = 1
     split: str  # several, joined by " + ", if the manifests differ in it
     held_out_claim: bool
     tasks: int  # those valid in every arm that is ok

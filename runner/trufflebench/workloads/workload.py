@@ -44,6 +44,8 @@ class PlannedPass(NamedTuple):
     options: JsonValue = None
     only_corpus: str | None = None  # the one snapshot to mount and index, if not all
     title: str | None = None
+    part: str | None = None  # its name, if a round has several passes
+    seed: int | None = None
 
 
 class Capacity(NamedTuple):
@@ -123,10 +125,16 @@ class Workload(ABC, Generic[Options]):
         keys = set(self.options.model_fields)
         return config.model_dump(mode="json", include=keys, exclude_none=True)
 
+    def config_from(
+        self, recorded: Mapping[str, Any], original: Mapping[str, Any] | None
+    ) -> dict[str, Any]:
+        """Its tables for reproducing a run. `original` is the config's file, if that is at hand."""
+        return {key: recorded[key] for key in self.options.model_fields if key in recorded}
+
     def plan(self, planning: Planning[Options]) -> Sequence[PlannedPass]:
         return [PlannedPass(planning.tasks)]
 
-    def has_passes_left(self, arm_directory: Path, void: set[str]) -> bool:
+    def has_passes_left(self, arm_directory: Path) -> bool:
         """For a workload with several passes in a round, of which one has ended."""
         return False
 

@@ -8,7 +8,11 @@ from trufflebench.cli import options
 RunDirectory = Annotated[Path, typer.Argument(metavar="RUN", help="A run's directory.")]
 Roots = Annotated[
     list[str] | None,
-    typer.Option("--root", metavar="NAME=DIR", help="Where that corpus is now. Repeatable."),
+    typer.Option(
+        "--root",
+        metavar="NAME=DIR",
+        help="Where that corpus is, for a run of format 1. Repeatable.",
+    ),
 ]
 
 
@@ -21,7 +25,8 @@ def grade(
 ) -> None:
     """Recompute a run's summary.json from its raw events.
 
-    Writes nothing if a labelled file has since changed. Exit codes are those of `run`.
+    Needs only the run's directory, and writes nothing if that has lost any of its lines.
+    Exit codes are those of `run`.
     """
     from trufflebench.cli.results import finish
     from trufflebench.runs.regrade import regrade

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from trufflebench.record.journal import event_lines, read_samples
+from trufflebench.record.seals import check_seals
 from trufflebench.report.html.charts import COLOURS
 from trufflebench.report.html.source_lines import Attempt, Listing, read_excerpts
 from trufflebench.report.html.timeline import Timeline, lay_out
@@ -93,6 +94,9 @@ def _question(task: Task) -> Question:
 
 
 def _read_journal(arm: StoredArm, directory: Path, problems: Problems) -> None:
+    if arm.run:
+        with problems.collecting():
+            check_seals(directory, arm.run, at_least=arm.summary.seals if arm.summary else 1)
     arm.timeline = lay_out(_until_damage(read_samples(directory), problems))
     steps: dict[Attempt, list[EvidenceStep]] = {
         (workload, row.task_id): row.evidence

@@ -3,7 +3,6 @@
 from typing import Literal
 
 from trufflebench.record.events import Record
-from trufflebench.record.run import FORMAT
 
 BISECTION_FILE = "bisect.json"
 CONDITIONS_FILE = "conditions.json"
@@ -51,7 +50,7 @@ class RankingChange(Record):
 
 
 class Bisection(Record):
-    format: Literal[1] = FORMAT
+    format: Literal[1] = 1
     outcome: Outcome
     reason: str | None = None  # why no commit is named
     arm: str

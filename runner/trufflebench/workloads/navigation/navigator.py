@@ -48,7 +48,7 @@ class Lead:
 
 
 @dataclass
-class Turn:
+class NavigationStep:
     """A call, and what the policy made of it."""
 
     exchange: Exchange
@@ -75,7 +75,7 @@ class Navigator:
         self.task, self._tokenizer = task, tokenizer
         self.evidence = Evidence(task, by_sha256)
         self.evidence_steps: list[EvidenceStep] = []
-        self.turns: list[Turn] = []
+        self.turns: list[NavigationStep] = []
         self.discovered: set[Label] = set()
         self.context_satisfied = not task.requires_ctx
         query, *self._followups = queries
@@ -116,17 +116,17 @@ class Navigator:
         else:
             self.next_move = move
 
-    def _accept(self, exchange: Exchange) -> Turn:
+    def _accept(self, exchange: Exchange) -> NavigationStep:
         call, reply = exchange.call, exchange.reply
         usage = usage_of(call.model_copy(update={"stderr": b""}), self._tokenizer)
         usage = usage.model_copy(update={"stderr_bytes": len(call.stderr)})
         if usage.emitted_tokens_lower_bound > REPLY_BUDGET:
-            return Turn(exchange, "budget_exceeded", usage, None)
+            return NavigationStep(exchange, "budget_exceeded", usage, None)
         if isinstance(reply, Failure):
-            return Turn(exchange, reply.status, usage, None)
-        return Turn(exchange, "ok", usage, reply)
+            return NavigationStep(exchange, reply.status, usage, None)
+        return NavigationStep(exchange, "ok", usage, reply)
 
-    def _read_page(self, turn: Turn) -> None:
+    def _read_page(self, turn: NavigationStep) -> None:
         self._pages += 1
         if turn.call.operation == "search":
             self._rank = 0
@@ -152,7 +152,7 @@ class Navigator:
         span = span_of_hit(hit, self.evidence.sources[location])
         return [label for label in labels if span and label.overlaps(span)]
 
-    def _read_source(self, turn: Turn) -> None:
+    def _read_source(self, turn: NavigationStep) -> None:
         lead = turn.lead = self._selected
         assert lead
         self._continuation = None
@@ -167,7 +167,7 @@ class Navigator:
             step = self.evidence.step(shown, spans, len(self.turns), self.usage.emitted_tokens)
             self.evidence_steps.append(step)
 
-    def _read_context(self, turn: Turn) -> None:
+    def _read_context(self, turn: NavigationStep) -> None:
         lead = turn.lead = self._selected
         assert lead
         # A compact hit has no revision, so the first verified `show` fixes it.

@@ -34,7 +34,7 @@ class TrialsGrader:
         add_event(self._transcripts, event)
 
     def lacking(self) -> str | None:
-        """An interrupted original stands, once a resumed run has assigned its rerun."""
+        """In format 1 an interrupted original stands, once its rerun has ended."""
         tries = [it for it in self._transcripts.values() if it.assignment.task_id in self._tasks]
         ended = {_place(it) for it in tries if it.outcome not in ("interrupted", "not_run")}
         started = [it for it in tries if it.start and not it.assignment.rerun]

@@ -46,9 +46,5 @@ def rerun_after(latest: TrialAssigned) -> TrialAssigned:
 
 
 def still_to_run(transcripts: Mapping[str, Transcript]) -> list[TrialAssigned]:
-    """Those that never started, and a rerun for each that the run itself interrupted."""
-    return [
-        rerun_after(it.assignment) if it.outcome == "interrupted" else it.assignment
-        for it in latest_tries(transcripts).values()
-        if it.outcome in ("not_run", "interrupted")
-    ]
+    """A trial that was cut short is among them, since its pass is dropped."""
+    return [it.assignment for it in transcripts.values() if it.start is None]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from trufflebench.record import events
 from trufflebench.record.journal import read_events
+from trufflebench.record.seals import dropped_passes
 from trufflebench.workloads.trials.events import (
     TRIAL_EVENTS,
     ModelTurn,
@@ -55,6 +56,8 @@ def add_event(transcripts: dict[str, Transcript], event: events.Event) -> None:
 def read_transcripts(arm_directory: Path) -> dict[str, Transcript]:
     """By trial, in the order assigned."""
     transcripts: dict[str, Transcript] = {}
-    for _, event in read_events(arm_directory, *TRIAL_EVENTS):
-        add_event(transcripts, event)
+    dropped = dropped_passes(arm_directory)
+    for stamp, event in read_events(arm_directory, *TRIAL_EVENTS):
+        if stamp.pass_number not in dropped:
+            add_event(transcripts, event)
     return transcripts

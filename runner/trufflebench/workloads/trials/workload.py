@@ -1,16 +1,18 @@
 """The trials workload."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from trufflebench.passes.running import Pass
 from trufflebench.passes.spec import Work
 from trufflebench.record.events import AttemptEnd, Record
+from trufflebench.record.journal import read_events
 from trufflebench.record.run import RunRecord
 from trufflebench.sandbox.container import DockerBackend
 from trufflebench.sandbox.interface import ContainerConfig
 from trufflebench.support import progress
+from trufflebench.support.errors import InputError
 from trufflebench.support.progress import Step
 from trufflebench.tasks.labelled import snapshot_error
 from trufflebench.tasks.task import Manifest
@@ -67,6 +69,19 @@ class TrialsWorkload(Workload[TrialsOptions]):
         assert config.agent
         return super().recorded_config(config) | {"agent": recorded_settings(config.agent)}
 
+    def config_from(
+        self, recorded: Mapping[str, Any], original: Mapping[str, Any] | None
+    ) -> dict[str, Any]:
+        """A record holds no key. Nor may a stranger's choose where the user's keys go."""
+        if recorded["agent"]["kind"] == "scripted":
+            return {"trials": recorded["trials"], "agent": {"kind": "scripted"}}
+        if not (original and "agent" in original):
+            raise InputError(
+                "the agent's settings are taken from a config, and never from a record. "
+                "Pass --config FILE, with the run's [agent] table."
+            )
+        return {"trials": recorded["trials"], "agent": original["agent"]}
+
     def plan(self, planning: Planning[TrialsOptions]) -> Sequence[PlannedPass]:
         left, tasks = _assign(planning), {task.id: task for task in planning.tasks}
         for task in [tasks[it] for it in dict.fromkeys(it.task_id for it in left)]:
@@ -82,10 +97,13 @@ class TrialsWorkload(Workload[TrialsOptions]):
             spec = TrialSpec(assignment=it, view=view, options=options, is_last=number == len(left))
             title = f"trial {it.trial} ({number} of {len(left)}), {task.id}, {it.solver_arm}"
             written = spec.model_dump(mode="json", exclude_unset=True)
-            planned.append(PlannedPass([task], written, task.corpus, title))
+            planned.append(
+                PlannedPass([task], written, task.corpus, title, it.trial, options.trials.seed)
+            )
         return planned
 
-    def has_passes_left(self, arm_directory: Path, void: set[str]) -> bool:
+    def has_passes_left(self, arm_directory: Path) -> bool:
+        void = {at.task for at, it in read_events(arm_directory, AttemptEnd) if it.snapshot_error}
         return any(it.task_id not in void for it in still_to_run(read_transcripts(arm_directory)))
 
     def capture(self, current: Pass, work: Work, step: Step) -> None:

@@ -10,7 +10,7 @@ from typing import Literal
 from pydantic import Field
 
 from trufflebench.record.events import Record
-from trufflebench.record.run import FORMAT, write_record
+from trufflebench.record.run import write_record
 from trufflebench.support.documents import Model, parse_json, read_bytes, validate
 from trufflebench.support.locations import taking_turns
 from trufflebench.workloads.trials.summary import TrialRow
@@ -31,7 +31,7 @@ class AnswerSource(Record):
 
 
 class AnswerKey(Record):
-    format: Literal[1] = FORMAT
+    format: Literal[1] = 1
     answers: dict[str, AnswerSource] = {}  # by opaque id
 
 
@@ -55,7 +55,7 @@ class Score(Record):
 
 
 class Scores(Record):
-    format: Literal[1] = FORMAT
+    format: Literal[1] = 1
     scores: list[Score]  # all that were ever given, oldest first
 
 

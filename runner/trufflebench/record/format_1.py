@@ -1,4 +1,4 @@
-"""Which passes a resumed run did again, so that no figure counts their work twice."""
+"""Which passes count in a run of format 1. It has no seals, and was resumed task by task."""
 
 from pathlib import Path
 
@@ -6,7 +6,7 @@ from trufflebench.record import events
 from trufflebench.record.journal import read_events
 
 
-def spoils_its_pass(check: events.Check) -> bool:
+def _spoils_its_pass(check: events.Check) -> bool:
     """Whether no search of the pass worked, or what it read changed. None of its tasks counts."""
     return check.name in ("searches", "inputs") and not check.passed
 
@@ -26,7 +26,7 @@ def redone_passes(arm_directory: Path) -> set[int]:
                 fruitless.add(number)
             case events.AttemptEnd() if event.is_final:
                 fruitless.discard(number)
-            case events.Check() if spoils_its_pass(event) and stamp.workload != "trials":
+            case events.Check() if _spoils_its_pass(event) and stamp.workload != "trials":
                 fruitless.add(number)
             case events.Resumed():
                 redone |= fruitless

@@ -1,0 +1,66 @@
+"""What a run keeps of its inputs, so that it can be graded and checked on another machine."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import RootModel
+
+from trufflebench.support.documents import parse_json, read_bytes, validate
+from trufflebench.support.staging import write_whole
+from trufflebench.support.tokens import VOCABULARY_FILE, VOCABULARY_SHA256
+
+# With a dot, which no arm's name has.
+SOURCE_FOLDER = "source.files"
+FILE_HASHES_FILE = "files.json"
+
+FileHashes = dict[str, dict[str, str]]  # by corpus and then by path
+
+
+def store_source(directory: Path, by_sha256: Mapping[str, bytes]) -> None:
+    (directory / SOURCE_FOLDER).mkdir(exist_ok=True)
+    for sha256, content in by_sha256.items():
+        if stored_source(directory, sha256) is None:
+            write_whole(directory / SOURCE_FOLDER / sha256, content)
+
+
+def stored_source(directory: Path, sha256: str) -> bytes | None:
+    """None if it is missing or has changed."""
+    return _checked(directory / SOURCE_FOLDER / sha256, sha256)
+
+
+def store_vocabulary(directory: Path, vocabulary: Path) -> None:
+    if stored_vocabulary(directory) is None:
+        kept = directory / SOURCE_FOLDER / VOCABULARY_FILE
+        kept.unlink(missing_ok=True)
+        try:
+            kept.hardlink_to(vocabulary / VOCABULARY_FILE)
+        except OSError:
+            shutil.copyfile(vocabulary / VOCABULARY_FILE, kept)
+
+
+def stored_vocabulary(directory: Path) -> Path | None:
+    """The folder for a Tokenizer, if the run's copy is whole."""
+    folder = directory / SOURCE_FOLDER
+    return folder if _checked(folder / VOCABULARY_FILE, VOCABULARY_SHA256) else None
+
+
+def store_file_hashes(directory: Path, hashes: FileHashes) -> None:
+    write_whole(directory / FILE_HASHES_FILE, json.dumps(hashes, indent=0).encode() + b"\n")
+
+
+def stored_file_hashes(directory: Path) -> FileHashes:
+    """Empty for a run of format 1."""
+    if not (path := directory / FILE_HASHES_FILE).exists():
+        return {}
+    return validate(RootModel[FileHashes], parse_json(path, read_bytes(path)), path).root
+
+
+def _checked(path: Path, sha256: str) -> bytes | None:
+    with suppress(OSError):
+        if path.is_file() and hashlib.sha256(content := path.read_bytes()).hexdigest() == sha256:
+            return content
+    return None
