@@ -45,10 +45,14 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON in place of the
 
 
 def named_paths(option: str, assignments: list[str] | None) -> dict[str, Path]:
-    paths = {}
+    return {name: Path(it).expanduser() for name, it in named_values(option, assignments).items()}
+
+
+def named_values(option: str, assignments: list[str] | None) -> dict[str, str]:
+    values = {}
     for assignment in assignments or ():
-        name, _, path = assignment.partition("=")
-        if not name or not path or name in paths:
+        name, _, value = assignment.partition("=")
+        if not name or not value or name in values:
             raise InputError(f"{option}: cannot use {assignment!r}. Write NAME=PATH, once a name.")
-        paths[name] = Path(path).expanduser()
-    return paths
+        values[name] = value
+    return values

@@ -1,0 +1,197 @@
+"""The config that makes a stored run again, with every revision pinned as it was."""
+
+import glob
+import os
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from trufflebench.builds.binaries import find_binary
+from trufflebench.execution.resume import with_corpora_of
+from trufflebench.execution.selection import Request
+from trufflebench.record.run import MANIFEST_FILE, RUN_FILE, ArmRecord, CorpusRecord, RunRecord
+from trufflebench.sources import git
+from trufflebench.sources.corpora import locate_source
+from trufflebench.sources.downloads import sha256_of
+from trufflebench.sources.seals import is_intact
+from trufflebench.sources.snapshots import SnapshotStore
+from trufflebench.subjects.registry import adapter_of
+from trufflebench.support.documents import Model, parse_toml, read_bytes, suggest
+from trufflebench.support.errors import InputError, Problems
+from trufflebench.support.fields import is_url
+from trufflebench.support.locations import cache_directory
+from trufflebench.tasks.task import Manifest
+from trufflebench.workloads.registry import WORKLOADS
+
+_COPIED_KEYS = ("workloads", "rounds", "scope", "timeouts", "container")
+
+
+@dataclass(frozen=True)
+class Supplied:
+    """Where things are now, if not where the record has them."""
+
+    config: Path | None = None
+    roots: Mapping[str, Path] = field(default_factory=dict)
+    binaries: Mapping[str, Path] = field(default_factory=dict)
+    sources: Mapping[str, str] = field(default_factory=dict)
+    inference: Mapping[str, Path] = field(default_factory=dict)
+
+    def arguments(self) -> list[str]:
+        named: dict[str, Mapping[str, Path | str]] = {
+            "--root": self.roots,
+            "--binary": self.binaries,
+            "--source": self.sources,
+            "--inference": self.inference,
+        }
+        words = ["--config", _absolute(self.config)] if self.config else []
+        for option, places in named.items():
+            words += [
+                word for name, it in places.items() for word in (option, f"{name}={_absolute(it)}")
+            ]
+        return words
+
+
+def request_for(directory: Path, run: RunRecord, manifest: Manifest, supplied: Supplied) -> Request:
+    """Raises InputError with all that cannot be had, and how to supply it."""
+    record = directory.absolute() / RUN_FILE
+    try:
+        config = _Rebuilder(record, run, supplied).config(manifest)
+    except (LookupError, TypeError, AttributeError) as error:
+        raise InputError(f"{record}: config: is damaged ({error!r}). Restore it.") from error
+    request = Request(
+        record,
+        sandbox=run.sandbox,
+        reindex=run.options.reindex,
+        verb=("reproduce", str(record.parent), *supplied.arguments()),
+        config_data=config,
+    )
+    as_recorded = {name: it for name, it in run.corpora.items() if name not in supplied.roots}
+    return with_corpora_of(run.model_copy(update={"corpora": as_recorded}), request)
+
+
+class _Rebuilder:
+    def __init__(self, record: Path, run: RunRecord, supplied: Supplied) -> None:
+        self._record, self._run, self._supplied = record, run, supplied
+        self._original = supplied.config or Path(run.config_path)
+        self._problems = Problems()
+
+    def config(self, manifest: Manifest) -> dict[str, Any]:
+        run, recorded = self._run, self._run.config
+        builds = {arm.build.name: arm for arm in run.arms.values()}
+        self._check_names("--root", self._supplied.roots, run.corpora)
+        self._check_names("--binary", self._supplied.binaries, builds)
+        self._check_names("--source", self._supplied.sources, builds)
+        self._check_names("--inference", self._supplied.inference, run.arms)
+        config = {key: recorded[key] for key in _COPIED_KEYS if key in recorded}
+        config["manifest"] = MANIFEST_FILE
+        if len(run.task_ids) < len(manifest.tasks):
+            config["tasks"] = [glob.escape(it) for it in run.task_ids]
+        if run.home:
+            config["home"] = run.home
+        # A model whose folder is not here is downloaded.
+        folders = {name: self._on_disk(it) for name, it in recorded["models"].items()}
+        config["models"] = {name: str(it) for name, it in folders.items() if it}
+        config["corpora"] = self._table("corpora", run.corpora, self._corpus)
+        config["builds"] = self._table("builds", builds, self._build)
+        config["arms"] = self._table("arms", run.arms, self._arm)
+        for name in run.workloads:
+            with self._problems.blaming(self._record, name):
+                config |= WORKLOADS[name].config_from(recorded, self._supplied_config())
+        self._problems.raise_if_any()
+        return config
+
+    def _table(
+        self, key: str, records: Mapping[str, Model], rebuild: Callable[[str, Model], Any]
+    ) -> dict[str, Any]:
+        table = {}
+        for name, record in records.items():
+            with self._problems.blaming(self._record, f"{key}.{name}"):
+                table[name] = rebuild(name, record)
+        return table
+
+    def _corpus(self, name: str, corpus: CorpusRecord) -> dict[str, Any]:
+        entry, root = self._run.config["corpora"].get(name, {}), Path(corpus.root)
+        in_place = {"in_place": True} if entry.get("in_place") else {}
+        if name in self._supplied.roots:
+            return {"path": _absolute(self._supplied.roots[name]), **in_place}
+        if "package" in entry:
+            return dict(entry)
+        if "archive" in entry:
+            is_kept = is_intact(cache_directory("archives") / entry["sha256"])
+            if archive := self._located(entry["archive"]) or (is_kept and entry["archive"]):
+                return {"archive": archive, "sha256": entry["sha256"]}
+        elif "source" in entry:
+            if source := self._located(entry["source"]):
+                return {"source": source, "revision": corpus.commit}
+        elif corpus.snapshot and not in_place and SnapshotStore(root, name).find(corpus.snapshot):
+            return {"path": str(root)}
+        elif found := self._on_disk(entry.get("path", "")) or self._on_disk(str(root)):
+            if corpus.commit and git.checked_out_commit(found) not in (None, corpus.commit):
+                return {"source": str(found), "revision": corpus.commit}
+            return {"path": str(found), **in_place}
+        was_at = entry.get("archive") or entry.get("source") or root
+        at_commit = f", checked out at {corpus.commit}" if corpus.commit else ""
+        raise InputError(
+            f"{was_at} is not here. Pass --root {name}=DIR, with its files{at_commit}."
+        )
+
+    def _build(self, name: str, arm: ArmRecord) -> dict[str, Any]:
+        build, entry = arm.build, self._run.config["builds"][name]
+        if name in self._supplied.binaries:
+            return {"binary": _absolute(self._supplied.binaries[name])}
+        if build.baseline:
+            return {"baseline": build.baseline}
+        is_of_a_commit = build.commit and not build.worktree_sha256
+        given = self._supplied.sources.get(name)
+        source = _absolute(given) if given else self._located(entry.get("source", ""))
+        if is_of_a_commit and source:
+            return {"source": source, "revision": build.commit, "features": build.features}
+        if kept := find_binary(build.binary_sha256, adapter_of(arm).name):
+            return {"binary": str(kept.path)}
+        file = self._on_disk(entry.get("binary", ""))
+        if file and file.is_file() and sha256_of(file) == build.binary_sha256:
+            return {"binary": str(file)}
+        compiling = f", or --source {name}=DIR_OR_URL with commit {build.commit}"
+        raise InputError(
+            f"the binary with SHA-256 {build.binary_sha256} is not here. "
+            f"Pass --binary {name}=PATH{compiling if is_of_a_commit else ''}."
+        )
+
+    def _arm(self, name: str, _: ArmRecord) -> dict[str, Any]:
+        entry = dict(self._run.config["arms"][name])
+        if written := entry.get("inference"):
+            file = self._supplied.inference.get(name) or self._on_disk(written)
+            if file is None:
+                raise InputError(f"{written} is not here. Pass --inference {name}=FILE.")
+            entry["inference"] = _absolute(file)
+        return entry
+
+    def _supplied_config(self) -> dict[str, Any] | None:
+        path = self._supplied.config
+        return dict(parse_toml(path, read_bytes(path))) if path else None
+
+    def _located(self, written: str) -> str | None:
+        """A URL, or a path that exists here."""
+        with suppress(InputError):
+            found = locate_source(written, self._original) if written else None
+            if isinstance(found, str) or (found and os.path.exists(found)):
+                return str(found)
+        return None
+
+    def _on_disk(self, written: str) -> Path | None:
+        found = self._located(written)
+        return Path(found) if found and not is_url(found) else None
+
+    def _check_names(
+        self, option: str, given: Mapping[str, object], known: Mapping[str, object]
+    ) -> None:
+        for name in (it for it in given if it not in known):
+            self._problems.found.append(
+                f"{option}: the run has no {name!r}. {suggest(name, known)}"
+            )
+
+
+def _absolute(place: Path | str) -> str:
+    return str(place) if is_url(str(place)) else os.path.abspath(os.path.expanduser(place))
