@@ -1,0 +1,1 @@
+"""A workload that the product does not have, written as its author would write it."""
