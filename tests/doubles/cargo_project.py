@@ -139,7 +139,8 @@ def generate_lock(engine, root: Path) -> str:
     """In the toolchain image, since the host may have no cargo."""
     script = "cp -R /source /tmp/p; cd /tmp/p; cargo generate-lockfile; cp Cargo.lock /cargo"
     log = WorkLog(Step())
-    with exclusive_cargo(engine, shared_toolchain(engine).id) as cargo, cargo_scratch() as home:
+    toolchain = shared_toolchain(engine)
+    with exclusive_cargo(engine, toolchain.id, "trufflepig") as cargo, cargo_scratch() as home:
         if cargo.online(script, root, home, log):
             raise log.failure("cannot generate Cargo.lock.")
         return (home / "Cargo.lock").read_text()

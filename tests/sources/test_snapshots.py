@@ -225,7 +225,7 @@ def test_an_edit_stores_one_file_and_leaves_the_earlier_snapshot_as_it_was(app):
     assert take(app).root == first.root
     (app / "src/net.rs").write_bytes(b"fn retro() {}\n")  # at once, and of the same size
     second = take(app)
-    assert (read_tree(first.root), first.watch.holds()) == (SOURCE, True)
+    assert (read_tree(first.root), first.watch.holds(INDEXED)) == (SOURCE, True)
     assert read_tree(second.root) == SOURCE | {"src/net.rs": b"fn retro() {}\n"}
     assert (first.root / "empty").samefile(second.root / "empty")
     assert take(app, wanted=first.snapshot).root == first.root
