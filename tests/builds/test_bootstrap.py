@@ -11,7 +11,7 @@ import pytest
 from tests.doubles.loopback import serving_http
 from trufflebench.builds import bootstrap, host_settings
 from trufflebench.builds.bootstrap import bootstrap_base
-from trufflebench.builds.image_store import find_image
+from trufflebench.builds.engine import find_image
 from trufflebench.builds.work_log import WorkLog
 from trufflebench.support.errors import InputError
 

@@ -12,7 +12,7 @@ from docker.errors import ImageNotFound
 
 from tests.sources.test_two_at_once import together
 from tests.sources.trees import commit
-from trufflebench.builds import image_store
+from trufflebench.builds import engine
 from trufflebench.sources import git
 
 
@@ -34,9 +34,9 @@ def test_runs_with_caches_of_their_own_build_an_image_once(tmp_path, monkeypatch
         time.sleep(0.05)
         built.append(len(built))
 
-    monkeypatch.setattr(image_store, "taking_turns", lock_of_another_cache)
+    monkeypatch.setattr(engine, "taking_turns", lock_of_another_cache)
     client = SimpleNamespace(images=SimpleNamespace(get=get))
-    assert together(lambda _: image_store.find_or_make_image(client, "a:1", make)) == [0] * 4
+    assert together(lambda _: engine.find_or_make_image(client, "a:1", make)) == [0] * 4
 
 
 def test_gits_locks_go_once_no_git_is_left_to_need_them(cache, tmp_path):

@@ -1,9 +1,7 @@
 """The image of one arm: a runtime with the pinned binary baked in, and proven to load there."""
 
 import hashlib
-import io
 import re
-import tarfile
 from dataclasses import replace
 from pathlib import PurePosixPath
 
@@ -11,8 +9,7 @@ import docker
 
 from trufflebench.builds.binaries import SUBJECT_DIRECTORY, Binary
 from trufflebench.builds.elf import Needs, needs_of, version_key
-from trufflebench.builds.engine import engine_errors
-from trufflebench.builds.image_store import PARENT_LABEL, find_or_make_image
+from trufflebench.builds.engine import PARENT_LABEL, engine_errors, find_or_make_image, tar_of
 from trufflebench.builds.images import Image
 from trufflebench.builds.jobs import Job, run_job, temporary_container
 from trufflebench.builds.versions import versions_in
@@ -64,7 +61,8 @@ def _make(
         labels["trufflebench.commit"] = commit
     # Committing a container takes one step, where the builder takes one for each instruction.
     with temporary_container(client, runtime.id, command=[str(program)], labels=labels) as draft:
-        draft.put_archive("/", _archive_of(binary, program))
+        files = {str(program.parent): None, str(program): binary.path.read_bytes()}
+        draft.put_archive("/", tar_of(files, file_mode=0o555))
         image_id = str(draft.commit().id)
     try:
         if reason := _why_it_cannot_start(client, image_id, binary, program):
@@ -78,19 +76,6 @@ def _make(
     except BaseException:
         client.api.remove_image(image_id, noprune=True)
         raise
-
-
-def _archive_of(binary: Binary, program: PurePosixPath) -> bytes:
-    content = binary.path.read_bytes()
-    directory = tarfile.TarInfo(str(program.parent.relative_to("/")))
-    directory.type, directory.mode = tarfile.DIRTYPE, 0o755
-    file = tarfile.TarInfo(str(program.relative_to("/")))
-    file.size, file.mode = len(content), 0o555
-    packed = io.BytesIO()
-    with tarfile.open(fileobj=packed, mode="w") as archive:
-        archive.addfile(directory)
-        archive.addfile(file, io.BytesIO(content))
-    return packed.getvalue()
 
 
 def why_it_is_foreign(needs: Needs, architecture: str) -> str | None:

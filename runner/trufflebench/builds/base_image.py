@@ -13,8 +13,7 @@ from requests import RequestException
 
 from trufflebench.builds.bootstrap import bootstrap_base
 from trufflebench.builds.debian_releases import release_of
-from trufflebench.builds.engine import error_in
-from trufflebench.builds.image_store import find_image, find_or_make_image
+from trufflebench.builds.engine import error_in, find_image, find_or_make_image
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError
 

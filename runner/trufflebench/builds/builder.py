@@ -2,7 +2,6 @@
 
 import io
 import re
-import tarfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -12,8 +11,7 @@ from docker.errors import APIError
 
 from trufflebench.builds import host_settings
 from trufflebench.builds.debian_releases import RELEASES, Release
-from trufflebench.builds.engine import error_in
-from trufflebench.builds.image_store import PARENT_LABEL
+from trufflebench.builds.engine import PARENT_LABEL, error_in, tar_of
 from trufflebench.builds.recipes import Recipe
 from trufflebench.builds.work_log import WorkLog
 from trufflebench.support import progress
@@ -117,11 +115,4 @@ def _context(recipe: Recipe, settings: dict[str, bytes]) -> io.BytesIO:
         **recipe.files,
         **{f"host-settings/{name}": content for name, content in settings.items()},
     }
-    context = io.BytesIO()
-    with tarfile.open(fileobj=context, mode="w") as archive:
-        for path, content in files.items():
-            entry = tarfile.TarInfo(path)  # root's, with mode 644, whatever the host's umask
-            entry.size = len(content)
-            archive.addfile(entry, io.BytesIO(content))
-    context.seek(0)
-    return context
+    return io.BytesIO(tar_of(files))

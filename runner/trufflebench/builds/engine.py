@@ -1,9 +1,11 @@
-"""Reaching the Docker engine that the user's `docker` command would reach."""
+"""Reaching the Docker engine that the user's `docker` command would reach, and its images."""
 
 import grp
+import io
 import os
 import pwd
-from collections.abc import Iterator, Mapping
+import tarfile
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -12,12 +14,18 @@ from urllib.parse import urlsplit
 import docker
 from docker.context import ContextAPI
 from docker.context.config import get_current_context_name
-from docker.errors import DockerException
+from docker.errors import DockerException, ImageNotFound
+from docker.models.images import Image as EngineImage
 from requests import RequestException
 
 from trufflebench.sources.downloads import without_credentials
 from trufflebench.sources.no_proxy import is_loopback
 from trufflebench.support.errors import InputError
+from trufflebench.support.locations import taking_turns
+from trufflebench.support.locks import host_lock
+
+# The ID of the image that one of ours extends. The containerd store does not keep track of it.
+PARENT_LABEL = "trufflebench.parent"
 
 _WITHOUT_DOCKER = "To run without Docker, pass --sandbox local."
 
@@ -142,3 +150,42 @@ def _how_to_gain_access() -> str:
     if user in group.gr_mem:
         return "You joined the docker group after this login began. Log in again."
     return "Join the docker group (`sudo usermod -aG docker $USER`), then log in again."
+
+
+def find_image(client: docker.DockerClient, reference: str) -> EngineImage | None:
+    try:
+        return client.images.get(reference)
+    except ImageNotFound:
+        return None
+
+
+def find_or_make_image(
+    client: docker.DockerClient, tag: str, make: Callable[[], None]
+) -> EngineImage:
+    """Of several callers that miss the same tag, one calls `make` and the others wait."""
+    if image := find_image(client, tag):
+        return image
+    # Runs with other caches share the engine, and a second build would change the tag's ID.
+    # All the tags of a name share one host lock, or their files would fill the lock directory.
+    name = tag.partition(":")[0].rpartition("/")[2]
+    with (
+        taking_turns(tag, f"make {tag}"),
+        host_lock(f"image-{name}", f"the lock on building {name}"),
+    ):
+        if find_image(client, tag) is None:
+            make()
+        return client.images.get(tag)
+
+
+def tar_of(entries: Mapping[str, bytes | None], file_mode: int = 0o644) -> bytes:
+    """Files to send to the engine, owned by root whatever our umask is. None is a directory."""
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w") as archive:
+        for path, content in entries.items():
+            entry = tarfile.TarInfo(path.lstrip("/"))
+            if content is None:
+                entry.type, entry.mode = tarfile.DIRTYPE, 0o755
+            else:
+                entry.size, entry.mode = len(content), file_mode
+            archive.addfile(entry, io.BytesIO(content or b""))
+    return packed.getvalue()

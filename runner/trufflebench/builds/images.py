@@ -11,8 +11,7 @@ from trufflebench.builds.bootstrap import BOOTSTRAPPED_LABEL
 from trufflebench.builds.builder import build_image
 from trufflebench.builds.debian_releases import BOOKWORM, DEFAULT_BASE, TRIXIE, Release, release_of
 from trufflebench.builds.elf import version_key
-from trufflebench.builds.engine import engine_errors
-from trufflebench.builds.image_store import find_or_make_image
+from trufflebench.builds.engine import engine_errors, find_or_make_image
 from trufflebench.builds.recipes import Recipe, read_recipe
 from trufflebench.builds.versions import versions_in
 from trufflebench.support.locations import bundled_file

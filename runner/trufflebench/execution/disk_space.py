@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 import docker
 
-from trufflebench.builds.engine import engine_errors
-from trufflebench.builds.image_store import find_image
+from trufflebench.builds.engine import engine_errors, find_image
 from trufflebench.builds.recipes import read_recipe
 from trufflebench.execution.host_health import Finding
 from trufflebench.execution.models import models_needed

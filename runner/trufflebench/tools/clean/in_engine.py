@@ -15,7 +15,7 @@ import docker
 from docker.errors import APIError, NotFound
 
 from trufflebench.builds.debian_releases import RELEASES
-from trufflebench.builds.image_store import PARENT_LABEL
+from trufflebench.builds.engine import PARENT_LABEL
 from trufflebench.sandbox.container import SANDBOX_LABEL
 from trufflebench.support import locations
 from trufflebench.tools.clean.items import CACHE_IN_USE, LIVE, Removable
