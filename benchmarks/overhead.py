@@ -12,9 +12,8 @@ from trufflebench.builds.engine import connect
 from trufflebench.telemetry.card_locks import claim_cards
 from trufflebench.telemetry.card_meter import CardMeter
 from trufflebench.telemetry.cards import NoGpuError
-from trufflebench.tools.selftest import checks, resources, sampling, timing
-from trufflebench.tools.selftest.checks import Pair
-from trufflebench.tools.selftest.record import CheckResult
+from trufflebench.tools.selftest import checks, measurements
+from trufflebench.tools.selftest.checks import CheckResult, Pair
 from trufflebench.tools.selftest.rendering import spell, spell_interval
 from trufflebench.tools.selftest.sandboxes import SandboxFactory, SubjectSandbox
 
@@ -41,9 +40,9 @@ def measure() -> Iterator[str]:
         yield from _times("in one container", container, _FLOOR | _IN_A_CONTAINER)
         yield from _times("on the host", host, _FLOOR | _ON_THE_HOST)
         yield from _peaks(container, host)
-        yield _against_target(sampling.sampling_slowdown(container, 2 * TURNS))
-        yield _against_target(sampling.sampling_cpu(container))
-        yield f"{_against_target(sampling.sampling_cpu(host))}, in the local sandbox"
+        yield _against_target(measurements.sampling_slowdown(container, 2 * TURNS))
+        yield _against_target(measurements.sampling_cpu(container))
+        yield f"{_against_target(measurements.sampling_cpu(host))}, in the local sandbox"
         yield _with_a_card(container)
     yield from measure_many_tasks()
 
@@ -51,13 +50,13 @@ def measure() -> Iterator[str]:
 def _times(where: str, subjects: SubjectSandbox, tools: dict[str, Peer]) -> Iterator[str]:
     def by_peer(name: str) -> float:
         return median(
-            tools[name](subjects, timing.NAP, 1 if name in _SLOW_TO_START else RUNS).seconds
+            tools[name](subjects, measurements.NAP, 1 if name in _SLOW_TO_START else RUNS).seconds
         )
 
     yield f"`sleep 0.02` {where}, in {TURNS} turns:"
     sides = {
-        "stopwatch": partial(timing.nap_by_stopwatch, subjects, RUNS),
-        "trufflebench": partial(timing.nap_by_probe, subjects, RUNS),
+        "stopwatch": partial(measurements.nap_by_stopwatch, subjects, RUNS),
+        "trufflebench": partial(measurements.nap_by_probe, subjects, RUNS),
     }
     for name in tools:
         try:
@@ -65,7 +64,7 @@ def _times(where: str, subjects: SubjectSandbox, tools: dict[str, Peer]) -> Iter
             sides[name] = partial(by_peer, name)
         except UnavailableError as error:
             yield f"  {name:<15} not measured: {error}"
-    seconds = timing.in_turns(sides, TURNS)
+    seconds = measurements.in_turns(sides, TURNS)
 
     def bias(name: str, against: str) -> CheckResult:
         return checks.TIMING_BIAS.by_median(list(map(Pair, seconds[against], seconds[name])))
@@ -80,9 +79,9 @@ def _times(where: str, subjects: SubjectSandbox, tools: dict[str, Peer]) -> Iter
 
 def _peaks(container: SubjectSandbox, host: SubjectSandbox) -> Iterator[str]:
     subjects = {
-        resources.steady_daemon: (_SERVED, "hold", resources.STEADY_BYTES),
-        resources.daemon_spike: (_SERVED, "stay", "spike", resources.SPIKE_BYTES),
-        resources.call_spike: (_CALLED, "spike", resources.SPIKE_BYTES),
+        measurements.steady_daemon: (_SERVED, "hold", measurements.STEADY_BYTES),
+        measurements.daemon_spike: (_SERVED, "stay", "spike", measurements.SPIKE_BYTES),
+        measurements.call_spike: (_CALLED, "spike", measurements.SPIKE_BYTES),
     }
     for ours, (script, *subject) in subjects.items():
         yield _against_target(ours(container))
@@ -108,12 +107,14 @@ def _peak(reading: Reading, truth: int) -> str:
 
 def _with_a_card(subjects: SubjectSandbox) -> str:
     try:
-        meter = CardMeter(resources.first_whole_card())
+        meter = CardMeter(measurements.first_whole_card())
     except NoGpuError as error:
         return f"Sampling a card as well: not measured. {error}"
     with claim_cards([meter.card]):
         meter.idle()
-        return f"With {meter.card.name}: {_error(sampling.sampling_cpu(subjects, meters=[meter]))}"
+        return (
+            f"With {meter.card.name}: {_error(measurements.sampling_cpu(subjects, meters=[meter]))}"
+        )
 
 
 def _error(finding: CheckResult) -> str:

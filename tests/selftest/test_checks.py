@@ -9,8 +9,7 @@ from trufflebench.cli.app import make_app
 from trufflebench.support.errors import ArmError, InputError
 from trufflebench.tools.selftest import checks, controller
 from trufflebench.tools.selftest.checks import Pair, median_interval
-from trufflebench.tools.selftest.sampling import seconds_a_step
-from trufflebench.tools.selftest.timing import paired
+from trufflebench.tools.selftest.measurements import paired, seconds_a_step
 
 
 @pytest.mark.parametrize(

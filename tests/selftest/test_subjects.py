@@ -14,7 +14,7 @@ from tests.doubles.nvml import MIB, FakeNvml
 from trufflebench.sandbox.connection import Connection
 from trufflebench.support.errors import ArmError
 from trufflebench.telemetry import processes, sampler
-from trufflebench.tools.selftest import resources, sampling, timing
+from trufflebench.tools.selftest import measurements
 from trufflebench.tools.selftest.sandboxes import SandboxFactory
 
 SIZE = 48 * MIB
@@ -36,7 +36,7 @@ int cuCtxSynchronize() { return access(HELD ".full", F_OK) ? 0 : 2; }
 @pytest.fixture(autouse=True)
 def _hurry(monkeypatch, tmp_path):
     monkeypatch.setenv("TRUFFLEBENCH_LOCKS", str(tmp_path))
-    monkeypatch.setattr(resources, "_STEADY_SECONDS", 0)
+    monkeypatch.setattr(measurements, "_STEADY_SECONDS", 0)
 
 
 @pytest.fixture(scope="module")
@@ -62,20 +62,20 @@ def falsify_memory(monkeypatch, change):
 def test_a_steady_daemon_reads_true(sandbox_kind, request):
     client = request.getfixturevalue("engine") if sandbox_kind == "docker" else None
     with SandboxFactory(client).start() as subjects:
-        finding = resources.steady_daemon(subjects, 2 * SIZE)
+        finding = measurements.steady_daemon(subjects, 2 * SIZE)
     assert finding.status == "ok"
     assert 2 * SIZE < finding.truth < 2 * SIZE + 30 * MIB
 
 
 def test_a_daemon_that_is_overcounted_or_missed_fails(subjects, monkeypatch):
     falsify_memory(monkeypatch, lambda it: it._replace(rss=it.rss + 4 * MIB))
-    assert resources.steady_daemon(subjects, SIZE).status == "failed"
+    assert measurements.steady_daemon(subjects, SIZE).status == "failed"
     falsify_memory(monkeypatch, lambda it: None)
-    missed = resources.steady_daemon(subjects, SIZE)
+    missed = measurements.steady_daemon(subjects, SIZE)
     assert (missed.status, missed.error) == ("failed", None)
 
 
-@pytest.mark.parametrize("check", [resources.daemon_spike, resources.call_spike])
+@pytest.mark.parametrize("check", [measurements.daemon_spike, measurements.call_spike])
 def test_a_spike_between_samples_is_caught_only_by_its_high_water_mark(
     subjects, monkeypatch, check
 ):
@@ -90,14 +90,14 @@ def test_a_spike_between_samples_is_caught_only_by_its_high_water_mark(
 
 def test_cpu_time_that_leaves_out_the_daemon_fails(subjects, monkeypatch):
     monkeypatch.setattr(subjects.sandbox.processes, "pids", set)
-    finding = resources.cpu_seconds(subjects, 0.15)
+    finding = measurements.cpu_seconds(subjects, 0.15)
     assert finding.truth >= 0.3
     assert (finding.status, finding.error < -0.2) == ("failed", True)
 
 
 def test_a_probe_with_a_wrong_clock_fails(subjects, monkeypatch):
     falsify_calls(monkeypatch, lambda it: {"elapsed_ns": 19_000_000})
-    finding = timing.timing_bias(subjects, turns=1, runs=1)
+    finding = measurements.timing_bias(subjects, turns=1, runs=1)
     assert (finding.status, finding.reading) == ("failed", 0.019)
 
 
@@ -109,18 +109,18 @@ def test_the_stopwatchs_children_get_the_same_environment_as_the_probes(subjects
 def test_arms_that_differ_fail(monkeypatch):
     times = iter([100, 120])
     falsify_calls(monkeypatch, lambda it: {"elapsed_ns": next(times)})
-    finding = timing.noise(SandboxFactory(None), rounds=1, calls=1)
+    finding = measurements.noise(SandboxFactory(None), rounds=1, calls=1)
     assert (finding.status, finding.error) == ("failed", pytest.approx(0.2))
 
 
 def test_the_cost_of_sampling_is_the_controllers_cpu_time_over_the_window(subjects, monkeypatch):
-    monkeypatch.setattr(sampling.time, "process_time", iter([5, 5.001]).__next__)
-    finding = sampling.sampling_cpu(subjects, 0.01)
+    monkeypatch.setattr(measurements.time, "process_time", iter([5, 5.001]).__next__)
+    finding = measurements.sampling_cpu(subjects, 0.01)
     assert (finding.status, finding.error) == ("failed", pytest.approx(0.1))
 
 
 def test_a_subject_that_is_slower_while_sampled_fails(subjects, monkeypatch):
-    monkeypatch.setattr(sampling, "_WINDOW_SECONDS", 0.01)
+    monkeypatch.setattr(measurements, "_WINDOW_SECONDS", 0.01)
     edges, measuring = [], subjects.measuring
 
     @contextmanager
@@ -135,17 +135,17 @@ def test_a_subject_that_is_slower_while_sampled_fails(subjects, monkeypatch):
         return 1.02 if bisect(edges, began) % 2 else 1
 
     monkeypatch.setattr(subjects, "measuring", noting_edges)
-    monkeypatch.setattr(sampling, "seconds_a_step", slower_while_sampled)
-    finding = sampling.sampling_slowdown(subjects, turns=2)
+    monkeypatch.setattr(measurements, "seconds_a_step", slower_while_sampled)
+    finding = measurements.sampling_slowdown(subjects, turns=2)
     assert (finding.status, finding.error) == ("failed", pytest.approx(0.02))
 
 
 def test_processes_out_of_sight_are_not_measured(subjects, monkeypatch):
     monkeypatch.setattr(subjects, "sandbox", replace(subjects.sandbox, processes=None))
     for finding in (
-        resources.steady_daemon(subjects, MIB),
-        sampling.sampling_cpu(subjects),
-        sampling.sampling_slowdown(subjects),
+        measurements.steady_daemon(subjects, MIB),
+        measurements.sampling_cpu(subjects),
+        measurements.sampling_slowdown(subjects),
     ):
         assert (finding.status, finding.reason) == ("not_measured", sampler.INVISIBLE)
 
@@ -178,13 +178,13 @@ def test_a_known_allocation_on_a_card(driver, monkeypatch, factor, full, status,
         driver.with_suffix(".full").touch()
     monkeypatch.setenv("LD_LIBRARY_PATH", str(driver.parent))
     FakeNvml(holdings=holdings).install(monkeypatch)
-    finding = resources.gpu_memory(SandboxFactory(None))
+    finding = measurements.gpu_memory(SandboxFactory(None))
     assert (finding.status, finding.error) == (status, error)
     assert full == ("CUresult 2" in (finding.reason or ""))
 
 
 def test_without_a_card_the_reason_is_given(monkeypatch):
     FakeNvml(errors={"nvmlInit": pynvml.NVML_ERROR_DRIVER_NOT_LOADED}).install(monkeypatch)
-    finding = resources.gpu_memory(SandboxFactory(None))
+    finding = measurements.gpu_memory(SandboxFactory(None))
     assert finding.status == "not_measured"
     assert "driver is not loaded" in finding.reason

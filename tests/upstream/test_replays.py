@@ -4,15 +4,18 @@ import hashlib
 import json
 import shutil
 import tempfile
+from collections import defaultdict
+from contextlib import nullcontext
 
 import pytest
 
 from tests.project import FILES
 from trufflebench.dropins import inputs
 from trufflebench.dropins.baseline import Found, metrics
-from trufflebench.dropins.navigation_records import usage_record
+from trufflebench.dropins.navigation import usage_record
 from trufflebench.scoring.usage import total
 from trufflebench.sources.vocabulary import VocabularyUnavailableError
+from trufflebench.support import progress
 from trufflebench.support.locations import SCRATCH_MARK
 from trufflebench.tasks.task import Label, Task
 
@@ -97,6 +100,14 @@ def test_a_warming_index_is_waited_for_or_flagged(caller, warming_calls, seconds
     [record] = report["records"]
     assert (record["outcome"]["attempts"], record["outcome"]["stop_reason"]) == (2, "exhausted")
     assert bool(record["events"][0]["unready"]) == bool(report["warnings"]) == flagged
+
+
+def test_progress_says_what_a_wait_is_for(caller, monkeypatch):
+    steps = defaultdict(progress.Step)
+    monkeypatch.setattr(progress, "step", lambda label: nullcontext(steps[label]))
+    warming = """echo '{"hits": [], "coverage": [{"member": "alpha", "state": "warming"}]}'"""
+    over_workspace(caller, caller.script(warming), [RETRY], "--warmup-seconds", 1e-9)
+    assert steps["Waiting until searches are ready"].detail == "alpha: state is warming"
 
 
 @pytest.mark.parametrize(

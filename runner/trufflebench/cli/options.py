@@ -8,6 +8,7 @@ import typer
 from trufflebench.support.errors import InputError
 
 ConfigPath = Annotated[Path, typer.Argument(metavar="CONFIG", help="The TOML config.")]
+Run = Annotated[str, typer.Argument(metavar="RUN", help="A run's directory, or `latest`.")]
 Arms = Annotated[
     list[str] | None, typer.Option("--arm", metavar="NAME", help="Only this arm. Repeatable.")
 ]
@@ -36,6 +37,16 @@ Resume = Annotated[
 ]
 Reindex = Annotated[
     bool, typer.Option("--reindex", help="Index again although a cache is kept, and measure that.")
+]
+Grader = Annotated[
+    str | None,
+    typer.Option("--grader", metavar="NAME", help="Use only this person's or model's scores."),
+]
+Roots = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--root", metavar="NAME=DIR", help="Where a format-1 run's corpus is now. Repeatable."
+    ),
 ]
 Checks = Annotated[bool, typer.Option("--checks", help="List the proof of lexical arms too.")]
 Force = Annotated[

@@ -13,8 +13,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from trufflebench.dropins import inputs
-from trufflebench.dropins.call_log import CallLog
-from trufflebench.dropins.caller import single_root_subject
+from trufflebench.dropins.caller import CallLog, single_root_subject
 from trufflebench.dropins.navigation import Replayed
 from trufflebench.record.events import Call
 from trufflebench.sandbox.local import local_sandbox

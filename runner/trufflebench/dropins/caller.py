@@ -3,12 +3,15 @@
 import math
 import os
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
-from trufflebench.dropins.call_log import CallLog
 from trufflebench.dropins.inputs import throwaway_cache
+from trufflebench.record.events import AttemptEnd, Call, Event
+from trufflebench.record.journal import Recorder
 from trufflebench.record.run import Scope
 from trufflebench.sandbox.local import local_sandbox
 from trufflebench.scoring.replies import Exchange, Parser
@@ -26,6 +29,42 @@ from trufflebench.tasks.version_1 import SINGLE_ROOT
 CONTROL_SECONDS = 60
 
 _ROOT_INDEX_SECONDS = 120
+
+
+class Attempt(NamedTuple):
+    calls: list[Call]
+    end: AttemptEnd
+
+
+class CallLog(Recorder):
+    """A journal in memory. A failed check only warns, so that other tasks keep their records."""
+
+    def __init__(self) -> None:
+        super().__init__("")
+        self.attempts: dict[str, list[Attempt]] = defaultdict(list)  # by task
+        self.index_calls: list[Call] = []  # they count in no total
+        self.warnings: list[str] = []
+        self._calls: list[Call] = []
+
+    def event(self, event: Event) -> None:
+        if isinstance(event, Call) and self.stamp.attempt:
+            self._calls.append(event)
+        elif isinstance(event, Call) and event.operation == "index":
+            self.index_calls.append(event)
+        elif isinstance(event, AttemptEnd) and self.stamp.task:
+            self.attempts[self.stamp.task].append(Attempt(self._calls, event))
+            self._calls = []
+
+    def warn(self, message: str) -> None:
+        if message not in self.warnings:
+            progress.log.warning("%s", message)
+            self.warnings.append(message)
+
+    def check(
+        self, name: str, passed: bool, detail: str, *, otherwise: type[ArmError] = ArmError
+    ) -> None:
+        if not passed:
+            self.warn(f"{name}: {detail}")
 
 
 class CallersSubject(Subject):
@@ -55,13 +94,17 @@ class CallersSubject(Subject):
         if not self.will_wait:
             return
         limit = self._warmup_seconds
-        with progress.step("Waiting until searches are ready"):
+        with progress.step("Waiting until searches are ready") as step:
+
+            def obstacle(search: Exchange) -> str | None:
+                step.detail = self.still_loading(search) or ""
+                return step.detail or None
+
             deadline, queries = time.monotonic() + limit, self._throwaway_queries()
-            if problem := self._search_until(
-                deadline, self.home, queries, self.still_loading, CONTROL_SECONDS
-            ):
-                self.will_wait = False
-                self.journal.warn(f"not ready in {limit:g} s (--warmup-seconds): {problem}")
+            problem = self._search_until(deadline, self.home, queries, obstacle, CONTROL_SECONDS)
+        if problem:
+            self.will_wait = False
+            self.journal.warn(f"not ready in {limit:g} s (--warmup-seconds): {problem}")
 
     def _throwaway_queries(self) -> Iterator[str]:
         # Each is new, since the caller's cache keeps the vector of every earlier query.

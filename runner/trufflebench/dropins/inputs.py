@@ -34,7 +34,7 @@ class _Semantic(OpenTable):
 
 
 class _WorkspaceFile(OpenTable):
-    """The binary reads this very file, so it is the judge of the other keys."""
+    """The binary reads this very file, and checks its other keys."""
 
     members: dict[Text, _Member] = Field(min_length=1)
     semantic: _Semantic = _Semantic()
@@ -104,9 +104,8 @@ def read_frozen_tasks(path: Path, workspace: CallersWorkspace | None = None) -> 
     if workspace and not manifest.corpora:
         roots = workspace.roots
     elif manifest.corpora and not workspace:
-        roots = {
-            SINGLE_ROOT: canonical(canonical(path).parent / manifest.corpora[SINGLE_ROOT].root)
-        }
+        root = canonical(path).parent / manifest.corpora[SINGLE_ROOT].root
+        roots = {SINGLE_ROOT: canonical(root)}
     else:
         kind, command = ("one root", "navigation") if workspace else ("a workspace", "workspace")
         raise InputError(f"{path}: is a manifest of {kind}. Run it with {command}-replay.")

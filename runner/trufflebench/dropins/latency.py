@@ -10,8 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TextIO, get_args
 
-from trufflebench.dropins.call_log import CallLog
-from trufflebench.dropins.caller import CallersSubject
+from trufflebench.dropins.caller import CallersSubject, CallLog
 from trufflebench.dropins.inputs import located
 from trufflebench.record.events import Call, Event, Phase
 from trufflebench.sandbox.interface import Sandbox

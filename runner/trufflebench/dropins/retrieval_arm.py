@@ -7,8 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from trufflebench.dropins.call_log import CallLog
-from trufflebench.dropins.caller import CONTROL_SECONDS, CallersSubject, try_to_index
+from trufflebench.dropins.caller import CONTROL_SECONDS, CallersSubject, CallLog, try_to_index
 from trufflebench.dropins.daemons import DaemonWatch
 from trufflebench.dropins.inputs import CallersWorkspace, canonical, executable
 from trufflebench.record.events import Call

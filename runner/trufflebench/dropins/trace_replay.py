@@ -1,14 +1,13 @@
 """Grading a trace against the corpora as they are now."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from trufflebench.dropins.trace_grading import grade_trial
-from trufflebench.dropins.trace_roots import RecordedRoots
+from trufflebench.dropins.trace_grading import RecordedRoots, grade_trial
 from trufflebench.subjects.trufflepig.trace import Trace, Trial
 from trufflebench.support import progress
 from trufflebench.support.documents import suggest
@@ -77,22 +76,17 @@ def _usual_roots(name: str, manifest: Manifest, now: Path, was_moved: bool) -> R
 
 
 def _check_names(trace: Trace, manifest: Manifest, tasks: Mapping[str, Task]) -> None:
-    def check(place: str, name: str, known: Mapping[str, Any]) -> None:
+    def check(place: str, name: str, known: Collection[str]) -> None:
         if name not in known:
-            raise InputError(
-                f"{trace.path}: {place}: {name!r} is not in the manifest. {suggest(name, known)}"
-            )
+            fix = suggest(name, dict.fromkeys(known))
+            raise InputError(f"{trace.path}: {place}: {name!r} is not in the manifest. {fix}")
 
-    choices: dict[str, Mapping[str, Any]] = {
-        "task_id": tasks,
-        "solver_arm": dict.fromkeys(manifest.solver_arms),
-        "retrieval_arm": dict.fromkeys(manifest.arms),
-    }
     for corpus in trace.header.roots:
         check("roots", corpus, manifest.corpora)
     for trial in trace.trials:
-        for field, known in choices.items():
-            check(f"{trial.place}.{field}", getattr(trial.header, field), known)
+        check(f"{trial.place}.task_id", trial.header.task_id, tasks)
+        check(f"{trial.place}.solver_arm", trial.header.solver_arm, manifest.solver_arms)
+        check(f"{trial.place}.retrieval_arm", trial.header.retrieval_arm, manifest.arms)
         for corpus in trial.header.roots:
             check(f"{trial.place}.roots", corpus, manifest.corpora)
 

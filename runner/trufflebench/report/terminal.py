@@ -39,7 +39,7 @@ def print_summary(
     # All that came from a manifest or a subject is printed as plain text, never as markup.
     heading = Text(printable(_heading(summary, presentations)))
     notes = [Text(printable(it)) for it in _notes(summary, is_sampled, all_checks)]
-    _print([heading, _figures(list(summary.arms), sections), *notes], console)
+    print_parts([heading, _figures(list(summary.arms), sections), *notes], console)
 
 
 def _heading(summary: Summary, presentations: Presentations) -> str:
@@ -81,10 +81,10 @@ def print_comparison(
     *,
     all_tasks: bool = False,
 ) -> None:
-    _print(list(_parts(comparison, presentations, all_tasks)), console)
+    print_parts(list(_parts(comparison, presentations, all_tasks)), console)
 
 
-def _print(parts: Sequence[Text | Table], console: Console) -> None:
+def print_parts(parts: Sequence[Text | Table], console: Console) -> None:
     # A narrow terminal may wrap a line, but must not cut a figure short.
     unbounded = console.options.update_width(10_000)
     tables = [console.measure(it, options=unbounded) for it in parts if isinstance(it, Table)]

@@ -1,1 +1,1 @@
-"""Making manifests: from written tasks, from an older manifest, or from a repository's history."""
+"""Tasks and their manifests: reading them, and making them from written tasks or from history."""

@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from trufflebench.support.fields import as_on_disk
@@ -23,7 +23,7 @@ class LabelledFiles:
 
     def __init__(self, tasks: Iterable[Task], roots: Mapping[str, Path]) -> None:
         self._roots = roots
-        self._faults: dict[FrozenFile, str | None] = {}
+        self._fault_of = cache(self._read)
         self.by_sha256: dict[str, bytes] = {}
         self.stale: dict[str, str] = {}
         for task in tasks:
@@ -39,9 +39,7 @@ class LabelledFiles:
 
     def _check(self, task: Task) -> Iterator[str]:
         for file in task.frozen_files:
-            if file not in self._faults:
-                self._faults[file] = self._read(file)
-            if fault := self._faults[file]:
+            if fault := self._fault_of(file):
                 yield f"{file.name} {fault}"
         for label in task.labels:
             content = self.by_sha256.get(label.sha256)

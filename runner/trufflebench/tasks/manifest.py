@@ -22,9 +22,8 @@ def load_manifest(
             path, "schema_version", f"is {stated}, but this needs a version-{version} manifest."
         )
         return None
-    manifest = (read_version_1 if (version or stated) == 1 else read_version_2)(
-        path, data, problems
-    )
+    read = read_version_1 if (version or stated) == 1 else read_version_2
+    manifest = read(path, data, problems)
     for name in repeated(task.id for task in manifest.tasks) if manifest else ():
         problems.add(path, "tasks", f"the id {name!r} is used twice. Rename one.")
     return manifest

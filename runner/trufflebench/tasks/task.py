@@ -88,8 +88,6 @@ class Task:
 
     def pinned(self, hashes: Mapping[str, str]) -> Self:
         """With the hashes, by CORPUS/PATH, of the labels that state none."""
-        if not hashes:
-            return self
         labels = [
             replace(it, sha256=it.sha256 or hashes.get(it.file.name, "")) for it in self.labels
         ]

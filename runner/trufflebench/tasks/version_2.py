@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Final, Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -12,8 +12,8 @@ from trufflebench.support.fields import CorpusPath, Name, OpenTable, Sha256, Tex
 from trufflebench.tasks.task import FrozenFile, Label, LabelledCorpus, Limits, Manifest, Task
 from trufflebench.tasks.version_1 import SpanLabel
 
-WORKFLOW: Final = "gpu-navigation-v1"
-VERSIONS = {"schema_version": 2, "workflow_version": WORKFLOW}  # how upstream's files begin
+# The keys with which each of upstream's files begins.
+VERSIONS = {"schema_version": 2, "workflow_version": "gpu-navigation-v1"}
 
 
 class _Corpus(OpenTable):

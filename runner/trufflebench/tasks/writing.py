@@ -1,11 +1,10 @@
 """The JSON of both manifest versions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
-from trufflebench.tasks.languages import language_of
 from trufflebench.tasks.origins import UNVERSIONED, CorpusOrigin, ObtainedOrigin
 from trufflebench.tasks.spans import Place
 from trufflebench.tasks.version_2 import VERSIONS
@@ -20,6 +19,20 @@ _LIMITS = {
     "task_timeout_seconds": 600,
 }
 _SOLVER_ARMS = ("ordinarytools", "ordinarytools+trufflepig")
+
+# Any other suffix, such as `go`, `luau` or `dm`, is its language's name.
+_SUFFIXES = {
+    "c": "h",
+    "cpp": "cc cxx hh hpp",
+    "csharp": "cs",
+    "javascript": "js jsx cjs mjs",
+    "kotlin": "kt",
+    "python": "py pyi",
+    "ruby": "rb",
+    "rust": "rs",
+    "typescript": "ts tsx",
+}
+_BY_SUFFIX = {suffix: name for name, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
 
 
 @dataclass(frozen=True)
@@ -41,7 +54,7 @@ class Draft:
                 "root": origin.manifest_root(out),
                 "parent_revision": origin.revision,
                 "language": languages.get(name)
-                or language_of(place.file.path for place in places if place.corpus == name),
+                or _language_of(place.file.path for place in places if place.corpus == name),
             }
             for name, origin in self.origins.items()
         }
@@ -110,3 +123,10 @@ def _retrieval_task(
 def _navigation_task(words: Document, places: Sequence[Place], provenance: str) -> Document:
     expected = [{"member": it.corpus} | label_fields(it, it.span) for it in places]
     return words | {"expected": expected, "label_provenance": provenance}
+
+
+def _language_of(paths: Iterable[str]) -> str:
+    """The `language` of a corpus, from the files that its tasks label."""
+    suffixes = {PurePosixPath(path).suffix[1:].lower() for path in paths} - {""}
+    names = sorted({_BY_SUFFIX.get(suffix, suffix) for suffix in suffixes})
+    return "mixed" if len(names) > 3 else "+".join(names) or "unknown"

@@ -13,21 +13,15 @@ answers = typer.Typer(
     help="Score the answers of agent trials, blinded.", no_args_is_help=True, rich_markup_mode=None
 )
 
-Run = Annotated[str, typer.Argument(metavar="RUN", help="A run's directory, or `latest`.")]
-Roots = Annotated[
-    list[str] | None,
-    typer.Option("--root", metavar="NAME=DIR", help="Where that corpus is now. Repeatable."),
-]
-
 
 @answers.command()
 def export(
-    run: Run,
+    run: options.Run,
     out: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="Where to write. [default: RUN/answers.blinded]"),
     ] = None,
-    roots: Roots = None,
+    roots: options.Roots = None,
     force: options.Force = False,
 ) -> None:
     """Write the answers under opaque ids, the rubric and a score sheet.
@@ -54,7 +48,7 @@ def export(
 
 @answers.command("import")
 def import_(
-    run: Run,
+    run: options.Run,
     sheet: Annotated[Path, typer.Argument(metavar="SHEET", help="The filled-in CSV.")],
     grader: Annotated[
         str | None, typer.Option(metavar="NAME", help="The person who gave the scores.")
@@ -87,7 +81,7 @@ def import_(
 
 @answers.command()
 def grade(
-    run: Run,
+    run: options.Run,
     base_url: Annotated[str, typer.Option(metavar="URL", help="An OpenAI-compatible endpoint.")],
     model: Annotated[str, typer.Option(metavar="NAME", help="The model to ask there.")],
     api_key_variable: Annotated[
@@ -97,7 +91,7 @@ def grade(
         list[str] | None,
         typer.Option("--parameter", metavar="NAME=VALUE", help="As in temperature=0. Repeatable."),
     ] = None,
-    roots: Roots = None,
+    roots: options.Roots = None,
     force: options.Force = False,
 ) -> None:
     """Have a chat model score the blinded answers. Its scores are called model-graded.

@@ -6,48 +6,35 @@ import typer
 
 from trufflebench.cli import options
 
-Arm = Annotated[str, typer.Option("--arm", metavar="NAME", help="An arm built from source.")]
-Good = Annotated[str, typer.Option("--good", metavar="REV", help="The older end.")]
-Bad = Annotated[str, typer.Option("--bad", metavar="REV", help="The newer end.")]
-Tasks = Annotated[
-    list[str] | None,
-    typer.Option("--task", metavar="ID", help="Measure only this task, or glob. Repeatable."),
-]
-Metric = Annotated[
-    str | None,
-    typer.Option(
-        "--metric",
-        metavar="NAME",
-        help="Such as file_recall_at_10. With --task, by default a score that parts the ends.",
-    ),
-]
-Skip = Annotated[
-    list[str] | None,
-    typer.Option("--skip", metavar="REV", help="Do not build this commit. Repeatable."),
-]
-FirstParent = Annotated[
-    bool, typer.Option("--first-parent", help="Take each merge as one commit, with its branch.")
-]
-Out = Annotated[
-    Path | None,
-    typer.Option(
-        "--out",
-        metavar="DIR",
-        help="Where its runs are kept. [default: results/bisect-CONFIG-ARM-HASH]",
-    ),
-]
-
 
 def bisect(
     config: options.ConfigPath,
-    arm: Arm,
-    good: Good,
-    bad: Bad,
-    tasks: Tasks = None,
-    metric: Metric = None,
-    skip: Skip = None,
-    first_parent: FirstParent = False,
-    out: Out = None,
+    arm: Annotated[str, typer.Option(metavar="NAME", help="An arm built from source.")],
+    good: Annotated[str, typer.Option(metavar="REV", help="The older end.")],
+    bad: Annotated[str, typer.Option(metavar="REV", help="The newer end.")],
+    tasks: Annotated[
+        list[str] | None,
+        typer.Option("--task", metavar="ID", help="Measure only this task, or glob. Repeatable."),
+    ] = None,
+    metric: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="Such as file_recall_at_10. With --task, by default a score that parts the ends.",
+        ),
+    ] = None,
+    skip: Annotated[
+        list[str] | None, typer.Option(metavar="REV", help="Do not build this commit. Repeatable.")
+    ] = None,
+    first_parent: Annotated[
+        bool, typer.Option("--first-parent", help="Take each merge as one commit, with its branch.")
+    ] = False,
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", help="Where its runs are kept. [default: results/bisect-CONFIG-ARM-HASH]"
+        ),
+    ] = None,
     force: options.Force = False,
     as_json: options.AsJson = False,
 ) -> None:

@@ -11,22 +11,22 @@ from trufflebench.support.sizes import in_largest_unit
 if TYPE_CHECKING:
     from trufflebench.tools.clean.items import Removable
 
-Kinds = Annotated[
-    list[str] | None,
-    typer.Argument(
-        metavar="[KIND]...",
-        help="Also what is kept for later runs: indexes, exports, downloads, models, binaries, "
-        "images, or all.",
-    ),
-]
-Remove = Annotated[bool, typer.Option("--remove", help="Remove it. Otherwise it is only listed.")]
-NoDocker = Annotated[bool, typer.Option("--no-docker", help="Leave the Docker engine out.")]
-
 
 def clean(
-    kinds: Kinds = None,
-    remove: Remove = False,
-    no_docker: NoDocker = False,
+    kinds: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[KIND]...",
+            help="Also what is kept for later runs: indexes, exports, downloads, models, binaries, "
+            "images, or all.",
+        ),
+    ] = None,
+    remove: Annotated[
+        bool, typer.Option("--remove", help="Remove it. Otherwise it is only listed.")
+    ] = False,
+    no_docker: Annotated[
+        bool, typer.Option("--no-docker", help="Leave the Docker engine out.")
+    ] = False,
     as_json: options.AsJson = False,
 ) -> None:
     """List what killed runs left behind, and remove it if asked.

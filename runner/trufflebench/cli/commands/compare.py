@@ -8,82 +8,72 @@ from trufflebench.cli import options
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError
 
-Sources = Annotated[
-    list[str],
-    typer.Argument(
-        metavar="RUN...",
-        help="A run's directory, `latest`, or a result file of upstream's. RUN:ARM picks an arm.",
-    ),
-]
-Baseline = Annotated[
-    str | None,
-    typer.Option("--baseline", metavar="ARM", help="ARM or RUN:ARM. [default: the first ok arm]"),
-]
-AllowDrift = Annotated[
-    bool,
-    typer.Option("--allow-drift", help="Compare across manifests or corpus states, and say so."),
-]
-Detect = Annotated[
-    float | None,
-    typer.Option(
-        "--detect",
-        metavar="SHARE",
-        help="The difference that `cannot tell` counts tasks for: a share of full marks, or of "
-        "the baseline's cost. [default: 0.1]",
-    ),
-]
-FailOnRegression = Annotated[
-    bool,
-    typer.Option("--fail-on-regression", help="Exit 1 if an arm is void, or worse on --metric."),
-]
-Metrics = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--metric", metavar="NAME", help="What to fail on. Repeatable. [default: file_recall_at_10]"
-    ),
-]
-FailOnTaskLoss = Annotated[
-    bool,
-    typer.Option("--fail-on-task-loss", help="Exit 1 if a label that the baseline found is lost."),
-]
-AllTasks = Annotated[
-    bool, typer.Option("--all-tasks", help="List every task won and lost, however many.")
-]
-Grader = Annotated[
-    str | None,
-    typer.Option("--grader", metavar="NAME", help="Use only this person's or model's scores."),
-]
-Transcripts = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--transcript",
-        metavar="TRIAL",
-        help="Also print this trial, or this task's, as in A01. Takes a glob. Repeatable.",
-    ),
-]
-Report = Annotated[
-    Path | None,
-    typer.Option("--report", metavar="FILE.html", help="Also write a self-contained report."),
-]
-Format = Annotated[
-    Literal["table", "markdown", "json"],
-    typer.Option("--format", help="`markdown` suits a pull request's comment."),
-]
-
 
 def compare(
-    runs: Sources,
-    baseline: Baseline = None,
-    allow_drift: AllowDrift = False,
-    detect: Detect = None,
-    fail_on_regression: FailOnRegression = False,
-    metrics: Metrics = None,
-    fail_on_task_loss: FailOnTaskLoss = False,
-    all_tasks: AllTasks = False,
-    grader: Grader = None,
-    transcripts: Transcripts = None,
-    report: Report = None,
-    kind: Format = "table",
+    runs: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="RUN...",
+            help="A run's directory, `latest`, or a result file of upstream's. "
+            "RUN:ARM picks an arm.",
+        ),
+    ],
+    baseline: Annotated[
+        str | None, typer.Option(metavar="ARM", help="ARM or RUN:ARM. [default: the first ok arm]")
+    ] = None,
+    allow_drift: Annotated[
+        bool,
+        typer.Option(
+            "--allow-drift", help="Compare across manifests or corpus states, and say so."
+        ),
+    ] = False,
+    detect: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SHARE",
+            help="The difference that `cannot tell` counts tasks for: a share of full marks, or of "
+            "the baseline's cost. [default: 0.1]",
+        ),
+    ] = None,
+    fail_on_regression: Annotated[
+        bool,
+        typer.Option(
+            "--fail-on-regression", help="Exit 1 if an arm is void, or worse on --metric."
+        ),
+    ] = False,
+    metrics: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--metric",
+            metavar="NAME",
+            help="What to fail on. Repeatable. [default: file_recall_at_10]",
+        ),
+    ] = None,
+    fail_on_task_loss: Annotated[
+        bool,
+        typer.Option(
+            "--fail-on-task-loss", help="Exit 1 if a label that the baseline found is lost."
+        ),
+    ] = False,
+    all_tasks: Annotated[
+        bool, typer.Option("--all-tasks", help="List every task won and lost, however many.")
+    ] = False,
+    grader: options.Grader = None,
+    transcripts: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--transcript",
+            metavar="TRIAL",
+            help="Also print this trial, or this task's, as in A01. Takes a glob. Repeatable.",
+        ),
+    ] = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", help="Also write a self-contained report.")
+    ] = None,
+    kind: Annotated[
+        Literal["table", "markdown", "json"],
+        typer.Option("--format", help="`markdown` suits a pull request's comment."),
+    ] = "table",
     as_json: options.AsJson = False,
     force: options.Force = False,
 ) -> None:

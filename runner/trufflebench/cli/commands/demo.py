@@ -4,14 +4,14 @@ import typer
 
 from trufflebench.cli import options
 
-Semantic = Annotated[
-    bool,
-    typer.Option("--semantic", help="Add an embedding arm and a reranking arm, on a GPU if any."),
-]
-
 
 def demo(
-    semantic: Semantic = False,
+    semantic: Annotated[
+        bool,
+        typer.Option(
+            "--semantic", help="Add an embedding arm and a reranking arm, on a GPU if any."
+        ),
+    ] = False,
     arms: options.Arms = None,
     tasks: options.Tasks = None,
     sandbox: options.SandboxChoice = "docker",

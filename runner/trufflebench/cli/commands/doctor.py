@@ -9,13 +9,11 @@ from trufflebench.cli import options
 from trufflebench.support.errors import InputError
 from trufflebench.support.progress import printable
 
-OptionalConfig = Annotated[
-    Path | None, typer.Argument(metavar="[CONFIG]", help="Check for this config's arms.")
-]
-
 
 def doctor(
-    config: OptionalConfig = None,
+    config: Annotated[
+        Path | None, typer.Argument(metavar="[CONFIG]", help="Check for this config's arms.")
+    ] = None,
     arms: options.Arms = None,
     sandbox: options.SandboxChoice = "docker",
     as_json: options.AsJson = False,

@@ -5,28 +5,25 @@ from typing import Annotated
 import typer
 
 from trufflebench.cli import options
-from trufflebench.cli.commands.compare import Grader
 from trufflebench.support.errors import Problems
-
-Source = Annotated[
-    str, typer.Argument(metavar="RUN", help="A run's directory, or `latest`. RUN:ARM picks an arm.")
-]
-Format = Annotated[
-    str, typer.Option("--format", metavar="NAME", help="csv, or a workload's: trec, agent-result.")
-]
-Out = Annotated[
-    Path | None,
-    typer.Option(
-        "--out", metavar="DIR", help="Where to write. [default: stdout for CSV, RUN/trec, or RUN]"
-    ),
-]
 
 
 def export(
-    run: Source,
-    kind: Format = "csv",
-    out: Out = None,
-    grader: Grader = None,
+    run: Annotated[
+        str,
+        typer.Argument(metavar="RUN", help="A run's directory, or `latest`. RUN:ARM picks an arm."),
+    ],
+    kind: Annotated[
+        str,
+        typer.Option("--format", metavar="NAME", help="csv, or a workload's: trec, agent-result."),
+    ] = "csv",
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", help="Where to write. [default: stdout for CSV, RUN/trec, or RUN]"
+        ),
+    ] = None,
+    grader: options.Grader = None,
     force: options.Force = False,
 ) -> None:
     """Write a run as CSV, as TREC files, or in the shape of upstream's agent_result.json.

@@ -5,20 +5,10 @@ import typer
 
 from trufflebench.cli import options
 
-RunDirectory = Annotated[Path, typer.Argument(metavar="RUN", help="A run's directory.")]
-Roots = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--root",
-        metavar="NAME=DIR",
-        help="Where that corpus is, for a run of format 1. Repeatable.",
-    ),
-]
-
 
 def grade(
-    run: RunDirectory,
-    roots: Roots = None,
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run's directory.")],
+    roots: options.Roots = None,
     checks: options.Checks = False,
     as_json: options.AsJson = False,
     force: options.Force = False,

@@ -6,19 +6,17 @@ import typer
 from trufflebench.cli import options
 from trufflebench.support.errors import InputError
 
-Run = Annotated[str, typer.Argument(metavar="RUN", help="A run's directory, or `latest`.")]
-Baseline = Annotated[
-    str | None,
-    typer.Option("--baseline", metavar="ARM", help="[default: the first arm that is ok]"),
-]
-Out = Annotated[
-    Path | None,
-    typer.Option("--out", metavar="FILE", help="Where to write it. [default: RUN/report.html]"),
-]
-
 
 def report(
-    run: Run, baseline: Baseline = None, out: Out = None, force: options.Force = False
+    run: options.Run,
+    baseline: Annotated[
+        str | None, typer.Option(metavar="ARM", help="[default: the first arm that is ok]")
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Where to write it. [default: RUN/report.html]"),
+    ] = None,
+    force: options.Force = False,
 ) -> None:
     """Write a run's report.html again, and print its path."""
     from trufflebench.record.run import REPORT_FILE

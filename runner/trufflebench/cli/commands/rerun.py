@@ -4,18 +4,16 @@ import typer
 
 from trufflebench.cli import options
 
-Trials = Annotated[
-    list[str], typer.Argument(metavar="TRIAL...", help="As summary.json names them, such as A03.")
-]
-Arm = Annotated[
-    str | None, typer.Option("--arm", metavar="NAME", help="Whose trials, if the run has several.")
-]
-
 
 def rerun(
-    run: Annotated[str, typer.Argument(metavar="RUN", help="A run's directory, or `latest`.")],
-    trials: Trials,
-    arm: Arm = None,
+    run: options.Run,
+    trials: Annotated[
+        list[str],
+        typer.Argument(metavar="TRIAL...", help="As summary.json names them, such as A03."),
+    ],
+    arm: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Whose trials, if the run has several.")
+    ] = None,
     checks: options.Checks = False,
     as_json: options.AsJson = False,
 ) -> None:

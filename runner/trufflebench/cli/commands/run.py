@@ -5,11 +5,6 @@ import typer
 from trufflebench.cli import options
 from trufflebench.support.errors import InputError
 
-ReuseCache = Annotated[
-    bool,
-    typer.Option("--reuse-cache", help="Start from the index of the build's previous binary."),
-]
-
 
 def run(
     config: options.ConfigPath,
@@ -20,7 +15,10 @@ def run(
     binaries: options.Binaries = None,
     resume: options.Resume = False,
     reindex: options.Reindex = False,
-    reuse_cache: ReuseCache = False,
+    reuse_cache: Annotated[
+        bool,
+        typer.Option("--reuse-cache", help="Start from the index of the build's previous binary."),
+    ] = False,
     checks: options.Checks = False,
     as_json: options.AsJson = False,
 ) -> None:

@@ -70,7 +70,7 @@ def mine(
     """
     from trufflebench.subjects.registry import DEFAULT_ADAPTER
     from trufflebench.support.fields import is_url
-    from trufflebench.tasks.mining import miner, outputs, splits
+    from trufflebench.tasks.mining import miner, outputs
 
     if is_url(repository):
         raise InputError("REPO is a URL, but mining reads a local history. Clone it first.")
@@ -78,7 +78,7 @@ def mine(
         raise InputError(f"--held-out: {held_out} is no share. Give one from 0 to 1, such as 0.3.")
     destination = _outputs_of("mine", Path(repository), out, force=force)
     destination.check(*outputs.split_paths(out).values())
-    assigner, rules = splits.SplitAssigner(seed, held_out), DEFAULT_ADAPTER.indexed
+    assigner, rules = miner.SplitAssigner(seed, held_out), DEFAULT_ADAPTER.indexed
     result = miner.mine(
         Path(repository), (base, until), corpus, assigner, rules, drop_named=drop_named
     )
@@ -140,20 +140,19 @@ def refresh(
 
     A task with a label that cannot be followed is left out and listed. The exit code is then 1.
     """
-    from trufflebench.cli.refreshing import parse_decisions, report_lines, report_of, targets
     from trufflebench.subjects.registry import DEFAULT_ADAPTER
     from trufflebench.tasks import refreshing, stored
 
     outputs = _outputs_of("refresh", manifest, out, force=force)
-    decisions = parse_decisions(decide or ())
+    decisions = refreshing.parse_decisions(decide or ())
     old = stored.load_stored(manifest, options.named_paths("--root", roots))
     outputs.check(out)
-    new = targets(old, to or (), options.named_paths("--to-root", to_root))
+    new = refreshing.targets(old, to or (), options.named_paths("--to-root", to_root))
     refreshed = refreshing.refresh(old, new, decisions, out, DEFAULT_ADAPTER.indexed)
     if refreshed.document["tasks"]:
         _write(outputs, {out: refreshed.document})
-    report = report_of(refreshed, len(old.labels), out)
-    text = "".join(f"{line}\n" for line in report_lines(report))
+    report = refreshing.report_of(refreshed, len(old.labels), out)
+    text = "".join(f"{line}\n" for line in refreshing.report_lines(report))
     typer.echo(_as_json(report) if as_json else progress.printable(text), nl=False)
     if not refreshed.document["tasks"] or any(it.fate == "undecided" for it in refreshed.outcomes):
         raise typer.Exit(1)

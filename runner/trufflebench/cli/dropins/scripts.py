@@ -1,20 +1,15 @@
 """The options and exit codes of each drop-in command but `trial-tool`."""
 
 import json
+import math
+import os
 import sys
-from argparse import ArgumentParser
+from argparse import ArgumentParser, ArgumentTypeError
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from trufflebench.cli.dropins import SUMMARIES
-from trufflebench.cli.dropins.options import (
-    add_force_option,
-    add_warmup_option,
-    checkouts,
-    comma_list,
-    evaluation_file,
-    named_directory,
-)
 from trufflebench.dropins import inputs, latency
 from trufflebench.dropins.baseline import replay_baseline
 from trufflebench.dropins.log_conversion import trace_of_log
@@ -44,6 +39,7 @@ _IN_DATA_DIRECTORY = {
     "new_cache": "cache",
     "output_dir": "retrieval",
 }
+_SOURCE_VARIABLE = "TRUFFLEPIG_SRC"
 
 
 def main(command: str, arguments: list[str]) -> int:
@@ -65,23 +61,23 @@ def run_retrieval(parser: ArgumentParser, arguments: list[str]) -> int:
     parser.add_argument("--new-binary", help=f"default: {_NEW_BINARY}")
     parser.add_argument(
         "--arms",
-        type=comma_list(*ARM_LANES),
+        type=_comma_list(*ARM_LANES),
         default="oldlexical,newfilefirstlexical",
         help=f"some of {', '.join(ARM_LANES)} (default: %(default)s)",
     )
     parser.add_argument(
         "--data-dir", type=Path, metavar="D", help="default: upstream/ in trufflebench's cache"
     )
-    add_warmup_option(parser)
-    add_force_option(parser)
+    _add_warmup_option(parser)
+    _add_force_option(parser)
     given = parser.parse_args(arguments)
 
     data = given.data_dir or cache_directory("upstream")
     paths = {name: getattr(given, name) or data / it for name, it in _IN_DATA_DIRECTORY.items()}
-    built = next((it / _NEW_BINARY for it in checkouts() if (it / _NEW_BINARY).exists()), None)
+    built = next((it / _NEW_BINARY for it in _checkouts() if (it / _NEW_BINARY).exists()), None)
     old = given.old_binary or str(data / "trufflepig-oldlexical"), paths["old_cache"]
     new = given.new_binary or str(built or _NEW_BINARY), paths["new_cache"]
-    manifest = evaluation_file(given.manifest, "--manifest", _MANIFEST)
+    manifest = _evaluation_file(given.manifest, "--manifest", _MANIFEST)
     workspace = inputs.read_workspace(paths["workspace"], given.root)
     arms = [
         CallersArm(name, *(old if name == OLD_ARM else new), workspace, paths["inference_config"])
@@ -98,7 +94,7 @@ def replay(parser: ArgumentParser, arguments: list[str]) -> int:
     parser.add_argument("--manifest", type=Path, help=f"default: evaluation/{_MANIFEST}")
     parser.add_argument(
         "--root",
-        type=named_directory,
+        type=_named_directory,
         action="append",
         default=[],
         metavar="NAME=DIR",
@@ -123,7 +119,7 @@ def replay(parser: ArgumentParser, arguments: list[str]) -> int:
     converted = trace_of_log(path, *given.from_log) if given.from_log else None
     if converted and given.print_trace:
         return _print_report(converted)
-    manifest_file = evaluation_file(given.manifest, "--manifest", _MANIFEST)
+    manifest_file = _evaluation_file(given.manifest, "--manifest", _MANIFEST)
     manifest = whole_manifest(manifest_file, read_bytes(manifest_file), version=2)
     for name, directory in given.root:
         if name not in manifest.corpora:
@@ -146,7 +142,7 @@ def measure_latency(parser: ArgumentParser, arguments: list[str]) -> int:
         parser.add_argument(f"--{name}", type=int, default=default, help=f"default: {default}")
     parser.add_argument(
         "--lanes",
-        type=comma_list("semantic", "rerank", "none"),
+        type=_comma_list("semantic", "rerank", "none"),
         default="semantic",
         help="those that must be ready: semantic (default), rerank, both with a comma, or none",
     )
@@ -154,15 +150,15 @@ def measure_latency(parser: ArgumentParser, arguments: list[str]) -> int:
         "--by-corpus", action="store_true", help="pass each task's corpus to HELPER as --member"
     )
     parser.add_argument("--fail-on-gate", action="store_true", help="exit 1 if a gate fails")
-    add_warmup_option(parser)
-    add_force_option(parser)
+    _add_warmup_option(parser)
+    _add_force_option(parser)
     given = parser.parse_args(arguments)
     if min(given.serial, given.clients, given.waves) < 1 or given.clients > _MOST_CLIENTS:
         parser.error(f"--serial and --waves are at least 1, and --clients 1 to {_MOST_CLIENTS}")
     if "none" in given.lanes and len(given.lanes) > 1:
         parser.error("--lanes names a lane beside none. Keep one of them.")
 
-    path = evaluation_file(given.queries, "--queries", _QUERIES)
+    path = _evaluation_file(given.queries, "--queries", _QUERIES)
     searches = latency.read_searches(path, by_corpus=given.by_corpus)
     if not searches:
         parser.error(f"{path}: tasks: is empty. Add at least one query.")
@@ -191,7 +187,7 @@ def workspace_replay(parser: ArgumentParser, arguments: list[str]) -> int:
     parser.add_argument("--manifest", type=Path, required=True)
     parser.add_argument("--cache", help="passed to the binary")
     parser.add_argument("--no-daemon", action="store_true", help="passed to the binary")
-    add_warmup_option(parser)
+    _add_warmup_option(parser)
     return _print_report(*replay_workspace(**vars(parser.parse_args(arguments))))
 
 
@@ -218,7 +214,7 @@ _COMMANDS = {
 def _binary_and_fixtures(parser: ArgumentParser, arguments: list[str]) -> tuple[Any, Path]:
     parser.add_argument("--manifest", type=Path, help=f"default: evaluation/{_FIXTURES}")
     given = parser.parse_args(arguments)
-    return given.trufflepig, evaluation_file(given.manifest, "--manifest", _FIXTURES)
+    return given.trufflepig, _evaluation_file(given.manifest, "--manifest", _FIXTURES)
 
 
 def _print_report(report: dict[str, Any], failure: str | None = None) -> int:
@@ -228,3 +224,60 @@ def _print_report(report: dict[str, Any], failure: str | None = None) -> int:
     if failure:
         raise InputError(failure)
     return 0
+
+
+def _add_warmup_option(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--warmup-seconds",
+        type=seconds,
+        default=120,
+        help="how long to wait for an index or a model that is still loading (default: 120)",
+    )
+
+
+def _add_force_option(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--force",
+        action="store_true",
+        help="replace a file that was edited, or is not this command's",
+    )
+
+
+def seconds(text: str) -> float:
+    if not 0 <= float(text) < math.inf:
+        raise ArgumentTypeError(f"{text!r} is no number of seconds. Give 0 or more.")
+    return float(text)
+
+
+def _comma_list(*known: str) -> Callable[[str], list[str]]:
+    def names(text: str) -> list[str]:
+        given = list(dict.fromkeys(filter(None, map(str.strip, text.split(",")))))
+        if not given or set(given) - set(known):
+            raise ArgumentTypeError(f"{text!r} should list some of: {', '.join(known)}")
+        return given
+
+    return names
+
+
+def _named_directory(text: str) -> tuple[str, Path]:
+    name, _, directory = text.partition("=")
+    if not (name and directory):
+        raise ArgumentTypeError(f"{text!r} is not of the form NAME=DIR")
+    return name, Path(directory).expanduser()
+
+
+def _checkouts() -> list[Path]:
+    """Where trufflepig's source may be."""
+    return [Path(), *(Path(it).expanduser() for it in [os.environ.get(_SOURCE_VARIABLE)] if it)]
+
+
+def _evaluation_file(given: Path | None, option: str, default: str) -> Path:
+    """The file that was given, or else the one that lay beside upstream's script."""
+    if given:
+        return given.expanduser()
+    for checkout in _checkouts():
+        if (found := checkout / "evaluation" / default).is_file():
+            return found
+    raise InputError(
+        f"there is no evaluation/{default} here or under ${_SOURCE_VARIABLE}. Pass {option}."
+    )

@@ -6,8 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from trufflebench.sources.walk import IndexRules, indexable_files
-from trufflebench.tasks.mining.history import Hunk, Patch
-from trufflebench.tasks.mining.lineage import Version
+from trufflebench.tasks.mining.history import Hunk, Patch, Version
 from trufflebench.tasks.mining.reasons import DroppedError, Reason
 from trufflebench.tasks.spans import Place, SourceFile, read_source_file
 

@@ -6,8 +6,7 @@ from pathlib import Path
 import tomli_w
 
 from trufflebench.support.errors import InputError
-from trufflebench.tasks.mining.miner import MinedTask, MiningResult
-from trufflebench.tasks.mining.splits import HELD_OUT
+from trufflebench.tasks.mining.miner import HELD_OUT, MinedTask, MiningResult
 from trufflebench.tasks.source import DEVELOPMENT
 from trufflebench.tasks.writing import Document, Draft
 

@@ -1,1 +1,1 @@
-"""SearchResult the commit that moved a metric. `search` and `ends` decide, and `runs` measures."""
+"""Finding the commit that moved a metric. `search` decides, and `runs` measures."""

@@ -1,6 +1,7 @@
 """A bisection: its input checked, its ends measured, then the search."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
@@ -16,7 +17,6 @@ from trufflebench.support.errors import InputError, Problems
 from trufflebench.support.outputs import Outputs
 from trufflebench.telemetry.presence import present
 from trufflebench.tools.bisect import readings
-from trufflebench.tools.bisect.directory import check_out, open_directory
 from trufflebench.tools.bisect.history import History, Revisions, read_history
 from trufflebench.tools.bisect.record import (
     BISECTION_FILE,
@@ -27,7 +27,7 @@ from trufflebench.tools.bisect.record import (
     Verdict,
 )
 from trufflebench.tools.bisect.rendering import figure
-from trufflebench.tools.bisect.runs import Measured, Runs
+from trufflebench.tools.bisect.runs import Measured, Runs, check_out, open_directory
 from trufflebench.tools.bisect.search import Ends, SearchResult, find_first_bad
 
 
@@ -174,7 +174,7 @@ class _Bisector:
             after=after.commit,
             share_of_change=self._ends.share(fmean(before.values), fmean(after.values)),
             changes=self._ranking_changes(before, after),
-            notes=[*self._notes(found), *self._warnings(before, after)],
+            notes=[*self._notes(found), *dict.fromkeys(self._warnings(before, after))],
         )
 
     def _ranking_changes(self, *steps: TriedCommit) -> list[RankingChange]:
@@ -199,31 +199,25 @@ class _Bisector:
         differing = (it for it in changes if it.movement or it.ranking_before != it.ranking_after)
         return sorted(differing, key=lambda it: it.movement, reverse=True)
 
-    def _notes(self, found: SearchResult) -> list[str]:
-        notes = []
+    def _notes(self, found: SearchResult) -> Iterator[str]:
         if found.branches_left_out:
-            notes.append(
+            yield (
                 "A merged branch was forked from a commit that is not known to be good, so only "
                 "descendants of the good end were searched."
             )
         if any(min(values) != max(values) for values in (self._ends.good, self._ends.bad)):
-            notes.append(
+            yield (
                 f"{self._metric} varies from run to run, and most verdicts rest on one run. "
                 "Confirm this by comparing the commits before and after, over several rounds."
             )
         rises = fmean(self._ends.bad) > fmean(self._ends.good)
         if rises == readings.more_is_better(self._metric):
-            notes.append("The bad end has the better value, so this change is an improvement.")
-        return notes
+            yield "The bad end has the better value, so this change is an improvement."
 
-    def _warnings(self, *steps: TriedCommit) -> list[str]:
-        warnings = (
-            f"At {step.commit[:12]}: {warning}"
-            for step in steps
-            for run in self._measured[step.commit].runs
-            for warning in run.arm.warnings
-        )
-        return list(dict.fromkeys(warnings))
+    def _warnings(self, *steps: TriedCommit) -> Iterator[str]:
+        for step in steps:
+            for run in self._measured[step.commit].runs:
+                yield from (f"At {step.commit[:12]}: {warning}" for warning in run.arm.warnings)
 
     def _record(self, outcome: Outcome, **found: Any) -> Bisection:
         workset = self._plan.workset

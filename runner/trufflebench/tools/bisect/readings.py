@@ -11,7 +11,7 @@ from trufflebench.report.rows import Cost
 from trufflebench.runs.arms import presentations
 from trufflebench.support.documents import suggest
 from trufflebench.support.errors import InputError
-from trufflebench.tools.bisect.directory import Run
+from trufflebench.tools.bisect.runs import Run
 from trufflebench.verdicts.metrics import Metric, TaskResult
 
 
@@ -27,7 +27,7 @@ def _known() -> dict[str, tuple[Presentation[Any], Metric | Cost[Any]]]:
 
 
 def choose_metrics(metric: str | None, config: Config, *, has_tasks: bool) -> list[str]:
-    """The one that was asked for, or else the scores that may part the ends, in order."""
+    """The one that was asked for, or else the scores that may separate the ends, in order."""
     known = _known()
     if metric is None:
         measured = (name for name, (it, _) in known.items() if it.workload in config.workloads)

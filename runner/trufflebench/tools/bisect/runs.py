@@ -1,9 +1,17 @@
-"""Getting runs of a commit. A commit is skipped only for its own faults, not the host's."""
+"""The runs of a bisection's commits, made under one set of conditions and kept in its directory.
 
+A commit is skipped only for its own faults, and never for the host's.
+"""
+
+import hashlib
+import itertools
+import json
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
 
 from trufflebench.builds.cargo_faults import CompileError
 from trufflebench.builds.compiler import compile_binary
@@ -12,14 +20,128 @@ from trufflebench.builds.engine import connect
 from trufflebench.builds.revisions import SourceRevision
 from trufflebench.execution.controller import execute
 from trufflebench.execution.preflight import Plan, plan_run
+from trufflebench.record.run import RUN_FILE, SUMMARY_FILE, render_record, write_record
+from trufflebench.record.summary import ArmSummary
+from trufflebench.report.presentation import GradedRun
+from trufflebench.runs.arms import arms_of_run
+from trufflebench.runs.directory import check_usable, default_parent, hide_from_git
 from trufflebench.subjects.registry import adapter_of
 from trufflebench.support import progress
+from trufflebench.support.documents import parse_json, read_bytes, validate
 from trufflebench.support.errors import InputError
+from trufflebench.support.locations import taking_turns
 from trufflebench.telemetry.presence import Presence
-from trufflebench.tools.bisect.directory import Directory, Run, conditions_of
 from trufflebench.tools.bisect.history import History
+from trufflebench.tools.bisect.record import CONDITIONS_FILE, Conditions
+from trufflebench.verdicts.arms import ArmResults
+from trufflebench.workloads.registry import summary_model
 
 _RESUME = "Run the same command again: what was measured is kept."
+
+
+class Run(GradedRun):
+    """A run of one arm."""
+
+    @property
+    def arm(self) -> ArmSummary:
+        [only] = self.summary.arms.values()
+        return only
+
+    @property
+    def results(self) -> ArmResults:
+        [only] = arms_of_run(self)
+        return only
+
+
+def conditions_of(plan: Plan) -> Conditions:
+    [arm], workset, build = plan.arms, plan.workset, plan.arms[0].record.build
+    return Conditions(
+        config=_digest(
+            plan.config.model_dump(mode="json", exclude={"arms", "builds"}),
+            (arm.name, plan.config.arms[arm.name].model_dump(mode="json"), build.features),
+        ),
+        manifest=hashlib.sha256(workset.manifest_content).hexdigest(),
+        tasks=_digest([task.id for task in workset.tasks]),
+        corpora=_digest(
+            {name: state.digest for name, state in workset.fingerprints.items()},
+            sorted(workset.labelled.stale),
+        ),
+        runtime=_digest(
+            arm.record.model_dump(mode="json", exclude={"build"}),
+            (build.toolchain, arm.setup.settings, plan.vocabulary is not None),
+        ),
+        host=_digest(plan.host.name, plan.host.cpu, plan.host.kernel, version("trufflebench")),
+    )
+
+
+def check_out(out: Path | None) -> None:
+    if out and (out / RUN_FILE).is_file():
+        raise InputError(f"--out: {out} is a run's directory. Name a new one, or a bisection's.")
+    if not (out and (out / CONDITIONS_FILE).is_file()):
+        check_usable(out, resume=False)
+
+
+class Directory:
+    def __init__(self, path: Path, conditions: Conditions) -> None:
+        self.path, self._conditions = path, conditions
+        self.runs: list[Run] = []
+        for file in sorted(path.glob(f"runs/*/{SUMMARY_FILE}")):
+            with suppress(InputError):  # a damaged run is made again
+                self.runs.append(Run(file.parent, validate(summary_model(), _read(file), file)))
+
+    def differences(self, conditions: Conditions) -> str:
+        return ", ".join(
+            name for name, digest in conditions if digest != getattr(self._conditions, name)
+        )
+
+    def runs_of(self, binary_sha256: str) -> list[Run]:
+        return [run for run in self.runs if run.arm.build.binary_sha256 == binary_sha256]
+
+    def new_run(self, commit: str) -> Path:
+        """An unused directory, so that the files of an interrupted run are left alone."""
+        paths = (self.path / "runs" / f"{commit[:12]}-{number}" for number in itertools.count(1))
+        return next(path for path in paths if not path.exists())
+
+    def skip_reason(self, commit: str) -> str | None:
+        file = self._skip_file(commit)
+        return file.read_text(errors="replace").strip() if file.is_file() else None
+
+    def note_skip(self, commit: str, reason: str) -> None:
+        self._skip_file(commit).parent.mkdir(exist_ok=True)
+        self._skip_file(commit).write_text(reason + "\n", errors="replace")
+
+    def _skip_file(self, commit: str) -> Path:
+        return self.path / "skipped" / f"{commit[:12]}.txt"
+
+
+@contextmanager
+def open_directory(plan: Plan, out: Path | None) -> Iterator[Directory]:
+    """By default it is named for its conditions, so that the same command finds it again."""
+    conditions = conditions_of(plan)
+    name = f"{plan.request.config.stem}-{plan.arms[0].name}-{_digest(render_record(conditions)):.8}"
+    path = out or default_parent() / f"bisect-{name}"
+    with taking_turns(f"bisect-{_digest(str(path.resolve()))}", f"finish with {path}"):
+        check_out(path)
+        file = path / CONDITIONS_FILE
+        if not file.is_file():
+            path.mkdir(parents=True, exist_ok=True)
+            write_record(file, conditions)
+        directory = Directory(path, validate(Conditions, _read(file), file))
+        if changed := directory.differences(conditions):
+            raise InputError(
+                f"--out: the runs in {path} were made under other conditions ({changed}). "
+                "Name a new directory, or drop --out."
+            )
+        hide_from_git(path)
+        yield directory
+
+
+def _read(file: Path) -> object:
+    return parse_json(file, read_bytes(file))
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -42,7 +164,7 @@ class Runs:
         plans = (self._good, self._plan(self._history.bad))
         for count in (1, 2):
             for plan in plans:
-                if len(self._sound_runs(plan)) < count and (reason := self._execute(plan)):
+                if len(self._usable_runs(plan)) < count and (reason := self._execute(plan)):
                     good, bad = (
                         self._measured(it, 2, reason if it is plan else "") for it in plans
                     )
@@ -86,7 +208,7 @@ class Runs:
         return plan
 
     def _measure(self, plan: Plan) -> Measured:
-        if self._sound_runs(plan) or not self._execute(plan):
+        if self._usable_runs(plan) or not self._execute(plan):
             return self._measured(plan, 1)
         # A failed arm does not say whether the commit or the host is at fault. The good end does.
         progress.log.info("Checking that the good end still runs, before a second try")
@@ -102,7 +224,7 @@ class Runs:
         out = self._directory.new_run(plan.arms[0].record.build.commit or "")
         aimed = replace(plan, request=replace(plan.request, out=out))
         run = Run(*execute(aimed, self._presence))
-        self._directory.keep(run)
+        self._directory.runs.append(run)
         if changed := self._newly_void(run):
             raise InputError(
                 f"{changed[0]}: {run.summary.void_tasks[changed[0]]}. Restore the file. {_RESUME}"
@@ -112,15 +234,15 @@ class Runs:
         return f"the arm {'is void' if run.arm.status == 'void' else 'failed'}: {run.arm.reason}"
 
     def _measured(self, plan: Plan, count: int, reason: str = "") -> Measured:
-        runs = [] if reason else self._sound_runs(plan)[:count]
+        runs = [] if reason else self._usable_runs(plan)[:count]
         return Measured(runs, plan.arms[0].record.build.binary_sha256, reason or None)
 
-    def _sound_runs(self, plan: Plan) -> list[Run]:
+    def _usable_runs(self, plan: Plan) -> list[Run]:
         runs = self._directory.runs_of(plan.arms[0].record.build.binary_sha256)
         return [run for run in runs if run.arm.status == "ok" and not self._newly_void(run)]
 
     def _newly_void(self, run: Run) -> list[str]:
-        """A run that has any cannot be compared, as its means are over fewer tasks."""
+        """Tasks that became void during the run, whose means are then over fewer tasks."""
         stale = self._good.workset.labelled.stale
         return [task for task in run.summary.void_tasks if task not in stale]
 

@@ -78,7 +78,7 @@ class _Search:
         for commit in filter(parents.get, parents):
             before = self._before(commit)
             self._next[before] = self._next.get(before, 0) | self._bit[commit]
-        self._next_to_ancestry: dict[str, int] = {}
+        self._next_to_ancestry: dict[str, int] = {}  # those that directly follow any ancestor
         for commit, own_parents in parents.items():
             self._next_to_ancestry[commit] = self._next.get(commit, 0)
             for parent in own_parents:
@@ -100,7 +100,8 @@ class _Search:
         suspects = self._ancestry[bad]
         for commit, verdict in self._verdicts.items():
             cleared = self._ancestry.get(commit, 0)
-            # A good descendant of a bad commit has mended it, and clears nothing.
+            # If a good commit descends from the bad one, the fault was fixed in between. It says
+            # nothing about its ancestors then.
             if verdict == "good" and not cleared & self._bit[bad]:
                 suspects &= ~cleared
         return [commit for commit, bit in self._bit.items() if suspects & bit]

@@ -1,17 +1,54 @@
-"""What the selftest checks, the limit of each, and how readings are held to it."""
+"""What the selftest checks, the limit of each check, and the results. See docs/selftest.md."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from trufflebench.tools.selftest.record import CheckResult, ErrorUnit, Unit
+from pydantic import computed_field
 
+from trufflebench.record.events import Record, SandboxKind
+from trufflebench.record.run import HostRecord
+
+Unit = Literal["seconds", "bytes", "cores"]
+ErrorUnit = Literal["seconds", "cores", "share"]  # `share`: of the truth
 FEWEST_FOR_AN_INTERVAL = 6  # five readings all fall on one side of the median once in 16 times
 
 _BUSY = "Other work on this host is the usual cause: stop it, and try again."
 _UNCERTAIN = "The error is within its limit, but readings vary too much to be sure of that."
 _MISCOUNTED = "Do not trust this figure in runs on this host, and report it with --json's output."
+
+
+class CheckResult(Record):
+    name: str
+    title: str
+    # `uncertain`: the error is within its limit, and its interval is not.
+    status: Literal["ok", "uncertain", "failed", "not_measured"]
+    reason: str | None = None  # unless it is ok
+    unit: Unit
+    truth: float | None = None
+    reading: float | None = None
+    readings: int = 0
+    error_unit: ErrorUnit
+    error: float | None = None
+    interval: tuple[float, float] | None = None  # 95%, of an error that is a median
+    limit: float
+
+
+class Selftest(Record):
+    """What `trufflebench selftest --json` prints."""
+
+    format: Literal[1] = 1
+    trufflebench: str
+    sandbox: SandboxKind
+    host: HostRecord
+    other_runs: list[str]
+    findings: list[CheckResult]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def passed(self) -> bool:
+        return all(finding.status != "failed" for finding in self.findings)
 
 
 class Pair(NamedTuple):
@@ -74,14 +111,8 @@ class Criterion:
         )
 
     def _finding(self, **fields: Any) -> CheckResult:
-        return CheckResult(
-            name=self.name,
-            title=self.title,
-            unit=self.unit,
-            error_unit=self.error_unit,
-            limit=self.limit,
-            **fields,
-        )
+        stated = {key: it for key, it in vars(self).items() if key in CheckResult.model_fields}
+        return CheckResult(**stated, **fields)
 
 
 def median_interval(values: Sequence[float]) -> tuple[float, float] | None:

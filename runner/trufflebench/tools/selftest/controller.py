@@ -10,9 +10,8 @@ from trufflebench.record.events import SandboxKind
 from trufflebench.support import progress
 from trufflebench.support.errors import ArmError, InputError
 from trufflebench.telemetry.presence import present
-from trufflebench.tools.selftest import checks, resources, sampling, timing
-from trufflebench.tools.selftest.checks import Criterion
-from trufflebench.tools.selftest.record import CheckResult, Selftest
+from trufflebench.tools.selftest import checks, measurements
+from trufflebench.tools.selftest.checks import CheckResult, Criterion, Selftest
 from trufflebench.tools.selftest.sandboxes import SandboxFactory
 
 
@@ -39,15 +38,15 @@ def run_selftest(sandbox: SandboxKind) -> Selftest:
 def _findings(factory: SandboxFactory) -> list[CheckResult]:
     with factory.start() as subjects:
         steps: dict[Criterion, Callable[[], CheckResult]] = {
-            checks.TIMING_BIAS: partial(timing.timing_bias, subjects),
-            checks.STEADY_DAEMON: partial(resources.steady_daemon, subjects),
-            checks.DAEMON_SPIKE: partial(resources.daemon_spike, subjects),
-            checks.CALL_SPIKE: partial(resources.call_spike, subjects),
-            checks.CPU_SECONDS: partial(resources.cpu_seconds, subjects),
-            checks.GPU_MEMORY: partial(resources.gpu_memory, factory),
-            checks.SAMPLING_CPU: partial(sampling.sampling_cpu, subjects),
-            checks.SAMPLING_SLOWDOWN: partial(sampling.sampling_slowdown, subjects),
-            checks.NOISE: partial(timing.noise, factory),
+            checks.TIMING_BIAS: partial(measurements.timing_bias, subjects),
+            checks.STEADY_DAEMON: partial(measurements.steady_daemon, subjects),
+            checks.DAEMON_SPIKE: partial(measurements.daemon_spike, subjects),
+            checks.CALL_SPIKE: partial(measurements.call_spike, subjects),
+            checks.CPU_SECONDS: partial(measurements.cpu_seconds, subjects),
+            checks.GPU_MEMORY: partial(measurements.gpu_memory, factory),
+            checks.SAMPLING_CPU: partial(measurements.sampling_cpu, subjects),
+            checks.SAMPLING_SLOWDOWN: partial(measurements.sampling_slowdown, subjects),
+            checks.NOISE: partial(measurements.noise, factory),
         }
         findings = []
         for check, measure in steps.items():

@@ -7,8 +7,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from trufflebench.report.terminal import print_parts
 from trufflebench.support.progress import printable
-from trufflebench.tools.selftest.record import CheckResult, ErrorUnit, Selftest, Unit
+from trufflebench.tools.selftest.checks import CheckResult, ErrorUnit, Selftest, Unit
 
 _NO_FIGURE = "-"
 # For each unit: the factor, the decimals, and what follows the number.
@@ -32,18 +33,14 @@ def spell_interval(interval: tuple[float, float] | None, unit: ErrorUnit) -> str
 def print_selftest(selftest: Selftest, console: Console) -> None:
     host = selftest.host
     heading = f"{selftest.sandbox} sandbox, {host.cpu_count} cores of {host.cpu}"
-    console.print(Text(printable(heading)), soft_wrap=True)
     table = Table("", box=box.SIMPLE_HEAD, pad_edge=False)
     for column in ("Truth", "Read", "Error", "95% interval", "Limit"):
         table.add_column(column, justify="right")
     table.add_column("")
     for finding in selftest.findings:
         table.add_row(*_row(finding))
-    unbounded = console.options.update_width(10_000)
-    console.width = max(console.width, console.measure(table, options=unbounded).maximum)
-    console.print(table)
-    for note in _notes(selftest):
-        console.print(Text(printable(note)), soft_wrap=True)
+    notes = (Text(printable(note)) for note in _notes(selftest))
+    print_parts([Text(printable(heading)), table, *notes], console)
 
 
 def _row(finding: CheckResult) -> list[str]:

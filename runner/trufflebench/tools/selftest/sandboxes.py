@@ -67,16 +67,11 @@ class Daemon:
         return written.split("\n")[:-1]
 
 
-class Measurement:
-    """One `measure` phase, which is sampled and graded as a run's is."""
-
-    def __init__(self, directory: Path, sandbox: Sandbox, meters: Sequence[CardMeter]) -> None:
-        self.sampler = Sampler(Journal(directory), sandbox.processes, meters)
-
-    def grade(self, *calls: Execution) -> Resources:
-        peak = max((call.max_rss_bytes or 0 for call in calls), default=0)
-        samples = read_samples(self.sampler.journal.directory)
-        return summarize_resources(samples, {"measure": peak}, arm_is_ok=True)[0]
+def graded(sampler: Sampler, *calls: Execution) -> Resources:
+    """The figures of one `measure` phase, from the grader that a run uses."""
+    peak = max((call.max_rss_bytes or 0 for call in calls), default=0)
+    samples = read_samples(sampler.journal.directory)
+    return summarize_resources(samples, {"measure": peak}, arm_is_ok=True)[0]
 
 
 class SubjectSandbox:
@@ -112,11 +107,11 @@ class SubjectSandbox:
         return Daemon(str(subject[0]), self.on_host / name, self.sandbox)
 
     @contextmanager
-    def measuring(self, meters: Sequence[CardMeter] = ()) -> Iterator[Measurement]:
+    def measuring(self, meters: Sequence[CardMeter] = ()) -> Iterator[Sampler]:
         directory = self.on_host.with_name(f"journal-{next(self._numbers)}")
-        measurement = Measurement(directory, self.sandbox, meters)
-        with measurement.sampler.phase("measure"):
-            yield measurement
+        sampler = Sampler(Journal(directory), self.sandbox.processes, meters)
+        with sampler.phase("measure"):
+            yield sampler
 
 
 class SandboxFactory:
