@@ -49,7 +49,6 @@ def test_the_client_imports_almost_nothing(bm25):
         "trufflebench",
         "trufflebench.baseline",
         "trufflebench.baseline.client",
-        "trufflebench.baseline.main",
     }
 
 

@@ -5,12 +5,12 @@ import tomllib
 import pytest
 
 from tests.formats.validation import ARM, problems_of
-from trufflebench.subjects.trufflepig.inference_file import (
+from trufflebench.subjects.trufflepig.config_files import (
     InferenceSettings,
     load_inference,
     render_inference,
+    render_workspace,
 )
-from trufflebench.subjects.trufflepig.workspace import render_workspace
 
 ALPHA = '[members.alpha]\npath = "../corpora/alpha"\n'
 BETA = '[members.beta]\npath = "../corpora/beta"\n'

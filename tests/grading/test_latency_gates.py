@@ -5,7 +5,7 @@ import pytest
 from tests.replies import exchange
 from trufflebench.record.events import Stamp
 from trufflebench.subjects.registry import DEFAULT_ADAPTER
-from trufflebench.subjects.trufflepig.lanes import Lanes
+from trufflebench.subjects.trufflepig.options import Lanes
 from trufflebench.subjects.trufflepig.parser import ReplyParser
 from trufflebench.workloads.latency.grading import gate_warnings, judge_request, summarize_latency
 from trufflebench.workloads.latency.options import LatencyConfig

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.replies import Ended, error, exchange
-from trufflebench.subjects.trufflepig.lanes import Lanes
+from trufflebench.subjects.trufflepig.options import Lanes
 from trufflebench.subjects.trufflepig.parser import ReplyParser
 
 LEXICAL, SEMANTIC, BOTH = Lanes(), Lanes(semantic=True), Lanes(semantic=True, rerank=True)

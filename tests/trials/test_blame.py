@@ -5,7 +5,7 @@ import pytest
 from tests.replies import exchange
 from trufflebench.sandbox.interface import ContainerConfig, Spec
 from trufflebench.sandbox.local import LocalBackend
-from trufflebench.subjects.trufflepig.lanes import Lanes
+from trufflebench.subjects.trufflepig.options import Lanes
 from trufflebench.subjects.trufflepig.parser import ReplyParser
 from trufflebench.support.errors import ArmError
 from trufflebench.workloads.trials.events import ToolCall

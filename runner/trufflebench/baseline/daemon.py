@@ -12,8 +12,8 @@ from pathlib import Path
 from trufflebench.baseline.arguments import parse_call
 from trufflebench.baseline.client import SOCKET_NAME, Reply, socket_address
 from trufflebench.baseline.errors import CallError, describe
-from trufflebench.baseline.launcher import FAILURE_FILE
 from trufflebench.baseline.replies import about_reply, error_reply, load_tokenizer, whole_reply
+from trufflebench.baseline.routing import FAILURE_FILE
 from trufflebench.baseline.verbs import answer
 
 _LARGEST_REQUEST_BYTES = 4 * 1024 * 1024  # more than Linux allows a command line by default

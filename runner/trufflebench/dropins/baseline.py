@@ -20,8 +20,7 @@ from trufflebench.sandbox.local import local_sandbox
 from trufflebench.scoring.evidence import span_of_hit
 from trufflebench.scoring.ranking import recall_at
 from trufflebench.scoring.replies import Failure, Page
-from trufflebench.subjects.client import Client
-from trufflebench.subjects.failures import describe_failure
+from trufflebench.subjects.client import Client, describe_failure
 from trufflebench.subjects.subject import HIT_LIMIT, Subject
 from trufflebench.subjects.trufflepig.queries import sent_queries
 from trufflebench.support import progress

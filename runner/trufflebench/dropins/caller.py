@@ -15,8 +15,7 @@ from trufflebench.record.journal import Recorder
 from trufflebench.record.run import Scope
 from trufflebench.sandbox.local import local_sandbox
 from trufflebench.scoring.replies import Exchange, Parser
-from trufflebench.subjects.client import Client
-from trufflebench.subjects.failures import describe_failure
+from trufflebench.subjects.client import Client, describe_failure
 from trufflebench.subjects.subject import Argv, Subject
 from trufflebench.subjects.trufflepig.command_line import scoped_query, words
 from trufflebench.subjects.trufflepig.control import CONTROL_BUDGET

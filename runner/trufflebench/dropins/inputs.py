@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import Field
 
 from trufflebench.sources.vocabulary import VocabularyUnavailableError, vocabulary_directory
-from trufflebench.subjects.trufflepig.lanes import Lanes
+from trufflebench.subjects.trufflepig.options import Lanes
 from trufflebench.support import progress
 from trufflebench.support.documents import parse_json, parse_toml, read_bytes, suggest, validate
 from trufflebench.support.errors import InputError, Problems

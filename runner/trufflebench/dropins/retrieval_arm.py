@@ -13,13 +13,12 @@ from trufflebench.dropins.inputs import CallersWorkspace, canonical, executable
 from trufflebench.record.events import Call
 from trufflebench.sandbox.local import local_sandbox
 from trufflebench.sources.downloads import sha256_of
-from trufflebench.subjects.client import Client
-from trufflebench.subjects.failures import describe_failure
+from trufflebench.subjects.client import Client, describe_failure
 from trufflebench.subjects.registry import DEFAULT_ADAPTER
 from trufflebench.subjects.subject import HIT_LIMIT
 from trufflebench.subjects.trufflepig.command_line import CommandLine
 from trufflebench.subjects.trufflepig.control import CONTROL_BUDGET, read_flags
-from trufflebench.subjects.trufflepig.lanes import Lanes
+from trufflebench.subjects.trufflepig.options import Lanes
 from trufflebench.subjects.trufflepig.parser import ReplyParser
 from trufflebench.subjects.trufflepig.replies import RawReply, WorkerStatus, read_reply
 from trufflebench.support import progress

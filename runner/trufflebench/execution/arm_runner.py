@@ -10,8 +10,7 @@ from trufflebench.execution.executor import run_pass
 from trufflebench.execution.indexes import obtain_index
 from trufflebench.execution.preflight import Arm, Plan
 from trufflebench.passes.prepared import PreparedCache
-from trufflebench.passes.spec import CardCheck, Indexing, MountedCorpus, PassSpec, Work
-from trufflebench.passes.watch import Watch
+from trufflebench.passes.spec import CardCheck, Indexing, MountedCorpus, PassSpec, Watch, Work
 from trufflebench.record.events import CacheReady, OtherRun
 from trufflebench.record.journal import Journal
 from trufflebench.record.run import RunRecord

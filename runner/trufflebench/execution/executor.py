@@ -4,7 +4,6 @@ from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
-from trufflebench.passes.indexing import make_index
 from trufflebench.passes.running import Pass
 from trufflebench.passes.spec import CardCheck, Indexing, PassSpec, Work
 from trufflebench.record.journal import Journal
@@ -53,7 +52,7 @@ def _do_job(spec: PassSpec, journal: Journal, backend: Backend) -> None:
                 ):
                     subject.driver.check_card()
             case Indexing(cache=cache):
-                make_index(current, cache)
+                current.make_index(cache)
             case Work() as work:
                 workload = WORKLOADS[work.workload]
                 with (

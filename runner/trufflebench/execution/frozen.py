@@ -8,8 +8,7 @@ from pathlib import Path
 
 from pydantic import Field, InstanceOf
 
-from trufflebench.passes.spec import MountedCorpus
-from trufflebench.passes.watch import Watch
+from trufflebench.passes.spec import MountedCorpus, Watch
 from trufflebench.sources.contents import checkout_stamp
 from trufflebench.sources.corpora import CorpusConfig
 from trufflebench.sources.fingerprints import fingerprint

@@ -28,7 +28,7 @@ from trufflebench.execution.sandbox_check import SandboxCheck, folders_of
 from trufflebench.execution.selection import Request, Selection
 from trufflebench.execution.workloads import check_workloads, fitted_config
 from trufflebench.execution.workset import Workset, load_workset
-from trufflebench.passes.watch import Watch
+from trufflebench.passes.spec import Watch
 from trufflebench.record.events import Record
 from trufflebench.record.gpu import Card
 from trufflebench.record.run import ArmRecord, HostRecord

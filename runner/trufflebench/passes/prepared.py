@@ -54,7 +54,7 @@ class PreparedCache:
         return previous if previous.exists() else None
 
     def seeded_by(self, previous: Self) -> Self:
-        """Apart from this one, so that a run without --reuse-cache never meets a mixed index."""
+        """Has its own key, so that a run without --reuse-cache never gets a mixed index."""
         return self._begun_by(previous.seeded_from or previous.binary_sha256)
 
     def among(self, used: Iterable[CacheReady]) -> Self | None:

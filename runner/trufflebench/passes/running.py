@@ -1,11 +1,11 @@
 """A pass under way. Its sandbox is checked as it starts, and its inputs again when it ends."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 
 from trufflebench.passes import proof
-from trufflebench.passes.prepared import copy_index
+from trufflebench.passes.prepared import PreparedCache, copy_index
 from trufflebench.passes.spec import PassSpec
 from trufflebench.passes.subject import SandboxedSubject
 from trufflebench.record.events import CorpusState, PassEnd, PassStart
@@ -16,6 +16,7 @@ from trufflebench.subjects.client import Client
 from trufflebench.subjects.registry import adapter_of
 from trufflebench.subjects.setup import Layout, corpus_mounts
 from trufflebench.subjects.subject import HIT_LIMIT
+from trufflebench.support import progress
 from trufflebench.support.errors import ArmError, VoidArmError
 from trufflebench.telemetry.card_meter import CardMeter, memory_proof, other_processes_warning
 from trufflebench.telemetry.sampler import Sampler
@@ -54,6 +55,35 @@ class Pass:
             subject.warm_up()
             subject.driver.check_index(self.fingerprints)
             yield subject
+
+    def make_index(self, cache: PreparedCache) -> None:
+        """Indexes and embeds, and keeps the result for the later passes."""
+        unfinished = cache.unfinished()
+        # A pass that only finishes an earlier try is not measured: its figures would be too low.
+        is_whole = self.spec.index != unfinished.directory
+        is_embedding = False
+        with self.layout() as layout:
+            try:
+                with self.subject_in(layout) as subject:
+                    with subject.phase("index" if is_whole else None):
+                        subject.driver.index(self.fingerprints)
+                    if is_embedding := subject.driver.embeds:
+                        subject.driver.embed(subject.phase("prepare" if is_whole else None))
+                    proof.check_daemons(subject.client, self.spec.setup.arm, "after indexing")
+                    subject.client.sandbox.end_all()
+                    self.check_inputs()
+                    cache.store(layout.cache_on_host)
+            except VoidArmError:
+                unfinished.discard()
+                raise
+            except (ArmError, OSError, KeyboardInterrupt):
+                # The sandbox has ended, so nothing writes to the cache while it is copied.
+                if is_embedding and not self.changed_input():
+                    title = f"{self.journal.name}: keeping its embedding so far"
+                    with suppress(OSError), progress.step(title):
+                        unfinished.store(layout.cache_on_host)
+                raise
+        unfinished.discard()
 
     @contextmanager
     def layout(self) -> Iterator[Layout]:

@@ -60,7 +60,7 @@ class SandboxedSubject(Subject):
         return exchanges
 
     def _warm_corpus(self, corpus: str, deadline: float) -> bool:
-        """False if an arm with no model to load fails outright. Its tasks then show if all do."""
+        """False if a lexical arm's search fails. The arm goes on, as other queries may work."""
         searches: list[Exchange] = []
 
         def obstacle(search: Exchange) -> str | None:

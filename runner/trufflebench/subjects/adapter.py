@@ -66,7 +66,8 @@ class AgentCommand(NamedTuple):
 class Driver(Protocol):
     """The tool in one live sandbox. A failed check raises ArmError."""
 
-    embeds: bool
+    @property
+    def embeds(self) -> bool: ...
 
     def argv(self, verb: str, argument: str, corpus: str, budget: int) -> list[str]: ...
 

@@ -12,7 +12,7 @@ _SCHEMA = """
     CREATE VIRTUAL TABLE terms USING fts5(path, name, body, content='', tokenize='porter unicode61')
 """
 # A word in the path or the defined name counts double: a convention, fitted to no tasks.
-# Regions are numbered in path order, which so breaks ties.
+# Regions are numbered in path order, so the rowid breaks ties by path.
 _RANKING = """
     SELECT terms.rowid, regions.path FROM terms JOIN regions ON regions.rowid = terms.rowid
     WHERE terms MATCH ? ORDER BY bm25(terms, 2, 2, 1), terms.rowid

@@ -6,8 +6,7 @@ from collections.abc import Iterable
 from trufflebench.baseline.arguments import ParsedCall
 from trufflebench.baseline.errors import CallError, describe
 from trufflebench.baseline.index import Index
-from trufflebench.baseline.semantic.passages import passages, plain_words
-from trufflebench.baseline.semantic.vectors import Vectors
+from trufflebench.baseline.semantic.vectors import Vectors, passages, plain_words
 from trufflebench.baseline.semantic.worker import Worker, ensure_worker
 from trufflebench.baseline.source_files import Region
 from trufflebench.baseline.workspace import Member

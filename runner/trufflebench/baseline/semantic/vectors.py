@@ -8,11 +8,14 @@ import fcntl
 import itertools
 import mmap
 import shutil
+from collections.abc import Iterable, Iterator
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from trufflebench.baseline.index import Index, index_file
-from trufflebench.baseline.semantic.passages import passages
+from trufflebench.baseline.source_files import Region, read_unchanged
+from trufflebench.baseline.words import identifier_parts, identifiers
 from trufflebench.baseline.workspace import Member
 
 if TYPE_CHECKING:
@@ -20,6 +23,21 @@ if TYPE_CHECKING:
 
 _HEADER_BYTES = 128  # two SHA-256 digests in hex
 _CHUNK_REGIONS = 512  # enough to find texts of like length, and few enough to hold in memory
+
+
+def plain_words(text: str) -> str:
+    """The model was trained on prose, so code is reduced to its words."""
+    return " ".join(part for name in identifiers(text) for part in identifier_parts(name))
+
+
+def passages(root: Path, regions: Iterable[Region]) -> Iterator[str]:
+    """For each region its path, its name and its text, in that order: the end may be cut off."""
+    for _, of_one_file in groupby(regions, key=lambda region: region.path):
+        first, *others = of_one_file
+        content = read_unchanged(root, first).content if first.revision else b""
+        for region in (first, *others):
+            text = content[region.start : region.end].decode(errors="replace")
+            yield plain_words(f"{region.path} {region.name or ''} {text}")
 
 
 class Vectors:

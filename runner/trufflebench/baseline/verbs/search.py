@@ -106,7 +106,7 @@ def _search_home_first(
     if not others:
         return "home", outcomes
     at_home = outcomes[home]
-    # A home that could not be searched is not widened from: that would pass for a miss.
+    # If home could not be searched, hits from elsewhere would hide that failure.
     if isinstance(at_home, _Findings) and not at_home.hits:
         return "all (no home hits)", outcomes | _search_members(call, others, query)
     return f"home (ws:all adds {len(others)} member{'s' if len(others) > 1 else ''})", outcomes

@@ -17,7 +17,7 @@ from trufflebench.dropins.navigation import replay_root, replay_workspace
 from trufflebench.dropins.retrieval import capture_retrieval
 from trufflebench.dropins.retrieval_arm import ARM_LANES, OLD_ARM, CallersArm
 from trufflebench.dropins.trace_replay import replay_trace
-from trufflebench.subjects.trufflepig.lanes import Lanes
+from trufflebench.subjects.trufflepig.options import Lanes
 from trufflebench.subjects.trufflepig.trace import open_trace
 from trufflebench.support import progress
 from trufflebench.support.documents import read_bytes, repeated, suggest

@@ -14,17 +14,16 @@ from trufflebench.scoring.replies import Parser
 from trufflebench.subjects.adapter import Adapter, Requirements
 from trufflebench.subjects.options import ArmConfig, BuildConfig
 from trufflebench.subjects.trufflepig import baseline_program, bound_command, driver
+from trufflebench.subjects.trufflepig.config_files import load_members
 from trufflebench.subjects.trufflepig.files import INDEXED
 from trufflebench.subjects.trufflepig.inference import Inference
-from trufflebench.subjects.trufflepig.lanes import Lanes
 from trufflebench.subjects.trufflepig.models import BASELINE_MODEL, EMBEDDER, RERANKER
-from trufflebench.subjects.trufflepig.options import TrufflepigArm, TrufflepigOptions
+from trufflebench.subjects.trufflepig.options import Lanes, TrufflepigArm, TrufflepigOptions
 from trufflebench.subjects.trufflepig.parser import ReplyParser
 from trufflebench.subjects.trufflepig.pasted import without_replies
 from trufflebench.subjects.trufflepig.queries import query_problems, sent_queries
 from trufflebench.subjects.trufflepig.readiness import DECLINE_RULES
 from trufflebench.subjects.trufflepig.trace import fits_a_trace
-from trufflebench.subjects.trufflepig.workspace import load_members
 from trufflebench.support.documents import json_object
 from trufflebench.support.fields import resolve_path
 

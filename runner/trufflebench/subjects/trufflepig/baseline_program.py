@@ -26,7 +26,7 @@ _SHARED_MODULES = (
 
 def pack(ranker: Literal["grep", "bm25"]) -> bytes:
     """A zipapp with this ranker baked in. The same sources always give the same bytes."""
-    entry_point = f"from {_PACKAGE}.baseline.main import main\n\nmain({ranker!r})\n"
+    entry_point = f"from {_PACKAGE}.baseline.client import main\n\nmain({ranker!r})\n"
     program = io.BytesIO()
     program.write(_SHEBANG)
     # A bare ZipInfo has a fixed date and no compression, which also spares the client zlib.

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from trufflebench.record.run import Scope
-from trufflebench.subjects.trufflepig.lanes import Lanes
+from trufflebench.subjects.trufflepig.options import Lanes
 
 
 def flags_in(help_text: bytes) -> frozenset[str]:

@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 
 from trufflebench.record.events import Call
-from trufflebench.subjects.client import Client
-from trufflebench.subjects.failures import describe_failure
+from trufflebench.subjects.client import Client, describe_failure
 from trufflebench.subjects.setup import Layout, Setup
 from trufflebench.subjects.trufflepig.command_line import CommandLine, flags_in
-from trufflebench.subjects.trufflepig.inference_file import InferenceSettings
-from trufflebench.subjects.trufflepig.lanes import Lanes
+from trufflebench.subjects.trufflepig.config_files import InferenceSettings
+from trufflebench.subjects.trufflepig.options import Lanes
 from trufflebench.subjects.trufflepig.readiness import worker_problem
 from trufflebench.subjects.trufflepig.replies import WorkerStatus, read_reply
 
@@ -33,6 +32,10 @@ class Control:
     command_line: CommandLine
     inference: InferenceSettings | None  # with the paths that the subject sees
 
+    @property
+    def lanes(self) -> Lanes:
+        return Lanes.of(self.setup.arm)
+
     def ask(self, verb: str, corpus: str, *options: str, timeout: float | None = None) -> Call:
         """A call that manages one member."""
         argv = self.command_line.argv(
@@ -40,7 +43,7 @@ class Control:
             None,
             corpus=corpus,
             budget=CONTROL_BUDGET,
-            lanes=Lanes.of(self.setup.arm) if verb.startswith("semantic") else Lanes(),
+            lanes=self.lanes if verb.startswith("semantic") else Lanes(),
             only_member=True,
             options=options,
         )
@@ -56,7 +59,7 @@ class Control:
         return worker_problem(worker, self.inference, lanes) if worker else describe_failure(call)
 
     def check_worker(self, when: str, lanes: Lanes) -> None:
-        """Only the worker names its provider. A cached query says `ready` even with no worker."""
+        """Asks the worker for its provider, since a cached query says `ready` even without one."""
         if settings := self.inference:
             problem = self.worker_problem(lanes)
             detail = problem or " on ".join(

@@ -4,25 +4,35 @@ import json
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from trufflebench.sandbox.interface import Mount
 from trufflebench.sources.fingerprints import Fingerprint
 from trufflebench.subjects.adapter import ALLOWANCE_VARIABLE, AgentCommand
-from trufflebench.subjects.client import Client
-from trufflebench.subjects.failures import describe_failure
+from trufflebench.subjects.client import Client, describe_failure
 from trufflebench.subjects.setup import Layout, Setup
-from trufflebench.subjects.trufflepig import bound_command, indexing
+from trufflebench.subjects.trufflepig import bound_command
 from trufflebench.subjects.trufflepig.command_line import CommandLine, flags_needed, scoped_query
-from trufflebench.subjects.trufflepig.control import Control, read_flags
-from trufflebench.subjects.trufflepig.cuda_check import check_cuda_vectors
+from trufflebench.subjects.trufflepig.config_files import (
+    InferenceSettings,
+    render_inference,
+    render_workspace,
+)
+from trufflebench.subjects.trufflepig.control import CONTROL_BUDGET, Control, read_flags
 from trufflebench.subjects.trufflepig.embedding import embed_members
-from trufflebench.subjects.trufflepig.inference_file import InferenceSettings, render_inference
-from trufflebench.subjects.trufflepig.lanes import Lanes
-from trufflebench.subjects.trufflepig.workspace import render_workspace
+from trufflebench.subjects.trufflepig.options import Lanes
+from trufflebench.subjects.trufflepig.replies import (
+    IndexCoverage,
+    IndexStatus,
+    SemanticCheck,
+    read_reply,
+)
+from trufflebench.support import progress
 from trufflebench.support.errors import ArmError
 
 _MODEL_TARGETS = {"model_dir": "/models/embedder", "rerank_model_dir": "/models/reranker"}
+_PLAUSIBLE_SHARE = 0.9  # of the text files; builds differ a little in what they take for text
 
 
 def install(
@@ -47,57 +57,115 @@ def install(
         command_line = CommandLine(
             layout.binary, workspace, layout.cache, layout.roots, flags, hit_limit
         )
-        return TrufflepigDriver(Control(client, setup, layout, command_line, inference))
+        return TrufflepigDriver(client, setup, layout, command_line, inference)
 
     return connect
 
 
-class TrufflepigDriver:
-    def __init__(self, control: Control) -> None:
-        self._control, self._lanes = control, Lanes.of(control.setup.arm)
-        self.embeds = self._lanes.semantic
+class TrufflepigDriver(Control):
+    @property
+    def embeds(self) -> bool:
+        return self.lanes.semantic
 
     def argv(self, verb: str, argument: str | None, corpus: str, budget: int) -> list[str]:
-        scope, is_query = self._control.setup.scope, verb == "search" and argument is not None
-        return self._control.command_line.argv(
+        scope, is_query = self.setup.scope, verb == "search" and argument is not None
+        return self.command_line.argv(
             verb,
             scoped_query(argument or "", scope) if is_query else argument,
             corpus=corpus,
             budget=budget,
-            lanes=self._lanes,
+            lanes=self.lanes,
             only_member=scope == "member",
         )
 
     def check_card(self) -> None:
-        check_cuda_vectors(self._control)
+        """Compares the card's vectors with the CPU's, unless the build is too old to do so."""
+        settings = self.inference
+        assert settings
+        assert settings.model_dir
+        # `semantic-check` reads no inference file, and takes its card by number.
+        variables = {
+            "CUDA_VISIBLE_DEVICES": settings.gpu_uuid or "",
+            "ORT_DYLIB_PATH": settings.runtime_library or "",
+        }
+        if settings.cuda_preload_library:
+            inherited = self.client.sandbox.environment.get("LD_LIBRARY_PATH")
+            folders = (os.path.dirname(settings.cuda_preload_library), inherited)
+            variables["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, folders))
+        client, layout, setup = self.client, self.layout, self.setup
+        arguments, root = (settings.model_dir, "cuda", "0"), next(iter(layout.roots.values()))
+        argv = [layout.binary, "--no-workspace", "--root", root, "--cache", layout.cache]
+        argv += ["--budget", str(CONTROL_BUDGET), "semantic-check", *arguments]
+        sandbox = replace(client.sandbox, environment={**client.sandbox.environment, **variables})
+        ran = sandbox.run(argv, max(setup.warmup_seconds, setup.timeouts.call_seconds))
+        call = client.record(ran, "semantic-check", " ".join(arguments), CONTROL_BUDGET)
+        _, reply = read_reply(call, SemanticCheck)
+        # Older builds ignore `cuda 0`, and check the CPU.
+        if (reply and reply.provider == "CPU") or b"unknown_command" in call.stdout + call.stderr:
+            return
+        passed = reply is not None and (reply.status, reply.provider) == ("passed", "CUDA")
+        detail = f"the vectors made on {settings.gpu_uuid} agree with the CPU's"
+        client.journal.check(
+            "semantic-check",
+            passed,
+            detail if passed else describe_failure(call),
+            otherwise=ArmError,
+        )
 
     def index(self, fingerprints: Mapping[str, Fingerprint]) -> None:
-        indexing.index_members(self._control)
-        indexing.check_published(self._control, fingerprints, "--no-daemon")
+        for corpus in self.layout.roots:  # one `index` call covers one member
+            with progress.step(f"{self.client.journal.name}: indexing {corpus}"):
+                call = self.ask(
+                    "index", corpus, "--no-daemon", timeout=self.setup.timeouts.index_seconds
+                )
+            if call.return_code != 0:
+                advice = " (raise timeouts.index_seconds)" if call.ending == "timeout" else ""
+                raise ArmError(f"{corpus}: {describe_failure(call)}{advice}")
+        self.check_index(fingerprints, "--no-daemon")
+
+    def check_index(self, fingerprints: Mapping[str, Fingerprint], *options: str) -> None:
+        """Reads the status of each member, since a failed `index` can still exit 0."""
+        journal = self.client.journal
+        for corpus, fingerprint in fingerprints.items():
+            name = f"index of {corpus}"
+            call = self.ask("status", corpus, *options)
+            _, status = read_reply(call, IndexStatus)
+            if status is None:
+                journal.check(name, False, describe_failure(call), otherwise=ArmError)
+                continue
+            coverage = status.coverage or IndexCoverage()
+            indexed = coverage.indexed_files or 0
+            published = status.generation > 0 and (indexed > 0 or fingerprint.text_files == 0)
+            counts = f"{indexed} of {fingerprint.text_files} text files"
+            detail = (
+                f"{'' if published else 'not published: '}generation {status.generation}, {counts}"
+            )
+            journal.check(name, published, detail, otherwise=ArmError)
+            if indexed < _PLAUSIBLE_SHARE * fingerprint.text_files:
+                journal.warn(f"the {name} holds only {counts}")
+            if coverage.walk_failures:
+                journal.warn(f"the {name} lacks {coverage.walk_failures} unreadable paths")
 
     def embed(self, measuring: AbstractContextManager[None]) -> None:
         with measuring:
-            needed_the_worker = embed_members(self._control)
+            needed_the_worker = embed_members(self)
         if needed_the_worker:  # later runs reuse the vectors, so check their provider now
-            self._control.check_worker("after embedding", Lanes(semantic=True))
-
-    def check_index(self, fingerprints: Mapping[str, Fingerprint]) -> None:
-        indexing.check_published(self._control, fingerprints)
+            self.check_worker("after embedding", Lanes(semantic=True))
 
     def model_problem(self) -> str | None:
-        return self._control.worker_problem(self._lanes)
+        return self.worker_problem(self.lanes)
 
     def prove(self, when: str) -> None:
-        self._control.check_worker(when, self._lanes)
+        self.check_worker(when, self.lanes)
 
     @contextmanager
     def agent_command(self, corpus: str, budgets: Mapping[str, int]) -> Iterator[AgentCommand]:
-        layout = self._control.layout
+        layout = self.layout
         log_on_host, log_inside = layout.private_file("calls.jsonl")
         binding = {
             "verbs": {verb: self.argv(verb, None, corpus, it) for verb, it in budgets.items()},
-            "environment": dict(self._control.client.sandbox.environment),
-            "seconds": self._control.setup.timeouts.call_seconds,
+            "environment": dict(self.client.sandbox.environment),
+            "seconds": self.setup.timeouts.call_seconds,
             "log": log_inside,
             "allowance": ALLOWANCE_VARIABLE,
         }

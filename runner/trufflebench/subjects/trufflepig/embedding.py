@@ -1,4 +1,4 @@
-"""Embedding each member. A preparation that fails exits 0, and so does one that is only slow."""
+"""Embedding each member. `semantic prepare` exits 0 even if it fails or is unfinished."""
 
 import os
 import time
@@ -6,9 +6,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from trufflebench.subjects.failures import describe_failure
+from trufflebench.subjects.client import describe_failure
 from trufflebench.subjects.trufflepig.control import Control
-from trufflebench.subjects.trufflepig.lanes import Lanes
+from trufflebench.subjects.trufflepig.options import Lanes
 from trufflebench.subjects.trufflepig.replies import (
     PreparationCounts,
     PreparationStatus,

@@ -16,7 +16,7 @@ from trufflebench.sources.downloads import sha256_of
 from trufflebench.sources.models import snapshot_of_model
 from trufflebench.sources.tree import every_path
 from trufflebench.subjects.options import BuildConfig
-from trufflebench.subjects.trufflepig.inference_file import InferenceSettings, load_inference
+from trufflebench.subjects.trufflepig.config_files import InferenceSettings, load_inference
 from trufflebench.subjects.trufflepig.options import TrufflepigArm
 from trufflebench.support.errors import InputError
 from trufflebench.support.fields import expand_variables, resolve_path

@@ -1,10 +1,11 @@
-"""The config's keys that only trufflepig has."""
+"""The config's keys that only trufflepig has, and the lanes that they switch on."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 from pydantic import field_validator, model_validator
 
-from trufflebench.record.run import Provider
+from trufflebench.record.run import ArmRecord, Provider
 from trufflebench.subjects.options import ArmConfig
 from trufflebench.support.fields import Name, Table, Text, TextOrBlank
 
@@ -40,6 +41,18 @@ class TrufflepigArm(ArmConfig):
     @property
     def has_lanes(self) -> bool:
         return self.semantic or self.rerank
+
+
+@dataclass(frozen=True)
+class Lanes:
+    """The optional stages of a search."""
+
+    semantic: bool = False
+    rerank: bool = False
+
+    @classmethod
+    def of(cls, arm: ArmRecord) -> Self:
+        return cls(arm.semantic, arm.rerank)
 
 
 class ModelFolders(Table):

@@ -14,8 +14,8 @@ from trufflebench.scoring.replies import (
     Reply,
     SourceLine,
 )
-from trufflebench.subjects.failures import describe_failure
-from trufflebench.subjects.trufflepig.lanes import Lanes
+from trufflebench.subjects.client import describe_failure
+from trufflebench.subjects.trufflepig.options import Lanes
 from trufflebench.subjects.trufflepig.readiness import readiness_of_failure, readiness_of_page
 from trufflebench.subjects.trufflepig.replies import (
     Located,

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from trufflebench.record.events import Call
 from trufflebench.scoring.replies import Readiness
 from trufflebench.subjects.trufflepig import queries
-from trufflebench.subjects.trufflepig.inference_file import InferenceSettings
-from trufflebench.subjects.trufflepig.lanes import Lanes
+from trufflebench.subjects.trufflepig.config_files import InferenceSettings
+from trufflebench.subjects.trufflepig.options import Lanes
 from trufflebench.subjects.trufflepig.replies import Coverage, LaneStatus, RawPage, WorkerStatus
 
 _MOST_RERANK_BYTES = 4096
