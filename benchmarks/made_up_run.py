@@ -26,8 +26,7 @@ from trufflebench.record.run import (
 )
 from trufflebench.record.samples import ProcessSample
 from trufflebench.scoring.evidence import EvidenceStep
-from trufflebench.scoring.times import Latency
-from trufflebench.scoring.usage import Usage
+from trufflebench.scoring.usage import Latency, Usage
 from trufflebench.support.paths import encode_path
 from trufflebench.workloads.registry import summary_model
 from trufflebench.workloads.retrieval.grading import summarize_retrieval

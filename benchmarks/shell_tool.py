@@ -13,8 +13,7 @@ from trufflebench.sources.vocabulary import vocabulary_directory
 from trufflebench.support.locations import cache_directory, scratch_directory
 from trufflebench.support.tokens import Tokenizer
 from trufflebench.workloads.trials.budget.ledger import Budget
-from trufflebench.workloads.trials.shell import Shell
-from trufflebench.workloads.trials.shell_tool import ShellTool
+from trufflebench.workloads.trials.shell import Shell, ShellTool
 
 ROUNDS = 101
 _COMMANDS = {

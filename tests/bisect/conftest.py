@@ -10,7 +10,7 @@ from trufflebench.execution.preflight import plan_run
 from trufflebench.execution.selection import Request
 from trufflebench.record.run import write_record
 from trufflebench.record.summary import Resources
-from trufflebench.scoring.times import Latency
+from trufflebench.scoring.usage import Latency
 from trufflebench.support.errors import InputError
 from trufflebench.tools.bisect import controller, runs
 from trufflebench.tools.bisect.history import Revisions

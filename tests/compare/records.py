@@ -5,8 +5,7 @@ from pathlib import Path
 from trufflebench.record.run import BuildRecord
 from trufflebench.record.summary import Resources
 from trufflebench.report.presentation import GradedRun
-from trufflebench.runs.arms import arms_of_run
-from trufflebench.runs.comparing import compare
+from trufflebench.runs.comparing import arms_of_run, compare
 from trufflebench.scoring.usage import Usage
 from trufflebench.workloads.latency.summary import LatencySeries, LatencySummary
 from trufflebench.workloads.navigation.summary import NavigationRow, NavigationSummary

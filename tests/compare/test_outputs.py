@@ -10,7 +10,7 @@ from tests.compare.records import arm, compared, hits, results, row
 from trufflebench.report.comparison_markdown import render_markdown
 from trufflebench.report.export_csv import render_csv
 from trufflebench.report.terminal import print_comparison
-from trufflebench.runs.arms import presentations
+from trufflebench.runs.comparing import presentations
 from trufflebench.verdicts.gates import apply_gates
 from trufflebench.workloads.navigation.summary import NAVIGATION_LABEL
 

@@ -4,8 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from trufflebench.verdicts.power import fewest_pairs, pairs_needed
-from trufflebench.verdicts.sign_flip import ALPHA, SignFlipTest, holm
+from trufflebench.verdicts.metrics import ALPHA
+from trufflebench.verdicts.sign_flip import SignFlipTest
+from trufflebench.verdicts.verdicts import fewest_pairs, holm, pairs_needed
 
 # Whole numbers have no rounding error, so scipy's answer on them is the true one.
 SIXTIETHS = st.lists(st.sampled_from([0, 10, 12, 15, 20, 30, 40, 60]), min_size=2, max_size=2)

@@ -10,7 +10,7 @@ from trufflebench.support import json_stream, saved
 from trufflebench.support.documents import parse_json, parse_toml, read_bytes
 from trufflebench.support.errors import InputError, Problems
 from trufflebench.tasks.manifest import load_manifest
-from trufflebench.workloads.trials.budget.state import read_state
+from trufflebench.workloads.trials.budget.ledger import read_state
 
 FILE = Path("file")
 

@@ -6,7 +6,7 @@ from ir_measures import RR, R
 
 from trufflebench.scoring.evidence import covers
 from trufflebench.scoring.ranking import recall_at, reciprocal_rank
-from trufflebench.scoring.times import percentiles
+from trufflebench.scoring.usage import percentiles
 
 FILES = st.sampled_from("abcdefghijklmnop")
 repeatable = settings(derandomize=True, deadline=None, max_examples=300)

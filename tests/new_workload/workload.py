@@ -54,6 +54,7 @@ class StabilityWorkload(Workload):
     options = Options
     events = (Compared,)
     summary = StabilitySummary
+    grader = StabilityGrader
     presentation = Presentation(name, Metric("found_twice", "Found twice"))
 
     def plan(self, planning):
@@ -68,6 +69,3 @@ class StabilityWorkload(Workload):
             for task in work.tasks:
                 with current.journal.at(task=task.id):
                     current.journal.event(Compared(rankings=[ranking(task), ranking(task)]))
-
-    def grader(self, inputs):
-        return StabilityGrader(inputs)

@@ -5,8 +5,7 @@ from trufflebench.record.journal import Journal
 from trufflebench.sandbox.interface import ContainerConfig, Spec
 from trufflebench.sandbox.local import LocalBackend
 from trufflebench.workloads.trials.budget.ledger import Budget
-from trufflebench.workloads.trials.shell import Shell
-from trufflebench.workloads.trials.shell_tool import ShellTool
+from trufflebench.workloads.trials.shell import Shell, ShellTool
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from trufflebench.record.run import render_record
 from trufflebench.record.summary import Summary
 from trufflebench.report.presentation import GradedRun
 from trufflebench.report.terminal import print_summary
-from trufflebench.runs.arms import arms_of_run, presentations
+from trufflebench.runs.comparing import arms_of_run, presentations
 from trufflebench.support import progress
 
 

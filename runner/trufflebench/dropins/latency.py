@@ -30,7 +30,6 @@ from trufflebench.support.fields import Maybe, OpenTable, Text
 from trufflebench.support.outputs import Outputs
 from trufflebench.support.tokens import TOKENIZER, Tokenizer
 from trufflebench.telemetry.card_locks import claim_latency
-from trufflebench.workloads.latency.capture import REQUEST_SECONDS, run_latency
 from trufflebench.workloads.latency.grading import (
     TimedRequest,
     gate_warnings,
@@ -39,6 +38,7 @@ from trufflebench.workloads.latency.grading import (
 )
 from trufflebench.workloads.latency.options import LatencyConfig
 from trufflebench.workloads.latency.summary import Series
+from trufflebench.workloads.latency.workload import REQUEST_SECONDS, run_latency
 
 
 class _Query(OpenTable):

@@ -22,7 +22,6 @@ from trufflebench.support.tokens import Tokenizer
 from trufflebench.tasks.task import Task
 from trufflebench.tasks.version_1 import SINGLE_ROOT
 from trufflebench.workloads.attempts import MOST_ATTEMPTS, attempt_each
-from trufflebench.workloads.navigation.capture import navigate
 from trufflebench.workloads.navigation.grading import (
     navigation_row,
     navigation_warnings,
@@ -35,6 +34,7 @@ from trufflebench.workloads.navigation.navigator import (
     Navigator,
 )
 from trufflebench.workloads.navigation.summary import NAVIGATION_LABEL
+from trufflebench.workloads.navigation.workload import navigate
 
 _WORKSPACE_WORKFLOW = "workspace-navigation-v1"
 _ROOT_WORKFLOW = "navigation-v1"

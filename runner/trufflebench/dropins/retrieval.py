@@ -32,12 +32,12 @@ from trufflebench.tasks.manifest import whole_manifest
 from trufflebench.tasks.task import Manifest, Task
 from trufflebench.tasks.version_2 import VERSIONS, written_label
 from trufflebench.workloads.retrieval.grading import (
+    SearchTimes,
     TaskGrader,
     retrieval_warnings,
     summarize_retrieval,
     ungraded_row,
 )
-from trufflebench.workloads.retrieval.search_times import SearchTimes
 from trufflebench.workloads.retrieval.summary import TaskRow
 from trufflebench.workloads.trials.solver_view import solver_view
 

@@ -25,7 +25,7 @@ from trufflebench.support import progress
 from trufflebench.support.errors import InputError
 from trufflebench.support.fields import Maybe, OpenTable
 from trufflebench.tasks.task import Manifest
-from trufflebench.workloads.retrieval.capture import run_retrieval
+from trufflebench.workloads.retrieval.workload import run_retrieval
 
 OLD_ARM = "oldlexical"
 ARM_LANES = {

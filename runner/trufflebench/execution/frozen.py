@@ -26,10 +26,10 @@ from trufflebench.sources.snapshots import SnapshotStore
 from trufflebench.sources.tree import stats_below
 from trufflebench.sources.walk import IndexRules
 from trufflebench.support import progress
+from trufflebench.support.documents import some
 from trufflebench.support.errors import InputError
 from trufflebench.tasks.task import Task
 from trufflebench.tasks.task_files import task_files
-from trufflebench.verdicts.likeness import some
 
 _HOLDS_TASKS = "holding the tasks, or earlier results"
 

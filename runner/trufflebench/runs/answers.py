@@ -5,15 +5,14 @@ from pathlib import Path
 
 from trufflebench.record.run import REPORT_FILE
 from trufflebench.report.html.page import check_report, write_report
-from trufflebench.runs.arms import presentations
-from trufflebench.runs.comparing import compare_sources
+from trufflebench.runs.comparing import compare_sources, presentations
 from trufflebench.runs.exporting import export_outputs, write_files
 from trufflebench.runs.reading import labelled_files, read_run, split_source
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError, Problems
 from trufflebench.workloads.trials.agent_result import AGENT_RESULT_FILE, agent_result_files
 from trufflebench.workloads.trials.answers.items import BlindedAnswer, blinded_items, valid_answers
-from trufflebench.workloads.trials.effects import effects_in
+from trufflebench.workloads.trials.results import effects_in
 from trufflebench.workloads.trials.wording import scoring_text
 
 

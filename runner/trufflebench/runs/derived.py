@@ -5,8 +5,7 @@ from pathlib import Path
 from trufflebench.record.run import REPORT_FILE, SUMMARY_FILE, RunRecord, write_record
 from trufflebench.record.summary import Summary
 from trufflebench.report.html.page import write_report
-from trufflebench.runs.arms import presentations
-from trufflebench.runs.comparing import compare_run
+from trufflebench.runs.comparing import compare_run, presentations
 from trufflebench.runs.directory import derived_outputs
 from trufflebench.support.errors import InputError
 from trufflebench.tasks.task import Manifest

@@ -6,8 +6,7 @@ from pathlib import Path
 from trufflebench.record.run import RUN_FILE
 from trufflebench.report.export_csv import render_csv
 from trufflebench.report.presentation import GradedRun
-from trufflebench.runs.arms import arms_of_run, presentations
-from trufflebench.runs.comparing import compare
+from trufflebench.runs.comparing import arms_of_run, compare, presentations
 from trufflebench.runs.reading import read_run, split_source
 from trufflebench.support import progress
 from trufflebench.support.documents import suggest

@@ -1,4 +1,4 @@
-"""What calls cost, and the limits that they passed."""
+"""What calls cost in tokens and in time, and the limits that they passed."""
 
 import math
 from collections.abc import Sequence
@@ -65,3 +65,18 @@ def limits_exceeded(calls: Sequence[Usage], limits: Limits) -> list[str]:
         ),
     }
     return [name for name, value in reached.items() if value > getattr(limits, name)]
+
+
+class Latency(Record):
+    requests: int  # those that the percentiles cover
+    p50_seconds: float | None
+    p95_seconds: float | None
+    maximum_seconds: float | None
+    errors: int
+    nonready_responses: int
+
+
+def percentiles(seconds: Sequence[float]) -> tuple[float, float]:
+    """Upstream's p50 and p95: elements of the sorted times, with no interpolation."""
+    ordered, count = sorted(seconds), len(seconds)
+    return ordered[count // 2], ordered[math.ceil(count * 95 / 100) - 1]

@@ -107,6 +107,10 @@ def quoted(value: object) -> str:
     return "a value with a URL" if "://" in repr(value) else f"{value!r:.80}"
 
 
+def some(names: Sequence[str]) -> str:
+    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+
+
 def repeated(names: Iterable[str]) -> list[str]:
     return [name for name, count in Counter(names).items() if count > 1]
 

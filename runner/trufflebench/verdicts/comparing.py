@@ -1,11 +1,12 @@
-"""From arms to a comparison."""
+"""From arms to a comparison, over the tasks that they share and only if their sources are alike."""
 
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import replace
+from itertools import combinations
 
+from trufflebench.support.documents import some
 from trufflebench.support.errors import InputError
-from trufflebench.verdicts import likeness
-from trufflebench.verdicts.arms import ArmResults, labels_among, metrics_among
+from trufflebench.verdicts.arms import ArmResults, SourceFacts, labels_among, metrics_among
 from trufflebench.verdicts.comparison import Comparison, Figures
 from trufflebench.verdicts.metrics import DEFAULT_DETECTABLE
 from trufflebench.verdicts.task_changes import task_changes
@@ -21,14 +22,14 @@ def compare_arms(
 ) -> Comparison:
     """The arms' names are unique. The default baseline is the first arm that is ok."""
     origins = list({arm.origin.source: arm.origin for arm in arms}.values())
-    drift = likeness.drift(origins)
+    drift = _drift(origins)
     if drift and not allow_drift:
         raise InputError(
             *drift,
             "These are not like with like. Run both on one manifest and the same corpora, or pass "
             "--allow-drift to compare the tasks that are valid in all.",
         )
-    shared = likeness.shared_tasks(arms)
+    shared = _shared_tasks(arms)
     left_out = sorted({task for arm in arms for task in arm.task_ids} - shared)
     if left_out and not shared:
         sources = ", ".join(origin.source for origin in origins)
@@ -55,7 +56,7 @@ def compare_arms(
         task_changes=[change for arm in ranked for change in task_changes(baseline, arm)],
         metric_labels=labels_among(arms),
         warnings=[
-            *likeness.setting_warnings(origins),
+            *_setting_warnings(origins),
             *dict.fromkeys(warning for origin in origins for warning in origin.warnings),
             *_warnings(baseline, others, left_out),
         ],
@@ -77,9 +78,69 @@ def _restricted(arm: ArmResults, shared: Set[str]) -> ArmResults:
 
 def _warnings(baseline: ArmResults, others: list[ArmResults], left_out: list[str]) -> Iterator[str]:
     if left_out:
-        yield f"left out, as not the same valid task in every arm: {likeness.some(left_out)}"
+        yield f"left out, as not the same valid task in every arm: {some(left_out)}"
     if others and baseline.shown.status != "ok":
         yield f"nothing is compared, since the baseline {baseline.name} is not ok"
     for arm in (baseline, *others):
         if arm.shown.summary:
             yield from (f"{arm.name}: {warning}" for warning in arm.shown.summary.warnings)
+
+
+def _drift(origins: Sequence[SourceFacts]) -> list[str]:
+    """The differences that could change a score, whatever the arms are."""
+    return [
+        f"{one.source} and {other.source}: {difference}"
+        for one, other in combinations(origins, 2)
+        for difference in (*_manifest_drift(one, other), *_corpus_drift(one, other))
+    ]
+
+
+def _setting_warnings(origins: Sequence[SourceFacts]) -> Iterator[str]:
+    for aspect in dict.fromkeys(aspect for origin in origins for aspect in origin.setting):
+        known = {it.source: it.setting[aspect] for it in origins if aspect in it.setting}
+        if len(set(known.values())) > 1:
+            listed = ", ".join(f"{value} in {source}" for source, value in known.items())
+            yield (
+                f"the {aspect} differs ({listed}). Quality is compared, but a difference may come "
+                "from that, and times get no verdict."
+            )
+
+
+def _shared_tasks(arms: Sequence[ArmResults]) -> set[str]:
+    """Those valid in every arm that has tasks. An id whose question changed is another task."""
+    graded = [arm for arm in arms if arm.task_ids]
+    if not graded:
+        return set()
+    shared = set.intersection(*(arm.task_ids for arm in graded))
+    known = [arm.origin.definitions for arm in graded if arm.origin.definitions]
+    return {task for task in shared if len({it.get(task) for it in known}) <= 1}
+
+
+def _manifest_drift(one: SourceFacts, other: SourceFacts) -> Iterator[str]:
+    if one.manifest_sha256 is None or other.manifest_sha256 is None:
+        yield "the manifests are not both recorded, so they may differ"
+    elif one.manifest_sha256 != other.manifest_sha256:
+        details = [f"SHA-256 {one.manifest_sha256[:8]} and {other.manifest_sha256[:8]}"]
+        if one.split != other.split:
+            details.append(f"split {one.split} and {other.split}")
+        if (ours := one.definitions) and (theirs := other.definitions):
+            if lone := sorted(ours.keys() ^ theirs.keys()):
+                details.append(f"tasks in only one: {some(lone)}")
+            if changed := [task for task in ours if theirs.get(task, ours[task]) != ours[task]]:
+                details.append(f"tasks changed: {some(changed)}")
+        yield f"the manifests differ ({'; '.join(details)})"
+
+
+def _corpus_drift(one: SourceFacts, other: SourceFacts) -> Iterator[str]:
+    if one.corpora is None or other.corpora is None:
+        yield "the corpora's states are not both recorded, so they may differ"
+        return
+    for name in sorted(one.corpora.keys() | other.corpora.keys()):
+        ours, theirs = one.corpora.get(name), other.corpora.get(name)
+        if ours and theirs:
+            if ours != theirs:
+                yield f"the corpus {name} differs (fingerprints {ours[:8]} and {theirs[:8]})"
+            elif len({it.snapshots.get(name) for it in (one, other)} - {None}) > 1:
+                yield f"the corpus {name} differs in files that agents see, but no index holds"
+        elif "member" not in (one.scope, other.scope):  # then its files could appear on any page
+            yield f"the corpus {name} was searched in only one"

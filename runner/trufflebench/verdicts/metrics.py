@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Literal, NamedTuple
 
+ALPHA = 0.05
+
 DEFAULT_DETECTABLE = 0.1
 
 

@@ -14,7 +14,8 @@ from itertools import accumulate
 import numpy as np
 from numpy.typing import NDArray
 
-ALPHA = 0.05
+from trufflebench.verdicts.metrics import ALPHA
+
 MOST_ENUMERATED = 2**20
 RESAMPLES = 20_000
 _SEED = 0
@@ -63,19 +64,6 @@ class _Tail:
     def first_kept(self, divisor: int) -> float | None:
         shift = float(self._shifts[np.argmax(self._p_values * divisor >= ALPHA)])
         return shift if math.isfinite(shift) else None
-
-
-def holm(p_values: Sequence[float]) -> list[tuple[float, int]]:
-    """For each test, its adjusted p, and what ALPHA was divided by at the step that decided it."""
-    decided: dict[int, tuple[float, int]] = {}
-    adjusted, divisor = 0.0, len(p_values)
-    for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
-        left = len(p_values) - rank
-        if adjusted < ALPHA:  # the first test to stand decides all that follow it
-            divisor = left
-        adjusted = min(1.0, max(adjusted, p_values[index] * left))
-        decided[index] = adjusted, divisor
-    return [decided[index] for index in range(len(p_values))]
 
 
 def _enumerate(values: _Floats, counts: list[int]) -> tuple[_Floats, _Floats, _Floats]:

@@ -1,16 +1,18 @@
 """One metric's verdicts: pairing each arm with the baseline, testing, and correcting."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 from statistics import fmean, variance
 from typing import NamedTuple
 
+from trufflebench.support.documents import some
 from trufflebench.verdicts.arms import ArmResults, labels_among
 from trufflebench.verdicts.comparison import MetricComparison, Verdict, Withheld
-from trufflebench.verdicts.likeness import some
-from trufflebench.verdicts.metrics import Metric, WorkloadResults
-from trufflebench.verdicts.power import fewest_pairs, pairs_needed
-from trufflebench.verdicts.sign_flip import ALPHA, SignFlipTest, holm
+from trufflebench.verdicts.metrics import ALPHA, Metric, WorkloadResults
+
+POWER = 0.8
+_MOST_PAIRS = 10**9
 
 
 class _UnfairError(Exception):
@@ -114,6 +116,10 @@ def _log_medians(metric: Metric, arm: _Side) -> list[float]:
 
 
 def _test(metric: Metric, workload: str, paired: list[_Pairs]) -> list[MetricComparison]:
+    if not paired:
+        return []
+    from trufflebench.verdicts.sign_flip import SignFlipTest  # numpy is slow to import
+
     tests = [SignFlipTest(pairs.differences) for pairs in paired]
     corrections = holm([test.p_value for test in tests])
     rows = []
@@ -156,3 +162,39 @@ def _needed(metric: Metric, pairs: _Pairs, tests: int) -> int | None:
         least = size * (metric.full_marks - size)
         return pairs_needed(size, max(spread or 0, least), metric.full_marks, tests)
     return None if spread is None or size <= 0 else pairs_needed(size, spread, 0, tests)
+
+
+def holm(p_values: Sequence[float]) -> list[tuple[float, int]]:
+    """For each test, its adjusted p, and what ALPHA was divided by at the step that decided it."""
+    decided: dict[int, tuple[float, int]] = {}
+    adjusted, divisor = 0.0, len(p_values)
+    for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        left = len(p_values) - rank
+        if adjusted < ALPHA:  # the first test to stand decides all that follow it
+            divisor = left
+        adjusted = min(1.0, max(adjusted, p_values[index] * left))
+        decided[index] = adjusted, divisor
+    return [decided[index] for index in range(len(p_values))]
+
+
+def fewest_pairs(tests: int) -> int:
+    """When all of n pairs agree, p is 2 / 2**n, and it can be no smaller."""
+    return math.floor(math.log2(2 * tests / ALPHA)) + 1
+
+
+def pairs_needed(difference: float, variance: float, step: float, tests: int) -> int | None:
+    """The pairs at which the test finds `difference` with POWER, at Holm's strictest step.
+
+    This is an approximation. `step` is what one pair can add to a sum of discrete scores,
+    for a continuity correction.
+    """
+    from scipy.special import stdtrit  # slow to import
+
+    def suffice(pairs: int) -> bool:
+        # Flipping signs spreads the sum by the difference too, as in McNemar's test.
+        threshold = stdtrit(pairs - 1, 1 - ALPHA / tests / 2) * math.sqrt(variance + difference**2)
+        margin = stdtrit(pairs - 1, POWER) * math.sqrt(variance)
+        return bool(pairs * difference - step >= (threshold + margin) * math.sqrt(pairs))
+
+    pairs = bisect_left(range(_MOST_PAIRS), True, lo=fewest_pairs(tests), key=suffice)
+    return pairs if pairs < _MOST_PAIRS else None

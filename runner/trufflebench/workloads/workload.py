@@ -1,7 +1,7 @@
 """What the runner needs of a workload. A new one is a folder, and a line in the registry."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
@@ -93,6 +93,7 @@ class Grader(Protocol):
 class Workload(ABC, Generic[Options]):
     name: str
     summary: type[Record]  # its part of an arm's summary, under its name
+    grader: Callable[[GradingInputs], Grader]  # makes that part from the arm's events
     presentation: Presentation[Any]  # its metrics, and how reports show it
     options: type[Table] = Table  # the keys that it adds to the config
     events: Sequence[type[Event]] = ()  # the kinds that it adds to the journal
@@ -140,9 +141,6 @@ class Workload(ABC, Generic[Options]):
 
     @abstractmethod
     def capture(self, current: Pass, work: Work, step: Step) -> None: ...
-
-    @abstractmethod
-    def grader(self, inputs: GradingInputs) -> Grader: ...
 
     def derive(self, directory: Path, run: RunRecord, manifest: Manifest) -> dict[Path, bytes]:
         """Files that are a function of the run's others."""

@@ -6,8 +6,7 @@ from html.parser import HTMLParser
 
 from trufflebench.record.run import REPORT_FILE
 from trufflebench.report.html.page import write_report
-from trufflebench.runs.arms import presentations
-from trufflebench.runs.comparing import compare_sources
+from trufflebench.runs.comparing import compare_sources, presentations
 
 
 @contextmanager

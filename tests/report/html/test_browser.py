@@ -7,8 +7,7 @@ import pytest
 from benchmarks.made_up_run import make_run
 from tests.report.html.pages import add_latency, edited
 from trufflebench.report.html.page import write_report
-from trufflebench.runs.arms import presentations
-from trufflebench.runs.comparing import compare_sources
+from trufflebench.runs.comparing import compare_sources, presentations
 
 pytestmark = pytest.mark.browser
 

@@ -3,7 +3,7 @@ import json
 from trufflebench.record.events import AttemptEnd, Call, Stamp
 from trufflebench.record.gpu import GpuSample
 from trufflebench.record.journal import Journal, event_lines
-from trufflebench.report.html.source_lines import read_excerpts
+from trufflebench.report.html.stored import read_excerpts
 from trufflebench.report.html.timeline import lay_out, thin
 from trufflebench.scoring.evidence import EvidenceStep
 from trufflebench.subjects.trufflepig.parser import ReplyParser

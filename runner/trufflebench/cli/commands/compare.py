@@ -86,8 +86,7 @@ def compare(
     from trufflebench.record.run import render_record
     from trufflebench.report.comparison_markdown import render_markdown
     from trufflebench.report.terminal import print_comparison
-    from trufflebench.runs.arms import presentations
-    from trufflebench.runs.comparing import compare_sources
+    from trufflebench.runs.comparing import compare_sources, presentations
     from trufflebench.verdicts.gates import apply_gates
     from trufflebench.verdicts.metrics import DEFAULT_DETECTABLE
 
@@ -129,7 +128,7 @@ def compare(
 
 
 def _gated_metrics(named: list[str] | None, fail_on_regression: bool) -> list[str]:
-    from trufflebench.runs.arms import presentations
+    from trufflebench.runs.comparing import presentations
     from trufflebench.support.documents import suggest
 
     known = {metric.name: metric for it in presentations() for metric in it.metrics}

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from collections.abc import Iterator, Sequence
 from functools import cache
 from importlib.metadata import distribution
 from importlib.resources import files
@@ -13,10 +14,15 @@ from markupsafe import Markup
 
 from trufflebench.record.run import REPORT_FILE, RUN_FILE
 from trufflebench.report import comparison_wording as wording
-from trufflebench.report.html.sections import sections
-from trufflebench.report.html.stored import read_arms
+from trufflebench.report.figures import comparison_table
+from trufflebench.report.html import provenance
+from trufflebench.report.html.charts import cost_charts, recall_charts
+from trufflebench.report.html.findings import effect_findings, findings
+from trufflebench.report.html.resource_charts import resource_charts
+from trufflebench.report.html.stored import StoredArm, read_arms
+from trufflebench.report.html.task_grids import task_grids
 from trufflebench.report.html.text import script_json, visible
-from trufflebench.report.presentation import Presentations
+from trufflebench.report.presentation import Presentations, Section
 from trufflebench.report.rows import NO_FIGURE
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError, Problems
@@ -47,7 +53,7 @@ def _render(comparison: Comparison, presentations: Presentations) -> str:
     arms = read_arms(comparison, problems)
     shown = [
         (it, Markup(_template(it.template.read_text(encoding="utf-8")).render(it.variables)))
-        for it in sections(comparison, arms, presentations, problems)
+        for it in _sections(comparison, arms, presentations, problems)
     ]
     unreadable = list(dict.fromkeys([*comparison.unreadable, *problems.found]))
     for problem in unreadable:
@@ -66,6 +72,67 @@ def _render(comparison: Comparison, presentations: Presentations) -> str:
             scripts=scripts,
             policy=_policy(scripts),
         )
+    )
+
+
+def _sections(
+    comparison: Comparison,
+    arms: Sequence[StoredArm],
+    presentations: Presentations,
+    problems: Problems,
+) -> Iterator[Section]:
+    """In order. The workloads' own come after those that all of them share."""
+    table = comparison_table(comparison, presentations)
+    yield _section(
+        "verdicts",
+        "Verdicts",
+        findings=[*findings(comparison, arms, table), *effect_findings(comparison, arms)],
+        footnotes=[
+            *wording.footnotes(comparison),
+            *(f"{it.heading}. {' '.join(it.notes)}" for it in comparison.effects),
+        ],
+    )
+    charts = cost_charts(comparison, arms, presentations)
+    yield _section("figures", "Quality and cost", arms=arms, table=table, charts=charts)
+    if charts := recall_charts(arms, presentations):
+        yield _section("recall", "Recall by tokens", charts=charts)
+    yield from _tasks(comparison, arms, presentations)
+    own = (section for it in presentations for section in it.sections(comparison, arms, problems))
+    yield from {section.name: section for section in own}.values()
+    if readings := resource_charts(arms):
+        yield _section("resources", "Resources", readings=readings)
+    yield _proof(arms)
+
+
+def _section(name: str, title: str, **variables: Any) -> Section:
+    return Section(name, title, files(__package__) / f"templates/sections/{name}.html", variables)
+
+
+def _tasks(
+    comparison: Comparison, arms: Sequence[StoredArm], presentations: Presentations
+) -> Iterator[Section]:
+    """A change that no grid shows is listed, as are those of upstream's files."""
+    grids = list(task_grids(arms, comparison.baseline, presentations))
+    in_grid = {grid.workload: {arm.name for arm in grid.arms} for grid in grids}
+    changes = [
+        it
+        for it in comparison.task_changes
+        if not {it.arm, it.baseline} <= in_grid.get(it.workload, set())
+    ]
+    if grids or changes:
+        yield _section("tasks", "Tasks", grids=grids, changes=changes)
+
+
+def _proof(arms: Sequence[StoredArm]) -> Section:
+    runs = {arm.compared.source: arm.run for arm in arms if arm.run}
+    return _section(
+        "proof",
+        "Proof",
+        arms=[(arm, provenance.arm_facts(arm)) for arm in arms],
+        runs=[
+            (source, run, provenance.repeat_command(run), provenance.run_facts(run))
+            for source, run in runs.items()
+        ],
     )
 
 

@@ -1,17 +1,17 @@
 """What a report reads from each arm's run directory, as far as that is readable."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import cycle
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from trufflebench.record.journal import event_lines, read_samples
+from trufflebench.record.events import AttemptEnd, Call
+from trufflebench.record.journal import Line, event_lines, read_samples
 from trufflebench.record.seals import check_seals
-from trufflebench.report.html.charts import COLOURS
-from trufflebench.report.html.source_lines import Attempt, Listing, read_excerpts
 from trufflebench.report.html.timeline import Timeline, lay_out
 from trufflebench.scoring.evidence import EvidenceStep
+from trufflebench.scoring.replies import Excerpt, Parser, SourceLine
 from trufflebench.scoring.search_summary import SearchRow, SearchSummary
 from trufflebench.subjects.registry import adapter_of
 from trufflebench.support.errors import Problems
@@ -20,6 +20,12 @@ from trufflebench.tasks.task import Manifest, Task
 from trufflebench.verdicts.comparison import ComparedArm, Comparison
 
 _Item = TypeVar("_Item")
+
+
+# Okabe and Ito's, which stay apart in the common kinds of colour blindness.
+COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#8a8f98", "#b5a300")
+Attempt = tuple[str, str]  # a workload and a task
+Listing = tuple[SourceLine, ...]  # the verified lines of one step
 
 
 class TaskLabel(NamedTuple):
@@ -115,3 +121,54 @@ def _read_journal(arm: StoredArm, directory: Path, problems: Problems) -> None:
 def _until_damage(lines: Iterable[_Item], problems: Problems) -> Iterator[_Item]:
     with problems.collecting():
         yield from lines
+
+
+def read_excerpts(
+    events: Iterable[Line], steps: Mapping[Attempt, Sequence[EvidenceStep]], parse: Parser
+) -> Iterator[tuple[Attempt, list[Listing]]]:
+    """For each step, the lines that the grader verified, from the reply that delivered them."""
+    held: dict[Listing, Listing] = {}  # so that equal listings share their memory
+    for attempt, calls in _graded_attempts(events):
+        if attempt in steps:
+            excerpts = (_excerpt(step, calls, parse) for step in steps[attempt])
+            yield attempt, [held.setdefault(excerpt, excerpt) for excerpt in excerpts]
+
+
+def _graded_attempts(events: Iterable[Line]) -> Iterator[tuple[Attempt, list[Line]]]:
+    """Their calls stay unparsed, since few of them gave evidence."""
+    calls: list[Line] = []
+    for line in events:
+        kind, phase = line.kind()
+        if kind == "call" and phase == "measure":
+            calls.append(line)
+        elif kind == "pass_start":
+            calls = []
+        elif kind == "attempt_end":
+            stamp, end = line.event(AttemptEnd)
+            if (stamp.round or 1) > 1:
+                return  # quality comes from round 1
+            if stamp.workload and stamp.task and not end.unready:
+                yield (stamp.workload, stamp.task), calls
+            calls = []
+
+
+def _excerpt(step: EvidenceStep, calls: Sequence[Line], parse: Parser) -> Listing:
+    if not 0 < step.call <= len(calls):
+        return ()
+    _, call = calls[step.call - 1].event(Call)
+    shown = parse(call)
+    lines = {
+        line[:3]: line
+        for line in (shown.lines if isinstance(shown, Excerpt) else ())
+        if any(start <= line.start < line.end <= end for start, end in step.spans)
+    }
+    return tuple(_undisputed([lines[key] for key in sorted(lines)]))
+
+
+def _undisputed(lines: Sequence[SourceLine]) -> Iterator[SourceLine]:
+    """Leaves out lines that overlap, since the reply does not tell which of them was verified."""
+    reached = 0
+    for line, following in zip(lines, [*lines[1:], None], strict=False):
+        if line.start >= reached and (following is None or line.end <= following.start):
+            yield line
+        reached = max(reached, line.end)

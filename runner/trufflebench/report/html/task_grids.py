@@ -7,8 +7,8 @@ from typing import Any
 
 from trufflebench.report.comparison_wording import counted
 from trufflebench.report.html.charts import Json
-from trufflebench.report.html.source_lines import Listing
 from trufflebench.report.html.stored import (
+    Listing,
     Question,
     StoredArm,
     TaskLabel,

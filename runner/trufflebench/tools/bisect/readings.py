@@ -8,7 +8,7 @@ from trufflebench.execution.config import Config
 from trufflebench.report.figures import RESOURCES
 from trufflebench.report.presentation import Presentation
 from trufflebench.report.rows import Cost
-from trufflebench.runs.arms import presentations
+from trufflebench.runs.comparing import presentations
 from trufflebench.support.documents import suggest
 from trufflebench.support.errors import InputError
 from trufflebench.tools.bisect.runs import Run

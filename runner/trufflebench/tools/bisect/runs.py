@@ -23,7 +23,7 @@ from trufflebench.execution.preflight import Plan, plan_run
 from trufflebench.record.run import RUN_FILE, SUMMARY_FILE, render_record, write_record
 from trufflebench.record.summary import ArmSummary
 from trufflebench.report.presentation import GradedRun
-from trufflebench.runs.arms import arms_of_run
+from trufflebench.runs.comparing import arms_of_run
 from trufflebench.runs.directory import check_usable, default_parent, hide_from_git
 from trufflebench.subjects.registry import adapter_of
 from trufflebench.support import progress

@@ -10,12 +10,12 @@ from trufflebench.execution.differences import differences, measured_part
 from trufflebench.record.run import ArmRecord, RunRecord, read_run_record
 from trufflebench.record.source import stored_file_hashes
 from trufflebench.report.presentation import GradedRun
-from trufflebench.runs.arms import arms_of_run
+from trufflebench.runs.comparing import arms_of_run
 from trufflebench.runs.reading import read_run, split_source
+from trufflebench.support.documents import some
 from trufflebench.support.errors import InputError, Problems
 from trufflebench.tools.reproduce.request import Supplied, request_for
 from trufflebench.verdicts.arms import ArmResults
-from trufflebench.verdicts.likeness import some
 
 
 @dataclass(frozen=True)

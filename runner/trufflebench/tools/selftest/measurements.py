@@ -8,7 +8,7 @@ from statistics import median
 
 from trufflebench.record.gpu import Card
 from trufflebench.record.summary import Resources
-from trufflebench.scoring.times import percentiles
+from trufflebench.scoring.usage import percentiles
 from trufflebench.support.errors import ArmError, InputError
 from trufflebench.telemetry.card_locks import claim_cards
 from trufflebench.telemetry.card_meter import CardMeter

@@ -7,7 +7,7 @@ from statistics import median
 from trufflebench.record.events import Call, Event, PassEnd, PassStart, Stamp
 from trufflebench.record.summary import ArmStatus
 from trufflebench.scoring.replies import Exchange
-from trufflebench.scoring.times import percentiles
+from trufflebench.scoring.usage import percentiles
 from trufflebench.support.tokens import Tokenizer
 from trufflebench.workloads.latency.options import LatencyConfig, LatencyOptions
 from trufflebench.workloads.latency.summary import LatencySeries, LatencySummary, ReadyTimes, Series

@@ -5,8 +5,8 @@ from importlib.resources import files
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+from trufflebench.report.html.charts import time_chart
 from trufflebench.report.html.stored import StoredArm
-from trufflebench.report.html.time_charts import time_chart
 from trufflebench.report.presentation import Presentation, Section
 from trufflebench.report.rows import MILLISECONDS, Cost, Row, share
 from trufflebench.support.errors import Problems

@@ -6,7 +6,7 @@ from pydantic import model_validator
 
 from trufflebench.record.events import Record
 from trufflebench.record.summary import Gated
-from trufflebench.scoring.times import Latency
+from trufflebench.scoring.usage import Latency
 
 Series = Literal["first_seen", "serial", "concurrent"]
 

@@ -1,31 +1,32 @@
-"""The latency workload."""
+"""Latency: each query once, then searches one at a time, then waves of concurrent clients."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from trufflebench.passes.running import Pass
 from trufflebench.passes.spec import Work
-from trufflebench.subjects.subject import Search
+from trufflebench.subjects.subject import PAGE_BUDGET, Search, Subject
 from trufflebench.support.progress import Step
 from trufflebench.workloads.attempts import check_answered
-from trufflebench.workloads.latency.capture import across_corpora, run_latency
 from trufflebench.workloads.latency.grading import LatencyGrader
 from trufflebench.workloads.latency.options import LatencyConfig, LatencyOptions
 from trufflebench.workloads.latency.presentation import LatencyPresentation
 from trufflebench.workloads.latency.summary import LatencySummary
 from trufflebench.workloads.workload import (
     Capacity,
-    Grader,
-    GradingInputs,
     PlannedPass,
     Planning,
     Workload,
 )
 
+REQUEST_SECONDS = 30
+
 
 class LatencyWorkload(Workload[LatencyOptions]):
     name = "latency"
     summary = LatencySummary
+    grader = LatencyGrader
     presentation = LatencyPresentation(name)
     options = LatencyOptions
     is_timed = True
@@ -64,5 +65,37 @@ class LatencyWorkload(Workload[LatencyOptions]):
             run_latency(subject, searches, across_corpora(searches), settings, step)
             check_answered(subject)
 
-    def grader(self, inputs: GradingInputs) -> Grader:
-        return LatencyGrader(inputs)
+
+def across_corpora(searches: Sequence[Search]) -> Iterator[Search]:
+    """One from each corpus in turn, for ever, since a tool may limit the searches of one corpus."""
+    by_corpus: dict[str, list[Search]] = {}
+    for search in searches:
+        by_corpus.setdefault(search.corpus, []).append(search)
+    return map(next, itertools.cycle(map(itertools.cycle, by_corpus.values())))
+
+
+def run_latency(
+    subject: Subject,
+    searches: Sequence[Search],
+    for_waves: Iterator[Search],
+    settings: LatencyConfig,
+    step: Step,
+) -> None:
+    def request(*together: Search) -> None:
+        subject.search_together(together, PAGE_BUDGET, REQUEST_SECONDS)
+
+    # A tool may cache each query's vector, so only these searches pay for embedding one.
+    with subject.phase("warmup"), subject.journal.at(series="first_seen"):
+        for number, search in enumerate(searches, start=1):
+            step.detail = f"first sight of query {number} of {len(searches)}"
+            request(search)
+
+    with subject.phase("measure"):
+        with subject.journal.at(series="serial"):
+            for index in range(settings.serial):
+                step.detail = f"request {index + 1} of {settings.serial}"
+                request(searches[index % len(searches)])
+        for wave in range(1, settings.waves + 1):
+            step.detail = f"wave {wave} of {settings.waves}"
+            with subject.journal.at(series="concurrent", wave=wave):
+                request(*itertools.islice(for_waves, settings.clients))

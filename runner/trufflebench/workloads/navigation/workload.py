@@ -1,6 +1,6 @@
-"""The navigation workload."""
+"""The oracle-assisted navigation replay: each call is the one that the navigator asks for."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -8,19 +8,18 @@ from pydantic import model_validator
 
 from trufflebench.passes.running import Pass
 from trufflebench.passes.spec import Work
+from trufflebench.scoring.replies import Exchange
+from trufflebench.subjects.subject import Subject
 from trufflebench.support.fields import Table
 from trufflebench.support.progress import Step
 from trufflebench.support.tokens import Tokenizer
 from trufflebench.tasks.task import Task
 from trufflebench.workloads.attempts import attempt_each, why_unready
-from trufflebench.workloads.navigation.capture import navigate
 from trufflebench.workloads.navigation.grading import NavigationGrader
-from trufflebench.workloads.navigation.navigator import Navigator
+from trufflebench.workloads.navigation.navigator import CALL_SECONDS, REPLY_BUDGET, Navigator
 from trufflebench.workloads.navigation.presentation import NavigationPresentation
 from trufflebench.workloads.navigation.summary import NavigationSummary
 from trufflebench.workloads.workload import (
-    Grader,
-    GradingInputs,
     Workload,
 )
 
@@ -37,6 +36,7 @@ class NavigationOptions(Table):
 class NavigationWorkload(Workload[NavigationOptions]):
     name = "navigation"
     summary = NavigationSummary
+    grader = NavigationGrader
     presentation = NavigationPresentation(name)
     options = NavigationOptions
     verbs = frozenset({"search", "more", "show", "ctx"})
@@ -58,5 +58,14 @@ class NavigationWorkload(Workload[NavigationOptions]):
         ):
             attempt_each(subject, work.tasks, replay, step)
 
-    def grader(self, inputs: GradingInputs) -> Grader:
-        return NavigationGrader(inputs)
+
+def navigate(
+    subject: Subject, navigator: Navigator, home: str, objection: Callable[[Exchange], str | None]
+) -> str | None:
+    """Stops at the first search to which there is an objection, and gives that."""
+    while move := navigator.next_move:
+        exchange = subject.call(move.operation, move.argument, home, REPLY_BUDGET, CALL_SECONDS)
+        if move.operation == "search" and (unready := objection(exchange)):
+            return unready
+        navigator.observe(exchange)
+    return None

@@ -4,7 +4,7 @@ from typing import Literal
 
 from trufflebench.record.events import Record
 from trufflebench.scoring.search_summary import SearchRow, SearchSummary
-from trufflebench.scoring.times import Latency
+from trufflebench.scoring.usage import Latency
 
 TaskStatus = Literal["ok", "error", "unavailable", "incomplete", "invalid_snapshot"]
 

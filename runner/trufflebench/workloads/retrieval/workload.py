@@ -1,16 +1,19 @@
-"""The retrieval workload."""
+"""Retrieval: one search for each task, then a `show` of each hit, whatever the labels are."""
+
+from collections.abc import Sequence
 
 from trufflebench.passes.running import Pass
 from trufflebench.passes.spec import Work
+from trufflebench.subjects.adapter import Adapter
+from trufflebench.subjects.subject import HIT_LIMIT, PAGE_BUDGET, SHOW_BUDGET, Subject
 from trufflebench.support.fields import Table
 from trufflebench.support.progress import Step
-from trufflebench.workloads.retrieval.capture import run_retrieval
+from trufflebench.tasks.task import Limits, Task
+from trufflebench.workloads.attempts import attempt_each, why_unready
 from trufflebench.workloads.retrieval.grading import RetrievalGrader
 from trufflebench.workloads.retrieval.presentation import RetrievalPresentation
 from trufflebench.workloads.retrieval.summary import RetrievalSummary
 from trufflebench.workloads.workload import (
-    Grader,
-    GradingInputs,
     Workload,
 )
 
@@ -18,6 +21,7 @@ from trufflebench.workloads.workload import (
 class RetrievalWorkload(Workload[Table]):
     name = "retrieval"
     summary = RetrievalSummary
+    grader = RetrievalGrader
     presentation = RetrievalPresentation(name)
     verbs = frozenset({"search", "show"})
     manifest_version = 2
@@ -27,5 +31,32 @@ class RetrievalWorkload(Workload[Table]):
         with current.measured_subject() as subject:
             run_retrieval(subject, current.adapter, work.tasks, work.limits, step)
 
-    def grader(self, inputs: GradingInputs) -> Grader:
-        return RetrievalGrader(inputs)
+
+def run_retrieval(
+    subject: Subject, adapter: Adapter, tasks: Sequence[Task], limits: Limits, step: Step
+) -> None:
+    with subject.phase("measure"):
+        attempt_each(
+            subject,
+            tasks,
+            lambda task, _: _search_and_show(subject, task, adapter.queries(task)[0], limits),
+            step,
+        )
+
+
+def _search_and_show(subject: Subject, task: Task, query: str, limits: Limits) -> str | None:
+    """Gives the reason if the search was not ready, in which case nothing is shown."""
+    per_call, seconds_left = limits.maximum_output_tokens_per_call, limits.task_timeout_seconds
+    search = subject.call("search", query, task.corpus, min(PAGE_BUDGET, per_call), seconds_left)
+    if search.page is None:
+        return None
+    if unready := why_unready(subject, task, search):
+        return unready
+    seconds_left -= search.call.seconds
+    handles = dict.fromkeys(hit.handle for hit in search.page.hits[:HIT_LIMIT] if hit.handle)
+    unread = list(handles)[: limits.maximum_tool_calls - 1]
+    while unread and seconds_left > 0:
+        shows = subject.show_in_turn(unread, task.corpus, min(SHOW_BUDGET, per_call), seconds_left)
+        seconds_left -= sum(show.call.seconds for show in shows)
+        del unread[: len(shows)]
+    return None

@@ -10,8 +10,7 @@ from trufflebench.support.documents import map_strings
 from trufflebench.verdicts.comparison import Comparison
 from trufflebench.workloads.trials import wording as trial_wording
 from trufflebench.workloads.trials.answers.scores import FULL_MARKS
-from trufflebench.workloads.trials.effects import TrialEffect, effects_in
-from trufflebench.workloads.trials.results import ScoredTrial
+from trufflebench.workloads.trials.results import ScoredTrial, TrialEffect, effects_in
 from trufflebench.workloads.trials.summary import SCRIPTED_LABEL
 
 AGENT_RESULT_FILE = "agent_result.json"

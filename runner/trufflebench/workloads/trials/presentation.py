@@ -2,27 +2,37 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
 from importlib.resources import files
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from trufflebench.record.run import RunRecord
 from trufflebench.record.summary import Summary
+from trufflebench.report.comparison_wording import counted
 from trufflebench.report.html.stored import StoredArm
 from trufflebench.report.presentation import Export, GradedRun, Presentation, Section
 from trufflebench.report.rows import NO_FIGURE, Row, share
 from trufflebench.support.documents import suggest
 from trufflebench.support.errors import InputError, Problems
 from trufflebench.verdicts.arms import ArmResults
-from trufflebench.verdicts.comparison import Comparison, TaskChange, TrialTranscript
+from trufflebench.verdicts.comparison import Comparison, Passage, TaskChange, TrialTranscript
 from trufflebench.verdicts.metrics import WorkloadResults
 from trufflebench.workloads.trials.agent_result import export_agent_results
 from trufflebench.workloads.trials.answers.scores import Score, counting_scores, load_scores
-from trufflebench.workloads.trials.effects import TrialEffect, effects_in, trial_effects
-from trufflebench.workloads.trials.events import ASSISTED
-from trufflebench.workloads.trials.passages import with_transcripts
-from trufflebench.workloads.trials.results import METRICS, ArmTrials, ScoredTrial, score_trials
+from trufflebench.workloads.trials.events import ASSISTED, ModelTurn, ToolCall
+from trufflebench.workloads.trials.results import (
+    METRICS,
+    ArmTrials,
+    ScoredTrial,
+    TrialEffect,
+    effects_in,
+    score_trials,
+    trial_effects,
+)
 from trufflebench.workloads.trials.summary import SolverArmTotals, TrialsRecord, TrialsSummary
-from trufflebench.workloads.trials.wording import SOLVER_ARMS, TOTALS, described
+from trufflebench.workloads.trials.transcripts import Transcript, read_transcripts
+from trufflebench.workloads.trials.wording import SOLVER_ARMS, TOTALS, described, outcome_text
 
 
 class _TaskTrials(NamedTuple):
@@ -86,7 +96,41 @@ class TrialsPresentation(Presentation[TrialsSummary]):
         )
 
     def with_transcripts(self, comparison: Comparison, patterns: Sequence[str]) -> Comparison:
-        return with_transcripts(comparison, patterns)
+        """Each pattern is a glob over a trial's name, ARM:TRIAL and its task's id."""
+        everyone = [(effect, trial) for effect in effects_in(comparison) for trial in effect.trials]
+        chosen = set()
+        for pattern in patterns:
+            matches = {
+                (effect.arm, it.trial)
+                for effect, it in everyone
+                for name in (it.trial, f"{effect.arm}:{it.trial}", it.task_id)
+                if fnmatchcase(name, pattern)
+            }
+            if not matches:
+                names = dict.fromkeys(it.trial for _, it in everyone)
+                advice = suggest(pattern, names) if names else "Name a run that has trials."
+                raise InputError(f"--transcript: there is no trial {pattern!r}. {advice}")
+            chosen |= matches
+
+        problems, transcripts = Problems(), []
+        arms = {arm.name: arm for arm in comparison.arms}
+        for effect in effects_in(comparison):
+            if trials := [it for it in effect.trials if (effect.arm, it.trial) in chosen]:
+                arm = arms[effect.arm]
+                with problems.collecting():
+                    recorded = read_transcripts(Path(arm.source, arm.name_in_source))
+                    transcripts += [
+                        TrialTranscript(
+                            arm=effect.arm,
+                            trial=it.trial,
+                            heading=f"{effect.arm}:{it.trial}, {it.task_id}, {it.solver_arm} "
+                            f"({effect.label}): {', '.join(it.facts())}",
+                            passages=list(_passages(it, recorded.get(it.trial))),
+                        )
+                        for it in trials
+                    ]
+        unreadable = list(dict.fromkeys([*comparison.unreadable, *problems.found]))
+        return comparison.model_copy(update={"transcripts": transcripts, "unreadable": unreadable})
 
     def csv_rows(
         self, part: TrialsSummary, results: WorkloadResults
@@ -107,7 +151,7 @@ class TrialsPresentation(Presentation[TrialsSummary]):
         self, comparison: Comparison, arms: Sequence[StoredArm], problems: Problems
     ) -> Iterator[Section]:
         if effects := effects_in(comparison):
-            whole = with_transcripts(comparison, ["*"])
+            whole = self.with_transcripts(comparison, ["*"])
             problems.found += whole.unreadable
             shown = [(described(it), _by_task(it, whole.transcripts)) for it in effects]
             template = files(__package__) / "section.html"
@@ -137,3 +181,41 @@ def _by_task(effect: TrialEffect, transcripts: Sequence[TrialTranscript]) -> lis
         trials[it.task_id].append((it, own.get(it.trial)))
     order = dict.fromkeys([*changes, *sorted(trials)])
     return [_TaskTrials(task, changes.get(task), trials[task]) for task in order]
+
+
+def _passages(trial: ScoredTrial, transcript: Transcript | None) -> Iterator[Passage]:
+    if transcript and transcript.start:
+        yield Passage(title="Instructions", text=transcript.start.instructions)
+        yield Passage(title="Task", text=transcript.start.prompt)
+    calls = 0
+    for step in transcript.steps if transcript else ():
+        if isinstance(step, ModelTurn):
+            yield from _turn(step, trial.answer)
+        else:
+            calls += 1
+            yield _call(calls, step)
+    if trial.answer:
+        yield Passage(title="Answer", text=trial.answer)
+    if trial.outcome != "answered":
+        yield Passage(title=f"Outcome: {outcome_text(trial.outcome)}", text=trial.reason or "")
+    if transcript and transcript.end and transcript.end.log:
+        yield Passage(title="The agent's log", text=transcript.end.log)
+    if trial.grader and trial.assessment:
+        yield Passage(title=f"Assessment by {trial.grader.label}", text=trial.assessment)
+
+
+def _turn(turn: ModelTurn, answer: str | None) -> Iterator[Passage]:
+    if turn.text and (turn.calls or turn.text.strip() != (answer or "").strip()):
+        yield Passage(title="The model says", text=turn.text)
+    for call in turn.calls:
+        if call.fault:
+            yield Passage(title="Not run", text=f"{call.name} {call.arguments}\n{call.fault}")
+
+
+def _call(number: int, call: ToolCall) -> Passage:
+    facts = [f"exit {call.exit_code}", counted(call.tokens, "token")] if call.admitted else []
+    if not (call.admitted and call.complete_delivery):
+        facts.append(outcome_text(call.status))
+    parts = (f"$ {call.command}", call.stdout, call.stderr, call.notice)
+    text = "\n".join(part.removesuffix("\n") for part in parts if part)
+    return Passage(title=f"Call {number}: {', '.join(facts)}", text=text)

@@ -6,11 +6,17 @@ from collections.abc import Iterator
 from trufflebench.report.comparison_wording import counted, verdict_notes
 from trufflebench.report.figures import filled, mean_rows
 from trufflebench.report.rows import NO_FIGURE, Row, fixed, share
+from trufflebench.support.documents import some
 from trufflebench.verdicts.comparison import Effect, Figures, TableRow
-from trufflebench.verdicts.likeness import some
-from trufflebench.workloads.trials.effects import WORKLOAD, TrialEffect
 from trufflebench.workloads.trials.events import ASSISTED, ORDINARY, SolverArm
-from trufflebench.workloads.trials.results import ANSWER_SCORE, LINE_RECALL, METRICS, TOOL_TOKENS
+from trufflebench.workloads.trials.results import (
+    ANSWER_SCORE,
+    LINE_RECALL,
+    METRICS,
+    TOOL_TOKENS,
+    WORKLOAD,
+    TrialEffect,
+)
 from trufflebench.workloads.trials.summary import SolverArmTotals
 
 SOLVER_ARMS: tuple[SolverArm, SolverArm] = (ORDINARY, ASSISTED)

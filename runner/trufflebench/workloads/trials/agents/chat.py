@@ -20,7 +20,7 @@ from trufflebench.workloads.trials.agents.interface import (
     Phrasing,
 )
 from trufflebench.workloads.trials.events import ModelTurn, RequestedCall, ToolCall
-from trufflebench.workloads.trials.shell_tool import ShellTool
+from trufflebench.workloads.trials.shell import ShellTool
 from trufflebench.workloads.trials.summary import AgentRecord
 
 SPARE_TURNS = 4  # beyond one for each call: to answer, to be refused, and to mend a malformed call

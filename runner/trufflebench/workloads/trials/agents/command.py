@@ -28,7 +28,7 @@ from trufflebench.workloads.trials.agents.interface import (
 from trufflebench.workloads.trials.agents.secrets import DISTINCTIVE_LENGTH, Redactor, read_secret
 from trufflebench.workloads.trials.agents.settings import keys_in, written_keys
 from trufflebench.workloads.trials.options import AgentConfig
-from trufflebench.workloads.trials.shell_tool import ShellTool
+from trufflebench.workloads.trials.shell import ShellTool
 from trufflebench.workloads.trials.summary import AgentRecord
 
 PROMPT_PLACEHOLDER = "{prompt}"

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple, Protocol
 from trufflebench.scoring.replies import Parser
 from trufflebench.workloads.trials.agents.secrets import Redactor
 from trufflebench.workloads.trials.events import Outcome
-from trufflebench.workloads.trials.shell import TOOLS
-from trufflebench.workloads.trials.shell_tool import MOST_REFUSALS, ShellTool
+from trufflebench.workloads.trials.shell import MOST_REFUSALS, TOOLS, ShellTool
 from trufflebench.workloads.trials.summary import AgentRecord
 
 _INSTRUCTIONS = """\

@@ -8,7 +8,7 @@ from trufflebench.scoring.replies import Page
 from trufflebench.support.paths import encode_path
 from trufflebench.workloads.trials.agents.interface import Assistance, Briefing, Ending, Phrasing
 from trufflebench.workloads.trials.agents.secrets import Redactor
-from trufflebench.workloads.trials.shell_tool import ShellTool
+from trufflebench.workloads.trials.shell import ShellTool
 from trufflebench.workloads.trials.summary import AgentRecord
 
 _READS = 3

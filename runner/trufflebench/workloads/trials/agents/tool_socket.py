@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from trufflebench.workloads.trials.agents.secrets import Redactor
-from trufflebench.workloads.trials.shell_tool import ShellTool
+from trufflebench.workloads.trials.shell import ShellTool
 
 SOCKET_NAME = "tool"
 

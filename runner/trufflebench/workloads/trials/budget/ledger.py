@@ -7,13 +7,13 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from trufflebench.support.errors import InputError
+from trufflebench.support.saved import UnfitFileError, parse_json, read_bytes
 from trufflebench.support.staging import write_whole
 from trufflebench.support.tokens import Tokenizer
 from trufflebench.workloads.trials.budget.delivery import Delivery, Finished, deliver, undelivered
-from trufflebench.workloads.trials.budget.state import State, read_state
 
 RECORD_TYPE = "trial_tool_call"
 INTERRUPTED = "interrupted"
@@ -28,6 +28,11 @@ Command = list[str] | str
 Runner = Callable[[float], Finished]  # given the seconds that are left
 
 _IN_FLIGHT = "call_in_flight"
+State = dict[str, Any]
+_FRESH: State = {"calls": 0, "emitted_tokens": 0, "started_at": None, "elapsed_seconds": 0.0}
+_COUNTS = ("calls", "emitted_tokens", "refusals")
+_TIMES = ("started_at", "elapsed_seconds")
+_LARGEST = 2**53
 
 
 class Budget(NamedTuple):
@@ -148,3 +153,36 @@ def _append(log: BinaryIO, line: bytes) -> None:
     torn = size and os.pread(log.fileno(), 1, size - 1) != b"\n"
     log.write((b"\n" if torn else b"") + line + b"\n")
     log.flush()
+
+
+def read_state(path: Path) -> State:
+    """A missing file or key is fresh, and other keys are kept. Anything damaged is an error.
+
+    It is checked by hand, since pydantic is slow to import.
+    """
+    try:
+        stored = parse_json(path, read_bytes(path))
+    except UnfitFileError as error:
+        if isinstance(error.__cause__, FileNotFoundError):
+            return dict(_FRESH)
+        raise _damaged(path, error.fault) from error
+    if not isinstance(stored, dict):
+        raise _damaged(path, "is not a JSON object")
+    for key, value in stored.items():
+        if key in _COUNTS and not _is_amount(value, int):
+            raise _damaged(path, f"{key}: is {value!r:.40}, not a whole number of 0 or more")
+        unstarted = key == "started_at" and value is None
+        if key in _TIMES and not unstarted and not _is_amount(value, int, float):
+            raise _damaged(path, f"{key}: is {value!r:.40}, not a number of seconds")
+    return _FRESH | stored
+
+
+def _is_amount(value: Any, *types: type) -> bool:
+    return type(value) in types and 0 <= value < _LARGEST
+
+
+def _damaged(path: Path, fault: str) -> InputError:
+    return InputError(
+        f"{path}: {fault}. What the trial has spent is unknown, so nothing was run. "
+        "Restore the file from the log, or start a new trial with another state file."
+    )
