@@ -19,6 +19,7 @@ SET = "9f2c41d07be3a6558c10de4477ab03f1"
         ("In file:///corpus/c/src/a%20b.rs#L3.", "In ./src/a b.rs:3.", "In src/a b.rs:3."),
         ("Using trufflepig, I saw x.", "Using cat, I saw x.", "Using a search, I saw x."),
         ("Lines 2-4 (`verified: true`) do it.", "Lines 2-4 do it.", "Lines 2-4 do it."),
+        ("Seen. `verified: true` rg gave x.", "Seen. rg gave x.", "Seen. A search gave x."),
         ("In src/a%20b.rs.", "In src/a b.rs.", "In src/a b.rs."),
         ("I sought `sym:run`.", "I sought `run`.", "I sought `run`."),
         ("In `path:src/a.rs:3-9`.", "In `/corpus/c/src/a.rs:3-9`.", "In `src/a.rs:3-9`."),

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -94,3 +97,8 @@ def test_the_order_of_the_tasks_does_not_move_a_drawn_result():
     one, other = SignFlipTest(differences), SignFlipTest(differences[::-1])
     assert not one.exact
     assert (one.p_value, one.interval()) == (other.p_value, other.interval())
+
+
+def test_numpy_is_not_imported_until_a_verdict_is_computed():
+    check = "import sys, trufflebench.runs.comparing; assert 'numpy' not in sys.modules"
+    subprocess.run([sys.executable, "-c", check], check=True)

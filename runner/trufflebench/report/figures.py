@@ -5,8 +5,16 @@ from typing import Any
 
 from trufflebench.record.run import BuildRecord
 from trufflebench.record.summary import ArmSummary
-from trufflebench.report.presentation import Presentation, Presentations
-from trufflebench.report.rows import MEBIBYTES, NO_FIGURE, Cost, Row, Unit, fixed
+from trufflebench.report.presentation import (
+    MEBIBYTES,
+    NO_FIGURE,
+    Cost,
+    Presentation,
+    Presentations,
+    Row,
+    Unit,
+    fixed,
+)
 from trufflebench.verdicts.comparison import ComparedArm, Comparison, Figures, TableRow
 from trufflebench.verdicts.metrics import Metric
 

@@ -1,4 +1,4 @@
-"""What the summaries have in common of workloads that search for each task and read its hits."""
+"""The summary fields shared by workloads that search for each task and read its hits."""
 
 from collections.abc import Sequence
 

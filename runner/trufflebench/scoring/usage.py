@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any, Self
 
 from trufflebench.record.events import Call, Record
 from trufflebench.support.tokens import TOKENIZER, Tokenizer
@@ -67,11 +68,25 @@ def limits_exceeded(calls: Sequence[Usage], limits: Limits) -> list[str]:
     return [name for name, value in reached.items() if value > getattr(limits, name)]
 
 
-class Latency(Record):
+class Times(Record):
     requests: int  # those that the percentiles cover
     p50_seconds: float | None
     p95_seconds: float | None
     maximum_seconds: float | None
+
+    @classmethod
+    def of(cls, seconds: Sequence[float], /, **other_fields: Any) -> Self:
+        p50, p95 = percentiles(seconds) if seconds else (None, None)
+        return cls(
+            requests=len(seconds),
+            p50_seconds=p50,
+            p95_seconds=p95,
+            maximum_seconds=max(seconds, default=None),
+            **other_fields,
+        )
+
+
+class Latency(Times):
     errors: int
     nonready_responses: int
 

@@ -63,6 +63,17 @@ class AgentCommand(NamedTuple):
     log: BinaryIO  # one Call for each line
 
 
+class Giveaways(NamedTuple):
+    """What shows that an answer was written with the tool. The strings are regular expressions."""
+
+    name: str
+    verbs: str
+    arguments: str  # what follows the name in a command line, and never in a sentence
+    quoted_verbs: str  # a mention of a verb without the name
+    markers: Sequence[str]  # handles, filters and fields, which are deleted in this order
+    without_replies: Callable[[str], str]  # turns each pasted reply into plain text
+
+
 class Driver(Protocol):
     """The tool in one live sandbox. A failed check raises ArmError."""
 
@@ -103,6 +114,7 @@ class Adapter(Protocol):
     decline_rules: Mapping[str, str]  # for each rule, the end of a warning: "2 of 30 tasks ..."
     refusal: str  # the end of a warning about searches beyond `searches_at_once`
     usage: str  # the tool's description in an agent's prompt
+    giveaways: Giveaways
 
     def prebuilt(self, build: BuildConfig, config_path: Path) -> Binary: ...
 
@@ -139,6 +151,3 @@ class Adapter(Protocol):
 
     def trace_response(self, call: Call) -> dict[str, Any]:
         """The reply as a trace holds it."""
-
-    def without_replies(self, answer: str) -> str:
-        """An agent's answer, with any tool reply that it pasted turned into plain text."""

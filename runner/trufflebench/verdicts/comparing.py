@@ -40,8 +40,8 @@ def compare_arms(
     baseline = next((arm for arm in arms if arm.name == baseline_name), (sound or arms)[0])
     others = [arm for arm in arms if arm is not baseline]
     ranked = [arm for arm in sound if arm is not baseline] if baseline.shown.status == "ok" else []
-    contests = [(baseline, arm) for arm in ranked]
-    judged = [judge(*declared, contests, detectable) for declared in metrics_among(arms).items()]
+    arm_pairs = [(baseline, arm) for arm in ranked]
+    judged = [judge(*declared, arm_pairs, detectable) for declared in metrics_among(arms).items()]
 
     return Comparison(
         split=" + ".join(dict.fromkeys(origin.split for origin in origins)),

@@ -36,14 +36,14 @@ class _Pairs(NamedTuple):
 def judge(
     metric: Metric,
     workload: str,
-    contests: Sequence[tuple[ArmResults, ArmResults]],
+    arm_pairs: Sequence[tuple[ArmResults, ArmResults]],
     detectable: float,
 ) -> tuple[dict[int, MetricComparison], dict[int, Withheld]]:
-    """Each contest is a baseline and an arm, both ok. The results are keyed by its position."""
+    """Each pair is a baseline and an arm, both ok. The results are keyed by its position."""
     paired, withheld = {}, {}
-    for number, contest in enumerate(contests):
-        baseline, arm = (_Side(it.name, it.origin.source, it.results(workload)) for it in contest)
-        label = labels_among(contest).get(metric.name)
+    for number, arms in enumerate(arm_pairs):
+        baseline, arm = (_Side(it.name, it.origin.source, it.results(workload)) for it in arms)
+        label = labels_among(arms).get(metric.name)
         lacking = [it for it in (baseline, arm) if not _has(it.results, metric)]
         if len(lacking) == 2:
             continue

@@ -2,11 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, TypeVar
 
 from trufflebench.record.events import AttemptEnd, Call, Event, PassStart, Stamp
 from trufflebench.record.summary import ArmStatus, UngradedStatus
 from trufflebench.scoring.replies import Exchange
+from trufflebench.scoring.search_summary import SearchRow
 from trufflebench.tasks.task import Task
 from trufflebench.workloads.workload import GradingInputs
 
@@ -63,17 +64,6 @@ class AttemptGrader(ABC, Generic[_Row]):
     def _ungraded(self, task: Task, status: UngradedStatus, reason: str) -> _Row: ...
 
 
-class GradedRow(Protocol):
-    @property
-    def task_id(self) -> str: ...
-
-    @property
-    def reason(self) -> str | None: ...
-
-    @property
-    def declined_by(self) -> Sequence[str]: ...
-
-
 def declined_by(exchanges: Sequence[Exchange]) -> list[str]:
     """A task whose query a lane declined by a fixed rule is graded as it came."""
     searches = (it for it in exchanges if it.call.operation == "search")
@@ -81,8 +71,8 @@ def declined_by(exchanges: Sequence[Exchange]) -> list[str]:
 
 
 def trouble_warnings(
-    graded: Sequence[GradedRow],
-    troubles: Mapping[str, Sequence[GradedRow]],
+    graded: Sequence[SearchRow],
+    troubles: Mapping[str, Sequence[SearchRow]],
     decline_rules: Mapping[str, str],
 ) -> list[str]:
     """One for each kind of trouble that tasks had, declined queries included."""

@@ -1,4 +1,4 @@
-"""Going through tasks so that no fallback is graded, and no answer from a changed file."""
+"""Attempts each task, again if the subject fell back, and notes any labelled file that changed."""
 
 from collections.abc import Callable, Mapping, Sequence
 

@@ -25,7 +25,7 @@ def event_kinds() -> list[type[Event]]:
 
 
 def summary_model() -> type[Summary]:
-    """In which each arm has a key for each workload. It is null if the run did not have that."""
+    """The model of `summary.json`. Each arm has a key for each workload, null if it was not run."""
     return _summary_model(*WORKLOADS.values())
 
 

@@ -1,10 +1,9 @@
-"""What is presented alike of the workloads that search for each task and read its hits."""
+"""The rows and CSV columns shared by workloads that search for each task and read its hits."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
-from trufflebench.report.presentation import Presentation
-from trufflebench.report.rows import Row, share
+from trufflebench.report.presentation import Presentation, Row, share
 from trufflebench.scoring.search_summary import SearchSummary
 from trufflebench.support.paths import encode_path
 from trufflebench.verdicts.metrics import Miss, WorkloadResults

@@ -84,7 +84,7 @@ class Grader(Protocol):
     def add(self, stamp: Stamp, event: Event) -> None: ...
 
     def lacking(self) -> str | None:
-        """What a finished arm's events would hold, and these do not."""
+        """What the events lack that a finished arm's would have, or None if they are whole."""
 
     def summarize(self, status: ArmStatus) -> tuple[Record | None, list[str]]:
         """The workload's part of the arm's summary, and its warnings."""
@@ -136,7 +136,7 @@ class Workload(ABC, Generic[Options]):
         return [PlannedPass(planning.tasks)]
 
     def has_passes_left(self, arm_directory: Path) -> bool:
-        """For a workload with several passes in a round, of which one has ended."""
+        """Whether a round that has several passes is unfinished, though one of them has ended."""
         return False
 
     @abstractmethod

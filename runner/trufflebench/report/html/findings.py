@@ -7,7 +7,7 @@ from typing import NamedTuple
 from trufflebench.record.summary import state_of
 from trufflebench.report import comparison_wording as wording
 from trufflebench.report.html.stored import StoredArm
-from trufflebench.report.rows import NO_FIGURE
+from trufflebench.report.presentation import NO_FIGURE
 from trufflebench.verdicts.comparison import Comparison, Effect, MetricComparison, TableRow, Verdict
 
 _HEADLINES: dict[Verdict, str] = {

@@ -22,8 +22,7 @@ from trufflebench.report.html.resource_charts import resource_charts
 from trufflebench.report.html.stored import StoredArm, read_arms
 from trufflebench.report.html.task_grids import task_grids
 from trufflebench.report.html.text import script_json, visible
-from trufflebench.report.presentation import Presentations, Section
-from trufflebench.report.rows import NO_FIGURE
+from trufflebench.report.presentation import NO_FIGURE, Presentations, Section
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError, Problems
 from trufflebench.support.outputs import DERIVING, Outputs

@@ -9,7 +9,7 @@ from trufflebench.report.html.charts import Chart, Json, axis, line
 from trufflebench.report.html.stored import StoredArm
 from trufflebench.report.html.text import chart_text
 from trufflebench.report.html.timeline import Point, Quantity, Timeline
-from trufflebench.report.rows import MEBIBYTES, Unit
+from trufflebench.report.presentation import MEBIBYTES, Unit
 
 
 class _Plotted(NamedTuple):

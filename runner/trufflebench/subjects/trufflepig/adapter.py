@@ -20,7 +20,7 @@ from trufflebench.subjects.trufflepig.inference import Inference
 from trufflebench.subjects.trufflepig.models import BASELINE_MODEL, EMBEDDER, RERANKER
 from trufflebench.subjects.trufflepig.options import Lanes, TrufflepigArm, TrufflepigOptions
 from trufflebench.subjects.trufflepig.parser import ReplyParser
-from trufflebench.subjects.trufflepig.pasted import without_replies
+from trufflebench.subjects.trufflepig.pasted import GIVEAWAYS
 from trufflebench.subjects.trufflepig.queries import query_problems, sent_queries
 from trufflebench.subjects.trufflepig.readiness import DECLINE_RULES
 from trufflebench.subjects.trufflepig.trace import fits_a_trace
@@ -52,7 +52,7 @@ class Trufflepig(Adapter):
     install = staticmethod(driver.install)
     queries = staticmethod(sent_queries)
     query_problems = staticmethod(query_problems)
-    without_replies = staticmethod(without_replies)
+    giveaways = GIVEAWAYS
 
     def prebuilt(self, build: BuildConfig, config_path: Path) -> Binary:
         if build.baseline:

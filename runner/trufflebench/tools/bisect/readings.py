@@ -6,8 +6,7 @@ from typing import Any
 
 from trufflebench.execution.config import Config
 from trufflebench.report.figures import RESOURCES
-from trufflebench.report.presentation import Presentation
-from trufflebench.report.rows import Cost
+from trufflebench.report.presentation import Cost, Presentation
 from trufflebench.runs.comparing import presentations
 from trufflebench.support.documents import suggest
 from trufflebench.support.errors import InputError

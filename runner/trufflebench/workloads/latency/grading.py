@@ -7,7 +7,6 @@ from statistics import median
 from trufflebench.record.events import Call, Event, PassEnd, PassStart, Stamp
 from trufflebench.record.summary import ArmStatus
 from trufflebench.scoring.replies import Exchange
-from trufflebench.scoring.usage import percentiles
 from trufflebench.support.tokens import Tokenizer
 from trufflebench.workloads.latency.options import LatencyConfig, LatencyOptions
 from trufflebench.workloads.latency.summary import LatencySeries, LatencySummary, ReadyTimes, Series
@@ -78,7 +77,7 @@ def judge_request(stamp: Stamp, exchange: Exchange, tokenizer: Tokenizer | None)
         refused=readiness.was_refused,
         declined=bool(readiness.declined_by),
         emitted_tokens=tokens,
-        # A reply too strange to count is not known to keep to its budget.
+        # A page whose tokens cannot be counted is taken to be over its budget.
         over_budget=page is not None if tokens is None else tokens > search.budget,
     )
 
@@ -123,9 +122,12 @@ def gate_warnings(summary: LatencySummary, refusal: str) -> list[str]:
 
 
 def _series(requests: list[TimedRequest], limit: float | None, tokens_known: bool) -> LatencySeries:
-    series = LatencySeries(
-        **dict(_times(requests)),
-        ready=_times([it for it in requests if it.ready or it.timed_out]),
+    seconds = [it.seconds for it in requests]
+    ready = [it.seconds for it in requests if it.ready or it.timed_out]
+    series = LatencySeries.of(
+        seconds,
+        seconds=seconds,
+        ready=ReadyTimes.of(ready, seconds=ready),
         root_limit_refusals=sum(it.refused and not it.ready for it in requests),
         declined_responses=sum(it.declined and it.ready for it in requests),
         errors=sum(request.failed for request in requests),
@@ -137,22 +139,10 @@ def _series(requests: list[TimedRequest], limit: float | None, tokens_known: boo
     return series if limit is None else series.model_copy(update={"passed": not _faults(series)})
 
 
-def _times(requests: list[TimedRequest]) -> ReadyTimes:
-    seconds = [request.seconds for request in requests]
-    p50, p95 = percentiles(seconds) if seconds else (None, None)
-    return ReadyTimes(
-        requests=len(seconds),
-        p50_seconds=p50,
-        p95_seconds=p95,
-        maximum_seconds=max(seconds, default=None),
-        seconds=seconds,
-    )
-
-
 def _faults(series: LatencySeries, refusal: str = "were refused") -> list[str]:
     if series.p95_seconds is None or series.p95_limit_seconds is None:
         return ["no request was made"]
-    refused = series.root_limit_refusals or 0
+    refused = series.root_limit_refusals
     counts = {
         "failed": series.errors,
         refusal: refused,

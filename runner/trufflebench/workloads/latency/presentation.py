@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 from trufflebench.report.html.charts import time_chart
 from trufflebench.report.html.stored import StoredArm
-from trufflebench.report.presentation import Presentation, Section
-from trufflebench.report.rows import MILLISECONDS, Cost, Row, share
+from trufflebench.report.presentation import MILLISECONDS, Cost, Presentation, Row, Section, share
 from trufflebench.support.errors import Problems
 from trufflebench.verdicts.arms import ArmResults
 from trufflebench.verdicts.comparison import Comparison

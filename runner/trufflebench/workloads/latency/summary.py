@@ -1,23 +1,16 @@
 """Latency's part of `summary.json`. docs/latency.md says what each figure counts."""
 
-from typing import Any, Literal
+from typing import Literal
 
-from pydantic import model_validator
-
-from trufflebench.record.events import Record
 from trufflebench.record.summary import Gated
-from trufflebench.scoring.usage import Latency
+from trufflebench.scoring.usage import Latency, Times
 
 Series = Literal["first_seen", "serial", "concurrent"]
 
 
-class ReadyTimes(Record):
-    """The requests that were ready, and those that timed out, since no hang may look fast."""
+class ReadyTimes(Times):
+    """The requests that were ready, and those that timed out, so that a hang cannot look fast."""
 
-    requests: int
-    p50_seconds: float | None
-    p95_seconds: float | None
-    maximum_seconds: float | None
     seconds: list[float]  # in the order made
 
 
@@ -29,17 +22,8 @@ class LatencySeries(Latency):
     passed: bool | None
     seconds: list[float]  # in the order made
     ready: ReadyTimes
-    root_limit_refusals: int | None = None  # among the responses that were not ready
-    declined_responses: int | None = None  # among the ready ones
-
-    @model_validator(mode="before")
-    @classmethod
-    def _migrate(cls, stored: Any) -> Any:
-        """A summary without `ready` has those times only if no request was unready."""
-        if not isinstance(stored, dict) or "ready" in stored:
-            return stored
-        unknown = dict.fromkeys(ReadyTimes.model_fields) | {"requests": 0, "seconds": []}
-        return stored | {"ready": unknown if stored.get("nonready_responses") else stored}
+    root_limit_refusals: int  # among the responses that were not ready
+    declined_responses: int  # among the ready ones
 
 
 class LatencySummary(Gated):

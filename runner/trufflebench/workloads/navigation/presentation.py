@@ -1,6 +1,6 @@
 """Navigation's metrics and rows."""
 
-from trufflebench.report.rows import NO_FIGURE, Cost, Row, Unit, fixed, share
+from trufflebench.report.presentation import NO_FIGURE, Cost, Row, Unit, fixed, share
 from trufflebench.verdicts.metrics import Metric, TaskResult
 from trufflebench.workloads.navigation.summary import (
     NAVIGATION_LABEL,

@@ -15,7 +15,7 @@ from trufflebench.scoring.replies import (
     Page,
     location_of,
 )
-from trufflebench.scoring.usage import Latency, Usage, limits_exceeded, percentiles, total, usage_of
+from trufflebench.scoring.usage import Latency, Usage, limits_exceeded, total, usage_of
 from trufflebench.support.tokens import Tokenizer
 from trufflebench.tasks.task import Limits, Task
 from trufflebench.workloads.attempt_grading import AttemptGrader, declined_by, trouble_warnings
@@ -119,15 +119,7 @@ class SearchTimes:
             self._seconds.append(max(earlier, search.call.seconds))
 
     def summarize(self) -> Latency:
-        p50, p95 = percentiles(self._seconds) if self._seconds else (None, None)
-        return Latency(
-            requests=len(self._seconds),
-            p50_seconds=p50,
-            p95_seconds=p95,
-            maximum_seconds=max(self._seconds, default=None),
-            errors=self._errors,
-            nonready_responses=self._unready,
-        )
+        return Latency.of(self._seconds, errors=self._errors, nonready_responses=self._unready)
 
 
 class RetrievalGrader(AttemptGrader[TaskRow]):

@@ -6,8 +6,16 @@ from urllib.parse import quote
 
 from trufflebench.report.html.charts import time_chart
 from trufflebench.report.html.stored import StoredArm
-from trufflebench.report.presentation import Export, GradedRun, Section
-from trufflebench.report.rows import MILLISECONDS, Cost, Row, fixed, share
+from trufflebench.report.presentation import (
+    MILLISECONDS,
+    Cost,
+    Export,
+    GradedRun,
+    Row,
+    Section,
+    fixed,
+    share,
+)
 from trufflebench.support.errors import InputError, Problems
 from trufflebench.support.paths import encode_path
 from trufflebench.tasks.task import Task

@@ -10,6 +10,7 @@ from trufflebench.support.documents import map_strings
 from trufflebench.verdicts.comparison import Comparison
 from trufflebench.workloads.trials import wording as trial_wording
 from trufflebench.workloads.trials.answers.scores import FULL_MARKS
+from trufflebench.workloads.trials.events import SOLVER_ARMS, total_usage
 from trufflebench.workloads.trials.results import ScoredTrial, TrialEffect, effects_in
 from trufflebench.workloads.trials.summary import SCRIPTED_LABEL
 
@@ -17,7 +18,7 @@ AGENT_RESULT_FILE = "agent_result.json"
 
 
 def agent_result_files(comparison: Comparison) -> dict[str, str]:
-    """One for each arm whose trials are all scored: the shape has no place for an unknown."""
+    """One for each arm whose trials are all scored: the format cannot hold an unknown score."""
     files = {}
     has_several = any(arm.run and len(arm.run.arms) > 1 for arm in comparison.arms)
     for effect in effects_in(comparison):
@@ -42,11 +43,8 @@ def export_agent_results(run: GradedRun, compare: Callable[[], Comparison]) -> d
 def _result(comparison: Comparison, effect: TrialEffect) -> dict[str, Any]:
     graders = [it.grader for it in effect.trials if it.grader and not it.rerun]
     models = [it for it in graders if it.is_model]
-    usages = [it.model_token_usage for it in effect.totals.values() if it.model_token_usage]
-    usage = {
-        "prompt_tokens": sum(it.prompt_tokens for it in usages),
-        "completion_tokens": sum(it.completion_tokens for it in usages),
-    }
+    totals = map(effect.totals.get, SOLVER_ARMS)
+    usage = total_usage([it.model_token_usage if it else None for it in totals])
     is_scripted = effect.agent.kind == "scripted"
     return {
         "schema_version": 1,
@@ -59,12 +57,12 @@ def _result(comparison: Comparison, effect: TrialEffect) -> dict[str, Any]:
         "blinded": True,
         "held_out_claim": comparison.held_out_claim,
         "causal_gpu_effect_claim": False,
-        "model_token_usage": usage if len(usages) == len(trial_wording.SOLVER_ARMS) else None,
+        "model_token_usage": usage and usage.model_dump(),
         "retrieval_arm": effect.arm,
         "uptake": {"trials": effect.uptake_trials, "of": effect.assisted_trials},
         "arms": {
             name: _solver_arm([it for it in effect.trials if it.solver_arm == name])
-            for name in trial_wording.SOLVER_ARMS
+            for name in SOLVER_ARMS
         },
         "limitations": [
             *([f"The solver is a {SCRIPTED_LABEL}."] if is_scripted else []),

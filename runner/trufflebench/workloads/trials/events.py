@@ -1,5 +1,6 @@
 """The lines that trials add to `events.jsonl`."""
 
+from collections.abc import Sequence
 from typing import Final, Literal
 
 from pydantic import Field
@@ -22,6 +23,7 @@ Outcome = Literal[
 ]
 ORDINARY: Final = "ordinarytools"
 ASSISTED: Final = "ordinarytools+trufflepig"
+SOLVER_ARMS: tuple[SolverArm, SolverArm] = (ORDINARY, ASSISTED)
 
 
 class TrialEvent(Event):
@@ -50,6 +52,17 @@ class TrialStart(TrialEvent):
 class ModelUsage(Record):
     prompt_tokens: int = Field(ge=0)
     completion_tokens: int = Field(ge=0)
+
+
+def total_usage(usages: Sequence[ModelUsage | None]) -> ModelUsage | None:
+    """A sum with a part missing would pass for the whole."""
+    known = [usage for usage in usages if usage]
+    if not known or len(known) < len(usages):
+        return None
+    return ModelUsage(
+        prompt_tokens=sum(it.prompt_tokens for it in known),
+        completion_tokens=sum(it.completion_tokens for it in known),
+    )
 
 
 class RequestedCall(Record):

@@ -7,7 +7,12 @@ from statistics import fmean
 from trufflebench.record import events
 from trufflebench.record.summary import ArmStatus
 from trufflebench.scoring.replies import Exchange, Parser
-from trufflebench.workloads.trials.events import ASSISTED, ORDINARY, ModelUsage, SolverArm, ToolCall
+from trufflebench.workloads.trials.events import (
+    ASSISTED,
+    SOLVER_ARMS,
+    ToolCall,
+    total_usage,
+)
 from trufflebench.workloads.trials.summary import (
     SolverArmTotals,
     TrialBudget,
@@ -19,8 +24,6 @@ from trufflebench.workloads.trials.summary import (
 from trufflebench.workloads.trials.transcripts import Transcript, add_event
 from trufflebench.workloads.trials.verbatim import verbatim_evidence
 from trufflebench.workloads.workload import GradingInputs
-
-_SOLVER_ARMS: tuple[SolverArm, ...] = (ORDINARY, ASSISTED)
 
 
 class TrialsGrader:
@@ -38,7 +41,7 @@ class TrialsGrader:
         tries = [it for it in self._transcripts.values() if it.assignment.task_id in self._tasks]
         ended = {_place(it) for it in tries if it.outcome not in ("interrupted", "not_run")}
         started = [it for it in tries if it.start and not it.assignment.rerun]
-        expected = len(self._tasks) * len(_SOLVER_ARMS) * self._record.trials.repeats
+        expected = len(self._tasks) * len(SOLVER_ARMS) * self._record.trials.repeats
         made = sum(_place(it) in ended for it in started)
         return None if made == expected else f"outcome of {expected - made} of {expected} trials"
 
@@ -54,7 +57,7 @@ class TrialsGrader:
             repeats=run.trials.repeats,
             solver_arms={
                 solver_arm: _totals(own)
-                for solver_arm in _SOLVER_ARMS
+                for solver_arm in SOLVER_ARMS
                 if (own := [row for row in originals if row.solver_arm == solver_arm])
             },
             trials=rows,
@@ -80,7 +83,7 @@ class TrialsGrader:
                 elapsed_through_last_call_seconds=admitted[-1].wall_seconds if admitted else 0.0,
             ),
             model_turns=len(turns) if agent and agent.kind == "chat" else None,
-            model_token_usage=_summed([turn.usage for turn in turns]),
+            model_token_usage=total_usage([turn.usage for turn in turns]),
             evidence=evidence,
             uptake=uptake(admitted, self._parser) if assigned.solver_arm == ASSISTED else None,
         )
@@ -145,17 +148,6 @@ def _totals(rows: Sequence[TrialRow]) -> SolverArmTotals:
         mean_tokens_to_first_line=fmean(costs) if costs else None,
         admitted_attempts=sum(row.budget.admitted_attempts for row in rows),
         emitted_tool_tokens=sum(row.budget.emitted_tool_tokens for row in rows),
-        model_token_usage=_summed([row.model_token_usage for row in rows]),
+        model_token_usage=total_usage([row.model_token_usage for row in rows]),
         uptake_trials=sum(uptakes) if uptakes else None,
-    )
-
-
-def _summed(usages: Sequence[ModelUsage | None]) -> ModelUsage | None:
-    """A sum with a part missing would pass for the whole."""
-    known = [usage for usage in usages if usage]
-    if not known or len(known) < len(usages):
-        return None
-    return ModelUsage(
-        prompt_tokens=sum(it.prompt_tokens for it in known),
-        completion_tokens=sum(it.completion_tokens for it in known),
     )

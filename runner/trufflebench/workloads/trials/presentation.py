@@ -11,8 +11,15 @@ from trufflebench.record.run import RunRecord
 from trufflebench.record.summary import Summary
 from trufflebench.report.comparison_wording import counted
 from trufflebench.report.html.stored import StoredArm
-from trufflebench.report.presentation import Export, GradedRun, Presentation, Section
-from trufflebench.report.rows import NO_FIGURE, Row, share
+from trufflebench.report.presentation import (
+    NO_FIGURE,
+    Export,
+    GradedRun,
+    Presentation,
+    Row,
+    Section,
+    share,
+)
 from trufflebench.support.documents import suggest
 from trufflebench.support.errors import InputError, Problems
 from trufflebench.verdicts.arms import ArmResults
@@ -20,7 +27,7 @@ from trufflebench.verdicts.comparison import Comparison, Passage, TaskChange, Tr
 from trufflebench.verdicts.metrics import WorkloadResults
 from trufflebench.workloads.trials.agent_result import export_agent_results
 from trufflebench.workloads.trials.answers.scores import Score, counting_scores, load_scores
-from trufflebench.workloads.trials.events import ASSISTED, ModelTurn, ToolCall
+from trufflebench.workloads.trials.events import ASSISTED, SOLVER_ARMS, ModelTurn, ToolCall
 from trufflebench.workloads.trials.results import (
     METRICS,
     ArmTrials,
@@ -32,7 +39,7 @@ from trufflebench.workloads.trials.results import (
 )
 from trufflebench.workloads.trials.summary import SolverArmTotals, TrialsRecord, TrialsSummary
 from trufflebench.workloads.trials.transcripts import Transcript, read_transcripts
-from trufflebench.workloads.trials.wording import SOLVER_ARMS, TOTALS, described, outcome_text
+from trufflebench.workloads.trials.wording import TOTALS, described, outcome_text
 
 
 class _TaskTrials(NamedTuple):

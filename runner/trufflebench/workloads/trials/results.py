@@ -103,7 +103,7 @@ def score_trials(
     void_tasks: Container[str],
     scores: Mapping[AnswerSource, Score],
 ) -> ArmTrials:
-    """Its tasks' values are those of the assisted trials, since no other meets the arm."""
+    """The tasks' values come from the assisted trials, since only those use the arm."""
     trials = [_scored(arm, row, scores) for row in summary.trials if row.task_id not in void_tasks]
     by_model = any(it.grader and it.grader.is_model and not it.rerun for it in trials)
     graders = ", ".join(sorted({it.grader.label for it in scores.values()}))

@@ -39,7 +39,7 @@ def trace_files(directory: Path, run: RunRecord, manifest: Manifest) -> dict[Pat
 
 
 def _manifest_for(arm: str, directory: Path, run: RunRecord) -> Any:
-    """The run's own need not name this arm, nor say where the corpora were."""
+    """The run's manifest, with this arm and the corpora's roots added, since it may lack them."""
     data = parse_json(directory / MANIFEST_FILE, read_bytes(directory / MANIFEST_FILE))
     data["solver_arms"] = list(dict.fromkeys([*data["solver_arms"], ORDINARY, ASSISTED]))
     if all(entry["id"] != arm for entry in data["arms"]):
@@ -70,7 +70,7 @@ def _trial(transcript: Transcript, task: Task, arm: str, record: ArmRecord) -> d
 def _event(
     call: ToolCall, arm: ArmRecord, roots: dict[str, str], labelled: Set[Location]
 ) -> dict[str, Any]:
-    """One for each charged call. Of several replies, it has the one that earns the most."""
+    """The event of one charged call. Of several replies it keeps the one that would score best."""
     adapter = adapter_of(arm)
 
     def worth(ran: Call) -> tuple[bool, bool, bool]:
@@ -86,13 +86,10 @@ def _event(
     }
     if best := max(call.subject_calls, key=worth, default=None):
         delivered = _was_delivered(best, call)
+        failure = "timeout" if best.ending == "timeout" else "error"
         event = {
             "operation": best.operation,
-            "status": "ok"
-            if best.return_code == 0
-            else "timeout"
-            if best.ending == "timeout"
-            else "error",
+            "status": "ok" if best.return_code == 0 else failure,
             "complete_delivery": delivered,
             "response": adapter.trace_response(best) if delivered else {},
         }

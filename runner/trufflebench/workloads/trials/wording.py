@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from trufflebench.report.comparison_wording import counted, verdict_notes
 from trufflebench.report.figures import filled, mean_rows
-from trufflebench.report.rows import NO_FIGURE, Row, fixed, share
+from trufflebench.report.presentation import NO_FIGURE, Row, fixed, share
 from trufflebench.support.documents import some
 from trufflebench.verdicts.comparison import Effect, Figures, TableRow
-from trufflebench.workloads.trials.events import ASSISTED, ORDINARY, SolverArm
+from trufflebench.workloads.trials.events import ASSISTED, ORDINARY, SOLVER_ARMS
 from trufflebench.workloads.trials.results import (
     ANSWER_SCORE,
     LINE_RECALL,
@@ -18,8 +18,6 @@ from trufflebench.workloads.trials.results import (
     TrialEffect,
 )
 from trufflebench.workloads.trials.summary import SolverArmTotals
-
-SOLVER_ARMS: tuple[SolverArm, SolverArm] = (ORDINARY, ASSISTED)
 
 
 def _model_tokens(totals: SolverArmTotals) -> str:

@@ -87,7 +87,7 @@ class TrialsWorkload(Workload[TrialsOptions]):
     def config_from(
         self, recorded: Mapping[str, Any], original: Mapping[str, Any] | None
     ) -> dict[str, Any]:
-        """A record holds no key. Nor may a stranger's choose where the user's keys go."""
+        """A record holds no API key, and a stranger's must not choose where the user's goes."""
         if recorded["agent"]["kind"] == "scripted":
             return {"trials": recorded["trials"], "agent": {"kind": "scripted"}}
         if not (original and "agent" in original):
@@ -122,7 +122,43 @@ class TrialsWorkload(Workload[TrialsOptions]):
         return any(it.task_id not in void for it in still_to_run(read_transcripts(arm_directory)))
 
     def capture(self, current: Pass, work: Work, step: Step) -> None:
-        run_trial(current, work)
+        spec = TrialSpec.model_validate(work.options)
+        backend, journal = current.backend, current.journal
+        assert isinstance(backend, DockerBackend)
+        assert work.limits
+        assert work.vocabulary
+        [task], trial = work.tasks, spec.assignment.trial
+        agent = make_agent(spec.options, backend, current.spec.container)
+        opening = _assisted_shell if spec.assignment.solver_arm == ASSISTED else _ordinary_shell
+        with (
+            journal.at(task=task.id),
+            opening(current, backend, task.corpus) as (shell, assistance),
+            backend.scratch() as directory,
+        ):
+            briefing = brief(spec.view, agent.phrasing, assistance)
+            told = {"instructions": briefing.instructions, "prompt": briefing.prompt}
+            tool = ShellTool(
+                trial,
+                shell,
+                Budget(**dict(work.limits)),
+                Tokenizer(work.vocabulary),
+                journal,
+                directory,
+                spec.options.trials.answer_seconds,
+                agent.redactor.output,
+            )
+            journal.event(TrialStart(trial=trial, root=shell.root, **told))
+            try:
+                ending = agent.solve(briefing, tool)
+                current.check_inputs()
+            except ArmError as error:
+                journal.event(TrialEnd(trial=trial, **Ending("interrupted", str(error))._asdict()))
+                raise
+            if shell.lost:
+                ending = ending._replace(outcome="sandbox_lost", reason=shell.lost)
+            journal.event(TrialEnd(trial=trial, **ending._asdict()))
+        if ending.outcome in _SUSPECT and not spec.is_last:
+            agent.check()
 
     def derive(self, directory: Path, run: RunRecord, manifest: Manifest) -> dict[Path, bytes]:
         return trace_files(directory, run, manifest)
@@ -159,49 +195,6 @@ class TrialSpec(Record):
     view: dict[str, Any]  # all that the agent may know of its task
     options: TrialsOptions
     is_last: bool
-
-
-def run_trial(current: Pass, work: Work) -> None:
-    spec, backend, journal = (
-        TrialSpec.model_validate(work.options),
-        current.backend,
-        current.journal,
-    )
-    assert isinstance(backend, DockerBackend)
-    assert work.limits
-    assert work.vocabulary
-    [task], trial = work.tasks, spec.assignment.trial
-    agent = make_agent(spec.options, backend, current.spec.container)
-    opening = _assisted_shell if spec.assignment.solver_arm == ASSISTED else _ordinary_shell
-    with (
-        journal.at(task=task.id),
-        opening(current, backend, task.corpus) as (shell, assistance),
-        backend.scratch() as directory,
-    ):
-        briefing = brief(spec.view, agent.phrasing, assistance)
-        told = {"instructions": briefing.instructions, "prompt": briefing.prompt}
-        tool = ShellTool(
-            trial,
-            shell,
-            Budget(**dict(work.limits)),
-            Tokenizer(work.vocabulary),
-            journal,
-            directory,
-            spec.options.trials.answer_seconds,
-            agent.redactor.output,
-        )
-        journal.event(TrialStart(trial=trial, root=shell.root, **told))
-        try:
-            ending = agent.solve(briefing, tool)
-            current.check_inputs()
-        except ArmError as error:
-            journal.event(TrialEnd(trial=trial, **Ending("interrupted", str(error))._asdict()))
-            raise
-        if shell.lost:
-            ending = ending._replace(outcome="sandbox_lost", reason=shell.lost)
-        journal.event(TrialEnd(trial=trial, **ending._asdict()))
-    if ending.outcome in _SUSPECT and not spec.is_last:
-        agent.check()
 
 
 @contextmanager

@@ -12,22 +12,13 @@ from trufflebench.subjects.registry import DEFAULT_ADAPTER
 
 _ANY_TOOL = "a search"
 
-_NAMES = r"(?:/subject/[\w./-]*\w|(?:ordinarytools\+)?truffle[ _-]?pig|ordinarytools|ripgrep|rg|[ef]?grep|sed|awk)"  # noqa: E501
-_VERBS = r"(?:search|show|more|ctx|refs|map|status)"
+_TOOL = DEFAULT_ADAPTER.giveaways
+_NAMES = rf"(?:/subject/[\w./-]*\w|(?:ordinarytools\+)?{_TOOL.name}|ordinarytools|ripgrep|rg|[ef]?grep|sed|awk)"  # noqa: E501
 # Ordinary words too, so they count only before a flag or a path.
 _PLAIN_COMMAND = r"(?:cat|find|head|tail|ls|nl|wc)[ ]+(?:-\w|\.[ /]|[\w.-]*/|[\w-]+\.\w)"
 _COMMAND = rf"(?:{_NAMES}[ ]+(?![=(:])|{_PLAIN_COMMAND})"
-_COMMAND_LINE = (
-    rf"(?:\$[ ]+{_COMMAND}|{_NAMES}[ ]+(?:-\w|--\w|['\"]|{_VERBS}[ ]+['\"-]|show[ ]+\S+$))"
-)
-_SET = r"(?:[0-9a-f]{32}|(?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]{6,31}(?:…|\.\.\.)?[0-9a-f]*(?=[:@]\d))"
-_HANDLE = rf"(?<![\w./-])(?:read:)?{_SET}(?:[:@]\d+)*(?!\w)"
-_NAMED_HANDLE = (
-    rf"(?:(?:via|from|at|with) )?(?:(?:the )?(?:handle|hit|cursor|result|show|ctx)s?[:= ]+)?"
-    rf"[`\"']?{_HANDLE}(?:[`\"'](?!\w))?"
-)
+_COMMAND_LINE = rf"(?:\$[ ]+{_COMMAND}|{_NAMES}[ ]+(?:-\w|--\w|['\"]|{_TOOL.arguments}))"
 _AFTER_USING = r"(?:(?<=\busing )|(?<=\bused )|(?<=\bvia )|(?<=\bran ))"
-_VERIFIED = r"`?\"?verified\"?: ?(?:true|false)`?"  # a field of `show`'s reply
 
 _Replacement = str | Callable[[re.Match[str]], str]
 _RULES: list[tuple[re.Pattern[str], _Replacement]] = [
@@ -38,22 +29,19 @@ _RULES: list[tuple[re.Pattern[str], _Replacement]] = [
             (r"(?<![\w./%:-])[\w.-]+/[\w./-]*%[0-9a-f]{2}[\w./%-]*", lambda it: unquote(it[0])),
             (r"(?<![\w.])/corpus/[\w-]+/|(?<![\w./])\./(?=\w)", ""),
             (r"(?<![\w.])/corpus(?:/[\w-]+)?/?(?![\w/])", "the repository"),
-            (r"(?<![\w:])(?:path:(?=[\w./%-]+:\d)|sym:(?=\w))", ""),
             (rf"^[ \t]*{_COMMAND_LINE}.*\n?", ""),
             (rf"`(?:\$ )?{_COMMAND}[^`\n]*`", _ANY_TOOL),
-            (rf"[ ]?[(\[]{_NAMED_HANDLE}[)\]]|,?[ ]?{_NAMED_HANDLE}", ""),
-            (r"[ ]?`?(?<![\w:])ws:(?:all|home)\b`?", ""),
+            *((marker, "") for marker in _TOOL.markers),
             (
                 rf"(?:\b(?:the|an?) )?(?:`{_NAMES}`|(?<![\w./-]){_NAMES}(?![\w/-]|\.\w))"
-                rf"(?:['\u2019]s)?(?: (?:`{_VERBS}`|{_VERBS}\b))?"
+                rf"(?:['\u2019]s)?(?: (?:`{_TOOL.verbs}`|{_TOOL.verbs}\b))?"
                 r"(?: (?:tool|command|CLI|index)\b)?",
                 _ANY_TOOL,
             ),
-            (r"`(?:search|show|ctx|refs)`(?: (?:command|verb)\b)|`show`|`show [^`\n]+`", _ANY_TOOL),
+            (_TOOL.quoted_verbs, _ANY_TOOL),
             (rf"{_AFTER_USING}(?:`cat`|cat(?![\w(/-]|\.\w))", _ANY_TOOL),
-            (rf"[ ]?\({_VERIFIED}\)|,?[ ]?(?<![\w.]){_VERIFIED}", ""),
             (r"\bgrepp(?=ed|ing)", "search"),
-            (r"[ ]?\S*truffle[_-]?pig\S*", ""),  # in a path, a variable's name or the like
+            (rf"[ ]?\S*{_TOOL.name}\S*", ""),  # in a path, a variable's name or the like
         ]
     )
 ]
@@ -62,7 +50,7 @@ _RULES: list[tuple[re.Pattern[str], _Replacement]] = [
 def blind(answer: str, subject_matter: str) -> str:
     """What also stands in `subject_matter` stays: a task may well be about grep."""
     known = subject_matter.lower()
-    text = DEFAULT_ADAPTER.without_replies(answer)
+    text = _TOOL.without_replies(answer)
     for pattern, replacement in _RULES:
         text = pattern.sub(_unless_known(replacement, known), text)
     return re.sub(r"^```\w*\n```$\n?", "", text, flags=re.MULTILINE).strip()

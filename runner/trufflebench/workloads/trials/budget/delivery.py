@@ -65,7 +65,7 @@ def deliver(finished: Finished, allowance: int, tokenizer: Tokenizer) -> Deliver
     stdout, stdout_tokens = tokenizer.clip(out.text, allowance)
     stderr, stderr_tokens = tokenizer.clip(err.text, allowance - stdout_tokens)
     clipped = (stdout, stderr) != (out.text, err.text)
-    delivery = _verdict(finished, clipped, allowance)._replace(
+    delivery = _ending(finished, clipped, allowance)._replace(
         stdout=stdout, stderr=stderr, tokens=stdout_tokens + stderr_tokens
     )
     return _with_log_fields(finished, streams, delivery, clipped)
@@ -94,7 +94,7 @@ def _measure(name: str, raw: bytes, size: int, killed: bool, tokenizer: Tokenize
     return _Stream(name, raw, size, text, tokenizer.count(text))
 
 
-def _verdict(finished: Finished, clipped: bool, allowance: int) -> Delivery:
+def _ending(finished: Finished, clipped: bool, allowance: int) -> Delivery:
     clip = f"the output was clipped to the {allowance} tokens that this call may deliver."
     code = finished.return_code
     if finished.ending == "output_limit":

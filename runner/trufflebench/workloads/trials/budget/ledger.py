@@ -63,7 +63,7 @@ class Ledger:
         self, command: Command, run: Runner, hand_over: Callable[[Delivery], None] | None = None
     ) -> Delivery:
         """Refuse the command, or charge for it and `run` it. `hand_over` runs under the lock."""
-        with self._turn() as log:
+        with self._locked_log() as log:
             state = read_state(self._state)
             self._write_off(state, log)
             delivery = self._refuse(command, state, log) or self._admit(command, run, state, log)
@@ -72,7 +72,7 @@ class Ledger:
             return delivery
 
     @contextmanager
-    def _turn(self) -> Iterator[BinaryIO]:
+    def _locked_log(self) -> Iterator[BinaryIO]:
         for path in (self._state, self._log):
             path.parent.mkdir(parents=True, exist_ok=True)
         with self._lock.open("a") as lock:
