@@ -29,7 +29,7 @@ def select(project, **programs):
         (project.root / name).write_bytes(content)
         project.add(f'[builds.{name}]\nbinary = "{name}"\n[arms.{name}]\nbuild = "{name}"')
     selection = Selection(Request(project.config), Problems())
-    return selection, arms.pin_builds(selection)
+    return selection, arms.Builds(selection)
 
 
 @pytest.mark.parametrize(
@@ -49,14 +49,14 @@ def test_the_default_base_serves_unless_a_library_of_it_is_too_old(versions, bas
 
 
 def test_one_new_binary_moves_the_whole_run(project):
-    assert arms.base_for(*select(project, a=needing("2.39"))) == "debian:trixie-slim"
-    assert arms.base_for(*select(project, b=needing("2.43"))) == "debian:forky-slim"
+    assert select(project, a=needing("2.39"))[1].base == "debian:trixie-slim"
+    assert select(project, b=needing("2.43"))[1].base == "debian:forky-slim"
 
 
 @pytest.mark.parametrize("base", ["debian:bookworm-slim", "debian:trixie-slim"])
 def test_a_stated_base_is_kept(project, base):
     project.configure(f'container.base_image = "{base}"')
-    assert arms.base_for(*select(project, a=needing("2.43"))) == base
+    assert select(project, a=needing("2.43"))[1].base == base
 
 
 def test_a_version_that_the_loader_can_do_without_is_not_needed(tmp_path):
@@ -96,8 +96,8 @@ def test_the_default_base_has_the_versions_that_we_count_on(engine):
 @pytest.mark.docker
 def test_what_the_file_alone_rules_out_is_refused_with_no_image(project, engine, monkeypatch):
     monkeypatch.setattr(arms, "runtime_image", lambda *_: pytest.fail("asked for an image"))
-    selection, pinned = select(project, new=needing("2.99"), other=TRUE[:18] + b"\xf3" + TRUE[19:])
-    arms.check_binaries_start(selection, pinned, engine)
+    selection, builds = select(project, new=needing("2.99"), other=TRUE[:18] + b"\xf3" + TRUE[19:])
+    builds.check(engine)
     new, other = selection.problems.found
     assert "builds.new.binary: it needs GLIBC_2.99, and the newest base, debian:forky-slim" in new
     assert "builds.other.binary: it is built for the architecture riscv64" in other
@@ -106,8 +106,8 @@ def test_what_the_file_alone_rules_out_is_refused_with_no_image(project, engine,
 @pytest.mark.docker
 def test_each_binary_is_started_in_the_plain_image(project, engine):
     broken = TRUE.replace(b"libc.so.6", b"libq.so.6")
-    selection, pinned = select(project, broken=broken, sound=b"#!/bin/sh\n")
-    arms.check_binaries_start(selection, pinned, engine)
+    selection, builds = select(project, broken=broken, sound=b"#!/bin/sh\n")
+    builds.check(engine)
     [problem] = selection.problems.found
     assert "builds.broken.binary" in problem
     assert "the library libq.so.6 is missing" in problem

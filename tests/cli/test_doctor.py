@@ -15,9 +15,8 @@ from tests.doubles.nvml import UUIDS, FakeNvml
 from tests.formats.validation import ARM
 from tests.sources.trees import commit
 from trufflebench.cli.app import make_app
-from trufflebench.execution import disk_space
-from trufflebench.execution.disk_space import Disk, image_need
-from trufflebench.execution.host_health import check_cgroups
+from trufflebench.execution import host_health
+from trufflebench.execution.host_health import Disk, check_cgroups, image_need
 from trufflebench.record.events import SandboxRecord
 from trufflebench.support.errors import InputError
 from trufflebench.tools import doctor
@@ -53,7 +52,7 @@ def examine(check, *arguments, sandbox="local"):
 def test_a_fit_host_gets_one_line_for_each_check(
     project, machine, engine, tmp_path, vocabulary, monkeypatch
 ):
-    monkeypatch.setattr(disk_space, "find_image", lambda *_: True)
+    monkeypatch.setattr(host_health, "find_image", lambda *_: True)
     project.add(CUDA_ARM)
     (project.root / "program").write_text("#!/bin/sh\n")
     project.config.write_text(project.config.read_text().replace("/bin/sh", "program"))
@@ -95,6 +94,13 @@ def test_a_missing_gpu_fails_only_when_a_selected_arm_needs_one(project, machine
     assert code == 2
     assert finding.startswith(f"failure: {project.config}: arms.cuda: No usable GPU")
     assert finding.endswith("These can run here: --arm a")
+
+
+def test_trials_on_the_bare_host_fail_as_their_run_would(project, machine):
+    project.configure('workloads = ["trials"]')
+    project.add('[agent]\nkind = "command"\nimage = "agent:1"\ncommand = ["agent", "{prompt}"]')
+    code, [finding] = examine("agent", project.config)
+    assert (code, "need the Docker sandbox" in finding) == (2, True)
 
 
 def test_an_old_driver_and_an_absent_card(project, machine):

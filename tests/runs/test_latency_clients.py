@@ -6,7 +6,6 @@ import pytest
 
 from trufflebench.execution.preflight import validate
 from trufflebench.execution.selection import Request
-from trufflebench.execution.workloads import fitted_config
 
 LATENCY = 'workloads = ["latency"]\nlatency.serial = 1\nlatency.waves = 1\n'
 SEMANTIC = 'semantic = true\nprovider = "cpu"\n'
@@ -27,8 +26,8 @@ def test_the_default_is_what_any_arm_is_admitted(project, other_arm, top, tasks,
     project.configure(LATENCY + top)
     project.add_double()
     project.add_double("b", other_arm)
-    selection, workset = validate(Request(project.config, arms=["a"], tasks=tasks))
-    config, _ = fitted_config(selection, workset)
+    _, workset = validate(Request(project.config, arms=["a"], tasks=tasks))
+    config, _ = workset.fitted_config()
     assert config.latency.clients == clients
 
 

@@ -15,7 +15,7 @@ from tests.formats.validation import ARM
 from tests.project import Outcome
 from tests.sources.trees import commit
 from trufflebench.builds.images import runtime_image
-from trufflebench.execution import arms, preflight
+from trufflebench.execution import arms, frozen, preflight
 from trufflebench.execution.controller import execute
 from trufflebench.execution.selection import Request
 from trufflebench.sources import corpora
@@ -216,7 +216,9 @@ def test_a_wrong_model_folder_or_a_build_that_needs_a_container(project, host):
     assert "is compiled in a container" in refusal(project, "local")
 
 
-def test_a_warning_is_given_once_although_corpora_are_read_twice(project, caplog):
+def test_a_local_corpus_is_read_once_although_another_must_be_fetched(project, caplog, monkeypatch):
+    read, store = [], frozen.SnapshotStore
+    monkeypatch.setattr(frozen, "SnapshotStore", lambda *it: read.append(it[1]) or store(*it))
     revision = commit(
         project.root / "beta", {"menu.luau": project.file("beta/menu.luau").read_bytes()}
     )
@@ -225,3 +227,14 @@ def test_a_warning_is_given_once_although_corpora_are_read_twice(project, caplog
     project.add(f'beta = {{ source = "beta", revision = "{revision}" }}')
     plan = preflight.plan_run(Request(project.config, sandbox="local"))
     assert (len(plan.workset.valid_tasks), caplog.text.count("no arm can find it")) == (3, 1)
+    assert read == ["alpha", "beta"]
+
+
+def test_corpora_keep_the_configs_order_although_the_first_is_fetched_last(project):
+    revision = commit(
+        project.root / "beta", {"menu.luau": project.file("beta/menu.luau").read_bytes()}
+    )
+    project.add(ARM + f'[corpora]\nbeta = {{ source = "beta", revision = "{revision}" }}\n')
+    project.add('alpha = "corpora/alpha"')
+    workset = preflight.plan_run(Request(project.config, sandbox="local")).workset
+    assert list(workset.corpora) == list(workset.mounted) == ["beta", "alpha"]

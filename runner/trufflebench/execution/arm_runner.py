@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from trufflebench.execution.executor import run_pass
-from trufflebench.execution.indexes import obtain_index
 from trufflebench.execution.preflight import Arm, Plan
-from trufflebench.passes.prepared import PreparedCache
+from trufflebench.passes.prepared import PreparedCache, size_of_index
 from trufflebench.passes.spec import CardCheck, Indexing, MountedCorpus, PassSpec, Watch, Work
 from trufflebench.record.events import CacheReady, OtherRun
 from trufflebench.record.journal import Journal
 from trufflebench.record.run import RunRecord
+from trufflebench.support import progress
+from trufflebench.support.errors import ArmError
 from trufflebench.support.locations import cache_directory, scratch_directory
 from trufflebench.telemetry.presence import Presence
 from trufflebench.workloads.workload import Planning, Workload
@@ -44,9 +45,9 @@ class ArmRunner:
         )
         with self.journal.at(round=round_number, workload=workload.name):
             planned = workload.plan(planning)
-        for alone in dict.fromkeys(it.only_corpus for it in planned):
-            if alone not in self._indexes:
-                self._get_ready(alone)
+        for only_corpus in dict.fromkeys(it.only_corpus for it in planned):
+            if only_corpus not in self._indexes:
+                self._get_ready(only_corpus)
         for it in planned:
             work = Work(
                 workload=workload.name,
@@ -63,47 +64,91 @@ class ArmRunner:
             with self._noting_other_runs(work):
                 self._run(work, it.only_corpus, self._indexes[it.only_corpus].root)
 
-    def _get_ready(self, alone: str | None) -> None:
+    def _get_ready(self, only_corpus: str | None) -> None:
         if self.arm.checks_card:
-            self._run(CardCheck(), alone, None)
+            self._run(CardCheck(), only_corpus, None)
         # An index holds its root's path, which only a container keeps the same.
         is_local = self.plan.backend.kind == "local"
         identities = {
             name: (str(it.root) if is_local else None, it.snapshot, it.fingerprint.digest)
-            for name, it in self._corpora(alone).items()
+            for name, it in self._corpora(only_corpus).items()
         }
         scratch = scratch_directory(cache_directory("scratch"), "pass-")
         index = self.until_run_ends.enter_context(scratch) / "index"
-        ready = obtain_index(
-            PreparedCache.of(self.arm.record, identities),
-            self.plan.request,
-            self.earlier_caches,
-            self.journal,
-            index,
-            lambda cache, start: self._run(Indexing(cache=cache), alone, start),
+        ready = self._obtain_index(
+            PreparedCache.of(self.arm.record, identities), only_corpus, index
         )
-        self._indexes[alone] = Watch.of_cache_entry(index, "its index")
-        # The size of one corpus's index is not the arm's.
-        self.journal.event(ready.model_copy(update={"size_bytes": None}) if alone else ready)
+        self._indexes[only_corpus] = Watch.of_cache_entry(index, "its index")
+        self.journal.event(ready)
 
-    def _run(self, job: CardCheck | Indexing | Work, alone: str | None, index: Path | None) -> None:
+    def _obtain_index(self, cache: PreparedCache, only_corpus: str | None, own: Path) -> CacheReady:
+        """Puts a kept index, or else a new one, in `own`, which no other run can change."""
+        request, journal, seed = self.plan.request, self.journal, None
+        if resumed := cache.among(self.earlier_caches):
+            if resumed.seeded_from and not resumed.exists():
+                raise ArmError(
+                    "its index, which --reuse-cache began from another binary's, is gone and "
+                    "cannot be made again. Start a new run."
+                )
+            cache = resumed
+        elif request.reuse_cache and not cache.exists() and (seed := cache.predecessor()):
+            cache = cache.seeded_by(seed)
+
+        with ExitStack() as turns:
+            # In order of their keys, since two runs may each be seeded by the other's.
+            for held in sorted({cache, seed or cache}, key=lambda it: it.key):
+                turns.enter_context(held.in_turn())
+            seed = seed if seed and seed.exists() else None
+            reused = cache.exists() and (resumed is not None or not request.reindex)
+            if request.reindex and not request.resume:
+                cache.unfinished().discard()
+            continued = not reused and cache.unfinished().exists()
+            if continued:
+                progress.log.info(
+                    "%s: going on with an earlier embedding; --reindex starts anew", journal.name
+                )
+            if not reused:
+                start = cache.unfinished() if continued else seed
+                self._run(Indexing(cache=cache), only_corpus, start.directory if start else None)
+            cache.link_into(own)
+            if seed and seed.seeded_from and seed != cache:
+                seed.discard()  # otherwise each edit would leave gigabytes behind
+        cache.mark_as_latest()
+        if cache.seeded_from:
+            journal.warn(
+                f"--reuse-cache: its index began as one of binary {cache.seeded_from[:12]}, "
+                "so a change to indexing or embedding may not show"
+            )
+        return CacheReady(
+            key=cache.key,
+            reused=reused,
+            seeded_from=cache.seeded_from,
+            continued=continued,
+            size_bytes=None if only_corpus else size_of_index(own),  # one corpus's is not the arm's
+        )
+
+    def _run(
+        self, job: CardCheck | Indexing | Work, only_corpus: str | None, index: Path | None
+    ) -> None:
         setup = self.arm.setup
         spec = PassSpec(
             number=next(self.pass_numbers),
             host=self.plan.host.name,
             job=job,
-            setup=setup.model_copy(update={"scope": "member"}) if alone else setup,
+            setup=setup.model_copy(update={"scope": "member"}) if only_corpus else setup,
             container=self.plan.config.container,
             cards=self.arm.cards,
-            corpora=self._corpora(alone),
+            corpora=self._corpora(only_corpus),
             index=index,
-            watches=[*self.arm.model_watches, *filter(None, [self._indexes.get(alone)])],
+            watches=[*self.arm.model_watches, *filter(None, [self._indexes.get(only_corpus)])],
         )
         run_pass(spec, self.journal.directory, self.plan.backend)
 
-    def _corpora(self, alone: str | None) -> dict[str, MountedCorpus]:
+    def _corpora(self, only_corpus: str | None) -> dict[str, MountedCorpus]:
         workset = self.plan.workset
-        return {alone: workset.snapshots[alone]} if alone else dict(workset.mounted)
+        return (
+            {only_corpus: workset.snapshots[only_corpus]} if only_corpus else dict(workset.mounted)
+        )
 
     @contextmanager
     def _noting_other_runs(self, work: Work) -> Iterator[None]:

@@ -1,7 +1,6 @@
 """The tasks that a run selects, and where their corpora are to be had. No corpus is read."""
 
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +9,7 @@ from trufflebench.sources.corpora import CorpusConfig
 from trufflebench.support.documents import read_bytes, suggest
 from trufflebench.support.fields import resolve_path
 from trufflebench.tasks.manifest import load_manifest
-from trufflebench.tasks.task import Manifest, Task
+from trufflebench.tasks.task import Manifest, Task, matching_ids
 from trufflebench.workloads.registry import WORKLOADS
 
 
@@ -38,7 +37,7 @@ def choose_tasks(selection: Selection) -> ChosenTasks | None:
         return None
     problems = selection.problems
     content = manifest = None
-    with problems.blaming(selection.path, "manifest"):
+    with selection.blaming("manifest"):
         path = resolve_path(selection.config.manifest, selection.path)
         content = read_bytes(path)
     noted = len(problems.found)
@@ -75,10 +74,10 @@ def _check_version(selection: Selection, manifest: Manifest) -> None:
                 f"{workload.name} needs a version-{wanted} manifest, but this one is "
                 f'version {version}. Use workloads = ["{fitting}"], or another manifest.'
             )
-            selection.problems.add(selection.path, "workloads", message)
+            selection.add_problem("workloads", message)
     if version == 2 and selection.config.home:
         message = "has no effect, since each task of this manifest names its corpus. Remove it."
-        selection.problems.add(selection.path, "home", message)
+        selection.add_problem("home", message)
 
 
 def _select_tasks(selection: Selection, manifest: Manifest, *, is_whole: bool) -> list[Task]:
@@ -87,10 +86,10 @@ def _select_tasks(selection: Selection, manifest: Manifest, *, is_whole: bool) -
         ids = [task.id for task in tasks]
         chosen: set[str] = set()
         for pattern in patterns or ["*"]:
-            matches = [id for id in ids if id == pattern or fnmatchcase(id, pattern)]
+            matches = matching_ids(pattern, ids)
             if not matches and is_whole and ids:
                 message = f"{pattern!r} matches no task. {suggest(pattern, ids)}"
-                selection.problems.add(selection.path, field, message)
+                selection.add_problem(field, message)
             chosen.update(matches)
         tasks = [task for task in tasks if task.id in chosen]
     return tasks
@@ -102,7 +101,7 @@ def _entries(
     config, problems = selection.config, selection.problems
     if config.workspace:
         workspace, noted = None, len(problems.found)
-        with problems.blaming(selection.path, "workspace"):
+        with selection.blaming("workspace"):
             file = resolve_path(config.workspace, selection.path)
             workspace = selection.adapter.corpora_in(file, problems)
         if workspace is None:

@@ -5,11 +5,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal, cast
 
-from pydantic import (
-    Field,
-    PositiveInt,
-    create_model,
-)
+from pydantic import Field, PositiveInt, create_model
 
 from trufflebench.record.run import Scope
 from trufflebench.sandbox.interface import ContainerConfig
@@ -60,20 +56,15 @@ def _whole_config(*workloads: Workload[Any]) -> type[Config]:
 
 
 class ConfigFile:
-    """A config's valid part. It is the whole only if `problems` gained nothing."""
+    """The valid part of a config. Each key that is left out adds to `problems`."""
 
     def __init__(
         self, path: Path, problems: Problems, data: Mapping[str, Any] | None = None
     ) -> None:
         self.path = path
         self._data = dict(data) if data else parse_toml(path, read_bytes(path))
-        config = salvage(
-            _whole_config(*WORKLOADS.values()),
-            self._data,
-            path,
-            problems,
-            {"manifest": _NO_MANIFEST},
-        )
+        model = _whole_config(*WORKLOADS.values())
+        config = salvage(model, self._data, path, problems, {"manifest": _NO_MANIFEST})
         if config is None:
             raise problems.as_error()
         self.config = config

@@ -38,7 +38,7 @@ class FrozenCorpus(MountedCorpus):
     listing: InstanceOf[Listing] = Field(default_factory=Listing, exclude=True)
 
     def why_it_lacks(self, path: str) -> str:
-        """For a file that its origin has."""
+        """Why a file of the original directory is not in the snapshot, and what to do."""
         why = self.listing.why_left_out(path)
         if why is None:  # the snapshot is the one that a resumed run began with
             return "was not in the run's snapshot. Start a new run to bring it in"

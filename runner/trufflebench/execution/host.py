@@ -13,8 +13,10 @@ import psutil
 from trufflebench.builds.engine import connect
 from trufflebench.execution.sandbox_check import SandboxCheck
 from trufflebench.execution.selection import Selection
+from trufflebench.record.events import Record
 from trufflebench.record.gpu import GpuHost
 from trufflebench.record.run import HostRecord
+from trufflebench.sandbox.container import DockerBackend
 from trufflebench.support.errors import InputError
 from trufflebench.telemetry.cards import driver_problem, gpu_host, select_card
 
@@ -25,28 +27,24 @@ def check_engine(selection: Selection) -> docker.DockerClient | None:
         cpus = selection.config.container.cpus
         if cpus and cpus > (present := client.info()["NCPU"]):
             message = f"is {cpus:g}, but the engine has {present}. Lower it."
-            selection.problems.add(selection.path, "container.cpus", message)
+            selection.add_problem("container.cpus", message)
         return client
     return None
 
 
-def check_bare_host(
-    selection: Selection,
-) -> None:
-    """What the images would bring."""
+def check_bare_host(selection: Selection) -> None:
+    """Checks that the host has the programs and libraries that an image would bring."""
     for name, build in selection.builds.items():
         if build.baseline == "grep" and not shutil.which("rg"):
             message = "needs `rg` on PATH in the local sandbox. Install ripgrep."
-            selection.problems.add(selection.path, f"builds.{name}", message)
+            selection.add_problem(f"builds.{name}", message)
     for name, requirements in selection.requirements.items():
-        with selection.problems.blaming(selection.path, f"arms.{name}"):
+        with selection.blaming(f"arms.{name}"):
             requirements.use_bare_host()
 
 
-def check_gpus(
-    selection: Selection,
-) -> GpuHost | None:
-    """A CUDA arm never falls back to the CPU."""
+def check_gpus(selection: Selection) -> GpuHost | None:
+    """Chooses the cards of each CUDA arm, or refuses it: it never falls back to the CPU."""
     if not selection.cuda_arms:
         return None
     host = None
@@ -62,12 +60,12 @@ def check_gpus(
         except InputError as error:
             refused.setdefault(str(error), []).append(name)
     for cause, arms in refused.items():
-        selection.problems.add(selection.path, "", _refusal(selection, arms, cause))
+        selection.add_problem("", _refusal(selection, arms, cause))
     return host
 
 
 def check_cuda(selection: Selection, check: SandboxCheck) -> list[str]:
-    """Whether CUDA works in a sandbox, on the cards that it returns."""
+    """Tries CUDA in a sandbox on the arms' cards, and returns their UUIDs."""
     arms = selection.cuda_arms
     uuids = list(dict.fromkeys(uuid for it in arms.values() for uuid in it.gpus))
     try:
@@ -78,6 +76,20 @@ def check_cuda(selection: Selection, check: SandboxCheck) -> list[str]:
             f"{selection.path}: {_refusal(selection, list(arms), str(error))}"
         ) from error
     return uuids
+
+
+def check_workloads(selection: Selection, client: docker.DockerClient | None) -> dict[str, Record]:
+    """Checks what the workloads need of the host. Gives what they add to `run.json`."""
+    found: dict[str, Record] = {}
+    config = selection.config
+    for workload in selection.workloads:
+        if workload.needs_docker and selection.request.sandbox != "docker":
+            message = f"{workload.name} need the Docker sandbox, since {workload.needs_docker}."
+            selection.add_problem("workloads", f"{message} Leave out --sandbox local.")
+        elif client and workload.required_tables:
+            with selection.blaming(", ".join(workload.required_tables)):
+                found |= workload.check_host(config, DockerBackend(client), config.container)
+    return found
 
 
 def describe_host(client: docker.DockerClient | None, gpus: GpuHost | None) -> HostRecord:

@@ -1,45 +1,36 @@
 """All that comes before the first pass. Quick checks come first, and slow building last."""
 
-import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
 import docker
 
-from trufflebench.builds.binaries import Binary
-from trufflebench.builds.revisions import SourceRevision
 from trufflebench.execution import host
-from trufflebench.execution.arms import (
-    Built,
-    base_for,
-    build_arms,
-    check_binaries_start,
-    pin_builds,
-)
-from trufflebench.execution.chosen_tasks import ChosenTasks, choose_tasks
+from trufflebench.execution.arms import Builds, Built
+from trufflebench.execution.chosen_tasks import choose_tasks
 from trufflebench.execution.config import Config
-from trufflebench.execution.disk_space import cache_need, check_disks, image_need
-from trufflebench.execution.host_health import check_cgroups
-from trufflebench.execution.models import check_model_folders, copy_named_models, obtain_models
-from trufflebench.execution.sandbox_check import SandboxCheck, folders_of
+from trufflebench.execution.host_health import cache_need, check_disks
+from trufflebench.execution.sandbox_check import SandboxCheck
 from trufflebench.execution.selection import Request, Selection
-from trufflebench.execution.workloads import check_workloads, fitted_config
-from trufflebench.execution.workset import Workset, load_workset
+from trufflebench.execution.workset import Workset
 from trufflebench.passes.spec import Watch
 from trufflebench.record.events import Record
 from trufflebench.record.gpu import Card
 from trufflebench.record.run import ArmRecord, HostRecord
 from trufflebench.runs.directory import check_usable
 from trufflebench.sandbox.interface import Backend
+from trufflebench.sources.models import Model, obtain_model, verify_folder
 from trufflebench.sources.vocabulary import VocabularyUnavailableError, vocabulary_directory
 from trufflebench.subjects.setup import Setup
 from trufflebench.support import progress
 from trufflebench.support.errors import Problems
 from trufflebench.support.tokens import Tokenizer
 from trufflebench.telemetry.presence import present
+
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -74,26 +65,28 @@ class Plan:
 def validate(request: Request) -> tuple[Selection, Workset]:
     """Check every input, and nothing of the host. Here a changed labelled file is a problem."""
     selection = Selection(request, Problems())
-    pin_builds(selection)
-    check_model_folders(selection)
+    Builds(selection)  # notes each binary or revision that cannot be found
+    _with_named_models(selection, verify_folder)
     chosen = choose_tasks(selection)
-    workset = load_workset(selection, chosen) if chosen else None
+    workset = Workset(selection, chosen) if chosen else None
     if workset:
+        workset.fetch()
+        workset.warn_of_unindexed_labels()
         selection.problems.found += workset.stale_problems()
     selection.problems.raise_if_any()
     assert workset
-    _warn_of_config(selection, workset)
+    _fitted_config(workset)
     return selection, workset
 
 
 def build(request: Request) -> dict[str, Built]:
     """Each arm's binary and image. That needs no corpus, model or GPU."""
     selection = Selection(request, Problems())
-    pinned = pin_builds(selection)
+    builds = Builds(selection)
     client = host.check_engine(selection)
     selection.problems.raise_if_any()
     with present(request.config.name):  # or a `clean` of another cache could take its images
-        return build_arms(selection, pinned, client)
+        return builds.build_arms(client)
 
 
 def plan_run(request: Request) -> Plan:
@@ -104,28 +97,30 @@ def plan_run(request: Request) -> Plan:
     gpus = host.check_gpus(selection)
     if request.sandbox == "local":
         host.check_bare_host(selection)
-    checked = check_workloads(selection, client)
+    checked = host.check_workloads(selection, client)
     with problems.collecting():
         check_usable(request.out, resume=request.resume)
     if len(problems.found) > config_problems:  # an unfit host is refused before any download
         raise problems.as_error()
 
-    pinned, chosen = pin_builds(selection), choose_tasks(selection)
+    builds, chosen = Builds(selection), choose_tasks(selection)
     problems.raise_if_any()
     assert chosen
-    check = _checked_sandbox(selection, pinned, client)  # before any corpus is copied
-    with _each_said_once():
-        workset = _checked_workset(selection, chosen, fetch=False)
-        # On the bare host, all that we can read the subject can too.
-        if client and (folders := folders_of(workset)):
-            for field, problem in check.start(folders).unreadable.items():
-                problems.add(selection.path, field, problem)
-        named_models = copy_named_models(selection)
-        problems.raise_if_any()
-        # Nothing large was fetched or built above this line.
-        vocabulary = _find_vocabulary(selection)
-        if workset.pending:
-            workset = _checked_workset(selection, chosen, fetch=True)
+    check = _checked_sandbox(selection, builds, client)  # before any corpus is copied
+    workset = Workset(selection, chosen)
+    _raise_unless_it_can_run(workset, problems)
+    if client and workset.in_place:  # only the user's own folders may be closed to a container
+        check.start(workset.in_place)
+    named_models = _with_named_models(selection, obtain_model)
+    problems.raise_if_any()
+    # Nothing large was fetched or built above this line.
+    vocabulary = _find_vocabulary(selection)
+    workset.fetch()
+    _raise_unless_it_can_run(workset, problems)
+    workset.warn_of_unindexed_labels()
+    for problem in workset.stale_problems():
+        progress.log.warning("void: %s", problem)
+    config = _fitted_config(workset)
     obtain_models(selection, named_models)
     for requirements in selection.requirements.values() if client else ():
         requirements.use_image()
@@ -133,34 +128,48 @@ def plan_run(request: Request) -> Plan:
     cards = {card.uuid: card for card in gpus.cards} if gpus else {}
     arms = [
         _arm(name, selection, built, cards, vocabulary)
-        for name, built in build_arms(selection, pinned, client).items()
+        for name, built in builds.build_arms(client).items()
     ]
     described = host.describe_host(client, gpus)
-    config, _ = fitted_config(selection, workset)
     return Plan(request, config, workset, arms, check.backend, described, vocabulary, checked)
 
 
+def obtain_models(selection: Selection, copies: dict[str, Path]) -> None:
+    """Downloads the models that are not among `copies`, and gives each arm its own."""
+    folders = {}
+    for name, model in selection.models.items():
+        with selection.blaming(f"models.{name}"):
+            folders[name] = copies.get(name) or obtain_model(model)
+    selection.problems.raise_if_any()
+    for requirements in selection.requirements.values():
+        with selection.blaming(""):
+            requirements.use_models(folders)
+    selection.problems.raise_if_any()
+
+
+def _with_named_models(selection: Selection, use: Callable[[Model, Path], _T]) -> dict[str, _T]:
+    """Calls `use` for each model whose folder the config names, and so needs no download."""
+    results = {}
+    for name, model in selection.models.items():
+        with selection.blaming(f"models.{name}"):
+            if folder := selection.model_folder(name):
+                results[name] = use(model, folder)
+    return results
+
+
 def _checked_sandbox(
-    selection: Selection,
-    pinned: dict[str, Binary | SourceRevision],
-    client: docker.DockerClient | None,
+    selection: Selection, builds: Builds, client: docker.DockerClient | None
 ) -> SandboxCheck:
     """Tries what a pass will need, with no image but the plain runtime."""
-    problems, container = selection.problems, selection.config.container
-    if client:
-        check_binaries_start(selection, pinned, client)
-    else:
-        build_arms(selection, pinned, None)  # only refuses what would need compiling
+    problems = selection.problems
+    builds.check(client)
     problems.raise_if_any()
-    check = SandboxCheck(client, base_for(selection, pinned), container)
-    needs, findings = [cache_need(selection)], []
-    if client and check.image_id:
-        seen = check.start([])
-        findings.append(check_cgroups(seen.record, seen.sees_processes))
-        needs.append(image_need(selection, client, check.image_id, seen.root_disk))
+    check = SandboxCheck(selection, client, builds.base)
+    if client:
+        check.start({})
     with problems.collecting():
         host.check_cuda(selection, check)
-    for finding in (*findings, *check_disks(needs)):
+    for finding in (*check.findings, *check_disks([cache_need(selection), *check.disk_needs])):
         if finding.status == "failure":
             problems.found.append(finding.message)
         elif finding.status == "warning":
@@ -169,37 +178,17 @@ def _checked_sandbox(
     return check
 
 
-@contextmanager
-def _each_said_once() -> Iterator[None]:
-    """The corpora that are on disk are read before the rest is fetched, and again after."""
-    said: set[str] = set()
-
-    def is_new(record: logging.LogRecord) -> bool:
-        count = len(said)
-        said.add(record.getMessage())
-        return len(said) > count
-
-    progress.log.addFilter(is_new)
-    try:
-        yield
-    finally:
-        progress.log.removeFilter(is_new)
+def _raise_unless_it_can_run(workset: Workset, problems: Problems) -> None:
+    if not workset.can_run:
+        problems.found += workset.stale_problems()
+    problems.raise_if_any()
 
 
-def _checked_workset(selection: Selection, chosen: ChosenTasks, *, fetch: bool) -> Workset:
-    workset = load_workset(selection, chosen, fetch=fetch)
-    if not (workset.valid_tasks or workset.pending):
-        selection.problems.found += workset.stale_problems()
-    selection.problems.raise_if_any()
-    for problem in workset.stale_problems():
-        progress.log.warning("void: %s", problem)
-    _warn_of_config(selection, workset)
-    return workset
-
-
-def _warn_of_config(selection: Selection, workset: Workset) -> None:
-    for warning in fitted_config(selection, workset)[1]:
+def _fitted_config(workset: Workset) -> Config:
+    config, warnings = workset.fitted_config()
+    for warning in warnings:
         progress.log.warning("%s", warning)
+    return config
 
 
 def _find_vocabulary(selection: Selection) -> Path | None:

@@ -1,15 +1,15 @@
 """A real sandbox, started before anything large is fetched or built, to find what a pass would."""
 
 import os
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 
 import docker
 
 from trufflebench.builds.images import runtime_image
-from trufflebench.execution.disk_space import Disk
-from trufflebench.execution.workset import Workset
+from trufflebench.execution.host_health import Disk, DiskNeed, Finding, check_cgroups, image_need
+from trufflebench.execution.selection import Selection
 from trufflebench.passes.proof import reading_problem
+from trufflebench.passes.spec import MountedCorpus
 from trufflebench.record.events import SandboxRecord
 from trufflebench.sandbox.container import DockerBackend
 from trufflebench.sandbox.interface import Backend, ContainerConfig, Mount, Spec
@@ -19,37 +19,25 @@ from trufflebench.support import progress
 from trufflebench.support.errors import ArmError, InputError
 
 
-@dataclass(frozen=True)
-class Folder:
-    """One of the user's own, which a pass would mount."""
-
-    field: str  # where the config names it
-    mount: Mount
-    files: Collection[str]
-
-
-@dataclass(frozen=True)
-class Seen:
-    record: SandboxRecord
-    sees_processes: bool
-    root_disk: Disk  # in a container, the one that holds the engine's images
-    unreadable: dict[str, str]  # by a folder's field, the problem
-
-
 class SandboxCheck:
-    """Its `backend` keeps what was learnt, so the run's passes must use that one."""
+    """The run's passes must use its `backend`, which remembers how a GPU can be reached."""
 
     def __init__(
-        self, client: docker.DockerClient | None, base: str, container: ContainerConfig
+        self, selection: Selection | None, client: docker.DockerClient | None, base: str
     ) -> None:
+        self._selection, self._client = selection, client
+        self._limits = selection.config.container if selection else ContainerConfig()
+        self._image_id = runtime_image(client, base).id if client else None
         self.backend: Backend = DockerBackend(client) if client else LocalBackend()
-        self.image_id = runtime_image(client, base).id if client else None
-        self._limits = container
+        # Both are filled in when a container has started.
+        self.findings: list[Finding] = []
+        self.disk_needs: list[DiskNeed] = []
 
-    def start(self, folders: Sequence[Folder]) -> Seen:
+    def start(self, in_place: Mapping[str, MountedCorpus]) -> SandboxRecord:
+        """Notes a problem for each of these corpora that the sandbox cannot read."""
         try:
             with progress.step("Trying a sandbox"), self.backend.scratch() as scratch:
-                return self._look_inside(folders, Mount(scratch / "arm", "/arm", writable=True))
+                return self._look_inside(in_place, Mount(scratch / "arm", "/arm", writable=True))
         except ArmError as error:
             raise InputError(f"no sandbox works on this host: {error}") from error
 
@@ -57,18 +45,21 @@ class SandboxCheck:
         environment = {"CUDA_VISIBLE_DEVICES": ",".join(uuids)}  # as an inference worker has it
         try:
             with progress.step("Trying CUDA in a sandbox"):
-                self.backend.check_gpus(Spec([], environment, self._limits, self.image_id, uuids))
+                self.backend.check_gpus(Spec([], environment, self._limits, self._image_id, uuids))
         except ArmError as error:
             raise InputError(f"CUDA does not work in a sandbox: {error}") from error
 
-    def _look_inside(self, folders: Sequence[Folder], private: Mount) -> Seen:
+    def _look_inside(self, corpora: Mapping[str, MountedCorpus], private: Mount) -> SandboxRecord:
         private.source.mkdir(mode=0o700)
-        for number, folder in enumerate(folders):
-            paths = (f"{self.backend.path_of(folder.mount)}/{file}" for file in folder.files)
-            (private.source / str(number)).write_bytes(os.fsencode("\0".join(paths)))
-        mounts = [private, *(folder.mount for folder in folders)]
+        mounts = corpus_mounts({name: it.root for name, it in corpora.items()})
+        for name, mount in mounts.items():
+            paths = (
+                f"{self.backend.path_of(mount)}/{it}" for it in corpora[name].fingerprint.files
+            )
+            (private.source / name).write_bytes(os.fsencode("\0".join(paths)))
         inside = self.backend.path_of(private)
-        with self.backend.start(Spec(mounts, {}, self._limits, self.image_id)) as sandbox:
+        spec = Spec([private, *mounts.values()], {}, self._limits, self._image_id)
+        with self.backend.start(spec) as sandbox:
             storage = sandbox.inspect("storage", inside)
             if not storage["writable"]:
                 raise ArmError(
@@ -76,20 +67,15 @@ class SandboxCheck:
                     "Turn off the engine's userns-remap, or set TRUFFLEBENCH_CACHE to a local "
                     "folder that SELinux lets a container write."
                 )
-            unreadable = {
-                folder.field: f"in a sandbox, {problem}"
-                for number, folder in enumerate(folders)
-                if (problem := reading_problem(sandbox, f"{inside}/{number}", len(folder.files)))
-            }
-            disk = Disk(storage["total_bytes"], storage["free_bytes"])
-            return Seen(sandbox.record, sandbox.processes is not None, disk, unreadable)
-
-
-def folders_of(workset: Workset | None) -> list[Folder]:
-    """The corpora that are mounted in place. All else lies in the cache, and is readable."""
-    mounted = workset.mounted if workset else {}
-    roots = {name: it.root for name, it in mounted.items() if it.snapshot is None}
-    return [
-        Folder(f"corpora.{name}", mount, mounted[name].fingerprint.files)
-        for name, mount in corpus_mounts(roots).items()
-    ]
+            for name, corpus in corpora.items():
+                problem = reading_problem(
+                    sandbox, f"{inside}/{name}", len(corpus.fingerprint.files)
+                )
+                if problem and self._selection:
+                    self._selection.add_problem(f"corpora.{name}", f"in a sandbox, {problem}")
+            if self._client and self._image_id:
+                self.findings = [check_cgroups(sandbox.record, sandbox.processes is not None)]
+                # A container's root lies on the disk that holds the engine's images.
+                disk = Disk(storage["total_bytes"], storage["free_bytes"])
+                self.disk_needs = [image_need(self._selection, self._client, self._image_id, disk)]
+            return sandbox.record

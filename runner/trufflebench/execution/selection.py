@@ -1,6 +1,7 @@
 """A config, narrowed and overridden by the command line."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -8,11 +9,13 @@ from typing import Any
 from trufflebench.execution.config import ConfigFile
 from trufflebench.record.events import SandboxKind
 from trufflebench.record.run import RunOptions
+from trufflebench.sources.models import Model
 from trufflebench.subjects.adapter import Requirements
 from trufflebench.subjects.options import BuildConfig
 from trufflebench.subjects.registry import DEFAULT_ADAPTER
 from trufflebench.support.documents import suggest
 from trufflebench.support.errors import Problems
+from trufflebench.support.fields import expand_variables, resolve_path
 from trufflebench.workloads.registry import WORKLOADS
 
 
@@ -78,10 +81,7 @@ class Selection:
             for name, revision in request.revisions.items()
         }
         self.config = config.model_copy(
-            update={
-                "arms": {**config.arms, **added},
-                "builds": config.builds | overrides,
-            }
+            update={"arms": {**config.arms, **added}, "builds": config.builds | overrides}
         )
         self._check_names("--arm", request.arms, "arms", list(request.added_arms))
         self._check_names("--binary", list(overrides), "builds", [])
@@ -98,7 +98,7 @@ class Selection:
                 self.builds[name] = build.model_copy(update={"revision": commit})
         self.requirements: dict[str, Requirements] = {}
         for name, arm in self.arms.items():
-            with problems.blaming(self.path, f"arms.{name}"):
+            with self.blaming(f"arms.{name}"):
                 self.requirements[name] = self.adapter.requirements(
                     arm, self.builds.get(arm.build), self.path
                 )
@@ -107,9 +107,25 @@ class Selection:
     def cuda_arms(self) -> dict[str, Requirements]:
         return {name: it for name, it in self.requirements.items() if it.provider == "cuda"}
 
+    @property
+    def models(self) -> dict[str, Model]:
+        """The pinned models that the selected arms need."""
+        names = {name for it in self.requirements.values() for name in it.pinned_models}
+        return {name: self.adapter.models[name] for name in sorted(names)}
+
+    def model_folder(self, name: str) -> Path | None:
+        written = getattr(self.config.models, name)
+        return resolve_path(written, self.path) if expand_variables(written) else None
+
+    def blaming(self, field: str) -> AbstractContextManager[None]:
+        return self.problems.blaming(self.path, field)
+
+    def add_problem(self, field: str, message: str) -> None:
+        self.problems.add(self.path, field, message)
+
     def _check_names(self, option: str, given: Sequence[str], table: str, added: list[str]) -> None:
         known = self.file.declared(table) + added
         for name in given:
             if name not in known and not self.file.lost(table):
                 message = f"{name!r} is not in this config. {suggest(name, known)}"
-                self.problems.add(self.path, option, message)
+                self.add_problem(option, message)

@@ -1,7 +1,6 @@
 """Tasks with their labelled source, for a person to read."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +12,7 @@ from trufflebench.tasks.freezing import place_tasks
 from trufflebench.tasks.source import DEVELOPMENT, UNSPECIFIED
 from trufflebench.tasks.spans import Place
 from trufflebench.tasks.stored import frozen_place, load_stored
-from trufflebench.tasks.task import Label
+from trufflebench.tasks.task import Label, matching_ids
 from trufflebench.tasks.writing import Document
 
 _SHOWN_FIELDS = ("query", "query_is_prose", "followup_queries", "prompt", "intent", "requires_ctx")
@@ -75,7 +74,7 @@ def _source_lines(place: Place, context: int) -> Iterator[str]:
 def _chosen(ids: list[str], patterns: Sequence[str]) -> set[str]:
     chosen: set[str] = set()
     for pattern in patterns or ["*"]:
-        matches = [id for id in ids if id == pattern or fnmatchcase(id, pattern)]
+        matches = matching_ids(pattern, ids)
         if not matches:
             raise InputError(f"--task: {pattern!r} matches no task. {suggest(pattern, ids)}")
         chosen.update(matches)

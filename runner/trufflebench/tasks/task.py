@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from typing import NamedTuple, Self
 
 from pydantic import Field, PositiveInt
@@ -119,3 +120,8 @@ class Manifest:
 
     def pinned(self, hashes: Mapping[str, str]) -> Self:
         return replace(self, tasks=[task.pinned(hashes) for task in self.tasks])
+
+
+def matching_ids(pattern: str, ids: Sequence[str]) -> list[str]:
+    """An id always matches itself, even if it holds a character that globs treat specially."""
+    return [id for id in ids if id == pattern or fnmatchcase(id, pattern)]

@@ -1,6 +1,7 @@
 """Whether a run could start here, found out with nothing large built or downloaded."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import docker
@@ -10,29 +11,32 @@ from trufflebench.builds.debian_releases import DEFAULT_BASE
 from trufflebench.builds.engine import connect, engine_errors
 from trufflebench.builds.jobs import is_rootless
 from trufflebench.execution import host
-from trufflebench.execution.arms import (
-    base_for,
-    build_arms,
-    check_binaries_start,
-    pin_builds,
-)
+from trufflebench.execution.arms import Builds
 from trufflebench.execution.chosen_tasks import choose_tasks
-from trufflebench.execution.disk_space import DiskNeed, cache_need, check_disks, image_need
-from trufflebench.execution.host_health import ROOTLESS_NETWORK, Finding, check_cgroups
-from trufflebench.execution.models import model_folder, models_needed
-from trufflebench.execution.sandbox_check import SandboxCheck, folders_of
+from trufflebench.execution.host_health import (
+    Finding,
+    cache_need,
+    check_disks,
+)
+from trufflebench.execution.sandbox_check import SandboxCheck
 from trufflebench.execution.selection import Request, Selection
-from trufflebench.execution.workloads import check_workloads, fitted_config
-from trufflebench.execution.workset import Workset, load_workset
+from trufflebench.execution.workset import Workset
 from trufflebench.record.events import SandboxKind
 from trufflebench.record.gpu import Card, GpuHost
-from trufflebench.sandbox.interface import ContainerConfig
-from trufflebench.sources.models import is_cached, verify_folder
+from trufflebench.sources.models import Model, is_cached, verify_folder
 from trufflebench.sources.vocabulary import local_vocabulary
 from trufflebench.subjects.registry import DEFAULT_ADAPTER
 from trufflebench.support.errors import InputError, Problems
 from trufflebench.support.sizes import gibibytes
 from trufflebench.telemetry.cards import NoGpuError, driver_problem, gpu_host, select_card
+
+_ROOTLESS_NETWORK = Finding(
+    "network",
+    "note",
+    "the engine is rootless, so a container's loopback may not be this host's, even on the host "
+    "network. Builds, a command agent and all of a run under Compose then cannot reach a mirror, "
+    "proxy or model at localhost. Give those another address of this host.",
+)
 
 
 def diagnose(request: Request | None, sandbox: SandboxKind) -> list[Finding]:
@@ -44,7 +48,7 @@ class _Examination:
     """Each check yields what it found. The problems that it raises or notes are its failures."""
 
     def __init__(self, request: Request | None, sandbox: SandboxKind) -> None:
-        self._request, self._sandbox = request, sandbox
+        self._request, self._sandbox = request and replace(request, sandbox=sandbox), sandbox
         self._problems = Problems()
         self._selection: Selection | None = None
         self._client: docker.DockerClient | None = None
@@ -53,7 +57,6 @@ class _Examination:
         self._working: SandboxCheck | None = None  # once a sandbox has started
         self._cards_are_fit = False  # those of the selected arms
         self._default_card: Card | None = None
-        self._disk_needs: list[DiskNeed] = []
 
     def findings(self) -> list[Finding]:
         checks: dict[str, Callable[[], Iterator[Finding]]] = {
@@ -99,7 +102,7 @@ class _Examination:
             self._client = client
             yield Finding("engine", "ok", f"Docker {version}")
             if rootless:
-                yield ROOTLESS_NETWORK
+                yield _ROOTLESS_NETWORK
 
     def _check_driver(self) -> Iterator[Finding]:
         if self._selection and (gpus := host.check_gpus(self._selection)):
@@ -135,78 +138,51 @@ class _Examination:
             seen = f"only semantic arms need any. In the cache: {', '.join(cached) or 'none'}"
             yield Finding("models", "note", seen)
             return
-        names = models_needed(selection)
-        if not names:
+        if not selection.models:
             yield Finding("models", "ok", "no arm needs a pinned model")
-        for name in names:
-            with self._problems.blaming(selection.path, f"models.{name}"):
-                state = self._model_state(name, model_folder(selection, name))
+        for name, model in selection.models.items():
+            with selection.blaming(f"models.{name}"):
+                state = _model_state(model, selection.model_folder(name))
                 yield Finding("models", "ok", f"{name}: {state}")
-
-    def _model_state(self, name: str, folder: Path | None) -> str:
-        model = DEFAULT_ADAPTER.models[name]
-        if folder:
-            verify_folder(model, folder)
-            return f"{folder} has the pinned files"
-        if is_cached(model):
-            return "in the cache"
-        size_bytes = sum(file.size_bytes for file in model.files)
-        return f"a run would download {model.repository} ({gibibytes(size_bytes)})"
 
     def _check_corpora(self) -> Iterator[Finding]:
         if self._selection is None:
             yield Finding("corpora", "note", "name a valid config to have its corpora checked")
             return
-        chosen = choose_tasks(self._selection)
-        workset = load_workset(self._selection, chosen, fetch=False) if chosen else None
-        self._workset = workset
-        if workset is None:
+        if (chosen := choose_tasks(self._selection)) is None:
             return
+        workset = self._workset = Workset(self._selection, chosen)
+        workset.warn_of_unindexed_labels()
         for name, corpus in workset.corpora.items():
             files = len(workset.fingerprints[name].files)
             yield Finding("corpora", "ok", f"{name}: {corpus.root}, files to index: {files}")
         for name, work in workset.pending.items():
             yield Finding("corpora", "ok", f"{name}: a run would {work}")
-        # As in a run, a changed labelled file voids its own tasks, and is fatal if none is left.
-        can_run = workset.valid_tasks or workset.pending
         for problem in workset.stale_problems():
-            yield Finding("corpora", "warning" if can_run else "failure", problem)
-        for warning in fitted_config(self._selection, workset)[1]:
+            yield Finding("corpora", "warning" if workset.can_run else "failure", problem)
+        for warning in workset.fitted_config()[1]:
             yield Finding("corpora", "warning", warning)
 
     def _check_builds(self) -> Iterator[Finding]:
         if self._selection is None:
             return
-        pinned = pin_builds(self._selection)
-        self._base = base_for(self._selection, pinned)
-        if self._client:
-            check_binaries_start(self._selection, pinned, self._client)
-        used = {arm.build for arm in self._selection.arms.values()}
-        if self._sandbox == "local" and used <= pinned.keys():
-            # With no engine this builds nothing. It only refuses what would need compiling.
-            build_arms(self._selection, pinned, None)
+        builds = Builds(self._selection)
+        self._base = builds.base
+        builds.check(self._client)
         self._problems.raise_if_any()
-        for name, build in pinned.items():
+        for name, build in builds.pinned.items():
             seen = f"binary {build.sha256[:12]}" if isinstance(build, Binary) else build
             yield Finding("builds", "ok", f"{name}: {seen}")
 
     def _check_sandbox(self) -> Iterator[Finding]:
-        selection, client = self._selection, self._client
-        if self._sandbox == "docker" and client is None:
+        if self._sandbox == "docker" and self._client is None:
             return
-        container = selection.config.container if selection else ContainerConfig()
-        check = SandboxCheck(client, self._base, container)
-        seen = check.start(folders_of(self._workset) if client else [])
+        check = SandboxCheck(self._selection, self._client, self._base)
+        record = check.start(self._workset.in_place if self._workset and self._client else {})
         self._working = check
-        user, limit = seen.record.user, seen.record.open_files_limit
+        user, limit = record.user, record.open_files_limit
         yield Finding("sandbox", "ok", f"one started, as user {user}, with {limit} open files")
-        for field, problem in seen.unreadable.items():
-            assert selection
-            self._problems.add(selection.path, field, problem)
-        if client and check.image_id:
-            yield check_cgroups(seen.record, seen.sees_processes)
-            need = image_need(selection, client, check.image_id, seen.root_disk)
-            self._disk_needs.append(need)
+        yield from check.findings
 
     def _check_gpu_runtime(self) -> Iterator[Finding]:
         if self._working and self._selection and self._cards_are_fit:
@@ -224,12 +200,23 @@ class _Examination:
             yield Finding("GPU runtime", "ok", f"CUDA works in a sandbox, on {', '.join(uuids)}")
 
     def _check_agent(self) -> Iterator[Finding]:
-        checked = check_workloads(self._selection, self._client) if self._selection else {}
+        checked = host.check_workloads(self._selection, self._client) if self._selection else {}
         for name, record in checked.items():
             yield Finding(name, "ok", getattr(record, "label", "it works"))
 
     def _check_disk(self) -> Iterator[Finding]:
-        yield from check_disks([cache_need(self._selection), *self._disk_needs])
+        images = self._working.disk_needs if self._working else []
+        yield from check_disks([cache_need(self._selection), *images])
+
+
+def _model_state(model: Model, folder: Path | None) -> str:
+    if folder:
+        verify_folder(model, folder)
+        return f"{folder} has the pinned files"
+    if is_cached(model):
+        return "in the cache"
+    size_bytes = sum(file.size_bytes for file in model.files)
+    return f"a run would download {model.repository} ({gibibytes(size_bytes)})"
 
 
 def _driver_finding(gpus: GpuHost, cards: list[Card]) -> Finding:
