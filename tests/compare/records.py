@@ -7,7 +7,7 @@ from trufflebench.record.summary import Resources
 from trufflebench.report.presentation import GradedRun
 from trufflebench.runs.comparing import arms_of_run, compare
 from trufflebench.scoring.usage import Usage
-from trufflebench.workloads.latency.summary import LatencySeries, LatencySummary, ReadyTimes
+from trufflebench.workloads.latency.summary import LatencySeries, LatencySummary
 from trufflebench.workloads.navigation.summary import NavigationRow, NavigationSummary
 from trufflebench.workloads.registry import summary_model
 from trufflebench.workloads.retrieval.summary import MissedSpan, RetrievalSummary, TaskRow
@@ -49,15 +49,12 @@ def hits(pattern, **fields):
 
 
 def _latency(medians):
-    times = dict.fromkeys(("p50_seconds", "p95_seconds", "maximum_seconds"), 0.25) | {"requests": 0}
     series = LatencySeries(
-        **times,
-        **dict.fromkeys(("errors", "nonready_responses", "over_budget_responses"), 0),
-        **dict.fromkeys(("root_limit_refusals", "declined_responses"), 0),
+        **dict.fromkeys(("p50_seconds", "p95_seconds", "maximum_seconds"), 0.25),
+        **dict.fromkeys(("requests", "errors", "nonready_responses", "over_budget_responses"), 0),
         p95_limit_seconds=2,
         passed=True,
         seconds=[],
-        ready=ReadyTimes(**times, seconds=[]),
     )
     return LatencySummary(
         **dict.fromkeys(("first_seen", "serial", "concurrent"), series),

@@ -102,6 +102,14 @@ def test_refusals_are_counted_apart_and_no_quick_failure_is_among_the_ready_time
     assert warning.endswith("1 of 9 answered without being ready")
 
 
+@pytest.mark.parametrize(("issues", "ready_p50"), [(READY, 0.1), ({}, None)])
+def test_a_summary_of_the_first_release_has_ready_times_if_all_were(request_of, issues, ready_p50):
+    series = summarize(request_of("serial", issues=issues)).serial
+    stored = series.model_dump(exclude={"ready", "root_limit_refusals", "declined_responses"})
+    opened = type(series).model_validate(stored)
+    assert (opened.p50_seconds, opened.ready.p50_seconds) == (0.1, ready_p50)
+
+
 @pytest.mark.parametrize(
     ("seconds", "changes"),
     [

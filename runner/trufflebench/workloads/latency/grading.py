@@ -142,7 +142,7 @@ def _series(requests: list[TimedRequest], limit: float | None, tokens_known: boo
 def _faults(series: LatencySeries, refusal: str = "were refused") -> list[str]:
     if series.p95_seconds is None or series.p95_limit_seconds is None:
         return ["no request was made"]
-    refused = series.root_limit_refusals
+    refused = series.root_limit_refusals or 0
     counts = {
         "failed": series.errors,
         refusal: refused,

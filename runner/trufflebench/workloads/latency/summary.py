@@ -1,6 +1,8 @@
 """Latency's part of `summary.json`. docs/latency.md says what each figure counts."""
 
-from typing import Literal
+from typing import Any, Literal
+
+from pydantic import model_validator
 
 from trufflebench.record.summary import Gated
 from trufflebench.scoring.usage import Latency, Times
@@ -22,8 +24,17 @@ class LatencySeries(Latency):
     passed: bool | None
     seconds: list[float]  # in the order made
     ready: ReadyTimes
-    root_limit_refusals: int  # among the responses that were not ready
-    declined_responses: int  # among the ready ones
+    root_limit_refusals: int | None = None  # among the responses that were not ready
+    declined_responses: int | None = None  # among the ready ones
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrate(cls, stored: Any) -> Any:
+        """Release 0.1.0 stored no `ready`. Its times serve if no request was unready."""
+        if not isinstance(stored, dict) or "ready" in stored:
+            return stored
+        unknown = dict.fromkeys(ReadyTimes.model_fields) | {"requests": 0, "seconds": []}
+        return stored | {"ready": unknown if stored.get("nonready_responses") else stored}
 
 
 class LatencySummary(Gated):
