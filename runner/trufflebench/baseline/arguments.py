@@ -74,7 +74,7 @@ class ParsedCall(NamedTuple):
 
     @property
     def state_directory(self) -> Path:
-        """Apart for each ranker, so that neither can answer in the other's place."""
+        """Each ranker has its own, so that one's daemon never answers for the other."""
         return self.cache / self.ranker
 
 

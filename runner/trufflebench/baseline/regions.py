@@ -1,4 +1,4 @@
-"""Cutting a file into regions at its definitions, which are told by their look, not parsed."""
+"""Cutting a file into regions at its definitions, which are found by patterns, not by parsing."""
 
 import math
 import re

@@ -30,7 +30,7 @@ def whole_reply(body: Body, budget: int) -> Reply:
 
 def longest_reply(body_with: Callable[[int], Body], fewest: int, most: int, budget: int) -> Reply:
     """The reply with as many items (hits, rows or edges) as the budget holds."""
-    # Tried first and apart: having no continuation, it can be shorter than a reply with less.
+    # The whole reply is tried first: with no continuation, it can be shorter than a cut one.
     whole = _encode(body_with(most))
     if _fits(whole, budget):
         return 0, whole, b""

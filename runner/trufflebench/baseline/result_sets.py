@@ -33,7 +33,7 @@ class ResultSet(NamedTuple):
     hits: list[StoredHit]
 
     def id(self) -> str:
-        """A hash, not a random draw: its cost in tokens decides how many hits fit a page."""
+        """A hash, since a random id would vary in tokens, and so in the hits that fit a page."""
         return hashlib.sha256(_serialise(self)).hexdigest()[:32]
 
 

@@ -67,7 +67,7 @@ class ArmRunner:
     def _get_ready(self, only_corpus: str | None) -> None:
         if self.arm.checks_card:
             self._run(CardCheck(), only_corpus, None)
-        # An index holds its root's path, which only a container keeps the same.
+        # An index stores its root's path. That is fixed in a container, but not on the bare host.
         is_local = self.plan.backend.kind == "local"
         identities = {
             name: (str(it.root) if is_local else None, it.snapshot, it.fingerprint.digest)
@@ -95,7 +95,7 @@ class ArmRunner:
             cache = cache.seeded_by(seed)
 
         with ExitStack() as turns:
-            # In order of their keys, since two runs may each be seeded by the other's.
+            # Lock in order of key, or two runs that seed each other's index could deadlock.
             for held in sorted({cache, seed or cache}, key=lambda it: it.key):
                 turns.enter_context(held.in_turn())
             seed = seed if seed and seed.exists() else None

@@ -53,7 +53,7 @@ def choose_tasks(selection: Selection) -> ChosenTasks | None:
         needed &= manifest.corpora.keys()
     elif selection.config.home:
         needed.add(selection.config.home)
-    # Beyond the member's own scope, every corpus competes for the page.
+    # In any scope but "member", a search covers the corpora that no task needs too.
     entries = {
         name: entry
         for name, entry in _entries(selection, manifest, path, needed).items()

@@ -98,7 +98,7 @@ def image_need(
 
 
 def check_disks(needs: list[DiskNeed]) -> Iterator[Finding]:
-    """One finding for each disk. They are told apart by size, as a container hides the device."""
+    """One finding for each disk. Disks are told apart by size, as a container hides devices."""
     by_disk: dict[int, list[DiskNeed]] = {}
     for need in needs:
         by_disk.setdefault(need.disk.total_bytes, []).append(need)

@@ -31,7 +31,7 @@ class Schedule:
         self._invocations[turn] = self._this_invocation
 
     def turns_left(self, live: Collection[str]) -> Iterator[Turn]:
-        """Of the arms that are in `live` when their turn comes."""
+        """`live` is read as each turn comes, so the caller may drop an arm on the way."""
         return (it for it in self._every_turn() if it.arm in live and self._is_due(it, live))
 
     def _every_turn(self) -> Iterator[Turn]:
@@ -45,7 +45,7 @@ class Schedule:
                         yield Turn(round_index + 1, workload, name)
 
     def _is_due(self, turn: Turn, live: Collection[str]) -> bool:
-        """Timings are compared round by round, so all of a round must meet the same host."""
+        """Timings are paired by round, so a round that an interruption split is run again."""
         rivals = live if WORKLOADS[turn.workload].is_timed else [turn.arm]
         invocations = {self._invocations.get(turn._replace(arm=arm)) for arm in rivals}
         return None in invocations or len(invocations) > 1

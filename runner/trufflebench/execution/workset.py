@@ -52,12 +52,12 @@ class Workset:
 
     @property
     def absent(self) -> list[str]:
-        """The corpora that would have competed for the page, had they been available."""
+        """The corpora that would have been searched too, had they been available."""
         return [name for name in self._chosen.entries if name not in self.corpora]
 
     @property
     def home(self) -> str | None:
-        """Where a version-1 manifest's calls start. A task's labels would give its answer away."""
+        """Where version-1 calls start. Choosing it by a task's labels would leak the answer."""
         home = self._selection.config.home or next(iter(self.corpora), None)
         return home if self.manifest.version == 1 else None
 

@@ -42,7 +42,7 @@ class PreparedCache:
         return seals.is_intact(self.directory)
 
     def unfinished(self) -> Self:
-        """Where it is kept if its embedding is cut short. No pass is measured on that."""
+        """The entry that keeps an interrupted embedding. No measured pass uses it."""
         return replace(self, key=_digest(self.key, "unfinished"))
 
     def predecessor(self) -> Self | None:

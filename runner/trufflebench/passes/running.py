@@ -36,7 +36,7 @@ class Pass:
     def measured_subject(
         self, hit_limit: int | None = HIT_LIMIT, *, must_name_root: bool = False
     ) -> Iterator[SandboxedSubject]:
-        """Warm, and proven both before the block and after it."""
+        """A subject that is warmed up, and is proven both before the block and after it."""
         with self.warm_subject(hit_limit, must_name_root=must_name_root) as subject:
             before = self.prove(subject, "before measuring")
             yield subject
@@ -123,7 +123,7 @@ class Pass:
 
     @contextmanager
     def without_subject(self) -> Iterator[Sandbox]:
-        """The image that the arm's was made from, with the corpora alone."""
+        """A sandbox with the corpora, on the runtime image that lacks the arm's binary."""
         runtime, mounts = self.spec.setup.arm.runtime, corpus_mounts(self._roots)
         assert runtime
         spec = Spec(list(mounts.values()), {}, self.spec.container, runtime.image_id)
@@ -179,7 +179,7 @@ class Pass:
         return idle
 
     def _check_card(self, idle: GpuIdle, sample: GpuSample, when: str) -> None:
-        """A lost card is the host's doing, so its arm can be resumed."""
+        """A lost card is the host's failure, so the arm is not void and can be resumed."""
         self.journal.check(
             f"{idle.card[:12]} {when}",
             *memory_proof(idle, sample),
