@@ -9,9 +9,9 @@ from benchmarks import peers
 from benchmarks.many_tasks import measure_many_tasks
 from benchmarks.peers import Reading, UnavailableError
 from trufflebench.builds.engine import connect
-from trufflebench.telemetry.card_locks import claim_cards
 from trufflebench.telemetry.card_meter import CardMeter
 from trufflebench.telemetry.cards import NoGpuError
+from trufflebench.telemetry.presence import claim_cards
 from trufflebench.tools.selftest import checks, measurements
 from trufflebench.tools.selftest.checks import CheckResult, Pair
 from trufflebench.tools.selftest.rendering import spell, spell_interval

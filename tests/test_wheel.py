@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from trufflebench.builds.recipes import read_recipe
+from trufflebench.builds.builder import read_recipe
 
 CHECKOUT = Path(__file__).parents[1]
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from tests.bisect.histories import import_history
-from trufflebench.builds.cargo_faults import CompileError
+from trufflebench.builds.cargo import CompileError
 from trufflebench.execution.preflight import plan_run
 from trufflebench.execution.selection import Request
 from trufflebench.record.run import write_record

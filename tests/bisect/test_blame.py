@@ -2,7 +2,7 @@
 
 import pytest
 
-from trufflebench.builds.cargo_faults import CompileError, CompileLog
+from trufflebench.builds.cargo import CompileError, CompileLog
 from trufflebench.builds.jobs import whole_lines
 from trufflebench.support.errors import InputError
 from trufflebench.support.progress import Step

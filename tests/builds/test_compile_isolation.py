@@ -11,7 +11,7 @@ from tests.doubles.cargo_project import commit_files, generate_lock, run_git, wr
 from tests.doubles.crate_mirror import serving_crates
 from tests.doubles.git_server import serving_git
 from tests.images import copy_known_versions
-from trufflebench.builds import cargo_dependencies
+from trufflebench.builds import compiler
 from trufflebench.builds.compiler import compile_binary
 from trufflebench.builds.debian_releases import DEFAULT_BASE
 from trufflebench.builds.engine import connect
@@ -92,7 +92,7 @@ def test_a_branch_reaches_no_network_no_login_and_no_other_build(bench, config):
 
 
 def test_what_is_kept_is_bounded_and_made_again_if_it_was_changed(bench, monkeypatch):
-    monkeypatch.setattr(cargo_dependencies, "_MOST_KEPT", 1)
+    monkeypatch.setattr(compiler, "_MOST_KEPT", 1)
     commit = bench.commit({})
     first = bench.binary(commit)
     [archive] = cache_directory("cargo").glob("dependencies-*/*")

@@ -17,7 +17,7 @@ from tests.doubles.cargo_project import (
     run_git,
     write_files,
 )
-from trufflebench.builds.cargo_faults import CompileError
+from trufflebench.builds.cargo import CompileError
 from trufflebench.builds.compiler import CargoPackage, compile_binary
 from trufflebench.builds.debian_releases import DEFAULT_BASE
 from trufflebench.builds.engine import connect

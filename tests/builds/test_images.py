@@ -8,9 +8,9 @@ from importlib.metadata import version
 
 import pytest
 
+from trufflebench.builds.builder import Recipe
 from trufflebench.builds.engine import connect
 from trufflebench.builds.images import image_of, runtime_image
-from trufflebench.builds.recipes import Recipe
 from trufflebench.builds.work_log import WorkLog
 from trufflebench.support.errors import InputError
 

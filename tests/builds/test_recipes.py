@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from trufflebench.builds.recipes import read_recipe
+from trufflebench.builds.builder import read_recipe
 from trufflebench.support.locations import bundled_file
 
 DOCKERFILE = """\

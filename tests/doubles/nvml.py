@@ -16,7 +16,7 @@ from typing import Literal
 
 import pynvml
 
-from trufflebench.telemetry import card_meter, gpu_pids
+from trufflebench.telemetry import card_meter, gpu_attribution
 
 MIB = 2**20
 UUIDS = ("GPU-11111111-2222-3333-4444-555555555555", "GPU-aaaaaaaa-bbbb-cccc-dddd-eeeeeeeeeeee")
@@ -71,7 +71,7 @@ class FakeNvml:
         monkeypatch.setattr(card_meter, "IDLE_INTERVAL_SECONDS", 0)
         if (inner := self.container_pids) is not None:
             monkeypatch.setattr(
-                gpu_pids, "inner_pids", lambda pid: [inner[pid]] if pid in inner else []
+                gpu_attribution, "inner_pids", lambda pid: [inner[pid]] if pid in inner else []
             )
         return self
 
@@ -108,7 +108,7 @@ class FakeNvml:
         if self.mode == "hidden_pids":
             return BEYOND_ANY_PID + pid
         if self.mode == "container_pids":
-            return [pid, *gpu_pids.inner_pids(pid)][-1]
+            return [pid, *gpu_attribution.inner_pids(pid)][-1]
         return pid
 
     def _listing(self, card, holdings):

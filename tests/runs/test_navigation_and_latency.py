@@ -9,7 +9,7 @@ import pytest
 
 from tests.project import FILES, HITS, slow_in_docker
 from tests.sandbox.commands import wait_for
-from trufflebench.telemetry.card_locks import claim_latency
+from trufflebench.telemetry.presence import claim_latency
 from trufflebench.workloads.navigation import navigator
 from trufflebench.workloads.navigation.summary import NAVIGATION_LABEL
 

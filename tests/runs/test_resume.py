@@ -29,8 +29,7 @@ from trufflebench.record.journal import Journal, read_events
 from trufflebench.record.run import read_run_record
 from trufflebench.record.seals import open_seals
 from trufflebench.support.errors import Problems
-from trufflebench.telemetry.card_locks import claim_latency
-from trufflebench.telemetry.presence import present
+from trufflebench.telemetry.presence import claim_latency, present
 from trufflebench.workloads.registry import event_kinds
 
 BOTH = 'workloads = ["retrieval", "latency"]' + SHORT_LATENCY

@@ -7,11 +7,11 @@ import pytest
 
 from tests.sandbox.commands import python, shell
 from trufflebench.builds.images import runtime_image
-from trufflebench.builds.jobs import Job, run_job
+from trufflebench.builds.jobs import run_job
 from trufflebench.sandbox.container import SANDBOX_LABEL, DockerBackend
 from trufflebench.sandbox.interface import ContainerConfig, Mount, Spec
 from trufflebench.support.errors import ArmError
-from trufflebench.telemetry.cgroups import Cgroup
+from trufflebench.telemetry.processes import Cgroup
 
 pytestmark = [pytest.mark.docker, pytest.mark.parametrize("sandbox_kind", ["docker"])]
 
@@ -55,7 +55,7 @@ def test_it_and_a_job_have_the_callers_groups_but_not_the_sockets(
         Spec([], {}, ContainerConfig(memory=1 << 30, pids=99), image)
     ) as sandbox:
         said = [shell(sandbox, "id -G").stdout.decode()]
-    run_job(engine, Job(image, ["id", "-G"]), said.append)
+    run_job(engine, image, ["id", "-G"], said.append)
     assert [line.split()[1:] for line in said] == [["4321"]] * 2
     assert sandbox.record.groups == [4321]
 

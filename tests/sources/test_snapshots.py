@@ -13,9 +13,9 @@ import pytest
 from tests.project import as_manifest, manifest_data
 from tests.sources.trees import commit, git, read_tree, write_tree
 from trufflebench.execution.frozen import Hidden, snapshot_of
-from trufflebench.sources import seals, snapshots
+from trufflebench.sources import cache_entries, snapshots
+from trufflebench.sources.contents import fingerprint
 from trufflebench.sources.corpora import CorpusConfig
-from trufflebench.sources.fingerprints import fingerprint
 from trufflebench.sources.git import Commit, export_commit
 from trufflebench.subjects.trufflepig.files import INDEXED
 from trufflebench.support.errors import InputError
@@ -326,7 +326,7 @@ def test_using_a_snapshot_again_does_not_touch_it(app):
 
 def test_an_entry_stays_if_storing_its_successor_is_interrupted(tmp_path, monkeypatch):
     entry = cache_directory("prepared") / "index"
-    seals.kept_directory(entry, lambda draft: write_tree(draft, SOURCE), "make it")
+    cache_entries.kept_directory(entry, lambda draft: write_tree(draft, SOURCE), "make it")
     rename = Path.rename
 
     def interrupted(path, target):
@@ -335,9 +335,9 @@ def test_an_entry_stays_if_storing_its_successor_is_interrupted(tmp_path, monkey
         return rename(path, target)
 
     monkeypatch.setattr(Path, "rename", interrupted)
-    with pytest.raises(KeyboardInterrupt), seals.draft_beside(entry) as draft:
-        seals.publish(write_tree(draft, SECRET), entry)
-    assert (read_tree(entry), seals.is_intact(entry)) == (SOURCE, True)
+    with pytest.raises(KeyboardInterrupt), cache_entries.draft_beside(entry) as draft:
+        cache_entries.publish(write_tree(draft, SECRET), entry)
+    assert (read_tree(entry), cache_entries.is_intact(entry)) == (SOURCE, True)
 
 
 def test_the_cache_is_closed_to_other_users_whatever_made_it(tmp_path, app, cache):

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from tests.sources.trees import git, write_tree
-from trufflebench.sources.fingerprints import fingerprint
+from trufflebench.sources.contents import fingerprint
 from trufflebench.sources.walk import indexable_files
 from trufflebench.subjects.trufflepig.files import INDEXED
 

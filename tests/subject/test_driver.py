@@ -6,7 +6,7 @@ import pytest
 
 from tests.replies import error
 from tests.subject.scripted import CARD, FIRST_HELP, READY_WORKER, SECOND_HELP, ScriptedSubject
-from trufflebench.sources.fingerprints import Fingerprint
+from trufflebench.sources.contents import Fingerprint
 from trufflebench.support.errors import ArmError, VoidArmError
 
 OTHER_CARD = "GPU-deadbeef-dead-beef-dead-beefdeadbeef"

@@ -10,7 +10,7 @@ from trufflebench.record.gpu import Card
 from trufflebench.support import locks as host_locks
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError
-from trufflebench.telemetry.card_locks import claim_cards
+from trufflebench.telemetry.presence import claim_cards
 
 FIRST, SECOND = (
     Card(uuid=uuid, index=0, name=None, memory_total_bytes=None) for uuid in ("GPU-a", "GPU-b")
@@ -18,7 +18,7 @@ FIRST, SECOND = (
 HOLDER = """
 import sys
 from trufflebench.record.gpu import Card
-from trufflebench.telemetry.card_locks import claim_cards
+from trufflebench.telemetry.presence import claim_cards
 with claim_cards([Card(uuid="GPU-a", index=0, name=None, memory_total_bytes=None)]):
     print("held", flush=True)
     sys.stdin.read()

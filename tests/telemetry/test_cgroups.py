@@ -3,7 +3,7 @@
 import pytest
 
 from trufflebench.record.samples import CgroupMemory
-from trufflebench.telemetry.cgroups import Cgroup
+from trufflebench.telemetry.processes import Cgroup
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.doubles.nvml import BEYOND_ANY_PID, MIB, FakeNvml
-from trufflebench.telemetry import gpu_pids
+from trufflebench.telemetry import gpu_attribution
 from trufflebench.telemetry.card_meter import CardMeter, memory_proof
 from trufflebench.telemetry.cards import gpu_host
 
@@ -124,9 +124,9 @@ def test_a_process_stays_the_subjects_while_it_exits(watch):
 )
 def test_inner_pids_come_from_nspid(monkeypatch, status, inner):
     monkeypatch.setattr(Path, "read_bytes", lambda path: status)
-    assert gpu_pids.inner_pids(4100) == inner
+    assert gpu_attribution.inner_pids(4100) == inner
 
 
 @pytest.mark.parametrize("pid", [0, UNSEEN, 2**32 - 1])
 def test_a_pid_that_is_not_here_has_no_name(pid):
-    assert (gpu_pids.visible_name(pid), gpu_pids.inner_pids(pid)) == (None, [])
+    assert (gpu_attribution.visible_name(pid), gpu_attribution.inner_pids(pid)) == (None, [])

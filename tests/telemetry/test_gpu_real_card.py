@@ -6,9 +6,9 @@ import sys
 
 import pytest
 
-from trufflebench.telemetry.card_locks import claim_cards
 from trufflebench.telemetry.card_meter import CardMeter, memory_proof
 from trufflebench.telemetry.cards import NoGpuError, gpu_host, select_card
+from trufflebench.telemetry.presence import claim_cards
 
 pytestmark = pytest.mark.gpu
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from trufflebench.workloads.trials.agents.settings import recorded_settings, written_keys
+from trufflebench.workloads.trials.agents.secrets import recorded_settings, written_keys
 from trufflebench.workloads.trials.options import AgentConfig
 
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import playwright
 import pytest
 
+from trufflebench.workloads.trials.agents.command import SOCKET_NAME, listening, serve_one
 from trufflebench.workloads.trials.agents.secrets import Redactor
-from trufflebench.workloads.trials.agents.tool_socket import SOCKET_NAME, listening, serve_one
 
 NODE = Path(playwright.__file__).with_name("driver") / "node"
 

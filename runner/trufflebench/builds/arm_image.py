@@ -10,9 +10,8 @@ import docker
 from trufflebench.builds.binaries import SUBJECT_DIRECTORY, Binary
 from trufflebench.builds.elf import Needs, needs_of, version_key
 from trufflebench.builds.engine import PARENT_LABEL, engine_errors, find_or_make_image, tar_of
-from trufflebench.builds.images import Image
-from trufflebench.builds.jobs import Job, run_job, temporary_container
-from trufflebench.builds.versions import versions_in
+from trufflebench.builds.images import Image, library_versions
+from trufflebench.builds.jobs import run_job, temporary_container
 from trufflebench.support.errors import InputError
 
 # Part of the tag. Edition 1 could hold the proxy passwords of Docker's config, so is never reused.
@@ -65,7 +64,7 @@ def _make(
         draft.put_archive("/", tar_of(files, file_mode=0o555))
         image_id = str(draft.commit().id)
     try:
-        if reason := _why_it_cannot_start(client, image_id, binary, program):
+        if reason := _why_it_cannot_start(client, replace(runtime, id=image_id), binary, program):
             raise InputError(
                 f"{binary.path.name} {binary.sha256[:12]} cannot start in an image on the base "
                 f"{runtime.base}: {reason}. Set container.base_image to the system that it was "
@@ -86,18 +85,16 @@ def why_it_is_foreign(needs: Needs, architecture: str) -> str | None:
 
 
 def _why_it_cannot_start(
-    client: docker.DockerClient, image_id: str, binary: Binary, program: PurePosixPath
+    client: docker.DockerClient, image: Image, binary: Binary, program: PurePosixPath
 ) -> str | None:
     """Only whether it loads. What the program does once loaded is not judged here."""
-    offered = client.images.get(image_id).attrs["Architecture"]
+    offered = client.images.get(image.id).attrs["Architecture"]
     if reason := why_it_is_foreign(needs_of(binary.path), offered):
         return reason
-    errors = _errors_of_version_call(client, image_id, program)
+    errors = _errors_of_version_call(client, image.id, program)
     if releases := re.findall(r": version `GLIBC_([\d.]+)' not found", errors):
-        newest = max(releases, key=version_key)
-        return (
-            f"it needs glibc {newest}, and the image has {versions_in(client, image_id)['glibc']}"
-        )
+        newest, present = max(releases, key=version_key), library_versions(client, image)["glibc"]
+        return f"it needs glibc {newest}, and the image has {present}"
     for pattern, meaning in _LOAD_FAILURES.items():
         if found := re.search(pattern, errors, re.M):
             return meaning.format(*found.groups())
@@ -116,4 +113,4 @@ def _errors_of_version_call(
 
     deadline = ("timeout", "--signal=KILL", str(DEADLINE_SECONDS))
     command = (*deadline, "/usr/bin/python3", "-IS", "-c", _EXECUTE, str(program), "--version")
-    return errors if run_job(client, Job(image_id, command), keep) != 0 else ""
+    return errors if run_job(client, image_id, command, keep) != 0 else ""

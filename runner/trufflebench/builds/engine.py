@@ -48,7 +48,7 @@ _DIAGNOSES: dict[type[BaseException], tuple[str, str | None]] = {
 
 
 @dataclass(frozen=True)
-class _Endpoint:
+class _EngineAddress:
     url: str
     chosen_by: str
 
@@ -94,9 +94,9 @@ def error_in(message: Mapping[str, Any]) -> str | None:
     return message.get("errorDetail", {}).get("message") or None
 
 
-def _resolve_endpoint() -> _Endpoint:
+def _resolve_endpoint() -> _EngineAddress:
     if host := os.environ.get("DOCKER_HOST"):
-        return _Endpoint(host, "DOCKER_HOST")
+        return _EngineAddress(host, "DOCKER_HOST")
     name = os.environ.get("DOCKER_CONTEXT") or get_current_context_name()
     advice = f"Choose one from `docker context ls`, or set DOCKER_HOST. {_WITHOUT_DOCKER}"
     try:
@@ -106,7 +106,7 @@ def _resolve_endpoint() -> _Endpoint:
     # The SDK would fall back to the default engine, where the CLI refuses.
     if context is None or not context.Host:
         raise InputError(f"the Docker context {name!r} does not exist. {advice}")
-    return _Endpoint(context.Host, f"the context {name!r}")
+    return _EngineAddress(context.Host, f"the context {name!r}")
 
 
 def _is_on_this_machine(url: str) -> bool:
@@ -117,7 +117,7 @@ def _is_on_this_machine(url: str) -> bool:
     return address.scheme.endswith("unix") or address.hostname is None or is_loopback(url)
 
 
-def _diagnose(error: BaseException, endpoint: _Endpoint) -> str:
+def _diagnose(error: BaseException, endpoint: _EngineAddress) -> str:
     cause = _system_error_under(error)
     if cause is None:
         return f"{error}. Check that `docker version` works."

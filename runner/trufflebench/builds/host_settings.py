@@ -13,10 +13,9 @@ from urllib.parse import urlsplit
 import requests
 
 from trufflebench.builds.debian_releases import RELEASES, Release
-from trufflebench.sources.downloads import without_credentials
+from trufflebench.sources.downloads import pip_settings, without_credentials
 from trufflebench.sources.http import new_session
 from trufflebench.sources.no_proxy import loopback_hosts, no_proxy_variables
-from trufflebench.sources.pip_settings import pip_settings
 from trufflebench.support.errors import InputError
 
 MIRROR_VARIABLE = "TRUFFLEBENCH_DEBIAN_MIRROR"

@@ -4,17 +4,16 @@ import codecs
 import os
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import docker
 from docker.errors import APIError, DockerException, NotFound
 from docker.models.containers import Container
-from docker.types import LogConfig, Mount
+from docker.types import LogConfig
 from requests import RequestException
 
 from trufflebench.support import progress
@@ -24,37 +23,29 @@ _REMOVAL_SECONDS = 30
 _LONGEST_LINE = 1 << 16  # a flood with no line end must not be held
 
 
-@dataclass(frozen=True)
-class Job:
-    """A command without privileges, which by default can write only to /tmp and its mounts."""
+def run_job(
+    client: docker.DockerClient,
+    image_id: str,
+    command: Sequence[str],
+    on_output: Callable[[str], None],
+    name: str | None = None,
+    **options: Any,
+) -> int:
+    """The command's exit code. Its stdout and stderr go to `on_output` line by line.
 
-    image_id: str
-    command: Sequence[str]
-    user: str = f"{NOBODY}:{NOBODY}"
-    mounts: Sequence[Mount] = ()
-    environment: Mapping[str, str] = field(default_factory=dict)
-    online: bool = False
-    read_only: bool = True
-    name: str | None = None
-
-
-def run_job(client: docker.DockerClient, job: Job, on_output: Callable[[str], None]) -> int:
-    """The job's exit code. Its stdout and stderr go to `on_output` line by line."""
-    if job.name:  # a killed run may have left one of that name
-        _remove(client, job.name)
+    Unless the SDK's `options` say otherwise, it has no network and can write only to /tmp.
+    """
+    if name:  # a killed run may have left one of that name
+        _remove(client, name)
+    defaults = {"user": f"{NOBODY}:{NOBODY}", "network_mode": "none", "read_only": True}
     with temporary_container(
         client,
-        job.image_id,
-        job.name,
-        entrypoint=list(job.command),  # a base image may have one of its own
-        user=job.user,
-        mounts=list(job.mounts),
-        environment=dict(job.environment),
-        network_mode="host" if job.online else "none",  # a mirror may be on the host's loopback
-        read_only=job.read_only,
+        image_id,
+        name,
+        entrypoint=list(command),  # a base image may have one of its own
         tmpfs={"/tmp": "exec,mode=1777"},
         labels={"trufflebench.job": "build"},
-        **confinement(client),
+        **defaults | options | confinement(client),
     ) as container:
         return run_to_end(container, on_output)
 

@@ -29,7 +29,7 @@ from trufflebench.support.errors import InputError, Problems
 from trufflebench.support.fields import Maybe, OpenTable, Text
 from trufflebench.support.outputs import Outputs
 from trufflebench.support.tokens import TOKENIZER, Tokenizer
-from trufflebench.telemetry.card_locks import claim_latency
+from trufflebench.telemetry.presence import claim_latency
 from trufflebench.workloads.latency.grading import (
     TimedRequest,
     gate_warnings,

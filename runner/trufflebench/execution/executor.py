@@ -10,7 +10,7 @@ from trufflebench.record.journal import Journal
 from trufflebench.record.seals import seal
 from trufflebench.sandbox.interface import Backend
 from trufflebench.support import progress
-from trufflebench.telemetry.card_locks import claim_cards, claim_latency
+from trufflebench.telemetry.presence import claim_cards, claim_latency
 from trufflebench.workloads.registry import WORKLOADS
 
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from pydantic import Field, InstanceOf
 
 from trufflebench.passes.spec import MountedCorpus, Watch
-from trufflebench.sources.contents import checkout_stamp
+from trufflebench.sources.cache_entries import stamp_of
+from trufflebench.sources.contents import checkout_stamp, fingerprint
 from trufflebench.sources.corpora import CorpusConfig
-from trufflebench.sources.fingerprints import fingerprint
 from trufflebench.sources.listing import (
     ABSENT,
     IGNORED,
@@ -21,7 +21,6 @@ from trufflebench.sources.listing import (
     list_directory,
     list_unpacked,
 )
-from trufflebench.sources.seals import stamp_of
 from trufflebench.sources.snapshots import SnapshotStore
 from trufflebench.sources.tree import stats_below
 from trufflebench.sources.walk import IndexRules

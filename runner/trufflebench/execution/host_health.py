@@ -7,8 +7,8 @@ from typing import Literal
 
 import docker
 
+from trufflebench.builds.builder import read_recipe
 from trufflebench.builds.engine import engine_errors, find_image
-from trufflebench.builds.recipes import read_recipe
 from trufflebench.execution.selection import Selection
 from trufflebench.record.events import SandboxRecord
 from trufflebench.sources.models import is_cached

@@ -8,8 +8,8 @@ from trufflebench.execution.config import Config
 from trufflebench.execution.frozen import FrozenCorpus, Hidden, in_place, snapshot_of
 from trufflebench.execution.selection import Selection
 from trufflebench.runs.directory import default_parent
+from trufflebench.sources.contents import Fingerprint
 from trufflebench.sources.corpora import Corpus, obtain_corpus, pending_work
-from trufflebench.sources.fingerprints import Fingerprint
 from trufflebench.sources.snapshots import SnapshotStore
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError

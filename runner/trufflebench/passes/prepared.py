@@ -13,7 +13,7 @@ from typing import Self
 
 from trufflebench.record.events import CacheReady
 from trufflebench.record.run import ArmRecord
-from trufflebench.sources import seals
+from trufflebench.sources import cache_entries
 from trufflebench.sources.tree import link_or_copy, stats_below
 from trufflebench.subjects.registry import adapter_of
 from trufflebench.support.locations import cache_directory, taking_turns
@@ -39,7 +39,7 @@ class PreparedCache:
         return cache_directory("prepared") / self.key
 
     def exists(self) -> bool:
-        return seals.is_intact(self.directory)
+        return cache_entries.is_intact(self.directory)
 
     def unfinished(self) -> Self:
         """The entry that keeps an interrupted embedding. No measured pass uses it."""
@@ -77,15 +77,15 @@ class PreparedCache:
         return taking_turns(f"prepared-{self.key}", "make the same index")
 
     def store(self, index: Path) -> None:
-        with seals.draft_beside(self.directory) as draft:
+        with cache_entries.draft_beside(self.directory) as draft:
             copy_index(index, draft)
-            seals.publish(draft, self.directory)
+            cache_entries.publish(draft, self.directory)
 
     def link_into(self, own: Path) -> None:
         copy_index(self.directory, own, link_or_copy)
 
     def discard(self) -> None:
-        seals.discard(self.directory)
+        cache_entries.discard(self.directory)
 
     @property
     def _lineage_file(self) -> Path:

@@ -7,7 +7,7 @@ from typing import Any
 from trufflebench.record.run import ArmRecord
 from trufflebench.sandbox.gpu_access import cuda_problem
 from trufflebench.sandbox.interface import Sandbox
-from trufflebench.sources.fingerprints import Fingerprint
+from trufflebench.sources.contents import Fingerprint
 from trufflebench.subjects.client import Client
 from trufflebench.subjects.registry import adapter_of
 from trufflebench.subjects.setup import Layout

@@ -10,8 +10,7 @@ from trufflebench.passes.prepared import PreparedCache
 from trufflebench.record.events import Record
 from trufflebench.record.gpu import Card
 from trufflebench.sandbox.interface import ContainerConfig
-from trufflebench.sources.contents import cache_stamp, checkout_stamp
-from trufflebench.sources.fingerprints import Fingerprint, fingerprint
+from trufflebench.sources.contents import Fingerprint, cache_stamp, checkout_stamp, fingerprint
 from trufflebench.sources.walk import IndexRules
 from trufflebench.subjects.setup import Setup
 from trufflebench.support.errors import InputError

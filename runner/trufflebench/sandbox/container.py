@@ -11,6 +11,7 @@ from typing import Any
 import docker
 import psutil
 from docker.errors import DockerException
+from docker.utils.socket import STDOUT, SocketError, next_frame_header, read_exactly
 from requests import RequestException
 
 from trufflebench.builds.jobs import (
@@ -21,7 +22,6 @@ from trufflebench.builds.jobs import (
     temporary_container,
 )
 from trufflebench.record.events import GpuRoute, SandboxKind, SandboxRecord
-from trufflebench.sandbox.attachment import Attachment
 from trufflebench.sandbox.connection import Connection, SandboxLostError
 from trufflebench.sandbox.gpu_access import RENEW_CDI, cuda_problem, device_request, gpu_routes
 from trufflebench.sandbox.interface import (
@@ -37,8 +37,7 @@ from trufflebench.sources.tree import every_path
 from trufflebench.support import progress
 from trufflebench.support.errors import ArmError
 from trufflebench.support.locations import cache_directory, scratch_directory
-from trufflebench.telemetry.cgroups import Cgroup
-from trufflebench.telemetry.processes import SubjectProcesses
+from trufflebench.telemetry.processes import Cgroup, SubjectProcesses
 
 SANDBOX_LABEL = "trufflebench.sandbox"
 
@@ -67,6 +66,42 @@ _ADVICE = {
     ),
     r"no space left on device": "Free some of the engine's disk; `trufflebench clean` may help.",
 }
+
+
+class Attachment:
+    """A container's stdin, stdout and stderr, which the engine carries over one socket."""
+
+    def __init__(self, client: docker.DockerClient, container_id: str) -> None:
+        streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
+        self._stream: Any = client.api.attach_socket(container_id, params=streams)
+        self._socket = getattr(self._stream, "_sock", self._stream)  # the SDK's wrapper only reads
+        self._stderr = b""
+
+    def fileno(self) -> int:
+        return int(self._socket.fileno())
+
+    def write(self, data: bytes) -> None:
+        self._socket.sendall(data)
+
+    def read(self) -> bytes | None:
+        stream, size = next_frame_header(self._socket)
+        if size < 0:
+            return None
+        try:
+            data: bytes = read_exactly(self._socket, size)
+        except SocketError:
+            return None
+        if stream == STDOUT:
+            return data
+        self._stderr += data
+        return b""
+
+    def stderr_text(self) -> str:
+        return self._stderr.decode(errors="replace")
+
+    def close(self) -> None:
+        self._stream._response.close()
+        self._socket.close()
 
 
 class DockerBackend:

@@ -1,12 +1,15 @@
 """Files fetched once, checked against a SHA-256, and kept in the cache under it."""
 
+import ast
 import hashlib
+import os
 import re
+import subprocess
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
-from trufflebench.sources.pip_settings import pip_settings
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError
 from trufflebench.support.locations import cache_directory, taking_turns
@@ -14,6 +17,16 @@ from trufflebench.support.sizes import mebibytes
 from trufflebench.support.staging import staged_file
 
 _TIMEOUT_SECONDS = (10, 120)  # to connect, and between two reads
+
+_PIP_OPTIONS = (
+    "cert",
+    "extra-index-url",
+    "index-url",
+    "proxy",
+    "retries",
+    "timeout",
+    "trusted-host",
+)
 
 
 def sha256_of(path: Path) -> str:
@@ -127,3 +140,19 @@ def cause_of(error: BaseException) -> str:
     """The error's own text would repeat the URL, credentials included."""
     response = getattr(error, "response", None)
     return type(error).__name__ if response is None else f"HTTP {response.status_code}"
+
+
+def pip_settings() -> dict[str, str]:
+    """How the user's pip reaches its index, by option. uv's variables also give `index-url`."""
+    command = [sys.executable, "-m", "pip", "config", "list"]
+    listing = subprocess.run(command, capture_output=True, text=True).stdout
+    in_files = dict(line.split("=", 1) for line in listing.splitlines() if "=" in line)
+    settings = {}
+    for name in _PIP_OPTIONS:
+        variables = [f"PIP_{name.upper().replace('-', '_')}"]
+        if name == "index-url":
+            variables += ["UV_DEFAULT_INDEX", "UV_INDEX_URL"]
+        quoted = in_files.get(f"install.{name}") or in_files.get(f"global.{name}", "''")
+        if value := next(filter(None, map(os.environ.get, variables)), ast.literal_eval(quoted)):
+            settings[name] = value.replace("\n", " ")
+    return settings

@@ -17,9 +17,9 @@ from pathlib import Path
 
 import psutil
 
+from trufflebench.sources.cache_entries import kept_directory
 from trufflebench.sources.downloads import without_credentials
 from trufflebench.sources.no_proxy import no_proxy_variables
-from trufflebench.sources.seals import kept_directory
 from trufflebench.sources.tree import make_world_readable
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError

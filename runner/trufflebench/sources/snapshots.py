@@ -17,7 +17,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from trufflebench.sources import seals
+from trufflebench.sources import cache_entries
 from trufflebench.sources.contents import Content, digest_of, read_content
 from trufflebench.sources.tree import link_or_copy
 from trufflebench.support.errors import InputError
@@ -64,7 +64,7 @@ class SnapshotStore:
         place = self.place_of(digest)
         with suppress(FileNotFoundError):
             _mark_in_use(place)
-        return Snapshot(place, digest) if seals.is_intact(place) else None
+        return Snapshot(place, digest) if cache_entries.is_intact(place) else None
 
     def take(self, paths: Sequence[str], *, follow_links: bool = False) -> Snapshot:
         """A path that is gone is passed over, and so is a link that leaves the origin."""
@@ -98,7 +98,7 @@ class SnapshotStore:
         }
         if last and len(contents) == len(seen) == len(last.contents):
             return last
-        with seals.draft_beside(self.place_of("")) as draft:
+        with cache_entries.draft_beside(self.place_of("")) as draft:
             try:
                 contents = self._fill(draft, seen, contents, last)
             except FileNotFoundError:
@@ -107,7 +107,7 @@ class SnapshotStore:
                 return None
             digest = digest_of(contents)
             if not self.find(digest):
-                seals.publish(draft, self.place_of(digest), digest)
+                cache_entries.publish(draft, self.place_of(digest), digest)
                 _mark_in_use(self.place_of(digest))
         notes = {
             path: (contents[path], version if began - version[-1] > _CLOCK_TICK_NS else None)
@@ -222,7 +222,7 @@ def _copy(source: str, seen: os.stat_result, destination: str) -> Content:
 def _mark_in_use(place: Path) -> None:
     lock = os.open(place, os.O_RDONLY | os.O_DIRECTORY)
     fcntl.flock(lock, fcntl.LOCK_SH)
-    seals.note_use(place)
+    cache_entries.note_use(place)
     if place in _in_use:
         os.close(_in_use[place])
     _in_use[place] = lock
@@ -232,7 +232,7 @@ def _remove_old_snapshots() -> None:
     oldest = time.time() - KEPT_DAYS * 24 * 3600
     used = {}
     for place in cache_directory("snapshots").glob("[0-9a-f]" * (_ORIGIN_DIGITS + _DIGEST_DIGITS)):
-        used[place] = seals.last_use(place)
+        used[place] = cache_entries.last_use(place)
     ranks: dict[str, int] = {}
     for place in sorted(used, key=used.__getitem__, reverse=True):
         origin = place.name[:_ORIGIN_DIGITS]
@@ -252,6 +252,6 @@ def _pins_of(place: Path) -> list[Path]:
 def _remove_unless_in_use(place: Path) -> None:
     with opened(place, os.O_RDONLY | os.O_DIRECTORY) as lock:
         if try_lock(lock):
-            seals.discard(place)
+            cache_entries.discard(place)
             for marker in _pins_of(place):
                 marker.unlink()

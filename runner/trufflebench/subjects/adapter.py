@@ -12,7 +12,7 @@ from trufflebench.builds.compiler import CargoPackage
 from trufflebench.record.events import Call
 from trufflebench.record.run import ArmRecord, Provider, Scope
 from trufflebench.scoring.replies import Parser
-from trufflebench.sources.fingerprints import Fingerprint
+from trufflebench.sources.contents import Fingerprint
 from trufflebench.sources.models import Model
 from trufflebench.sources.walk import IndexRules
 from trufflebench.subjects.client import Client

@@ -24,7 +24,7 @@ _HOLDER_BYTES = 200
 
 @contextmanager
 def opened(path: Path, flags: int = os.O_RDONLY) -> Iterator[int]:
-    """A descriptor to lock. The end of the block closes it, which releases the lock."""
+    """A descriptor that the end of the block closes, which releases any lock on it."""
     descriptor = os.open(path, flags, 0o666)
     try:
         yield descriptor

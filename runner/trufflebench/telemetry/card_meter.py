@@ -49,10 +49,10 @@ class CardMeter:
 
     def _read_idle(self, device: nvml.Device) -> GpuIdle:
         unknown: dict[str, str] = {}
-        power = nvml.probe("power_watts", lambda: _mean_power_watts(device), unknown)
+        power = nvml.try_read("power_watts", lambda: _mean_power_watts(device), unknown)
         # Read last, which gives the previous pass's processes the most time to leave.
-        memory = nvml.probe("device_memory_bytes", lambda: device.memory().used_bytes, unknown)
-        listing = nvml.probe("other_processes", device.processes, unknown)
+        memory = nvml.try_read("device_memory_bytes", lambda: device.memory().used_bytes, unknown)
+        listing = nvml.try_read("other_processes", device.processes, unknown)
         self._attribution = Attribution(memory, listing)
         return GpuIdle(
             card=self.card.uuid,
@@ -66,8 +66,8 @@ class CardMeter:
         self, device: nvml.Device, subject_pids: Set[int] | None, full: bool
     ) -> GpuSample:
         unknown: dict[str, str] = {}
-        memory = nvml.probe("device_memory_bytes", lambda: device.memory().used_bytes, unknown)
-        listing = nvml.probe("other_processes", device.processes, unknown)
+        memory = nvml.try_read("device_memory_bytes", lambda: device.memory().used_bytes, unknown)
+        listing = nvml.try_read("other_processes", device.processes, unknown)
         subject = self._attribution.subject_memory(memory, listing, subject_pids)
         if subject.why_unknown:
             unknown["subject_memory_bytes"] = subject.why_unknown
@@ -110,7 +110,7 @@ def _read_gauges(device: nvml.Device, full: bool, unknown: dict[str, str]) -> di
             "memory_clock_mhz": device.memory_clock_mhz,
             "throttle_reasons": device.throttle_reasons,
         }
-    return {field: nvml.probe(field, read, unknown) for field, read in readers.items()}
+    return {field: nvml.try_read(field, read, unknown) for field, read in readers.items()}
 
 
 def memory_proof(idle: GpuIdle, sample: GpuSample) -> tuple[bool, str]:

@@ -1,16 +1,19 @@
 """Decides how much of a card's memory is the subject's. docs/gpu-metrics.md lists the cases."""
 
+import os
 from collections.abc import Mapping, Set
 from dataclasses import dataclass
 from enum import Enum, auto
+from pathlib import Path
+
+import psutil
 
 from trufflebench.record.gpu import GpuMemorySource, GpuProcess
-from trufflebench.telemetry import gpu_pids
 
 # Meant to lie above the drift of an idle card, and below the cost of a CUDA context.
 NOISE_BYTES = 64 * 2**20
 
-Listing = Mapping[int, int | None]  # the bytes that each PID holds, where the driver says
+HeldByPid = Mapping[int, int | None]  # NVML's listing: each PID's bytes, where the driver says
 
 
 @dataclass(frozen=True)
@@ -30,13 +33,13 @@ class _Owner(Enum):
 class Attribution:
     """Follows the processes on one card through one pass, starting from the idle card."""
 
-    def __init__(self, idle_bytes: int | None, idle_listing: Listing | None) -> None:
+    def __init__(self, idle_bytes: int | None, idle_listing: HeldByPid | None) -> None:
         self._idle_bytes = idle_bytes
         self._idle_listing = idle_listing or {}
         self._listing = self._idle_listing
         # An owner is remembered while NVML lists its PID, which can be after the process ended.
         self._owners = dict.fromkeys(self._listing, _Owner.OTHER)
-        self._names = {pid: gpu_pids.visible_name(pid) for pid in self._listing}
+        self._names = {pid: visible_name(pid) for pid in self._listing}
         self._predating = set(self._listing)  # there before the sandbox, whatever their numbers
         self._pids_are_ours = any(self._names[pid] and held for pid, held in self._listing.items())
 
@@ -48,7 +51,7 @@ class Attribution:
         ]
 
     def subject_memory(
-        self, device_bytes: int | None, listing: Listing | None, subject_pids: Set[int] | None
+        self, device_bytes: int | None, listing: HeldByPid | None, subject_pids: Set[int] | None
     ) -> SubjectMemory:
         if listing is not None:
             self._follow(listing, subject_pids)
@@ -68,12 +71,11 @@ class Attribution:
             return SubjectMemory(why_unknown="NVML lists no process on the card")
         return SubjectMemory(0, "process")
 
-    def _follow(self, listing: Listing, subject_pids: Set[int] | None) -> None:
+    def _follow(self, listing: HeldByPid, subject_pids: Set[int] | None) -> None:
         self._listing = listing
         self._predating &= listing.keys()
         self._names = {
-            pid: self._names[pid] if pid in self._names else gpu_pids.visible_name(pid)
-            for pid in listing
+            pid: self._names[pid] if pid in self._names else visible_name(pid) for pid in listing
         }
         self._owners = {pid: self._owner(pid, subject_pids) for pid in listing}
         self._pids_are_ours |= any(
@@ -90,14 +92,14 @@ class Attribution:
             return known
         if subject_pids is None:
             return _Owner.HIDDEN
-        if any(pid in gpu_pids.inner_pids(subject_pid) for subject_pid in subject_pids):
+        if any(pid in inner_pids(subject_pid) for subject_pid in subject_pids):
             return _Owner.EITHER if self._names[pid] else _Owner.SUBJECT
         return _Owner.OTHER if self._names[pid] or self._pids_are_ours else _Owner.HIDDEN
 
     def _is_visible_other(self, pid: int) -> bool:
         return self._owners[pid] is _Owner.OTHER and self._names[pid] is not None
 
-    def _held_by(self, owner: _Owner) -> Listing:
+    def _held_by(self, owner: _Owner) -> HeldByPid:
         return {pid: held for pid, held in self._listing.items() if self._owners[pid] is owner}
 
     def _rise_over_idle(self, device_bytes: int | None) -> SubjectMemory:
@@ -114,9 +116,43 @@ class Attribution:
         return SubjectMemory(max(rise, 0), "device_over_idle")
 
 
-def _total(listing: Listing) -> int:
+def _total(listing: HeldByPid) -> int:
     return sum(held for held in listing.values() if held is not None)
 
 
-def _unmeasured(listing: Listing) -> set[int]:
+def _unmeasured(listing: HeldByPid) -> set[int]:
     return {pid for pid, held in listing.items() if held is None}
+
+
+def visible_name(pid: int) -> str | None:
+    """The name of the program with this PID, or None if no program here has it."""
+    if pid <= 0:
+        return None
+    try:
+        process = psutil.Process(pid)
+        # Kernel threads have no command line, and hold the low numbers that container PIDs have.
+        return process.name() if process.cmdline() else None
+    except psutil.Error:
+        return "another user's program" if _belongs_to_another_user(pid) else None
+
+
+def inner_pids(pid: int) -> list[int]:
+    """The PIDs that this process has inside its containers."""
+    try:
+        status = Path(f"/proc/{pid}/status").read_bytes()
+    except OSError:
+        return []
+    for line in status.splitlines():
+        if line.startswith(b"NSpid:"):
+            _label, _ours, *inner = line.split()
+            return [int(number) for number in inner]
+    return []
+
+
+def _belongs_to_another_user(pid: int) -> bool:
+    """Signal 0 sends nothing, and finds even the processes that `hidepid` keeps out of /proc."""
+    try:
+        os.kill(pid, 0)
+    except (OSError, OverflowError) as error:
+        return isinstance(error, PermissionError)
+    return False

@@ -1,11 +1,40 @@
 """An arm's GPU figures, as a pure function of its samples, read one at a time."""
 
 from collections import defaultdict
+from dataclasses import dataclass
 from typing import Any
 
 from trufflebench.record.events import Phase, Stamp
-from trufflebench.record.gpu import CardUsage, GpuIdle, GpuMemorySource, GpuSample, GpuSummary
-from trufflebench.telemetry.card_usage import CardTally
+from trufflebench.record.gpu import (
+    CardUsage,
+    GpuIdle,
+    GpuMemorySource,
+    GpuProcess,
+    GpuSample,
+    GpuSummary,
+)
+
+# The counter can move as seldom as every 0.1 s, so a segment this long is right to about 10%.
+SHORTEST_MEAN_SEGMENT_SECONDS = 1.0
+
+# Each figure, and the field of a sample that it comes from.
+_PEAKS = {
+    "peak_device_memory_bytes": "device_memory_bytes",
+    "peak_power_watts": "power_watts",
+    "peak_temperature_celsius": "temperature_celsius",
+}
+_MEANS = {
+    "mean_utilization_percent": "utilization_percent",
+    "mean_power_watts": "power_watts",
+    "mean_sm_clock_mhz": "sm_clock_mhz",
+    "mean_memory_clock_mhz": "memory_clock_mhz",
+}
+_SAMPLED_FIELDS = {
+    "peak_subject_memory_bytes": "subject_memory_bytes",
+    **_PEAKS,
+    **_MEANS,
+    "throttle_reasons": "throttle_reasons",
+}
 
 # Each headline figure, and the figure of a card that it adds up.
 _HEADLINES = {
@@ -21,6 +50,180 @@ _POWER_AND_HEAT = {
     "hw_thermal_slowdown",
     "hw_power_brake_slowdown",
 }
+
+
+@dataclass
+class _CounterSpan:
+    first_ns: int
+    last_ns: int
+    first_millijoules: int
+    last_millijoules: int
+    idle_watts: float | None
+
+    @property
+    def seconds(self) -> float:
+        return (self.last_ns - self.first_ns) / 1e9
+
+
+@dataclass(frozen=True)
+class Energy:
+    joules: float | None = None
+    seconds: float | None = None
+    idle_joules: float | None = None
+    why_unknown: str | None = None
+
+
+class EnergyTally:
+    """A card's energy during a phase, from its counter, over segments with gaps between them."""
+
+    def __init__(self) -> None:
+        self._segments: list[_CounterSpan] = []
+        self._open: _CounterSpan | None = None
+        self._spoiled: str | None = None
+        self._unread: str | None = None  # why the latest sample has no counter
+
+    def add(self, monotonic_ns: int, sample: GpuSample, idle_watts: float | None) -> None:
+        counter = sample.energy_millijoules
+        if counter is None:
+            cause = sample.lost or sample.unknown.get("energy_millijoules", "not sampled")
+            self._unread = f"the energy counter cannot be read ({cause})"
+            # The counter bridges a missed reading within a segment, but not one at either end.
+            if self._open is None:
+                self._spoiled = self._spoiled or self._unread
+            return
+        self._unread = None
+        if self._open is None:
+            self._open = _CounterSpan(monotonic_ns, monotonic_ns, counter, counter, idle_watts)
+            self._segments.append(self._open)
+        if counter < self._open.last_millijoules:
+            self._spoiled = "the energy counter ran backwards, as when the driver is reloaded"
+        self._open.last_ns, self._open.last_millijoules = monotonic_ns, counter
+
+    def end_segment(self) -> None:
+        self._spoiled = self._spoiled or self._unread
+        self._open = None
+
+    def total(self) -> Energy:
+        if why := self._spoiled or self._unread:
+            return Energy(why_unknown=why)
+        seconds = sum(each.seconds for each in self._segments)
+        mean_seconds = seconds / len(self._segments)
+        if mean_seconds < SHORTEST_MEAN_SEGMENT_SECONDS:
+            return Energy(
+                why_unknown=f"the phase ran for {mean_seconds:.2f} s at a time, and the energy "
+                f"counter needs {SHORTEST_MEAN_SEGMENT_SECONDS:g} s"
+            )
+        used = sum(each.last_millijoules - each.first_millijoules for each in self._segments)
+        if used == 0:
+            return Energy(why_unknown="the energy counter did not move")
+        return Energy(used / 1000, seconds, self._idle_joules())
+
+    def _idle_joules(self) -> float | None:
+        joules = 0.0
+        for segment in self._segments:
+            if segment.idle_watts is None:
+                return None
+            joules += segment.idle_watts * segment.seconds
+        return joules
+
+
+class _Gauge:
+    def __init__(self) -> None:
+        self.peak: float | None = None
+        self._total = 0.0
+        self._count = 0
+
+    def add(self, value: float | None) -> None:
+        if value is not None:
+            self.peak = value if self.peak is None else max(self.peak, value)
+            self._total += value
+            self._count += 1
+
+    @property
+    def mean(self) -> float | None:
+        return self._total / self._count if self._count else None
+
+
+class CardTally:
+    """Folds one card's samples of one phase into its figures."""
+
+    def __init__(self) -> None:
+        self.energy = EnergyTally()
+        self.others: dict[int, GpuProcess] = {}
+        self.throttle_reasons: set[str] | None = None
+        self.lost: str | None = None
+        self._samples = 0
+        self._gauges = {field: _Gauge() for field in {*_PEAKS.values(), *_MEANS.values()}}
+        self._idle_power = _Gauge()
+        self._why_no_idle_power = "the idle card was not measured"
+        self._subject_peaks: dict[GpuMemorySource, int] = defaultdict(int)
+        self._unknown: dict[str, str] = {}
+
+    def add(self, monotonic_ns: int, sample: GpuSample, idle: GpuIdle | None) -> None:
+        self._samples += 1
+        self._unknown |= sample.unknown
+        self.lost = self.lost or sample.lost
+        for field, gauge in self._gauges.items():
+            gauge.add(getattr(sample, field))
+        source, held = sample.subject_memory_source, sample.subject_memory_bytes
+        if source and held is not None:
+            self._subject_peaks[source] = max(self._subject_peaks[source], held)
+        if sample.throttle_reasons is not None:
+            self.throttle_reasons = {*(self.throttle_reasons or ()), *sample.throttle_reasons}
+        self.others |= {other.pid: other for other in sample.other_processes or ()}
+
+        idle_watts = idle.power_watts if idle else None
+        if idle and (why := idle.lost or idle.unknown.get("power_watts")):
+            self._why_no_idle_power = why
+        self._idle_power.add(idle_watts)
+        self.energy.add(monotonic_ns, sample, idle_watts)
+
+    def usage(self) -> CardUsage:
+        source = self._best_memory_source()
+        throttling = self.throttle_reasons
+        sampled: dict[str, Any] = {
+            "peak_subject_memory_bytes": self._subject_peaks[source] if source else None,
+            **{figure: self._gauges[field].peak for figure, field in _PEAKS.items()},
+            **{figure: self._gauges[field].mean for figure, field in _MEANS.items()},
+            "throttle_reasons": None if throttling is None else sorted(throttling),
+        }
+        unknown = {
+            figure: self._why_never_read(_SAMPLED_FIELDS[figure])
+            for figure, value in sampled.items()
+            if value is None
+        }
+        energy = self.energy.total()
+        if energy.why_unknown:
+            unknown["energy_joules"] = unknown["energy_seconds"] = energy.why_unknown
+        if energy.idle_joules is None:
+            unknown["idle_energy_joules"] = energy.why_unknown or self._why_no_idle_power
+        if self._idle_power.mean is None:
+            unknown["idle_power_watts"] = self._why_no_idle_power
+        return CardUsage(
+            samples=self._samples,
+            peak_subject_memory_source=source,
+            energy_joules=energy.joules,
+            energy_seconds=energy.seconds,
+            idle_power_watts=self._idle_power.mean,
+            idle_energy_joules=energy.idle_joules,
+            unknown=unknown,
+            **sampled,
+        )
+
+    def _best_memory_source(self) -> GpuMemorySource | None:
+        """Once the subject's own memory has been seen, a rise over idle adds only noise."""
+        peaks = self._subject_peaks
+        if peaks.get("process"):
+            return "process"
+        # A zero is reported only if every sample of the phase knew the subject's memory.
+        if "subject_memory_bytes" in self._unknown and not any(peaks.values()):
+            return None
+        return max(peaks, key=peaks.__getitem__, default=None)
+
+    def _why_never_read(self, field: str) -> str:
+        if self.lost:
+            return f"the card was lost ({self.lost})"
+        return self._unknown.get(field, "the phase ended before it was read")
 
 
 class GpuUsage:

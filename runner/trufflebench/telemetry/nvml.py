@@ -74,7 +74,7 @@ def _text(value: str | bytes) -> str:
     return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
-def probe(field: str, read: Callable[[], _Value], unknown: dict[str, str]) -> _Value | None:
+def try_read(field: str, read: Callable[[], _Value], unknown: dict[str, str]) -> _Value | None:
     """Read one field, or note in `unknown` why not. Only a lost card raises."""
     try:
         return read()
@@ -95,16 +95,16 @@ class Device:
 
     def describe(self, index: int) -> Card:
         unknown: dict[str, str] = {}
-        memory = probe("memory_total_bytes", self.memory, unknown)
+        memory = try_read("memory_total_bytes", self.memory, unknown)
         return Card(
             uuid=_text(self._get("UUID")),
             index=index,
-            name=probe("name", lambda: _text(self._get("Name")), unknown),
+            name=try_read("name", lambda: _text(self._get("Name")), unknown),
             memory_total_bytes=memory.total_bytes if memory else None,
-            power_limit_watts=probe(
+            power_limit_watts=try_read(
                 "power_limit_watts", lambda: self._get("EnforcedPowerLimit") / 1000, unknown
             ),
-            compute_capability=probe(
+            compute_capability=try_read(
                 "compute_capability",
                 lambda: "{}.{}".format(*self._get("CudaComputeCapability")),
                 unknown,
@@ -137,7 +137,7 @@ class Device:
 
     def power_watts(self) -> float:
         """From Ampere on, the plain reading is an average over a second, which hides peaks."""
-        instant = probe("power", lambda: self._field(_pynvml().NVML_FI_DEV_POWER_INSTANT), {})
+        instant = try_read("power", lambda: self._field(_pynvml().NVML_FI_DEV_POWER_INSTANT), {})
         return (int(self._get("PowerUsage")) if instant is None else instant) / 1000
 
     def energy_millijoules(self) -> int:

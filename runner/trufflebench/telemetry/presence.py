@@ -1,4 +1,4 @@
-"""Letting the runs on one host know of each other, whoever started them.
+"""Letting the runs on one host know of each other, and take turns at cards and at timing.
 
 Each holds a flock on a file of its own. The first line says who it is, and every run that arrives
 later adds a line, so that even one that came and went between two looks is seen.
@@ -7,11 +7,13 @@ later adds a line, so that even one that came and went between two looks is seen
 import fcntl
 import os
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from trufflebench.record.gpu import Card
 from trufflebench.support.locks import (
+    host_lock,
     lock_directory,
     open_for_all_users,
     opened,
@@ -86,3 +88,18 @@ def _live_files(but: Path | None) -> Iterator[int]:
 
 def _lines(written: bytes) -> list[str]:
     return [line[:300] for line in written.decode(errors="replace").splitlines() if line]
+
+
+@contextmanager
+def claim_cards(cards: Iterable[Card]) -> Iterator[None]:
+    """Hold these cards for the block, waiting first for any run that holds one of them."""
+    with ExitStack() as held:
+        # Every run locks in the same order, so two cannot each wait for the other's card.
+        for name in sorted({card.uuid for card in cards}):
+            held.enter_context(host_lock(name, name))
+        yield
+
+
+def claim_latency() -> AbstractContextManager[None]:
+    """One run times latency at a time. Take it after any cards, or two runs could deadlock."""
+    return host_lock("latency", "the latency lock")

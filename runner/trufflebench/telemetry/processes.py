@@ -6,17 +6,98 @@ import threading
 import time
 from collections.abc import Set
 from contextlib import suppress
-from typing import Literal, NamedTuple
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, NamedTuple, Self
 
 import psutil
 
-from trufflebench.telemetry.cgroups import Cgroup, read_kernel_file
+from trufflebench.record.samples import CgroupMemory
 
 _MEMORY_LINES = re.compile(rb"VmSize:\s+(\d+).*?VmHWM:\s+(\d+).*?VmRSS:\s+(\d+)", re.DOTALL)
 _FORKED_BUT_NOT_EXECUTED = 0x40  # PF_FORKNOEXEC, among the flags in /proc/PID/stat
 _FORK_SETTLES_SECONDS = 0.05  # under one sampling interval
 _RESET_HIGH_WATER_MARK = b"5"  # see clear_refs in proc(5)
 _TICKS_A_SECOND = os.sysconf("SC_CLK_TCK")
+
+
+@dataclass(frozen=True)
+class Cgroup:
+    """A container's cgroup, in version 1 or 2."""
+
+    root: Path
+    unified: bool
+
+    @classmethod
+    def holding_only(cls, root: Path, init_pid: int) -> Self | None:
+        """The cgroup at `root`, if it holds that process and one more, which is then the probe.
+
+        Any other is shared, and strangers would be counted too.
+        """
+        cgroup = cls(root, unified=(root / "cgroup.controllers").exists())
+        try:
+            pids = cgroup.pids()
+        except OSError:
+            return None
+        return cgroup if init_pid in pids and len(pids) == 2 else None
+
+    def pids(self) -> set[int]:
+        listing = "cgroup.procs" if self.unified else "memory/cgroup.procs"
+        return set(map(int, _read_kernel_file(f"{self.root}/{listing}").split()))
+
+    def cpu_seconds(self) -> float | None:
+        if self.unified:
+            microseconds = self._table("cpu.stat").get("usage_usec")
+            return None if microseconds is None else microseconds / 1e6
+        nanoseconds = self._number("cpuacct/cpuacct.usage")
+        return None if nanoseconds is None else nanoseconds / 1e9
+
+    def memory(self) -> CgroupMemory:
+        if self.unified:
+            usage = self._table("memory.stat")
+            return CgroupMemory(
+                peak_bytes=self._number("memory.peak"),  # from Linux 5.19
+                anonymous_bytes=usage.get("anon"),
+                file_bytes=usage.get("file"),
+                oom_kills=self.oom_kills(),
+            )
+        usage = self._table("memory/memory.stat")
+        return CgroupMemory(
+            peak_bytes=self._number("memory/memory.max_usage_in_bytes"),
+            anonymous_bytes=usage.get("total_rss"),
+            file_bytes=usage.get("total_cache"),
+            oom_kills=self.oom_kills(),
+        )
+
+    def oom_kills(self) -> int | None:
+        counters = "memory.events" if self.unified else "memory/memory.oom_control"
+        return self._table(counters).get("oom_kill")
+
+    def _number(self, name: str) -> int | None:
+        words = self._words(name)
+        return int(words[0]) if words else None
+
+    def _table(self, name: str) -> dict[str, int]:
+        words = self._words(name)
+        return dict(zip(words[::2], map(int, words[1::2]), strict=True))
+
+    def _words(self, name: str) -> list[str]:
+        try:
+            return _read_kernel_file(f"{self.root}/{name}").decode().split()
+        except OSError:
+            return []
+
+
+def _read_kernel_file(path: str) -> bytes:
+    """Without Python's file objects, since the sampler reads many ten times a second."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        content = b""
+        while chunk := os.read(descriptor, 8192):
+            content += chunk
+        return content
+    finally:
+        os.close(descriptor)
 
 
 class _Stat(NamedTuple):
@@ -141,7 +222,7 @@ class _Descendants:
 def _read_stat(pid: int) -> _Stat | None:
     """Not through psutil, which lacks the flags. None for a process that has ended."""
     try:
-        fields = read_kernel_file(f"/proc/{pid}/stat").rpartition(b")")[2].split(maxsplit=15)
+        fields = _read_kernel_file(f"/proc/{pid}/stat").rpartition(b")")[2].split(maxsplit=15)
     except (FileNotFoundError, ProcessLookupError):
         return None
     user, system, reaped_user, reaped_system = map(int, fields[11:15])
@@ -167,7 +248,7 @@ def _read_fork(pid: int) -> Memory | None:
 def _read_memory(pid: int) -> Memory | None:
     """Not through psutil, which lacks VmHWM. None for a process that has ended."""
     try:
-        lines = _MEMORY_LINES.search(read_kernel_file(f"/proc/{pid}/status"))
+        lines = _MEMORY_LINES.search(_read_kernel_file(f"/proc/{pid}/status"))
     except (FileNotFoundError, ProcessLookupError):
         return None
     return Memory(*(int(kibibytes) * 1024 for kibibytes in lines.groups())) if lines else None

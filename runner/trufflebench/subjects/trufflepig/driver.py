@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from trufflebench.sandbox.interface import Mount
-from trufflebench.sources.fingerprints import Fingerprint
+from trufflebench.sources.contents import Fingerprint
 from trufflebench.subjects.adapter import ALLOWANCE_VARIABLE, AgentCommand
 from trufflebench.subjects.client import Client, describe_failure
 from trufflebench.subjects.setup import Layout, Setup

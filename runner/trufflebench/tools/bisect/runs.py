@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 
-from trufflebench.builds.cargo_faults import CompileError
+from trufflebench.builds.cargo import CompileError
 from trufflebench.builds.compiler import compile_binary
 from trufflebench.builds.debian_releases import DEFAULT_BASE
 from trufflebench.builds.engine import connect

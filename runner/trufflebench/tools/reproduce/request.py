@@ -13,9 +13,9 @@ from trufflebench.execution.resume import with_corpora_of
 from trufflebench.execution.selection import Request
 from trufflebench.record.run import MANIFEST_FILE, RUN_FILE, ArmRecord, CorpusRecord, RunRecord
 from trufflebench.sources import git
+from trufflebench.sources.cache_entries import is_intact
 from trufflebench.sources.corpora import locate_source
 from trufflebench.sources.downloads import sha256_of
-from trufflebench.sources.seals import is_intact
 from trufflebench.sources.snapshots import SnapshotStore
 from trufflebench.subjects.registry import adapter_of
 from trufflebench.support.documents import Model, parse_toml, read_bytes, suggest

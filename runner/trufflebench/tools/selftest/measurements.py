@@ -10,9 +10,9 @@ from trufflebench.record.gpu import Card
 from trufflebench.record.summary import Resources
 from trufflebench.scoring.usage import percentiles
 from trufflebench.support.errors import ArmError, InputError
-from trufflebench.telemetry.card_locks import claim_cards
 from trufflebench.telemetry.card_meter import CardMeter
 from trufflebench.telemetry.cards import gpu_host, select_card
+from trufflebench.telemetry.presence import claim_cards
 from trufflebench.telemetry.sampler import INTERVAL_SECONDS, INVISIBLE
 from trufflebench.tools.selftest.checks import (
     CALL_SPIKE,

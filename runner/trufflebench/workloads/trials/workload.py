@@ -20,7 +20,7 @@ from trufflebench.support.tokens import Tokenizer
 from trufflebench.tasks.labelled import snapshot_error
 from trufflebench.tasks.task import Manifest
 from trufflebench.workloads.trials.agents.interface import Assistance, Ending, brief
-from trufflebench.workloads.trials.agents.settings import recorded_settings
+from trufflebench.workloads.trials.agents.secrets import recorded_settings
 from trufflebench.workloads.trials.agents.setup import make_agent
 from trufflebench.workloads.trials.budget.ledger import Budget
 from trufflebench.workloads.trials.events import (

@@ -15,8 +15,7 @@ from trufflebench.support.documents import map_strings
 from trufflebench.support.environment import changed_environment
 from trufflebench.support.errors import InputError
 from trufflebench.support.fields import Maybe, OpenTable, expand_variables
-from trufflebench.workloads.trials.agents.secrets import Redactor, read_secret
-from trufflebench.workloads.trials.agents.settings import keys_in
+from trufflebench.workloads.trials.agents.secrets import Redactor, keys_in, read_secret
 from trufflebench.workloads.trials.events import ModelUsage, RequestedCall
 
 Message = dict[str, Any]

@@ -5,19 +5,18 @@ import select
 import shutil
 import socket
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from docker.errors import APIError
 
 from trufflebench.builds.engine import engine_errors
-from trufflebench.sandbox.attachment import Attachment
-from trufflebench.sandbox.container import DockerBackend, bind, start_advice
+from trufflebench.sandbox.container import Attachment, DockerBackend, bind, start_advice
 from trufflebench.sandbox.interface import ContainerConfig, Mount
 from trufflebench.sources.no_proxy import no_proxy_variables
 from trufflebench.sources.tree import make_world_readable
 from trufflebench.support.errors import ArmError, InputError
-from trufflebench.workloads.trials.agents import tool_socket
+from trufflebench.support.locks import opened
 from trufflebench.workloads.trials.agents.interface import (
     IGNORED_REFUSAL,
     OUT_OF_TIME,
@@ -25,8 +24,13 @@ from trufflebench.workloads.trials.agents.interface import (
     Ending,
     Phrasing,
 )
-from trufflebench.workloads.trials.agents.secrets import DISTINCTIVE_LENGTH, Redactor, read_secret
-from trufflebench.workloads.trials.agents.settings import keys_in, written_keys
+from trufflebench.workloads.trials.agents.secrets import (
+    DISTINCTIVE_LENGTH,
+    Redactor,
+    keys_in,
+    read_secret,
+    written_keys,
+)
 from trufflebench.workloads.trials.options import AgentConfig
 from trufflebench.workloads.trials.shell import ShellTool
 from trufflebench.workloads.trials.summary import AgentRecord
@@ -43,6 +47,11 @@ _CHECK = """\
 command -v python3 || command -v node || command -v perl ||
     { echo "has none of python3, node and perl, one of which run needs" >&2; exit 1; }
 command -v "$1" || { echo "has no command $1" >&2; exit 1; }"""
+
+SOCKET_NAME = "tool"
+
+_MOST_COMMAND_BYTES = 1 << 18  # more than one argument can hold, so a longer one cannot start
+_CLIENT_SECONDS = 5
 
 
 class CommandAgent:
@@ -135,7 +144,7 @@ class CommandAgent:
                 return OUT_OF_TIME
             ready = select.select([output.fileno(), server.fileno()], [], [], seconds)[0]
             if server.fileno() in ready:
-                tool_socket.serve_one(server, tool, self.redactor)
+                serve_one(server, tool, self.redactor)
             if output.fileno() in ready:
                 if (chunk := output.read()) is None:
                     return None
@@ -153,7 +162,7 @@ class CommandAgent:
         with self._backend.scratch() as scratch:  # private, so no other user reaches the socket
             given = _stage(scratch / "given", prompt)
             with (
-                tool_socket.listening(given) as server,
+                listening(given) as server,
                 self._backend.attached(
                     f"trufflebench-agent-{scratch.name}",
                     self._image_id,
@@ -182,3 +191,31 @@ def _exit_code(stderr: str) -> tuple[int | None, str]:
     """The code that scripts/launch reported, and the rest."""
     codes = _LAST_LINE.findall(stderr)
     return (int(codes[-1]) if codes else None), _LAST_LINE.sub("", stderr)
+
+
+@contextmanager
+def listening(directory: Path) -> Iterator[socket.socket]:
+    """The controller's end of the `run` command. scripts/run describes the exchange."""
+    with socket.socket(socket.AF_UNIX) as server:
+        with opened(directory) as descriptor:  # a socket's own path holds only 107 bytes
+            server.bind(f"/proc/self/fd/{descriptor}/{SOCKET_NAME}")
+        (directory / SOCKET_NAME).chmod(0o666)  # the image chooses its own user
+        server.listen(128)
+        yield server
+
+
+def serve_one(server: socket.socket, tool: ShellTool, redactor: Redactor) -> None:
+    """Parallel callers wait their turn. One that hangs up early is charged all the same."""
+    client, _ = server.accept()
+    with client:
+        client.settimeout(_CLIENT_SECONDS)
+        try:
+            with client.makefile("rb") as request:
+                command = request.read(_MOST_COMMAND_BYTES).decode(errors="replace")
+        except OSError:
+            return
+        call = tool.run(redactor.text(command))
+        stdout = call.stdout.encode()
+        stderr = "\n".join(filter(None, [call.stderr, call.notice and f"run: {call.notice}\n"]))
+        with suppress(OSError):
+            client.sendall(f"{call.exit_code} {len(stdout)}\n".encode() + stdout + stderr.encode())

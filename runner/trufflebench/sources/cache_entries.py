@@ -1,4 +1,7 @@
-"""Directories of the cache that are used only while they hold what they were made with."""
+"""Directories of the cache that are used only while they hold what they were made with.
+
+Each entry has a checksum file, with a cheap stamp of its files and the hash of their contents.
+"""
 
 import os
 from collections.abc import Callable, Iterator
@@ -9,6 +12,8 @@ from trufflebench.sources.contents import cache_stamp, contents_of, digest_of
 from trufflebench.support import progress
 from trufflebench.support.locations import cache_directory, taking_turns
 from trufflebench.support.staging import staging_directory, write_whole
+
+_CHECKSUMS_AREA = "seals"  # its name in release 0.1.0, whose caches stay usable
 
 
 def kept_directory(entry: Path, fill: Callable[[Path], object], work: str) -> Path:
@@ -24,12 +29,12 @@ def kept_directory(entry: Path, fill: Callable[[Path], object], work: str) -> Pa
 
 def stamp_of(entry: Path) -> str:
     """What `cache_stamp` gave when the entry was last found intact."""
-    return _seal_file(entry).read_text().split()[0]
+    return _checksum_file(entry).read_text().split()[0]
 
 
 def is_intact(entry: Path) -> bool:
     try:
-        stamp, digest = _seal_file(entry).read_text().split()
+        stamp, digest = _checksum_file(entry).read_text().split()
         if stamp == (now := cache_stamp(entry)):
             return True
         # A cache that was moved, or restored by a CI system, has other inodes and times.
@@ -38,7 +43,7 @@ def is_intact(entry: Path) -> bool:
     except (OSError, ValueError):
         return False
     with suppress(OSError):
-        write_whole(_seal_file(entry), f"{now} {digest}".encode())
+        write_whole(_checksum_file(entry), f"{now} {digest}".encode())
     return True
 
 
@@ -54,28 +59,30 @@ def draft_beside(entry: Path) -> Iterator[Path]:
 
 def publish(draft: Path, entry: Path, digest: str | None = None) -> None:
     """The entry appears whole. What it replaces is removed with the draft's directory."""
-    seal = f"{cache_stamp(draft)} {digest or digest_of(contents_of(draft))}"
+    checksum = f"{cache_stamp(draft)} {digest or digest_of(contents_of(draft))}"
     with ExitStack() as undo:
         if entry.exists():
             if is_intact(entry):
-                undo.callback(write_whole, _seal_file(entry), _seal_file(entry).read_bytes())
-            elif _seal_file(entry).exists():
+                undo.callback(
+                    write_whole, _checksum_file(entry), _checksum_file(entry).read_bytes()
+                )
+            elif _checksum_file(entry).exists():
                 progress.log.warning("%s was changed in the cache, so it was made again", entry)
             undo.callback(entry.rename(draft.with_name("old")).rename, entry)
-        write_whole(_seal_file(entry), seal.encode())
+        write_whole(_checksum_file(entry), checksum.encode())
         draft.rename(entry)
         undo.pop_all()
 
 
 def note_use(entry: Path) -> None:
-    """It touches the seal, because a subject's daemon may be watching the entry itself."""
+    """It touches the checksum file, because a subject's daemon may be watching the entry itself."""
     with suppress(FileNotFoundError):
-        os.utime(_seal_file(entry))
+        os.utime(_checksum_file(entry))
 
 
 def last_use(entry: Path) -> float:
     with suppress(FileNotFoundError):
-        return _seal_file(entry).stat().st_mtime
+        return _checksum_file(entry).stat().st_mtime
     return 0
 
 
@@ -84,12 +91,12 @@ def discard(entry: Path) -> None:
     if entry.exists():
         with draft_beside(entry) as doomed:
             entry.rename(doomed)
-    _seal_file(entry).unlink(missing_ok=True)
+    _checksum_file(entry).unlink(missing_ok=True)
 
 
 def _name(entry: Path) -> str:
     return f"{entry.parent.name}-{entry.name}"
 
 
-def _seal_file(entry: Path) -> Path:
-    return cache_directory("seals") / _name(entry)
+def _checksum_file(entry: Path) -> Path:
+    return cache_directory(_CHECKSUMS_AREA) / _name(entry)
