@@ -34,6 +34,20 @@ def test_a_sheet_reads_the_same_however_it_was_saved(read, content):
     assert read(content) == {B: (3, "naïve"), C: (0, "")}
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+@pytest.mark.parametrize(
+    "words", ["{}[]|^~<>=$ x\u200by", "→→ ≥ 3 ✗", "良い答え 😀", "it reads charset=cp1252 à tort"]
+)
+def test_a_graders_words_are_kept_however_odd_they_look(read, caplog, encoding, words):
+    assert read(f"id,score,assessment\n{B},2,{words}\n".encode(encoding)) == {B: (2, words)}
+    assert not caplog.text
+
+
+def test_a_guessed_code_page_is_named_with_what_it_gives(read, caplog):
+    assert read(f"id,score,assessment\n{B},2,хорошо\n".encode("cp1251"))[B].score == 2
+    assert "is read as Windows-1252, which gives 'õîðîøî'. If that is garbled" in caplog.text
+
+
 def test_every_faulty_row_is_named(read):
     rows = [f"{B},5", "ans-cccccccx,1", f"{C},2.5", f"{D},1", ",2", f"{D},", f"{C[:6]},x"]
     with pytest.raises(InputError) as refusal:

@@ -57,7 +57,7 @@ class TextDecoder:
             fault = f"is not {error.encoding.upper()} (byte {place})"
             raise UnfitFileError(self._path, fault, "Save it as UTF-8.") from error
         if "\0" in text:
-            fault = "holds a NUL, so it is binary or is UTF-16 with no byte order mark"
+            fault = "holds a NUL, so it is binary, is UTF-32, or is UTF-16 with no byte order mark"
             raise UnfitFileError(self._path, fault, "Save it as UTF-8.")
         return text
 

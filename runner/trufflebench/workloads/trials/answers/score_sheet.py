@@ -10,19 +10,15 @@ from typing import NamedTuple
 
 import charset_normalizer
 
+from trufflebench.support import progress
 from trufflebench.support.documents import closest, quoted, read_bytes, repeated
 from trufflebench.support.errors import InputError, Problems
 from trufflebench.workloads.trials.answers.scores import FULL_MARKS
 
 _COLUMNS = ("id", "score", "assessment")
 _OTHER_NAMES = {"answer id": "id", "comment": "assessment", "notes": "assessment"}
-_ENCODINGS = [
-    "utf_8",
-    "utf_16",
-    "utf_16_be",
-    "utf_16_le",
-    "cp1252",
-]  # the last is Excel's plain CSV
+_EXCELS_PLAIN_CSV = "cp1252"
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_be", "utf_16_le", "utf_32", _EXCELS_PLAIN_CSV]
 _DELIMITERS = ",;\t|"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _SCORE = re.compile(rf"\+?0*([0-{FULL_MARKS}])(?:[.,]0*)?(?:e[+-]?0+)?")
@@ -86,8 +82,8 @@ def _records(path: Path, problems: Problems) -> Iterator[tuple[int, dict[str, st
     delimiter = next((it for it in _DELIMITERS if _has_header(text, it)), None)
     if delimiter is None:
         raise InputError(
-            f"{path}: has no row that names the columns `id` and `score`. Keep the header of the "
-            "exported sheet, and save it as CSV."
+            f"{path}: has no row that names the columns `id` and `score`, or is in an unknown "
+            "encoding. Keep the header of the exported sheet, and save it as CSV UTF-8."
         )
     header: list[str] = []
     number = 0
@@ -136,8 +132,21 @@ def _decode(path: Path) -> str:
     content = read_bytes(path)
     if content.startswith(_WORKBOOKS):
         raise InputError(f"{path}: is a workbook. Save its sheet as CSV, and import that.")
-    # Unless the threshold is lifted, it refuses text that looks unlike prose, as a sheet may.
-    text = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=100).best()
-    if text is None:
+    # By default it refuses text that looks unlike prose, and obeys a `charset=` in a comment.
+    readings = charset_normalizer.from_bytes(
+        content, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False
+    )
+    if not readings:
         raise InputError(f"{path}: is not UTF-8, UTF-16 or Windows-1252. Save it as CSV UTF-8.")
-    return str(text)
+    # It ranks readings by how they look, which can put a garbled one first. The right one shows
+    # the header, and bytes that are valid UTF-8 are UTF-8.
+    reading = min(readings, key=lambda it: ("score" not in str(it).lower(), it.encoding != "utf_8"))
+    unsure = (word for word in re.split(r"[\s,;]", str(reading)) if not word.isascii())
+    if reading.encoding == _EXCELS_PLAIN_CSV and (example := next(unsure, None)):
+        progress.log.warning(
+            "%s is not UTF-8 and does not name its encoding, so it is read as Windows-1252, which "
+            "gives %s. If that is garbled, save the sheet as CSV UTF-8 and import it again.",
+            path,
+            quoted(example),
+        )
+    return str(reading)
