@@ -1,5 +1,6 @@
 """Obtaining models: made-up ones from a loopback hub or a folder, and the baseline's for real."""
 
+import errno
 import functools
 import hashlib
 import os
@@ -113,6 +114,15 @@ def test_an_unreachable_hub_is_named_without_its_login(cache, monkeypatch, capfd
     with pytest.raises(InputError, match=r"http://127\.0\.0\.1:1/maker/tiny/.*ConnectError") as it:
         obtain_model(TINY)
     assert "made-up" not in str(it.value) + capfd.readouterr().err
+
+
+def test_a_full_disk_is_not_blamed_on_the_network(requested, monkeypatch):
+    def full(*_, **__):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr("huggingface_hub.file_download.http_get", full)
+    with pytest.raises(OSError, match="No space left"):
+        obtain_model(TINY)
 
 
 def test_each_file_of_a_named_folder_is_hashed_once(folder, monkeypatch):

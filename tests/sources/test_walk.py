@@ -75,6 +75,6 @@ def test_a_fingerprint_depends_on_names_but_not_on_the_place(tmp_path):
         fingerprint(write_tree(tmp_path / name, files), INDEXED) for name in ("here", "there")
     )
     assert here == there
-    assert (here.files, here.text_files) == (("binary", "large", "text"), 1)
+    assert (tuple(here.files), here.text_files) == (("binary", "large", "text"), 1)
     (tmp_path / "here/text").rename(tmp_path / "here/text2")
     assert fingerprint(tmp_path / "here", INDEXED).digest != here.digest

@@ -154,6 +154,8 @@ def _download_verified(model: Model, file: ModelFile, destination: Path) -> None
                 force_download=True,  # otherwise it retries an unreachable hub before failing
             )
         except Exception as error:  # its own errors, and those of its HTTP library
+            if isinstance(error, OSError) and error.errno:  # the cache's disk, not the network
+                raise
             raise InputError(
                 f"cannot download {origin} ({cause_of(error.__cause__ or error)}). Check "
                 f"the network. Or set {HUB_VARIABLE} to a mirror, or name a folder that holds "

@@ -17,8 +17,8 @@ def clean(
         list[str] | None,
         typer.Argument(
             metavar="[KIND]...",
-            help="Also what is kept for later runs: indexes, exports, downloads, models, binaries, "
-            "images, or all.",
+            help="Also what is kept for later runs: indexes, snapshots, exports, downloads, "
+            "models, binaries, images, or all.",
         ),
     ] = None,
     remove: Annotated[
