@@ -7,6 +7,8 @@ import ir_measures
 import pytest
 from ir_measures import RR, P, R
 
+from tests.project import Outcome
+from tests.runs.interrupting import cut_after
 from trufflebench.runs import reading as stored_runs
 
 UPSTREAM = Path(__file__).parents[3] / "shared" / "upstream-data"
@@ -99,9 +101,7 @@ def test_another_host_keeps_the_quality_rows_with_a_warning(runs, compare):
 
 
 def test_a_killed_run_is_graded_in_memory(runs, compare):
-    (runs / "new/summary.json").unlink()
-    events = runs / "new/b/events.jsonl"
-    events.write_bytes(events.read_bytes()[: events.stat().st_size // 2])
+    cut_after(Outcome(0, "", "", runs / "new"), "attempt_end", "b")
     code, result, _ = compare("new")
     assert (code, [arm["status"] for arm in result["arms"]]) == (0, ["ok", "failed"])
     assert result["arms"][0] | {"source": "old"} == compare("old")[1]["arms"][0]
@@ -130,8 +130,8 @@ def _damage_b(run):
         (lambda run: (run / "summary.json").write_text("{"), "not valid JSON", ["a", "b"]),
         (lambda run: (run / "run.json").write_text("[]"), "run.json", ["a", "b"]),
         (lambda run: (run / "manifest.json").unlink(), "cannot be read", ["a", "b"]),
-        (lambda run: edit(run / "run.json", lambda it: it.update(format=2)), "Upgrade", ["a", "b"]),
-        (_damage_b, "line 1 is not JSON", ["a"]),
+        (lambda run: edit(run / "run.json", lambda it: it.update(format=3)), "Upgrade", ["a", "b"]),
+        (_damage_b, "are not all there", ["a"]),
     ],
 )
 def test_what_is_readable_of_a_damaged_run_is_shown(runs, compare, damage, message, left):

@@ -141,6 +141,13 @@ def touch_memory(key, seconds=0.3, times=1):
     return block
 
 
+def grow(cache):
+    if "growth_mib" in SCRIPT:
+        with open(cache / "searches", "ab") as count:
+            count.write(b".")
+            touch_memory("growth_mib", times=count.tell())
+
+
 def cache_home():
     require("XDG_CACHE_HOME" in ENV or "HOME" in ENV, "invalid_cache: HOME is not set")
     return Path(ENV.get("XDG_CACHE_HOME") or ENV["HOME"] + "/.cache") / "trufflepig"
@@ -865,10 +872,7 @@ class Call:
         query, fault = Query(written), self.search_fault(written)
         lanes = self.lanes(query, chosen)
         touch_memory("call_spike_mib")
-        if "growth_mib" in SCRIPT:
-            with open(self.cache / "searches", "ab") as count:
-                count.write(b".")
-                touch_memory("growth_mib", times=count.tell())
+        grow(self.cache)
         delay = 0 if lanes.get("semantic_reason") == "root_limit" else SCRIPT.get("search_seconds")
         work_for((delay.get(written) if isinstance(delay, dict) else delay) or 0)
         require("every_search_fails" not in FAULTS, "daemon: cannot bind its socket")

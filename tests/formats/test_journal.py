@@ -40,5 +40,5 @@ def test_a_lines_kind_is_known_however_it_is_spelt_and_whatever_it_quotes(events
 def test_a_damaged_call_is_named_by_whoever_reads_it(events):
     events.write_text(events.read_text().replace('"exited"', '"lost"'))
     assert len(list(read_events(events.parent, Caution))) == 1
-    with pytest.raises(InputError, match=r"line 1 is damaged \(call.ending"):
+    with pytest.raises(InputError, match=r"line 1 is damaged \(ending"):
         list(read_events(events.parent, Call))

@@ -52,9 +52,9 @@ def test_navigation_crosses_members_with_full_and_compact_hits(project, generati
     assert project.command("grade", run.directory).code == 0
     assert (run.directory / "summary.json").read_bytes() == written
     project.file("beta/menu.luau").write_text("changed")  # it was labelled with no hash
-    assert project.command("grade", run.directory).code == 0
     shutil.rmtree(project.root.parent / "cache/snapshots")
-    assert "beta/menu.luau has changed" in project.command("grade", run.directory).stderr
+    assert project.command("grade", run.directory).code == 0
+    assert (run.directory / "summary.json").read_bytes() == written
 
 
 def test_a_single_root_is_frozen_whole(project):

@@ -7,6 +7,7 @@ import pytest
 
 from tests.doubles.install import install_double
 from tests.project import HITS, SHORT_LATENCY
+from tests.runs.interrupting import cut_after
 from tests.sources.trees import commit
 
 
@@ -39,6 +40,15 @@ def test_it_needs_neither_the_config_nor_the_options_and_outlasts_later_edits(pr
     again.directory = project.root / "again"
     assert (list(again.summary["arms"]), list(again.rows())) == (["a"], ["door", "drink"])
     assert again.arm()["latency"]["serial"]["requests"] == 2
+
+    command = json.loads((again.directory / "run.json").read_text())["command"]
+    cut_after(again, "attempt_end")
+    assert project.command(*command[1:], "--out", "again", "--resume").code == 0
+    for lost in (run.directory / "files.json", run.directory / "a/events.jsonl"):
+        lost.write_text("{}")
+        refused = project.command("reproduce", run.directory, "--out", "third")
+        assert (refused.code, lost.name in refused.stderr) == (2, True)
+    assert not (project.root / "third").exists()
 
 
 def test_it_names_what_cannot_be_had_and_takes_it_when_supplied(project, elsewhere, tmp_path):
@@ -103,6 +113,8 @@ def test_a_record_never_says_where_a_key_is_sent(project, elsewhere):
         "api_key_variable": "KEY",
     }
     record["config"] |= {"agent": agent, "trials": {}}
-    (run.directory / "run.json").write_text(json.dumps(record | {"workloads": ["trials"]}))
+    (run.directory / "run.json").write_text(
+        json.dumps(record | {"workloads": ["trials"], "format": 1})
+    )
     refused = elsewhere(run)
     assert (refused.code, "Pass --config FILE" in refused.stderr) == (2, True)

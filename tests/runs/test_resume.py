@@ -19,6 +19,7 @@ from tests.runs.engine_relay import EngineRelay
 from tests.runs.interrupting import cut_after, resume
 from tests.sandbox.commands import wait_for
 from tests.sources.trees import commit
+from trufflebench.execution import executor
 from trufflebench.execution.controller import conduct
 from trufflebench.execution.resume import Progress, aimed_at_its_run
 from trufflebench.execution.schedule import Schedule
@@ -27,7 +28,7 @@ from trufflebench.passes.subject import SandboxedSubject
 from trufflebench.record.events import Caution
 from trufflebench.record.journal import Journal, read_events
 from trufflebench.record.run import read_run_record
-from trufflebench.record.seals import open_seals
+from trufflebench.record.seals import open_seals, seal
 from trufflebench.support.errors import Problems
 from trufflebench.telemetry.presence import claim_latency, present
 from trufflebench.workloads.registry import event_kinds
@@ -240,6 +241,24 @@ def test_a_pass_that_was_killed_before_its_seal_does_not_count(project):
     assert_counts_its_last_passes(run)
 
 
+def test_ctrl_c_while_a_pass_is_sealed_never_counts_it_twice(project, monkeypatch):
+    def interrupted(out, kind, **about):
+        if about.get("workload"):
+            raise KeyboardInterrupt
+        seal(out, kind, **about)
+
+    project.add_double()
+    run = Outcome(0, "", "", project.root / "run")
+    monkeypatch.setattr(executor, "seal", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        conduct(Request(project.config, tasks=["drink"], sandbox="local", out=run.directory))
+    with (run.directory / "a/samples.jsonl").open("ab") as samples:
+        samples.write(b"\0" * 100 + b"\n")  # as a power cut can leave
+    assert resume(project, run).code == 0
+    assert run.arm()["retrieval"]["search_latency"]["requests"] == 1
+    assert_counts_its_last_passes(run)
+
+
 @pytest.mark.parametrize("entry", ['{{ path = "{}" }}', '{{ path = "{}", in_place = true }}'])
 def test_a_corpus_that_only_moved_is_accepted(project, entry):
     project.add_double()
@@ -251,6 +270,8 @@ def test_a_corpus_that_only_moved_is_accepted(project, entry):
     project.configure(f"corpora.beta = {entry.format('moved')}")
     again = resume(project, run)
     assert (again.code, again.arm()["retrieval"]["mrr"]) == (0, 1), again.stderr
+    last = run.events("a", "samples.jsonl", type="phase_end", phase="index")[-1]
+    assert run.arm()["resources"]["phases"]["index"]["seconds"] == last["seconds"]
 
 
 def test_only_the_release_that_began_a_run_resumes_it(project):

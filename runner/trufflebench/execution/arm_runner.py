@@ -152,16 +152,11 @@ class ArmRunner:
 
     @contextmanager
     def _noting_other_runs(self, work: Work) -> Iterator[None]:
-        if self.presence:
-            self.presence.others()  # those that came and went before this pass did not disturb it
-        noted: set[str] = set()
-
-        def note() -> None:
-            with self.journal.at(round=work.round, workload=work.workload):
-                for run in sorted(set(self.presence.others() if self.presence else ()) - noted):
-                    self.journal.event(OtherRun(run=run))
-                    noted.add(run)
-
-        note()
+        """After the pass, since one that is cut short counts in no figure."""
+        others = self.presence.others if self.presence else list
+        others()  # those that came and went before this pass did not disturb it
+        at_start = others()
         yield
-        note()
+        with self.journal.at(round=work.round, workload=work.workload):
+            for run in dict.fromkeys([*at_start, *others()]):
+                self.journal.event(OtherRun(run=run))

@@ -184,7 +184,7 @@ def _take_turn(runner: ArmRunner, turn: Turn) -> bool:
         runner.journal.event(abort)
         return False
     finally:
-        seal(runner.journal.directory, "notes")
+        seal_leftovers(runner.journal.directory)
     return True
 
 
@@ -227,7 +227,7 @@ def _run_record(plan: Plan, started: datetime) -> RunRecord:
             )
             for name, corpus in workset.corpora.items()
         },
-        absent_corpora=workset.absent,
+        absent_corpora=[*workset.absent, *plan.request.absent_corpora],
         arms={arm.name: arm.record for arm in plan.arms},
     )
 

@@ -7,7 +7,7 @@ from typing import Any
 from trufflebench.passes.running import Pass
 from trufflebench.passes.spec import CardCheck, Indexing, PassSpec, Work
 from trufflebench.record.journal import Journal
-from trufflebench.record.seals import seal
+from trufflebench.record.seals import seal, seal_leftovers
 from trufflebench.sandbox.interface import Backend
 from trufflebench.support import progress
 from trufflebench.telemetry.presence import claim_cards, claim_latency
@@ -20,9 +20,10 @@ def run_pass(spec: PassSpec, out: Path, backend: Backend) -> None:
     ArmError means that its arm cannot go on.
     """
     journal, job = Journal(out), spec.job
+    corpora = (name + " (in place)" * (not it.snapshot) for name, it in spec.corpora.items())
     about: dict[str, Any] = {
         "pass_number": spec.number,
-        "part": job.cache.key if isinstance(job, Indexing) else job.kind,
+        "part": f"{job.kind} of {', '.join(corpora)}",
         "host": spec.host,
         "snapshots": {
             name: it.snapshot or it.fingerprint.digest for name, it in spec.corpora.items()
@@ -30,7 +31,7 @@ def run_pass(spec: PassSpec, out: Path, backend: Backend) -> None:
     }
     if isinstance(job, Work):
         about |= job.model_dump(include={"round", "workload", "part", "seed"})
-    seal(out, "notes")
+    seal_leftovers(out)
     try:
         _do_job(spec, journal, backend)
     except BaseException:

@@ -31,6 +31,7 @@ class Request:
     corpus_commits: Mapping[str, str] = field(default_factory=dict)
     corpus_snapshots: Mapping[str, str] = field(default_factory=dict)
     corpus_roots: Mapping[str, Path] = field(default_factory=dict)  # where those were taken
+    absent_corpora: Sequence[str] = ()  # those that a reproduced run lacked
     added_arms: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     sandbox: SandboxKind = "docker"
     out: Path | None = None
@@ -51,6 +52,8 @@ class Request:
 
     def command(self) -> list[str]:
         """The arguments that make this request again, in a new directory."""
+        if self.config_data:  # it holds all that the options would say
+            return ["trufflebench", *self.verb]
         binaries = (f"{name}={path.absolute()}" for name, path in self.binaries.items())
         options = {"--arm": self.arms, "--task": self.tasks, "--binary": binaries}
         switches = {"--reindex": self.reindex, "--reuse-cache": self.reuse_cache}

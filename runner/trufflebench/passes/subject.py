@@ -81,7 +81,10 @@ class SandboxedSubject(Subject):
             detail = f"not ready in {self._setup.warmup_seconds:g} s: {causes}"
             # A subject that gives no page has failed. One that falls back is not what it claims.
             self.journal.check(
-                "warm-up", False, detail, otherwise=VoidArmError if last.page else ArmError
+                "warm-up",
+                False,
+                detail,
+                otherwise=VoidArmError if any(it.page for it in searches) else ArmError,
             )
         if last.page is None:
             self.journal.warn(f"a warm-up {last.readiness.problem}")

@@ -163,13 +163,13 @@ def event_lines(arm_directory: Path) -> Iterator[Line]:
     return lines_of(arm_directory / EVENTS_FILE)
 
 
-def lines_of(path: Path, offset: int = 0, lines_before: int = 0) -> Iterator[Line]:
+def lines_of(path: Path, offset: int = 0) -> Iterator[Line]:
     try:
         file = path.open("rb", buffering=1 << 16)
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror}). {_ADVICE}") from error
     with file:
         file.seek(offset)
-        for number, text in enumerate(file, start=lines_before + 1):
+        for number, text in enumerate(file, start=1):
             if text.endswith(b"\n"):  # a killed run may leave its last line torn
                 yield Line(path, number, text)

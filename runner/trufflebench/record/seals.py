@@ -7,7 +7,6 @@ and those are what a killed run left.
 import hashlib
 import json
 import os
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
 
@@ -47,7 +46,7 @@ class Seal(Record):
     pass_number: int | None = Field(default=None, alias="pass")
     round: int | None = None
     workload: str | None = None
-    part: str | None = None  # which of a round's passes it is, or which index it made
+    part: str | None = None  # which of a round's passes it is, or what it indexed
     host: str | None = None
     seed: int | None = None
     snapshots: dict[str, str] = {}  # by corpus; one that is mounted in place has its fingerprint
@@ -74,13 +73,17 @@ def seal(arm_directory: Path, kind: str, **about: Any) -> None:
             {"kind": kind, "number": len(earlier) + 1, "lines": lines, **about}
         )
         append_line(path, made.model_dump(exclude_defaults=True))
+        with path.open("ab") as file:
+            os.fsync(file.fileno())
 
 
 def seal_leftovers(arm_directory: Path) -> None:
-    """Seals what a killed run left, as a pass that was cut short if it holds one."""
+    """Seals what has no seal yet. Lines of a pass are sealed as one that was cut short."""
+    number = 0
     for name in JOURNALS:
-        drop_torn_line(arm_directory / name)
-    number = max((it.pass_number or 0 for it in _unsealed(arm_directory)), default=0)
+        stamps, end = _unsealed_in(arm_directory, name)
+        number = max([number, *(it.pass_number or 0 for it in stamps)])
+        os.truncate(arm_directory / name, end)
     seal(arm_directory, "cut_short" if number else "notes", pass_number=number or None)
 
 
@@ -154,12 +157,21 @@ def _check_journal(path: Path, seals: list[Seal]) -> None:
         raise InputError(f"{path}: cannot be read ({error.strerror}). {LOSS_ADVICE}") from error
 
 
-def _unsealed(arm_directory: Path) -> Iterator[Stamp]:
-    seals = read_seals(arm_directory)
-    for name in JOURNALS:
-        sealed = [it.lines[name] for it in seals]
-        start = (sum(it.size_bytes for it in sealed), sum(it.count for it in sealed))
-        yield from (line.parsed(Stamp) for line in lines_of(arm_directory / name, *start))
+def _unsealed(arm_directory: Path) -> list[Stamp]:
+    return [it for name in JOURNALS for it in _unsealed_in(arm_directory, name)[0]]
+
+
+def _unsealed_in(arm_directory: Path, name: str) -> tuple[list[Stamp], int]:
+    """The lines after the last seal, and where they end. A kill or a power cut may leave junk."""
+    path, stamps = arm_directory / name, []
+    end = sum(it.lines[name].size_bytes for it in read_seals(arm_directory))
+    for line in lines_of(path, end):
+        try:
+            stamps.append(line.parsed(Stamp))
+        except InputError:
+            break
+        end += len(line.text)
+    return stamps, min(end, path.stat().st_size)
 
 
 def _next_lines(file: BinaryIO, size_bytes: int) -> SealedLines:

@@ -9,7 +9,9 @@ from pathlib import Path
 
 from pydantic import RootModel
 
+from trufflebench.record.run import RunRecord
 from trufflebench.support.documents import parse_json, read_bytes, validate
+from trufflebench.support.errors import InputError
 from trufflebench.support.staging import write_whole
 from trufflebench.support.tokens import VOCABULARY_FILE, VOCABULARY_SHA256
 
@@ -52,11 +54,16 @@ def store_file_hashes(directory: Path, hashes: FileHashes) -> None:
     write_whole(directory / FILE_HASHES_FILE, json.dumps(hashes, indent=0).encode() + b"\n")
 
 
-def stored_file_hashes(directory: Path) -> FileHashes:
-    """Empty for a run of format 1."""
-    if not (path := directory / FILE_HASHES_FILE).exists():
+def stored_file_hashes(directory: Path, run: RunRecord) -> FileHashes:
+    if run.format == 1:
         return {}
-    return validate(RootModel[FileHashes], parse_json(path, read_bytes(path)), path).root
+    path = directory / FILE_HASHES_FILE
+    with suppress(InputError):
+        hashes = validate(RootModel[FileHashes], parse_json(path, read_bytes(path)), path).root
+        counts = {name: it.files for name, it in run.corpora.items()}
+        if {name: len(files) for name, files in hashes.items()} == counts:
+            return hashes
+    raise InputError(f"{path}: is missing or damaged. Restore it from a copy of the run.")
 
 
 def _checked(path: Path, sha256: str) -> bytes | None:

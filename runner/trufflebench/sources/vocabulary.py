@@ -25,16 +25,16 @@ class VocabularyUnavailableError(InputError):
     """No source had the vocabulary. Token counts are then unknown, and all else still works."""
 
 
-def vocabulary_directory(*, try_tiktoken_download: bool = True) -> Path:
+def vocabulary_directory(*, try_tiktoken_download: bool = True, copy: Path | None = None) -> Path:
     """A directory for `Tokenizer`, whose one file has been checked against its hash."""
     directory = cache_directory("vocabulary")
     cached = directory / VOCABULARY_FILE
-    local = local_vocabulary()
+    local = local_vocabulary() or copy
     if local != cached:
         content = local.read_bytes() if local else _fetch(try_tiktoken_download)
-        with staged_file(cached) as copy:
-            copy.write_bytes(content)
-            check_sha256(copy, VOCABULARY_SHA256, "the o200k_base vocabulary")
+        with staged_file(cached) as staged:
+            staged.write_bytes(content)
+            check_sha256(staged, VOCABULARY_SHA256, "the o200k_base vocabulary")
     # The baseline engine reads it as the sandbox's user.
     for path, mode in ((directory, 0o755), (cached, 0o644)):
         if path.stat().st_mode & mode != mode:  # a cache that is only readable refuses any chmod

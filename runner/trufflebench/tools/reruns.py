@@ -8,6 +8,7 @@ from trufflebench.execution.controller import conduct
 from trufflebench.execution.resume import read_progress
 from trufflebench.execution.selection import Request
 from trufflebench.record.journal import Journal
+from trufflebench.record.run import RUN_FILE
 from trufflebench.record.summary import Summary
 from trufflebench.runs.reading import split_source
 from trufflebench.support.documents import suggest
@@ -25,6 +26,10 @@ def rerun_trials(source: str, arm: str | None, trials: Sequence[str]) -> tuple[P
     run, _ = load_run(directory)
     if "trials" not in run.workloads:
         raise InputError(f"{directory}: has no trials. Name a run of the trials workload.")
+    if Path(run.config_path).name == RUN_FILE:
+        raise InputError(
+            f"{directory}: is a reproduction, so it has no config. Rerun the original's trials."
+        )
     if arm is None and len(run.arms) > 1:
         raise InputError(f"--arm: is needed, as the run has several: {', '.join(run.arms)}.")
     arm = arm or next(iter(run.arms))

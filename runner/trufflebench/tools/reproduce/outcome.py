@@ -8,12 +8,15 @@ from pathlib import Path
 from trufflebench.execution.controller import conduct
 from trufflebench.execution.differences import differences, measured_part
 from trufflebench.record.run import ArmRecord, RunRecord, read_run_record
-from trufflebench.record.source import stored_file_hashes
+from trufflebench.record.source import FileHashes, stored_file_hashes, stored_vocabulary
 from trufflebench.report.presentation import GradedRun
 from trufflebench.runs.comparing import arms_of_run
+from trufflebench.runs.losses import check_journals
 from trufflebench.runs.reading import read_run, split_source
+from trufflebench.sources.vocabulary import vocabulary_directory
 from trufflebench.support.documents import some
 from trufflebench.support.errors import InputError, Problems
+from trufflebench.support.tokens import VOCABULARY_FILE
 from trufflebench.tools.reproduce.request import Supplied, request_for
 from trufflebench.verdicts.arms import ArmResults
 
@@ -39,10 +42,17 @@ def reproduce_run(
     assert stored.run
     assert stored.manifest
     assert stored.summary
+    check_journals(directory, stored.run)
+    files = stored_file_hashes(directory, stored.run)
+    if kept := stored_vocabulary(directory):
+        vocabulary_directory(copy=kept / VOCABULARY_FILE)
     request = request_for(directory, stored.run, stored.manifest, supplied)
     place, summary = conduct(replace(request, out=out, resume=resume))
     then, now = stored.run, read_run_record(place)
-    found = [*_input_differences(then, now), *_file_differences(directory, place)]
+    found = [
+        *_input_differences(then, now),
+        *_file_differences(files, stored_file_hashes(place, now)),
+    ]
     before = arms_of_run(GradedRun(directory, stored.summary, then))
     for old, new in zip(before, arms_of_run(GradedRun(place, summary, now)), strict=True):
         found += [f"{old.name}: {it}" for it in _result_differences(old, new)]
@@ -58,7 +68,9 @@ def _input_differences(then: RunRecord, now: RunRecord) -> Iterator[str]:
             f"corpora.{name}", corpus.model_dump(include=keys), new and new.model_dump(include=keys)
         )
     for name, arm in then.arms.items():
-        yield from differences(f"arms.{name}", _identity(arm), _identity(now.arms[name]))
+        yield from differences(
+            f"arms.{name}", _identity(arm, then), _identity(now.arms[name], then)
+        )
     before, after = measured_part(then), measured_part(now)
     for key in ("task_ids", "stale_tasks", "label_hashes", "tokenizer", *(then.model_extra or ())):
         yield from differences(key, before[key], after.get(key))
@@ -66,16 +78,17 @@ def _input_differences(then: RunRecord, now: RunRecord) -> Iterator[str]:
         yield from differences(f"config.{key}", then.config[key], now.config[key])
 
 
-def _identity(arm: ArmRecord) -> dict[str, object]:
+def _identity(arm: ArmRecord, stored: RunRecord) -> dict[str, object]:
     # The other settings name the host's own libraries.
-    numbers = {key: it for key, it in arm.settings.items() if isinstance(it, int)}
+    numbers = {
+        key: it for key, it in arm.settings.items() if isinstance(it, int) and stored.format > 1
+    }
     build = {"binary_sha256": arm.build.binary_sha256}
     return {"build": build, "models": arm.models, "provider": arm.provider, "settings": numbers}
 
 
-def _file_differences(then: Path, now: Path) -> Iterator[str]:
-    after = stored_file_hashes(now)
-    for corpus, old in stored_file_hashes(then).items():
+def _file_differences(before: FileHashes, after: FileHashes) -> Iterator[str]:
+    for corpus, old in before.items():
         new = after.get(corpus, {})
         for how, paths in (
             ("missing", old.keys() - new.keys()),

@@ -65,6 +65,7 @@ def request_for(directory: Path, run: RunRecord, manifest: Manifest, supplied: S
         sandbox=run.sandbox,
         reindex=run.options.reindex,
         verb=("reproduce", str(record.parent), *supplied.arguments()),
+        absent_corpora=run.absent_corpora,
         config_data=config,
     )
     as_recorded = {name: it for name, it in run.corpora.items() if name not in supplied.roots}
