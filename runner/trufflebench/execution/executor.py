@@ -61,4 +61,5 @@ def _do_job(spec: PassSpec, journal: Journal, backend: Backend) -> None:
                     journal.at(round=work.round, workload=work.workload),
                     progress.step(f"{journal.name}: {work.title}") as step,
                 ):
+                    step.detail = "warming up"
                     workload.capture(current, work, step)
