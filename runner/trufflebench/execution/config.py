@@ -22,6 +22,7 @@ from trufflebench.support.documents import (
 )
 from trufflebench.support.errors import Problems
 from trufflebench.support.fields import Name, Table, Text
+from trufflebench.verdicts.metrics import metric_meant
 from trufflebench.workloads.registry import WORKLOADS
 from trufflebench.workloads.workload import Workload
 
@@ -34,6 +35,7 @@ class Config(Table):
     manifest: Text
     tasks: list[Text] = Field(default=["*"], min_length=1)
     workloads: list[str] = Field(default=["retrieval"], min_length=1)
+    headline: Text | None = None
     rounds: PositiveInt = 1
     scope: Scope = "member"
     home: Text | None = None
@@ -69,6 +71,7 @@ class ConfigFile:
             raise problems.as_error()
         self.config = config
         self._check_references(problems)
+        self._check_headline(problems)
 
     def declared(self, table: str) -> list[str]:
         """The names in a table, with those whose own faults are already noted."""
@@ -82,6 +85,21 @@ class ConfigFile:
         return any(
             closest(written, type(self.config).model_fields) == key for written in self._data
         )
+
+    def _check_headline(self, problems: Problems) -> None:
+        if self.config.headline is None or self.lost("workloads"):
+            return
+        owners = {
+            it.name: name for name in WORKLOADS for it in WORKLOADS[name].presentation.metrics
+        }
+        metric = metric_meant(self.config.headline, owners)
+        if metric not in owners:
+            message = f"there is no metric {metric!r}. {suggest(metric, owners)}"
+            problems.add(self.path, "headline", message)
+        elif owners[metric] not in self.config.workloads:
+            message = f"{metric} needs the {owners[metric]} workload. Add it to `workloads`."
+            problems.add(self.path, "headline", message)
+        self.config = self.config.model_copy(update={"headline": metric})
 
     def _check_references(self, problems: Problems) -> None:
         if not self.declared("arms") and not self.lost("arms"):

@@ -14,7 +14,7 @@ from trufflebench.runs.upstream_results import arms_of_upstream
 from trufflebench.subjects.registry import DEFAULT_ADAPTER
 from trufflebench.support.documents import repeated, suggest
 from trufflebench.support.errors import InputError, Problems
-from trufflebench.tasks.task import Task
+from trufflebench.tasks.task import Manifest, Task
 from trufflebench.verdicts.arms import ArmResults, SourceFacts
 from trufflebench.verdicts.comparing import compare_arms
 from trufflebench.verdicts.comparison import ComparedArm, Comparison
@@ -78,6 +78,9 @@ def _origin(
         scope=summary.scope,
         setting=setting,
         definitions={it.id: _definition(it) for it in run.manifest.tasks} if run.manifest else None,
+        tasks={it.id: it for it in run.manifest.tasks} if run.manifest else {},
+        void_tasks=list(summary.void_tasks),
+        headline=record.config.get("headline") if record else None,
         notes=tuple(_notes(run)),
         warnings=(*warnings, *void),
     )
@@ -114,9 +117,11 @@ def compare(
     return comparison
 
 
-def compare_run(directory: Path, record: RunRecord, summary: Summary) -> Comparison:
+def compare_run(
+    directory: Path, record: RunRecord, manifest: Manifest, summary: Summary
+) -> Comparison:
     """The arms of a run that was just graded, against its first that is ok."""
-    run = GradedRun(directory, summary, record)
+    run = GradedRun(directory, summary, record, manifest)
     return compare(arms_of_run(run)).model_copy(update={"unreadable": run.problems.found})
 
 

@@ -19,7 +19,7 @@ def write_derived(
     for workload in run.workloads:
         derived_outputs(force=True).write(WORKLOADS[workload].derive(directory, run, manifest))
     try:
-        comparison = compare_run(directory, run, summary)
+        comparison = compare_run(directory, run, manifest, summary)
         write_report(comparison, presentations(), directory / REPORT_FILE, force=force)
     except InputError as error:
         kept = f"The run itself is whole. `trufflebench report {directory}` writes its report."

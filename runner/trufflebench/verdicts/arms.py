@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from trufflebench.tasks.task import Task
 from trufflebench.verdicts.comparison import ComparedArm, Figures
 from trufflebench.verdicts.metrics import Metric, WorkloadResults
 
@@ -20,6 +21,9 @@ class SourceFacts:
     scope: str | None = None
     setting: Mapping[str, str] = field(default_factory=dict)  # all else that bears on cost
     definitions: Mapping[str, str] | None = None  # each task's question and labels
+    tasks: Mapping[str, Task] = field(default_factory=dict)  # its manifest's, by id
+    void_tasks: Sequence[str] = ()
+    headline: str | None = None  # the metric that its config named
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
 

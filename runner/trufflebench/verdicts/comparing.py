@@ -8,7 +8,7 @@ from trufflebench.support.documents import some
 from trufflebench.support.errors import InputError
 from trufflebench.verdicts.arms import ArmResults, SourceFacts, labels_among, metrics_among
 from trufflebench.verdicts.comparison import Comparison, Figures
-from trufflebench.verdicts.metrics import DEFAULT_DETECTABLE
+from trufflebench.verdicts.metrics import DEFAULT_DETECTABLE, DEFAULT_HEADLINE
 from trufflebench.verdicts.task_changes import task_changes
 from trufflebench.verdicts.verdicts import judge
 
@@ -40,6 +40,8 @@ def compare_arms(
     baseline = next((arm for arm in arms if arm.name == baseline_name), (sound or arms)[0])
     others = [arm for arm in arms if arm is not baseline]
     ranked = [arm for arm in sound if arm is not baseline] if baseline.shown.status == "ok" else []
+    named = [it.origin.headline for it in (baseline, *others) if it.origin.headline]
+    headline = named[0] if named else DEFAULT_HEADLINE
     arm_pairs = [(baseline, arm) for arm in ranked]
     judged = [judge(*declared, arm_pairs, detectable) for declared in metrics_among(arms).items()]
 
@@ -48,6 +50,7 @@ def compare_arms(
         held_out_claim=all(origin.held_out_claim for origin in origins),
         tasks=len(shared),
         baseline=baseline.name,
+        headline=headline,
         drift=drift,
         # Over the shared tasks, so that the table's means differ by the differences tested.
         arms=[arm.with_means() for arm in (baseline, *others)],

@@ -8,7 +8,7 @@ from pydantic import ConfigDict, Field
 from trufflebench.record.events import Record
 from trufflebench.record.run import BuildRecord, RunRecord
 from trufflebench.record.summary import ArmStatus, ArmSummary
-from trufflebench.verdicts.metrics import Metric
+from trufflebench.verdicts.metrics import DEFAULT_HEADLINE, Metric
 
 Verdict = Literal["better", "worse", "cannot_tell"]
 
@@ -148,6 +148,7 @@ class Comparison(Record):
     held_out_claim: bool
     tasks: int  # those valid in every arm that is ok
     baseline: str
+    headline: str = DEFAULT_HEADLINE  # the metric that reports lead with, and gates use by default
     drift: list[str] = []  # what differs between the sources; any entry marks the whole result
     arms: list[ComparedArm]  # the baseline is first
     comparisons: list[MetricComparison] = []

@@ -1,6 +1,6 @@
 """What a workload declares and measures, in the one shape that is compared."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Literal, NamedTuple
@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 ALPHA = 0.05
 
 DEFAULT_DETECTABLE = 0.1
+DEFAULT_HEADLINE = "file_recall_at_10"
 
 
 @dataclass(frozen=True)
@@ -22,11 +23,16 @@ class Metric:
     unit: str = "tokens"  # this and the next two describe a cost
     digits: int = 0
     spent_by: str = "call"
-    is_default: bool = False  # gates use it unless told otherwise, and reports lead with it
     counts_labels: bool = False  # then a fall means that a label was lost
 
     def titled(self, label: str | None) -> str:
         return f"{self.title} ({label})" if label else self.title
+
+
+def metric_meant(written: str, known: Container[str]) -> str:
+    """A metric may also go by the name that `summary.json` gives its mean."""
+    name = "reciprocal_rank" if written == "mrr" else written.removeprefix("mean_")
+    return name if name in known and written not in known else written
 
 
 class Miss(NamedTuple):

@@ -46,7 +46,8 @@ def compare(
         typer.Option(
             "--metric",
             metavar="NAME",
-            help="What to fail on. Repeatable. [default: file_recall_at_10]",
+            help="What to fail on. Repeatable. "
+            "[default: the config's headline, or file_recall_at_10]",
         ),
     ] = None,
     fail_on_task_loss: Annotated[
@@ -90,9 +91,8 @@ def compare(
     from trufflebench.verdicts.gates import apply_gates
     from trufflebench.verdicts.metrics import DEFAULT_DETECTABLE
 
-    gated = _gated_metrics(metrics, fail_on_regression)
-    if detect is not None and not 0 < detect <= 1:
-        raise InputError(f"--detect: cannot use {detect}. Give a share above 0 and up to 1.")
+    named = _known_metrics(metrics or [])
+    _check_options(named, fail_on_regression, detect)
     if as_json and kind == "markdown":
         raise InputError("--json: cannot stand beside --format markdown. Keep one of them.")
     if report:
@@ -109,6 +109,7 @@ def compare(
     )
     for presentation in presentations():
         comparison = presentation.with_transcripts(comparison, transcripts or ())
+    gated = (named or [comparison.headline]) if fail_on_regression else []
     comparison = apply_gates(comparison, gated, task_loss=fail_on_task_loss)
     if as_json or kind == "json":
         sys.stdout.write(render_record(comparison))
@@ -127,15 +128,21 @@ def compare(
         raise typer.Exit(1)
 
 
-def _gated_metrics(named: list[str] | None, fail_on_regression: bool) -> list[str]:
+def _known_metrics(written: list[str]) -> list[str]:
     from trufflebench.runs.comparing import presentations
     from trufflebench.support.documents import suggest
+    from trufflebench.verdicts.metrics import metric_meant
 
-    known = {metric.name: metric for it in presentations() for metric in it.metrics}
-    for name in named or ():
+    known = [metric.name for it in presentations() for metric in it.metrics]
+    named = [metric_meant(name, known) for name in written]
+    for name in named:
         if name not in known:
             raise InputError(f"--metric: there is no metric {name!r}. {suggest(name, known)}")
+    return list(dict.fromkeys(named))
+
+
+def _check_options(named: list[str], fail_on_regression: bool, detect: float | None) -> None:
     if named and not fail_on_regression:
         progress.log.warning("--metric has no effect without --fail-on-regression.")
-    defaults = [name for name, metric in known.items() if metric.is_default]
-    return list(dict.fromkeys(named or defaults)) if fail_on_regression else []
+    if detect is not None and not 0 < detect <= 1:
+        raise InputError(f"--detect: cannot use {detect}. Give a share above 0 and up to 1.")

@@ -60,7 +60,7 @@ def cost_charts(
     ]
     if not scores:
         return []
-    score = min(scores, key=lambda it: not it.is_default)
+    score = min(scores, key=lambda it: it.name != comparison.headline)
     scored = {n: arm for n, arm in enumerate(arms) if score.name in arm.compared.figures.means}
     if len(scored) < 2:
         return []

@@ -44,7 +44,7 @@ def findings(
     figures = [row for section in table for row in section]
     for column, arm in enumerate(arms[1:], start=1):
         rows = [row for row in comparison.comparisons if row.arm == arm.name]
-        main = _main_row(rows)
+        main = _main_row(rows, comparison.headline)
         yield Conclusion(
             arm=arm,
             heading=wording.pair_heading(comparison, arm.name),
@@ -63,7 +63,7 @@ def effect_findings(comparison: Comparison, arms: Sequence[StoredArm]) -> Iterat
     by_name = {arm.name: arm for arm in arms}
     all_rows = [row for effect in comparison.effects for row in effect.comparisons]
     for effect in comparison.effects:
-        main = _main_row(effect.comparisons)
+        main = _main_row(effect.comparisons, comparison.headline)
         headline, basis = f"No verdict on the {effect.workload} through {effect.arm}", ""
         if main:
             control, treatment = effect.in_words
@@ -82,11 +82,11 @@ def effect_findings(comparison: Comparison, arms: Sequence[StoredArm]) -> Iterat
         )
 
 
-def _main_row(rows: Sequence[MetricComparison]) -> MetricComparison | None:
+def _main_row(rows: Sequence[MetricComparison], headline: str) -> MetricComparison | None:
     """The row to lead with. It is chosen by its metric, so that the outcome cannot sway it."""
     return min(
         rows,
-        key=lambda row: (not row.definition.is_default, row.definition.kind != "score"),
+        key=lambda row: (row.metric != headline, row.definition.kind != "score"),
         default=None,
     )
 

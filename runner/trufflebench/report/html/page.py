@@ -111,7 +111,7 @@ def _tasks(
     comparison: Comparison, arms: Sequence[StoredArm], presentations: Presentations
 ) -> Iterator[Section]:
     """A change that no grid shows is listed, as are those of upstream's files."""
-    grids = list(task_grids(arms, comparison.baseline, presentations))
+    grids = list(task_grids(arms, comparison.baseline, comparison.headline, presentations))
     in_grid = {grid.workload: {arm.name for arm in grid.arms} for grid in grids}
     changes = [
         it

@@ -31,14 +31,14 @@ class Grid:
 
 
 def task_grids(
-    arms: Sequence[StoredArm], baseline: str, presentations: Presentations
+    arms: Sequence[StoredArm], baseline: str, headline: str, presentations: Presentations
 ) -> Iterator[Grid]:
     for it in presentations:
         columns = [(arm, rows) for arm in arms if (rows := arm.rows(it.workload))]
         if not columns:
             continue
         names = [arm.name for arm, _ in columns]
-        metrics = sorted(it.scores, key=lambda metric: not metric.is_default)
+        metrics = sorted(it.scores, key=lambda metric: metric.name != headline)
         questions = dict.fromkeys(question for _, rows in columns for question in rows)
         yield Grid(
             it.workload,

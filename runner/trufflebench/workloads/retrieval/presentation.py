@@ -84,7 +84,7 @@ def _field(text: str) -> str:
 class RetrievalPresentation(SearchPresentation[RetrievalSummary]):
     metrics = (
         Metric("file_recall_at_5", "File Recall@5"),
-        Metric("file_recall_at_10", "File Recall@10", is_default=True, counts_labels=True),
+        Metric("file_recall_at_10", "File Recall@10", counts_labels=True),
         Metric("reciprocal_rank", "MRR"),
         Metric("top_1", "Top-1"),
         TOKENS,
