@@ -19,6 +19,7 @@ from trufflebench.tools.bisect import readings
 from trufflebench.tools.bisect.runs import Run
 from trufflebench.verdicts.metrics import Metric
 from trufflebench.workloads.registry import WORKLOADS
+from trufflebench.workloads.workload import Workload
 
 
 class SpellingRow(Record):
@@ -36,6 +37,7 @@ class Spelling:
 
     name = "spelling"
     summary = SpellingSummary
+    run_parts = Workload.run_parts
     presentation = Presentation(
         name,
         Metric("corrected", "Typos corrected"),

@@ -35,7 +35,7 @@ def odd():
 
 def test_the_terminal_prints_text_as_text(odd):
     text = terminal(odd)
-    assert f"lost  {ODD_AS_SHOWN}: File Recall@5 1 -> 0" in text
+    assert f"lost  {ODD_AS_SHOWN}: File Recall@10 1 -> 0" in text
     assert "\x1b" not in text
 
 

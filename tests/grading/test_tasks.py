@@ -258,3 +258,49 @@ def test_no_json_breaks_the_grader_or_earns_anything(grade, entries, fields):
     reply = {"hits": entries, "lines": entries, **fields}
     row = grade(call("search", reply), call("show", reply))
     assert (row.file_recall_at_10, row.source_evidenced) == (0, 0)
+
+
+@pytest.mark.parametrize(
+    ("labels", "lines", "coverage"),
+    [
+        ([("a.rs", 1, 5)], [FIRST], 2 / 4),
+        ([("a.rs", 1, 5)], [FIRST, SECOND, FIRST], 1),
+        ([("a.rs", 0, 4), ("a.rs", 2, 9)], [FIRST], 3 / 9),  # shared bytes count once
+        ([("a.rs", 0, 3), ("b.rs", 0, 9)], [FIRST], 3 / 12),
+        ([("a.rs", 3, 5)], [FIRST], 0),
+        ([("a.rs", 0, 3)], [{**FIRST, "text": "xy\n"}], 0),
+    ],
+)
+def test_label_coverage_is_the_share_of_labelled_bytes_shown(grade, labels, lines, coverage):
+    assert grade(search(HIT), show(*lines), labels=labels).label_coverage == coverage
+
+
+def hit_at(first, last):
+    return HIT | {"start_line": first, "end_line": last, "handle": "h"}
+
+
+def shown(*lines, **changes):
+    return show(*lines, process={"argument": "h"}, **changes)
+
+
+@pytest.mark.parametrize(
+    ("calls", "indexed", "kind"),
+    [
+        ([search(OTHER)], {"alpha": {"other.rs"}}, "not_indexed"),
+        ([search(OTHER)], {"alpha": {"a.rs"}}, "below_page"),
+        ([search(*[OTHER] * 10, HIT)], {"alpha": {"a.rs"}}, "below_page"),
+        ([search(OTHER)], {}, "unknown"),
+        ([search(hit_at(1, 3)), shown(FIRST, next="n")], {}, "cut_by_budget"),
+        ([search(hit_at(1, 3))], {}, "cut_by_budget"),  # no call was left for its show
+        ([search(hit_at(1, 1)), shown(FIRST)], {}, "wrong_lines"),
+        ([search(hit_at(1, 2)), shown(FIRST, next="n")], {}, "wrong_lines"),
+        ([search(hit_at(1, 3)), call("show", b"panic", argument="h")], {}, "call_failed"),
+        ([search(hit_at(1, 3)), shown(FIRST, verified=False)], {}, "call_failed"),
+        ([call("search", b"panic")], {"alpha": {"a.rs"}}, "call_failed"),
+    ],
+)
+def test_a_miss_has_a_kind_and_each_kind_is_counted(calls, indexed, kind):
+    task = Task("t", "q", [Label("alpha", "a.rs", SHA256, (5, 9))])
+    row = TaskGrader(Limits(**LIMITS), {SHA256: SOURCE}, None, indexed).grade(task, calls, 1)
+    counts = summarize_retrieval([row], None).miss_kinds
+    assert {name: count for name, count in counts.items() if count} == {kind: 1}

@@ -6,20 +6,28 @@ from typing import NoReturn
 
 import typer
 from rich.console import Console
+from rich.text import Text
 
-from trufflebench.record.run import render_record
+from trufflebench.record.run import read_run_record, render_record
 from trufflebench.record.summary import Summary
 from trufflebench.report.presentation import GradedRun
 from trufflebench.report.terminal import print_summary
 from trufflebench.runs.comparing import arms_of_run, presentations
 from trufflebench.support import progress
+from trufflebench.verdicts.query_blind import against_query_blind
 
 
 def finish(directory: Path, summary: Summary, *, as_json: bool, checks: bool) -> NoReturn:
+    results = arms_of_run(GradedRun(directory, summary, read_run_record(directory)))
+    unbeaten = [it for _, it in against_query_blind(results, results[0].origin.headline) if it]
     if as_json:
         sys.stdout.write(render_record(summary))
+        for warning in unbeaten:
+            progress.log.warning("%s", warning)
     else:
-        arms = [arm.with_means() for arm in arms_of_run(GradedRun(directory, summary))]
-        print_summary(summary, arms, presentations(), Console(), all_checks=checks)
+        arms, console = [arm.with_means() for arm in results], Console()
+        print_summary(summary, arms, presentations(), console, all_checks=checks)
+        for warning in unbeaten:
+            console.print(Text(progress.printable(warning), "yellow"), soft_wrap=True)
     progress.log.info("Results are in %s", directory)
     raise typer.Exit(0 if summary.passed else 1)

@@ -5,8 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from trufflebench.report import comparison_wording as wording
 from trufflebench.report.figures import comparison_table
+from trufflebench.report.loss_wording import details
 from trufflebench.report.presentation import Presentations
-from trufflebench.report.publishing import published, without_own_home
+from trufflebench.report.publishing import published, published_command, without_own_home
+from trufflebench.report.quoting import clipped
 from trufflebench.support.progress import printable
 from trufflebench.verdicts.comparison import (
     Comparison,
@@ -19,6 +21,9 @@ from trufflebench.verdicts.comparison import (
 # GitHub makes links of mentions, references and addresses even when they are escaped, but never
 # inside code.
 _LINKABLE = re.compile(r"(?<!Recall)@\w|#\d|://|www\.|:\w+:|GH-\d", re.IGNORECASE)
+# GitHub refuses a comment of over 65,536 characters. The arms' lists of tasks share this many.
+_ROOM_FOR_TASKS = 30_000
+_LONGEST_DETAIL = 1_000
 
 
 def render_markdown(
@@ -30,13 +35,14 @@ def render_markdown(
 def _blocks(comparison: Comparison, presentations: Presentations, all_tasks: bool) -> Iterator[str]:
     yield f"### trufflebench: {_text(wording.heading(comparison))}"
     yield "\n>\n".join(f"> {_text(alert)}" for alert in wording.alerts(comparison))
+    room = _ROOM_FOR_TASKS // max(1, len(comparison.arms) - 1 + len(comparison.effects))
     for arm in comparison.arms:
         if rows := [row for row in comparison.comparisons if row.arm == arm.name]:
             yield f"#### {_text(wording.pair_heading(comparison, arm.name))}"
             yield _verdicts(rows)
-            yield from _changes(wording.changes_of(comparison, arm.name), all_tasks)
+            yield from _changes(wording.changes_of(comparison, arm.name), all_tasks, room)
     for effect in comparison.effects:
-        yield from _effect(effect, all_tasks)
+        yield from _effect(effect, all_tasks, room)
     yield "#### Figures"
     figures = [row for section in comparison_table(comparison, presentations) for row in section]
     yield _figures([arm.name for arm in comparison.arms], figures)
@@ -47,13 +53,13 @@ def _blocks(comparison: Comparison, presentations: Presentations, all_tasks: boo
             yield from (_text(passage.title), passage.text and fenced(published(passage.text)))
 
 
-def _effect(effect: Effect, all_tasks: bool) -> Iterator[str]:
+def _effect(effect: Effect, all_tasks: bool, room: int) -> Iterator[str]:
     yield f"#### {_text(effect.heading)}"
     yield _text(f"{effect.basis}. {effect.remark}")
     if effect.comparisons:
         yield _verdicts(effect.comparisons)
     yield _figures(effect.conditions, effect.rows)
-    yield from _changes(effect.task_changes, all_tasks)
+    yield from _changes(effect.task_changes, all_tasks, room)
     yield _notes(effect.notes)
 
 
@@ -71,18 +77,30 @@ def _notes(notes: Iterable[str]) -> str:
     return "\n".join(f"- {_text(note)}" for note in notes)
 
 
-def _changes(changes: list[TaskChange], all_tasks: bool) -> Iterator[str]:
-    changes, rest = wording.listed_changes(changes, all_tasks)
-    if not changes:
-        return
-    lines = []
-    for change in changes:
-        lines.append(
-            f"- **{change.outcome}** {_code(change.task_id)}: {_text(wording.change_text(change))}"
-        )
-        lines += (f"  - {_code(name)}: {_code(hits)}" for name, hits in wording.rankings(change))
-    yield from ("<details><summary>Tasks won and lost</summary>", "\n".join(lines))
-    yield from (rest, "</details>")
+def _changes(changes: list[TaskChange], all_tasks: bool, room: int) -> Iterator[str]:
+    """At most `room` characters of them, unless all were asked for."""
+    items = []
+    for change in wording.listed_changes(changes, all_tasks)[0]:
+        item = "\n".join(_change(change))
+        room -= len(item) + 1
+        if room < 0 and not all_tasks:
+            break
+        items.append(item)
+    if changes:
+        yield from ("<details><summary>Tasks won and lost</summary>", "\n".join(items))
+        if rest := len(changes) - len(items):
+            yield f"And {rest:,} more, which --all-tasks lists."
+        yield "</details>"
+
+
+def _change(change: TaskChange) -> Iterator[str]:
+    said = _text(clipped(wording.change_text(change), _LONGEST_DETAIL))
+    yield f"- **{change.outcome}** {_code(change.task_id)}: {said}"
+    for detail in details(change, published_command):
+        yield f"  - {_code(detail.title)}: {_code(clipped(detail.text, _LONGEST_DETAIL))}"
+        if detail.listing:
+            block = fenced("\n".join(map(_one_line, detail.listing)))
+            yield from (f"    {line}" for line in block.split("\n"))
 
 
 def _table(header: Sequence[str], rules: list[str], rows: Iterable[Sequence[str]]) -> str:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from trufflebench.record.summary import ArmSummary, state_of
+from trufflebench.report.loss_wording import by_line
 from trufflebench.verdicts.comparison import Comparison, MetricComparison, TaskChange, Withheld
 from trufflebench.verdicts.metrics import Metric
 
@@ -103,12 +104,6 @@ def listed_changes(changes: list[TaskChange], all_tasks: bool) -> tuple[list[Tas
     return changes[:_CHANGES_LISTED], f"And {rest:,} more, which --all-tasks lists."
 
 
-def rankings(change: TaskChange) -> list[tuple[str, str]]:
-    """The baseline's, then the arm's, each with its owner's name."""
-    both = ((change.baseline, change.baseline_ranking), (change.arm, change.arm_ranking))
-    return [(name, ranking_text(ranking)) for name, ranking in both if ranking is not None]
-
-
 def change_text(change: TaskChange) -> str:
     parts = [
         f"{change.score_titles[name]} {before:.3g} -> {after:.3g}"
@@ -116,13 +111,8 @@ def change_text(change: TaskChange) -> str:
     ]
     for verb, labels in (("lost", change.labels_lost), ("gained", change.labels_gained)):
         if labels:
-            parts.append(f"{verb} {', '.join(labels)}")
+            parts.append(f"{verb} {', '.join(by_line(it, change) for it in labels)}")
     return "; ".join(parts)
-
-
-def ranking_text(ranking: list[str | None]) -> str:
-    hits = (f"{rank}. {hit or '(no corpus file)'}" for rank, hit in enumerate(ranking, start=1))
-    return "  ".join(hits) or "no hits"
 
 
 def alerts(comparison: Comparison) -> Iterator[str]:

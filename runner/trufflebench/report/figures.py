@@ -108,17 +108,21 @@ def filled(rows: Iterable[TableRow]) -> list[TableRow]:
 def mean_rows(
     metrics: Iterable[Metric], columns: Sequence[Figures], labels: Mapping[str, str | None]
 ) -> list[TableRow]:
-    return [
-        TableRow(
-            metric.titled(labels.get(metric.name)),
-            [_mean_text(metric, it) for it in columns],
-            group=metric.unit if metric.kind == "cost" else None,
-            unit=metric.unit,
-            values=[it.means.get(metric.name) for it in columns],
-            key=metric.name,
-        )
-        for metric in metrics
-    ]
+    return [row for it in metrics for row in _mean_rows(it, columns, labels.get(it.name))]
+
+
+def _mean_rows(metric: Metric, columns: Sequence[Figures], label: str | None) -> Iterator[TableRow]:
+    yield TableRow(
+        metric.titled(label),
+        [_mean_text(metric, it) for it in columns],
+        group=metric.unit if metric.kind == "cost" else None,
+        unit=metric.unit,
+        values=[it.means.get(metric.name) for it in columns],
+        key=metric.name,
+    )
+    if any(metric.name in it.query_blind for it in columns):
+        cells = [fixed(it.query_blind.get(metric.name), 3) for it in columns]
+        yield TableRow("  query-blind", cells)
 
 
 def _mean_text(metric: Metric, figures: Figures) -> str:

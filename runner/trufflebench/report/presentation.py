@@ -127,6 +127,10 @@ class Presentation(Generic[Part]):
     def scores(self) -> list[Metric]:
         return [it for it in self.metrics if it.kind == "score"]
 
+    def completed(self, run: GradedRun) -> Summary:
+        """With the figures that follow from the summary, though its release did not store them."""
+        return run.summary
+
     def read(self, run: GradedRun) -> Mapping[str, WorkloadResults]:
         """By arm, for those that are ok."""
         parts = {name: self.valid_part(arm) for name, arm in run.summary.arms.items()}

@@ -11,6 +11,7 @@ from rich.text import Text
 from trufflebench.record.summary import Summary, state_of
 from trufflebench.report import comparison_wording as wording
 from trufflebench.report.figures import RESOURCES, comparison_table, run_table
+from trufflebench.report.loss_wording import details
 from trufflebench.report.presentation import Presentations
 from trufflebench.support.progress import printable
 from trufflebench.verdicts.comparison import (
@@ -176,8 +177,9 @@ def _changes(changes: list[TaskChange], all_tasks: bool) -> Iterator[Text]:
     yield _plain(f"Tasks that {changes[0].arm} won and lost", "bold")
     for change in changes:
         yield _plain(f"  {change.outcome:5} {change.task_id}: {wording.change_text(change)}")
-        for name, ranking in wording.rankings(change):
-            yield _plain(f"          {name}: {ranking}", "dim")
+        for detail in details(change):
+            yield _plain(f"          {detail.title}: {detail.text}", "dim")
+            yield from (_plain(f"              {line}") for line in detail.listing)
     if rest:
         yield _plain(f"  {rest}")
     yield Text()

@@ -31,6 +31,8 @@ def presentations() -> Presentations:
 
 
 def arms_of_run(run: GradedRun, warnings: Sequence[str] = ()) -> list[ArmResults]:
+    for presentation in presentations():
+        run = replace(run, summary=presentation.completed(run))
     read = {it.workload: it.read(run) for it in presentations()}
     origin = _origin(run, [it for by_arm in read.values() for it in by_arm.values()], warnings)
     return [

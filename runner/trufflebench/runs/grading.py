@@ -9,7 +9,11 @@ from trufflebench.record import events
 from trufflebench.record.journal import read_events, read_samples
 from trufflebench.record.run import RunRecord
 from trufflebench.record.seals import dropped_passes, is_cut_short, read_seals
+from trufflebench.record.source import stored_file_hashes
 from trufflebench.record.summary import ArmStatus, ArmSummary, CheckRow, Summary
+from trufflebench.sources.contents import indexed_paths
+from trufflebench.support import progress
+from trufflebench.support.errors import InputError
 from trufflebench.support.tokens import TOKENIZER, Tokenizer
 from trufflebench.tasks.task import Manifest, Task
 from trufflebench.telemetry.resources import summarize_resources
@@ -48,9 +52,13 @@ def summarize_run(
     labelled: Mapping[str, bytes],
     tokenizer: Tokenizer | None,
 ) -> Summary:
-    arms = {}
+    arms, indexed = {}, _indexed_paths(directory, run)
+    valid = set(run.task_ids) - void.keys()
+    shared: dict[str, Any] = {}
+    for workload in run.workloads:
+        shared |= WORKLOADS[workload].summarize_tasks(manifest, valid)
     for name, arm in run.arms.items():
-        inputs = GradingInputs(run, arm, manifest, void, labelled, tokenizer)
+        inputs = GradingInputs(run, arm, manifest, void, labelled, tokenizer, indexed)
         tally = _ArmTally(inputs, dropped_passes(directory / name))
         for stamp, event in read_events(directory / name, *event_kinds(), are_all=True):
             tally.add(stamp, event)
@@ -71,7 +79,18 @@ def summarize_run(
         tokenizer=TOKENIZER if tokenizer else None,
         void_tasks=void,
         arms=arms,
+        **shared,
     )
+
+
+def _indexed_paths(directory: Path, run: RunRecord) -> dict[str, set[str]]:
+    """No score rests on these. Without them, only the kind of some misses is unknown."""
+    try:
+        hashes = stored_file_hashes(directory, run)
+    except InputError as error:
+        progress.log.warning("The kind of some misses is unknown: %s", error)
+        return {}
+    return {name: indexed_paths(files) for name, files in hashes.items()}
 
 
 def _sharing_warning(others: list[str]) -> list[str]:

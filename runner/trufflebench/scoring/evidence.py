@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from trufflebench.record.events import Record
 from trufflebench.scoring.replies import Excerpt, Hit, Location, SourceLine, location_of
@@ -20,6 +20,7 @@ class EvidenceStep(Record):
     emitted_tokens: int | None  # null once any call's count is unknown
     label_overlap_count: int
     source_evidenced: int
+    label_coverage: float | None = None
 
 
 def joined(spans: Iterable[Span]) -> list[Span]:
@@ -36,6 +37,27 @@ def joined(spans: Iterable[Span]) -> list[Span]:
 def covers(spans: Iterable[Span], start: int, end: int) -> bool:
     """Whether the spans leave no gap in `start..end`."""
     return any(first <= start and end <= last for first, last in joined(spans))
+
+
+def gaps(spans: Iterable[Span], start: int, end: int) -> list[Span]:
+    """The parts of `start..end` that the spans leave out."""
+    edges = [start, *(min(max(at, start), end) for span in joined(spans) for at in span), end]
+    return [it for it in zip(edges[::2], edges[1::2], strict=True) if it[0] < it[1]]
+
+
+def share_shown(
+    labelled: Iterable[tuple[Location, Span]], shown: Mapping[Location, Sequence[Span]]
+) -> float:
+    """The share of the labelled bytes that were shown. A byte in two labels counts once."""
+    by_file = defaultdict(list)
+    for location, span in labelled:
+        by_file[location].append(span)
+    size = lacking = 0
+    for location, spans in by_file.items():
+        for start, end in joined(spans):
+            size += end - start
+            lacking += sum(stop - at for at, stop in gaps(shown.get(location, ()), start, end))
+    return (size - lacking) / size if size else 0.0
 
 
 class Evidence:
@@ -58,13 +80,19 @@ class Evidence:
         location = excerpt.location
         if location is None or location not in self.sources:
             return []
-        if self.revisions.setdefault(location, excerpt.revision) != excerpt.revision:
-            return []
-        self.absent_fields.update(excerpt.absent_fields)
-        source = self.sources[location]
-        spans = joined((it.start, it.end) for it in excerpt.lines if _is_faithful(it, source))
+        if self.revisions.setdefault(location, excerpt.revision) == excerpt.revision:
+            self.absent_fields.update(excerpt.absent_fields)
+        spans = self.verified(excerpt)
         self._spans[location] = joined(self._spans[location] + spans)
         return spans
+
+    def verified(self, excerpt: Excerpt) -> list[Span]:
+        """The bytes that count as delivered, of an excerpt that has been added."""
+        location = excerpt.location
+        if location not in self.sources or self.revisions.get(location) != excerpt.revision:
+            return []
+        source = self.sources[location]
+        return joined((it.start, it.end) for it in excerpt.lines if _is_faithful(it, source))
 
     def step(
         self, excerpt: Excerpt, spans: list[Span], call: int, tokens: int | None
@@ -79,7 +107,18 @@ class Evidence:
             emitted_tokens=tokens,
             label_overlap_count=self.overlapped(),
             source_evidenced=len(self._task.labels) - len(self.missed()),
+            label_coverage=self.coverage(),
         )
+
+    def coverage(self) -> float:
+        labelled = ((location_of(it), self._extent(it)) for it in self._task.labels)
+        return share_shown(labelled, self._spans)
+
+    def unshown(self, label: Label) -> list[Span]:
+        return gaps(self._spans[location_of(label)], *self._extent(label))
+
+    def _extent(self, label: Label) -> Span:
+        return label.span_in(self.sources[location_of(label)])
 
     def is_covered(self, label: Label) -> bool:
         """Any valid line covers a label of the whole file."""

@@ -87,6 +87,11 @@ class Fingerprint:
     text_files: int  # those whose contents are indexed, and not only their names
 
 
+def indexed_paths(files: Mapping[str, str]) -> set[str]:
+    """Of a fingerprint's files, those that are not too large to be read."""
+    return {path for path, start in files.items() if start != _OVERSIZED[:8].hex()}
+
+
 def fingerprint(root: Path, indexed: IndexRules, known: Mapping[str, Content] = {}) -> Fingerprint:
     """The files in `known` are not read again."""
     digest = hashlib.sha256()

@@ -1,5 +1,6 @@
 """An arm in the one shape that is compared, whatever it was read from."""
 
+from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -52,7 +53,10 @@ class ArmResults:
             means |= results.means
             censored |= {name for it in results.tasks.values() for name in it.censored}
         lower_bounds = sorted(censored.union(known.lower_bounds) & means.keys())
-        figures = Figures(means=means, lower_bounds=lower_bounds)
+        blind = [it.blind().means for it in self.workloads.values() if it.query_blind]
+        figures = Figures(
+            means=means, lower_bounds=lower_bounds, query_blind=dict(ChainMap(*blind))
+        )
         return self.shown.model_copy(update={"figures": figures})
 
 

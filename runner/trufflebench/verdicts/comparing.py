@@ -9,6 +9,7 @@ from trufflebench.support.errors import InputError
 from trufflebench.verdicts.arms import ArmResults, SourceFacts, labels_among, metrics_among
 from trufflebench.verdicts.comparison import Comparison, Figures
 from trufflebench.verdicts.metrics import DEFAULT_DETECTABLE, DEFAULT_HEADLINE
+from trufflebench.verdicts.query_blind import against_query_blind
 from trufflebench.verdicts.task_changes import task_changes
 from trufflebench.verdicts.verdicts import judge
 
@@ -44,6 +45,7 @@ def compare_arms(
     headline = named[0] if named else DEFAULT_HEADLINE
     arm_pairs = [(baseline, arm) for arm in ranked]
     judged = [judge(*declared, arm_pairs, detectable) for declared in metrics_among(arms).items()]
+    blind = list(against_query_blind(sound, headline))
 
     return Comparison(
         split=" + ".join(dict.fromkeys(origin.split for origin in origins)),
@@ -56,11 +58,13 @@ def compare_arms(
         arms=[arm.with_means() for arm in (baseline, *others)],
         comparisons=[row for rows, _ in judged for row in rows.values()],
         withheld=[row for _, rows in judged for row in rows.values()],
-        task_changes=[change for arm in ranked for change in task_changes(baseline, arm)],
+        query_blind=[row for row, _ in blind],
+        task_changes=[change for arm in ranked for change in task_changes(baseline, arm, headline)],
         metric_labels=labels_among(arms),
         warnings=[
             *_setting_warnings(origins),
             *dict.fromkeys(warning for origin in origins for warning in origin.warnings),
+            *(warning for _, warning in blind if warning),
             *_warnings(baseline, others, left_out),
         ],
         notes=[note for origin in origins for note in origin.notes],

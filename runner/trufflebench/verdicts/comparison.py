@@ -20,6 +20,7 @@ class Figures(Record):
 
     means: dict[str, float] = {}  # by metric, over the tasks compared
     lower_bounds: list[str] = []  # the metrics whose mean takes in a censored count
+    query_blind: dict[str, float] = {}  # the means of a ranking that never reads the query
 
 
 class ComparedArm(Record):
@@ -74,6 +75,18 @@ class Withheld(Record):
     title: str = Field(exclude=True)  # the metric's, with its label
 
 
+class QuotedLabel(Record):
+    """A label of a task that was lost. Its lines are null if the run did not keep its file."""
+
+    file: str
+    span: tuple[int, int] | None  # bytes; null for a whole file
+    lines: tuple[int, int] | None
+    source: list[str]  # the first of those lines
+    # Why each side did not show it whole: a kind of miss, or "unknown". Null if it did show it.
+    baseline_miss: str | None = None
+    arm_miss: str | None = None
+
+
 class TaskChange(Record):
     """A task that an arm did better or worse on. One that is `mixed` had some of each."""
 
@@ -88,6 +101,13 @@ class TaskChange(Record):
     labels_gained: list[str]
     baseline_ranking: list[str | None] | None  # null where the source keeps no rankings
     arm_ranking: list[str | None] | None
+    baseline_hit_lines: list[tuple[int, int] | None] = []  # of each hit, where they are kept
+    arm_hit_lines: list[tuple[int, int] | None] = []
+    # These explain a change that is not `won`, where its source has them.
+    query: str | None = None
+    labels: list[QuotedLabel] = []
+    remarks: list[str] = []
+    bisect_command: list[str] | None = None
     # For reports and gates, and not in the JSON.
     score_titles: dict[str, str] = Field(exclude=True)
     workload_label: str | None = Field(exclude=True)
@@ -153,6 +173,7 @@ class Comparison(Record):
     arms: list[ComparedArm]  # the baseline is first
     comparisons: list[MetricComparison] = []
     withheld: list[Withheld] = []
+    query_blind: list[MetricComparison] = []  # each arm against that ranking
     task_changes: list[TaskChange] = []
     metric_labels: dict[str, str] = {}  # what must be said wherever a metric's figures are shown
     effects: list[Effect] = Field(default=[], exclude=True)

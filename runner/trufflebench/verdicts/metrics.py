@@ -1,7 +1,7 @@
 """What a workload declares and measures, in the one shape that is compared."""
 
 from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Literal, NamedTuple
 
@@ -47,6 +47,7 @@ class TaskResult:
     undefined: frozenset[str] = frozenset()  # the metrics that this task's labels cannot give
     failed: bool = False  # a task that failed costs little, so its cost gets no verdict
     ranking: list[str | None] | None = None
+    hit_lines: Sequence[tuple[int, int] | None] = ()
     misses: frozenset[Miss] | None = None
 
 
@@ -63,6 +64,8 @@ class WorkloadResults:
     # Why a metric has no values, as a sentence with {arm} for the arm's name.
     lacking: Mapping[str, str] = field(default_factory=dict)
     setting: Mapping[str, str] = field(default_factory=dict)  # two runs should agree on these
+    # By task and then by metric, the scores of a ranking that never reads the query.
+    query_blind: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
 
     def values(self, metric: Metric) -> dict[str, float]:
         """By task. Empty unless every task has one, since a mean of some could flatter the arm."""
@@ -74,3 +77,11 @@ class WorkloadResults:
     @property
     def means(self) -> dict[str, float]:
         return {it.name: fmean(found.values()) for it in self.metrics if (found := self.values(it))}
+
+    def blind(self) -> "WorkloadResults":
+        """What the query-blind ranking scores on the same tasks."""
+        tasks = {
+            task: replace(it, values=self.query_blind.get(task, {}))
+            for task, it in self.tasks.items()
+        }
+        return replace(self, tasks=tasks, rounds={})

@@ -5,19 +5,26 @@ from collections.abc import Iterator
 
 from trufflebench.verdicts.arms import ArmResults, labels_among
 from trufflebench.verdicts.comparison import TaskChange
-from trufflebench.verdicts.metrics import TaskResult
+from trufflebench.verdicts.metrics import DEFAULT_HEADLINE, TaskResult
 
 
-def task_changes(baseline: ArmResults, arm: ArmResults) -> list[TaskChange]:
-    """Losses come first."""
-    order = ("lost", "mixed", "won")
-    return sorted(_changes(baseline, arm), key=lambda change: order.index(change.outcome))
+def task_changes(
+    baseline: ArmResults, arm: ArmResults, headline: str = DEFAULT_HEADLINE
+) -> list[TaskChange]:
+    """Losses on the headline metric come first, the largest of them first. Then other losses."""
+    return sorted(_changes(baseline, arm, headline), key=lambda it: loss_order(it, headline))
 
 
-def _changes(baseline: ArmResults, arm: ArmResults) -> Iterator[TaskChange]:
+def loss_order(change: TaskChange, headline: str) -> tuple[float, int]:
+    before, after = change.scores.get(headline, (0, 0))
+    return min(after - before, 0), ("lost", "mixed", "won").index(change.outcome)
+
+
+def _changes(baseline: ArmResults, arm: ArmResults, headline: str) -> Iterator[TaskChange]:
     labels = labels_among([baseline, arm])
     for workload, results in baseline.workloads.items():
-        metrics = {it.name: it for it in results.metrics if it.kind == "score"}
+        lead_first = sorted(results.metrics, key=lambda it: it.name != headline)
+        metrics = {it.name: it for it in lead_first if it.kind == "score"}
         for task, before in results.tasks.items():
             if (after := arm.results(workload).tasks.get(task)) is None:
                 continue
@@ -44,6 +51,8 @@ def _changes(baseline: ArmResults, arm: ArmResults) -> Iterator[TaskChange]:
                     labels_gained=gained,
                     baseline_ranking=before.ranking,
                     arm_ranking=after.ranking,
+                    baseline_hit_lines=list(before.hit_lines),
+                    arm_hit_lines=list(after.hit_lines),
                     score_titles={name: metrics[name].titled(labels.get(name)) for name in scores},
                     workload_label=results.label,
                     # Upstream's files name no labels, but a lower recall means that one was lost.

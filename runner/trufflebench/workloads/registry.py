@@ -33,4 +33,7 @@ def summary_model() -> type[Summary]:
 def _summary_model(*workloads: Workload[Any]) -> type[Summary]:
     parts: dict[str, Any] = {it.name: (it.summary | None, None) for it in workloads}
     arms: Any = GenericAlias(dict, (str, create_model("Arm", __base__=ArmSummary, **parts)))
-    return create_model("Summary", __base__=Summary, arms=(arms, ...))
+    shared: dict[str, Any] = {
+        key: (model | None, None) for it in workloads for key, model in it.run_parts.items()
+    }
+    return create_model("Summary", __base__=Summary, arms=(arms, ...), **shared)

@@ -1,12 +1,17 @@
 """The rows and CSV columns shared by workloads that search for each task and read its hits."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
-from trufflebench.report.presentation import Presentation, Row, share
-from trufflebench.scoring.search_summary import SearchSummary
+from trufflebench.record.summary import Summary
+from trufflebench.report.presentation import GradedRun, Presentation, Row, share
+from trufflebench.scoring.coverage import with_coverage
+from trufflebench.scoring.search_summary import SearchSummary, Unshown
 from trufflebench.support.paths import encode_path
+from trufflebench.verdicts.arms import ArmResults
+from trufflebench.verdicts.comparison import Comparison
 from trufflebench.verdicts.metrics import Miss, WorkloadResults
+from trufflebench.workloads.search_losses import with_losses_explained
 
 _Part = TypeVar("_Part", bound=SearchSummary)
 
@@ -16,9 +21,6 @@ DECLINED: Row[Any] = Row(
     is_headline=True,
     is_rare=True,
 )
-EVIDENCED: Row[Any] = Row(
-    "Labels evidenced", lambda it: share(it.source_evidenced, it.relevant_total)
-)
 
 
 class SearchPresentation(Presentation[_Part]):
@@ -27,6 +29,22 @@ class SearchPresentation(Presentation[_Part]):
         *("tool_calls", "emitted_tokens", "emitted_tokens_lower_bound", "token_cost_censored"),
         *("search_seconds", "ranking"),
     )
+
+    def completed(self, run: GradedRun) -> Summary:
+        if run.manifest is None:
+            return run.summary
+        tasks = {task.id: task for task in run.manifest.tasks}
+        arms = {
+            name: arm.model_copy(update={self.workload: with_coverage(part, tasks)})
+            for name, arm in run.summary.arms.items()
+            if (part := self.valid_part(arm))
+        }
+        return run.summary.model_copy(update={"arms": run.summary.arms | arms})
+
+    def amend(
+        self, comparison: Comparison, arms: Sequence[ArmResults], detectable: float
+    ) -> Comparison:
+        return with_losses_explained(comparison, self.workload)
 
     def figures(self, part: _Part | None) -> dict[str, Any]:
         return {"declined_tasks": part and part.declined_tasks}
@@ -41,9 +59,7 @@ class SearchPresentation(Presentation[_Part]):
             yield cells
 
 
-def misses_of(
-    unshown: Iterable[tuple[str, str, int | None, int | None]], ranking: list[str | None]
-) -> frozenset[Miss]:
+def misses_of(unshown: Iterable[Unshown], ranking: list[str | None]) -> frozenset[Miss]:
     """Each label (member, path, start, end) that was not shown, and its file if not even ranked."""
     spans = [
         Miss(

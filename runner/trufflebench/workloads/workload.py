@@ -1,8 +1,8 @@
 """What the runner needs of a workload. A new one is a folder, and a line in the registry."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Mapping, Sequence, Set
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
@@ -66,6 +66,8 @@ class GradingInputs:
     void: Mapping[str, str]
     labelled: Mapping[str, bytes]  # by SHA-256
     tokenizer: Tokenizer | None
+    # By corpus, the paths whose contents an index holds. Empty if the run does not record them.
+    indexed: Mapping[str, Container[str]] = field(default_factory=dict)
 
     @property
     def adapter(self) -> Adapter:
@@ -95,6 +97,7 @@ class Workload(ABC, Generic[Options]):
     summary: type[Record]  # its part of an arm's summary, under its name
     grader: Callable[[GradingInputs], Grader]  # makes that part from the arm's events
     presentation: Presentation[Any]  # its metrics, and how reports show it
+    run_parts: Mapping[str, type[Record]] = {}  # keys that it adds to the summary of the whole run
     options: type[Table] = Table  # the keys that it adds to the config
     events: Sequence[type[Event]] = ()  # the kinds that it adds to the journal
     verbs: frozenset[str] = frozenset({"search"})
@@ -141,6 +144,10 @@ class Workload(ABC, Generic[Options]):
 
     @abstractmethod
     def capture(self, current: Pass, work: Work, step: Step) -> None: ...
+
+    def summarize_tasks(self, manifest: Manifest, valid: Set[str]) -> dict[str, Record | None]:
+        """Its `run_parts`, which hold for every arm. `valid` are the ids of the graded tasks."""
+        return {}
 
     def derive(self, directory: Path, run: RunRecord, manifest: Manifest) -> dict[Path, bytes]:
         """Files that are a function of the run's others."""

@@ -29,6 +29,9 @@ def run(tmp_path_factory):
     renamed = {
         "arms": [old.model_copy(update={"name": MARKUP}), cuda],
         "baseline": MARKUP,
+        "task_changes": [
+            it.model_copy(update={"baseline": MARKUP}) for it in comparison.task_changes
+        ],
         "warnings": [f"{MARK}\0\ud800"],
     }
     write_report(comparison.model_copy(update=renamed), presentations(), directory / "report.html")
@@ -86,6 +89,16 @@ def test_the_grid_lists_a_page_of_tasks_and_finds_those_lost(page, run):
     page.select_option("[name=metric]", "reciprocal_rank")
     page.select_option("[name=filter]", "lost")
     assert page.locator(".task").count() == page.locator(".task .lost").count() == lost > 0
+
+
+def test_the_counts_of_won_and_lost_agree_across_the_page_on_every_metric(page):
+    tally = page.inner_text(".verdicts .group").rpartition(": ")[2]
+    assert page.locator(".tally").last.inner_text() == tally
+    for metric in ("file_recall_at_10", "top_1"):
+        page.select_option("[name=metric]", metric)
+        for count, outcome in map(str.split, tally.split(", ")):
+            page.select_option("[name=filter]", outcome)
+            assert page.inner_text(".count").endswith(f" of {count} shown")
 
 
 def test_every_chart_is_drawn_with_names_as_text_and_fits_a_phone(page):

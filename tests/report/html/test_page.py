@@ -137,7 +137,7 @@ def test_one_id_for_two_different_tasks_makes_two_rows(tmp_path):
             record["manifest_sha256"] = digest
     page = Page(tmp_path / "before", tmp_path / "after", allow_drift=True)
     assert "DRIFT" in page.text["header"]
-    assert "Labels evidenced (1 task)" in page.text["recall"]
+    assert "Label coverage (1 task)" in page.text["recall"]
     cells = [[it.get("status") for it in task["cells"]] for task in page.data["tasks"][0]["tasks"]]
     assert cells == [[None, None], [None, "not run"], ["not run", None]]
 

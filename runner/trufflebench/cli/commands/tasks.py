@@ -70,7 +70,9 @@ def mine(
     """
     from trufflebench.subjects.registry import DEFAULT_ADAPTER
     from trufflebench.support.fields import is_url
+    from trufflebench.tasks.manifest import whole_manifest
     from trufflebench.tasks.mining import miner, outputs
+    from trufflebench.tools import task_difficulty
 
     if is_url(repository):
         raise InputError("REPO is a URL, but mining reads a local history. Clone it first.")
@@ -84,10 +86,16 @@ def mine(
     )
     written = outputs.manifests_of(result, out, claim_held_out=claim_held_out)
     _write(destination, written)
+    blind = {
+        path: task_difficulty.query_blind_of(whole_manifest(path, _as_json(it).encode()))
+        for path, it in written.items()
+    }
     if as_json:
-        typer.echo(_as_json(outputs.report_as_json(result, written)), nl=False)
+        means = {path: it.model_dump(exclude={"tasks"}) for path, it in blind.items()}
+        typer.echo(_as_json(outputs.report_as_json(result, written, means)), nl=False)
     else:
-        typer.echo(outputs.report_as_config(result, written), nl=False)
+        remarks = {path: task_difficulty.in_words(it) for path, it in blind.items()}
+        typer.echo(outputs.report_as_config(result, written, remarks), nl=False)
 
 
 @tasks.command()

@@ -17,7 +17,7 @@ from trufflebench.verdicts.comparison import Comparison, TableRow
 from trufflebench.verdicts.metrics import Metric
 
 Json = dict[str, Any]
-_COUNTS = {"label_overlap_count": "Labels seen in part", "source_evidenced": "Labels evidenced"}
+_COUNTS = {"label_overlap_count": "Labels seen in part", "label_coverage": "Label coverage"}
 _BUCKETS = 200
 _GATE_COLOUR = "#d6453d"
 _GATE_REACH = 3  # times the slowest request
@@ -134,10 +134,10 @@ def _recall_curve(rows: Sequence[SearchRow], count: str) -> list[Point]:
     """The mean share of a task's labels delivered, had every task been cut off at x tokens."""
     gains: dict[int, float] = defaultdict(float, {0: 0.0})
     for row in rows:
-        reached = 0
+        reached, whole = 0.0, 1 if count == "label_coverage" else row.relevant_total
         for step in row.evidence:
             if step.emitted_tokens is not None and getattr(step, count) > reached:
-                gains[step.emitted_tokens] += (getattr(step, count) - reached) / row.relevant_total
+                gains[step.emitted_tokens] += (getattr(step, count) - reached) / whole
                 reached = getattr(step, count)
     # The line ends at the tokens of the most expensive task.
     gains[max(row.usage.emitted_tokens_lower_bound if row.usage else 0 for row in rows)] += 0
@@ -154,6 +154,9 @@ def _recall_chart(
         if any(row.usage and row.usage.tokenizer is None for row in rows):
             notes.append(f"{arm.name}: unknown, since the run counted no tokens.")
             continue
+        if count == "label_coverage" and any(row.label_coverage is None for row in rows):
+            notes.append(f"{arm.name}: unknown, until `trufflebench grade` has read its run again.")
+            continue
         if censored := sum(any(it.emitted_tokens is None for it in row.evidence) for row in rows):
             notes.append(
                 f"{arm.name}: a lower bound. In {censored} of {len(rows)} tasks, "
@@ -167,9 +170,12 @@ def _recall_chart(
                 hovertemplate="%{y:.1%} within %{x:,} tokens",
             )
         )
+    counts = "labelled bytes" if count == "label_coverage" else "labels"
     layout = {
         "xaxis": axis("tokens spent on a task"),
-        "yaxis": axis("mean share of labels", range=[0, 1.03], tickformat=".0%", fixedrange=True),
+        "yaxis": axis(
+            f"mean share of {counts}", range=[0, 1.03], tickformat=".0%", fixedrange=True
+        ),
         "showlegend": True,
     }
     return Chart(title, traces, layout, notes)

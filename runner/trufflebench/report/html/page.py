@@ -14,6 +14,7 @@ from markupsafe import Markup
 
 from trufflebench.record.run import REPORT_FILE, RUN_FILE
 from trufflebench.report import comparison_wording as wording
+from trufflebench.report import loss_wording
 from trufflebench.report.figures import comparison_table
 from trufflebench.report.html import provenance
 from trufflebench.report.html.charts import cost_charts, recall_charts
@@ -111,7 +112,7 @@ def _tasks(
     comparison: Comparison, arms: Sequence[StoredArm], presentations: Presentations
 ) -> Iterator[Section]:
     """A change that no grid shows is listed, as are those of upstream's files."""
-    grids = list(task_grids(arms, comparison.baseline, comparison.headline, presentations))
+    grids = list(task_grids(arms, comparison, presentations))
     in_grid = {grid.workload: {arm.name for arm in grid.arms} for grid in grids}
     changes = [
         it
@@ -151,7 +152,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters["script_json"] = script_json
-    environment.globals.update(wording=wording, no_figure=NO_FIGURE)
+    environment.globals.update(wording=wording, loss_wording=loss_wording, no_figure=NO_FIGURE)
     return environment
 
 

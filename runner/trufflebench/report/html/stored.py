@@ -49,6 +49,7 @@ class StoredArm:
     colour: str
     manifest_label: str | None = None
     questions: dict[str, Question] = field(default_factory=dict)
+    tasks: dict[str, Task] = field(default_factory=dict)
     excerpts: dict[Attempt, list[Listing]] = field(default_factory=dict)
     timeline: Timeline | None = None  # None without a run directory
 
@@ -86,6 +87,7 @@ def read_arms(comparison: Comparison, problems: Problems) -> list[StoredArm]:
         arm = StoredArm(compared, colour)
         if manifest := manifests.get(compared.source):
             arm.manifest_label = manifest.label
+            arm.tasks = {task.id: task for task in manifest.tasks}
             arm.questions = {task.id: _question(task) for task in manifest.tasks}
         if compared.run:
             _read_journal(arm, Path(compared.source, compared.name_in_source), problems)

@@ -42,7 +42,9 @@ def split_paths(out: Path) -> dict[str, Path]:
     return {DEVELOPMENT: out, HELD_OUT: out.with_name(f"{out.stem}.{HELD_OUT}{out.suffix}")}
 
 
-def report_as_config(result: MiningResult, written: dict[Path, Document]) -> str:
+def report_as_config(
+    result: MiningResult, written: dict[Path, Document], remarks: dict[Path, list[str]]
+) -> str:
     lines = [
         f"Of {result.commits} commits, {len(result.tasks)} gave a task. Each of the others:",
         *(f"{count:7}  {reason}" for reason, count in result.drop_counts.items()),
@@ -52,16 +54,20 @@ def report_as_config(result: MiningResult, written: dict[Path, Document]) -> str
         counts = f"{len(manifest['tasks'])} tasks, {named} of which name their file"
         quoted = json.dumps(str(path), ensure_ascii=False)  # a newline would end the comment
         lines.append(f"{manifest['split']}: {counts}, in {quoted}")
+        lines += (f"  {remark}" for remark in remarks[path])
     comments = "".join(f"# {line}\n" for line in lines)
     return f"{comments}\n{_config(result, next(iter(written)))}"
 
 
-def report_as_json(result: MiningResult, written: dict[Path, Document]) -> Document:
+def report_as_json(
+    result: MiningResult, written: dict[Path, Document], query_blind: dict[Path, Document]
+) -> Document:
     return _method(result) | {
         "manifests": {
             it["split"]: {"path": str(path), "tasks": len(it["tasks"])}
             for path, it in written.items()
         },
+        "query_blind": {it["split"]: query_blind[path] for path, it in written.items()},
         "config": _config(result, next(iter(written))),
         "dropped_commits": [
             it._asdict() | {"reason": it.reason.name.lower()} for it in result.dropped

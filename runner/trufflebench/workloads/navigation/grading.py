@@ -6,6 +6,7 @@ from statistics import fmean
 
 from trufflebench.record.summary import ArmStatus, UngradedStatus
 from trufflebench.scoring.replies import Exchange
+from trufflebench.scoring.search_summary import mean_coverage
 from trufflebench.scoring.usage import total
 from trufflebench.support.errors import InputError
 from trufflebench.tasks.task import Task
@@ -68,6 +69,7 @@ def navigation_row(navigator: Navigator, attempts: int) -> NavigationRow:
         evidence_recall=evidenced / len(task.labels),
         metadata_discovered=sum(label in navigator.discovered for label in task.labels),
         source_evidenced=evidenced,
+        label_coverage=navigator.evidence.coverage(),
         relevant_total=len(task.labels),
         context_satisfied=navigator.context_satisfied,
         tokens_to_first_evidence=first.emitted_tokens if first else None,
@@ -94,6 +96,7 @@ def summarize_navigation(rows: list[NavigationRow]) -> NavigationSummary:
         mean_evidence_recall=fmean(row.evidence_recall or 0 for row in graded),
         metadata_discovered=sum(row.metadata_discovered or 0 for row in graded),
         source_evidenced=sum(row.source_evidenced or 0 for row in graded),
+        mean_label_coverage=mean_coverage(graded),
         relevant_total=sum(row.relevant_total for row in graded),
         stop_reasons=dict(Counter(row.stop_reason for row in graded if row.stop_reason)),
         declined_tasks=sum(bool(row.declined_by) for row in graded),

@@ -9,7 +9,6 @@ from trufflebench.workloads.navigation.summary import (
 )
 from trufflebench.workloads.search_presentation import (
     DECLINED,
-    EVIDENCED,
     SearchPresentation,
     misses_of,
 )
@@ -38,7 +37,7 @@ class NavigationPresentation(SearchPresentation[NavigationSummary]):
         Row("Completed tasks", lambda it: share(it.completed_tasks, it.graded_tasks)),
         DECLINED,
         Row("Labels discovered", lambda it: share(it.metadata_discovered, it.relevant_total)),
-        EVIDENCED,
+        Row("Label coverage", lambda it: fixed(it.mean_label_coverage, 3)),
         Row(
             "Calls per task",
             lambda it: fixed(it.usage.tool_calls / it.graded_tasks if it.usage else None, 1),
@@ -55,6 +54,5 @@ class NavigationPresentation(SearchPresentation[NavigationSummary]):
     )
 
     def task_result(self, row: NavigationRow) -> TaskResult:
-        unshown = ((it.member, it.path, it.start, it.end) for it in row.missed_evidence)
-        misses = misses_of(unshown, row.ranking)
+        misses = misses_of(row.misses, row.ranking)
         return TaskResult(super().task_result(row).values, ranking=row.ranking, misses=misses)

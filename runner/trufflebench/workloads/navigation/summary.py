@@ -3,7 +3,8 @@
 from typing import Literal
 
 from trufflebench.record.events import Record
-from trufflebench.scoring.search_summary import SearchRow, SearchSummary
+from trufflebench.scoring.misses import UNKNOWN
+from trufflebench.scoring.search_summary import SearchRow, SearchSummary, Unshown
 
 StopReason = Literal[
     "complete_evidence", "page_limit", "call_limit", "exhausted", "labeled_source_changed"
@@ -30,6 +31,10 @@ class NavigationRow(SearchRow):
     evidence_cost_censored: bool = True
     missed_evidence: list[MissedLabel] = []
     operations: list[str] = []
+
+    @property
+    def misses(self) -> dict[Unshown, str]:
+        return {(it.member, it.path, it.start, it.end): UNKNOWN for it in self.missed_evidence}
 
     @property
     def remark(self) -> str | None:

@@ -1,13 +1,15 @@
 """Grading the retrieval workload: one row for each task, and their means."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass, field
 from statistics import fmean
 
 from trufflebench.record.events import AttemptEnd, Call, Stamp
 from trufflebench.record.summary import ArmStatus, UngradedStatus
 from trufflebench.scoring.evidence import Evidence
-from trufflebench.scoring.ranking import recall_at, reciprocal_rank
+from trufflebench.scoring.misses import MISS_WORDS, UNKNOWN, kind_of_miss
+from trufflebench.scoring.ranking import RANKS_GRADED, ranking_scores
 from trufflebench.scoring.replies import (
     Excerpt,
     Exchange,
@@ -15,9 +17,10 @@ from trufflebench.scoring.replies import (
     Page,
     location_of,
 )
+from trufflebench.scoring.search_summary import mean_coverage
 from trufflebench.scoring.usage import Latency, Usage, limits_exceeded, total, usage_of
 from trufflebench.support.tokens import Tokenizer
-from trufflebench.tasks.task import Limits, Task
+from trufflebench.tasks.task import Label, Limits, Task
 from trufflebench.workloads.attempt_grading import AttemptGrader, declined_by, trouble_warnings
 from trufflebench.workloads.retrieval.summary import (
     MissedSpan,
@@ -27,21 +30,20 @@ from trufflebench.workloads.retrieval.summary import (
 )
 from trufflebench.workloads.workload import GradingInputs
 
-_RANKS_GRADED = 10
-
 
 @dataclass(frozen=True)
 class TaskGrader:
     limits: Limits
     labelled: Mapping[str, bytes]  # by SHA-256
     tokenizer: Tokenizer | None
+    indexed: Mapping[str, Container[str]] = field(default_factory=dict)  # paths, by corpus
 
     def grade(self, task: Task, exchanges: Sequence[Exchange], attempts: int) -> TaskRow:
         """`exchanges` is the task's search, then its shows."""
         search, page = exchanges[0], exchanges[0].page
         hits = page.hits if page else []
         found = [hit.location for hit in hits]
-        ranking = found[:_RANKS_GRADED]
+        ranking = found[:RANKS_GRADED]
         relevant = {location_of(label) for label in task.labels}
         calls = [it.call for it in exchanges]
         usages = [usage_of(call, self.tokenizer) for call in calls]
@@ -67,21 +69,20 @@ class TaskGrader:
             reason=failures[0].cause if failures else ", ".join(exceeded) or None,
             attempts=attempts,
             declined_by=declined_by(exchanges),
-            file_recall_at_5=recall_at(5, ranking, relevant),
-            file_recall_at_10=recall_at(10, ranking, relevant),
-            reciprocal_rank=reciprocal_rank(ranking, relevant),
-            top_1=float(reciprocal_rank(ranking, relevant) == 1),
+            **ranking_scores(ranking, relevant),
             hits_emitted=len(hits),
             ranking=[location and location.spelt for location in ranking],
+            hit_lines=[hit.lines for hit in hits[:RANKS_GRADED]],
             page_complete=not page.is_truncated if page else None,
             has_next_page=page.next is not None if page else None,
             metadata_discovered=sum(location_of(label) in found for label in task.labels),
             source_evidenced=len(task.labels) - len(missed),
             source_evidenced_within_limits=evidenced_within_limits,
+            label_coverage=evidence.coverage(),
             label_overlap_count=evidence.overlapped(),
             label_overlap_recall=evidence.overlapped() / len(task.labels),
             relevant_total=len(task.labels),
-            missed_evidence=[MissedSpan(path=it.path, **it.bounds) for it in missed],
+            missed_evidence=[self._missed(it, exchanges, evidence) for it in missed],
             evidence=steps,
             absent_fields=sorted(evidence.absent_fields),
             limits_exceeded=exceeded,
@@ -90,6 +91,20 @@ class TaskGrader:
             search_timed_out=search.readiness.ran_out_of_time,
             usage=total(usages),
         )
+
+    def _missed(
+        self, label: Label, exchanges: Sequence[Exchange], evidence: Evidence
+    ) -> MissedSpan:
+        page, paths = exchanges[0].page, self.indexed.get(label.corpus)
+        hits = page.hits[:RANKS_GRADED] if page else None
+        # A corpus that ran out of time ranked nothing, whatever page the others filled.
+        if label.corpus in exchanges[0].readiness.timed_out_corpora and not any(
+            hit.location == location_of(label) for hit in hits or ()
+        ):
+            hits = None
+        is_indexed = None if paths is None else label.path in paths
+        kind = kind_of_miss(label, hits, exchanges[1:], evidence, is_indexed)
+        return MissedSpan(path=label.path, **label.bounds, kind=kind)
 
     def _is_over_budget(self, call: Call, usage: Usage) -> bool:
         """The budget covers stdout alone."""
@@ -126,7 +141,9 @@ class RetrievalGrader(AttemptGrader[TaskRow]):
     def __init__(self, inputs: GradingInputs) -> None:
         super().__init__(inputs)
         self._search_times = SearchTimes()
-        self._grader = TaskGrader(inputs.manifest.limits, inputs.labelled, inputs.tokenizer)
+        self._grader = TaskGrader(
+            inputs.manifest.limits, inputs.labelled, inputs.tokenizer, inputs.indexed
+        )
 
     def summarize(self, status: ArmStatus) -> tuple[RetrievalSummary, list[str]]:
         summary = summarize_retrieval(self._all_rows(status), self._search_times.summarize())
@@ -166,6 +183,7 @@ def summarize_retrieval(rows: list[TaskRow], latency: Latency) -> RetrievalSumma
         return [getattr(row, name) for row in graded]
 
     usage = total([row.usage for row in graded if row.usage])
+    kinds = Counter(it.kind or UNKNOWN for row in graded for it in row.missed_evidence)
     return RetrievalSummary(
         graded_tasks=len(graded),
         snapshot_invalid=void,
@@ -173,8 +191,10 @@ def summarize_retrieval(rows: list[TaskRow], latency: Latency) -> RetrievalSumma
         mean_file_recall_at_10=fmean(column("file_recall_at_10")),
         mrr=fmean(column("reciprocal_rank")),
         top_1=fmean(column("top_1")),
+        mean_label_coverage=mean_coverage(graded),
         mean_hits_emitted=fmean(column("hits_emitted")),
         misses=sum(row.file_recall_at_10 == 0 for row in graded),
+        miss_kinds={**dict.fromkeys(MISS_WORDS, 0), **kinds},
         unavailable=sum(row.status == "unavailable" for row in graded),
         errors=sum(row.status in ("error", "incomplete") for row in graded),
         truncated_searches=sum(row.page_complete is False for row in graded),

@@ -1,13 +1,16 @@
 """Retrieval's metrics, rows and exports."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from importlib.resources import files
 from urllib.parse import quote
 
+from trufflebench.record.summary import Summary
 from trufflebench.report.html.charts import time_chart
 from trufflebench.report.html.stored import StoredArm
 from trufflebench.report.presentation import (
     MILLISECONDS,
+    NO_FIGURE,
     Cost,
     Export,
     GradedRun,
@@ -16,21 +19,26 @@ from trufflebench.report.presentation import (
     fixed,
     share,
 )
+from trufflebench.scoring.misses import MISS_WORDS, UNKNOWN
+from trufflebench.scoring.query_blind import QueryBlind, query_blind
 from trufflebench.support.errors import InputError, Problems
 from trufflebench.support.paths import encode_path
 from trufflebench.tasks.task import Task
+from trufflebench.verdicts.arms import ArmResults
 from trufflebench.verdicts.comparison import Comparison
-from trufflebench.verdicts.metrics import Metric, TaskResult
-from trufflebench.workloads.retrieval.summary import RetrievalSummary, TaskRow
+from trufflebench.verdicts.metrics import Metric, TaskResult, WorkloadResults
+from trufflebench.workloads.retrieval.summary import QUERY_BLIND, RetrievalSummary, TaskRow
 from trufflebench.workloads.search_presentation import (
     DECLINED,
-    EVIDENCED,
     SearchPresentation,
     misses_of,
 )
 
 TOKENS = Metric("emitted_tokens", "Tokens per task", "cost")
-
+COVERAGE = Metric("label_coverage", "Label coverage")
+_NO_COVERAGE = (
+    "its summary does not keep the spans that were shown. `trufflebench grade` adds them."
+)
 
 QRELS_FILE = "qrels.txt"
 
@@ -81,12 +89,25 @@ def _field(text: str) -> str:
     return quote(text, safe="")
 
 
+def _miss_row(kind: str, words: str) -> Row[RetrievalSummary]:
+    def text(part: RetrievalSummary) -> str:
+        counts = part.miss_kinds
+        if counts is None:  # in a summary of release 0.1.0
+            if kind != UNKNOWN or part.relevant_total is None:
+                return NO_FIGURE
+            counts = {kind: sum(len(row.missed_evidence) for row in part.tasks)}
+        return share(counts.get(kind, 0), part.relevant_total)
+
+    return Row(f"Labels missed: {words}", text, is_headline=True, is_rare=True)
+
+
 class RetrievalPresentation(SearchPresentation[RetrievalSummary]):
     metrics = (
         Metric("file_recall_at_5", "File Recall@5"),
         Metric("file_recall_at_10", "File Recall@10", counts_labels=True),
         Metric("reciprocal_rank", "MRR"),
         Metric("top_1", "Top-1"),
+        COVERAGE,
         TOKENS,
     )
     rows = (
@@ -94,7 +115,8 @@ class RetrievalPresentation(SearchPresentation[RetrievalSummary]):
         Row("Missed tasks", lambda it: share(it.misses, it.graded_tasks)),
         DECLINED,
         Row("Labels seen in part", lambda it: share(it.label_overlap_count, it.relevant_total)),
-        EVIDENCED,
+        *map(_miss_row, MISS_WORDS, MISS_WORDS.values()),
+        _miss_row(UNKNOWN, "kind unknown"),
         Cost(
             "search_p50_seconds",
             "Search p50",
@@ -112,17 +134,45 @@ class RetrievalPresentation(SearchPresentation[RetrievalSummary]):
     )
     exports = {"trec": Export(trec_files, folder="trec")}
 
+    def completed(self, run: GradedRun) -> Summary:
+        summary = super().completed(run)
+        parts = [part for arm in summary.arms.values() if (part := self.part(arm))]
+        if getattr(summary, QUERY_BLIND, None) or not (parts and run.manifest):
+            return summary
+        valid = {row.task_id for row in parts[0].tasks} - summary.void_tasks.keys()
+        return summary.model_copy(update={QUERY_BLIND: query_blind(run.manifest.tasks, valid)})
+
+    def read(self, run: GradedRun) -> Mapping[str, WorkloadResults]:
+        blind: QueryBlind | None = getattr(run.summary, QUERY_BLIND, None)
+        names = {it.name for it in self.scores}
+        scores = (
+            {row.task_id: row.model_dump(include=names) for row in blind.tasks} if blind else {}
+        )
+        return {arm: replace(it, query_blind=scores) for arm, it in super().read(run).items()}
+
+    def amend(
+        self, comparison: Comparison, arms: Sequence[ArmResults], detectable: float
+    ) -> Comparison:
+        unknown = [
+            f"{arm.name}: label coverage is unknown: {_NO_COVERAGE}"
+            for arm in arms
+            if (part := self.valid_part(arm.shown.summary))
+            if part.graded_tasks and part.mean_label_coverage is None
+        ]
+        comparison = super().amend(comparison, arms, detectable)
+        return comparison.model_copy(update={"notes": [*comparison.notes, *unknown]})
+
     def task_result(self, row: TaskRow) -> TaskResult:
         values, usage = dict(super().task_result(row).values), row.usage
         if usage and usage.tokenizer:
             values[TOKENS.name] = usage.emitted_tokens_lower_bound
-        unshown = ((row.corpus, it.path, it.start, it.end) for it in row.missed_evidence)
         return TaskResult(
             values,
             censored=frozenset([TOKENS.name] if usage and usage.token_cost_censored else []),
             failed=row.status in ("unavailable", "error"),
             ranking=row.ranking,
-            misses=misses_of(unshown, row.ranking),
+            hit_lines=row.hit_lines,
+            misses=misses_of(row.misses, row.ranking),
         )
 
     def has_failed_calls(self, part: RetrievalSummary, figure: str) -> bool:

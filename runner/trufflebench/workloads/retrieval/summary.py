@@ -3,8 +3,12 @@
 from typing import Literal
 
 from trufflebench.record.events import Record
-from trufflebench.scoring.search_summary import SearchRow, SearchSummary
+from trufflebench.scoring.misses import UNKNOWN, MissKind
+from trufflebench.scoring.ranking import RANKS_GRADED
+from trufflebench.scoring.search_summary import SearchRow, SearchSummary, Unshown
 from trufflebench.scoring.usage import Latency
+
+QUERY_BLIND = "query_blind"  # its key in the summary of the whole run
 
 TaskStatus = Literal["ok", "error", "unavailable", "incomplete", "invalid_snapshot"]
 
@@ -13,6 +17,7 @@ class MissedSpan(Record):
     path: str
     start: int | None  # null for a label of a whole file
     end: int | None
+    kind: MissKind | None = None  # null if the run does not record enough to tell
 
 
 class TaskRow(SearchRow):
@@ -36,6 +41,20 @@ class TaskRow(SearchRow):
     search_timed_out: bool = False
 
     @property
+    def misses(self) -> dict[Unshown, str]:
+        return {
+            (self.corpus, it.path, it.start, it.end): it.kind or UNKNOWN
+            for it in self.missed_evidence
+        }
+
+    @property
+    def page_remark(self) -> str | None:
+        is_short = self.has_next_page and len(self.ranking) < RANKS_GRADED
+        if is_short and "below_page" in self.misses.values():
+            return f"the budget ended its page after {len(self.ranking)} of {RANKS_GRADED} hits"
+        return None
+
+    @property
     def remark(self) -> str | None:
         seconds = self.search_seconds
         return None if seconds is None else f"search {1000 * seconds:,.1f} ms"
@@ -48,6 +67,7 @@ class RetrievalSummary(SearchSummary):
     top_1: float | None = None
     mean_hits_emitted: float | None = None
     misses: int | None = None
+    miss_kinds: dict[str, int] | None = None  # labels, by MissKind or as "unknown"
     unavailable: int | None = None
     errors: int | None = None
     truncated_searches: int | None = None

@@ -1,18 +1,20 @@
 """Retrieval: one search for each task, then a `show` of each hit, whatever the labels are."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 from trufflebench.passes.running import Pass
 from trufflebench.passes.spec import Work
+from trufflebench.record.events import Record
+from trufflebench.scoring.query_blind import QueryBlind, query_blind
 from trufflebench.subjects.adapter import Adapter
 from trufflebench.subjects.subject import HIT_LIMIT, PAGE_BUDGET, SHOW_BUDGET, Subject
 from trufflebench.support.fields import Table
 from trufflebench.support.progress import Step
-from trufflebench.tasks.task import Limits, Task
+from trufflebench.tasks.task import Limits, Manifest, Task
 from trufflebench.workloads.attempts import attempt_each, why_unready
 from trufflebench.workloads.retrieval.grading import RetrievalGrader
 from trufflebench.workloads.retrieval.presentation import RetrievalPresentation
-from trufflebench.workloads.retrieval.summary import RetrievalSummary
+from trufflebench.workloads.retrieval.summary import QUERY_BLIND, RetrievalSummary
 from trufflebench.workloads.workload import (
     Workload,
 )
@@ -25,6 +27,10 @@ class RetrievalWorkload(Workload[Table]):
     presentation = RetrievalPresentation(name)
     verbs = frozenset({"search", "show"})
     manifest_version = 2
+    run_parts = {QUERY_BLIND: QueryBlind}
+
+    def summarize_tasks(self, manifest: Manifest, valid: Set[str]) -> dict[str, Record | None]:
+        return {QUERY_BLIND: query_blind(manifest.tasks, valid)}
 
     def capture(self, current: Pass, work: Work, step: Step) -> None:
         assert work.limits

@@ -10,9 +10,15 @@
     return element;
   };
 
+  const listing = (lines) =>
+    make("pre", "listing", ...lines.map(([number, text, labelled]) =>
+      make("span", labelled ? "line labelled" : "line",
+        make("span", "number", `${number ?? ""}`), text)));
+
   const labelList = (labels) =>
     make("ul", "labels", ...labels.map((label) =>
-      make("li", "", make("code", "", label.path), make("span", "muted", ` ${label.extent}`))));
+      make("li", "", make("code", "", label.path), make("span", "muted", ` ${label.extent}`),
+        label.lines.length ? listing(label.lines) : null)));
 
   const ranking = (hits) =>
     hits.length === 0
@@ -28,9 +34,7 @@
     const element = make("details", "excerpt",
       make("summary", "", make("code", "", path),
         make("span", "tag", `${inLabel} of ${lines.length} labelled`)),
-      make("pre", "", ...lines.map(([number, text, labelled]) =>
-        make("span", labelled ? "line labelled" : "line",
-          make("span", "number", `${number ?? ""}`), text))));
+      listing(lines));
     element.open = inLabel > 0;
     return element;
   };
@@ -43,6 +47,13 @@
       heading,
       make("p", "muted", cell.facts.join(" · ")),
       cell.note ? make("p", "caution", cell.note) : null,
+      cell.change
+        ? make("p", "", make("strong", cell.change.outcome, cell.change.outcome),
+          ` ${cell.change.text}`)
+        : null,
+      ...cell.misses.map(([place, kind]) =>
+        make("p", "miss", make("code", "", place), " ", make("strong", "", kind))),
+      cell.change?.bisect ? make("pre", "command", cell.change.bisect) : null,
       ranking(cell.hits),
       make("h5", "", "Verified lines of labelled files"),
       ...(cell.excerpts.length
@@ -61,7 +72,7 @@
   };
 
   const setUp = (grid) => {
-    const { arms, baseline, tasks } = JSON.parse(grid.querySelector("script").textContent);
+    const { arms, tasks } = JSON.parse(grid.querySelector("script").textContent);
     const [metric, filter, search, body, count, more] = [
       "[name=metric]", "[name=filter]", "[name=search]", "tbody", ".count", ".more",
     ].map((selector) => grid.querySelector(selector));
@@ -69,25 +80,25 @@
     let shown = 0;
 
     const score = (cell) => cell?.scores?.[metric.value] ?? null;
-    // Against the baseline: 1 won, -1 lost, 0 level or not comparable.
-    const outcome = (task, cell) => {
-      const [own, base] = [score(cell), score(task.cells[baseline])];
-      return own === null || base === null ? 0 : Math.sign(own - base);
-    };
+    const has = (outcome) => (task) => task.cells.some((it) => it.change?.outcome === outcome);
     const filters = {
       all: () => true,
       differ: (task) => new Set(task.cells.map(score).filter((it) => it !== null)).size > 1,
-      won: (task) => task.cells.some((cell) => outcome(task, cell) > 0),
-      lost: (task) => task.cells.some((cell) => outcome(task, cell) < 0),
+      won: has("won"),
+      lost: has("lost"),
+      mixed: has("mixed"),
       missed: (task) => task.cells.some((it) => score(it) === 0) && !task.cells.some(score),
     };
 
     const scoreCell = (task, cell) => {
       const value = score(cell);
       if (value === null) return make("td", "score muted", cell.scores ? "unknown" : cell.status);
-      const change = { 1: "won", "-1": "lost" }[outcome(task, cell)];
-      const element = make("td", "score",
-        value.toFixed(2), change ? make("span", `change ${change}`, change) : null);
+      const { outcome, scores, text } = cell.change ?? {};
+      const isElsewhere = outcome !== "mixed" && !scores?.includes(metric.value);
+      const element = make("td", "score", value.toFixed(2), outcome
+        ? make("span", `change ${outcome}`, isElsewhere ? `${outcome}*` : outcome)
+        : null);
+      if (text) element.title = text;
       element.style.setProperty("--score", value);
       return element;
     };
@@ -119,10 +130,7 @@
       const mentions = (task) =>
         [task.id, task.query ?? "", ...task.labels.map((label) => label.path)]
           .some((text) => text.toLowerCase().includes(wanted));
-      // What changed comes first: losses, then wins.
-      const order = (task) => (filters.lost(task) ? 0 : filters.won(task) ? 1 : 2);
       matching = tasks.filter(filters[filter.value]).filter(mentions);
-      matching.sort((one, other) => order(one) - order(other));
       body.replaceChildren();
       shown = 0;
       showUpTo(PAGE);

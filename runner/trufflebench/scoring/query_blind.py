@@ -1,0 +1,74 @@
+"""The scores of a ranking that never reads the query.
+
+It lists the files that the corpus's other tasks label most. Where a few files hold most answers it
+scores well, and a tool's score then says little about its search.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterator, Sequence
+from statistics import fmean
+
+from trufflebench.record.events import Record
+from trufflebench.scoring.ranking import RANKS_GRADED, ranking_scores
+from trufflebench.scoring.replies import Location, location_of
+from trufflebench.tasks.task import Task
+
+
+class BlindRow(Record):
+    task_id: str
+    file_recall_at_5: float
+    file_recall_at_10: float
+    reciprocal_rank: float
+    top_1: float
+    hits_emitted: int
+
+
+class QueryBlind(Record):
+    graded_tasks: int
+    mean_file_recall_at_5: float
+    mean_file_recall_at_10: float
+    mrr: float
+    top_1: float
+    mean_hits_emitted: float
+    mean_label_coverage: float = 0.0  # it lists files, and shows no source
+    tasks: list[BlindRow]
+
+
+def query_blind(tasks: Sequence[Task], graded: Container[str]) -> QueryBlind | None:
+    """`tasks` is the whole manifest, so that a task scores the same whichever others are run."""
+    rows = [
+        BlindRow(
+            task_id=task.id, hits_emitted=len(ranking), **ranking_scores(ranking, _files(task))
+        )
+        for task, ranking in blind_rankings(tasks)
+        if task.id in graded
+    ]
+    if not rows:
+        return None
+    return QueryBlind(
+        graded_tasks=len(rows),
+        mean_file_recall_at_5=fmean(it.file_recall_at_5 for it in rows),
+        mean_file_recall_at_10=fmean(it.file_recall_at_10 for it in rows),
+        mrr=fmean(it.reciprocal_rank for it in rows),
+        top_1=fmean(it.top_1 for it in rows),
+        mean_hits_emitted=fmean(it.hits_emitted for it in rows),
+        tasks=rows,
+    )
+
+
+def blind_rankings(tasks: Sequence[Task]) -> Iterator[tuple[Task, list[Location]]]:
+    """A task counts once for each file that it labels, and never for itself. Ties go by path."""
+    counts = Counter(file for task in tasks for file in _files(task))
+    ranked = defaultdict(list)
+    for file in sorted(counts, key=lambda it: (-counts[it], it)):
+        ranked[file.corpus].append(file)
+    for task in tasks:
+        own = _files(task)
+        # Only the task's own files fall, so none from further down can reach the page.
+        leaders = ranked[task.corpus][: RANKS_GRADED + len(own)]
+        others = sorted((-(counts[it] - (it in own)), it) for it in leaders)
+        yield task, [file for count, file in others if count][:RANKS_GRADED]
+
+
+def _files(task: Task) -> set[Location]:
+    return {location_of(label) for label in task.labels}
