@@ -42,7 +42,7 @@ def on(result, arm, metric):
 
 
 def test_one_run_with_its_gates(runs, compare):
-    code, result, _ = compare("old", "--fail-on-regression")
+    code, result, _ = compare("old", "--fail-on-regression", "--max-drop", "0.5")
     row = on(result, "b", "file_recall_at_5")
     assert (code, result["split"], row["baseline"], row["n"]) == (0, "development", "a", 3)
     assert (row["difference"], row["interval"]) == (pytest.approx(-1 / 3), [None, None])

@@ -11,7 +11,7 @@ from trufflebench.report.comparison_markdown import render_markdown
 from trufflebench.report.export_csv import render_csv
 from trufflebench.report.terminal import print_comparison
 from trufflebench.runs.comparing import presentations
-from trufflebench.verdicts.gates import apply_gates
+from trufflebench.verdicts.gates import Gates, apply_gates
 from trufflebench.workloads.navigation.summary import NAVIGATION_LABEL
 
 ODD = "=[red]a|b `c` *d* _e_ <img src=x> [f](g) @me \x1b[2J\n# h"
@@ -90,7 +90,7 @@ def test_enough_tasks_and_no_verdict_is_not_worded_as_a_contradiction():
 @pytest.mark.parametrize("render", [terminal, markdown])
 def test_a_broken_branch_does_not_bury_the_verdicts_in_gate_failures(render):
     broken = compared(a=arm(hits("1" * 50)), b=arm(hits("0" * 50)))
-    text = render(apply_gates(broken, [], task_loss=True))
+    text = render(apply_gates(broken, Gates(task_loss=True)))
     assert text.count("Gate failed") == 12
     assert "And 38 more gate failures" in text
 

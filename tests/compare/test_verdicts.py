@@ -7,22 +7,22 @@ from tests.compare.records import arm, compared, hits, results, row, verdict_on
 from trufflebench.record.run import render_record
 from trufflebench.report.comparison_wording import difference_text, verdict_text
 from trufflebench.runs.comparing import compare
-from trufflebench.verdicts.gates import apply_gates
+from trufflebench.verdicts.gates import Gates, apply_gates
 from trufflebench.workloads.retrieval.summary import MissedSpan
 
 RECALL, TOKENS, TIME = "file_recall_at_10", "emitted_tokens", "serial_median_seconds"
 
 
 def failures(comparison, *metrics, task_loss=False):
-    return apply_gates(comparison, list(metrics), task_loss=task_loss).gate_failures
+    return apply_gates(comparison, Gates(metrics, bool(metrics), task_loss=task_loss)).gate_failures
 
 
-def test_six_lost_tasks_are_a_regression_and_five_only_a_task_loss():
+def test_six_lost_tasks_are_significant_and_five_only_a_drop():
     six = compared(a=arm(hits("1" * 12)), b=arm(hits("000000111111")))
     five = compared(a=arm(hits("1" * 12)), b=arm(hits("000001111111")))
     assert verdict_on(six, RECALL).difference == -0.5
     assert failures(six, RECALL) == ["b is worse than a on file_recall_at_10"]
-    assert failures(five, RECALL) == []
+    assert "more than --max-drop 0.1" in failures(five, RECALL)[0]
     assert failures(five, task_loss=True) == [f"b lost c/a in task t{n}" for n in range(5)]
 
 
@@ -129,15 +129,6 @@ def test_times_from_two_runs_get_figures_and_no_verdict():
     assert comparison.comparisons == []
     assert "another run" in comparison.withheld[0].reason
     assert comparison.arms[1].figures.serial_p50_seconds == 0.25
-
-
-def test_a_gate_that_could_not_have_failed_says_so():
-    def warnings(rounds):
-        slower = compared(a=arm(medians=[1] * rounds), b=arm(medians=[9] * rounds))
-        return apply_gates(slower, [TIME], task_loss=False).warnings
-
-    assert warnings(5) == [f"the gate on {TIME} cannot fail for b: a verdict needs 6 rounds, not 5"]
-    assert warnings(6) == []
 
 
 def test_a_difference_that_the_interval_allows_is_never_talked_away():

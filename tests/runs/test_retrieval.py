@@ -115,7 +115,7 @@ def test_the_manifests_limits_bound_the_calls(project):
     assert (row["status"], row["file_recall_at_5"], row["source_evidenced"]) == ("ok", 1, 0)
 
 
-def test_rounds_rotate_the_arms_and_quality_comes_from_the_first(project):
+def test_rounds_reorder_the_arms_and_quality_comes_from_the_first(project):
     project.configure("rounds = 2")
     project.add_double("a")
     project.add_double("b", generation=5)

@@ -7,11 +7,13 @@ from collections.abc import Iterator, Sequence
 from trufflebench.record.summary import ArmSummary, state_of
 from trufflebench.report.loss_wording import by_line
 from trufflebench.verdicts.comparison import Comparison, MetricComparison, TaskChange, Withheld
+from trufflebench.verdicts.gates import shortfall
 from trufflebench.verdicts.metrics import Metric
 
 VERDICT_COLUMNS = ("Metric", "Difference", "95% interval", "p", "Adjusted p", "Verdict")
 _CHANGES_LISTED = 12
 _FAILURES_LISTED = 12
+_CORPORA_AT_EACH_END = 4
 
 
 def counted(count: int, noun: str) -> str:
@@ -57,14 +59,34 @@ def verdict_word(row: MetricComparison) -> str:
     return row.verdict.replace("_", " ")
 
 
+def is_saving(row: MetricComparison) -> bool:
+    return row.verdict == "better" and row.definition.kind != "score"
+
+
+def quality_text(cost: MetricComparison) -> str:
+    if (score := cost.quality) is None or score.means is None:
+        return "with quality unknown"
+    before, after = score.means
+    return f"with {score.title} at {after:.3f} against {before:.3f} ({verdict_word(score)})"
+
+
+def claim_text(row: MetricComparison) -> str:
+    """What a verdict holds for."""
+    if row.holds_for == "corpora_like_them":
+        return f"these {len(row.by_corpus)} corpora and others like them"
+    return "this corpus" if len(row.by_corpus) == 1 else "these corpora"
+
+
 def advice_text(row: MetricComparison) -> str:
-    """For a verdict of `cannot tell`, how many more tasks or rounds would decide it."""
+    """For `cannot tell`, how many tasks or rounds would decide it. For a saving, its price."""
+    if is_saving(row):
+        return f"{'faster' if row.definition.kind == 'timing' else 'cheaper'}, {quality_text(row)}"
     if row.verdict != "cannot_tell":
         return ""
     metric, unit = row.definition, row.paired_by
     advice = []
-    if too_few := row.n < row.n_for_any_verdict:
-        advice.append(f"a verdict needs {counted(row.n_for_any_verdict, unit)}, not {row.n}")
+    if too_few := row.clusters < row.n_for_any_verdict:
+        advice.append(shortfall(row))
     # The count for a score has a floor that needs no data. Other counts rest on the variance
     # alone, which too few pairs cannot estimate.
     if row.n_needed and row.detectable_difference and (metric.kind == "score" or not too_few):
@@ -139,6 +161,7 @@ def unknown_figures(name: str, arm: ArmSummary | None) -> Iterator[str]:
 
 def footnotes(comparison: Comparison) -> Iterator[str]:
     yield from verdict_notes(comparison.comparisons, comparison.withheld)
+    yield from _corpus_notes(comparison)
     yield from comparison.notes
 
 
@@ -153,8 +176,40 @@ def verdict_notes(rows: Sequence[MetricComparison], withheld: Sequence[Withheld]
             "Adjusted p and the intervals allow for there being several arms (Holm), so an "
             f"interval's own level is up to {100 * level:.4g}%."
         )
-    if any(row.interval == (0, 0) for row in rows):
-        yield "An interval of 0 to 0 means that few or none of these tasks differ. Others may."
+    related = (row for row in rows if row.clusters < row.n)
+    for tasks, clusters in dict.fromkeys((row.n, row.clusters) for row in related):
+        yield (
+            f"The {tasks:,} tasks count as {clusters:,}, since those with the same query or the "
+            "same labels are tested as one."
+        )
+    yield from _claims([row for row in rows if row.holds_for])
+
+
+def _claims(decided: Sequence[MetricComparison]) -> Iterator[str]:
+    wider = [row for row in decided if row.holds_for == "corpora_like_them"]
+    for arm in dict.fromkeys(row.arm for row in wider):
+        own = [row for row in wider if row.arm == arm]
+        titles = ", ".join(row.title for row in own)
+        yield f"The verdict on {arm} holds for {claim_text(own[0])} on {titles}."
+    if narrow := [row for row in decided if row.holds_for == "these_corpora"]:
+        yield (
+            f"{'Any other' if wider else 'Each'} verdict holds for {claim_text(narrow[0])} only. "
+            f"A claim about others needs {narrow[0].n_for_any_verdict} corpora or more that agree."
+        )
+
+
+def _corpus_notes(comparison: Comparison) -> Iterator[str]:
+    for row in comparison.comparisons:
+        if row.metric == comparison.headline and len(row.by_corpus) > 1:
+            lowest_first = sorted(row.by_corpus.items(), key=lambda it: it[1].difference)
+            parts = [
+                f"{name} {_signed(row.definition, it.difference)} ({counted(it.n, 'task')})"
+                for name, it in lowest_first
+            ]
+            if (more := len(parts) - 2 * _CORPORA_AT_EACH_END) > 1:
+                rest = f"{more} more that --json lists"
+                parts[_CORPORA_AT_EACH_END:-_CORPORA_AT_EACH_END] = [rest]
+            yield f"{row.title} by corpus, {row.arm} less {row.baseline}: {', '.join(parts)}."
 
 
 def _probability(p: float) -> str:

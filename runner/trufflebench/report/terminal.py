@@ -156,12 +156,14 @@ def _verdicts(rows: list[MetricComparison]) -> Iterator[Text | Table]:
         *wording.VERDICT_COLUMNS, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True
     )
     table.columns[0].max_width = _TITLE_WIDTH
+    table.columns[-1].max_width = len("cannot tell")
     for column in table.columns[1:-1]:
         column.justify = "right"
     titles = defaultdict(list)
     for row in rows:
         cells = map(_plain, wording.verdict_cells(row)[:-1])
-        table.add_row(*cells, _plain(wording.verdict_word(row), _STYLES[row.verdict]))
+        word = wording.verdict_word(row) + (", see below" if wording.is_saving(row) else "")
+        table.add_row(*cells, _plain(word, _STYLES[row.verdict]))
         if advice := wording.advice_text(row):
             titles[advice].append(row.definition.title)
     yield table

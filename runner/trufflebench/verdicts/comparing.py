@@ -11,7 +11,7 @@ from trufflebench.verdicts.comparison import Comparison, Figures
 from trufflebench.verdicts.metrics import DEFAULT_DETECTABLE, DEFAULT_HEADLINE
 from trufflebench.verdicts.query_blind import against_query_blind
 from trufflebench.verdicts.task_changes import task_changes
-from trufflebench.verdicts.verdicts import judge
+from trufflebench.verdicts.verdicts import judge, with_quality
 
 
 def compare_arms(
@@ -36,6 +36,7 @@ def compare_arms(
         sources = ", ".join(origin.source for origin in origins)
         raise InputError(f"{sources}: have no valid task in common. Run them on the same tasks.")
 
+    had = {arm.name: arm.task_ids for arm in arms}
     arms = [_restricted(arm, shared) for arm in arms]
     sound = [arm for arm in arms if arm.shown.status == "ok"]
     baseline = next((arm for arm in arms if arm.name == baseline_name), (sound or arms)[0])
@@ -56,10 +57,13 @@ def compare_arms(
         drift=drift,
         # Over the shared tasks, so that the table's means differ by the differences tested.
         arms=[arm.with_means() for arm in (baseline, *others)],
-        comparisons=[row for rows, _ in judged for row in rows.values()],
+        comparisons=with_quality([row for rows, _ in judged for row in rows.values()], headline),
         withheld=[row for _, rows in judged for row in rows.values()],
         query_blind=[row for row, _ in blind],
         task_changes=[change for arm in ranked for change in task_changes(baseline, arm, headline)],
+        unjudged_tasks=sorted(
+            (had[baseline.name] - shared).union(*(it.void_tasks for it in origins))
+        ),
         metric_labels=labels_among(arms),
         warnings=[
             *_setting_warnings(origins),

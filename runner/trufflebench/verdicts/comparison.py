@@ -11,6 +11,7 @@ from trufflebench.record.summary import ArmStatus, ArmSummary
 from trufflebench.verdicts.metrics import DEFAULT_HEADLINE, Metric
 
 Verdict = Literal["better", "worse", "cannot_tell"]
+Claim = Literal["these_corpora", "corpora_like_them"]
 
 
 class Figures(Record):
@@ -37,6 +38,11 @@ class ComparedArm(Record):
     has_tasks_left_out: bool = Field(default=False, exclude=True)
 
 
+class CorpusDifference(Record):
+    n: int  # tasks
+    difference: float
+
+
 class MetricComparison(Record):
     baseline: str
     arm: str
@@ -44,6 +50,8 @@ class MetricComparison(Record):
     workload: str
     label: str | None = None  # what must be said wherever this figure is shown
     n: int  # tasks, or rounds for a timing
+    clusters: int  # how many of those are independent: related tasks count as one
+    means: tuple[float, float] | None  # the baseline's, then the arm's; null for a timing
     difference: float  # the arm less the baseline; for a timing, the mean log ratio
     interval: tuple[float | None, float | None]  # an unbounded end is null
     confidence: float  # above 0.95 where Holm's correction asks more of this arm
@@ -51,10 +59,15 @@ class MetricComparison(Record):
     p_adjusted: float
     exact: bool
     verdict: Verdict
-    n_for_any_verdict: int  # with fewer, no outcome could be significant
+    holds_for: Claim | None  # null with `cannot_tell`
+    by_corpus: dict[str, CorpusDifference]  # empty for a timing, or with no manifest
+    n_for_any_verdict: int  # with fewer clusters, no outcome could be significant
     detectable_difference: float | None = None  # this and the next come with `cannot_tell`
     n_needed: int | None = None
     definition: Metric = Field(exclude=True)
+    could_be_worse: bool = Field(exclude=True)  # whether any outcome could have had that verdict
+    # For a cost or a timing, the same arms' row on quality, if they have one.
+    quality: "MetricComparison | None" = Field(default=None, exclude=True)
 
     @property
     def title(self) -> str:
@@ -175,6 +188,7 @@ class Comparison(Record):
     withheld: list[Withheld] = []
     query_blind: list[MetricComparison] = []  # each arm against that ranking
     task_changes: list[TaskChange] = []
+    unjudged_tasks: list[str] = []  # those that are void, or that only the baseline's run had
     metric_labels: dict[str, str] = {}  # what must be said wherever a metric's figures are shown
     effects: list[Effect] = Field(default=[], exclude=True)
     transcripts: list[TrialTranscript] = []  # those that were asked for

@@ -1,50 +1,63 @@
-"""What fails a CI job. A gate that has nothing to judge by fails too."""
+"""What fails a CI job. A gate passes only if it judged every task, and could have failed."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from trufflebench.record.summary import state_of
-from trufflebench.verdicts.comparison import Comparison, MetricComparison, Verdict
+from trufflebench.support.documents import some
+from trufflebench.verdicts.accepted_losses import AcceptedLoss
+from trufflebench.verdicts.comparison import Comparison, MetricComparison
+
+DEFAULT_MAX_DROP = 0.1
 
 
-def apply_gates(comparison: Comparison, metrics: list[str], *, task_loss: bool) -> Comparison:
-    """`metrics` are those on which no arm may be worse."""
-    if not metrics and not task_loss:
+@dataclass(frozen=True)
+class Gates:
+    metrics: Sequence[str] = ()  # by default, the comparison's headline
+    regression: bool = False
+    max_drop: float | None = None
+    task_loss: bool = False
+    accepted: Sequence[AcceptedLoss] = ()
+
+    @property
+    def judges_means(self) -> bool:
+        return self.regression or self.max_drop is not None
+
+
+def apply_gates(comparison: Comparison, gates: Gates) -> Comparison:
+    if not gates.judges_means and not gates.task_loss:
         return comparison
-    if len(comparison.arms) == 1 and comparison.effects and not task_loss:
+    metrics = (gates.metrics or [comparison.headline]) if gates.judges_means else []
+    if len(comparison.arms) == 1 and comparison.effects and not gates.task_loss:
+        # A lone arm is judged by its effect: its treatment must not be worse than its control.
         rows = [row for effect in comparison.effects for row in effect.comparisons]
-        failures = list(_harms(comparison, rows, metrics))
+        judged, failures = [comparison.effects[0].conditions[1]], []
     else:
-        rows = comparison.comparisons
-        failures = [
-            *_unranked(comparison),
-            *(failure for metric in metrics for failure in _regressions(comparison, metric)),
-            *(_task_losses(comparison) if task_loss else ()),
-        ]
-    warnings = [*comparison.warnings, *_powerless(rows, metrics)]
-    return comparison.model_copy(update={"gate_failures": failures, "warnings": warnings})
-
-
-def _powerless(rows: list[MetricComparison], metrics: list[str]) -> Iterator[str]:
-    """A gate with too few pairs passes whatever the arm does, so it gets a warning."""
-    for row in rows:
-        if row.metric in metrics and row.n < row.n_for_any_verdict:
-            yield (
-                f"the gate on {row.metric} cannot fail for {row.arm}: a verdict needs "
-                f"{row.n_for_any_verdict} {row.paired_by}s, not {row.n}"
-            )
-
-
-def _harms(
-    comparison: Comparison, rows: list[MetricComparison], metrics: list[str]
-) -> Iterator[str]:
-    """A lone arm is judged by its effect: its treatment must not be worse than its control."""
-    by_metric = {row.metric: row for row in rows}
-    control, treatment = comparison.effects[0].conditions
+        rows, judged = comparison.comparisons, _ranked(comparison)
+        failures = list(_unranked(comparison))
+    by_place = {(row.arm, row.metric): row for row in rows}
     for metric in metrics:
-        if row := by_metric.get(metric):
-            yield from _regression(comparison, row.arm, row.baseline, metric, row.verdict)
-        else:
-            yield from _regression(comparison, treatment, control, metric, None)
+        label = comparison.metric_labels.get(metric)
+        named = f"{metric} ({label})" if label else metric
+        for arm in judged:
+            if (row := by_place.get((arm, metric))) is None:
+                fix = "Choose another --metric, or measure it."
+                failures.append(f"{arm} could not be tested on {named}. {fix}")
+            elif failure := _regression(row, named, gates):
+                failures.append(failure)
+    if unjudged := comparison.unjudged_tasks:
+        failures.append(
+            f"some tasks were not judged, as they are void or not in every arm: {some(unjudged)}. "
+            "Run every arm on the baseline's tasks, and refresh or remove the void ones."
+        )
+    comparison = comparison.model_copy(update={"gate_failures": failures})
+    return _with_task_losses(comparison, gates.accepted) if gates.task_loss else comparison
+
+
+def shortfall(row: MetricComparison) -> str:
+    unit = "unrelated task" if row.clusters < row.n else row.paired_by
+    return f"a verdict needs {row.n_for_any_verdict} {unit}s, not {row.clusters}"
 
 
 def _unranked(comparison: Comparison) -> Iterator[str]:
@@ -60,30 +73,82 @@ def _ranked(comparison: Comparison) -> list[str]:
     return [arm.name for arm in others if arm.status == baseline.status == "ok"]
 
 
-def _regressions(comparison: Comparison, metric: str) -> Iterator[str]:
-    verdicts = {row.arm: row.verdict for row in comparison.comparisons if row.metric == metric}
+def _regression(row: MetricComparison, named: str, gates: Gates) -> str | None:
+    if gates.regression and row.verdict == "worse":
+        return f"{row.arm} is worse than {row.baseline} on {named}"
+    is_score, limit = row.definition.kind == "score", gates.max_drop
+    if limit is None and is_score:
+        limit = DEFAULT_MAX_DROP
+    drop, greatest = _drop(row)
+    if limit is not None and _exceeds(drop, limit):
+        moved = f"falls by {drop:.3g} of full marks" if is_score else f"rises by {drop:.1%}"
+        return (
+            f"{named} {moved} from {row.baseline} to {row.arm}, "
+            f"which is more than --max-drop {limit:g}"
+        )
+    if (gates.regression and row.could_be_worse) or (
+        limit is not None and _exceeds(greatest, limit)
+    ):
+        return None
+    if gates.regression and row.clusters < row.n_for_any_verdict:
+        why = f"{shortfall(row)}. Measure more, or set a limit with --max-drop."
+    else:
+        why = f"{row.baseline} scores too little to fall from. Lower --max-drop, or mend it."
+    return f"the gate on {named} could not have failed for {row.arm}: {why}"
+
+
+def _drop(row: MetricComparison) -> tuple[float, float]:
+    """How much worse the arm is, and could be: a share of full marks, or of the baseline's cost."""
+    if row.means is None:
+        return math.expm1(row.difference), math.inf
+    before, marks = row.means[0], row.definition.full_marks
+    if row.definition.kind == "score":
+        return -row.difference / marks, before / marks
+    if not before:
+        return math.inf if row.difference > 0 else 0, math.inf
+    return row.difference / before, math.inf
+
+
+def _exceeds(share: float, limit: float) -> bool:
+    """By more than rounding, which can make one task in ten more than 0.1."""
+    return share > limit and not math.isclose(share, limit)
+
+
+def _with_task_losses(comparison: Comparison, accepted: Sequence[AcceptedLoss]) -> Comparison:
+    failures, notes = [*comparison.gate_failures, *_nothing_to_lose(comparison)], []
+    names = {arm.name: {arm.name, arm.name_in_source} for arm in comparison.arms}
+    unused = dict(enumerate(accepted))
+    for change in (it for it in comparison.task_changes if it.has_lost_a_label):
+        left: list[str] = []
+        let_pass: list[str] = []
+        labels: Sequence[str | None] = change.labels_lost or [None]
+        for label in labels:
+            covering = [
+                n for n, it in enumerate(accepted) if it.covers(change, names[change.arm], label)
+            ]
+            for number in covering:
+                unused.pop(number, None)
+            (let_pass if covering else left).append(label or "a label")
+        where = f"in task {change.task_id}"
+        where += f" ({change.workload_label})" if change.workload_label else ""
+        if left:
+            failures.append(f"{change.arm} lost {', '.join(left)} {where}")
+        if let_pass:
+            notes.append(f"Accepted: {change.arm} lost {', '.join(let_pass)} {where}.")
+    warnings = list(comparison.warnings)
+    if tasks := list(dict.fromkeys(it.task for it in unused.values())):
+        warnings.append(f"these accepted losses did not occur, so can be removed: {some(tasks)}")
+    notes = [*comparison.notes, *notes]
+    return comparison.model_copy(
+        update={"gate_failures": failures, "warnings": warnings, "notes": notes}
+    )
+
+
+def _nothing_to_lose(comparison: Comparison) -> Iterator[str]:
+    rows = [row for row in comparison.comparisons if row.definition.counts_labels]
     for arm in _ranked(comparison):
-        yield from _regression(comparison, arm, comparison.baseline, metric, verdicts.get(arm))
-
-
-def _regression(
-    comparison: Comparison, arm: str, baseline: str, metric: str, verdict: Verdict | None
-) -> Iterator[str]:
-    label = comparison.metric_labels.get(metric)
-    named = f"{metric} ({label})" if label else metric
-    if verdict is None:
-        yield f"{arm} could not be tested on {named}. Choose another --metric, or measure it."
-    elif verdict == "worse":
-        yield f"{arm} is worse than {baseline} on {named}"
-
-
-def _task_losses(comparison: Comparison) -> Iterator[str]:
-    tested = {row.arm for row in comparison.comparisons if row.definition.counts_labels}
-    for arm in _ranked(comparison):
-        if arm not in tested:
+        found = [row.means[0] for row in rows if row.arm == arm and row.means]
+        if not found:
             yield f"{arm} and {comparison.baseline} share no workload that has labels"
-    for change in comparison.task_changes:
-        if change.has_lost_a_label:
-            lost = ", ".join(change.labels_lost) or "a label"
-            label = f" ({change.workload_label})" if change.workload_label else ""
-            yield f"{change.arm} lost {lost} in task {change.task_id}{label}"
+        elif not any(found):
+            yield f"{arm} could not have lost a label, since {comparison.baseline} found none"

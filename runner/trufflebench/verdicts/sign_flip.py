@@ -8,6 +8,7 @@ takes dozens of calls. This takes 0.1 s for both, and the tests hold its answers
 """
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from itertools import accumulate
 
@@ -27,14 +28,17 @@ _Floats = NDArray[np.float64]
 
 
 class SignFlipTest:
-    def __init__(self, differences: Sequence[float]) -> None:
-        rounded: _Floats = np.array(differences, dtype=np.float64).round(_DECIMALS)
-        values, counts = np.unique(rounded, return_counts=True)
-        self.exact = math.prod(int(count) + 1 for count in counts) <= MOST_ENUMERATED
-        sums, sizes, weights = _enumerate(values, counts.tolist()) if self.exact else _draw(rounded)
+    """A difference may be the sum over a cluster of `tasks`, which are then flipped together."""
 
-        tie = _TIE * max(1.0, float(np.abs(values).max()))
-        mean = math.fsum(differences) / len(differences)
+    def __init__(self, differences: Sequence[float], tasks: Sequence[int] | None = None) -> None:
+        tasks = tasks or [1] * len(differences)
+        rounded: _Floats = np.array(differences, dtype=np.float64).round(_DECIMALS)
+        kinds = sorted(Counter(zip(rounded.tolist(), tasks, strict=True)).items())
+        self.exact = math.prod(count + 1 for _, count in kinds) <= MOST_ENUMERATED
+        sums, sizes, weights = _enumerate(kinds) if self.exact else _draw(rounded, tasks)
+
+        tie = _TIE * max(1.0, float(np.abs(rounded).max()))
+        mean = math.fsum(differences) / sum(tasks)
         self.mean = 0.0 if abs(mean) < tie else mean
 
         flipped = sizes > 0
@@ -66,13 +70,13 @@ class _Tail:
         return shift if math.isfinite(shift) else None
 
 
-def _enumerate(values: _Floats, counts: list[int]) -> tuple[_Floats, _Floats, _Floats]:
+def _enumerate(kinds: list[tuple[tuple[float, int], int]]) -> tuple[_Floats, _Floats, _Floats]:
     """Every subset's sum, size and share. Equal differences go by their number alone."""
     sums, sizes, weights = np.zeros(1), np.zeros(1), np.ones(1)
-    for value, count in zip(values, counts, strict=True):
+    for (value, tasks), count in kinds:
         taken = np.arange(count + 1, dtype=np.float64)
         sums = np.add.outer(sums, taken * value).ravel()
-        sizes = np.add.outer(sizes, taken).ravel()
+        sizes = np.add.outer(sizes, taken * tasks).ravel()
         weights = np.multiply.outer(weights, _coin_flips(count)).ravel()
     return sums, sizes, weights
 
@@ -84,16 +88,17 @@ def _coin_flips(count: int) -> list[float]:
     return [way / outcomes for way in ways]
 
 
-def _draw(differences: _Floats) -> tuple[_Floats, _Floats, _Floats]:
+def _draw(differences: _Floats, tasks: Sequence[int]) -> tuple[_Floats, _Floats, _Floats]:
     """Seeded subsets, and the empty one, which keeps the test valid and p above zero."""
     # Neither the order of the tasks nor the choice of baseline may move the result.
     sign = math.copysign(1, math.fsum(differences))
-    differences = sign * np.sort(sign * differences)
+    order = np.lexsort((np.array(tasks), sign * differences))
+    differences, held = differences[order], np.array(tasks, dtype=np.float64)[order]
     generator, count = np.random.default_rng(_SEED), len(differences)
     sums, sizes = [np.zeros(1)], [np.zeros(1)]
     for _ in range(RESAMPLES // _BLOCK):
         packed = generator.integers(0, 256, (_BLOCK, -(-count // 8)), dtype=np.uint8)
         chosen = np.unpackbits(packed, axis=1, count=count)
         sums.append(np.einsum("ij,j->i", chosen, differences))
-        sizes.append(np.count_nonzero(chosen, axis=1).astype(np.float64))
+        sizes.append(np.einsum("ij,j->i", chosen, held))
     return np.concatenate(sums), np.concatenate(sizes), np.full(RESAMPLES + 1, 1 / (RESAMPLES + 1))

@@ -2,14 +2,23 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Sequence
-from statistics import fmean, variance
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 from trufflebench.support.documents import some
-from trufflebench.verdicts.arms import ArmResults, labels_among
-from trufflebench.verdicts.comparison import MetricComparison, Verdict, Withheld
-from trufflebench.verdicts.metrics import ALPHA, Metric, WorkloadResults
+from trufflebench.verdicts.arms import ArmResults, SourceFacts, labels_among
+from trufflebench.verdicts.clusters import clusters_of
+from trufflebench.verdicts.comparison import (
+    Claim,
+    CorpusDifference,
+    MetricComparison,
+    Verdict,
+    Withheld,
+)
+from trufflebench.verdicts.intervals import widened
+from trufflebench.verdicts.metrics import ALPHA, DEFAULT_HEADLINE, Metric, WorkloadResults
 
 POWER = 0.8
 _MOST_PAIRS = 10**9
@@ -21,16 +30,27 @@ class _UnfairError(Exception):
 
 class _Side(NamedTuple):
     name: str
-    source: str
+    origin: SourceFacts
     results: WorkloadResults
+
+
+class _Sample(NamedTuple):
+    """The differences, summed within each cluster of tasks. A round is a cluster of one."""
+
+    sums: list[float]
+    sizes: list[int]
+    detectable: float  # in the unit of the differences
+    losable: int  # the clusters in which the arm could have done worse
+    means: tuple[float, float] | None = None
+    reach: float | None = None  # how far a task that was not sampled could differ
+    by_corpus: Mapping[str, list[float]] = {}
 
 
 class _Pairs(NamedTuple):
     baseline: _Side
     arm: _Side
     label: str | None
-    differences: list[float]
-    detectable: float  # in the unit of the differences
+    sample: _Sample
 
 
 def judge(
@@ -42,7 +62,7 @@ def judge(
     """Each pair is a baseline and an arm, both ok. The results are keyed by its position."""
     paired, withheld = {}, {}
     for number, arms in enumerate(arm_pairs):
-        baseline, arm = (_Side(it.name, it.origin.source, it.results(workload)) for it in arms)
+        baseline, arm = (_Side(it.name, it.origin, it.results(workload)) for it in arms)
         label = labels_among(arms).get(metric.name)
         lacking = [it for it in (baseline, arm) if not _has(it.results, metric)]
         if len(lacking) == 2:
@@ -52,7 +72,7 @@ def judge(
                 why = lacking[0].results.lacking.get(metric.name, "{arm} has no such figures.")
                 raise _UnfairError(why.format(arm=lacking[0].name))
             pair = _by_round if metric.kind == "timing" else _by_task
-            paired[number] = _Pairs(baseline, arm, label, *pair(metric, baseline, arm, detectable))
+            paired[number] = _Pairs(baseline, arm, label, pair(metric, baseline, arm, detectable))
         except _UnfairError as error:
             withheld[number] = Withheld(
                 baseline=baseline.name,
@@ -68,17 +88,37 @@ def _has(results: WorkloadResults, metric: Metric) -> bool:
     return bool(results.rounds.get(metric.name) or results.values(metric))
 
 
-def _by_task(
-    metric: Metric, baseline: _Side, arm: _Side, detectable: float
-) -> tuple[list[float], float]:
+def _by_task(metric: Metric, baseline: _Side, arm: _Side, detectable: float) -> _Sample:
     before, after = baseline.results.values(metric), arm.results.values(metric)
     if before.keys() != after.keys():
         raise _UnfairError("the two arms have it for different tasks.")
     if metric.kind == "cost":
         _check_costs(metric, baseline)
         _check_costs(metric, arm)
-    whole = fmean(before.values()) if metric.kind == "cost" else metric.full_marks
-    return [after[task] - before[task] for task in before], detectable * whole
+    means = fmean(before.values()), fmean(after.values())
+    differences = {task: after[task] - before[task] for task in before}
+    tasks = baseline.origin.tasks or arm.origin.tasks
+    clusters = clusters_of(before, tasks)
+    by_corpus = defaultdict(list)
+    for task in filter(tasks.__contains__, before):
+        by_corpus[" + ".join(sorted(tasks[task].corpora))].append(differences[task])
+    is_score = metric.kind == "score"
+    return _Sample(
+        sums=[math.fsum(differences[task] for task in it) for it in clusters],
+        sizes=list(map(len, clusters)),
+        detectable=detectable * (metric.full_marks if is_score else means[0]),
+        losable=sum(not is_score or any(before[task] for task in it) for it in clusters),
+        means=means,
+        reach=metric.full_marks if is_score else _reach_of_cost(differences.values(), means),
+        by_corpus=dict(sorted(by_corpus.items())),
+    )
+
+
+def _reach_of_cost(differences: Collection[float], means: tuple[float, float]) -> float | None:
+    """A cost has no bound. If most tasks tie, their spread says little, so the mean serves."""
+    if 2 * sum(map(bool, differences)) >= len(differences):
+        return None
+    return max(*means, *map(abs, differences))
 
 
 def _check_costs(metric: Metric, arm: _Side) -> None:
@@ -92,10 +132,8 @@ def _check_costs(metric: Metric, arm: _Side) -> None:
         )
 
 
-def _by_round(
-    metric: Metric, baseline: _Side, arm: _Side, detectable: float
-) -> tuple[list[float], float]:
-    if baseline.source != arm.source:
+def _by_round(metric: Metric, baseline: _Side, arm: _Side, detectable: float) -> _Sample:
+    if baseline.origin.source != arm.origin.source:
         raise _UnfairError(
             "it was timed in another run than the baseline, so a change in the machine would pass "
             f"for a change in the arm. Put both in one run of {fewest_pairs(1)} rounds or more."
@@ -104,7 +142,7 @@ def _by_round(
     if len(before) != len(after):
         raise _UnfairError("the two arms have different numbers of rounds.")
     ratios = [theirs - ours for ours, theirs in zip(before, after, strict=True)]
-    return ratios, math.log1p(detectable)
+    return _Sample(ratios, [1] * len(ratios), math.log1p(detectable), len(ratios))
 
 
 def _log_medians(metric: Metric, arm: _Side) -> list[float]:
@@ -120,11 +158,17 @@ def _test(metric: Metric, workload: str, paired: list[_Pairs]) -> list[MetricCom
         return []
     from trufflebench.verdicts.sign_flip import SignFlipTest  # numpy is slow to import
 
-    tests = [SignFlipTest(pairs.differences) for pairs in paired]
+    tests = [SignFlipTest(pairs.sample.sums, pairs.sample.sizes) for pairs in paired]
     corrections = holm([test.p_value for test in tests])
+    trends = _trends_over_corpora([pairs.sample for pairs in paired])
     rows = []
-    for pairs, test, (p_adjusted, divisor) in zip(paired, tests, corrections, strict=True):
-        interval = test.interval(divisor)
+    for pairs, test, (p_adjusted, divisor), trend in zip(
+        paired, tests, corrections, trends, strict=True
+    ):
+        sample, interval, confidence = pairs.sample, test.interval(divisor), 1 - ALPHA / divisor
+        if sample.reach:
+            interval = widened(interval, sample.sums, sample.sizes, sample.reach, confidence)
+        claim: Claim = "corpora_like_them" if trend * test.mean > 0 else "these_corpora"
         verdict: Verdict = "cannot_tell"
         if p_adjusted < ALPHA:
             verdict = "better" if (test.mean > 0) == (metric.kind == "score") else "worse"
@@ -137,31 +181,66 @@ def _test(metric: Metric, workload: str, paired: list[_Pairs]) -> list[MetricCom
                 definition=metric,
                 workload=workload,
                 label=pairs.label,
-                n=len(pairs.differences),
+                n=sum(sample.sizes),
+                clusters=len(sample.sizes),
+                means=sample.means,
                 difference=test.mean,
                 interval=interval,
-                confidence=1 - ALPHA / divisor,
+                confidence=confidence,
                 p_value=test.p_value,
                 p_adjusted=p_adjusted,
                 exact=test.exact,
                 verdict=verdict,
+                holds_for=None if undecided else claim,
+                by_corpus={
+                    name: CorpusDifference(n=len(it), difference=fmean(it))
+                    for name, it in sample.by_corpus.items()
+                },
+                could_be_worse=sample.losable >= fewest_pairs(divisor),
                 n_for_any_verdict=fewest_pairs(divisor),
-                detectable_difference=pairs.detectable if undecided else None,
-                n_needed=_needed(metric, pairs, len(paired)) if undecided else None,
+                detectable_difference=sample.detectable if undecided else None,
+                n_needed=_needed(metric, sample, len(paired)) if undecided else None,
             )
         )
     return rows
 
 
-def _needed(metric: Metric, pairs: _Pairs, tests: int) -> int | None:
-    size, differences = pairs.detectable, pairs.differences
-    spread = variance(differences) if len(differences) > 1 else None
+def _trends_over_corpora(samples: list[_Sample]) -> list[float]:
+    """The same test with one difference for each corpus: their mean if it is significant, or 0."""
+    from trufflebench.verdicts.sign_flip import SignFlipTest
+
+    tests = [SignFlipTest([fmean(it) for it in one.by_corpus.values()] or [0]) for one in samples]
+    corrections = holm([test.p_value for test in tests])
+    return [it.mean if p < ALPHA else 0 for it, (p, _) in zip(tests, corrections, strict=True)]
+
+
+def _needed(metric: Metric, sample: _Sample, tests: int) -> int | None:
+    """In tasks, if further ones come in clusters like these."""
+    size, per_cluster = sample.detectable, fmean(sample.sizes)
+    mean = math.fsum(sample.sums) / sum(sample.sizes)
+    clusters = zip(sample.sums, sample.sizes, strict=True)
+    squares = [((total - mean * tasks) / per_cluster) ** 2 for total, tasks in clusters]
+    spread = math.fsum(squares) / (len(squares) - 1) if squares[1:] else None
     if metric.kind == "score":
         # Arms that agree on every task show no variance. A real difference of this size, made
         # of tasks that are won outright, would have at least this much.
         least = size * (metric.full_marks - size)
-        return pairs_needed(size, max(spread or 0, least), metric.full_marks, tests)
-    return None if spread is None or size <= 0 else pairs_needed(size, spread, 0, tests)
+        needed = pairs_needed(size, max(spread or 0, least), metric.full_marks, tests)
+    else:
+        needed = None if spread is None or size <= 0 else pairs_needed(size, spread, 0, tests)
+    return needed and round(needed * per_cluster)
+
+
+def with_quality(rows: Sequence[MetricComparison], headline: str) -> list[MetricComparison]:
+    """Finding less costs less, so each cost carries the score to be read beside it."""
+    scores = [row for row in rows if row.definition.kind == "score"]
+    scores.sort(key=lambda row: (row.metric != headline, row.metric != DEFAULT_HEADLINE))
+
+    def beside(cost: MetricComparison) -> MetricComparison:
+        quality = next((row for row in scores if row.arm == cost.arm), None)
+        return cost.model_copy(update={"quality": quality})
+
+    return [row if row.definition.kind == "score" else beside(row) for row in rows]
 
 
 def holm(p_values: Sequence[float]) -> list[tuple[float, int]]:

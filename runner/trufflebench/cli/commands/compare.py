@@ -1,12 +1,15 @@
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from trufflebench.cli import options
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError
+
+if TYPE_CHECKING:
+    from trufflebench.verdicts.gates import Gates
 
 
 def compare(
@@ -38,9 +41,20 @@ def compare(
     fail_on_regression: Annotated[
         bool,
         typer.Option(
-            "--fail-on-regression", help="Exit 1 if an arm is void, or worse on --metric."
+            "--fail-on-regression",
+            help="Exit 1 if an arm is void, or worse on --metric, or if a score falls by more "
+            "than --max-drop.",
         ),
     ] = False,
+    max_drop: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SHARE",
+            help="Exit 1 if the mean of --metric is worse by more than this share of full marks, "
+            "or of the baseline's cost, significant or not. "
+            "[default: 0.1 for scores, with --fail-on-regression]",
+        ),
+    ] = None,
     metrics: Annotated[
         list[str] | None,
         typer.Option(
@@ -56,6 +70,10 @@ def compare(
             "--fail-on-task-loss", help="Exit 1 if a label that the baseline found is lost."
         ),
     ] = False,
+    accept_losses: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.toml", help="The losses that --fail-on-task-loss lets pass."),
+    ] = None,
     all_tasks: Annotated[
         bool, typer.Option("--all-tasks", help="List every task won and lost, however many.")
     ] = False,
@@ -88,11 +106,14 @@ def compare(
     from trufflebench.report.comparison_markdown import render_markdown
     from trufflebench.report.terminal import print_comparison
     from trufflebench.runs.comparing import compare_sources, presentations
-    from trufflebench.verdicts.gates import apply_gates
+    from trufflebench.verdicts.accepted_losses import read_accepted_losses
+    from trufflebench.verdicts.gates import Gates, apply_gates
     from trufflebench.verdicts.metrics import DEFAULT_DETECTABLE
 
+    accepted = read_accepted_losses(accept_losses) if accept_losses else []
     named = _known_metrics(metrics or [])
-    _check_options(named, fail_on_regression, detect)
+    gates = Gates(named, fail_on_regression, max_drop, fail_on_task_loss, accepted)
+    _check_options(gates, detect)
     if as_json and kind == "markdown":
         raise InputError("--json: cannot stand beside --format markdown. Keep one of them.")
     if report:
@@ -109,8 +130,7 @@ def compare(
     )
     for presentation in presentations():
         comparison = presentation.with_transcripts(comparison, transcripts or ())
-    gated = (named or [comparison.headline]) if fail_on_regression else []
-    comparison = apply_gates(comparison, gated, task_loss=fail_on_task_loss)
+    comparison = apply_gates(comparison, gates)
     if as_json or kind == "json":
         sys.stdout.write(render_record(comparison))
     elif kind == "markdown":
@@ -141,8 +161,14 @@ def _known_metrics(written: list[str]) -> list[str]:
     return list(dict.fromkeys(named))
 
 
-def _check_options(named: list[str], fail_on_regression: bool, detect: float | None) -> None:
-    if named and not fail_on_regression:
-        progress.log.warning("--metric has no effect without --fail-on-regression.")
+def _check_options(gates: "Gates", detect: float | None) -> None:
+    if gates.metrics and not gates.judges_means:
+        progress.log.warning("--metric has no effect without --fail-on-regression or --max-drop.")
+    if gates.accepted and not gates.task_loss:
+        progress.log.warning("--accept-losses has no effect without --fail-on-task-loss.")
+    if gates.max_drop is not None and not 0 <= gates.max_drop <= 1:
+        raise InputError(
+            f"--max-drop: cannot use {gates.max_drop:g}. Give a share from 0 to 1, such as 0.05."
+        )
     if detect is not None and not 0 < detect <= 1:
         raise InputError(f"--detect: cannot use {detect}. Give a share above 0 and up to 1.")

@@ -1,6 +1,6 @@
 """The first screen: for each arm one finding in words, and then every verdict with its interval."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -50,9 +50,7 @@ def findings(
             heading=wording.pair_heading(comparison, arm.name),
             headline=_headline(main, arm, arms[0]),
             verdict=main.verdict if main else None,
-            basis=_basis(main, arm.compared.figures.means, arms[0].compared.figures.means)
-            if main
-            else "",
+            basis=_basis(main) if main else "",
             others=_others(rows, main),
             costs=list(_costs(figures, column)) if arm.is_ok and arms[0].is_ok else [],
             rows=[(row, _bar(row, comparison.comparisons)) for row in rows],
@@ -68,7 +66,7 @@ def effect_findings(comparison: Comparison, arms: Sequence[StoredArm]) -> Iterat
         if main:
             control, treatment = effect.in_words
             headline = _HEADLINES[main.verdict].format(arm=treatment, baseline=control)
-            basis = f"{_basis(main, effect.means[1], effect.means[0])}, as assigned"
+            basis = _basis(main, ", as assigned")
         yield Conclusion(
             arm=by_name[effect.arm],
             heading=f"{effect.heading}: {effect.basis}",
@@ -100,15 +98,14 @@ def _headline(main: MetricComparison | None, arm: StoredArm, baseline: StoredArm
     return f"No verdict on {arm.name}"
 
 
-def _basis(
-    row: MetricComparison, means: Mapping[str, float], baseline_means: Mapping[str, float]
-) -> str:
-    own, base = means.get(row.metric), baseline_means.get(row.metric)
+def _basis(row: MetricComparison, how: str = "") -> str:
     outcome = wording.difference_text(row)
-    if row.definition.kind == "score" and own is not None and base is not None:
-        outcome = f"{own:.3f} against {base:.3f}"
+    if row.definition.kind == "score" and row.means:
+        outcome = f"{row.means[1]:.3f} against {row.means[0]:.3f}"
     sample = wording.counted(row.n, row.paired_by)
-    return f"on {row.title}: {outcome}, over {sample}"
+    quality = f", {wording.quality_text(row)}" if wording.is_saving(row) else ""
+    claim = f". That holds for {wording.claim_text(row)}" if row.holds_for else ""
+    return f"on {row.title}: {outcome}, over {sample}{how}{quality}{claim}"
 
 
 def _others(
@@ -117,7 +114,8 @@ def _others(
     others: dict[Verdict, list[str]] = {}
     for row in rows:
         if row is not main and row.verdict != "cannot_tell":
-            others.setdefault(row.verdict, []).append(row.title)
+            quality = f" {wording.quality_text(row)}" if wording.is_saving(row) else ""
+            others.setdefault(row.verdict, []).append(row.title + quality)
     return others
 
 

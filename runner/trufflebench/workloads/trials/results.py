@@ -11,7 +11,7 @@ from trufflebench.verdicts.arms import ArmResults
 from trufflebench.verdicts.comparison import Comparison, MetricComparison, TaskChange, Withheld
 from trufflebench.verdicts.metrics import Metric, TaskResult, WorkloadResults
 from trufflebench.verdicts.task_changes import task_changes
-from trufflebench.verdicts.verdicts import judge
+from trufflebench.verdicts.verdicts import judge, with_quality
 from trufflebench.workloads.trials.answers.scores import (
     FULL_MARKS,
     MODEL_GRADED,
@@ -185,7 +185,10 @@ def trial_effects(arms: Sequence[ArmResults], detectable: float) -> list[TrialEf
                 score_label=trials.metric_labels[ANSWER_SCORE.name],
                 means={ORDINARY: trials.of(ORDINARY).means, ASSISTED: trials.means},
                 totals=trials.summary.solver_arms,
-                comparisons=[rows[number] for rows, _ in judged if number in rows],
+                comparisons=with_quality(
+                    [rows[number] for rows, _ in judged if number in rows],
+                    arm.origin.headline or ANSWER_SCORE.name,
+                ),
                 withheld=[rows[number] for _, rows in judged if number in rows],
                 task_changes=task_changes(*pairs[number]),
                 trials=trials.trials,
