@@ -41,6 +41,7 @@ FAULTS = {
     "search_faults": _names(
         CALL_FAULTS,
         "escaping_paths malformed_hits warming warming_once other_member_timed_out daemon_dies",
+        "breaks_for_good",
     ),
     "show_faults": _names(CALL_FAULTS, "wrong_text"),
 }
@@ -91,6 +92,7 @@ def install_double(path, **script) -> Path:
         warming: exit 0, no hits. warming_once: only for the query's first search in a cache.
         other_member_timed_out: the state of each member but home.
         daemon_dies: the coordinator ends, and the reply is good.
+        breaks_for_good: this search exits 2, as does every later one in that cache.
     Show only:
         wrong_text: false source, with exit 0.
 

@@ -863,6 +863,10 @@ class Call:
         fault = SCRIPT.get("search_faults", {}).get(query, "")
         if fault == "warming_once":
             fault = "warming" if tally(self.cache / "faults" / digest(query)) == 1 else ""
+        broken = self.cache / "faults" / "broken"
+        if fault == "breaks_for_good":
+            tally(broken)
+        require(not broken.exists(), "database disk image is malformed")
         return "warming" if "always_warming" in FAULTS else fault
 
     def search(self):

@@ -5,10 +5,12 @@ import pytest
 from tests.replies import exchange
 from trufflebench.record.events import Stamp
 from trufflebench.subjects.registry import DEFAULT_ADAPTER
+from trufflebench.subjects.subject import Search
 from trufflebench.subjects.trufflepig.options import Lanes
 from trufflebench.subjects.trufflepig.parser import ReplyParser
 from trufflebench.workloads.latency.grading import gate_warnings, judge_request, summarize_latency
 from trufflebench.workloads.latency.options import LatencyConfig
+from trufflebench.workloads.latency.workload import LatencyWorkload, first_sights
 from trufflebench.workloads.retrieval.grading import SearchTimes
 
 READY = {"semantic_status": "ready", "rerank_status": "ready"}
@@ -31,22 +33,67 @@ def request_of(tokenizer):
 
 
 def summarize(*requests, **settings):
-    return summarize_latency(requests, LatencyConfig(**settings), tokens_known=True)
+    """As `measure-latency` does, unless the requests have a first sight."""
+    gated = any(it.series == "first_seen" for it in requests)
+    config = LatencyConfig(**settings)
+    return summarize_latency(requests, config, tokens_known=True, gates_first_seen=gated)
 
 
-def test_percentiles_are_upstreams_elements_and_warm_ups_are_outside_the_gates(request_of):
+def test_percentiles_are_upstreams_elements(request_of):
     summary = summarize(
-        request_of("first_seen", 99, return_code=2),
         *(request_of("serial", index / 1000) for index in reversed(range(100))),
         *(request_of("concurrent", index / 1000) for index in range(120)),
     )
     assert (summary.serial.p50_seconds, summary.serial.p95_seconds) == (0.050, 0.094)
     assert (summary.concurrent.p50_seconds, summary.concurrent.p95_seconds) == (0.060, 0.113)
-    assert (
-        summary.first_seen.errors,
-        summary.passed,
-        gate_warnings(summary, DEFAULT_ADAPTER.refusal),
-    ) == (1, True, [])
+    assert (summary.passed, gate_warnings(summary, DEFAULT_ADAPTER.refusal)) == (True, [])
+
+
+def test_a_cache_of_repeated_queries_does_not_pass_the_gate(request_of):
+    repeats = request_of("serial", 0.35), request_of("concurrent", 0.35)
+    summary = summarize(request_of("first_seen", 3.08), *repeats)
+    assert (summary.passed, summary.serial.passed) == (False, True)
+    assert gate_warnings(summary, DEFAULT_ADAPTER.refusal) == [
+        "the first-seen latency gate failed: p95 is 3.080 s, over 2 s"
+    ]
+    results = LatencyWorkload.presentation.results(summary)
+    assert [(it.name, results.rounds[it.name]) for it in results.metrics] == [
+        ("first_seen_median_seconds", [3.08]),
+        ("serial_median_seconds", [0.35]),
+    ]
+
+
+def test_a_text_is_seen_first_only_once_whatever_its_corpus_and_filters():
+    asked = [
+        ("door", "a"),
+        ("door", "b"),
+        ("door lang:rust", "a"),
+        ("file:x", "a"),
+        ("file:y", "a"),
+    ]
+    searches = [Search(str(number), *it) for number, it in enumerate(asked)]
+    assert [it.task for it in first_sights(searches, DEFAULT_ADAPTER.query_key)] == ["0", "3", "4"]
+
+
+@pytest.mark.parametrize(
+    ("answers", "gave_up", "expected"),
+    [
+        ([], [0.1] * 4, (None, None, None)),
+        ([0.2], [0.1] * 3, (None, None, None)),
+        ([0.2, 0.3, 0.4], [0.1, 0.1], (0.4, None, None)),
+        ([0.2, 0.3, 0.4], [20], (0.4, 20, 20)),
+    ],
+)
+def test_giving_up_early_lowers_no_percentile(request_of, answers, gave_up, expected):
+    late = {"other_rows": [{"member": "beta", "state": "timed_out"}]}
+    made = [*((it, {}) for it in answers), *((it, late) for it in gave_up)]
+    times = SearchTimes()
+    for seconds, changes in made:
+        times.add(search(seconds, **changes))
+    serial = summarize(*(request_of("serial", seconds, **it) for seconds, it in made)).serial
+    for found in (times.summarize(), serial.ready):
+        assert (found.p50_seconds, found.p95_seconds, found.maximum_seconds) == expected
+        assert found.gave_up == len(gave_up)
 
 
 @pytest.mark.parametrize(
@@ -126,6 +173,6 @@ def test_a_search_that_ran_out_of_time_is_among_the_times(request_of, seconds, c
     assert summary.serial_median_seconds_by_round == [None]  # its time is only a lower bound
 
     times = SearchTimes()
-    times.add(search(0.1), 1)
-    times.add(search(seconds, **changes), 1)
+    times.add(search(0.1))
+    times.add(search(seconds, **changes))
     assert times.summarize().p95_seconds == seconds

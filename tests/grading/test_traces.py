@@ -191,6 +191,13 @@ def test_an_event_of_run_retrieval_states_its_cost_beside_its_reply(replay):
     assert record["limits_exceeded"] == ["maximum_output_tokens_per_call"]
 
 
+def test_a_killed_call_needs_no_time_and_a_subject_may_name_its_own_failure(replay):
+    killed = search(status="interrupted", usage={"elapsed_seconds": None})
+    stale = event("show", {"status": "stale_source"}, status="stale_source")
+    [record] = replay.records(trace(trial(killed, stale)))
+    assert (found(record), record["usage"]["tool_calls"]) == ((0, 0), 2)
+
+
 def test_a_trace_is_read_as_powershell_saves_it(replay):
     (replay.root / "saved.json").write_text(json.dumps(trace(trial(show()))), encoding="utf-16")
     code, report = replay.output("saved.json")
@@ -232,8 +239,16 @@ def test_a_changed_file_voids_only_its_own_task(replay, caplog):
         (trace(trial(event("more", {"hits": [1]}))), "events[0].response.hits[0]: should be"),
         (trace(trial(show(lines=[None]))), "events[0].response.lines[0]: should be"),
         (trace(trial(show(path=None))), "events[0].response.path: is missing"),
+        (
+            trace(trial(search(usage={"elapsed_seconds": None}))),
+            "[0].usage.elapsed_seconds: is null",
+        ),
+        (trace(trial(search(usage=None, elapsed_seconds=None))), "[0].elapsed_seconds: is null"),
+        (trace(trial(search(status="sucess"))), "[0].status: 'sucess' is no status of a call. Did"),
+        (trace(trial(search(status=200))), "events[0].status: 200 is no status"),
+        (trace(trial({"staus": "timeout", "hits": []})), "events[0].staus: is no field"),
     ],
-    ids=range(17),
+    ids=range(22),
 )
 def test_a_malformed_trace_gets_one_line_that_names_the_place(replay, caplog, document, said):
     assert replay.grade(document) == (1, "")

@@ -4,6 +4,7 @@ Each outcome has one whole run here. tests/subject and tests/grading have the ot
 """
 
 import base64
+import json
 
 import pytest
 
@@ -124,8 +125,12 @@ def test_a_member_that_times_out_or_a_daemon_that_dies_is_a_warning(project):
     project.configure('scope = "all"')
     faults = {"which drink": "other_member_timed_out", "open a door": "daemon_dies"}
     project.add_double(search_faults=faults)
-    arm = project.run().arm()
+    project.add_double("sound")
+    run = project.run()
+    arm = run.arm()
     assert (arm["status"], arm["retrieval"]["mean_file_recall_at_5"]) == ("ok", 1)
+    compared = json.loads(project.command("compare", run.directory, "--json").stdout)
+    assert "emitted_tokens" in [it["metric"] for it in compared["withheld"]]  # giving up is cheap
     assert arm["warnings"] == [
         "task drink is graded without alpha, whose search timed out",
         "a daemon ended while it was measured: workspace-serve",

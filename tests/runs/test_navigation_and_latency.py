@@ -9,7 +9,7 @@ import pytest
 
 from tests.project import FILES, HITS, slow_in_docker
 from tests.sandbox.commands import wait_for
-from trufflebench.telemetry.presence import claim_latency
+from trufflebench.telemetry.presence import claim_latency, present
 from trufflebench.workloads.navigation import navigator
 from trufflebench.workloads.navigation.summary import NAVIGATION_LABEL
 
@@ -134,7 +134,10 @@ def test_latency_takes_the_queries_in_turn_and_deals_waves_across_corpora(projec
     latency = run.arm()["latency"]
     assert [latency[it]["requests"] for it in ("first_seen", "serial", "concurrent")] == [3, 4, 4]
     assert latency["serial"]["seconds"] == [it["elapsed_ns"] / 1e9 for it in calls[3:7]]
-    assert (latency["first_seen"]["passed"], len(latency["start_spread_seconds"])) == (None, 2)
+    assert (latency["first_seen"]["p95_limit_seconds"], len(latency["start_spread_seconds"])) == (
+        2,
+        2,
+    )
     assert "(n=4)" in run.stdout
 
 
@@ -152,9 +155,11 @@ def test_a_latency_pass_waits_for_another_runs(project):
     project.configure(SHORT)
     project.add_double()
     events = project.root / "run/a/events.jsonl"
-    with claim_latency():
+    with claim_latency(), present("earlier.toml"):
         run = project.start("run", project.config, "--sandbox", "local", "--out", "run")
         wait_for(lambda: "Waiting for the latency lock" in run.stderr.readline())
         assert '"workload": "latency"' not in events.read_text()
     run.communicate()
     assert '"series": "concurrent"' in events.read_text()
+    # The other run ended while this one only waited.
+    assert "earlier.toml" not in (project.root / "run/summary.json").read_text()

@@ -149,9 +149,9 @@ def test_declined_searches_are_counted_beside_the_times(project):
     project.add_double(arm=BOTH_LANES)
     run = project.run()
     for shown in (run.stdout, project.command("compare", run.directory).stdout):
-        assert "Serial, declined by a lane 2 of 3" in " ".join(shown.split())
+        assert "Serial (repeated queries), declined by a lane 2 of 3" in " ".join(shown.split())
         assert "Concurrent, declined by a lane 2 of 2" in " ".join(shown.split())
     assert "First seen, declined by a lane 2 of 3" in " ".join(run.stdout.split())
     page = (run.directory / "report.html").read_text()
     assert "<th>Declined by a lane</th>" in page
-    assert "Serial, declined by a lane" in page
+    assert "Serial (repeated queries), declined by a lane" in page

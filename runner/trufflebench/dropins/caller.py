@@ -51,7 +51,8 @@ class CallLog(Recorder):
         elif isinstance(event, Call) and event.operation == "index":
             self.index_calls.append(event)
         elif isinstance(event, AttemptEnd) and self.stamp.task:
-            self.attempts[self.stamp.task].append(Attempt(self._calls, event))
+            if not event.paused:
+                self.attempts[self.stamp.task].append(Attempt(self._calls, event))
             self._calls = []
 
     def warn(self, message: str) -> None:
@@ -99,7 +100,7 @@ class CallersSubject(Subject):
                 step.detail = self.still_loading(search) or ""
                 return step.detail or None
 
-            deadline, queries = time.monotonic() + limit, self._throwaway_queries()
+            deadline, queries = self._now() + limit, self._throwaway_queries()
             problem = self._search_until(deadline, self.home, queries, obstacle, CONTROL_SECONDS)
         if problem:
             self.will_wait = False

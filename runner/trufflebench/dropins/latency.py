@@ -38,7 +38,7 @@ from trufflebench.workloads.latency.grading import (
 )
 from trufflebench.workloads.latency.options import LatencyConfig
 from trufflebench.workloads.latency.summary import Series
-from trufflebench.workloads.latency.workload import REQUEST_SECONDS, run_latency
+from trufflebench.workloads.latency.workload import REQUEST_SECONDS, time_first_sights, time_repeats
 
 
 class _Query(OpenTable):
@@ -96,7 +96,8 @@ def measure_latency(
             log = _RawLog(raw, lanes, tokenizer)
             with progress.step("Measuring latency") as step:
                 launcher = _Launcher(sandbox, argv, log, searches, warmup_seconds)
-                run_latency(launcher, searches, itertools.cycle(searches), settings, step)
+                time_first_sights(launcher, searches, step, is_warm_up=True)
+                time_repeats(launcher, searches, itertools.cycle(searches), settings, step)
         report = _report(settings, log, raw_path)
         text = json.dumps(report, indent=2) + "\n"
         outputs.write({raw_path: growing.read_bytes(), output: text.encode()})
@@ -125,13 +126,15 @@ def _growing(raw_path: Path, output: Path, outputs: Outputs) -> Iterator[Path]:
 
 
 def _report(settings: LatencyConfig, log: "_RawLog", raw_path: Path) -> dict[str, Any]:
-    summary = summarize_latency(log.requests, settings, tokens_known=True)
+    summary = summarize_latency(log.requests, settings, tokens_known=True, gates_first_seen=False)
     for warning in gate_warnings(summary, DEFAULT_ADAPTER.refusal):
         log.warn(warning)
     if log.first_problem:
         log.warn(f"the first measured request that was not ready: {log.first_problem}")
     times: dict[str, Any] = {"seconds": True, "ready": {"seconds"}}
-    return summary.model_dump(exclude=dict.fromkeys(get_args(Series), times)) | {
+    # The caller's cache may know every query, so its first series is only a warm-up.
+    left_out = dict.fromkeys(get_args(Series), times) | {"first_seen_median_seconds_by_round": True}
+    return summary.model_dump(exclude=left_out) | {
         "warmup_requests_excluded": summary.first_seen.requests,
         "tokenizer": TOKENIZER,
         "raw_records": str(raw_path),
@@ -153,7 +156,7 @@ class _RawLog(CallLog):
         self.first_problem: str | None = None
 
     def event(self, event: Event) -> None:
-        if not (isinstance(event, Call) and (series := self.stamp.series)):
+        if not (isinstance(event, Call) and (series := self.stamp.series)) or event.paused_ns:
             return
         search = Exchange(event, self.parser)
         problem = search.readiness.problem

@@ -194,7 +194,7 @@ class _ArmRecords:
             row = grader.grade(task, exchanges, len(attempts))
             for earlier in attempts[:-1]:
                 self._search_times.add_unready(Exchange(earlier.calls[0], self._arm.parser))
-            self._search_times.add(exchanges[0], len(attempts))
+            self._search_times.add(exchanges[0])
         self._rows.append(row)
         self._usages += usages
         return {

@@ -1,7 +1,7 @@
 """One arm's passes: first those that check its card and make its index, then a workload's."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,11 +10,12 @@ from trufflebench.execution.executor import run_pass
 from trufflebench.execution.preflight import Arm, Plan
 from trufflebench.passes.prepared import PreparedCache, size_of_index
 from trufflebench.passes.spec import CardCheck, Indexing, MountedCorpus, PassSpec, Watch, Work
-from trufflebench.record.events import CacheReady, OtherRun
+from trufflebench.record.events import CacheReady
 from trufflebench.record.journal import Journal
 from trufflebench.record.run import RunRecord
+from trufflebench.subjects.subject import MOST_PAUSES
 from trufflebench.support import progress
-from trufflebench.support.errors import ArmError
+from trufflebench.support.errors import ArmError, SpoiltPassError
 from trufflebench.support.locations import cache_directory, scratch_directory
 from trufflebench.telemetry.presence import Presence
 from trufflebench.workloads.workload import Planning, Workload
@@ -61,8 +62,17 @@ class ArmRunner:
                 vocabulary=self.plan.vocabulary,
                 options=it.options,
             )
-            with self._noting_other_runs(work):
-                self._run(work, it.only_corpus, self._indexes[it.only_corpus].root)
+            self._run_until_whole(work, it.only_corpus)
+
+    def _run_until_whole(self, work: Work, only_corpus: str | None) -> None:
+        for tries in range(1, MOST_PAUSES + 1):
+            try:
+                self._run(work, only_corpus, self._indexes[only_corpus].root)
+                return
+            except SpoiltPassError as error:
+                if tries == MOST_PAUSES:
+                    raise ArmError(f"none of {tries} tries of a pass was whole: {error}") from error
+                self.journal.warn(f"{error}, so its pass was run again")
 
     def _get_ready(self, only_corpus: str | None) -> None:
         if self.arm.checks_card:
@@ -140,6 +150,7 @@ class ArmRunner:
             cards=self.arm.cards,
             corpora=self._corpora(only_corpus),
             index=index,
+            presence=self.presence.path if self.presence else None,
             watches=[*self.arm.model_watches, *filter(None, [self._indexes.get(only_corpus)])],
         )
         run_pass(spec, self.journal.directory, self.plan.backend)
@@ -149,14 +160,3 @@ class ArmRunner:
         return (
             {only_corpus: workset.snapshots[only_corpus]} if only_corpus else dict(workset.mounted)
         )
-
-    @contextmanager
-    def _noting_other_runs(self, work: Work) -> Iterator[None]:
-        """After the pass, since one that is cut short counts in no figure."""
-        others = self.presence.others if self.presence else list
-        others()  # those that came and went before this pass did not disturb it
-        at_start = others()
-        yield
-        with self.journal.at(round=work.round, workload=work.workload):
-            for run in dict.fromkeys([*at_start, *others()]):
-                self.journal.event(OtherRun(run=run))

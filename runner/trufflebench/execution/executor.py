@@ -1,16 +1,19 @@
 """Running a pass on this host."""
 
-from contextlib import nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
 from trufflebench.passes.running import Pass
 from trufflebench.passes.spec import CardCheck, Indexing, PassSpec, Work
+from trufflebench.record.events import OtherRun
 from trufflebench.record.journal import Journal
 from trufflebench.record.seals import seal, seal_leftovers
 from trufflebench.sandbox.interface import Backend
 from trufflebench.support import progress
-from trufflebench.telemetry.presence import claim_cards, claim_latency
+from trufflebench.support.locks import opened
+from trufflebench.telemetry.presence import Presence, claim_cards, claim_latency
 from trufflebench.workloads.registry import WORKLOADS
 
 
@@ -59,7 +62,22 @@ def _do_job(spec: PassSpec, journal: Journal, backend: Backend) -> None:
                 with (
                     claim_latency() if workload.is_timed else nullcontext(),
                     journal.at(round=work.round, workload=work.workload),
+                    _noting_other_runs(spec.presence, journal),
                     progress.step(f"{journal.name}: {work.title}") as step,
                 ):
                     step.detail = "warming up"
                     workload.capture(current, work, step)
+
+
+@contextmanager
+def _noting_other_runs(presence_file: Path | None, journal: Journal) -> Iterator[None]:
+    """Enter it with every lock held: a run that ended during the wait disturbed nothing."""
+    if presence_file is None:
+        yield
+        return
+    with opened(presence_file) as descriptor:
+        presence = Presence(descriptor, presence_file)
+        at_start = presence.others()
+        yield
+        for run in dict.fromkeys([*at_start, *presence.others()]):
+            journal.event(OtherRun(run=run))

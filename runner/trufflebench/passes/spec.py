@@ -96,3 +96,4 @@ class PassSpec(Record):
     corpora: dict[str, MountedCorpus]
     index: Path | None  # its cache starts as a copy of this
     watches: list[Watch]  # of its models and its index
+    presence: Path | None = None  # the file in which other runs of the host announce themselves

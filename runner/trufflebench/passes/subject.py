@@ -1,24 +1,25 @@
 """A subject in a sandbox of the runner's, which is kept ready to be measured."""
 
 import itertools
-import time
-from collections.abc import Iterable, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from trufflebench.passes import proof
 from trufflebench.record.events import Call, Phase
-from trufflebench.scoring.replies import Exchange, Parser
+from trufflebench.scoring.replies import Exchange, Failure, Parser
 from trufflebench.subjects.adapter import Driver
 from trufflebench.subjects.client import Client
 from trufflebench.subjects.setup import Setup
-from trufflebench.subjects.subject import Subject
+from trufflebench.subjects.subject import RETRY_SECONDS, Subject
 from trufflebench.support.errors import ArmError, VoidArmError
 from trufflebench.telemetry.sampler import Sampler
 
 # Idle means under a sixth of a core: on the bare host, CPU time comes in ticks of 10 ms.
 _IDLE_WINDOW_SECONDS = 0.15
 _IDLE_CPU_SECONDS = 0.025
+# A subject that fails only now and then must not be taken for one that has stopped.
+_TRIES_TO_ANSWER = 3
 
 
 class SandboxedSubject(Subject):
@@ -35,6 +36,10 @@ class SandboxedSubject(Subject):
         self.driver, self.sampler, self._setup = driver, sampler, setup
         # Never a task's query, and never one twice, since a tool may cache each query's work.
         self._throwaway_queries = (f"return value {number}" for number in itertools.count(1))
+        self._warm_corpora: set[str] = set()  # those that have answered a throwaway query
+        # By corpus, the tasks' queries whose last search was answered, with the newest last.
+        self._answered: dict[str, dict[str, None]] = {name: {} for name in roots}
+        self._unchecked_failures: dict[str, Exchange] = {}  # by corpus
 
     def phase(self, phase: Phase | None) -> AbstractContextManager[None]:
         return self.sampler.phase(phase)
@@ -42,22 +47,85 @@ class SandboxedSubject(Subject):
     def warm_up(self) -> None:
         """Start the daemons, and wait until every corpus and lane answers and all is quiet."""
         with self.phase("warmup"):
-            deadline = time.monotonic() + self._setup.warmup_seconds
+            deadline = self._now() + self._setup.warmup_seconds
             broken = [name for name in self.roots if not self._warm_corpus(name, deadline)]
             detail = f"ready, but for a failed search of {', '.join(broken)}" if broken else "ready"
             self.journal.check("warm-up", True, detail)
             self._wait_until_idle(deadline)
 
-    def _received(self, calls: Iterable[Call]) -> list[Exchange]:
-        exchanges = super()._received(calls)
-        if any(it.call.ending == "timeout" for it in exchanges):
+    def check_answered(self) -> None:
+        self._check_after_failures()
+        super().check_answered()
+        for corpus, failure in self._unchecked_failures.items():
+            if corpus not in self._warm_corpora and not self._answered[corpus]:
+                detail = f"not one of {corpus} gave a page: {failure.readiness.problem}"
+                self.journal.check("searches", False, detail, otherwise=ArmError)
+
+    def _received(self, calls: Sequence[Call], corpora: Sequence[str]) -> list[Exchange]:
+        exchanges = super()._received(calls, corpora)
+        has_failed_search = False
+        for it, corpus in zip(exchanges, corpora, strict=True):
+            is_search, query = it.call.operation == "search", it.call.argument or ""
+            if is_search:
+                self._answered[corpus].pop(query, None)
+            if is_search and it.is_answer:
+                self._answered[corpus][query] = None
+            elif is_search or isinstance(it.reply, Failure):
+                self._unchecked_failures[corpus] = it
+                has_failed_search |= is_search
+        if any(call.ending == "timeout" for call in calls):
             # A daemon may serve one request at a time, so one hang could cost every later call.
             self.journal.warn("the subject was restarted after a call timed out")
-            with self.phase(None), self.journal.at(series=None, wave=None):
+            with self._outside_every_figure():
                 proof.check_daemons(self.client, self._setup.arm, "before a restart")
                 self.client.sandbox.end_all()
                 self.warm_up()
+        # Another verb's failure waits for the end: a search now could expire the task's handles.
+        if has_failed_search:
+            self._check_after_failures()
         return exchanges
+
+    @contextmanager
+    def _outside_every_figure(self) -> Iterator[None]:
+        with self.phase(None), self.journal.at(task=None, attempt=None, series=None, wave=None):
+            yield
+
+    def _check_after_failures(self) -> None:
+        """A failure is a miss only if the subject still answers what it answered before.
+
+        It is asked a new query, which no cache can answer, and the last real one that it answered.
+        """
+        for corpus, failure in list(self._unchecked_failures.items()):
+            asked: list[Iterator[str]] = []
+            if corpus in self._warm_corpora:
+                asked.append(self._throwaway_queries)
+            if answered := self._answered[corpus]:
+                asked.append(itertools.repeat(next(reversed(answered))))
+            if not asked:  # nothing is known to work there, so only its later tasks can tell
+                continue
+            del self._unchecked_failures[corpus]
+            with self._outside_every_figure():
+                problem = next(filter(None, (self._silence(corpus, it) for it in asked)), None)
+                after = f"after a failed {failure.call.operation} in {corpus}"
+                detail = (
+                    f"the subject stopped answering {after}: {problem}"
+                    if problem
+                    else f"the subject still answered {after}"
+                )
+                self.journal.check("liveness", not problem, detail, otherwise=ArmError)
+
+    def _silence(self, corpus: str, queries: Iterator[str]) -> str | None:
+        """Why no search was answered, or None if one was. A daemon that is restarting gets time."""
+        deadline = self._now() + self._setup.warmup_seconds
+        for tries in itertools.count(1):
+            search = self._own_search(next(queries), corpus, self._call_seconds)
+            if search.is_answer:
+                return None
+            is_starting = search.readiness.is_loading and self._now() < deadline
+            if tries >= _TRIES_TO_ANSWER and not is_starting:
+                break
+            self._sleep(RETRY_SECONDS)
+        return search.readiness.problem or "it gave no page"
 
     def _warm_corpus(self, corpus: str, deadline: float) -> bool:
         """False if a lexical arm's search fails. The arm goes on, as other queries may work."""
@@ -84,10 +152,12 @@ class SandboxedSubject(Subject):
                 "warm-up",
                 False,
                 detail,
-                otherwise=VoidArmError if any(it.page for it in searches) else ArmError,
+                otherwise=VoidArmError if any(it.is_answer for it in searches) else ArmError,
             )
         if last.page is None:
             self.journal.warn(f"a warm-up {last.readiness.problem}")
+        else:
+            self._warm_corpora.add(corpus)
         return last.page is not None
 
     def _wait_until_idle(self, deadline: float) -> None:
@@ -95,11 +165,11 @@ class SandboxedSubject(Subject):
         processes = self.client.sandbox.processes
         before = processes.cpu_seconds() if processes else None
         while processes and before is not None:
-            time.sleep(_IDLE_WINDOW_SECONDS)
+            self._sleep(_IDLE_WINDOW_SECONDS)
             after = processes.cpu_seconds()
             if after is not None and after - before < _IDLE_CPU_SECONDS:
                 return
-            if time.monotonic() >= deadline:
+            if self._now() >= deadline:
                 break
             before = after
         self.journal.warn("warm-up never saw the subject idle, so its first searches may read slow")

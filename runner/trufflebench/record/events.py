@@ -61,6 +61,7 @@ class Execution(Record):
     stderr: Output
     started_ns: int
     elapsed_ns: int
+    paused_ns: int = 0  # the part of that in which the whole sandbox was suspended
     max_rss_bytes: int | None  # null when it cannot be told from the probe's own
 
     @property
@@ -140,6 +141,7 @@ class AttemptEnd(Event):
     type: Literal["attempt_end"] = "attempt_end"
     snapshot_error: str | None = None
     unready: str | None = None  # why its search did not count, and was tried again
+    paused: bool = False  # then that was the host's doing, and the attempt is in no figure
 
     @property
     def is_final(self) -> bool:

@@ -122,21 +122,22 @@ def is_cut_short(arm_directory: Path) -> bool:
 
 
 def dropped_passes(arm_directory: Path) -> set[int]:
-    """The numbers of those that count in no figure, because a resumed run did their work again."""
+    """The numbers of those that count in no figure, because their work was done again."""
     seals = read_seals(arm_directory)
     if not seals:
         return format_1.redone_passes(arm_directory)
     dropped, cut_short = set(), set()
-    latest: dict[object, int | None] = {}
+    tries: dict[object, set[int | None]] = {}
     for it in seals:
+        earlier = tries.setdefault((it.round, it.workload, it.part), set())
         if it.kind == "cut_short":
             cut_short.add(it.pass_number)
+            earlier.add(it.pass_number)
         elif it.kind == "resumed":
             dropped |= cut_short
         elif it.kind == "finished":
-            place = (it.round, it.workload, it.part)
-            dropped.add(latest.get(place))
-            latest[place] = it.pass_number
+            dropped |= earlier
+            earlier.add(it.pass_number)
     return {number for number in dropped if number}
 
 

@@ -16,6 +16,7 @@ from trufflebench.support import progress
 from trufflebench.support.errors import InputError
 from trufflebench.support.tokens import TOKENIZER, Tokenizer
 from trufflebench.tasks.task import Manifest, Task
+from trufflebench.telemetry.pauses import Pauses
 from trufflebench.telemetry.resources import summarize_resources
 from trufflebench.workloads.registry import WORKLOADS, event_kinds, summary_model
 from trufflebench.workloads.workload import GradingInputs
@@ -107,6 +108,7 @@ class _ArmTally:
         self._in_rounds = {name for name in self._graders if WORKLOADS[name].has_rounds}
         self._call_peaks: dict[events.Phase, int] = defaultdict(int)
         self._measured_searches = 0
+        self._pauses = Pauses()
         self._unfinished_measures: set[int | None] = set()  # by pass number
         self._other_runs: list[str] = []
         self._finished_passes: set[tuple[int, str | None]] = set()
@@ -130,6 +132,7 @@ class _ArmTally:
                     self._unfinished_measures.add(stamp.pass_number)
                 peak = max(self._call_peaks[stamp.phase], event.max_rss_bytes or 0)
                 self._call_peaks[stamp.phase] = peak
+                self._pauses.add(stamp.phase, event)
                 self._measured_searches += (stamp.phase, event.operation) == ("measure", "search")
             case _:
                 self._note(event)
@@ -186,7 +189,7 @@ class _ArmTally:
                 *resource_warnings,
             ],
             other_runs=list(dict.fromkeys(self._other_runs)),
-            resources=resources,
+            resources=self._pauses.taken_from(resources),
         )
         return dict(summary) | {name: part for name, (part, _) in parts.items()}
 

@@ -2,8 +2,7 @@
 
 import json
 import select
-import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 from trufflebench.record.events import Execution
@@ -12,6 +11,7 @@ from trufflebench.support.errors import ArmError
 OUTPUT_LIMIT_BYTES = 1 << 20  # for each stream; no reply within a token budget is this long
 
 _PATIENCE_SECONDS = 60.0  # for the probe's own work, beyond a call's timeout
+_WAIT_SECONDS = 5.0
 _GARBLED = "something in the sandbox wrote into the probe's own output"
 
 
@@ -34,8 +34,8 @@ class Channel(Protocol):
 
 
 class Connection:
-    def __init__(self, channel: Channel) -> None:
-        self._channel = channel
+    def __init__(self, channel: Channel, is_paused: Callable[[], bool] = lambda: False) -> None:
+        self._channel, self._is_paused = channel, is_paused
         self._received = bytearray()
         greeting = json.loads(self._frame(_PATIENCE_SECONDS))
         self.pid_namespace: str = greeting["pid_namespace"]
@@ -84,16 +84,22 @@ class Connection:
             raise self._lost() from error
 
     def _frame(self, patience: float) -> bytes:
-        deadline = time.monotonic() + patience
-        size = int.from_bytes(self._take(4, deadline), "big")
+        size = int.from_bytes(self._take(4, patience), "big")
         if size > 2 * OUTPUT_LIMIT_BYTES:
             raise SandboxLostError(_GARBLED)
-        return self._take(size, deadline)
+        return self._take(size, patience)
 
-    def _take(self, size: int, deadline: float) -> bytes:
-        while len(self._received) < size:
-            if not select.select([self._channel], [], [], max(0, deadline - time.monotonic()))[0]:
+    def _wait(self, patience: float) -> None:
+        """Counts short waits and reads no clock, so that a paused job loses at most one of them."""
+        left = patience
+        while not select.select([self._channel], [], [], min(left, _WAIT_SECONDS))[0]:
+            left -= 0 if self._is_paused() else _WAIT_SECONDS
+            if left <= 0:
                 raise SandboxLostError("the sandbox stopped answering")
+
+    def _take(self, size: int, patience: float) -> bytes:
+        while len(self._received) < size:
+            self._wait(patience)
             try:
                 chunk = self._channel.read()
             except OSError as error:

@@ -133,6 +133,12 @@ class DockerBackend:
     def path_of(self, mount: Mount) -> str:
         return mount.target
 
+    def _is_paused(self, name: str) -> bool:
+        try:
+            return bool(self.client.api.inspect_container(name)["State"]["Paused"])
+        except (DockerException, OSError):
+            return False
+
     @contextmanager
     def start(self, spec: Spec) -> Iterator[Sandbox]:
         with self.scratch() as tools:
@@ -144,7 +150,7 @@ class DockerBackend:
                 options = self._options(spec, mounts, route)
                 with self.attached(name, spec.image_id, spec.limits, **options) as attachment:
                     with self._starting_errors():
-                        connection = Connection(attachment)
+                        connection = Connection(attachment, lambda: self._is_paused(name))
                         details = self.client.api.inspect_container(name)
                     yield Sandbox(
                         self._record(details, connection, route),

@@ -11,6 +11,8 @@ then that many bytes. The probe greets with one JSON frame, then answers each JS
     {"end_all": true}
         ends every process that the subject left, and answers {}
 
+Time in which the probe itself was suspended is reported as `paused_ns`, and no timeout counts it.
+
 When its stdin closes, in mid-call too, it ends all that it started, and then itself.
 """
 
@@ -30,6 +32,8 @@ PR_SET_CHILD_SUBREAPER = 36
 SYS_PIDFD_OPEN = 434  # the same on every architecture; not every Python has os.pidfd_open
 REAP_INTERVAL_MS = 100
 GRACE_SECONDS = 1.0
+# A gap between two looks is a pause if it is longer than half of the timeout, within these bounds.
+PAUSE_BOUNDS_NS = (300_000_000, 1_000_000_000)
 # The same on every host that allows it. Docker's own default fell from a million to 1,024 in 29.
 OPEN_FILES = 65536
 # The kernel's RSS counters lag a little, so a child at the floor can read just above it.
@@ -52,7 +56,7 @@ class Command:
         for read_end in self.outputs:
             os.set_blocking(read_end, False)
         self.pid = self.pidfd = -1
-        self.started_ns = self.ended_ns = 0
+        self.started_ns = self.ended_ns = self.paused_ns = 0
         self.ending = "exited"
         self.return_code: int | None = None
         self.max_rss_bytes: int | None = None
@@ -122,6 +126,7 @@ class Command:
                 "return_code": self.return_code,
                 "started_ns": self.started_ns,
                 "elapsed_ns": self.ended_ns - self.started_ns,
+                "paused_ns": self.paused_ns,
                 "max_rss_bytes": self.max_rss_bytes if above_floor else None,
             }
         )
@@ -129,6 +134,41 @@ class Command:
             os.close(read_end)
             os.close(write_end)
             send(self.outputs[read_end])
+
+
+class PauseWatch:
+    """Notices SIGSTOP, a frozen container or a sleeping host, as a long gap between two looks."""
+
+    def __init__(self, commands: list[Command], timeout_seconds: float) -> None:
+        least, most = PAUSE_BOUNDS_NS
+        self.commands, self.longest_gap_ns = commands, min(max(timeout_seconds * 5e8, least), most)
+        self.queued_ns = time_queued_ns()
+        self.looked = self.clocks()
+
+    @staticmethod
+    def clocks() -> tuple[int, int]:
+        """Only the second runs while the host sleeps."""
+        return time.monotonic_ns(), time.clock_gettime_ns(time.CLOCK_BOOTTIME)
+
+    def look(self) -> None:
+        before, self.looked = self.looked, self.clocks()
+        awake_ns, gap_ns = (now - then for now, then in zip(self.looked, before, strict=True))
+        if gap_ns <= self.longest_gap_ns:
+            return
+        # Waiting for a core is no pause: the subject's own load or CPU limit can cause it.
+        queued_before, self.queued_ns = self.queued_ns, time_queued_ns()
+        if gap_ns - min(awake_ns, self.queued_ns - queued_before) > self.longest_gap_ns:
+            for command in self.commands:
+                if command.started_ns and not command.ended_ns:
+                    command.paused_ns += min(awake_ns, self.looked[0] - command.started_ns)
+                command.paused_ns = max(1, command.paused_ns)  # they are only of use together
+
+
+def time_queued_ns() -> int:
+    """How long this process has waited for a core, or 0 if the kernel does not say."""
+    with suppress(OSError, IndexError), open("/proc/self/schedstat", "rb") as statistics:
+        return int(statistics.read().split()[1])
+    return 0
 
 
 def run(request: dict[str, Any]) -> None:
@@ -144,7 +184,12 @@ def run_together(request: dict[str, Any]) -> list[Command]:
         Command(argv, request["timeout_seconds"], request["output_limit"])
         for argv in request["run"]
     ]
-    watch([command for command in commands if command.start(request["environment"])])
+    pauses, running = PauseWatch(commands, request["timeout_seconds"]), []
+    for command in commands:
+        if command.start(request["environment"]):
+            running.append(command)
+        pauses.look()
+    watch(running, pauses)
     return commands
 
 
@@ -154,14 +199,14 @@ def run_in_turn(request: dict[str, Any]) -> list[Command]:
         timeout = min(request["timeout_seconds"], seconds_left)
         [command] = run_together(request | {"run": [argv], "timeout_seconds": timeout})
         commands.append(command)
-        seconds_left -= (command.ended_ns - command.started_ns) / 1e9
+        seconds_left -= (command.ended_ns - command.started_ns - command.paused_ns) / 1e9
         if command.ending != "exited" or seconds_left <= 0:
             break
     send_json({"ran": len(commands)})
     return commands
 
 
-def watch(running: list[Command]) -> None:
+def watch(running: list[Command], pauses: PauseWatch) -> None:
     owners = {fd: command for command in running for fd in (*command.outputs, command.pidfd)}
     poller = select.poll()
     for fd in (STDIN, *owners):
@@ -169,6 +214,7 @@ def watch(running: list[Command]) -> None:
     while running:
         ready = poller.poll(enforce_deadlines(running))
         now = time.monotonic_ns()
+        pauses.look()
         for fd, _ in ready:
             if fd == STDIN:  # the controller sends nothing during a call, so it is gone
                 sys.exit()
@@ -190,7 +236,7 @@ def enforce_deadlines(running: list[Command]) -> float:
     """Kill what is overdue, and give the milliseconds that may pass before the next look."""
     wait_ms: float = REAP_INTERVAL_MS
     for command in running:
-        left_ns = command.started_ns + command.timeout_ns - time.monotonic_ns()
+        left_ns = command.started_ns + command.paused_ns + command.timeout_ns - time.monotonic_ns()
         if left_ns <= 0:
             command.kill("timeout")
         else:

@@ -108,5 +108,20 @@ class Exchange:
         return self.reply if isinstance(self.reply, Page) else None
 
     @property
+    def is_answer(self) -> bool:
+        """Whether it is a page, and not an empty one from a search that gave up."""
+        return self.page is not None and bool(
+            self.page.hits or not self.readiness.timed_out_corpora
+        )
+
+    @property
+    def gave_up(self) -> bool:
+        """Whether it ran out of time before it had searched all that it was asked to."""
+        readiness = self.readiness
+        return readiness.ran_out_of_time and (
+            self.page is None or bool(readiness.timed_out_corpora)
+        )
+
+    @property
     def readiness(self) -> Readiness:
         return self.reply.readiness if isinstance(self.reply, Page | Failure) else Readiness()

@@ -73,15 +73,32 @@ class Times(Record):
     p50_seconds: float | None
     p95_seconds: float | None
     maximum_seconds: float | None
+    gave_up: int | None = None  # how many of those ran out of time, where that is told apart
 
     @classmethod
-    def of(cls, seconds: Sequence[float], /, **other_fields: Any) -> Self:
-        p50, p95 = percentiles(seconds) if seconds else (None, None)
+    def of(
+        cls, seconds: Sequence[float], gave_up: Sequence[bool] | None = None, /, **other_fields: Any
+    ) -> Self:
+        """`gave_up` has a flag for each time. Such a request ranks as slower than every answer.
+
+        Its time is only a lower bound, so a median that falls on one is unknown. The tail keeps
+        that bound if no answer took longer, since a hang should show.
+        """
+        flags = [False] * len(seconds) if gave_up is None else gave_up
+        answers = sorted(it for it, flag in zip(seconds, flags, strict=True) if not flag)
+        bounds = sorted(it for it, flag in zip(seconds, flags, strict=True) if flag)
+        p50 = p95 = maximum = None
+        if answers:
+            ranked = [*answers, *(it if it > answers[-1] else None for it in bounds)]
+            middle, tail = _percentile_ranks(len(ranked))
+            p50 = answers[middle] if middle < len(answers) else None
+            p95, maximum = ranked[tail], ranked[-1]
         return cls(
             requests=len(seconds),
             p50_seconds=p50,
             p95_seconds=p95,
-            maximum_seconds=max(seconds, default=None),
+            maximum_seconds=maximum,
+            gave_up=None if gave_up is None else len(bounds),
             **other_fields,
         )
 
@@ -93,5 +110,9 @@ class Latency(Times):
 
 def percentiles(seconds: Sequence[float]) -> tuple[float, float]:
     """Upstream's p50 and p95: elements of the sorted times, with no interpolation."""
-    ordered, count = sorted(seconds), len(seconds)
-    return ordered[count // 2], ordered[math.ceil(count * 95 / 100) - 1]
+    ordered, (middle, tail) = sorted(seconds), _percentile_ranks(len(seconds))
+    return ordered[middle], ordered[tail]
+
+
+def _percentile_ranks(count: int) -> tuple[int, int]:
+    return count // 2, math.ceil(count * 95 / 100) - 1

@@ -131,6 +131,9 @@ class Adapter(Protocol):
     def queries(self, task: Task) -> list[str]:
         """The task's first query and its follow-ups, as they are sent."""
 
+    def query_key(self, query: str) -> str:
+        """The same for two queries if the tool may answer one from work cached for the other."""
+
     def query_problems(
         self, task: Task, corpora: Collection[str], scope: Scope, home: str | None
     ) -> Iterable[str]:

@@ -25,6 +25,10 @@ class VoidArmError(ArmError):
     """An arm ran, but was not what it claims to be."""
 
 
+class SpoiltPassError(ArmError):
+    """The host disturbed a pass in a way that only running all of it again can mend."""
+
+
 class Problems:
     """Collects what is wrong with the input, so that all of it is reported at once."""
 

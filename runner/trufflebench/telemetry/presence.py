@@ -29,14 +29,14 @@ _MOST_BYTES = 1 << 16
 
 class Presence:
     def __init__(self, descriptor: int, path: Path) -> None:
-        self._descriptor, self._path = descriptor, path
+        self._descriptor, self.path = descriptor, path
         self._read_up_to = os.fstat(descriptor).st_size
 
     def others(self) -> list[str]:
         """The runs that are live, and those that arrived since the last look."""
         arrivals = os.pread(self._descriptor, _MOST_BYTES, self._read_up_to)
         self._read_up_to += len(arrivals)
-        return sorted({*live_runs(but=self._path), *_lines(arrivals)})
+        return sorted({*live_runs(but=self.path), *_lines(arrivals)})
 
 
 @contextmanager

@@ -1,11 +1,10 @@
-"""Attempts each task, again if the subject fell back, and notes any labelled file that changed."""
+"""Attempts each task, again after a fallback or a pause, and notes labelled files that change."""
 
 from collections.abc import Callable, Mapping, Sequence
 
 from trufflebench.record.events import AttemptEnd
 from trufflebench.scoring.replies import Exchange
 from trufflebench.subjects.subject import Subject
-from trufflebench.support.errors import ArmError
 from trufflebench.support.progress import Step
 from trufflebench.tasks.labelled import LabelledFiles, snapshot_error
 from trufflebench.tasks.task import Task
@@ -21,12 +20,7 @@ def attempt_each(subject: Subject, tasks: Sequence[Task], policy: Policy, step: 
     for number, task in enumerate(tasks, start=1):
         step.detail = f"task {number} of {len(tasks)}"
         _run_task(subject, task, policy)
-    check_answered(subject)
-
-
-def check_answered(subject: Subject) -> None:
-    detail = "no fallback was graded" if subject.has_answered else "not one gave a page"
-    subject.journal.check("searches", subject.has_answered, detail, otherwise=ArmError)
+    subject.check_answered()
 
 
 def why_unready(subject: Subject, task: Task, search: Exchange) -> str | None:
@@ -43,17 +37,34 @@ def _run_task(subject: Subject, task: Task, policy: Policy) -> None:
         if attempt > 1:
             subject.warm_up()
         with subject.journal.at(task=task.id, attempt=attempt):
-            end = _attempt(subject, task, policy)
-            subject.journal.event(end)
+            end = _unpaused_attempt(subject, task, policy)
         if end.is_final:
             return
     detail = f"task {task.id} was not ready in {MOST_ATTEMPTS} tries: {end.unready}"
     subject.journal.check("searches", False, detail)
 
 
+def _unpaused_attempt(subject: Subject, task: Task, policy: Policy) -> AttemptEnd:
+    """A pause is the host's doing, so it uses up none of the subject's attempts."""
+    pauses = 0
+    while True:
+        end = _attempt(subject, task, policy)
+        subject.journal.event(end)
+        if end.is_final or not end.paused:
+            return end
+        pauses += 1
+        subject.note_pause(f"task {task.id}", pauses)
+
+
 def _attempt(subject: Subject, task: Task, policy: Policy) -> AttemptEnd:
     labelled = LabelledFiles([task], subject.roots)
     if stale := labelled.stale.get(task.id):
         return AttemptEnd(snapshot_error=stale)
+    paused_before = subject.paused_calls
     unready = policy(task, labelled.by_sha256)
-    return AttemptEnd(snapshot_error=snapshot_error(task, subject.roots), unready=unready)
+    paused = subject.paused_calls > paused_before
+    return AttemptEnd(
+        snapshot_error=snapshot_error(task, subject.roots),
+        unready="the job was paused" if paused else unready,
+        paused=paused,
+    )

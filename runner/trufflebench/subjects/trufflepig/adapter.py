@@ -21,7 +21,7 @@ from trufflebench.subjects.trufflepig.models import BASELINE_MODEL, EMBEDDER, RE
 from trufflebench.subjects.trufflepig.options import Lanes, TrufflepigArm, TrufflepigOptions
 from trufflebench.subjects.trufflepig.parser import ReplyParser
 from trufflebench.subjects.trufflepig.pasted import GIVEAWAYS
-from trufflebench.subjects.trufflepig.queries import query_problems, sent_queries
+from trufflebench.subjects.trufflepig.queries import free_text, query_problems, sent_queries
 from trufflebench.subjects.trufflepig.readiness import DECLINE_RULES
 from trufflebench.subjects.trufflepig.trace import fits_a_trace
 from trufflebench.support.documents import json_object
@@ -65,6 +65,10 @@ class Trufflepig(Adapter):
     ) -> Requirements:
         assert isinstance(arm, TrufflepigArm)
         return Inference(arm, build, config_path)
+
+    def query_key(self, query: str) -> str:
+        """It keeps a vector for each text, whatever the filters and the corpus."""
+        return free_text(query) or query
 
     def searches_at_once(self, arm: ArmConfig) -> int | None:
         return 2 if isinstance(arm, TrufflepigArm) and arm.has_lanes else None

@@ -7,13 +7,14 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 from typing import IO, Annotated, Any, Literal
 
 from pydantic import AfterValidator, AliasChoices, Field
 
 from trufflebench.subjects.trufflepig.replies import RawShow
-from trufflebench.support.documents import Model, quoted, validate
+from trufflebench.support.documents import Model, quoted, suggest, validate
 from trufflebench.support.errors import InputError
 from trufflebench.support.fields import Count, OpenTable, Text
 from trufflebench.support.json_stream import JsonStream
@@ -21,6 +22,14 @@ from trufflebench.support.saved import open_file
 
 _SPOOL_IN_MEMORY_BYTES = 16 << 20
 _SUCCESS = (None, "ok", "success")
+_INTERRUPTED = "interrupted"
+# What an event may say of its call: the words of trial-tool, of run-retrieval and of navigation.
+_STATUSES = (
+    *("ok", "success", "error", "timeout", "truncated", "output_limit", "tokenizer_error"),
+    *("command_error", _INTERRUPTED, "crashed", "invalid_response", "budget_exceeded"),
+    *("maximum_tool_calls", "maximum_emitted_tokens", "task_timeout_seconds"),
+    *("unavailable", "incomplete"),
+)
 _TOKEN_KEYS = ("delivered_emitted_tokens", "emitted_tokens", "output_tokens")
 
 
@@ -107,6 +116,8 @@ def open_trace(path: Path, text: str | None = None) -> Iterator[Trace]:
 def read_event(data: Any, path: Path, place: str) -> TraceEvent:
     """`place` names the event in messages."""
     envelope = _validate_at(_Envelope, data, path, place)
+    _check_status(data, path, place)
+    _check_seconds(data, path, place)
     states_delivery = "delivered" in envelope.model_fields_set
     body, reply = data.get("response", data), None
     whole = envelope.delivered or not states_delivery
@@ -117,6 +128,32 @@ def read_event(data: Any, path: Path, place: str) -> TraceEvent:
     if usage is None and not data.keys().isdisjoint(_TOKEN_KEYS):  # as `run-retrieval` writes them
         usage = _validate_at(ReportedUsage, data, path, place)
     return TraceEvent(usage or ReportedUsage(), reply, states_delivery)
+
+
+def _check_status(event: dict[str, Any], path: Path, place: str) -> None:
+    """A misspelt word would cost a good call its credit, and a misspelt key credit a failed one."""
+    if "status" not in event:
+        for key, value in event.items():
+            if value in _STATUSES and get_close_matches(key.lower(), ["status"], cutoff=0.8):
+                raise InputError(f"{path}: {place}.{key}: is no field. Did you mean 'status'?")
+    status, response = event.get("status"), event.get("response")
+    if status is None or status in _STATUSES:
+        return
+    # A subject has words of its own for failures, and an event may repeat the one in its reply.
+    if event.get("error") or (isinstance(response, dict) and response.get("status") == status):
+        return
+    fix = suggest(str(status), _STATUSES)
+    raise InputError(f"{path}: {place}.status: {quoted(status)} is no status of a call. {fix}")
+
+
+def _check_seconds(event: dict[str, Any], path: Path, place: str) -> None:
+    """Null would count as 0, and pass any time limit. Only a killed wrapper has no time to give."""
+    if event.get("status") == _INTERRUPTED:
+        return
+    usage = event.get("usage")
+    table, field = (event, place) if usage is None else (usage, f"{place}.usage")
+    if table.get("elapsed_seconds", 0) is None:
+        raise InputError(f"{path}: {field}.elapsed_seconds: is null. Give the call's seconds.")
 
 
 def _succeeded(table: dict[str, Any]) -> bool:

@@ -22,6 +22,7 @@ class TimedRequest:
     seconds: float
     failed: bool
     timed_out: bool
+    gave_up: bool  # a late answer timed out, but did not give up
     ready: bool  # false for a failed one too
     refused: bool
     declined: bool
@@ -41,7 +42,7 @@ class LatencyGrader:
     def add(self, stamp: Stamp, event: Event) -> None:
         if isinstance(event, PassStart):
             self._in_this_pass = []
-        elif isinstance(event, Call) and stamp.series:
+        elif isinstance(event, Call) and stamp.series and not event.paused_ns:
             search = Exchange(event, self._parser)
             self._in_this_pass.append(judge_request(stamp, search, self._inputs.tokenizer))
         elif isinstance(event, PassEnd):
@@ -57,7 +58,12 @@ class LatencyGrader:
         if status != "ok":
             return None, []
         tokens_known = self._inputs.tokenizer is not None
-        summary = summarize_latency(self._requests, self._settings, tokens_known=tokens_known)
+        summary = summarize_latency(
+            self._requests,
+            self._settings,
+            tokens_known=tokens_known,
+            gates_first_seen=self._inputs.run.format > 1,  # a run keeps the gates that it had
+        )
         return summary, gate_warnings(summary, self._inputs.adapter.refusal)
 
 
@@ -73,6 +79,7 @@ def judge_request(stamp: Stamp, exchange: Exchange, tokenizer: Tokenizer | None)
         seconds=search.seconds,
         failed=page is None,
         timed_out=readiness.ran_out_of_time,
+        gave_up=exchange.gave_up,
         ready=readiness.problem is None,
         refused=readiness.was_refused,
         declined=bool(readiness.declined_by),
@@ -83,51 +90,67 @@ def judge_request(stamp: Stamp, exchange: Exchange, tokenizer: Tokenizer | None)
 
 
 def summarize_latency(
-    requests: Sequence[TimedRequest], settings: LatencyConfig, *, tokens_known: bool
+    requests: Sequence[TimedRequest],
+    settings: LatencyConfig,
+    *,
+    tokens_known: bool,
+    gates_first_seen: bool = True,
 ) -> LatencySummary:
     def series(name: Series, limit: float | None) -> LatencySeries:
         return _series([it for it in requests if it.series == name], limit, tokens_known)
 
     serial = series("serial", settings.serial_p95_seconds)
     concurrent = series("concurrent", settings.concurrent_p95_seconds)
-    rounds: dict[int, list[TimedRequest]] = {}
+    first_seen = series("first_seen", settings.serial_p95_seconds if gates_first_seen else None)
     starts: dict[tuple[int, int | None], list[int]] = {}
     for request in sorted(requests, key=lambda it: it.round):
-        if request.series == "serial":
-            rounds.setdefault(request.round, []).append(request)
-        elif request.series == "concurrent":
+        if request.series == "concurrent":
             starts.setdefault((request.round, request.wave), []).append(request.started_ns)
     return LatencySummary(
-        first_seen=series("first_seen", None),
+        first_seen=first_seen,
         serial=serial,
         concurrent=concurrent,
         clients=settings.clients,
         waves=settings.waves,
         start_spread_seconds=[(max(wave) - min(wave)) / 1e9 for wave in starts.values()],
-        serial_median_seconds_by_round=[
-            median(it.seconds for it in made) if all(it.ready for it in made) else None
-            for made in rounds.values()
-        ],
-        passed=bool(serial.passed and concurrent.passed),
+        first_seen_median_seconds_by_round=_medians_by_round(requests, "first_seen"),
+        serial_median_seconds_by_round=_medians_by_round(requests, "serial"),
+        passed=all(it.passed is not False for it in (first_seen, serial, concurrent)),
     )
 
 
+def _medians_by_round(requests: Sequence[TimedRequest], series: Series) -> list[float | None]:
+    rounds: dict[int, list[TimedRequest]] = {}
+    for request in sorted(requests, key=lambda it: it.round):
+        if request.series == series:
+            rounds.setdefault(request.round, []).append(request)
+    return [
+        median(it.seconds for it in made) if all(it.ready for it in made) else None
+        for made in rounds.values()
+    ]
+
+
 def gate_warnings(summary: LatencySummary, refusal: str) -> list[str]:
-    gated = {"serial": summary.serial, "concurrent": summary.concurrent}
+    gated = {
+        "first-seen": summary.first_seen,
+        "serial": summary.serial,
+        "concurrent": summary.concurrent,
+    }
     return [
         f"the {name} latency gate failed: {', '.join(faults)}"
         for name, series in gated.items()
-        if (faults := _faults(series, refusal))
+        if series.passed is not None and (faults := _faults(series, refusal))
     ]
 
 
 def _series(requests: list[TimedRequest], limit: float | None, tokens_known: bool) -> LatencySeries:
     seconds = [it.seconds for it in requests]
-    ready = [it.seconds for it in requests if it.ready or it.timed_out]
+    timed = [it for it in requests if it.ready or it.timed_out]
+    ready = [it.seconds for it in timed]
     series = LatencySeries.of(
         seconds,
         seconds=seconds,
-        ready=ReadyTimes.of(ready, seconds=ready),
+        ready=ReadyTimes.of(ready, [it.gave_up for it in timed], seconds=ready),
         root_limit_refusals=sum(it.refused and not it.ready for it in requests),
         declined_responses=sum(it.declined and it.ready for it in requests),
         errors=sum(request.failed for request in requests),

@@ -14,11 +14,19 @@ from trufflebench.verdicts.comparison import Comparison
 from trufflebench.verdicts.metrics import Metric, WorkloadResults
 from trufflebench.workloads.latency.summary import LatencySeries, LatencySummary
 
-SERIAL_LATENCY = Metric("serial_median_seconds", "Serial latency", "timing")
-_SERIES = {"serial": "Serial", "concurrent": "Concurrent", "first_seen": "First seen"}
+# A tool may cache a query's work, so the timing to lead with is that of queries that are new to it.
+FIRST_SEEN_LATENCY = Metric("first_seen_median_seconds", "First-seen latency", "timing")
+SERIAL_LATENCY = Metric("serial_median_seconds", "Serial latency of repeated queries", "timing")
+_SERIES = {
+    "first_seen": "First seen",
+    "serial": "Serial (repeated queries)",
+    "concurrent": "Concurrent",
+}
 # The percentiles that comparisons show, each with its group in the report.
 _HEADLINE = {
-    "serial_p50_seconds": "time",
+    "first_seen_p50_seconds": "time",
+    "first_seen_p95_seconds": None,
+    "serial_p50_seconds": None,
     "serial_p95_seconds": None,
     "concurrent_p95_seconds": None,
 }
@@ -51,13 +59,19 @@ def _series_rows(name: str) -> Iterator[Row[LatencySummary] | Cost[LatencySummar
     yield Row(
         f"{_SERIES[name]}, declined by a lane",
         lambda it: share(series(it).declined_responses, series(it).ready.requests),
-        is_headline=name != "first_seen",
+        is_headline=True,
+        is_rare=True,
+    )
+    yield Row(
+        f"{_SERIES[name]}, gave up",
+        lambda it: share(series(it).ready.gave_up, series(it).requests),
+        is_headline=True,
         is_rare=True,
     )
 
 
 class LatencyPresentation(Presentation[LatencySummary]):
-    metrics = (SERIAL_LATENCY,)
+    metrics = (FIRST_SEEN_LATENCY, SERIAL_LATENCY)
     rows = (
         *_series_rows("first_seen"),
         *_series_rows("serial"),
@@ -71,7 +85,10 @@ class LatencyPresentation(Presentation[LatencySummary]):
     )
 
     def results(self, part: LatencySummary) -> WorkloadResults:
-        rounds = {SERIAL_LATENCY.name: part.serial_median_seconds_by_round}
+        rounds = {
+            FIRST_SEEN_LATENCY.name: part.first_seen_median_seconds_by_round,
+            SERIAL_LATENCY.name: part.serial_median_seconds_by_round,
+        }
         return WorkloadResults(metrics=self.metrics, rounds=rounds)
 
     def figures(self, part: LatencySummary | None) -> dict[str, Any]:

@@ -46,3 +46,4 @@ class LatencySummary(Gated):
     start_spread_seconds: list[float]  # for each wave, from its first client's start to its last's
     # Null for a round with a failed or unready request, since that one may have been quick.
     serial_median_seconds_by_round: list[float | None]
+    first_seen_median_seconds_by_round: list[float | None] = []  # release 0.1.0 stored none

@@ -1,14 +1,14 @@
 """Latency: each query once, then searches one at a time, then waves of concurrent clients."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from trufflebench.passes.running import Pass
 from trufflebench.passes.spec import Work
 from trufflebench.subjects.subject import PAGE_BUDGET, Search, Subject
+from trufflebench.support.errors import SpoiltPassError
 from trufflebench.support.progress import Step
-from trufflebench.workloads.attempts import check_answered
 from trufflebench.workloads.latency.grading import LatencyGrader
 from trufflebench.workloads.latency.options import LatencyConfig, LatencyOptions
 from trufflebench.workloads.latency.presentation import LatencyPresentation
@@ -62,8 +62,17 @@ class LatencyWorkload(Workload[LatencyOptions]):
             for it in work.tasks
         ]
         with current.measured_subject() as subject:
-            run_latency(subject, searches, across_corpora(searches), settings, step)
-            check_answered(subject)
+            time_first_sights(subject, first_sights(searches, current.adapter.query_key), step)
+            time_repeats(subject, searches, across_corpora(searches), settings, step)
+            subject.check_answered()
+
+
+def first_sights(searches: Sequence[Search], key: Callable[[str], str]) -> list[Search]:
+    """Without those whose work the tool may have cached for an earlier one, in any corpus."""
+    firsts: dict[str, Search] = {}
+    for search in searches:
+        firsts.setdefault(key(search.query), search)
+    return list(firsts.values())
 
 
 def across_corpora(searches: Sequence[Search]) -> Iterator[Search]:
@@ -74,28 +83,46 @@ def across_corpora(searches: Sequence[Search]) -> Iterator[Search]:
     return map(next, itertools.cycle(map(itertools.cycle, by_corpus.values())))
 
 
-def run_latency(
+def time_first_sights(
+    subject: Subject, searches: Sequence[Search], step: Step, *, is_warm_up: bool = False
+) -> None:
+    """A tool may cache each query's work, so only these searches pay for all of it."""
+    with subject.phase("warmup"), subject.journal.at(series="first_seen"):
+        for number, search in enumerate(searches, start=1):
+            step.detail = f"first sight of query {number} of {len(searches)}"
+            if is_warm_up:
+                _request(subject, [search])
+            elif _was_paused(subject, [search]):  # asked again, it would not be new
+                raise SpoiltPassError(
+                    f"the job was paused during the first search of {search.task}"
+                )
+
+
+def time_repeats(
     subject: Subject,
     searches: Sequence[Search],
     for_waves: Iterator[Search],
     settings: LatencyConfig,
     step: Step,
 ) -> None:
-    def request(*together: Search) -> None:
-        subject.search_together(together, PAGE_BUDGET, REQUEST_SECONDS)
-
-    # A tool may cache each query's vector, so only these searches pay for embedding one.
-    with subject.phase("warmup"), subject.journal.at(series="first_seen"):
-        for number, search in enumerate(searches, start=1):
-            step.detail = f"first sight of query {number} of {len(searches)}"
-            request(search)
-
     with subject.phase("measure"):
         with subject.journal.at(series="serial"):
             for index in range(settings.serial):
                 step.detail = f"request {index + 1} of {settings.serial}"
-                request(searches[index % len(searches)])
+                _request(subject, [searches[index % len(searches)]])
         for wave in range(1, settings.waves + 1):
             step.detail = f"wave {wave} of {settings.waves}"
             with subject.journal.at(series="concurrent", wave=wave):
-                request(*itertools.islice(for_waves, settings.clients))
+                _request(subject, list(itertools.islice(for_waves, settings.clients)))
+
+
+def _request(subject: Subject, together: Sequence[Search]) -> None:
+    pauses = 0
+    while _was_paused(subject, together):
+        pauses += 1
+        subject.note_pause(f"a {subject.journal.stamp.series} request", pauses)
+
+
+def _was_paused(subject: Subject, together: Sequence[Search]) -> bool:
+    made = subject.search_together(together, PAGE_BUDGET, REQUEST_SECONDS)
+    return any(it.call.paused_ns for it in made)

@@ -88,7 +88,7 @@ class TaskGrader:
             limits_exceeded=exceeded,
             over_budget_responses=sum(map(self._is_over_budget, calls, usages)),
             search_seconds=search.call.seconds,
-            search_timed_out=search.readiness.ran_out_of_time,
+            search_timed_out=search.gave_up,
             usage=total(usages),
         )
 
@@ -118,23 +118,34 @@ class SearchTimes:
 
     def __init__(self) -> None:
         self._seconds: list[float] = []
-        self._slowest_unready = 0.0
+        self._gave_up: list[bool] = []
+        self._slowest_earlier_try = 0.0
+        self._is_time_lost = False
         self._errors = self._unready = 0
 
     def add_unready(self, search: Exchange) -> None:
         self._unready += 1
-        self._slowest_unready = max(self._slowest_unready, search.call.seconds)
+        self._slowest_earlier_try = max(self._slowest_earlier_try, search.call.seconds)
 
-    def add(self, search: Exchange, attempt: int) -> None:
+    def add_paused(self, search: Exchange) -> None:
+        """The search of a paused attempt. If the pause fell in it, its task has no true time."""
+        if search.call.paused_ns:
+            self._is_time_lost = True
+        else:
+            self._slowest_earlier_try = max(self._slowest_earlier_try, search.call.seconds)
+
+    def add(self, search: Exchange) -> None:
         """A retry may find its vector cached, so a task takes the time of its slowest try."""
-        earlier, self._slowest_unready = self._slowest_unready if attempt > 1 else 0.0, 0.0
         self._errors += search.page is None
         # A crash is quick and is no answer. Leaving out a slow failure would flatter the arm.
-        if search.page or search.readiness.ran_out_of_time:
-            self._seconds.append(max(earlier, search.call.seconds))
+        if search.readiness.ran_out_of_time or (search.page and not self._is_time_lost):
+            self._seconds.append(max(self._slowest_earlier_try, search.call.seconds))
+            self._gave_up.append(search.gave_up)
+        self._slowest_earlier_try, self._is_time_lost = 0.0, False
 
     def summarize(self) -> Latency:
-        return Latency.of(self._seconds, errors=self._errors, nonready_responses=self._unready)
+        counts = {"errors": self._errors, "nonready_responses": self._unready}
+        return Latency.of(self._seconds, self._gave_up, **counts)
 
 
 class RetrievalGrader(AttemptGrader[TaskRow]):
@@ -150,10 +161,12 @@ class RetrievalGrader(AttemptGrader[TaskRow]):
         return summary, retrieval_warnings(summary, self._inputs.adapter.decline_rules)
 
     def _note_attempt(self, stamp: Stamp, end: AttemptEnd, exchanges: list[Exchange]) -> None:
-        if end.unready:
+        if end.paused:
+            self._search_times.add_paused(exchanges[0])
+        elif end.unready:
             self._search_times.add_unready(exchanges[0])
         else:
-            self._search_times.add(exchanges[0], stamp.attempt or 1)
+            self._search_times.add(exchanges[0])
 
     def _grade(self, task: Task, exchanges: list[Exchange], attempts: int) -> TaskRow:
         return self._grader.grade(task, exchanges, attempts)

@@ -39,6 +39,12 @@ COVERAGE = Metric("label_coverage", "Label coverage")
 _NO_COVERAGE = (
     "its summary does not keep the spans that were shown. `trufflebench grade` adds them."
 )
+GAVE_UP: Row[RetrievalSummary] = Row(
+    "Searches that gave up",
+    lambda it: share(times.gave_up, times.requests) if (times := it.search_latency) else NO_FIGURE,
+    is_headline=True,
+    is_rare=True,
+)
 
 QRELS_FILE = "qrels.txt"
 
@@ -114,6 +120,7 @@ class RetrievalPresentation(SearchPresentation[RetrievalSummary]):
         Row("Hits on the page", lambda it: fixed(it.mean_hits_emitted, 1)),
         Row("Missed tasks", lambda it: share(it.misses, it.graded_tasks)),
         DECLINED,
+        GAVE_UP,
         Row("Labels seen in part", lambda it: share(it.label_overlap_count, it.relevant_total)),
         *map(_miss_row, MISS_WORDS, MISS_WORDS.values()),
         _miss_row(UNKNOWN, "kind unknown"),
@@ -169,14 +176,15 @@ class RetrievalPresentation(SearchPresentation[RetrievalSummary]):
         return TaskResult(
             values,
             censored=frozenset([TOKENS.name] if usage and usage.token_cost_censored else []),
-            failed=row.status in ("unavailable", "error"),
+            failed=row.status in ("unavailable", "error") or row.search_timed_out,
             ranking=row.ranking,
             hit_lines=row.hit_lines,
             misses=misses_of(row.misses, row.ranking),
         )
 
     def has_failed_calls(self, part: RetrievalSummary, figure: str) -> bool:
-        return bool(part.search_latency and part.search_latency.errors)
+        times = part.search_latency
+        return bool(times and (times.errors or times.gave_up))
 
     def sections(
         self, comparison: Comparison, arms: Sequence[StoredArm], problems: Problems
