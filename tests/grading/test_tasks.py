@@ -230,12 +230,12 @@ def test_a_failed_search_stays_in_the_means(grade):
 
 def test_no_failure_in_any_round_makes_an_arm_look_faster(grade):
     times = SearchTimes()
-    times.add(search(HIT, elapsed_ns=2 * 10**9), 1)
+    times.add(search(HIT, elapsed_ns=2 * 10**9))
     for _ in range(5):
-        times.add(search(HIT, return_code=2, elapsed_ns=1), 1)
+        times.add(search(HIT, return_code=2, elapsed_ns=1))
     times.add_unready(search(HIT, elapsed_ns=3 * 10**9))
-    times.add(search(HIT, elapsed_ns=1), 2)
-    times.add(search(ending="timeout", return_code=None, elapsed_ns=60 * 10**9), 1)
+    times.add(search(HIT, elapsed_ns=1))
+    times.add(search(ending="timeout", return_code=None, elapsed_ns=60 * 10**9))
     latency = times.summarize()
     assert (latency.requests, latency.p50_seconds, latency.p95_seconds) == (3, 3, 60)
     assert retrieval_warnings(summarize_retrieval([grade(search(HIT))], latency), {}) == [

@@ -103,10 +103,10 @@ def test_latency_is_drawn_with_its_gates_and_a_failed_one_is_on_the_first_screen
         add_latency(summary["arms"]["old"], [0.2, 0.1])
         add_latency(summary["arms"]["cuda"], [0.3, 0.7])
     page = Page(run)
-    serial, _, first_seen = (figure["data"] for figure in page.data["latency"])
+    first_seen, serial, _ = (figure["data"] for figure in page.data["latency"])
     assert (serial[0]["x"], serial[0]["y"]) == ([100, 100, 200], [0, 0.5, 1])
     assert serial[2]["x"] == [500, 500]
-    assert "Serial Gate: p95 within 500 ms (dashed)." in page.text["latency"]
+    assert "Serial (repeated queries) Gate: p95 within 500 ms (dashed)." in page.text["latency"]
     assert len(first_seen) == 2
     assert (
         "cuda 2 700.0 ms 700.0 ms 500.0 ms 700.0 ms 0 0 unknown unknown FAIL"
