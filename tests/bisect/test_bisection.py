@@ -142,12 +142,32 @@ def test_bad_input_is_refused_before_any_work(bench, arguments, message):
     assert not bench.out.exists()
 
 
-def test_a_metric_that_varies_between_runs_is_said_to(bench):
-    bench.commit("1", "2")
-    bench.seconds = lambda rank: rank + len(bench.executed) / 10
+def test_a_timing_is_bisected_in_pairs_on_a_host_that_slows_down(bench):
+    bench.commit("2", "2 again", "3", "3 again")
+    bench.seconds = lambda rank: rank * 1.05 ** len(bench.executed)
     bisection = bench.bisect("search_p95_seconds")
-    assert [step.values for step in bisection.steps] == [[1.1, 1.3], [2.2, 2.4]]
-    assert "varies from run to run" in render_bisection(bisection)
+    assert (bisection.first_bad, bisection.share_of_change) == (bench.ids["c2"], pytest.approx(1))
+    assert bench.executed[4:10] == ["c0", "c3", "c3", "c0", "c0", "c3"]
+    assert "paired test over 8 pairs" in render_bisection(bisection)
+    assert (bench.bisect("search_p95_seconds"), bench.executed) == (bisection, [])
+
+
+def test_ends_that_differ_by_luck_in_their_first_runs_name_no_commit(bench):
+    bench.commit("1 version one", "1 version two")
+    times = iter([1.0, 1.2, 1.1, 1.3, *[1.1, 1.0] * 8])
+    bench.seconds = lambda _: next(times)
+    bisection = bench.bisect("search_p50_seconds")
+    assert (bisection.outcome, bisection.first_bad) == ("ends_overlap", None)
+
+
+def test_a_commit_that_noise_misplaced_is_not_named(bench):
+    bench.commit("1", "1 again", "2")
+    # The host is slow in just those runs that place the middle commit.
+    bench.seconds = lambda rank: (
+        2 if bench.executed[-1] == "c1" and bench.executed.count("c1") < 5 else rank
+    )
+    bisection = bench.bisect("search_p50_seconds")
+    assert (bisection.outcome, bisection.passed) == ("not_confirmed", False)
 
 
 def test_an_edited_result_is_replaced_only_by_force(bench):

@@ -16,7 +16,7 @@ from trufflebench.support import progress
 from trufflebench.support.errors import InputError, Problems
 from trufflebench.support.outputs import Outputs
 from trufflebench.telemetry.presence import present
-from trufflebench.tools.bisect import readings
+from trufflebench.tools.bisect import noise, readings
 from trufflebench.tools.bisect.history import History, Revisions, read_history
 from trufflebench.tools.bisect.record import (
     BISECTION_FILE,
@@ -94,18 +94,27 @@ class _Bisector:
         self._metric = next(filter(self._separates_the_ends, metrics), metrics[0])
         self._metrics_tried = metrics
         self._ends = self._ends_by(self._metric)
+        self._is_time = readings.is_time(self._metric)
+        self._is_noisy = self._is_time or self._ends.vary
+        self._between_ends = 0.0  # for a noisy metric, the change that the paired test found
 
     def run(self) -> Bisection:
         history = self._history
+        good, bad = (self._measured[it] for it in (history.good, history.bad))
+        is_measured = self._ends.good and self._ends.bad
+        if self._is_noisy and is_measured and good.binary_sha256 != bad.binary_sha256:
+            self._between_ends = self._tested_change(history.good, history.bad)
+            self._ends = self._ends_by(self._metric)
         ends = [self._add_step(history.good, "good"), self._add_step(history.bad, "bad")]
         for end in ends:
             if end.reason:
                 fix = "Choose another end, metric or task."
                 reason = f"at the {end.verdict} end, {end.reason.rstrip('.')}. {fix}"
                 return self._record("end_not_measured", reason=reason)
-        if self._ends.overlap:
+        if not self._between_ends if self._is_noisy else self._ends.overlap:
             return self._record("ends_overlap", reason=self._explain_overlap(*ends))
-        return self._describe(find_first_bad(history.parents, history.good, self._judge))
+        found = find_first_bad(history.parents, history.good, self._judge)
+        return self._confirm(found) if self._is_noisy else self._describe(found)
 
     def _judge(self, commit: str, candidates: int) -> Verdict:
         steps = max(1, math.ceil(math.log2(candidates)))
@@ -113,10 +122,51 @@ class _Bisector:
             "Trying %.12s (candidates: %d, steps: about %d)", commit, candidates, steps
         )
         self._measured[commit] = self._runs.of_commit(commit)
-        values = self._values(commit, self._metric)
-        step = self._add_step(commit, self._ends.verdict(values[0]) if values else "skipped")
-        progress.log.info("%.12s is %s: %s", commit, step.verdict, step.reason or figure(values[0]))
+        step = self._add_step(commit, self._verdict(commit))
+        said = step.reason or ", ".join(map(figure, step.values))
+        progress.log.info("%.12s is %s: %s", commit, step.verdict, said)
         return step.verdict
+
+    def _verdict(self, commit: str) -> Verdict:
+        if not (values := self._values(commit, self._metric)):
+            return "skipped"
+        if not self._is_noisy:
+            return self._ends.verdict(values[0])
+        good = self._history.good
+        of_good = self._measured[good]
+        changes = self._paired_changes(good, commit, noise.PAIRS_TO_PLACE)
+        self._measured[good] = of_good
+        return noise.place(changes, self._between_ends) if changes else "skipped"
+
+    def _paired_changes(self, first: str, second: str, count: int) -> list[float]:
+        """Empty if a run has no value. The pairs become the two commits' runs."""
+        for commit, runs in zip(
+            (first, second), self._runs.in_pairs(first, second, count), strict=True
+        ):
+            self._measured[commit] = replace(self._measured[commit], runs=runs)
+        before, after = (self._values(it, self._metric) for it in (first, second))
+        return noise.differences(before, after, is_time=self._is_time) if before and after else []
+
+    def _tested_change(self, first: str, second: str) -> float:
+        count = noise.PAIRS_TO_TEST
+        progress.log.info("Running %.12s and %.12s in turns, %d times each", first, second, count)
+        changes = self._paired_changes(first, second, count)
+        return noise.significant_change(changes) if changes else 0
+
+    def _confirm(self, found: SearchResult) -> Bisection:
+        """Noise can misplace a commit, so the two that the search ends between are tested too."""
+        before, after = found.before, found.candidates[-1]
+        change = self._tested_change(before, after)
+        for commit in (before, after):
+            self._add_step(commit, self._steps[commit].verdict)
+        if change * self._between_ends > 0:
+            return self._describe(found, change / self._between_ends)
+        reason = (
+            f"the search ended between {before[:12]} and {after[:12]}, but the paired test does "
+            "not find the change there. It may be spread over several commits. Raise `rounds` in "
+            "the config, or use an idle host."
+        )
+        return self._record("not_confirmed", reason=reason)
 
     def _values(self, commit: str, metric: str) -> list[float]:
         """Empty unless every run has one."""
@@ -158,11 +208,11 @@ class _Bisector:
             tried = ", ".join(self._metrics_tried)
             return f"the ends do not differ in {tried}. Try another --metric, or a wider range."
         return (
-            "the ends' ranges overlap, so their difference may be noise. "
+            "the paired test finds no difference between the ends, so theirs may be noise. "
             "Raise `rounds` in the config, use an idle host, or try a wider range."
         )
 
-    def _describe(self, found: SearchResult) -> Bisection:
+    def _describe(self, found: SearchResult, share: float | None = None) -> Bisection:
         before, after = self._steps[found.before], self._steps[found.candidates[-1]]
         is_certain = len(found.candidates) == 1
         return self._record(
@@ -172,7 +222,7 @@ class _Bisector:
             candidates=found.candidates,
             before=before.commit,
             after=after.commit,
-            share_of_change=self._ends.share(fmean(before.values), fmean(after.values)),
+            share_of_change=share or self._ends.share(fmean(before.values), fmean(after.values)),
             changes=self._ranking_changes(before, after),
             notes=[*self._notes(found), *dict.fromkeys(self._warnings(before, after))],
         )
@@ -205,10 +255,10 @@ class _Bisector:
                 "A merged branch was forked from a commit that is not known to be good, so only "
                 "descendants of the good end were searched."
             )
-        if any(min(values) != max(values) for values in (self._ends.good, self._ends.bad)):
+        if self._is_noisy:
             yield (
-                f"{self._metric} varies from run to run, and most verdicts rest on one run. "
-                "Confirm this by comparing the commits before and after, over several rounds."
+                f"{self._metric} varies from run to run, so the ends, and the commits before and "
+                f"after, were each told apart by a paired test over {noise.PAIRS_TO_TEST} pairs."
             )
         rises = fmean(self._ends.bad) > fmean(self._ends.good)
         if rises == readings.more_is_better(self._metric):

@@ -6,12 +6,12 @@ from typing import Any
 
 from trufflebench.execution.config import Config
 from trufflebench.report.figures import RESOURCES
-from trufflebench.report.presentation import Cost, Presentation
+from trufflebench.report.presentation import MILLISECONDS, Cost, Presentation
 from trufflebench.runs.comparing import presentations
 from trufflebench.support.documents import suggest
 from trufflebench.support.errors import InputError
 from trufflebench.tools.bisect.runs import Run
-from trufflebench.verdicts.metrics import Metric, TaskResult
+from trufflebench.verdicts.metrics import Metric, TaskResult, metric_meant
 
 
 def _known() -> dict[str, tuple[Presentation[Any], Metric | Cost[Any]]]:
@@ -35,9 +35,7 @@ def choose_metrics(metric: str | None, config: Config, *, has_tasks: bool) -> li
             wanted = "--task ID or --metric NAME" if scores else "--metric NAME"
             raise InputError(f"nothing says what got worse. Pass {wanted}.")
         return scores
-    # The summary's names for the means.
-    aliases = {f"mean_{name}": name for name, (_, it) in known.items() if isinstance(it, Metric)}
-    name = (aliases | {"mrr": "reciprocal_rank"}).get(metric, metric)
+    name = metric_meant(metric, [name for name, (_, it) in known.items() if isinstance(it, Metric)])
     if name not in known:
         raise InputError(f"--metric: cannot bisect by {metric!r}. {suggest(metric, known)}")
     owner, _ = known[name]
@@ -51,6 +49,13 @@ def choose_metrics(metric: str | None, config: Config, *, has_tasks: bool) -> li
 def more_is_better(metric: str) -> bool:
     _, declared = _known()[metric]
     return isinstance(declared, Metric) and declared.kind == "score"
+
+
+def is_time(metric: str) -> bool:
+    _, declared = _known()[metric]
+    return (
+        declared.unit == MILLISECONDS if isinstance(declared, Cost) else declared.kind == "timing"
+    )
 
 
 def task_results(run: Run, metric: str) -> Mapping[str, TaskResult]:

@@ -8,7 +8,7 @@ BISECTION_FILE = "bisect.json"
 CONDITIONS_FILE = "conditions.json"
 
 Verdict = Literal["good", "bad", "skipped"]
-Outcome = Literal["found", "ambiguous", "ends_overlap", "end_not_measured"]
+Outcome = Literal["found", "ambiguous", "ends_overlap", "end_not_measured", "not_confirmed"]
 
 
 class Conditions(Record):

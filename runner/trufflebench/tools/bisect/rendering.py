@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
+from statistics import median
 
 from trufflebench.report.comparison_wording import counted
 from trufflebench.support.progress import printable
@@ -44,6 +45,8 @@ def _steps(bisection: Bisection) -> list[str]:
 
 
 def _values(step: TriedCommit) -> str:
+    if len(step.values) > 2:
+        return f"{figure(median(step.values))} (median of {len(step.values)})"
     return ", ".join(map(figure, step.values)) or "-"
 
 

@@ -7,7 +7,7 @@ import hashlib
 import itertools
 import json
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from importlib.metadata import version
@@ -102,6 +102,22 @@ class Directory:
         paths = (self.path / "runs" / f"{commit[:12]}-{number}" for number in itertools.count(1))
         return next(path for path in paths if not path.exists())
 
+    def pairs_of(self, first: str, second: str) -> list[tuple[Run, Run]]:
+        """The runs that were made in turns for two commits."""
+        file, by_name = self._pairs_file(first, second), {it.directory.name: it for it in self.runs}
+        lines = file.read_text(errors="replace").splitlines() if file.is_file() else []
+        names = (line.partition(" ") for line in lines)
+        return [(by_name[a], by_name[b]) for a, _, b in names if a in by_name and b in by_name]
+
+    def note_pair(self, first: str, second: str, runs: Sequence[Run]) -> None:
+        file = self._pairs_file(first, second)
+        file.parent.mkdir(exist_ok=True)
+        with file.open("a") as lines:
+            print(*(run.directory.name for run in runs), file=lines)
+
+    def _pairs_file(self, first: str, second: str) -> Path:
+        return self.path / "pairs" / f"{first[:12]}-{second[:12]}.txt"
+
     def skip_reason(self, commit: str) -> str | None:
         file = self._skip_file(commit)
         return file.read_text(errors="replace").strip() if file.is_file() else None
@@ -185,6 +201,24 @@ class Runs:
         if measured.reason:
             self._directory.note_skip(commit, measured.reason)
         return measured
+
+    def in_pairs(self, first: str, second: str, count: int) -> tuple[list[Run], list[Run]]:
+        """Of two commits that have run before. A pair starts with the one that ran last."""
+        commits = (first, second)
+        made = len(self._directory.pairs_of(*commits))
+        plans = {commit: self._plan(commit) for commit in commits if made < count}
+        for number in range(made, count):
+            runs = {}
+            for commit in commits[::-1] if number % 2 else commits:
+                if reason := self._execute(plans[commit]):
+                    raise InputError(
+                        f"{commit[:12]} ran before, but now {reason.rstrip('.')}. Check the host "
+                        f"with `trufflebench doctor`, or pass --skip for that commit. {_RESUME}"
+                    )
+                runs[commit] = self._directory.runs[-1]
+            self._directory.note_pair(*commits, [runs[first], runs[second]])
+        pairs = self._directory.pairs_of(*commits)[:count]
+        return [run for run, _ in pairs], [run for _, run in pairs]
 
     def _compile(self, commit: str) -> None:
         """Done before planning, whose errors would not say whether the commit is at fault."""

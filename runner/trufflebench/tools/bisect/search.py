@@ -31,6 +31,10 @@ class Ends:
         highest_low = max(min(self.good), min(self.bad))
         return not _exceeds(highest_low, min(max(self.good), max(self.bad)))
 
+    @property
+    def vary(self) -> bool:
+        return any(_exceeds(max(values), min(values)) for values in (self.good, self.bad) if values)
+
     def verdict(self, value: float) -> Verdict:
         """Bad means nearer to the bad end, which a value exactly halfway is not."""
         is_bad = _exceeds(abs(value - fmean(self.good)), abs(value - fmean(self.bad)))
