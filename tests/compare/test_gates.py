@@ -1,10 +1,12 @@
+import json
 from dataclasses import replace
 
 import pytest
 
 from tests.compare.records import arm, compared, hits, results, row
+from trufflebench.execution.config import ConfigFile
 from trufflebench.runs.comparing import compare
-from trufflebench.support.errors import InputError
+from trufflebench.support.errors import InputError, Problems
 from trufflebench.verdicts.accepted_losses import AcceptedLoss, read_accepted_losses
 from trufflebench.verdicts.gates import Gates, apply_gates
 
@@ -110,3 +112,28 @@ def test_the_command_takes_mrr_and_a_file_of_losses(runs, command):
     code, out, _ = command("compare", "old", "--metric", "mrr", "--max-drop", "0.2")
     assert (code, "reciprocal_rank falls by" in out) == (1, True)
     assert "Give a share from 0 to 1" in command("compare", "old", "--max-drop", "10")[2]
+
+
+@pytest.mark.parametrize(
+    ("written", "kept", "problem"),
+    [
+        ("mrr", "reciprocal_rank", ""),
+        ("top1", "top1", "headline: there is no metric 'top1'. Did you mean 'top_1'?"),
+        ("completed", "completed", "completed needs the navigation workload"),
+    ],
+)
+def test_a_configs_headline_is_a_metric_that_it_measures(project, written, kept, problem):
+    project.configure(f'headline = "{written}"')
+    project.add_double()
+    problems = Problems()
+    assert ConfigFile(project.config, problems).config.headline == kept
+    assert [problem in it for it in problems.found] == ([True] if problem else [])
+
+
+def test_a_runs_headline_leads_its_comparison(runs, command):
+    record = json.loads((runs / "old/run.json").read_text())
+    record["config"]["headline"] = "reciprocal_rank"
+    (runs / "old/run.json").write_text(json.dumps(record))
+    _, out, _ = command("compare", "new:a", "old:b", "--json", "--report", "both.html")
+    assert json.loads(out)["headline"] == "reciprocal_rank"
+    assert "<p>on MRR: " in (runs / "both.html").read_text()

@@ -8,17 +8,18 @@ import typer
 from rich.console import Console
 from rich.text import Text
 
-from trufflebench.record.run import read_run_record, render_record
+from trufflebench.record.run import render_record
 from trufflebench.record.summary import Summary
 from trufflebench.report.presentation import GradedRun
 from trufflebench.report.terminal import print_summary
 from trufflebench.runs.comparing import arms_of_run, presentations
 from trufflebench.support import progress
+from trufflebench.tasks.manifest import load_run
 from trufflebench.verdicts.query_blind import against_query_blind
 
 
 def finish(directory: Path, summary: Summary, *, as_json: bool, checks: bool) -> NoReturn:
-    results = arms_of_run(GradedRun(directory, summary, read_run_record(directory)))
+    results = arms_of_run(GradedRun(directory, summary, *load_run(directory)))
     unbeaten = [it for _, it in against_query_blind(results, results[0].origin.headline) if it]
     if as_json:
         sys.stdout.write(render_record(summary))
