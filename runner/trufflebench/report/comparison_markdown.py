@@ -70,7 +70,9 @@ def _verdicts(rows: list[MetricComparison]) -> str:
 
 def _figures(names: Sequence[str], rows: list[TableRow]) -> str:
     rules = [":--", *("--:" for _ in names)]
-    return _table(["", *names], rules, ([row.title, *row.cells] for row in rows))
+    # Markdown drops the spaces that set a row under the one that it qualifies.
+    cells = ([re.sub("^ +", "... ", row.title), *row.cells] for row in rows)
+    return _table(["", *names], rules, cells)
 
 
 def _notes(notes: Iterable[str]) -> str:
