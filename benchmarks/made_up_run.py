@@ -154,7 +154,7 @@ def _make_arm(
         checks=[summary.CheckRow(name="binary", passed=True, detail=f"made up{mark}")],
         warnings=[],
         retrieval=summarize_retrieval(rows, latency),
-        resources=summary.Resources(peak_rss_bytes=120 * 2**20),
+        resources=summary.Resources(peak_memory_bytes=120 * 2**20, peak_rss_bytes=120 * 2**20),
     )
 
 
@@ -236,7 +236,14 @@ def _samples(tasks: int, on_gpu: bool, chance: random.Random) -> Iterator[_Line]
             rss = chance.randint(100, 120) * 2**20
             yield (
                 stamp,
-                ProcessSample(processes=1, rss_bytes=rss, high_water_mark_bytes=rss, cpu_seconds=0),
+                ProcessSample(
+                    processes=1,
+                    rss_bytes=rss,
+                    high_water_mark_bytes=rss,
+                    cpu_seconds=0,
+                    memory_bytes=rss,
+                    peak_memory_bytes=rss,
+                ),
             )
             if on_gpu:
                 power = chance.uniform(90, 140)

@@ -80,6 +80,12 @@ def _times(where: str, subjects: SubjectSandbox, tools: dict[str, Peer]) -> Iter
 def _peaks(container: SubjectSandbox, host: SubjectSandbox) -> Iterator[str]:
     subjects = {
         measurements.steady_daemon: (_SERVED, "hold", measurements.STEADY_BYTES),
+        measurements.forked_workers: (
+            _SERVED,
+            "share",
+            measurements.SHARED_BYTES,
+            measurements.WORKERS,
+        ),
         measurements.daemon_spike: (_SERVED, "stay", "spike", measurements.SPIKE_BYTES),
         measurements.call_spike: (_CALLED, "spike", measurements.SPIKE_BYTES),
     }

@@ -81,7 +81,7 @@ class Bench:
             reason=reason,
             build=build,
             retrieval=_retrieval(plan.workset.valid_tasks, rank, self.seconds(rank), errors),
-            resources=Resources(peak_rss_bytes=rank << 20),
+            resources=Resources(peak_memory_bytes=rank << 20),
         )
         summary = summary_model()(
             label=None,

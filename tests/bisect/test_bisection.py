@@ -39,7 +39,7 @@ def test_the_report_names_the_commit_and_shows_both_rankings(bench):
 
 def test_skips_next_to_the_change_leave_every_candidate_listed(bench):
     bench.commit("1", "crashed", "broken", "2 a", "2 b")
-    bisection = bench.bisect("peak_rss_bytes", skipped=("c3",))
+    bisection = bench.bisect("peak_memory_bytes", skipped=("c3",))
     assert (bisection.outcome, bisection.first_bad, bisection.passed) == ("ambiguous", None, False)
     assert [bench.names[it] for it in bisection.candidates] == ["c1", "c2", "c3", "c4"]
     assert bench.executed[4:] == ["c1", "c0", "c1"]
@@ -56,7 +56,7 @@ def test_skips_next_to_the_change_leave_every_candidate_listed(bench):
         ("2", "search_p50_seconds", "ends_overlap", "may be noise"),
         ("crashed", "top_1", "end_not_measured", "at the bad end, the arm failed: crashed"),
         ("2", "emitted_tokens", "end_not_measured", "emitted_tokens is unknown"),
-        ("2 flaky", "peak_rss_bytes", "end_not_measured", "calls failed, and failing is cheap"),
+        ("2 flaky", "peak_memory_bytes", "end_not_measured", "calls failed, and failing is cheap"),
     ],
 )
 def test_ends_that_cannot_be_told_apart_stop_it(bench, bad, metric, outcome, reason):

@@ -87,7 +87,7 @@ def arm(rows=None, medians=None, completed=None, status="ok"):
         "retrieval": RetrievalSummary(tasks=rows) if rows else None,
         "navigation": NavigationSummary(tasks=replayed) if replayed else None,
         "latency": _latency(medians) if medians else None,
-        "resources": Resources(peak_rss_bytes=5 << 20),
+        "resources": Resources(peak_memory_bytes=5 << 20, peak_rss_bytes=9 << 20),
     }
 
 

@@ -100,6 +100,15 @@ def test_another_host_keeps_the_quality_rows_with_a_warning(runs, compare):
     assert "the host differs" in result["warnings"][0]
 
 
+@pytest.mark.parametrize(("key", "value"), [("sandbox", "docker"), ("scope", "native")])
+def test_another_sandbox_or_scope_is_drift(runs, compare, key, value):
+    edit(runs / "new/summary.json", lambda it: it.update({key: value}))
+    code, _, refusal = compare("old:a", "new:a")
+    assert (code, f"{key} differs" in refusal) == (2, True)
+    [drift] = compare("old:a", "new:a", "--allow-drift")[1]["drift"]
+    assert drift.endswith(f" and {value})")
+
+
 def test_a_killed_run_is_graded_in_memory(runs, compare):
     cut_after(Outcome(0, "", "", runs / "new"), "attempt_end", "b")
     code, result, _ = compare("new")

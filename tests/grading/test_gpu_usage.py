@@ -1,7 +1,7 @@
 import pytest
 
 from trufflebench.record.events import Stamp
-from trufflebench.record.gpu import CardUsage, GpuIdle, GpuProcess, GpuSample
+from trufflebench.record.gpu import CardUsage, GpuIdle, GpuProcess, GpuRelease, GpuSample
 from trufflebench.telemetry.gpu_usage import GpuUsage
 
 END = "the end of a phase"
@@ -171,5 +171,47 @@ def test_throttling_and_sharing_are_warned_of_once_and_only_while_measuring():
         "GPU-a was throttled while measuring (sw_power_cap), so latency may read high. "
         "Check its cooling and its power limit.",
         "GPU-a was shared with ollama (PID 7) while measuring, so its device figures and energy "
-        "are not the subject's alone. Rerun on a free card.",
+        "are null, and latency may read high. Rerun on a free card.",
     ]
+
+
+@pytest.mark.parametrize(
+    ("joules", "reason"),
+    [
+        ([0, 23, 46, 69, 92], "gives 92 J, but power times time is 400 J"),
+        ([0, 200, 400, 600, 800], "gives 800 J, but power times time is 400 J"),
+        ([*range(0, 1900, 100), 1800, 1800], "stood still for the last 2.0 s"),
+        ([0, 100, 100, 100, 390], None),
+    ],
+)
+def test_energy_must_agree_with_power_times_time(joules, reason):
+    summary = summarize(*(sample(at, it, power_watts=100) for at, it in enumerate(joules)))
+    assert summary.gpu_energy_joules == (None if reason else joules[-1])
+    assert (reason or "") in summary.unknown.get("gpu_energy_joules", "")
+
+
+@pytest.mark.parametrize(
+    ("source", "others", "left", "memory", "reason"),
+    [
+        ("process", [GpuProcess(pid=7, name="ollama")], 0, 9, "shared with ollama (PID 7)"),
+        ("device_over_idle", [], 8000 << 20, None, "8,000 MiB stayed when the subject stopped"),
+    ],
+)
+def test_a_shared_card_has_no_energy_or_device_figures(source, others, left, memory, reason):
+    gauges = {"power_watts": 100, "device_memory_bytes": 99, "utilization_percent": 60}
+    summary = summarize(
+        idle(20),
+        sample(0, 0, **gauges, **holding(9, source)),
+        sample(2, 200, **gauges, other_processes=others),
+        (Stamp(), GpuRelease(card="GPU-a", left_bytes=left)),
+    )
+    assert (summary.peak_gpu_memory_bytes, summary.gpu_energy_joules) == (memory, None)
+    assert reason in summary.unknown["gpu_energy_joules"]
+    usage = summary.phases["measure"]["GPU-a"]
+    for figure in ("peak_device_memory_bytes", "mean_power_watts", "mean_utilization_percent"):
+        assert (getattr(usage, figure), reason in usage.unknown[figure]) == (None, True)
+
+
+def test_a_card_that_was_shared_only_while_idle_has_no_idle_draw():
+    summary = summarize(idle(90, other_processes=[GpuProcess(pid=7)]), sample(0, 0), sample(2, 50))
+    assert (summary.gpu_energy_joules, summary.gpu_idle_energy_joules) == (50, None)

@@ -107,6 +107,8 @@ def figures(value, place=()):
 def assert_keeps(now, then):
     """A later release may add keys, but no items to a list."""
     now, then = figures(now), figures(then)
+    # An empty table of reasons gains those for the figures that its release lacked.
+    then = {place: it for place, it in then.items() if (place[-1], it) != ("unknown", {})}
     assert {place: now.get(place, "absent") for place in then} == then
 
 
@@ -137,6 +139,18 @@ def test_a_run_is_compared_exported_and_reported_without_its_corpora(project, co
     stdout_of(project.command("report", stored))
     page = (stored / "report.html").read_text()
     assert [row["query"] for row in rows if row["query"] not in page] == []
+
+
+def test_a_summed_rss_is_never_shown_as_peak_memory(project, copy_of):
+    stored = copy_of("0.1.0/navigation")
+    table = stdout_of(project.command("compare", stored))
+    assert ("Peak RSS, summed" in table, "Peak memory" in table) == (True, False)
+    stdout_of(project.command("grade", stored, *roots_of(stored)))
+    resources = next(iter(read_json(stored / "summary.json")["arms"].values()))["resources"]
+    assert resources["peak_memory_bytes"] is None
+    assert "only the summed RSS" in resources["unknown"]["peak_memory_bytes"]
+    page = (stored / "report.html").read_text()
+    assert ("RSS, summed over processes" in page, "Resident memory" in page) == (True, False)
 
 
 def test_the_oldest_run_is_compared_reported_and_exported_without_its_corpora(project, copy_of):

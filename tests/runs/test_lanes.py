@@ -13,6 +13,7 @@ from trufflebench.execution.controller import execute
 from trufflebench.execution.preflight import plan_run
 from trufflebench.execution.selection import Request
 from trufflebench.support.errors import InputError
+from trufflebench.telemetry.card_meter import CardMeter
 
 BOTH_LANES = 'semantic = true\nrerank = true\ninference = "inference.toml"\n'
 
@@ -114,7 +115,30 @@ def test_hidden_pids_are_proven_by_a_labelled_rise_over_idle(project, run, nvml)
     arm = run("drink").arm()
     assert arm["status"] == "ok"
     assert arm["resources"]["peak_gpu_memory_source"] == "device_over_idle"
-    assert "900 MiB over idle" in arm["checks"][-1]["detail"]
+    assert "900 MiB over idle to 0 MiB" in arm["checks"][-1]["detail"]
+
+
+@pytest.mark.parametrize(("own_bytes", "status"), [(0, "void"), (900 * MIB, "ok")])
+def test_a_hidden_stranger_s_memory_is_not_the_subject_s(project, run, nvml, own_bytes, status):
+    stranger = {}
+
+    def holdings(_):
+        if own := dict.fromkeys(workers(), own_bytes):  # it arrives with the worker, and stays
+            stranger[os.getppid()] = 8000 * MIB
+        return own | stranger
+
+    def leave_between_passes(meter, idle=CardMeter.idle):
+        stranger.clear()
+        return idle(meter)
+
+    nvml.mode, nvml.holdings = "hidden_pids", holdings
+    project.add_double(arm=BOTH_LANES)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(CardMeter, "idle", leave_between_passes)
+        arm = run("drink").arm()
+    resources = arm["resources"]
+    assert (arm["status"], resources["peak_gpu_memory_bytes"]) == (status, None)
+    assert "8,000 MiB" in (arm["reason"] or resources["unknown"]["peak_gpu_memory_bytes"])
 
 
 def test_a_lost_gpu_fails_its_arms_and_they_resume(project, run, nvml):

@@ -67,6 +67,14 @@ def test_a_steady_daemon_reads_true(sandbox_kind, request):
     assert 2 * SIZE < finding.truth < 2 * SIZE + 30 * MIB
 
 
+def test_forked_workers_read_true(sandbox_kind, request):
+    client = request.getfixturevalue("engine") if sandbox_kind == "docker" else None
+    with SandboxFactory(client).start() as subjects:
+        finding = measurements.forked_workers(subjects)
+    assert finding.status == "ok"
+    assert 250 * MIB < finding.truth < 280 * MIB  # with each worker's copy of a sixteenth
+
+
 def test_a_daemon_that_is_overcounted_or_missed_fails(subjects, monkeypatch):
     falsify_memory(monkeypatch, lambda it: it._replace(rss=it.rss + 4 * MIB))
     assert measurements.steady_daemon(subjects, SIZE).status == "failed"

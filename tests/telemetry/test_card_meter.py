@@ -171,7 +171,7 @@ def test_other_processes_are_warned_of(meter, held):
     held[STRANGER] = 2048 * MIB
     assert other_processes_warning(meter.idle()) == (
         f"{CARD} is also used by PID {STRANGER} with 2,048 MiB. Device memory, utilization, power "
-        "and energy include that use, and latency may suffer. Stop it, or choose another card."
+        "and energy are null while it is, and latency may suffer. Stop it, or choose another card."
     )
 
 

@@ -19,6 +19,7 @@ from trufflebench.record.run import HostRecord
 from trufflebench.sandbox.container import DockerBackend
 from trufflebench.support.errors import InputError
 from trufflebench.telemetry.cards import driver_problem, gpu_host, select_card
+from trufflebench.telemetry.cores import cores_of
 
 
 def check_engine(selection: Selection) -> docker.DockerClient | None:
@@ -94,11 +95,13 @@ def check_workloads(selection: Selection, client: docker.DockerClient | None) ->
 
 def describe_host(client: docker.DockerClient | None, gpus: GpuHost | None) -> HostRecord:
     engine = client.info() if client else {}
+    cores = cores_of(os.getpid())
     return HostRecord(
         name=engine.get("Name") or platform.node(),  # the controller may be in a container
         kernel=f"{platform.system()} {platform.release()} {platform.machine()}",
         cpu=_cpu_model(),
         cpu_count=os.cpu_count(),
+        usable_cores=cores.usable if cores else None,
         memory_bytes=psutil.virtual_memory().total,
         python=platform.python_version(),
         docker=engine.get("ServerVersion"),

@@ -19,6 +19,7 @@ from trufflebench.subjects.subject import HIT_LIMIT
 from trufflebench.support import progress
 from trufflebench.support.errors import ArmError, VoidArmError
 from trufflebench.telemetry.card_meter import CardMeter, memory_proof, other_processes_warning
+from trufflebench.telemetry.card_proofs import release_proof
 from trufflebench.telemetry.sampler import Sampler
 
 
@@ -31,6 +32,7 @@ class Pass:
         watches = [*(it.watch for it in spec.corpora.values()), *spec.watches]
         self._watches = [it.renewed(self.adapter.indexed) for it in watches]
         self._idle_cards: list[GpuIdle] = []
+        self._rises: dict[str, int] = {}  # of the cards that only a rise over idle has proven
 
     @contextmanager
     def measured_subject(
@@ -41,6 +43,8 @@ class Pass:
             before = self.prove(subject, "before measuring")
             yield subject
             after = self.prove(subject, "after measuring")
+            for card, use in subject.sampler.use_by_card.items():
+                self.journal.check(f"{card[:12]} while measuring", *use.proof())
             if ended := sorted({before[pid] for pid in before.keys() - after.keys()}):
                 self.journal.warn(f"a daemon ended while it was measured: {', '.join(ended)}")
 
@@ -115,6 +119,7 @@ class Pass:
                     proof.check_gpus_visible(client, gpus)
                 sampler = Sampler(self.journal, sandbox.processes, meters)
                 yield SandboxedSubject(setup, client, driver, parser, self._roots, sampler)
+                self._check_release(sandbox, sampler)
             except ArmError:
                 for meter, idle in zip(meters, self._idle_cards, strict=True):
                     if (sample := meter.sample(None)).lost:  # the deeper cause
@@ -141,6 +146,8 @@ class Pass:
         for idle in self._idle_cards:
             if sample := subject.sampler.latest_by_card.get(idle.card):
                 self._check_card(idle, sample, when)
+                if sample.subject_memory_source == "device_over_idle":
+                    self._rises[idle.card] = sample.subject_memory_bytes or 0
         return daemons
 
     def changed_input(self) -> str | None:
@@ -177,6 +184,22 @@ class Pass:
         if idle.lost:
             self._check_card(idle, GpuSample(card=idle.card), "before a pass")
         return idle
+
+    def _check_release(self, sandbox: Sandbox, sampler: Sampler) -> None:
+        """Where PIDs are hidden, only the memory that goes with the subject was the subject's."""
+        rises, self._rises = self._rises, {}
+        for meter in sampler.meters:
+            card = meter.card.uuid
+            latest = sampler.latest_by_card.get(card)
+            if card in rises or (latest and latest.subject_memory_source != "process"):
+                sandbox.end_all()
+                self.journal.sample(release := meter.release())
+                if card in rises:
+                    self.journal.check(
+                        f"{card[:12]} after stopping",
+                        *release_proof(rises[card], release),
+                        otherwise=ArmError if release.left_bytes is None else VoidArmError,
+                    )
 
     def _check_card(self, idle: GpuIdle, sample: GpuSample, when: str) -> None:
         """A lost card is the host's failure, so the arm is not void and can be resumed."""

@@ -73,6 +73,13 @@ class GpuSample(_CardLine):
     throttle_reasons: list[str] | None = None
 
 
+class GpuRelease(_CardLine):
+    """A card just after the subject was stopped, where its own memory could not be read."""
+
+    type: Literal["gpu_release"] = "gpu_release"
+    left_bytes: int | None = None  # how far memory still was over idle
+
+
 class CardUsage(Record):
     """One card during one phase. docs/gpu-metrics.md says what each figure counts."""
 

@@ -31,6 +31,7 @@ class HostRecord(Record):
     kernel: str
     cpu: str
     cpu_count: int | None
+    usable_cores: float | None = None  # the controller's; an arm's own are among its resources
     memory_bytes: int
     python: str
     docker: str | None

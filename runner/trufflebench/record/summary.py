@@ -22,11 +22,14 @@ def state_of(status: ArmStatus) -> str:
 class PhaseResources(Record):
     seconds: float
     samples: int
+    peak_memory_bytes: int | None = None
     peak_rss_bytes: int | None
     peak_rss_source: PeakSource | None
     pss_bytes: int | None
     cpu_seconds: float | None
     cpu_source: str | None
+    usable_cores: float | None = None
+    throttled_seconds: float | None = None
     cgroup_peak_bytes: int | None
     cgroup_anonymous_bytes: int | None
     cgroup_file_bytes: int | None
@@ -37,9 +40,12 @@ class PhaseResources(Record):
 class Resources(Record):
     """The headline figures are those of the `measure` phase."""
 
-    peak_rss_bytes: int | None = None
+    peak_memory_bytes: int | None = None  # shared pages count once
+    peak_rss_bytes: int | None = None  # they count in each process
     peak_rss_source: PeakSource | None = None
     cpu_seconds: float | None = None
+    usable_cores: float | None = None
+    throttled_seconds: float | None = None
     peak_gpu_memory_bytes: int | None = None
     peak_gpu_memory_source: GpuMemorySource | None = None
     gpu_energy_joules: float | None = None

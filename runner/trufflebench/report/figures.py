@@ -24,17 +24,41 @@ def _gpu_memory(arm: ArmSummary) -> str:
     return MEBIBYTES.text(arm.resources.peak_gpu_memory_bytes) + (" over idle" if over_idle else "")
 
 
+def _cores(arm: ArmSummary) -> str:
+    cores = arm.resources.usable_cores
+    return NO_FIGURE if cores is None else f"{cores:g}"
+
+
+# Tables show it only for want of peak memory, as in a run of 0.1.0.
+_SUMMED_RSS: Cost[ArmSummary] = Cost(
+    "peak_rss_bytes",
+    "Peak RSS, summed",
+    MEBIBYTES,
+    lambda it: it.resources.peak_rss_bytes,
+    group="memory",
+    is_stand_in=True,
+)
+
+
 class _ArmPresentation(Presentation[ArmSummary]):
     """The figures that an arm has whatever its workloads are."""
 
     rows = (
+        # First, so that they stand next to the workloads' times.
+        Row("Usable cores", _cores, is_headline=True),
+        Row(
+            "Throttled time",
+            lambda it: fixed(it.resources.throttled_seconds, 2, "s"),
+            is_headline=True,
+        ),
         Cost(
-            "peak_rss_bytes",
+            "peak_memory_bytes",
             "Peak memory",
             MEBIBYTES,
-            lambda it: it.resources.peak_rss_bytes,
+            lambda it: it.resources.peak_memory_bytes,
             group="memory",
         ),
+        _SUMMED_RSS,
         Row("CPU time", lambda it: fixed(it.resources.cpu_seconds, 1, "s")),
         Cost(
             "index_bytes", "Index on disk", MEBIBYTES._replace(digits=1), lambda it: it.index_bytes
@@ -154,6 +178,8 @@ def _declared(
     for row in rows:
         title = f"{row.title} ({label})" if label else row.title
         parts = [_part(row, owner, arm) for arm in arms]
+        if row is _SUMMED_RSS and all(it.resources.peak_memory_bytes for it in parts if it):
+            continue
         cells = [row.text(part) if part else NO_FIGURE for part in parts]
         if isinstance(row, Cost):
             values = [row.unit.scaled(_value(row, owner, arm)) for arm in arms]

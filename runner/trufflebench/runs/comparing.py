@@ -67,6 +67,8 @@ def _origin(
         setting["host"] = f"{record.host.name} ({record.host.cpu})"
         if record.home:
             setting["home member"] = record.home
+    if cores := {it.resources.usable_cores or 0 for it in summary.arms.values()} - {0}:
+        setting["number of usable cores"] = f"{min(cores):g}"
     for it in results:
         setting |= it.setting
     void = (f"task {task} is void: {why}" for task, why in summary.void_tasks.items())
@@ -204,7 +206,7 @@ def _find_baseline(written: str, arms: list[ArmResults]) -> str:
 
 def _named_as_source(written: str, arms: list[ArmResults]) -> list[str]:
     try:
-        path, name = split_source(written)
+        path, name = split_source(written, announces=False)
     except InputError:
         return []
     return [

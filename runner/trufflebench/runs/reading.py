@@ -14,6 +14,7 @@ from trufflebench.runs.grading import summarize_run, tasks_of, void_tasks
 from trufflebench.runs.losses import check_journals
 from trufflebench.sources.snapshots import SnapshotStore
 from trufflebench.sources.vocabulary import vocabulary_directory
+from trufflebench.support import progress
 from trufflebench.support.documents import (
     field_name,
     parse_json,
@@ -42,7 +43,7 @@ class StoredRun:
     warnings: list[str]
 
 
-def split_source(source: str) -> tuple[Path, str | None]:
+def split_source(source: str, *, announces: bool = True) -> tuple[Path, str | None]:
     """RUN or RUN:ARM. A path that exists is taken whole, even with a colon in it."""
     written, _, arm = source.rpartition(":")
     if not (written and arm) or Path(source).expanduser().exists():
@@ -50,6 +51,8 @@ def split_source(source: str) -> tuple[Path, str | None]:
     path = _locate(written)
     if not written or not path.exists():
         raise InputError(f"{written!r} does not exist. Name a run's directory, or {LATEST}.")
+    if announces and written == LATEST and path != Path(LATEST):
+        progress.log.info("%s is %s", LATEST, progress.printable(str(path)))
     return path, arm or None
 
 

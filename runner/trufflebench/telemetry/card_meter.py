@@ -5,13 +5,14 @@ from collections.abc import Callable, Set
 from statistics import fmean
 from typing import Any
 
-from trufflebench.record.gpu import Card, GpuIdle, GpuSample
+from trufflebench.record.gpu import Card, GpuIdle, GpuRelease, GpuSample
 from trufflebench.support.sizes import mebibytes
 from trufflebench.telemetry import nvml
 from trufflebench.telemetry.gpu_attribution import NOISE_BYTES, Attribution
 
 IDLE_READINGS = 10
 IDLE_INTERVAL_SECONDS = 0.1
+RELEASE_READINGS = 30  # a driver frees a process's memory a little after its end
 FULL_SAMPLE_EVERY = 5  # utilization is itself an average over 1/6 s to 1 s
 
 
@@ -42,6 +43,32 @@ class CardMeter:
             return self._read_sample(self._open(), subject_pids, full)
         except nvml.NvmlError as error:
             return GpuSample(card=self.card.uuid, lost=str(error))
+
+    def release(self) -> GpuRelease:
+        """Wait for the memory of a subject that was just stopped to go."""
+        for _ in range(RELEASE_READINGS):
+            try:
+                reading = self._read_release(self._open())
+            except nvml.NvmlError as error:
+                return GpuRelease(card=self.card.uuid, lost=str(error))
+            if reading.left_bytes is not None and reading.left_bytes <= NOISE_BYTES:
+                break
+            time.sleep(IDLE_INTERVAL_SECONDS)
+        return reading
+
+    def _read_release(self, device: nvml.Device) -> GpuRelease:
+        unknown: dict[str, str] = {}
+        memory = nvml.try_read("device_memory_bytes", lambda: device.memory().used_bytes, unknown)
+        listing = nvml.try_read("other_processes", device.processes, unknown)
+        left = self._attribution.left_over(memory, listing)
+        if left.why_unknown:
+            unknown["left_bytes"] = left.why_unknown
+        return GpuRelease(
+            card=self.card.uuid,
+            device_memory_bytes=memory,
+            left_bytes=left.held_bytes,
+            unknown=unknown,
+        )
 
     def _open(self) -> nvml.Device:
         self._device = self._device or nvml.open_device(self.card.uuid)
@@ -149,5 +176,5 @@ def other_processes_warning(reading: GpuIdle | GpuSample) -> str | None:
     )
     return (
         f"{reading.card} is also used by {described}. Device memory, utilization, power and "
-        "energy include that use, and latency may suffer. Stop it, or choose another card."
+        "energy are null while it is, and latency may suffer. Stop it, or choose another card."
     )

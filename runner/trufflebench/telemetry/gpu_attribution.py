@@ -13,6 +13,8 @@ from trufflebench.record.gpu import GpuMemorySource, GpuProcess
 # Meant to lie above the drift of an idle card, and below the cost of a CUDA context.
 NOISE_BYTES = 64 * 2**20
 
+NOBODY = "NVML lists no process on the card"
+
 HeldByPid = Mapping[int, int | None]  # NVML's listing: each PID's bytes, where the driver says
 
 
@@ -68,8 +70,14 @@ class Attribution:
         if own or subject_pids is None or not self._pids_are_ours:
             return self._rise_over_idle(device_bytes)
         if not self._listing:
-            return SubjectMemory(why_unknown="NVML lists no process on the card")
+            return SubjectMemory(why_unknown=NOBODY)
         return SubjectMemory(0, "process")
+
+    def left_over(self, device_bytes: int | None, listing: HeldByPid | None) -> SubjectMemory:
+        """What is still held over idle once the subject has stopped, by nobody who is known."""
+        if listing is not None:
+            self._follow(listing, None)
+        return self._rise_over_idle(device_bytes)
 
     def _follow(self, listing: HeldByPid, subject_pids: Set[int] | None) -> None:
         self._listing = listing

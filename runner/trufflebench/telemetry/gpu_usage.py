@@ -1,6 +1,7 @@
 """An arm's GPU figures, as a pure function of its samples, read one at a time."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,12 +11,17 @@ from trufflebench.record.gpu import (
     GpuIdle,
     GpuMemorySource,
     GpuProcess,
+    GpuRelease,
     GpuSample,
     GpuSummary,
 )
+from trufflebench.telemetry.card_proofs import why_not_alone
 
 # The counter can move as seldom as every 0.1 s, so a segment this long is right to about 10%.
 SHORTEST_MEAN_SEGMENT_SECONDS = 1.0
+# How far the counter may lie from power times time. Ten readings a second miss bursts of power.
+_ENERGY_TOLERANCE = 0.25
+_LONGEST_STANDSTILL_SECONDS = 1.0
 
 # Each figure, and the field of a sample that it comes from.
 _PEAKS = {
@@ -35,6 +41,14 @@ _SAMPLED_FIELDS = {
     **_MEANS,
     "throttle_reasons": "throttle_reasons",
 }
+_OF_THE_WHOLE_CARD = (
+    *_PEAKS,
+    *_MEANS,
+    "energy_joules",
+    "energy_seconds",
+    "idle_power_watts",
+    "idle_energy_joules",
+)
 
 # Each headline figure, and the figure of a card that it adds up.
 _HEADLINES = {
@@ -59,6 +73,8 @@ class _CounterSpan:
     first_millijoules: int
     last_millijoules: int
     idle_watts: float | None
+    moved_ns: int  # when the counter last rose
+    last_watts: float | None = None
 
     @property
     def seconds(self) -> float:
@@ -81,6 +97,8 @@ class EnergyTally:
         self._open: _CounterSpan | None = None
         self._spoiled: str | None = None
         self._unread: str | None = None  # why the latest sample has no counter
+        # Over the steps that have a reading of power at both ends.
+        self._joules_by_power = self._joules_by_counter = 0.0
 
     def add(self, monotonic_ns: int, sample: GpuSample, idle_watts: float | None) -> None:
         counter = sample.energy_millijoules
@@ -93,11 +111,21 @@ class EnergyTally:
             return
         self._unread = None
         if self._open is None:
-            self._open = _CounterSpan(monotonic_ns, monotonic_ns, counter, counter, idle_watts)
+            self._open = _CounterSpan(
+                monotonic_ns, monotonic_ns, counter, counter, idle_watts, monotonic_ns
+            )
             self._segments.append(self._open)
         if counter < self._open.last_millijoules:
             self._spoiled = "the energy counter ran backwards, as when the driver is reloaded"
-        self._open.last_ns, self._open.last_millijoules = monotonic_ns, counter
+        span = self._open
+        if span.last_watts is not None and sample.power_watts is not None:
+            seconds = (monotonic_ns - span.last_ns) / 1e9
+            self._joules_by_power += (span.last_watts + sample.power_watts) / 2 * seconds
+            self._joules_by_counter += (counter - span.last_millijoules) / 1000
+        if counter > span.last_millijoules:
+            span.moved_ns = monotonic_ns
+        span.last_ns, span.last_millijoules = monotonic_ns, counter
+        span.last_watts = sample.power_watts
 
     def end_segment(self) -> None:
         self._spoiled = self._spoiled or self._unread
@@ -116,7 +144,21 @@ class EnergyTally:
         used = sum(each.last_millijoules - each.first_millijoules for each in self._segments)
         if used == 0:
             return Energy(why_unknown="the energy counter did not move")
+        if why := self._disagreement():
+            return Energy(why_unknown=why)
         return Energy(used / 1000, seconds, self._idle_joules())
+
+    def _disagreement(self) -> str | None:
+        still = max(each.last_ns - each.moved_ns for each in self._segments) / 1e9
+        if still > _LONGEST_STANDSTILL_SECONDS:
+            return f"the energy counter stood still for the last {still:.1f} s of a phase"
+        counted, expected = self._joules_by_counter, self._joules_by_power
+        if abs(counted - expected) > _ENERGY_TOLERANCE * expected:
+            return (
+                f"the energy counter gives {counted:,.0f} J, "
+                f"but power times time is {expected:,.0f} J"
+            )
+        return None
 
     def _idle_joules(self) -> float | None:
         joules = 0.0
@@ -152,6 +194,7 @@ class CardTally:
         self.others: dict[int, GpuProcess] = {}
         self.throttle_reasons: set[str] | None = None
         self.lost: str | None = None
+        self.hidden_sharing: str | None = None
         self._samples = 0
         self._gauges = {field: _Gauge() for field in {*_PEAKS.values(), *_MEANS.values()}}
         self._idle_power = _Gauge()
@@ -175,6 +218,8 @@ class CardTally:
         idle_watts = idle.power_watts if idle else None
         if idle and (why := idle.lost or idle.unknown.get("power_watts")):
             self._why_no_idle_power = why
+        if idle and idle.other_processes:
+            idle_watts, self._why_no_idle_power = None, _shared_with(idle.other_processes)
         self._idle_power.add(idle_watts)
         self.energy.add(monotonic_ns, sample, idle_watts)
 
@@ -199,7 +244,7 @@ class CardTally:
             unknown["idle_energy_joules"] = energy.why_unknown or self._why_no_idle_power
         if self._idle_power.mean is None:
             unknown["idle_power_watts"] = self._why_no_idle_power
-        return CardUsage(
+        usage = CardUsage(
             samples=self._samples,
             peak_subject_memory_source=source,
             energy_joules=energy.joules,
@@ -209,6 +254,20 @@ class CardTally:
             unknown=unknown,
             **sampled,
         )
+        return self._without_others(usage)
+
+    def _without_others(self, usage: CardUsage) -> CardUsage:
+        """A card's own meters cannot tell one program's part from another's."""
+        why = _shared_with(self.others.values()) if self.others else self.hidden_sharing
+        if why is None:
+            return usage
+        unknown = dict.fromkeys(_OF_THE_WHOLE_CARD, why)
+        update: dict[str, Any] = {}
+        if self.hidden_sharing and usage.peak_subject_memory_source == "device_over_idle":
+            unknown["peak_subject_memory_bytes"] = self.hidden_sharing
+            update["peak_subject_memory_source"] = None
+        update |= dict.fromkeys(unknown) | {"unknown": usage.unknown | unknown}
+        return usage.model_copy(update=update)
 
     def _best_memory_source(self) -> GpuMemorySource | None:
         """Once the subject's own memory has been seen, a rise over idle adds only noise."""
@@ -233,8 +292,9 @@ class GpuUsage:
         self._cards: set[str] = set()
         self._lost: dict[str, str] = {}
         self._segment: tuple[int | None, Phase | None] | None = None
+        self._since_idle: dict[str, set[CardTally]] = defaultdict(set)  # of one sandbox, by card
 
-    def add(self, stamp: Stamp, sample: GpuSample | GpuIdle) -> None:
+    def add(self, stamp: Stamp, sample: GpuSample | GpuIdle | GpuRelease) -> None:
         self._cards.add(sample.card)
         if sample.lost:
             self._lost.setdefault(sample.card, sample.lost)
@@ -243,11 +303,16 @@ class GpuUsage:
             self._segment = (stamp.pass_number, stamp.phase)
         if isinstance(sample, GpuIdle):
             self._idle[sample.card] = sample
+            self._since_idle[sample.card].clear()
+        elif isinstance(sample, GpuRelease):
+            for tally in self._since_idle[sample.card]:
+                tally.hidden_sharing = tally.hidden_sharing or why_not_alone(sample)
         elif stamp.phase is not None:
             tallies = self._tallies[stamp.phase]
             if sample.card not in tallies:
                 tallies[sample.card] = CardTally()
             tallies[sample.card].add(stamp.monotonic_ns, sample, self._idle.get(sample.card))
+            self._since_idle[sample.card].add(tallies[sample.card])
 
     def end_segment(self) -> None:
         """Mark a phase's end, so that no counter is differenced across the gap after it."""
@@ -304,9 +369,13 @@ class GpuUsage:
                 others = ", ".join(other.label for other in tally.others.values())
                 warnings.append(
                     f"{card} was shared with {others} while measuring, so its device figures "
-                    "and energy are not the subject's alone. Rerun on a free card."
+                    "and energy are null, and latency may read high. Rerun on a free card."
                 )
         return warnings
+
+
+def _shared_with(others: Iterable[GpuProcess]) -> str:
+    return f"it was shared with {', '.join(other.label for other in others)}"
 
 
 def _source(measured: dict[str, CardUsage]) -> GpuMemorySource:

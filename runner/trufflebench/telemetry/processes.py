@@ -13,8 +13,13 @@ from typing import Literal, NamedTuple, Self
 import psutil
 
 from trufflebench.record.samples import CgroupMemory
+from trufflebench.telemetry.cores import cores_of
+from trufflebench.telemetry.footprint import Memory
+from trufflebench.telemetry.kernel_files import read_kernel_file, read_table, read_words
 
-_MEMORY_LINES = re.compile(rb"VmSize:\s+(\d+).*?VmHWM:\s+(\d+).*?VmRSS:\s+(\d+)", re.DOTALL)
+_MEMORY_LINES = re.compile(
+    rb"VmSize:\s+(\d+).*?VmHWM:\s+(\d+).*?VmRSS:\s+(\d+).*?RssAnon:\s+(\d+)", re.DOTALL
+)
 _FORKED_BUT_NOT_EXECUTED = 0x40  # PF_FORKNOEXEC, among the flags in /proc/PID/stat
 _FORK_SETTLES_SECONDS = 0.05  # under one sampling interval
 _RESET_HIGH_WATER_MARK = b"5"  # see clear_refs in proc(5)
@@ -43,7 +48,7 @@ class Cgroup:
 
     def pids(self) -> set[int]:
         listing = "cgroup.procs" if self.unified else "memory/cgroup.procs"
-        return set(map(int, _read_kernel_file(f"{self.root}/{listing}").split()))
+        return set(map(int, read_kernel_file(f"{self.root}/{listing}").split()))
 
     def cpu_seconds(self) -> float | None:
         if self.unified:
@@ -74,30 +79,11 @@ class Cgroup:
         return self._table(counters).get("oom_kill")
 
     def _number(self, name: str) -> int | None:
-        words = self._words(name)
+        words = read_words(f"{self.root}/{name}")
         return int(words[0]) if words else None
 
     def _table(self, name: str) -> dict[str, int]:
-        words = self._words(name)
-        return dict(zip(words[::2], map(int, words[1::2]), strict=True))
-
-    def _words(self, name: str) -> list[str]:
-        try:
-            return _read_kernel_file(f"{self.root}/{name}").decode().split()
-        except OSError:
-            return []
-
-
-def _read_kernel_file(path: str) -> bytes:
-    """Without Python's file objects, since the sampler reads many ten times a second."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        content = b""
-        while chunk := os.read(descriptor, 8192):
-            content += chunk
-        return content
-    finally:
-        os.close(descriptor)
+        return read_table(f"{self.root}/{name}")
 
 
 class _Stat(NamedTuple):
@@ -107,16 +93,11 @@ class _Stat(NamedTuple):
     reaped_ticks: int  # of the children that it has waited for
 
 
-class Memory(NamedTuple):
-    virtual: int
-    high_water_mark: int
-    rss: int
-
-
 class SubjectProcesses:
     def __init__(self, probe: int, cgroup: Cgroup | None = None, init: int | None = None) -> None:
         self.cgroup = cgroup
         self._probe = psutil.Process(probe)
+        self.cores = cores_of(probe, cgroup.root if cgroup else None, is_contained=bool(init))
         self._harness = {probe, init}
         self._descendants = _Descendants(probe)
         self._first_seen: dict[int, float] = {}
@@ -222,7 +203,7 @@ class _Descendants:
 def _read_stat(pid: int) -> _Stat | None:
     """Not through psutil, which lacks the flags. None for a process that has ended."""
     try:
-        fields = _read_kernel_file(f"/proc/{pid}/stat").rpartition(b")")[2].split(maxsplit=15)
+        fields = read_kernel_file(f"/proc/{pid}/stat").rpartition(b")")[2].split(maxsplit=15)
     except (FileNotFoundError, ProcessLookupError):
         return None
     user, system, reaped_user, reaped_system = map(int, fields[11:15])
@@ -242,13 +223,18 @@ def _read_fork(pid: int) -> Memory | None:
         return None
     parents = _read_memory(stat.parent)
     # Asked again, since an exec between the two readings would let the parent move on.
-    return None if memory == parents or _has_executed(pid) is not False else memory
+    if memory is None or memory == parents or _has_executed(pid) is not False:
+        return None
+    return memory._replace(is_fork=True)
 
 
 def _read_memory(pid: int) -> Memory | None:
     """Not through psutil, which lacks VmHWM. None for a process that has ended."""
     try:
-        lines = _MEMORY_LINES.search(_read_kernel_file(f"/proc/{pid}/status"))
+        lines = _MEMORY_LINES.search(read_kernel_file(f"/proc/{pid}/status"))
     except (FileNotFoundError, ProcessLookupError):
         return None
-    return Memory(*(int(kibibytes) * 1024 for kibibytes in lines.groups())) if lines else None
+    if lines is None:
+        return None
+    virtual, high_water_mark, rss, anonymous = (int(it) * 1024 for it in lines.groups())
+    return Memory(virtual, high_water_mark, rss, anonymous)

@@ -11,6 +11,7 @@ from trufflebench.record.summary import PeakSource, PhaseResources, Resources
 from trufflebench.telemetry.gpu_usage import GpuUsage
 
 _UNSAMPLED = "no phase was measured; trials are not, as an agent's own commands would count"
+_ONLY_RSS = "the release that made this run recorded only the summed RSS"
 
 
 class _PhaseTally:
@@ -23,7 +24,14 @@ class _PhaseTally:
             "process_high_water_mark": 0,
             "call_max_rss": 0,
         }
+        self.memory: int | None = 0  # None once a sample lacks it
         self.ends: list[PhaseEnd] = []
+
+    def add(self, sample: ProcessSample) -> None:
+        self.samples += 1
+        self.note_peak("sampled_total_rss", sample.rss_bytes)
+        self.note_peak("process_high_water_mark", sample.high_water_mark_bytes)
+        self.memory = _largest([self.memory, sample.peak_memory_bytes])
 
     def note_peak(self, source: PeakSource, size: int) -> None:
         self.peaks[source] = max(self.peaks[source], size)
@@ -34,15 +42,25 @@ class _PhaseTally:
         if not self.peaks[source]:
             unknown.setdefault("peak_rss_bytes", "no process lived long enough to be measured")
         has_peak, has_cpu = "peak_rss_bytes" not in unknown, "cpu_seconds" not in unknown
+        # Within one process, RSS already counts each page once.
+        alone = self.peaks["process_high_water_mark"], self.peaks["call_max_rss"]
+        memory = _largest([self.memory, *alone]) if has_peak else None
+        if memory is None:
+            unknown.setdefault("peak_memory_bytes", unknown.get("peak_rss_bytes", _ONLY_RSS))
+        cores = [end.usable_cores for end in self.ends]
+        throttled = [end.throttled_seconds for end in self.ends]
         cgroups = [end.cgroup for end in self.ends]
         return PhaseResources(
             seconds=math.fsum(end.seconds for end in self.ends),
             samples=self.samples,
+            peak_memory_bytes=None if "peak_memory_bytes" in unknown else memory,
             peak_rss_bytes=self.peaks[source] if has_peak else None,
             peak_rss_source=source if has_peak else None,
             pss_bytes=_largest(end.pss_bytes for end in self.ends),
             cpu_seconds=math.fsum(end.cpu_seconds or 0 for end in self.ends) if has_cpu else None,
             cpu_source=self.ends[0].cpu_source if has_cpu else None,
+            usable_cores=None if None in cores else min(filter(None, cores), default=None),
+            throttled_seconds=None if None in throttled else math.fsum(filter(None, throttled)),
             cgroup_peak_bytes=_largest(it.peak_bytes if it else None for it in cgroups),
             cgroup_anonymous_bytes=_largest(it.anonymous_bytes if it else None for it in cgroups),
             cgroup_file_bytes=_largest(it.file_bytes if it else None for it in cgroups),
@@ -69,9 +87,7 @@ def summarize_resources(
             tallies[stamp.phase].ends.append(sample)
             gpu_usage.end_segment()
         elif stamp.phase and isinstance(sample, ProcessSample):
-            tallies[stamp.phase].samples += 1
-            tallies[stamp.phase].note_peak("sampled_total_rss", sample.rss_bytes)
-            tallies[stamp.phase].note_peak("process_high_water_mark", sample.high_water_mark_bytes)
+            tallies[stamp.phase].add(sample)
     for phase, size in call_peaks.items():
         tallies[phase].note_peak("call_max_rss", size)
 
@@ -84,15 +100,26 @@ def summarize_resources(
     warnings = gpu.warnings + _out_of_memory(tallies)
     measured = phases.get("measure")
     if measured is None or not arm_is_ok:
-        headlines = ("peak_rss_bytes", "cpu_seconds", "peak_gpu_memory_bytes", "gpu_energy_joules")
+        headlines = (
+            "peak_memory_bytes",
+            "peak_rss_bytes",
+            "usable_cores",
+            "throttled_seconds",
+            "cpu_seconds",
+            "peak_gpu_memory_bytes",
+            "gpu_energy_joules",
+        )
         why = _UNSAMPLED if arm_is_ok else "the arm is not ok"
         return Resources(phases=phases, unknown=dict.fromkeys(headlines, why)), warnings
     unknown = {key: why for key, why in measured.unknown.items() if key in Resources.model_fields}
     joules = gpu.gpu_energy_joules
     resources = Resources(
+        peak_memory_bytes=measured.peak_memory_bytes,
         peak_rss_bytes=measured.peak_rss_bytes,
         peak_rss_source=measured.peak_rss_source,
         cpu_seconds=measured.cpu_seconds,
+        usable_cores=measured.usable_cores,
+        throttled_seconds=measured.throttled_seconds,
         peak_gpu_memory_bytes=gpu.peak_gpu_memory_bytes,
         peak_gpu_memory_source=gpu.peak_gpu_memory_source,
         gpu_energy_joules=gpu.gpu_energy_joules,
@@ -107,11 +134,15 @@ def summarize_resources(
 def _without_totals(resources: Resources) -> Resources:
     """Peaks outlast an interruption. Sums would miss its last moments, and count redone work."""
     why = "a measured pass was cut short and resumed"
-    totals = ["cpu_seconds", "gpu_energy_joules", "gpu_idle_energy_joules", "gpu_joules_per_query"]
+    of_phase = ["cpu_seconds", "throttled_seconds"]
+    totals = [*of_phase, "gpu_energy_joules", "gpu_idle_energy_joules", "gpu_joules_per_query"]
     lost = [name for name in totals if getattr(resources, name) is not None]
     measured = resources.phases["measure"]
     measured = measured.model_copy(
-        update={"cpu_seconds": None, "unknown": measured.unknown | {"cpu_seconds": why}}
+        update={
+            **dict.fromkeys(of_phase),
+            "unknown": measured.unknown | dict.fromkeys(of_phase, why),
+        }
     )
     return resources.model_copy(
         update={

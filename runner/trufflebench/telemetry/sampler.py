@@ -10,11 +10,21 @@ from trufflebench.record.gpu import GpuSample
 from trufflebench.record.journal import Journal
 from trufflebench.record.samples import PhaseEnd, ProcessSample
 from trufflebench.telemetry.card_meter import CardMeter
+from trufflebench.telemetry.card_proofs import CardUse
+from trufflebench.telemetry.footprint import CLOSED, Footprint
 from trufflebench.telemetry.processes import SubjectProcesses
 
 INTERVAL_SECONDS = 0.1
 
-_PROCESS_FIGURES = ("peak_rss_bytes", "pss_bytes", "cpu_seconds", "cgroup_peak_bytes")
+_CORE_FIGURES = ("usable_cores", "throttled_seconds")
+_PROCESS_FIGURES = (
+    "peak_memory_bytes",
+    "peak_rss_bytes",
+    "pss_bytes",
+    "cpu_seconds",
+    *_CORE_FIGURES,
+    "cgroup_peak_bytes",
+)
 INVISIBLE = "the sandbox's processes cannot be seen from the controller"
 
 
@@ -24,6 +34,7 @@ class Sampler:
     ) -> None:
         self.journal, self.processes, self.meters = journal, processes, meters
         self.latest_by_card: dict[str, GpuSample] = {}
+        self.use_by_card = {meter.card.uuid: CardUse(meter.card.uuid) for meter in meters}
         self._segment: _Segment | None = None
 
     @contextmanager
@@ -54,6 +65,9 @@ class _Segment:
         self._why_unknown = None if self._processes else INVISIBLE
         self._stale_marks: set[int] = set()
         self._cpu_at_start: float | None = None
+        self._cores = self._processes.cores if self._processes else None
+        self._throttled_at_start = self._cores.throttled_seconds() if self._cores else None
+        self._footprint = Footprint()
         with self._noting_errors():
             if self._processes:
                 self._stale_marks = self._processes.reset_high_water_marks()
@@ -88,19 +102,25 @@ class _Segment:
         with self._noting_errors():
             if self._processes:
                 pids = self._processes.pids()
-                self._sampler.journal.sample(self._read(self._processes, pids))
+                self._sampler.journal.sample(self._read(self._processes, pids, full))
         for meter in self._sampler.meters:
             sample = self._sampler.latest_by_card[meter.card.uuid] = meter.sample(pids, full=full)
             self._sampler.journal.sample(sample)
+            self._sampler.use_by_card[meter.card.uuid].add(self._sampler.journal.stamp, sample)
 
-    def _read(self, processes: SubjectProcesses, pids: set[int]) -> ProcessSample:
+    def _read(self, processes: SubjectProcesses, pids: set[int], full: bool) -> ProcessSample:
         memory = processes.memory(pids)
+        if self._footprint.refresh(memory, at_any_cost=full):
+            memory = processes.memory(pids)  # one that ended meanwhile left its share to the rest
+        held, peak = self._footprint.measure(memory)
         marks = (memory[pid].high_water_mark for pid in memory.keys() - self._stale_marks)
         return ProcessSample(
             processes=len(memory),
             rss_bytes=sum(reading.rss for reading in memory.values()),
             high_water_mark_bytes=max(marks, default=0),
             cpu_seconds=self._cpu_used(processes, pids),
+            memory_bytes=held if self._footprint.is_known else None,
+            peak_memory_bytes=peak if self._footprint.is_known else None,
         )
 
     def _final_readings(self, processes: SubjectProcesses, seconds: float) -> PhaseEnd:
@@ -109,6 +129,13 @@ class _Segment:
         unknown = {}
         if cpu is None:
             unknown["cpu_seconds"] = "the sandbox had ended"
+        if not self._footprint.is_known:
+            unknown["peak_memory_bytes"] = CLOSED
+        throttled = self._throttled()
+        if self._cores is None:
+            unknown |= dict.fromkeys(_CORE_FIGURES, "the sandbox's CPU quota cannot be read")
+        elif throttled is None:
+            unknown["throttled_seconds"] = "the cgroup's count of throttled time cannot be read"
         if pss is None:
             unknown["pss_bytes"] = "a process's memory map is closed to the controller"
         if cgroup is None:
@@ -120,9 +147,17 @@ class _Segment:
             cpu_seconds=cpu,
             cpu_source=None if cpu is None else processes.cpu_source,
             pss_bytes=pss,
+            usable_cores=self._cores.usable if self._cores else None,
+            throttled_seconds=throttled,
             cgroup=cgroup,
             unknown=unknown,
         )
+
+    def _throttled(self) -> float | None:
+        now = self._cores.throttled_seconds() if self._cores else None
+        if now is None or self._throttled_at_start is None:
+            return None
+        return round(now - self._throttled_at_start, 6)
 
     def _cpu_used(self, processes: SubjectProcesses, pids: set[int] | None = None) -> float | None:
         now = processes.cpu_seconds(pids)

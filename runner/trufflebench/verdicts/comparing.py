@@ -13,6 +13,9 @@ from trufflebench.verdicts.query_blind import against_query_blind
 from trufflebench.verdicts.task_changes import task_changes
 from trufflebench.verdicts.verdicts import judge, with_quality
 
+# The sandbox is among them, since its paths are in the replies whose tokens are counted.
+_BEARS_ON_SCORES = ("sandbox", "search scope", "agent", "grader")
+
 
 def compare_arms(
     arms: Sequence[ArmResults],
@@ -27,8 +30,8 @@ def compare_arms(
     if drift and not allow_drift:
         raise InputError(
             *drift,
-            "These are not like with like. Run both on one manifest and the same corpora, or pass "
-            "--allow-drift to compare the tasks that are valid in all.",
+            "These are not like with like. Run both with the same manifest, corpora and settings, "
+            "or pass --allow-drift to compare the tasks that are valid in all.",
         )
     shared = _shared_tasks(arms)
     left_out = sorted({task for arm in arms for task in arm.task_ids} - shared)
@@ -102,14 +105,18 @@ def _drift(origins: Sequence[SourceFacts]) -> list[str]:
     return [
         f"{one.source} and {other.source}: {difference}"
         for one, other in combinations(origins, 2)
-        for difference in (*_manifest_drift(one, other), *_corpus_drift(one, other))
+        for difference in (
+            *_manifest_drift(one, other),
+            *_corpus_drift(one, other),
+            *_setting_drift(one, other),
+        )
     ]
 
 
 def _setting_warnings(origins: Sequence[SourceFacts]) -> Iterator[str]:
     for aspect in dict.fromkeys(aspect for origin in origins for aspect in origin.setting):
         known = {it.source: it.setting[aspect] for it in origins if aspect in it.setting}
-        if len(set(known.values())) > 1:
+        if len(set(known.values())) > 1 and aspect not in _BEARS_ON_SCORES:
             listed = ", ".join(f"{value} in {source}" for source, value in known.items())
             yield (
                 f"the {aspect} differs ({listed}). Quality is compared, but a difference may come "
@@ -140,6 +147,13 @@ def _manifest_drift(one: SourceFacts, other: SourceFacts) -> Iterator[str]:
             if changed := [task for task in ours if theirs.get(task, ours[task]) != ours[task]]:
                 details.append(f"tasks changed: {some(changed)}")
         yield f"the manifests differ ({'; '.join(details)})"
+
+
+def _setting_drift(one: SourceFacts, other: SourceFacts) -> Iterator[str]:
+    for aspect in _BEARS_ON_SCORES:
+        ours, theirs = one.setting.get(aspect), other.setting.get(aspect)
+        if ours and theirs and ours != theirs:
+            yield f"the {aspect} differs ({ours} and {theirs})"
 
 
 def _corpus_drift(one: SourceFacts, other: SourceFacts) -> Iterator[str]:

@@ -45,6 +45,8 @@ def run_facts(run: RunRecord) -> Facts:
         "Host": f"{host.name}, {host.kernel}, {gibibytes(host.memory_bytes, 1)}",
         "CPU": host.cpu + (f", {counted(host.cpu_count, 'core')}" if host.cpu_count else ""),
     }
+    if host.usable_cores and host.usable_cores != host.cpu_count:
+        facts["CPU"] += f", of which the controller could use {host.usable_cores:g}"
     if host.gpus:
         facts["NVIDIA driver"] = host.gpus.driver_version
         for card in host.gpus.cards:

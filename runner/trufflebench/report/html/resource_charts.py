@@ -18,7 +18,8 @@ class _Plotted(NamedTuple):
     unit: Unit
 
 
-_MEMORY = _Plotted("Resident memory", "rss_bytes", MEBIBYTES)
+_MEMORY = _Plotted("Resident memory", "memory_bytes", MEBIBYTES)
+_SUMMED_RSS = _Plotted("RSS, summed over processes", "rss_bytes", MEBIBYTES)
 _GPU_READINGS = (
     _Plotted("GPU memory", "subject_memory_bytes", MEBIBYTES),
     _Plotted("GPU power, of the whole card", "power_watts", Unit("W")),
@@ -36,8 +37,19 @@ def resource_charts(arms: Sequence[StoredArm]) -> dict[str, list[Chart]]:
     """For each reading a chart for each arm, all on one scale."""
     sampled = [arm for arm in arms if arm.timeline]
     on_gpu = [arm for arm in sampled if arm.uses_gpu]
-    wanted = [(_MEMORY, sampled), *((reading, on_gpu) for reading in _GPU_READINGS)]
+    only_rss = [arm for arm in sampled if _has_only_rss(arm.timeline or Timeline())]
+    counted_once = [arm for arm in sampled if not any(arm is it for it in only_rss)]
+    wanted = [
+        (_MEMORY, counted_once),
+        (_SUMMED_RSS, only_rss),
+        *((reading, on_gpu) for reading in _GPU_READINGS),
+    ]
     return {reading.title: _charts(reading, chosen) for reading, chosen in wanted if chosen}
+
+
+def _has_only_rss(timeline: Timeline) -> bool:
+    """As in a run of 0.1.0."""
+    return bool(timeline.lines("rss_bytes")) and not timeline.lines("memory_bytes")
 
 
 def _charts(reading: _Plotted, arms: Sequence[StoredArm]) -> list[Chart]:

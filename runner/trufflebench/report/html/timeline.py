@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from trufflebench.record.events import Phase, Stamp
-from trufflebench.record.gpu import GpuSample
+from trufflebench.record.gpu import GpuRelease, GpuSample
 from trufflebench.record.samples import PhaseEnd, ProcessSample, Sample
+from trufflebench.telemetry.card_proofs import why_not_alone
 
-Quantity = Literal["rss_bytes", "subject_memory_bytes", "power_watts"]
+Quantity = Literal["memory_bytes", "rss_bytes", "subject_memory_bytes", "power_watts"]
 Point = tuple[float, float | None]  # seconds, and a reading or None where it is unknown
 
 _BUCKETS = 600  # for one line, shared equally by its phases so that a short one keeps its detail
@@ -27,6 +28,7 @@ class PhaseSpan:
     phase: Phase
     start: float
     end: float
+    pass_number: int | None = None
     points: dict[Signal, list[Point]] = field(default_factory=lambda: defaultdict(list))
 
 
@@ -37,6 +39,12 @@ class Timeline:
     spans: list[PhaseSpan] = field(default_factory=list)
     unknown: dict[Quantity, str] = field(default_factory=dict)
     over_idle: bool = False  # whether any GPU memory is the card's rise, and not the subject's own
+
+    def discard(self, signal: Signal, pass_number: int | None, why: str) -> None:
+        self.unknown.setdefault(signal.quantity, why)
+        for span in self.spans:
+            if span.pass_number == pass_number:
+                span.points.pop(signal, None)
 
     def lines(self, quantity: Quantity) -> dict[str | None, list[Point]]:
         """A line for each card that has any reading. It has a gap between phases."""
@@ -57,12 +65,14 @@ def lay_out(samples: Iterable[tuple[Stamp, Sample]]) -> Timeline:
     timeline = Timeline()
     place, began_ns = None, 0
     for stamp, sample in samples:
+        if isinstance(sample, GpuRelease) and (why := why_not_alone(sample)):
+            timeline.discard(Signal("subject_memory_bytes", sample.card), stamp.pass_number, why)
         if stamp.phase is None:
             continue
         if (stamp.pass_number, stamp.phase) != place:
             place, began_ns = (stamp.pass_number, stamp.phase), stamp.monotonic_ns
             start = timeline.spans[-1].end if timeline.spans else 0.0
-            timeline.spans.append(PhaseSpan(stamp.phase, start, start))
+            timeline.spans.append(PhaseSpan(stamp.phase, start, start, stamp.pass_number))
         span = timeline.spans[-1]
         span.end = span.start + (stamp.monotonic_ns - began_ns) / 1e9
         if isinstance(sample, GpuSample) and sample.subject_memory_source == "device_over_idle":
@@ -91,9 +101,13 @@ def thin(points: Sequence[Point], buckets: int) -> list[Point]:
 def _readings(sample: Sample) -> Iterator[tuple[Signal, float | None, str | None]]:
     match sample:
         case ProcessSample():
-            yield Signal("rss_bytes"), sample.rss_bytes, None
-        case PhaseEnd() if why := sample.unknown.get("peak_rss_bytes"):
-            yield Signal("rss_bytes"), None, why
+            yield Signal("memory_bytes"), sample.memory_bytes, None
+            if sample.memory_bytes is None:
+                yield Signal("rss_bytes"), sample.rss_bytes, None
+        case PhaseEnd():
+            unknown = sample.unknown
+            if why := unknown.get("peak_memory_bytes") or unknown.get("peak_rss_bytes"):
+                yield Signal("memory_bytes"), None, why
         case GpuSample():
             for line, value in (
                 (Signal("subject_memory_bytes", sample.card), sample.subject_memory_bytes),

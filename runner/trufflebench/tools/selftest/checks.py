@@ -127,6 +127,9 @@ def median_interval(values: Sequence[float]) -> tuple[float, float] | None:
 
 TIMING_BIAS = Criterion("timing_bias", "Timing bias", "seconds", 0.0002, _BUSY, "seconds")
 STEADY_DAEMON = Criterion("steady_daemon", "Peak memory, steady daemon", "bytes", 0.02, _MISCOUNTED)
+FORKED_WORKERS = Criterion(
+    "forked_workers", "Peak memory, forked workers", "bytes", 0.02, _MISCOUNTED
+)
 DAEMON_SPIKE = Criterion(
     "daemon_spike", "Peak memory, spike in a daemon", "bytes", 0.02, _MISCOUNTED
 )

@@ -40,6 +40,7 @@ def _findings(factory: SandboxFactory) -> list[CheckResult]:
         steps: dict[Criterion, Callable[[], CheckResult]] = {
             checks.TIMING_BIAS: partial(measurements.timing_bias, subjects),
             checks.STEADY_DAEMON: partial(measurements.steady_daemon, subjects),
+            checks.FORKED_WORKERS: partial(measurements.forked_workers, subjects),
             checks.DAEMON_SPIKE: partial(measurements.daemon_spike, subjects),
             checks.CALL_SPIKE: partial(measurements.call_spike, subjects),
             checks.CPU_SECONDS: partial(measurements.cpu_seconds, subjects),

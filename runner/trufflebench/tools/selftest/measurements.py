@@ -18,6 +18,7 @@ from trufflebench.tools.selftest.checks import (
     CALL_SPIKE,
     CPU_SECONDS,
     DAEMON_SPIKE,
+    FORKED_WORKERS,
     GPU_MEMORY,
     NOISE,
     SAMPLING_CPU,
@@ -34,6 +35,7 @@ NAP = ["/bin/sleep", "0.02"]
 
 _WORK_STEPS = 30
 STEADY_BYTES = 400 << 20
+SHARED_BYTES, WORKERS = 200 << 20, 4
 SPIKE_BYTES = 128 << 20
 CARD_BYTES = 1 << 30
 _SMALL_CARD_BYTES = 2 << 20  # the driver's own granularity
@@ -89,7 +91,15 @@ def steady_daemon(subjects: SubjectSandbox, size: int = STEADY_BYTES) -> CheckRe
     with subjects.measuring() as sampler:
         time.sleep(_STEADY_SECONDS)
     subjects.sandbox.end_all()
-    return _judge(STEADY_DAEMON, "peak_rss_bytes", [(truth, graded(sampler))])
+    return _judge(STEADY_DAEMON, "peak_memory_bytes", [(truth, graded(sampler))])
+
+
+def forked_workers(subjects: SubjectSandbox, size: int = SHARED_BYTES) -> CheckResult:
+    with subjects.measuring() as sampler:
+        truth = subjects.detach("share", size, WORKERS).truth()
+        time.sleep(max(_STEADY_SECONDS, 2 * INTERVAL_SECONDS))  # a fork counts once it has lasted
+    subjects.sandbox.end_all()
+    return _judge(FORKED_WORKERS, "peak_memory_bytes", [(truth, graded(sampler))])
 
 
 def daemon_spike(subjects: SubjectSandbox, size: int = SPIKE_BYTES, times: int = 5) -> CheckResult:
@@ -100,7 +110,7 @@ def daemon_spike(subjects: SubjectSandbox, size: int = SPIKE_BYTES, times: int =
         subjects.sandbox.end_all()
         return truth, graded(sampler)
 
-    return _judge(DAEMON_SPIKE, "peak_rss_bytes", _staggered(spike, times))
+    return _judge(DAEMON_SPIKE, "peak_memory_bytes", _staggered(spike, times))
 
 
 def call_spike(subjects: SubjectSandbox, size: int = SPIKE_BYTES, times: int = 5) -> CheckResult:
@@ -110,7 +120,7 @@ def call_spike(subjects: SubjectSandbox, size: int = SPIKE_BYTES, times: int = 5
             call, truth = subjects.call("spike", size)
         return truth, graded(sampler, call)
 
-    return _judge(CALL_SPIKE, "peak_rss_bytes", _staggered(spike, times))
+    return _judge(CALL_SPIKE, "peak_memory_bytes", _staggered(spike, times))
 
 
 def cpu_seconds(subjects: SubjectSandbox, seconds_each: float = 1.5) -> CheckResult:

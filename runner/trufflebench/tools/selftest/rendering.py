@@ -32,7 +32,9 @@ def spell_interval(interval: tuple[float, float] | None, unit: ErrorUnit) -> str
 
 def print_selftest(selftest: Selftest, console: Console) -> None:
     host = selftest.host
-    heading = f"{selftest.sandbox} sandbox, {host.cpu_count} cores of {host.cpu}"
+    heading = (
+        f"{selftest.sandbox} sandbox, {host.usable_cores or host.cpu_count} cores of {host.cpu}"
+    )
     table = Table("", box=box.SIMPLE_HEAD, pad_edge=False)
     for column in ("Truth", "Read", "Error", "95% interval", "Limit"):
         table.add_column(column, justify="right")

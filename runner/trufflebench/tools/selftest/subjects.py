@@ -35,6 +35,24 @@ def hold(size: str) -> None:
         signal.pause()
 
 
+def share(size: str, workers: str) -> None:
+    """Forked workers that inherit `size` bytes. Each then writes to a sixteenth of them."""
+    with touched(int(size)) as held:
+        ready, tell = os.pipe()
+        family = [os.getpid()]
+        for _ in range(int(workers)):
+            if not (pid := os.fork()):
+                for offset in range(0, len(held) // 16, mmap.PAGESIZE):
+                    held[offset] = 1
+                os.write(tell, b".")
+                signal.pause()
+            family.append(pid)
+            os.read(ready, 1)
+        # Pages that only a worker maps are its copies. All else it shares with its parent.
+        say(resident_bytes() + sum(map(exclusive_bytes, family[1:])))
+        signal.pause()
+
+
 def spike(size: str) -> None:
     with touched(int(size)):
         # Not walked at the peak, which would lengthen it.
@@ -97,6 +115,19 @@ def resident_bytes() -> int:
         return next(int(line.split()[1]) * 1024 for line in totals if line.startswith("Rss:"))
 
 
+def exclusive_bytes(pid: int) -> int:
+    """The pages that no other process maps, by bit 56 of pagemap, which the sampler never reads."""
+    pages = 0
+    with open(f"/proc/{pid}/maps") as maps, open(f"/proc/{pid}/pagemap", "rb", 0) as pagemap:
+        for line in maps:
+            addresses, rights = line.split()[:2]
+            first, end = (int(it, 16) // mmap.PAGESIZE for it in addresses.split("-"))
+            for page in range(first, end, 4096) if "w" in rights else ():
+                entries = os.pread(pagemap.fileno(), 8 * min(4096, end - page), 8 * page)
+                pages += sum(entry >> 56 & 1 for entry in memoryview(entries).cast("Q"))
+    return pages * mmap.PAGESIZE
+
+
 def say(truth: object) -> None:
     print(json.dumps(truth), flush=True)
 
@@ -105,7 +136,16 @@ def main(name: str, *arguments: str) -> None:
     if name == "stay":  # the subject that follows then lives on, as a daemon does
         main(*arguments)
         signal.pause()
-    subjects: list[Callable[..., None]] = [stopwatch, hold, spike, burn, work, spin, hold_on_card]
+    subjects: list[Callable[..., None]] = [
+        stopwatch,
+        hold,
+        share,
+        spike,
+        burn,
+        work,
+        spin,
+        hold_on_card,
+    ]
     {subject.__name__: subject for subject in subjects}[name](*arguments)
 
 
