@@ -66,6 +66,7 @@ def test_latest_goes_by_the_recorded_start(runs, compare):
         copy = shutil.copytree(runs / "old", runs / "results" / name)
         edit(copy / "run.json", lambda it, y=year: it.update(started_at=f"{y}-01-01T00:00:00Z"))
     assert [arm["source"] for arm in compare("latest:b")[1]["arms"]] == ["results/m"]
+    assert compare("latest")[1]["notes"][0] == "`latest` is results/m."
 
 
 def test_another_corpus_state_is_refused_or_marked(runs, compare, command):

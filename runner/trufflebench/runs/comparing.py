@@ -9,7 +9,7 @@ from trufflebench.record.run import RunRecord
 from trufflebench.record.summary import Summary
 from trufflebench.report.figures import with_figures
 from trufflebench.report.presentation import GradedRun, Presentations
-from trufflebench.runs.reading import read_run, split_source
+from trufflebench.runs.reading import LATEST, is_latest, read_run, split_source
 from trufflebench.runs.upstream_results import arms_of_upstream
 from trufflebench.subjects.registry import DEFAULT_ADAPTER
 from trufflebench.support.documents import repeated, suggest
@@ -141,9 +141,12 @@ def compare_sources(
     problems = Problems()
     read: dict[Path, list[ArmResults]] = {}
     arms: list[ArmResults] = []
+    taken: set[str] = set()  # a saved comparison outlives the meaning of `latest`
     for source in sources:
         with problems.collecting():
             path, name = split_source(source)
+            if is_latest(source, path):
+                taken.add(f"`{LATEST}` is {path}.")
             if path.resolve() not in read:  # two spellings of one run are still one run
                 read[path.resolve()] = _read(path, grader, problems)
             arms += _select(source, read[path.resolve()], name)
@@ -152,7 +155,8 @@ def compare_sources(
         with problems.collecting():
             chosen = None if baseline is None else _find_baseline(baseline, arms)
             comparison = compare(arms, chosen, allow_drift=allow_drift, detectable=detectable)
-            return comparison.model_copy(update={"unreadable": list(dict.fromkeys(problems.found))})
+            notes, unreadable = [*taken, *comparison.notes], list(dict.fromkeys(problems.found))
+            return comparison.model_copy(update={"notes": notes, "unreadable": unreadable})
     raise problems.as_error()
 
 

@@ -51,9 +51,17 @@ def split_source(source: str, *, announces: bool = True) -> tuple[Path, str | No
     path = _locate(written)
     if not written or not path.exists():
         raise InputError(f"{written!r} does not exist. Name a run's directory, or {LATEST}.")
-    if announces and written == LATEST and path != Path(LATEST):
+    if announces and is_latest(source, path):
         progress.log.info("%s is %s", LATEST, progress.printable(str(path)))
     return path, arm or None
+
+
+def is_latest(source: str, path: Path) -> bool:
+    """Whether `path` is the run that `latest` stood for, and no folder of that name."""
+    return LATEST in (source, source.rpartition(":")[0]) and path not in (
+        Path(LATEST),
+        Path(source),
+    )
 
 
 def read_run(directory: Path, problems: Problems) -> StoredRun:

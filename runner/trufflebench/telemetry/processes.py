@@ -102,6 +102,7 @@ class SubjectProcesses:
         self._descendants = _Descendants(probe)
         self._first_seen: dict[int, float] = {}
         self._executed: set[int] = set()
+        self._forks: set[int] = set()  # those known to have memory of their own
         self.cpu_source: Literal["cgroup", "processes"] = (
             "cgroup" if cgroup and cgroup.cpu_seconds() is not None else "processes"
         )
@@ -122,7 +123,12 @@ class SubjectProcesses:
         self._executed &= pids
         self._executed |= {pid for pid in pids - self._executed if _has_executed(pid)}
         readings = {pid: _read_memory(pid) for pid in self._executed}
-        readings |= {pid: _read_fork(pid) for pid in settled - self._executed}
+        forks = {
+            pid: _read_memory(pid) if pid in self._forks else _read_fork(pid)
+            for pid in settled - self._executed
+        }
+        self._forks = {pid for pid, memory in forks.items() if memory}
+        readings |= {pid: it._replace(is_fork=True) for pid, it in forks.items() if it}
         return {pid: memory for pid, memory in readings.items() if memory}
 
     def reset_high_water_marks(self) -> set[int]:
@@ -223,9 +229,7 @@ def _read_fork(pid: int) -> Memory | None:
         return None
     parents = _read_memory(stat.parent)
     # Asked again, since an exec between the two readings would let the parent move on.
-    if memory is None or memory == parents or _has_executed(pid) is not False:
-        return None
-    return memory._replace(is_fork=True)
+    return None if memory == parents or _has_executed(pid) is not False else memory
 
 
 def _read_memory(pid: int) -> Memory | None:

@@ -111,7 +111,7 @@ def score_trials(
         metrics=METRICS,
         label=SCRIPTED_LABEL if summary.agent.kind == "scripted" else None,
         metric_labels={ANSWER_SCORE.name: MODEL_GRADED if by_model else None},
-        setting={"agent": summary.agent.label} | ({"grader": graders} if graders else {}),
+        setting={"agent": summary.agent.identity} | ({"grader": graders} if graders else {}),
         summary=summary,
         trials=trials,
     ).of(ASSISTED)

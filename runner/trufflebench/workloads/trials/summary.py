@@ -20,6 +20,13 @@ class AgentRecord(Record):
             return SCRIPTED_LABEL
         return f"{self.kind} agent" + (f" {self.model}" if self.model else "")
 
+    @property
+    def identity(self) -> str:
+        """Two runs that differ in this had different agents."""
+        effort = self.reasoning_effort and f"effort {self.reasoning_effort}"
+        image = self.image_id and f"image {self.image_id.removeprefix('sha256:')[:12]}"
+        return ", ".join(filter(None, (self.label, effort, image)))
+
 
 class TrialsRecord(Record):
     """The keys that trials add to `run.json`."""
