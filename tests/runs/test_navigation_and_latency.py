@@ -11,7 +11,8 @@ from tests.project import FILES, HITS, slow_in_docker
 from tests.sandbox.commands import wait_for
 from trufflebench.telemetry.presence import claim_latency, present
 from trufflebench.workloads.navigation import navigator
-from trufflebench.workloads.navigation.summary import NAVIGATION_LABEL
+from trufflebench.workloads.navigation.summary import NAVIGATION_LABEL, NavigationSummary
+from trufflebench.workloads.navigation.workload import NavigationWorkload
 
 CORPORA = '[corpora]\nalpha = "corpora/alpha"\nbeta = "corpora/beta"\n'
 SHORT = 'workloads = ["latency"]\n[latency]\nserial = 4\nclients = 2\nwaves = 2\n'
@@ -55,6 +56,16 @@ def test_navigation_crosses_members_with_full_and_compact_hits(project, generati
     shutil.rmtree(project.root.parent / "cache/snapshots")
     assert project.command("grade", run.directory).code == 0
     assert (run.directory / "summary.json").read_bytes() == written
+
+
+def test_navigation_tells_a_breakdown_from_a_search_that_gave_up(project):
+    navigating(project, ACROSS)
+    project.add_double(search_faults={"which drink": "other_member_timed_out"})
+    project.add_double("broken", search_faults={"which drink": "breaks_for_good"})
+    run = project.run()
+    assert [run.arm(it)["status"] for it in ("a", "broken")] == ["ok", "failed"]
+    part = NavigationSummary.model_validate(run.arm()["navigation"])
+    assert NavigationWorkload.presentation.has_failed_calls(part, "navigation_tokens")
 
 
 def test_a_single_root_is_frozen_whole(project):

@@ -77,6 +77,7 @@ def navigation_row(navigator: Navigator, attempts: int) -> NavigationRow:
         evidence_cost_censored=not complete or usage.token_cost_censored,
         missed_evidence=[MissedLabel(member=it.corpus, path=it.path, **it.bounds) for it in missed],
         operations=[turn.call.operation for turn in navigator.turns],
+        search_timed_out=any(turn.exchange.gave_up for turn in navigator.turns),
         ranking=[found and found.spelt for turn in navigator.turns for found in turn.found],
         evidence=navigator.evidence_steps,
         usage=usage,

@@ -53,6 +53,9 @@ class NavigationPresentation(SearchPresentation[NavigationSummary]):
         ),
     )
 
+    def has_failed_calls(self, part: NavigationSummary, figure: str) -> bool:
+        return any(row.usage and (row.reason or row.search_timed_out) for row in part.tasks)
+
     def task_result(self, row: NavigationRow) -> TaskResult:
         misses = misses_of(row.misses, row.ranking)
         return TaskResult(super().task_result(row).values, ranking=row.ranking, misses=misses)

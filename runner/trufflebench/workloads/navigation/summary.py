@@ -31,6 +31,7 @@ class NavigationRow(SearchRow):
     evidence_cost_censored: bool = True
     missed_evidence: list[MissedLabel] = []
     operations: list[str] = []
+    search_timed_out: bool = False
 
     @property
     def misses(self) -> dict[Unshown, str]:
