@@ -109,6 +109,20 @@ def test_a_worker_that_says_cuda_and_holds_no_gpu_memory_is_void(project, run, n
     assert any(f"PID {os.getppid()}" in warning for warning in arm["warnings"])
 
 
+def test_an_arm_that_leaves_the_card_between_its_proofs_is_void(project, run, nvml, monkeypatch):
+    def holdings(_):
+        [events] = (project.root / "run").glob("*/events.jsonl")
+        ended = events.read_text().count('"type": "attempt_end"')
+        return {} if ended in (1, 2) else dict.fromkeys(workers(), 900 * MIB)
+
+    monkeypatch.setattr("trufflebench.telemetry.sampler.INTERVAL_SECONDS", 0.01)
+    nvml.holdings = holdings
+    project.add_double(arm=BOTH_LANES)
+    arm = run().arm()
+    assert arm["status"] == "void"
+    assert "while measuring: the subject held memory on" in arm["reason"]
+
+
 def test_hidden_pids_are_proven_by_a_labelled_rise_over_idle(project, run, nvml):
     nvml.mode = "wsl2"
     project.add_double(arm=BOTH_LANES)

@@ -47,6 +47,7 @@ def test_two_daemons_add_up(sandbox, sampler, tmp_path):
     measured = phases(tmp_path)["measure"]
     assert 200 * MIB < measured.peak_rss_bytes < 240 * MIB
     assert measured.peak_rss_source == "sampled_total_rss"
+    assert 200 * MIB < measured.peak_memory_bytes < measured.peak_rss_bytes  # one interpreter
 
 
 def test_a_spike_counts_in_its_own_phase_although_no_sample_saw_it(
