@@ -25,7 +25,7 @@ def report(
     from trufflebench.runs.reading import split_source
     from trufflebench.support.progress import printable
 
-    source, _ = split_source(run)
+    source, _ = split_source(run, announces=False)
     if out is None and not source.is_dir():
         raise InputError(f"{source}: is not a run's directory. Name one, or pass --out FILE.")
     path = out or source / REPORT_FILE
