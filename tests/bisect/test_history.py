@@ -40,6 +40,13 @@ def test_the_range_has_its_branches_and_merges(repository, locate, tmp_path, mon
     assert history.subject(ids["side"]) == "side"
 
 
+@pytest.mark.parametrize("ends", [("good", "bad"), ("bad", "good")])
+def test_either_order_finds_the_older_end(repository, ends):
+    root, ids = repository
+    history = read_history(root, Revisions(*ends, either_order=True))
+    assert (history.good, history.bad, len(history.parents)) == (ids["good"], ids["bad"], 4)
+
+
 def test_first_parent_takes_a_merge_as_one_commit(repository):
     root, ids = repository
     history = read_history(root, Revisions("good", "bad", first_parent=True))

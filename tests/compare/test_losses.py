@@ -56,7 +56,7 @@ def test_two_commits_come_with_the_command_that_bisects_them(runs, command, chan
         run["arms"]["b"]["build"] |= {"commit": "2" * 40, **change}
     bisect = (
         f"trufflebench bisect '/srv/my bench.toml' --arm b --good {'1' * 12} --bad {'2' * 12} "
-        "--task drink --metric file_recall_at_10"
+        "--task drink --metric file_recall_at_10 --either-order"
     )
     assert (bisect in command("compare", "old")[1]) == is_printed
 

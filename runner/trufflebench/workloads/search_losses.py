@@ -81,4 +81,5 @@ def bisect_command(baseline: ComparedArm, arm: ComparedArm, change: TaskChange) 
     return [
         *("trufflebench", "bisect", arm.run.config_path, "--arm", arm.name_in_source),
         *("--good", good[:12], "--bad", bad[:12], "--task", change.task_id, "--metric", fallen[0]),
+        "--either-order",  # a run does not record which commit is the older
     ]

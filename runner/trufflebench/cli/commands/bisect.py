@@ -29,6 +29,9 @@ def bisect(
     first_parent: Annotated[
         bool, typer.Option("--first-parent", help="Take each merge as one commit, with its branch.")
     ] = False,
+    either_order: Annotated[
+        bool, typer.Option("--either-order", help="Swap the ends if --bad is the older.")
+    ] = False,
     out: Annotated[
         Path | None,
         typer.Option(
@@ -52,7 +55,7 @@ def bisect(
 
     directory, bisection = run_bisection(
         Request(config, [arm], tasks or (), out=out),
-        Revisions(good, bad, tuple(skip or ()), first_parent),
+        Revisions(good, bad, tuple(skip or ()), first_parent, either_order),
         metric,
         force=force,
     )

@@ -1,10 +1,11 @@
 """The commits between two revisions, read without writing to their repository."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from trufflebench.sources.downloads import without_credentials
 from trufflebench.sources.git import git, is_shallow, resolve_commit, resolve_with_history
+from trufflebench.support import progress
 from trufflebench.support.errors import InputError, Problems
 
 
@@ -29,6 +30,7 @@ class Revisions:
     bad: str
     skipped: tuple[str, ...] = ()
     first_parent: bool = False
+    either_order: bool = False
 
 
 def read_history(source: Path | str, revisions: Revisions) -> History:
@@ -40,6 +42,9 @@ def read_history(source: Path | str, revisions: Revisions) -> History:
     parents = _parents(repository, good, bad, revisions.first_parent)
     descends = any(good in own for own in parents.values())
     if not descends and _is_ancestor(repository, bad, good):
+        if revisions.either_order:
+            progress.log.info("%s is the older end, so it is called the good one", revisions.bad)
+            return read_history(source, replace(revisions, good=revisions.bad, bad=revisions.good))
         raise InputError(
             f"--bad {revisions.bad} is older than --good {revisions.good}. Swap them: the older "
             "end is --good, even if its value is the worse one."
