@@ -106,6 +106,15 @@ def test_a_cheaper_arm_is_named_with_its_quality():
     )
 
 
+def test_a_saving_is_not_vouched_for_by_the_one_score_that_held():
+    search = arm(hits("1" * 8, label_coverage=0.35, top_1=1))
+    largest = arm(hits("1" * 8, label_coverage=0, top_1=0, tokens=9))
+    assert verdict_text(verdict_on(compared(a=search, b=largest), TOKENS)) == (
+        "better: cheaper, with File Recall@10 at 1.000 against 1.000 (cannot tell) "
+        "and Label coverage at 0.000 against 0.350 (worse)"
+    )
+
+
 @pytest.mark.parametrize("arms", ["a", "ab", "abc", "abcd", "abcde"])
 def test_each_arm_follows_each_about_equally_often(arms):
     orders = list(islice(balanced_orders(arms), 20))

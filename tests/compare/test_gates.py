@@ -72,6 +72,23 @@ def test_no_gate_passes_over_a_void_task(gates):
     assert_fails(compare(arms), gates, "not in every arm: gone")
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "tasks", "gates", "reason"),
+    [
+        (0.35, 0, 54, REGRESSION, "b is worse than a on label_coverage"),
+        (0.35, 0, 3, REGRESSION, "label_coverage falls by 0.35 of full marks"),
+        (0.35, 0.3, 3, REGRESSION, ""),
+        (0, 0, 54, REGRESSION, ""),
+        (0.35, 0, 3, replace(REGRESSION, max_drop=0.5), ""),
+        (0.35, 0, 54, replace(REGRESSION, metrics=[RECALL]), ""),
+        (0.35, 0, 54, Gates(max_drop=0.1), ""),
+    ],
+)
+def test_the_right_files_without_their_labelled_bytes(before, after, tasks, gates, reason):
+    a, b = (arm(hits("1" * tasks, label_coverage=it)) for it in (before, after))
+    assert_fails(compared(a=a, b=b), gates, reason)
+
+
 def test_the_headline_is_the_default_metric():
     arms = results(a=arm([row("t", top_1=1)]), b=arm([row("t", top_1=0)]))
     assert_fails(compare(arms), REGRESSION, "")

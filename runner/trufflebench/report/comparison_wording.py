@@ -64,10 +64,12 @@ def is_saving(row: MetricComparison) -> bool:
 
 
 def quality_text(cost: MetricComparison) -> str:
-    if (score := cost.quality) is None or score.means is None:
-        return "with quality unknown"
-    before, after = score.means
-    return f"with {score.title} at {after:.3f} against {before:.3f} ({verdict_word(score)})"
+    scores = [
+        f"{it.title} at {it.means[1]:.3f} against {it.means[0]:.3f} ({verdict_word(it)})"
+        for it in cost.quality
+        if it.means
+    ]
+    return f"with {' and '.join(scores) or 'quality unknown'}"
 
 
 def claim_text(row: MetricComparison) -> str:

@@ -66,8 +66,8 @@ class MetricComparison(Record):
     n_needed: int | None = None
     definition: Metric = Field(exclude=True)
     could_be_worse: bool = Field(exclude=True)  # whether any outcome could have had that verdict
-    # For a cost or a timing, the same arms' row on quality, if they have one.
-    quality: "MetricComparison | None" = Field(default=None, exclude=True)
+    # For a cost or a timing, the same arms' rows on quality that must be read beside it.
+    quality: "list[MetricComparison]" = Field(default=[], exclude=True)
 
     @property
     def title(self) -> str:

@@ -14,7 +14,7 @@ DEFAULT_MAX_DROP = 0.1
 
 @dataclass(frozen=True)
 class Gates:
-    metrics: Sequence[str] = ()  # by default, the comparison's headline
+    metrics: Sequence[str] = ()  # by default, the comparison's headline and the guarded metrics
     regression: bool = False
     max_drop: float | None = None
     task_loss: bool = False
@@ -44,8 +44,11 @@ def apply_gates(comparison: Comparison, gates: Gates) -> Comparison:
             if (row := by_place.get((arm, metric))) is None:
                 fix = "Choose another --metric, or measure it."
                 failures.append(f"{arm} could not be tested on {named}. {fix}")
-            elif failure := _regression(row, named, gates):
+            elif failure := _regression(row, named, gates) or _powerless(row, named, gates):
                 failures.append(failure)
+    if gates.regression and not gates.metrics:
+        guarded = (it for it in rows if it.definition.is_guarded and it.metric not in metrics)
+        failures += filter(None, (_regression(it, it.metric, gates) for it in guarded))
     if unjudged := comparison.unjudged_tasks:
         failures.append(
             f"some tasks were not judged, as they are void or not in every arm: {some(unjudged)}. "
@@ -76,16 +79,18 @@ def _ranked(comparison: Comparison) -> list[str]:
 def _regression(row: MetricComparison, named: str, gates: Gates) -> str | None:
     if gates.regression and row.verdict == "worse":
         return f"{row.arm} is worse than {row.baseline} on {named}"
-    is_score, limit = row.definition.kind == "score", gates.max_drop
-    if limit is None and is_score:
-        limit = DEFAULT_MAX_DROP
-    drop, greatest = _drop(row)
-    if limit is not None and _exceeds(drop, limit):
-        moved = f"falls by {drop:.3g} of full marks" if is_score else f"rises by {drop:.1%}"
-        return (
-            f"{named} {moved} from {row.baseline} to {row.arm}, "
-            f"which is more than --max-drop {limit:g}"
-        )
+    limit, (drop, _) = _limit(row, gates), _drop(row)
+    if limit is None or not _exceeds(drop, limit):
+        return None
+    is_score = row.definition.kind == "score"
+    moved = f"falls by {drop:.3g} of full marks" if is_score else f"rises by {drop:.1%}"
+    return (
+        f"{named} {moved} from {row.baseline} to {row.arm}, which is more than --max-drop {limit:g}"
+    )
+
+
+def _powerless(row: MetricComparison, named: str, gates: Gates) -> str | None:
+    limit, (_, greatest) = _limit(row, gates), _drop(row)
     if (gates.regression and row.could_be_worse) or (
         limit is not None and _exceeds(greatest, limit)
     ):
@@ -95,6 +100,12 @@ def _regression(row: MetricComparison, named: str, gates: Gates) -> str | None:
     else:
         why = f"{row.baseline} scores too little to fall from. Lower --max-drop, or mend it."
     return f"the gate on {named} could not have failed for {row.arm}: {why}"
+
+
+def _limit(row: MetricComparison, gates: Gates) -> float | None:
+    if gates.max_drop is None and row.definition.kind == "score":
+        return DEFAULT_MAX_DROP
+    return gates.max_drop
 
 
 def _drop(row: MetricComparison) -> tuple[float, float]:

@@ -24,6 +24,7 @@ class Metric:
     digits: int = 0
     spent_by: str = "call"
     counts_labels: bool = False  # then a fall means that a label was lost
+    is_guarded: bool = False  # the regression gate watches it as well as the headline
 
     def titled(self, label: str | None) -> str:
         return f"{self.title} ({label})" if label else self.title

@@ -237,7 +237,11 @@ def with_quality(rows: Sequence[MetricComparison], headline: str) -> list[Metric
     scores.sort(key=lambda row: (row.metric != headline, row.metric != DEFAULT_HEADLINE))
 
     def beside(cost: MetricComparison) -> MetricComparison:
-        quality = next((row for row in scores if row.arm == cost.arm), None)
+        own = [row for row in scores if row.arm == cost.arm]
+        # The leading score can hold while another falls, and would then vouch for the saving.
+        fallen = [row for row in own if row.verdict == "worse"]
+        fallen.sort(key=lambda row: (row is not own[0], not row.definition.is_guarded))
+        quality = own[:1] + [row for row in fallen[:1] if row is not own[0]]
         return cost.model_copy(update={"quality": quality})
 
     return [row if row.definition.kind == "score" else beside(row) for row in rows]

@@ -61,7 +61,8 @@ def compare(
             "--metric",
             metavar="NAME",
             help="What to fail on. Repeatable. "
-            "[default: the config's headline, or file_recall_at_10]",
+            "[default: the config's headline, or file_recall_at_10; with --fail-on-regression, "
+            "label_coverage too]",
         ),
     ] = None,
     fail_on_task_loss: Annotated[

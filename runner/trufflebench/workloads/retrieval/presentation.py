@@ -35,7 +35,8 @@ from trufflebench.workloads.search_presentation import (
 )
 
 TOKENS = Metric("emitted_tokens", "Tokens per task", "cost")
-COVERAGE = Metric("label_coverage", "Label coverage")
+# Guarded, since a list of the likeliest files can win on recall and show nothing that was asked.
+COVERAGE = Metric("label_coverage", "Label coverage", is_guarded=True)
 _NO_COVERAGE = (
     "its summary does not keep the spans that were shown. `trufflebench grade` adds them."
 )
