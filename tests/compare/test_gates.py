@@ -8,7 +8,9 @@ from trufflebench.execution.config import ConfigFile
 from trufflebench.runs.comparing import compare
 from trufflebench.support.errors import InputError, Problems
 from trufflebench.verdicts.accepted_losses import AcceptedLoss, read_accepted_losses
+from trufflebench.verdicts.comparison import QuotedLabel
 from trufflebench.verdicts.gates import Gates, apply_gates
+from trufflebench.workloads.retrieval.summary import MissedSpan
 
 RECALL, TOKENS, TIME = "file_recall_at_10", "emitted_tokens", "serial_median_seconds"
 REGRESSION, TASK_LOSS = Gates(regression=True), Gates(task_loss=True)
@@ -111,6 +113,27 @@ def test_only_the_losses_that_were_accepted_pass(entry, reason, is_unused):
     gates = replace(TASK_LOSS, accepted=[AcceptedLoss(**entry)])
     assert_fails(comparison, gates, reason)
     assert any("did not occur" in it for it in apply_gates(comparison, gates).warnings) == is_unused
+
+
+@pytest.mark.parametrize(
+    ("written", "reason"),
+    [
+        ("c/door%20lock.rs (bytes 0-9)", ""),
+        ("c/door lock.rs", ""),
+        ("c/door lock.rs:2-4", ""),
+        ("c/door lock.rs:2-5", "b lost"),
+        ("c/door", "b lost"),
+    ],
+)
+def test_a_loss_is_accepted_in_each_spelling_that_is_printed(written, reason):
+    files = ["door%20lock.rs"]
+    unshown = [MissedSpan(path="door lock.rs", start=0, end=9)]
+    after = row("t", files, files, missed_evidence=unshown)
+    comparison = compared(a=arm([row("t", files, files)]), b=arm([after]))
+    label = QuotedLabel(file="c/door lock.rs", span=(0, 9), lines=(2, 4), source=[])
+    changes = [it.model_copy(update={"labels": [label]}) for it in comparison.task_changes]
+    gates = replace(TASK_LOSS, accepted=[AcceptedLoss(task="t", labels=[written])])
+    assert_fails(comparison.model_copy(update={"task_changes": changes}), gates, reason)
 
 
 def test_a_misspelt_key_does_not_accept_every_label(tmp_path):

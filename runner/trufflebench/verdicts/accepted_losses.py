@@ -1,6 +1,7 @@
 """The file of losses that `--fail-on-task-loss` lets pass."""
 
 from pathlib import Path
+from urllib.parse import unquote
 
 from pydantic import Field
 
@@ -21,7 +22,22 @@ class AcceptedLoss(Table):
             return False
         if self.labels is None or label is None:
             return self.labels is None
-        return any(label == it or label.startswith(f"{it} (") for it in self.labels)
+        return not _spellings(label, change).isdisjoint(self.labels)
+
+
+def _spellings(label: str, change: TaskChange) -> set[str]:
+    """As the gate prints it, as the list of losses does, and its file alone."""
+    file = label.partition(" ")[0]  # the path is percent-encoded, so it has no space
+    names = {label, file, unquote(label), unquote(file)}
+    for it in change.labels:
+        if (
+            it.span
+            and it.lines
+            and unquote(label) == f"{it.file} (bytes {it.span[0]}-{it.span[1]})"
+        ):
+            first, last = it.lines
+            names.add(f"{it.file}:{first}" + (f"-{last}" if last != first else ""))
+    return names
 
 
 class _File(Table):
