@@ -138,7 +138,7 @@ def test_no_secret_reaches_an_output_the_model_a_proxy_or_another_user(
         plant_in_environment(home, proxy, monkeypatch)
         endpoint.policy = prying
         project.configure(f"""workloads = ["retrieval", "latency", "trials"]
-            tasks = ["retry"]
+            tasks = ["retry", "drink"]
             latency = {{ serial = 2, clients = 2, waves = 1 }}
             [agent]
             kind = "chat"

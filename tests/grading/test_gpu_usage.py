@@ -178,8 +178,8 @@ def test_throttling_and_sharing_are_warned_of_once_and_only_while_measuring():
 @pytest.mark.parametrize(
     ("joules", "reason"),
     [
-        ([0, 23, 46, 69, 92], "gives 92 J, but power times time is 400 J"),
-        ([0, 200, 400, 600, 800], "gives 800 J, but power times time is 400 J"),
+        ([0, 23, 46, 69, 92], "gives 69 J, but power times time is 300 J"),
+        ([0, 200, 400, 600, 800], "gives 600 J, but power times time is 300 J"),
         ([*range(0, 1900, 100), 1800, 1800], "stood still for the last 2.0 s"),
         ([0, 100, 100, 100, 390], None),
     ],
@@ -215,3 +215,12 @@ def test_a_shared_card_has_no_energy_or_device_figures(source, others, left, mem
 def test_a_card_that_was_shared_only_while_idle_has_no_idle_draw():
     summary = summarize(idle(90, other_processes=[GpuProcess(pid=7)]), sample(0, 0), sample(2, 50))
     assert (summary.gpu_energy_joules, summary.gpu_idle_energy_joules) == (50, None)
+
+
+def test_a_reading_of_power_that_lags_does_not_cost_a_true_energy():
+    lagging = [
+        sample(0, 0, power_watts=30),
+        sample(1, 300, power_watts=300),
+        sample(2, 600, power_watts=300),
+    ]
+    assert summarize(*lagging).gpu_energy_joules == 600

@@ -1,6 +1,6 @@
 """Whose failure a failed search is, with a subject that is a function."""
 
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from types import SimpleNamespace
 
 import pytest
@@ -138,3 +138,21 @@ def test_a_paused_request_is_made_again_unless_it_was_a_first_sight():
 def test_a_job_that_is_always_paused_fails_its_arm():
     with pytest.raises(ArmError, match="paused in each of 5 tries"):
         repeat(Bench(lambda query, _: PAUSED if query == "b" else PAGE))
+
+
+def test_hits_from_other_corpora_do_not_hide_one_that_has_stopped():
+    rows = [{"member": "alpha", "state": "timed_out"}, {"member": "beta", "state": "searched"}]
+    partial = {"hits": [{"member": "beta", "path": "a"}], "coverage": rows}
+    bench = Bench(lambda query, asked: partial if "second" in asked else PAGE)
+    with pytest.raises(ArmError, match="stopped answering after a failed search in alpha"):
+        bench.ask("first", "second")
+
+
+@pytest.mark.parametrize("other", [{"lines": []}, BROKEN])
+def test_a_failed_show_is_a_miss_only_if_another_hit_can_be_shown(other):
+    page = PAGE | {"hits": [{"handle": "hit"}, {"handle": "other"}]}
+    bench = Bench(lambda query, _: {"hit": BROKEN, "other": other}.get(query, page))
+    stopped = pytest.raises(ArmError, match="stopped showing source in alpha")
+    with stopped if other is BROKEN else nullcontext():
+        bench.ask("first", "hit")
+    assert [stamp.phase for stamp, call in bench.calls if call.argument == "other"] == [None]

@@ -99,3 +99,11 @@ def test_daemons_that_have_not_changed_are_not_walked_again(monkeypatch):
     monkeypatch.setattr(footprint, "walk", ONE_FILE.get)
     subject = Footprint()
     assert [subject.refresh(READERS, at_any_cost=True) for _ in range(2)] == [True, False]
+
+
+def test_a_lone_forked_daemon_does_not_hide_a_short_call(monkeypatch):
+    monkeypatch.setattr("trufflebench.telemetry.footprint.walk", lambda pid: Pages())
+    daemon, call = Memory(0, 200, 200, 200, is_fork=True), Memory(0, 40, 40, 40)
+    followed = Footprint()
+    followed.refresh({1: daemon}, at_any_cost=True)
+    assert followed.measure({1: daemon, 2: call})[0] == 240

@@ -20,6 +20,7 @@ from trufflebench.support import progress
 from trufflebench.support.errors import ArmError, VoidArmError
 from trufflebench.telemetry.card_meter import CardMeter, memory_proof, other_processes_warning
 from trufflebench.telemetry.card_proofs import release_proof
+from trufflebench.telemetry.gpu_attribution import NOISE_BYTES
 from trufflebench.telemetry.sampler import Sampler
 
 
@@ -195,10 +196,13 @@ class Pass:
                 sandbox.end_all()
                 self.journal.sample(release := meter.release())
                 if card in rises:
+                    # If another program grew meanwhile, nothing is proven against the subject.
+                    left = release.left_bytes
+                    is_hosts = left is None or left - rises[card] > NOISE_BYTES
                     self.journal.check(
                         f"{card[:12]} after stopping",
                         *release_proof(rises[card], release),
-                        otherwise=ArmError if release.left_bytes is None else VoidArmError,
+                        otherwise=ArmError if is_hosts else VoidArmError,
                     )
 
     def _check_card(self, idle: GpuIdle, sample: GpuSample, when: str) -> None:

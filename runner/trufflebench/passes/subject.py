@@ -11,7 +11,7 @@ from trufflebench.scoring.replies import Exchange, Failure, Parser
 from trufflebench.subjects.adapter import Driver
 from trufflebench.subjects.client import Client
 from trufflebench.subjects.setup import Setup
-from trufflebench.subjects.subject import RETRY_SECONDS, Subject
+from trufflebench.subjects.subject import RETRY_SECONDS, SHOW_BUDGET, Subject
 from trufflebench.support.errors import ArmError, VoidArmError
 from trufflebench.telemetry.sampler import Sampler
 
@@ -40,6 +40,8 @@ class SandboxedSubject(Subject):
         # By corpus, the tasks' queries whose last search was answered, with the newest last.
         self._answered: dict[str, dict[str, None]] = {name: {} for name in roots}
         self._unchecked_failures: dict[str, Exchange] = {}  # by corpus
+        self._failed_shows: set[str] = set()  # their corpora
+        self._shown_for: dict[str, str] = {}  # by corpus, the last query that had a hit shown
 
     def phase(self, phase: Phase | None) -> AbstractContextManager[None]:
         return self.sampler.phase(phase)
@@ -56,6 +58,8 @@ class SandboxedSubject(Subject):
     def check_answered(self) -> None:
         self._check_after_failures()
         super().check_answered()
+        for corpus in sorted(self._failed_shows):
+            self._check_shows(corpus)
         for corpus, failure in self._unchecked_failures.items():
             if corpus not in self._warm_corpora and not self._answered[corpus]:
                 detail = f"not one of {corpus} gave a page: {failure.readiness.problem}"
@@ -68,11 +72,16 @@ class SandboxedSubject(Subject):
             is_search, query = it.call.operation == "search", it.call.argument or ""
             if is_search:
                 self._answered[corpus].pop(query, None)
-            if is_search and it.is_answer:
+            if is_search and _answers_for(corpus, it):
                 self._answered[corpus][query] = None
             elif is_search or isinstance(it.reply, Failure):
                 self._unchecked_failures[corpus] = it
                 has_failed_search |= is_search
+            if it.call.operation == "show":
+                if isinstance(it.reply, Failure):
+                    self._failed_shows.add(corpus)
+                elif self._answered[corpus]:
+                    self._shown_for[corpus] = next(reversed(self._answered[corpus]))
         if any(call.ending == "timeout" for call in calls):
             # A daemon may serve one request at a time, so one hang could cost every later call.
             self.journal.warn("the subject was restarted after a call timed out")
@@ -114,12 +123,31 @@ class SandboxedSubject(Subject):
                 )
                 self.journal.check("liveness", not problem, detail, otherwise=ArmError)
 
+    def _check_shows(self, corpus: str) -> None:
+        """A failed show is a miss only if the subject can still show some hit."""
+        query = self._shown_for.get(corpus) or next(reversed(self._answered[corpus]), None)
+        if query is None:
+            return
+        problem = None
+        with self._outside_every_figure():
+            page = self._own_search(query, corpus, self._call_seconds).page
+            for handle in filter(None, (hit.handle for hit in page.hits)) if page else ():
+                argv = self._argv("show", handle, corpus, SHOW_BUDGET)
+                reply = self.parser(
+                    self.client.run(argv, "show", handle, SHOW_BUDGET, self._call_seconds)
+                )
+                if (problem := reply.cause if isinstance(reply, Failure) else None) is None:
+                    break
+            if problem:
+                detail = f"the subject stopped showing source in {corpus}: {problem}"
+                self.journal.check("liveness", False, detail, otherwise=ArmError)
+
     def _silence(self, corpus: str, queries: Iterator[str]) -> str | None:
         """Why no search was answered, or None if one was. A daemon that is restarting gets time."""
         deadline = self._now() + self._setup.warmup_seconds
         for tries in itertools.count(1):
             search = self._own_search(next(queries), corpus, self._call_seconds)
-            if search.is_answer:
+            if _answers_for(corpus, search):
                 return None
             is_starting = search.readiness.is_loading and self._now() < deadline
             if tries >= _TRIES_TO_ANSWER and not is_starting:
@@ -173,3 +201,8 @@ class SandboxedSubject(Subject):
                 break
             before = after
         self.journal.warn("warm-up never saw the subject idle, so its first searches may read slow")
+
+
+def _answers_for(corpus: str, search: Exchange) -> bool:
+    """Hits from other corpora do not show that this one can still be searched."""
+    return search.is_answer and corpus not in search.readiness.timed_out_corpora

@@ -45,16 +45,18 @@ class CardMeter:
             return GpuSample(card=self.card.uuid, lost=str(error))
 
     def release(self) -> GpuRelease:
-        """Wait for the memory of a subject that was just stopped to go."""
+        """Wait for a stopped subject's memory to go. Gives the lowest reading."""
+        readings = []
         for _ in range(RELEASE_READINGS):
             try:
-                reading = self._read_release(self._open())
+                readings.append(reading := self._read_release(self._open()))
             except nvml.NvmlError as error:
                 return GpuRelease(card=self.card.uuid, lost=str(error))
             if reading.left_bytes is not None and reading.left_bytes <= NOISE_BYTES:
                 break
             time.sleep(IDLE_INTERVAL_SECONDS)
-        return reading
+        known = (it for it in readings if it.left_bytes is not None)
+        return min(known, key=lambda it: it.left_bytes or 0, default=reading)
 
     def _read_release(self, device: nvml.Device) -> GpuRelease:
         unknown: dict[str, str] = {}

@@ -79,10 +79,13 @@ class Footprint:
                 return False
             # A short call would be gone before its walk was of use.
             memory = {pid: it for pid, it in memory.items() if pid in self._previous}
-        if len(memory) < 2 or all(self._is_unchanged(*it) for it in memory.items()):
+        # A lone fork is walked too, or all that it holds would pass for shared.
+        has_forks = any(it.is_fork for it in memory.values())
+        if (len(memory) < 2 and not has_forks) or all(
+            self._is_unchanged(*it) for it in memory.items()
+        ):
             return False
         started = time.thread_time()
-        has_forks = any(it.is_fork for it in memory.values())
         self._walked = {}
         for pid, counters in memory.items():
             try:

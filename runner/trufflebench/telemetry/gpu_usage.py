@@ -21,6 +21,7 @@ from trufflebench.telemetry.card_proofs import why_not_alone
 SHORTEST_MEAN_SEGMENT_SECONDS = 1.0
 # How far the counter may lie from power times time. Ten readings a second miss bursts of power.
 _ENERGY_TOLERANCE = 0.25
+_POWER_LAG_SECONDS = 1  # some drivers give the mean power of the last second
 _LONGEST_STANDSTILL_SECONDS = 1.0
 
 # Each figure, and the field of a sample that it comes from.
@@ -98,7 +99,7 @@ class EnergyTally:
         self._spoiled: str | None = None
         self._unread: str | None = None  # why the latest sample has no counter
         # Over the steps that have a reading of power at both ends.
-        self._joules_by_power = self._joules_by_counter = 0.0
+        self._joules_by_power = self._joules_by_counter = self._compared_seconds = 0.0
 
     def add(self, monotonic_ns: int, sample: GpuSample, idle_watts: float | None) -> None:
         counter = sample.energy_millijoules
@@ -118,8 +119,10 @@ class EnergyTally:
         if counter < self._open.last_millijoules:
             self._spoiled = "the energy counter ran backwards, as when the driver is reloaded"
         span = self._open
-        if span.last_watts is not None and sample.power_watts is not None:
+        has_settled = span.seconds >= _POWER_LAG_SECONDS
+        if has_settled and span.last_watts is not None and sample.power_watts is not None:
             seconds = (monotonic_ns - span.last_ns) / 1e9
+            self._compared_seconds += seconds
             self._joules_by_power += (span.last_watts + sample.power_watts) / 2 * seconds
             self._joules_by_counter += (counter - span.last_millijoules) / 1000
         if counter > span.last_millijoules:
@@ -153,7 +156,8 @@ class EnergyTally:
         if still > _LONGEST_STANDSTILL_SECONDS:
             return f"the energy counter stood still for the last {still:.1f} s of a phase"
         counted, expected = self._joules_by_counter, self._joules_by_power
-        if abs(counted - expected) > _ENERGY_TOLERANCE * expected:
+        is_enough = self._compared_seconds >= _POWER_LAG_SECONDS
+        if is_enough and abs(counted - expected) > _ENERGY_TOLERANCE * expected:
             return (
                 f"the energy counter gives {counted:,.0f} J, "
                 f"but power times time is {expected:,.0f} J"

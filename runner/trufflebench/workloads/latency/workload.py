@@ -87,7 +87,10 @@ def time_first_sights(
     subject: Subject, searches: Sequence[Search], step: Step, *, is_warm_up: bool = False
 ) -> None:
     """A tool may cache each query's work, so only these searches pay for all of it."""
-    with subject.phase("warmup"), subject.journal.at(series="first_seen"):
+    with (
+        subject.phase("warmup" if is_warm_up else "measure"),
+        subject.journal.at(series="first_seen"),
+    ):
         for number, search in enumerate(searches, start=1):
             step.detail = f"first sight of query {number} of {len(searches)}"
             if is_warm_up:
