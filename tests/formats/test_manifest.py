@@ -10,9 +10,10 @@ from pathlib import Path
 import pytest
 
 from tests.formats.validation import ARM, problems_of
-from tests.project import manifest_data
+from tests.project import as_manifest, manifest_data
 from trufflebench.execution.preflight import validate
 from trufflebench.execution.selection import Request
+from trufflebench.sources.corpora import CorpusConfig
 from trufflebench.support.errors import Problems
 from trufflebench.tasks.manifest import load_manifest
 from trufflebench.workloads.trials.solver_view import solver_bundle
@@ -162,3 +163,47 @@ def test_the_demo_manifest_agrees_with_its_source_and_the_real_archives():
     labels = [(task.corpus, label) for task in workset.tasks for label in task.labels]
     assert all(label.path in workset.fingerprints[corpus].files for corpus, label in labels)
     assert {label.provenance for _, label in labels} == {"model-labelled"}
+
+
+def with_a_named_snapshot():
+    data = manifest_data()
+    data["corpus_sources"] = {"beta": {"source": "beta.git", "revision": "manifest"}}
+    data["snapshots"] = {"beta-1": {"corpus": "beta", "revision": "v1", "subfolder": "src"}}
+    data["sets"] = [{"name": "menus", "licence": "MIT", "credit": "Us", "labelled_by": "a model"}]
+    task = data["tasks"][2]
+    task |= {"category": "symbol", "task_set": "menus"}
+    task["snapshot"]["name"] = "beta-1"
+    task["labels"][0] |= {"start": None, "end": None, "grade": 2}
+    return data
+
+
+def test_a_task_names_its_snapshot_or_has_its_corpuss():
+    manifest = as_manifest(with_a_named_snapshot())
+    assert [task.snapshot for task in manifest.tasks] == ["alpha", "alpha", "beta-1"]
+    source = CorpusConfig(source="beta.git", revision="manifest")
+    assert manifest.snapshots == {
+        "alpha": ("alpha", "v1", None, None),
+        "beta-1": ("beta", "v1", source, "src"),
+    }
+    task = manifest.tasks[2]
+    assert (task.corpus, task.category, task.task_set) == ("beta", "symbol", "menus")
+    assert (task.labels[0].span, task.labels[0].grade) == (None, 2)
+
+
+@pytest.mark.parametrize(
+    ("location", "value", "problem"),
+    [
+        (("tasks", 2, "snapshot", "name"), "beta-2", "'beta-2' is not in snapshots. Did you"),
+        (("snapshots", "beta-1", "corpus"), "alpha", "is 'beta', but its snapshot has 'alpha'"),
+        (("snapshots", "beta-1", "revision"), "v2", "is 'v1', but its snapshot has 'v2'"),
+        (("snapshots", "beta-1", "subfolder"), "../x", NOT_PLAIN),
+        (("tasks", 2, "task_set"), "menu", "'menu' is not in sets. Did you mean 'menus'?"),
+        (("tasks", 2, "labels", 0, "grade"), 0, "grade: should be greater than 0"),
+    ],
+)
+def test_a_mistake_about_a_snapshot_or_set_is_one_problem(location, value, problem):
+    data, problems = with_a_named_snapshot(), Problems()
+    reduce(getitem, location[:-1], data)[location[-1]] = value
+    load_manifest(Path("m.json"), json.dumps(data).encode(), problems)
+    [found] = problems.found
+    assert problem in found

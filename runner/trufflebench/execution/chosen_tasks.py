@@ -6,19 +6,23 @@ from typing import NamedTuple
 
 from trufflebench.execution.selection import Selection
 from trufflebench.sources.corpora import CorpusConfig
+from trufflebench.sources.git import is_commit_id
 from trufflebench.support.documents import read_bytes, suggest
 from trufflebench.support.fields import resolve_path
 from trufflebench.tasks.manifest import load_manifest
-from trufflebench.tasks.task import Manifest, Task, matching_ids
+from trufflebench.tasks.task import LabelledSnapshot, Manifest, Task, matching_ids
 from trufflebench.workloads.registry import WORKLOADS
 
 
 class CorpusEntry(NamedTuple):
-    """How to get a corpus, and where that is written."""
+    """How to get a snapshot of a corpus, and where that is written."""
 
     config: CorpusConfig
     file: Path
     field: str
+    corpus: str
+    revision: str | None = None  # what the config's `revision = "manifest"` stands for
+    subfolder: str | None = None  # the part of what `config` gives that is the snapshot
 
 
 @dataclass(frozen=True)
@@ -27,7 +31,7 @@ class ChosenTasks:
     path: Path
     content: bytes
     tasks: list[Task]
-    entries: dict[str, CorpusEntry]  # the corpora that are searched
+    entries: dict[str, CorpusEntry]  # the snapshots that are searched, by name
     needed: set[str]  # those of them that the run cannot do without
 
 
@@ -48,9 +52,9 @@ def choose_tasks(selection: Selection) -> ChosenTasks | None:
         return None
     tasks = _select_tasks(selection, manifest, is_whole=len(problems.found) == noted)
     _check_version(selection, manifest)
-    needed = {member for task in tasks for member in task.corpora}
+    needed = {member for task in tasks for member in task.snapshots}
     if manifest.version == 2:
-        needed &= manifest.corpora.keys()
+        needed &= manifest.snapshots.keys()
     elif selection.config.home:
         needed.add(selection.config.home)
     # In any scope but "member", a search covers the corpora that no task needs too.
@@ -98,42 +102,89 @@ def _select_tasks(selection: Selection, manifest: Manifest, *, is_whole: bool) -
 def _entries(
     selection: Selection, manifest: Manifest, manifest_path: Path, needed: set[str]
 ) -> dict[str, CorpusEntry]:
-    config, problems = selection.config, selection.problems
-    if config.workspace:
-        workspace, noted = None, len(problems.found)
-        with selection.blaming("workspace"):
-            file = resolve_path(config.workspace, selection.path)
-            workspace = selection.adapter.corpora_in(file, problems)
-        if workspace is None:
-            return {}
-        entries = {
-            name: CorpusEntry(CorpusConfig(path=path), file, field)
-            for name, (path, field) in workspace.items()
-        }
-        table, declared = "members", needed if len(problems.found) > noted else set(entries)
-    elif declared := set(selection.file.declared("corpora")):
-        file, table = selection.path, "corpora"
-        entries = {
-            name: CorpusEntry(it, file, f"corpora.{name}") for name, it in config.corpora.items()
-        }
-    elif selection.file.lost("workspace") or selection.file.lost("corpora"):
+    """The config's corpora come first. The manifest says where any other is."""
+    noted = len(selection.problems.found)
+    configured = _configured(selection)
+    if configured is None:
         return {}
-    elif manifest.corpora:
-        field = "corpora.{}.root" if manifest.version == 2 else "root"
-        return {
-            name: CorpusEntry(CorpusConfig(path=corpus.root), manifest_path, field.format(name))
-            for name, corpus in manifest.corpora.items()
-        }
-    else:  # a workspace manifest names its members, but not where they are
-        file, table, entries = selection.path, "corpora", {}
-    for name in sorted(needed - declared):
-        message = "is missing, and selected tasks need it. Add it, or choose others with --task."
-        problems.add(file, f"{table}.{name}", message)
+    entries: dict[str, CorpusEntry] = {}
+    for corpus, entry in configured.items():
+        own = {name: it for name, it in manifest.snapshots.items() if it.corpus == corpus}
+        entries |= {name: _for_snapshot(entry, name, it) for name, it in own.items()}
+        if not own:
+            entries.setdefault(corpus, entry)
+    if selection.config.workspace and len(selection.problems.found) > noted:
+        return entries
+    declared = {*configured, *selection.file.declared("corpora")}
+    missing = set()
+    for name in dict.fromkeys((*manifest.snapshots, *sorted(needed))):
+        snapshot = manifest.snapshots.get(name, LabelledSnapshot(name))
+        if snapshot.corpus in declared or (declared and name not in needed):
+            continue
+        if stated := _stated(manifest, manifest_path, snapshot, takes_root=not declared):
+            entries[name] = _for_snapshot(stated, name, snapshot)
+        elif name in needed:
+            missing.add(snapshot.corpus)
+    _say_what_is_missing(selection, missing)
     return entries
 
 
+def _say_what_is_missing(selection: Selection, missing: set[str]) -> None:
+    file, table = selection.path, "corpora"
+    if selection.config.workspace:
+        file, table = resolve_path(selection.config.workspace, file), "members"
+    for corpus in sorted(missing):
+        message = "is missing, and selected tasks need it. Add it, or choose others with --task."
+        selection.problems.add(file, f"{table}.{corpus}", message)
+
+
+def _configured(selection: Selection) -> dict[str, CorpusEntry] | None:
+    """By corpus. None if the config's own faults leave that unknown."""
+    config = selection.config
+    if config.workspace:
+        workspace = None
+        with selection.blaming("workspace"):
+            file = resolve_path(config.workspace, selection.path)
+            workspace = selection.adapter.corpora_in(file, selection.problems)
+        if workspace is None:
+            return None
+        return {
+            name: CorpusEntry(CorpusConfig(path=path), file, field, name)
+            for name, (path, field) in workspace.items()
+        }
+    if not selection.file.declared("corpora") and any(
+        map(selection.file.lost, ("workspace", "corpora"))
+    ):
+        return None
+    return {
+        name: CorpusEntry(it, selection.path, f"corpora.{name}", name)
+        for name, it in config.corpora.items()
+    }
+
+
+def _stated(
+    manifest: Manifest, path: Path, snapshot: LabelledSnapshot, *, takes_root: bool
+) -> CorpusEntry | None:
+    corpus = snapshot.corpus
+    if snapshot.source:
+        return CorpusEntry(snapshot.source, path, f"corpus_sources.{corpus}", corpus)
+    if takes_root and corpus in manifest.corpora:
+        field = f"corpora.{corpus}.root" if manifest.version == 2 else "root"
+        return CorpusEntry(CorpusConfig(path=manifest.corpora[corpus].root), path, field, corpus)
+    return None
+
+
+def _for_snapshot(entry: CorpusEntry, name: str, snapshot: LabelledSnapshot) -> CorpusEntry:
+    """A checkout is at one commit, so a corpus's further snapshots come from its history."""
+    config = entry.config
+    if name != snapshot.corpus and config.path and is_commit_id(snapshot.revision):
+        config = CorpusConfig(source=config.path, revision="manifest")
+    return entry._replace(config=config, revision=snapshot.revision, subfolder=snapshot.subfolder)
+
+
 def _check_queries(selection: Selection, chosen: ChosenTasks) -> None:
-    corpora, scope = chosen.entries.keys() | chosen.needed, selection.config.scope
+    corpora = {it.corpus for it in chosen.entries.values()} | chosen.needed
+    scope = selection.config.scope
     home = selection.config.home or next(iter(chosen.entries), None)
     for task in chosen.tasks:
         searched = task.corpus if chosen.manifest.version == 2 else home

@@ -120,8 +120,8 @@ class Workset:
         self._read_labels()
 
     def _obtain(self, name: str, fetch: bool) -> Corpus | None:
-        (config, file, _), stated = self._chosen.entries[name], self._chosen.manifest.corpora
-        revision = stated[name].revision if name in stated else None
+        entry = self._chosen.entries[name]
+        config, file, revision = entry.config, entry.file, entry.revision
         # A resumed run goes back to its commit, although the branch or checkout may have moved on.
         began_at = self._selection.request.corpus_commits.get(name)
         if config.source and began_at:
@@ -130,7 +130,7 @@ class Workset:
             if not fetch and (work := pending_work(config, file, revision)):
                 self.pending[name] = work
                 return None
-            corpus = self._resumed(name) or obtain_corpus(config, file, revision)
+            corpus = self._resumed(name) or obtain_corpus(config, file, revision, entry.subfolder)
         except InputError as error:
             if name in self._chosen.needed:
                 raise
@@ -140,7 +140,7 @@ class Workset:
 
     def _resumed(self, name: str) -> Corpus | None:
         """While the cache has a run's snapshot, the directory that it was taken of may be gone."""
-        (config, file, _), request = self._chosen.entries[name], self._selection.request
+        (config, file, *_), request = self._chosen.entries[name], self._selection.request
         wanted = request.corpus_snapshots.get(name)
         if wanted and config.path and not config.in_place:
             root = request.corpus_roots.get(name) or resolve_path(config.path, file)

@@ -87,7 +87,25 @@ class Corpus:
     commit: str | None = None
 
 
-def obtain_corpus(entry: CorpusConfig, written_in: Path, manifest_revision: str | None) -> Corpus:
+def obtain_corpus(
+    entry: CorpusConfig,
+    written_in: Path,
+    manifest_revision: str | None,
+    subfolder: str | None = None,
+) -> Corpus:
+    whole = _obtain_whole(entry, written_in, manifest_revision)
+    if subfolder is None:
+        return whole
+    root = whole.root / subfolder
+    if not os.path.isdir(root) or Path(os.path.realpath(root)) != whole.root.resolve() / subfolder:
+        raise InputError(
+            f"{whole.root} has no folder {subfolder}, which the manifest searches. "
+            "Name the repository's root, at the manifest's revision."
+        )
+    return Corpus(root, whole.commit)
+
+
+def _obtain_whole(entry: CorpusConfig, written_in: Path, manifest_revision: str | None) -> Corpus:
     if entry.source:
         source = locate_source(entry.source, written_in)
         commit = git.resolve_commit(source, _revision(entry, manifest_revision))

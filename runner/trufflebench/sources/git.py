@@ -82,6 +82,10 @@ def resolve_with_history(source: Path | str, revision: str) -> Commit:
     return commit
 
 
+def is_commit_id(revision: str | None) -> bool:
+    return re.fullmatch("[0-9a-f]{40}", revision or "") is not None
+
+
 def is_shallow(repository: Path) -> bool:
     return git(repository, "rev-parse", "--is-shallow-repository") == "true"
 
@@ -241,7 +245,7 @@ def _fetch_commit(url: str, revision: str) -> Commit:
     shown = without_credentials(url)
     with _mirror_of(url) as mirror:
         # Only a full commit id cannot have moved since the last fetch.
-        commit = _find_commit(mirror, revision) if re.fullmatch("[0-9a-f]{40}", revision) else None
+        commit = _find_commit(mirror, revision) if is_commit_id(revision) else None
         if commit is None:
             with progress.step(f"Fetching {revision} from {shown}"):
                 commit = _fetch(mirror, url, revision)

@@ -7,6 +7,8 @@ from typing import NamedTuple, Self
 
 from pydantic import Field, PositiveInt
 
+from trufflebench.record.task_set import TaskSet
+from trufflebench.sources.corpora import CorpusConfig
 from trufflebench.support.fields import Table
 
 Span = tuple[int, int]  # half-open bytes
@@ -32,7 +34,7 @@ class FrozenFile(NamedTuple):
 @dataclass(frozen=True)
 class Label:
     corpus: str
-    path: str
+    path: str  # from the root of its task's snapshot, which is the subfolder if there is one
     sha256: str
     span: Span | None = None  # None labels the whole file
     grade: int = 1
@@ -68,6 +70,13 @@ class Task:
     prompt: str = ""
     intent: str = ""
     language: str = ""
+    snapshot: str = ""  # a key of Manifest.snapshots; by default its corpus's name
+    category: str | None = None
+    task_set: str | None = None  # the name of one of Manifest.sets
+
+    def __post_init__(self) -> None:
+        if self.labels and not self.snapshot:
+            object.__setattr__(self, "snapshot", self.corpus)
 
     @property
     def field(self) -> str:
@@ -82,6 +91,11 @@ class Task:
     @property
     def corpora(self) -> list[str]:
         return list(dict.fromkeys(label.corpus for label in self.labels))
+
+    @property
+    def snapshots(self) -> list[str]:
+        """Only a task of version 1 has several, and each has its corpus's name."""
+        return [self.snapshot, *self.corpora[1:]]
 
     @property
     def frozen_files(self) -> list[FrozenFile]:
@@ -100,6 +114,15 @@ class LabelledCorpus(NamedTuple):
     revision: str | None = None
 
 
+class LabelledSnapshot(NamedTuple):
+    """A corpus's files at the moment when they were labelled."""
+
+    corpus: str
+    revision: str | None = None
+    source: CorpusConfig | None = None  # its paths are relative to the manifest
+    subfolder: str | None = None  # it alone is searched, and the labels' paths start there
+
+
 @dataclass(frozen=True)
 class Manifest:
     version: int
@@ -111,6 +134,8 @@ class Manifest:
     stated_limits: Limits | None = None
     arms: Sequence[str] = ()
     solver_arms: Sequence[str] = ()
+    snapshots: Mapping[str, LabelledSnapshot] = field(default_factory=dict)
+    sets: Sequence[TaskSet] = ()
 
     @property
     def limits(self) -> Limits:

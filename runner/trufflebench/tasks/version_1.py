@@ -6,15 +6,24 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
+from trufflebench.sources.corpora import CorpusConfig
 from trufflebench.support.documents import repeated, salvage
 from trufflebench.support.errors import Problems
 from trufflebench.support.fields import CorpusPath, Name, OpenTable, Sha256, Text
-from trufflebench.tasks.task import FrozenFile, Label, LabelledCorpus, Manifest, Span, Task
+from trufflebench.tasks.task import (
+    FrozenFile,
+    Label,
+    LabelledCorpus,
+    LabelledSnapshot,
+    Manifest,
+    Span,
+    Task,
+)
 
 SINGLE_ROOT = "root"  # the corpus that a single root's labels are given to
 
 
-class _Span(OpenTable):
+class WrittenSpan(OpenTable):
     path: CorpusPath
     start: NonNegativeInt | None = None
     end: PositiveInt | None = None
@@ -32,12 +41,12 @@ class _Span(OpenTable):
         return None if self.start is None or self.end is None else (self.start, self.end)
 
 
-class _Expected(_Span):
+class _Expected(WrittenSpan):
     member: Name
     sha256: Sha256 | None = None
 
 
-class SpanLabel(_Span):
+class _SpanLabel(WrittenSpan):
     start: NonNegativeInt
     end: PositiveInt
 
@@ -55,7 +64,7 @@ class _WorkspaceTask(_Task):
 
 
 class _RootTask(_Task):
-    relevant: list[SpanLabel] = Field(min_length=1)
+    relevant: list[_SpanLabel] = Field(min_length=1)
 
 
 class _Tree(OpenTable):
@@ -71,6 +80,8 @@ class _Manifest(OpenTable):
 
 
 class _WorkspaceManifest(_Manifest):
+    corpus_sources: dict[Name, CorpusConfig] = {}
+    corpus_revisions: dict[Name, Text] = {}
     tasks: list[_WorkspaceTask] = Field(min_length=1)
 
 
@@ -89,14 +100,22 @@ def read_version_1(path: Path, data: Any, problems: Problems) -> Manifest | None
         files = [FrozenFile(SINGLE_ROOT, *file) for file in tree.items()]
         tasks = [_root_task(task, tree, files) for task in written.tasks]
         corpora = {SINGLE_ROOT: LabelledCorpus(written.root)}
+        snapshots = {SINGLE_ROOT: LabelledSnapshot(SINGLE_ROOT)}
     else:
         if (written := salvage(_WorkspaceManifest, data, path, problems)) is None:
             return None
         tasks, corpora = [_workspace_task(task) for task in written.tasks], {}
+        sources, revisions = written.corpus_sources, written.corpus_revisions
+        snapshots = {
+            name: LabelledSnapshot(name, revisions.get(name), sources.get(name))
+            for name in (*sources, *(it for task in tasks for it in task.corpora))
+        }
     for task in tasks:
         for fault in _label_faults(task):
             problems.add(path, task.field, fault)
-    return Manifest(1, tasks, written.label, written.split, written.held_out_claim, corpora)
+    return Manifest(
+        1, tasks, written.label, written.split, written.held_out_claim, corpora, snapshots=snapshots
+    )
 
 
 def _is_of_one_root(data: Any) -> bool:

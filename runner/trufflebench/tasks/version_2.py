@@ -1,16 +1,26 @@
 """The version-2 manifest: tasks, and the byte spans that answer them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, PositiveInt
 
+from trufflebench.record.task_set import TaskSet
+from trufflebench.sources.corpora import CorpusConfig
 from trufflebench.support.documents import repeated, salvage, suggest
 from trufflebench.support.errors import Problems
 from trufflebench.support.fields import CorpusPath, Name, OpenTable, Sha256, Text
-from trufflebench.tasks.task import FrozenFile, Label, LabelledCorpus, Limits, Manifest, Task
-from trufflebench.tasks.version_1 import SpanLabel
+from trufflebench.tasks.task import (
+    FrozenFile,
+    Label,
+    LabelledCorpus,
+    LabelledSnapshot,
+    Limits,
+    Manifest,
+    Task,
+)
+from trufflebench.tasks.version_1 import WrittenSpan
 
 # The keys with which each of upstream's files begins.
 VERSIONS = {"schema_version": 2, "workflow_version": "gpu-navigation-v1"}
@@ -31,13 +41,22 @@ class _SnapshotFile(OpenTable):
     sha256: Sha256
 
 
+class _NamedSnapshot(OpenTable):
+    corpus: Name
+    revision: Text
+    source: CorpusConfig | None = None  # by default, its corpus's entry in corpus_sources
+    subfolder: CorpusPath | None = None
+
+
 class _Snapshot(OpenTable):
+    name: Name | None = None
     parent_revision: Text
     files: list[_SnapshotFile] = Field(min_length=1)
 
 
-class _Label(SpanLabel):
+class _Label(WrittenSpan):
     sha256: Sha256
+    grade: PositiveInt = 1
     provenance: Text
 
 
@@ -46,6 +65,8 @@ class _Task(OpenTable):
     corpus: Text
     language: Text
     intent: Text
+    category: Text | None = None
+    task_set: Text | None = None
     query: Text
     query_is_prose: bool | None = None
     prompt: Text
@@ -63,6 +84,9 @@ class _Manifest(OpenTable):
     solver_arms: list[Text]
     arms: list[_Arm]
     corpora: dict[Name, _Corpus] = Field(min_length=1)
+    corpus_sources: dict[Name, CorpusConfig] = {}
+    snapshots: dict[Name, _NamedSnapshot] = {}
+    sets: list[TaskSet] = []
     tasks: list[_Task] = Field(min_length=1)
 
 
@@ -83,8 +107,10 @@ def read_version_2(path: Path, data: Any, problems: Problems) -> Manifest | None
         return None
     for name in repeated(arm.id for arm in written.arms):
         problems.add(path, "arms", f"the id {name!r} is used twice. Rename one.")
+    snapshots = _snapshots(written)
     for task in written.tasks:
-        for field, message in (*_corpus_faults(task, written, data), *_label_faults(task)):
+        faults = (*_corpus_faults(task, written, data), *_snapshot_faults(task, snapshots, data))
+        for field, message in (*faults, *_set_faults(task, written), *_label_faults(task)):
             problems.add(path, f"tasks[{task.id!r}].{field}", message)
     return Manifest(
         version=2,
@@ -99,7 +125,27 @@ def read_version_2(path: Path, data: Any, problems: Problems) -> Manifest | None
         stated_limits=written.limits,
         arms=[arm.id for arm in written.arms],
         solver_arms=written.solver_arms,
+        snapshots=snapshots,
+        sets=written.sets,
     )
+
+
+def _snapshots(manifest: _Manifest) -> dict[str, LabelledSnapshot]:
+    """A corpus has a snapshot of its own name, unless all its tasks name others."""
+    sources = manifest.corpus_sources
+    named = {
+        name: LabelledSnapshot(
+            it.corpus, it.revision, it.source or sources.get(it.corpus), it.subfolder
+        )
+        for name, it in manifest.snapshots.items()
+    }
+    replaced = {it.corpus for it in named.values()}
+    replaced -= {task.snapshot.name or task.corpus for task in manifest.tasks}
+    return {
+        name: LabelledSnapshot(name, it.parent_revision, sources.get(name))
+        for name, it in manifest.corpora.items()
+        if name not in replaced
+    } | named
 
 
 def written_label(label: Label) -> dict[str, Any]:
@@ -113,12 +159,13 @@ def written_label(label: Label) -> dict[str, Any]:
 
 def _as_task(task: _Task) -> Task:
     labels = [
-        Label(task.corpus, it.path, it.sha256, it.span, provenance=it.provenance)
+        Label(task.corpus, it.path, it.sha256, it.span, it.grade, it.provenance)
         for it in task.labels
     ]
     return Task(
         **task.model_dump(exclude={"corpus", "labels", "snapshot"}),
         labels=labels,
+        snapshot=task.snapshot.name or task.corpus,
         revision=task.snapshot.parent_revision,
         listed_files=[FrozenFile(task.corpus, it.path, it.sha256) for it in task.snapshot.files],
     )
@@ -133,12 +180,33 @@ def _corpus_faults(task: _Task, manifest: _Manifest, data: Any) -> Iterator[tupl
                 f"{task.corpus!r} is not in corpora. {suggest(task.corpus, data['corpora'])}",
             )
         return
-    for field, own, expected in (
-        ("language", task.language, corpus.language),
-        ("snapshot.parent_revision", task.snapshot.parent_revision, corpus.parent_revision),
-    ):
-        if own != expected:
-            yield field, f"is {own!r}, but its corpus has {expected!r}. Make them agree."
+    if task.language != corpus.language and not task.snapshot.name:
+        yield "language", _disagrees(task.language, "corpus", corpus.language)
+
+
+def _snapshot_faults(
+    task: _Task, snapshots: Mapping[str, LabelledSnapshot], data: Any
+) -> Iterator[tuple[str, str]]:
+    name, revision = task.snapshot.name, task.snapshot.parent_revision
+    snapshot, owner = snapshots.get(name or task.corpus), "snapshot" if name else "corpus"
+    if snapshot is None:
+        written = data.get("snapshots")
+        if name and not (isinstance(written, dict) and name in written):  # else already noted
+            yield "snapshot.name", f"{name!r} is not in snapshots. {suggest(name, snapshots)}"
+    elif task.corpus != snapshot.corpus:
+        yield "corpus", _disagrees(task.corpus, "snapshot", snapshot.corpus)
+    elif revision != snapshot.revision:
+        yield "snapshot.parent_revision", _disagrees(revision, owner, snapshot.revision)
+
+
+def _disagrees(own: str, owner: str, expected: str | None) -> str:
+    return f"is {own!r}, but its {owner} has {expected!r}. Make them agree."
+
+
+def _set_faults(task: _Task, manifest: _Manifest) -> Iterator[tuple[str, str]]:
+    names = [it.name for it in manifest.sets]
+    if task.task_set and task.task_set not in names:
+        yield "task_set", f"{task.task_set!r} is not in sets. {suggest(task.task_set, names)}"
 
 
 def _label_faults(task: _Task) -> Iterator[tuple[str, str]]:
