@@ -22,8 +22,9 @@ from trufflebench.builds.engine import PARENT_LABEL, error_in, tar_of
 from trufflebench.builds.work_log import WorkLog
 from trufflebench.support import progress
 
-# How a COPY names the host's settings, which are supplied at build time and are not content.
-_HOST_SETTINGS_PATTERN = "host-setting[s]"
+# How a COPY names the folders that are supplied at build time: the host's settings, which are not
+# content, and a build's lists of packages.
+_SUPPLIED = ("host-setting[s]", "package[s]")
 
 _COLOUR_CODE = re.compile(r"\x1b\[\d*m")  # the builder paints stderr red
 
@@ -35,6 +36,7 @@ class Recipe:
     stage: str
     dockerfile: str
     files: dict[str, bytes]
+    advice: str = ""  # what to check first if the build fails
 
     @property
     def base_argument(self) -> str:
@@ -87,7 +89,7 @@ def _copied(instructions: list[str]) -> list[str]:
         for instruction in instructions
         if instruction.startswith("COPY ") and "--from=" not in instruction
         for source in instruction.split()[1:-1]
-        if not source.startswith("--") and source != _HOST_SETTINGS_PATTERN
+        if not source.startswith("--") and source not in _SUPPLIED
     ]
 
 
@@ -146,8 +148,9 @@ class _Build:
         if error:
             # For a failed RUN, the engine's message repeats the whole script.
             self._log.add(re.sub(r"^The command '.*' returned", "The command returned", error))
+            problem = f"cannot build the {recipe.stage} image. {recipe.advice}".strip()
             raise self._log.failure(
-                f"cannot build the {recipe.stage} image. Check the network, pip's index-url and "
+                f"{problem} Check the network, pip's index-url and "
                 f"the Debian mirrors ({host_settings.MIRROR_VARIABLE} and "
                 f"{host_settings.SECURITY_MIRROR_VARIABLE}), and that the base has apt."
             )

@@ -39,11 +39,12 @@ _FAULT_IN_TOOLCHAIN = re.compile(
     r"|error: could not execute process|feature `\S+` is required|this version of Cargo is older"
     r"|lock file version \S+ (requires|was found)|The system library `\S+` required by crate)"
 )
-_FAULT_IN_HOST = re.compile(
+_SHORTAGE = re.compile(
     r"SIGKILL|SIGTERM|SIGBUS|\bKilled\b|No space left|Disk quota exceeded|Disk full"
     r"|Input/output error|Cannot allocate memory|out of memory|memory allocation of"
-    r"|Too many open files|Resource temporarily unavailable|Permission denied|sccache: error"
+    r"|Too many open files|Resource temporarily unavailable"
 )
+_FAULT_IN_HOST = re.compile(f"{_SHORTAGE.pattern}|Permission denied|sccache: error")
 
 
 @dataclass(frozen=True)
@@ -164,6 +165,11 @@ class CompileLog(WorkLog):
     @property
     def blames_host(self) -> bool:
         return _FAULT_IN_HOST.search(self._messages) is not None
+
+    @property
+    def ran_short(self) -> bool:
+        """Whether the host lacked memory, space or the like."""
+        return _SHORTAGE.search(self._messages) is not None
 
     def fetch_failure(self) -> InputError:
         return self._toolchain_failure() or self.failure(

@@ -8,7 +8,7 @@ revision with the same key would give the same result.
 import hashlib
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -52,19 +52,23 @@ _NEEDS_THE_PROJECT = 3  # an exit code of the script below
 
 _FETCH = "cd /source; cargo fetch --locked"
 
+# It lays out what `gather_crates` gave as the folders that its sources name.
+UNPACK_CRATES = """\
+cp -R /cargo/* /var/tmp
+for crate in /var/tmp/crates/*/*.crate; do
+    [ -f "$crate" ] || continue
+    mkdir "${crate%.crate}"
+    tar -xzf "$crate" -C "${crate%.crate}" --strip-components=1 --no-same-owner
+    printf '{"files":{},"package":"%.64s"}' "$(sha256sum <"$crate")" \\
+        >"${crate%.crate}/.cargo-checksum.json"
+    rm "$crate"
+done"""
+
 # The arguments after the features name the project's own packages. Their empty stand-ins are
 # cleaned away, because cargo would take them for up to date if the clock went back. If no package
 # is named, nothing is compiled.
 _COMPILE_DEPENDENCIES = f"""
-cp -R /cargo/* /var/tmp
-for crate in /var/tmp/crates/*/*.crate; do
-    [ -f "$crate" ] || continue
-    mkdir "${{crate%.crate}}"
-    tar -xzf "$crate" -C "${{crate%.crate}}" --strip-components=1 --no-same-owner
-    printf '{{"files":{{}},"package":"%.64s"}}' "$(sha256sum <"$crate")" \\
-        >"${{crate%.crate}}/.cargo-checksum.json"
-    rm "$crate"
-done
+{UNPACK_CRATES}
 cp -R /source /tmp/source
 cd /tmp/source
 build() {{ {BUILD} && shift && cargo clean --release --locked --offline -q "$@"; }}
@@ -109,26 +113,35 @@ def compile_binary(
             "name one without an older Rust."
         )
     feature_list = ",".join(sorted(set(features)))
-    inputs = (
-        revision.worktree_sha256 or revision.commit,
-        package,
-        feature_list,
-        toolchain.id,
-        _COMPILE,
+    binary = compiled_once(
+        client,
+        toolchain,
+        revision,
+        package.name,
+        (package, feature_list, _COMPILE),
+        lambda cargo: _compile(cargo, toolchain, revision, source, feature_list),
     )
-    record = cache_directory("compiled") / hashlib.sha256(repr(inputs).encode()).hexdigest()
-    binary = _recorded_binary(record, package.name)
-    if binary is None:
-        with (
-            engine_errors(f"compile {revision}"),
-            exclusive_cargo(client, toolchain.id, package.name) as cargo,
-        ):
-            # The run that we waited for may have compiled the same.
-            binary = _recorded_binary(record, package.name) or _compile(
-                cargo, toolchain, revision, source, feature_list
-            )
-            record.write_text(binary.sha256)
     return Compiled(binary, {program: versions[program] for program in TOOLCHAIN_PROGRAMS})
+
+
+def compiled_once(
+    client: docker.DockerClient,
+    toolchain: Image,
+    revision: SourceRevision,
+    name: str,
+    recipe: object,
+    make: Callable[[Cargo], Binary],
+) -> Binary:
+    """`make` is called unless these files, this toolchain and `recipe` gave a binary before."""
+    inputs = (revision.worktree_sha256 or revision.commit, toolchain.id, recipe)
+    record = cache_directory("compiled") / hashlib.sha256(repr(inputs).encode()).hexdigest()
+    if binary := _recorded_binary(record, name):
+        return binary
+    with engine_errors(f"compile {revision}"), exclusive_cargo(client, toolchain.id, name) as cargo:
+        # The run that we waited for may have compiled the same.
+        binary = _recorded_binary(record, name) or make(cargo)
+        record.write_text(binary.sha256)
+    return binary
 
 
 def _cargo_project(revision: SourceRevision, package: str) -> Path:
@@ -189,9 +202,7 @@ def _compile_dependencies(
     cargo: Cargo, outline: Outline, features: str, log: CompileLog, draft: Path
 ) -> None:
     with cargo_scratch() as given, cargo_scratch() as source:
-        if not outline.is_vendored:
-            _fetch(cargo, outline, given, log)
-        (given / SOURCES_FILE).write_bytes(_sources(outline))
+        gather_crates(cargo, outline, given, log)
         outline.write(source)
         own = [
             f"--package={it.get('name')}" for it in outline.locked_packages if "source" not in it
@@ -207,6 +218,13 @@ def _compile_dependencies(
     # If they need the project, they are compiled with it, which works or shows the true fault.
     if code and (code != _NEEDS_THE_PROJECT or log.blames_host):
         raise log.cut_short()
+
+
+def gather_crates(cargo: Cargo, outline: Outline, given: Path, log: CompileLog) -> None:
+    """Fill `given` with all that cargo needs to build the project offline."""
+    if not outline.is_vendored:
+        _fetch(cargo, outline, given, log)
+    (given / SOURCES_FILE).write_bytes(_sources(outline))
 
 
 def _fetch(cargo: Cargo, outline: Outline, given: Path, log: CompileLog) -> None:

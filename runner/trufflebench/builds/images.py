@@ -70,7 +70,7 @@ def runtime_image(
 ) -> Image:
     """Python with the baseline engine's libraries, ripgrep, and the provider's ONNX Runtime."""
     runtime = image_of(client, _recipe("runtime"), base, release_of(base))
-    return _extend(client, runtime, f"runtime-{provider}") if provider else runtime
+    return extended_image(client, runtime, _recipe(f"runtime-{provider}")) if provider else runtime
 
 
 def toolchain_image(client: docker.DockerClient, base: str = DEFAULT_BASE) -> Image:
@@ -81,7 +81,7 @@ def toolchain_image(client: docker.DockerClient, base: str = DEFAULT_BASE) -> Im
     if versions["os"] not in (BOOKWORM.system, TRIXIE.system):
         is_older = version_key(versions["glibc"]) < version_key(TRIXIE.symbol_versions["GLIBC"])
         runtime = runtime_image(client, (BOOKWORM if is_older else TRIXIE).image)
-    return _extend(client, runtime, "toolchain")
+    return extended_image(client, runtime, _recipe("toolchain"))
 
 
 def image_of(
@@ -98,8 +98,8 @@ def image_of(
     return Image(str(image.id), tag, base, base_id, BOOTSTRAPPED_LABEL in base_image.labels)
 
 
-def _extend(client: docker.DockerClient, runtime: Image, stage: str) -> Image:
-    extended = image_of(client, _recipe(stage), runtime.id, release_of(runtime.base))
+def extended_image(client: docker.DockerClient, runtime: Image, recipe: Recipe) -> Image:
+    extended = image_of(client, recipe, runtime.id, release_of(runtime.base))
     return replace(runtime, id=extended.id, tag=extended.tag)
 
 

@@ -1,13 +1,21 @@
-"""The pinned models: fetched from Hugging Face or taken from a folder, and always verified."""
+"""Models: fetched from Hugging Face or taken from a folder, and kept unchanged in the cache."""
 
+import fnmatch
+import hashlib
 import logging
 import os
+import re
 import shutil
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Annotated
 
+from pydantic import AfterValidator
+
+from trufflebench.sources.cache_entries import kept_directory
 from trufflebench.sources.downloads import (
     cause_of,
     check_sha256,
@@ -20,11 +28,15 @@ from trufflebench.sources.tree import make_world_readable, stats_below
 from trufflebench.support import progress
 from trufflebench.support.environment import changed_environment
 from trufflebench.support.errors import InputError
+from trufflebench.support.fields import Table, Text
 from trufflebench.support.locations import cache_directory, taking_turns
 from trufflebench.support.sizes import mebibytes
 from trufflebench.support.staging import staged_file
 
 HUB_VARIABLE = "HF_ENDPOINT"
+
+_FILES, _COMMIT = "files", "commit"  # what the cache holds of a HubModel
+_MOST_LISTED = 20
 
 
 @dataclass(frozen=True)
@@ -39,6 +51,28 @@ class Model:
     repository: str
     revision: str
     files: tuple[ModelFile, ...]
+
+
+def _check_repository(name: str) -> str:
+    if not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", name, re.ASCII):
+        raise ValueError(f"{name!r} is not a repository of the hub. Write it as 'owner/name'.")
+    return name
+
+
+class HubModel(Table):
+    """A tool's model, as a config or a recipe names it."""
+
+    repository: Annotated[Text, AfterValidator(_check_repository)]
+    revision: Text = "main"
+    files: list[Text] | None = None  # globs, in which * also matches a slash; by default, all
+
+
+def obtain_hub_model(model: HubModel) -> tuple[Path, str]:
+    """A folder of the cache with its files, and the commit that its revision meant when fetched."""
+    request = repr((model.repository, model.revision, sorted(set(model.files or ()))))
+    entry = cache_directory("models") / f"hub-{hashlib.sha256(request.encode()).hexdigest()}"
+    kept_directory(entry, partial(_download_hub_model, model), f"fetch {model.repository}")
+    return entry / _FILES, (entry / _COMMIT).read_text()
 
 
 def obtain_model(model: Model, folder: Path | None = None) -> Path:
@@ -126,6 +160,66 @@ def _copy_verified(model: Model, folder: Path, file: ModelFile, destination: Pat
 
 def _download_verified(model: Model, file: ModelFile, destination: Path) -> None:
     import huggingface_hub as hub
+
+    with (
+        progress.step(f"Downloading {file.path} ({mebibytes(file.size_bytes)})") as step,
+        _reaching_hub(model.repository, f"/{file.path}", "Check the network.") as endpoint,
+    ):
+        step.detail = partial(_downloaded_so_far, destination.parent)
+        fetched = hub.hf_hub_download(
+            model.repository,
+            file.path,
+            revision=model.revision,
+            endpoint=endpoint,
+            local_dir=destination.parent,
+            token=False,  # the pinned models are public, so a stored login is never sent
+            force_download=True,  # otherwise it retries an unreachable hub before failing
+        )
+    os.replace(fetched, destination)
+    origin = f"{without_credentials(endpoint)}/{model.repository}/{file.path}"
+    check_sha256(destination, file.sha256, origin)
+
+
+def _download_hub_model(model: HubModel, entry: Path) -> None:
+    import huggingface_hub as hub
+
+    folder = entry / _FILES
+    advice = "Check its name and revision, that it is public, and the network."
+    with (
+        progress.step(f"Downloading {model.repository}") as step,
+        _reaching_hub(model.repository, f" at {model.revision}", advice) as endpoint,
+    ):
+        step.detail = partial(_downloaded_so_far, entry)
+        api = hub.HfApi(endpoint, token=False)
+        listing = api.model_info(model.repository, revision=model.revision)
+        names = [file.rfilename for file in listing.siblings or ()]
+        for name in _chosen_files(model, names):
+            api.hf_hub_download(
+                model.repository, name, revision=listing.sha, local_dir=folder, token=False
+            )
+    shutil.rmtree(folder / ".cache/huggingface")  # the library's notes, with times in them
+    with suppress(OSError):  # the model has such a folder itself
+        (folder / ".cache").rmdir()
+    (entry / _COMMIT).write_text(str(listing.sha))
+    make_world_readable(entry)
+
+
+def _chosen_files(model: HubModel, names: list[str]) -> list[str]:
+    chosen = set()
+    for pattern in model.files or ["*"]:
+        if not (matches := fnmatch.filter(names, pattern)):
+            raise InputError(
+                f"{model.repository} has no file that matches {pattern!r} at {model.revision}. "
+                f"Correct `files`. It has: {', '.join(names[:_MOST_LISTED]) or 'none'}."
+            )
+        chosen.update(matches)
+    return sorted(chosen)
+
+
+@contextmanager
+def _reaching_hub(repository: str, part: str, advice: str) -> Iterator[str]:
+    """Yield the hub's address. The block sends no usage report, and its failure shows no login."""
+    import huggingface_hub as hub
     from huggingface_hub import constants
     from huggingface_hub.utils.tqdm import disable_progress_bars
 
@@ -133,38 +227,24 @@ def _download_verified(model: Model, file: ModelFile, destination: Path) -> None
     constants.HF_HUB_DISABLE_XET = True  # that client writes logs and chunks outside our cache
     logging.getLogger("huggingface_hub").setLevel(logging.CRITICAL)  # it would print a URL's login
     endpoint = (os.environ.get(HUB_VARIABLE) or constants.ENDPOINT).rstrip("/")
-    origin = f"{without_credentials(endpoint)}/{model.repository}/{file.path}"
     variables = no_proxy_variables(os.environ, [endpoint])
     if bundle := os.environ.get("REQUESTS_CA_BUNDLE"):  # which every other download obeys
         variables["SSL_CERT_FILE"] = bundle
-    with (
-        progress.step(f"Downloading {file.path} ({mebibytes(file.size_bytes)})") as step,
-        changed_environment(variables),
-        disable_progress_bars(),
-    ):
-        step.detail = partial(_downloaded_so_far, destination.parent)
+    with changed_environment(variables), disable_progress_bars():
         try:
-            fetched = hub.hf_hub_download(
-                model.repository,
-                file.path,
-                revision=model.revision,
-                endpoint=endpoint,
-                local_dir=destination.parent,
-                token=False,  # the pinned models are public, so a stored login is never sent
-                force_download=True,  # otherwise it retries an unreachable hub before failing
-            )
+            yield endpoint
+        except InputError:
+            raise
         except Exception as error:  # its own errors, and those of its HTTP library
             if isinstance(error, OSError) and error.errno:  # the cache's disk, not the network
                 raise
             raise InputError(
-                f"cannot download {origin} ({cause_of(error.__cause__ or error)}). Check "
-                f"the network. Or set {HUB_VARIABLE} to a mirror, or name a folder that holds "
-                f"{model.repository}."
+                f"cannot download {without_credentials(endpoint)}/{repository}{part} "
+                f"({cause_of(error.__cause__ or error)}). {advice} Or set {HUB_VARIABLE} to a "
+                f"mirror, or name a folder that holds {repository}."
             ) from error
         finally:
             hub.close_session()  # the session keeps the proxy variables that it was made with
-    os.replace(fetched, destination)
-    check_sha256(destination, file.sha256, origin)
 
 
 def _downloaded_so_far(folder: Path) -> str:

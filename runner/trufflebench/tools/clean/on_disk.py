@@ -34,12 +34,14 @@ _AREAS: dict[str, tuple[Kind, str]] = {
     "downloads": ("downloads", _SHA256),
     "git": ("downloads", "[0-9a-f]{24}"),
     "vocabulary": ("downloads", VOCABULARY_FILE),
-    "models": ("models", _MODEL),
+    "models": ("models", f"{_MODEL}|hub-{_SHA256}"),
+    "environments": ("binaries", _SHA256),
     "binaries": ("binaries", _SHA256),
     "compiled": ("binaries", _SHA256),
     "cargo": ("binaries", f"registry|dependencies-{_SHA256}"),
 }
 _RESULTS = {RUN_FILE, SUMMARY_FILE, BISECTION_FILE}
+_COPIES = ("snapshots", "environments")  # a file there may have any name, and is only a copy
 
 
 def in_cache(kinds: Collection[Kind], *, idle: bool) -> Iterator[Removable]:
@@ -97,7 +99,7 @@ def _survey(entry: Path) -> tuple[int, str | None]:
     for path in every_path(entry):
         status = path.lstat()
         size += status.st_size if stat.S_ISREG(status.st_mode) else 0
-        if path.name in _RESULTS and entry.parent.name != "snapshots":  # those are only copies
+        if path.name in _RESULTS and entry.parent.name not in _COPIES:
             objection = f"it may hold results: {path}"
         elif stat.S_ISDIR(status.st_mode) and status.st_dev != device:
             return size, f"a file system is mounted at {path}"
