@@ -117,8 +117,9 @@ def test_a_round_that_an_interruption_split_is_timed_again_by_every_arm(project)
         timed = [it.seconds for at, it in events if at.series == "serial"][-2:]
         serial = again.arm(arm)["latency"]["serial"]
         assert (serial["requests"], serial["p95_seconds"]) == (2, max(timed))
-        [end] = again.events(arm, "samples.jsonl", type="phase_end", phase="measure", **last)
-        assert again.arm(arm)["resources"]["cpu_seconds"] == end["cpu_seconds"]
+        parts = again.events(arm, "samples.jsonl", type="phase_end", phase="measure", **last)
+        used = sum(it["cpu_seconds"] for it in parts)
+        assert again.arm(arm)["resources"]["cpu_seconds"] == pytest.approx(used)
     assert len(resume(project, run).events(type="pass_end", workload="latency")) == 2
 
 
