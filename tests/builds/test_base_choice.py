@@ -125,5 +125,5 @@ def test_each_binary_is_started_in_the_plain_image(project, engine):
 def test_a_source_is_compiled_on_a_glibc_that_the_base_has(monkeypatch, system, glibc, compiled_on):
     monkeypatch.setattr(images, "runtime_image", lambda _, base: base)
     monkeypatch.setattr(images, "library_versions", lambda *_: {"os": system, "glibc": glibc})
-    monkeypatch.setattr(images, "_extend", lambda _, runtime, stage: (runtime, stage))
+    monkeypatch.setattr(images, "extended_image", lambda _, runtime, it: (runtime, it.stage))
     assert images.toolchain_image(None, "stated") == (compiled_on, "toolchain")
