@@ -147,6 +147,8 @@ def test_evidence_is_alike_and_uptake_counts_only_real_searches(bench):
     assert totals["ordinarytools"]["model_token_usage"] == {
         "prompt_tokens": 400,
         "completion_tokens": 28,
+        "cached_tokens": None,
+        "reasoning_tokens": None,
     }
     assert "trials by a chat agent m" in run.stdout
     assert re.search("Labelled lines seen +0.500 / 0.500", run.stdout)

@@ -50,8 +50,14 @@ class TrialStart(TrialEvent):
 
 
 class ModelUsage(Record):
-    prompt_tokens: int = Field(ge=0)
-    completion_tokens: int = Field(ge=0)
+    prompt_tokens: int = Field(ge=0)  # all input, cached or not
+    completion_tokens: int = Field(ge=0)  # all output, reasoning included
+    cached_tokens: int | None = Field(default=None, ge=0)
+    reasoning_tokens: int | None = Field(default=None, ge=0)
+
+    @property
+    def total_tokens(self) -> int:
+        return self.prompt_tokens + self.completion_tokens
 
 
 def total_usage(usages: Sequence[ModelUsage | None]) -> ModelUsage | None:
@@ -59,10 +65,8 @@ def total_usage(usages: Sequence[ModelUsage | None]) -> ModelUsage | None:
     known = [usage for usage in usages if usage]
     if not known or len(known) < len(usages):
         return None
-    return ModelUsage(
-        prompt_tokens=sum(it.prompt_tokens for it in known),
-        completion_tokens=sum(it.completion_tokens for it in known),
-    )
+    counts = {name: [getattr(it, name) for it in known] for name in ModelUsage.model_fields}
+    return ModelUsage(**{name: sum(it) for name, it in counts.items() if None not in it})
 
 
 class RequestedCall(Record):

@@ -83,7 +83,7 @@ class TrialsGrader:
                 elapsed_through_last_call_seconds=admitted[-1].wall_seconds if admitted else 0.0,
             ),
             model_turns=len(turns) if agent and agent.kind == "chat" else None,
-            model_token_usage=total_usage([turn.usage for turn in turns]),
+            model_token_usage=transcript.usage,
             evidence=evidence,
             uptake=uptake(admitted, self._parser) if assigned.solver_arm == ASSISTED else None,
         )

@@ -9,12 +9,14 @@ from trufflebench.record.seals import dropped_passes
 from trufflebench.workloads.trials.events import (
     TRIAL_EVENTS,
     ModelTurn,
+    ModelUsage,
     Outcome,
     ToolCall,
     TrialAssigned,
     TrialEnd,
     TrialEvent,
     TrialStart,
+    total_usage,
 )
 
 
@@ -39,6 +41,16 @@ class Transcript:
     @property
     def turns(self) -> list[ModelTurn]:
         return [step for step in self.steps if isinstance(step, ModelTurn)]
+
+    @property
+    def usage(self) -> ModelUsage | None:
+        """The model's tokens, if every turn reported them."""
+        return total_usage([turn.usage for turn in self.turns])
+
+    @property
+    def known_model_tokens(self) -> int:
+        """A lower bound on what was spent, even where `usage` is unknown."""
+        return sum(turn.usage.total_tokens for turn in self.turns if turn.usage)
 
 
 def add_event(transcripts: dict[str, Transcript], event: events.Event) -> None:

@@ -16,6 +16,7 @@ from trufflebench.support.environment import changed_environment
 from trufflebench.support.errors import InputError
 from trufflebench.support.fields import Maybe, OpenTable, expand_variables
 from trufflebench.workloads.trials.agents.secrets import Redactor, keys_in, read_secret
+from trufflebench.workloads.trials.agents.usage import reported_usage
 from trufflebench.workloads.trials.events import ModelUsage, RequestedCall
 
 Message = dict[str, Any]
@@ -65,7 +66,7 @@ class _Choice(OpenTable):
 
 class _Reply(OpenTable):
     choices: list[_Choice]
-    usage: Maybe[ModelUsage] = None
+    usage: Any = None
 
 
 class ChatClient:
@@ -168,7 +169,8 @@ class ChatClient:
         message = choice.message
         calls = [self._requested(call) for call in message.tool_calls or ()]
         text = _text_of(message.content)
-        return Completion(text, calls, message.refusal, choice.finish_reason, reply.usage, retries)
+        usage = reported_usage(reply.usage)
+        return Completion(text, calls, message.refusal, choice.finish_reason, usage, retries)
 
     def _requested(self, call: Any) -> RequestedCall:
         """Even a malformed call is kept, so that the model can be told what was wrong with it."""
