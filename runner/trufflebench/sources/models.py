@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator
 
@@ -24,6 +24,7 @@ from trufflebench.sources.downloads import (
 )
 from trufflebench.sources.no_proxy import no_proxy_variables
 from trufflebench.sources.snapshots import SnapshotStore
+from trufflebench.sources.static_model import SOURCE_FILES, make_static
 from trufflebench.sources.tree import make_world_readable, stats_below
 from trufflebench.support import progress
 from trufflebench.support.environment import changed_environment
@@ -65,11 +66,16 @@ class HubModel(Table):
     repository: Annotated[Text, AfterValidator(_check_repository)]
     revision: Text = "main"
     files: list[Text] | None = None  # globs, in which * also matches a slash; by default, all
+    convert: Literal["model2vec"] | None = None  # keeps only its word embeddings, in that format
+
+    @property
+    def patterns(self) -> list[str]:
+        return sorted({*(self.files or ()), *(SOURCE_FILES if self.convert else ())}) or ["*"]
 
 
 def obtain_hub_model(model: HubModel) -> tuple[Path, str]:
     """A folder of the cache with its files, and the commit that its revision meant when fetched."""
-    request = repr((model.repository, model.revision, sorted(set(model.files or ()))))
+    request = repr((model.repository, model.revision, model.patterns, model.convert))
     entry = cache_directory("models") / f"hub-{hashlib.sha256(request.encode()).hexdigest()}"
     kept_directory(entry, partial(_download_hub_model, model), f"fetch {model.repository}")
     return entry / _FILES, (entry / _COMMIT).read_text()
@@ -200,13 +206,15 @@ def _download_hub_model(model: HubModel, entry: Path) -> None:
     shutil.rmtree(folder / ".cache/huggingface")  # the library's notes, with times in them
     with suppress(OSError):  # the model has such a folder itself
         (folder / ".cache").rmdir()
+    if model.convert:
+        make_static(folder, model.repository)
     (entry / _COMMIT).write_text(str(listing.sha))
     make_world_readable(entry)
 
 
 def _chosen_files(model: HubModel, names: list[str]) -> list[str]:
     chosen = set()
-    for pattern in model.files or ["*"]:
+    for pattern in model.patterns:
         if not (matches := fnmatch.filter(names, pattern)):
             raise InputError(
                 f"{model.repository} has no file that matches {pattern!r} at {model.revision}. "
