@@ -166,11 +166,12 @@ def find_or_make_image(
     if image := find_image(client, tag):
         return image
     # Runs with other caches share the engine, and a second build would change the tag's ID.
-    # All the tags of a name share one host lock, or their files would fill the lock directory.
-    name = tag.partition(":")[0].rpartition("/")[2]
+    # A name's tags share 16 host locks. With one, every build would wait for a huge one, and with
+    # one each, their files would fill the lock directory.
+    name, _, version = tag.rpartition("/")[2].partition(":")
     with (
         taking_turns(tag, f"make {tag}"),
-        host_lock(f"image-{name}", f"the lock on building {name}"),
+        host_lock(f"image-{name}-{version[:1]}", f"the lock on building {name}"),
     ):
         if find_image(client, tag) is None:
             make()
