@@ -1,6 +1,6 @@
 """The table of figures, with one column for each arm: a run's own, and a comparison's."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from trufflebench.record.run import BuildRecord
@@ -107,7 +107,8 @@ def run_table(arms: Sequence[ComparedArm], presentations: Presentations) -> list
     """Every row. The heading above this table carries the labels."""
     sections = [_identity(arms)]
     for it in presentations:
-        means = [] if it.has_effects else mean_rows(it.metrics, [arm.figures for arm in arms], {})
+        metrics = [] if it.has_effects else shown_metrics(it.metrics)
+        means = mean_rows(metrics, [arm.figures for arm in arms], {})
         sections.append([*means, *_declared(it, it.rows, arms, None)])
     return [rows for section in sections if (rows := filled(section))]
 
@@ -117,11 +118,19 @@ def comparison_table(comparison: Comparison, presentations: Presentations) -> li
     arms, sections = comparison.arms, [_identity(comparison.arms)]
     for it in (*presentations, RESOURCES):
         # A lone arm's means are shown with its effect, for both conditions.
-        metrics = () if it.has_effects and len(arms) == 1 else it.metrics
+        metrics = (
+            ()
+            if it.has_effects and len(arms) == 1
+            else shown_metrics(it.metrics, comparison.tested)
+        )
         means = mean_rows(metrics, [arm.figures for arm in arms], comparison.metric_labels)
         headline = [row for row in it.rows if row.is_headline]
         sections.append([*means, *_declared(it, headline, arms, it.label)])
     return [rows for section in sections if (rows := filled(section))]
+
+
+def shown_metrics(metrics: Iterable[Metric], tested: Container[str] = ()) -> list[Metric]:
+    return [it for it in metrics if it.by_default != "hidden" or it.name in tested]
 
 
 def filled(rows: Iterable[TableRow]) -> list[TableRow]:
@@ -144,7 +153,10 @@ def _mean_rows(metric: Metric, columns: Sequence[Figures], label: str | None) ->
         values=[it.means.get(metric.name) for it in columns],
         key=metric.name,
     )
-    if any(metric.name in it.query_blind for it in columns):
+    known = [it if metric.name in it.means else Figures() for it in columns]
+    if metric.needs_full_page and any(it.short_pages for it in known):
+        yield TableRow("  pages cut short by the budget", [fixed(it.short_pages) for it in known])
+    if metric.by_default == "tested" and any(metric.name in it.query_blind for it in known):
         cells = [fixed(it.query_blind.get(metric.name), 3) for it in columns]
         yield TableRow("  query-blind", cells)
 

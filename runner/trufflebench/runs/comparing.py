@@ -1,7 +1,7 @@
 """Making a comparison: from stored runs, from upstream's files, or from a run that just ended."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -100,7 +100,7 @@ def _notes(run: GradedRun) -> Iterator[str]:
 
 def _definition(task: Task) -> str:
     """All that decides a task's score. Its prose and the order of its labels do not."""
-    labels = {repr((it.file, it.span)) for it in task.labels}
+    labels = {repr((it.file, it.span, it.grade)) for it in task.labels}
     return repr((DEFAULT_ADAPTER.queries(task), task.requires_ctx, sorted(labels)))
 
 
@@ -110,9 +110,12 @@ def compare(
     *,
     allow_drift: bool = False,
     detectable: float = DEFAULT_DETECTABLE,
+    asked: Collection[str] = (),
 ) -> Comparison:
     """The verdicts between the arms, with all that their workloads add."""
-    comparison = compare_arms(arms, baseline, allow_drift=allow_drift, detectable=detectable)
+    comparison = compare_arms(
+        arms, baseline, allow_drift=allow_drift, detectable=detectable, asked=asked
+    )
     shown = [with_figures(arm, presentations()) for arm in comparison.arms]
     comparison = comparison.model_copy(update={"arms": shown})
     baseline_first = sorted(arms, key=lambda arm: arm.name != comparison.baseline)
@@ -136,6 +139,7 @@ def compare_sources(
     allow_drift: bool = False,
     detectable: float = DEFAULT_DETECTABLE,
     grader: str | None = None,
+    asked: Collection[str] = (),
 ) -> Comparison:
     """Each source is a run's directory, `latest` or a file of upstream's, with or without :ARM."""
     problems = Problems()
@@ -154,7 +158,9 @@ def compare_sources(
         arms = _with_unique_names(arms)
         with problems.collecting():
             chosen = None if baseline is None else _find_baseline(baseline, arms)
-            comparison = compare(arms, chosen, allow_drift=allow_drift, detectable=detectable)
+            comparison = compare(
+                arms, chosen, allow_drift=allow_drift, detectable=detectable, asked=asked
+            )
             notes, unreadable = [*taken, *comparison.notes], list(dict.fromkeys(problems.found))
             return comparison.model_copy(update={"notes": notes, "unreadable": unreadable})
     raise problems.as_error()

@@ -9,6 +9,8 @@ from trufflebench.record.events import Record
 from trufflebench.scoring.replies import Excerpt, Hit, Location, SourceLine, location_of
 from trufflebench.tasks.task import Label, Span, Task
 
+TOKEN_BUDGETS = (500, 1000, 2000, 4000)
+
 
 class EvidenceStep(Record):
     """A `show` that delivered verified lines of a labelled file, and the task's totals after it."""
@@ -21,6 +23,20 @@ class EvidenceStep(Record):
     label_overlap_count: int
     source_evidenced: int
     label_coverage: float | None = None
+
+
+def recall_within_budgets(steps: Sequence[EvidenceStep], labels: int) -> dict[str, float]:
+    """The share of the labels that had a byte shown by the calls that fit into each budget."""
+    counted = [(it.emitted_tokens, it.label_overlap_count) for it in steps]
+    scores = {}
+    for budget in TOKEN_BUDGETS:
+        within = (seen for spent, seen in counted if spent is not None and spent <= budget)
+        scores[recall_within(budget)] = max(within, default=0) / labels
+    return scores
+
+
+def recall_within(budget: int) -> str:
+    return f"recall_within_{budget}_tokens"
 
 
 def joined(spans: Iterable[Span]) -> list[Span]:
@@ -137,12 +153,13 @@ class Evidence:
 
 
 def span_of_hit(hit: Hit, source: bytes) -> Span | None:
-    """Its bytes, or else those of its lines. Only LF ends a line."""
+    """Its bytes, or else those of its lines, as far as the file has them. Only LF ends a line."""
     if hit.span or hit.lines is None:
         return hit.span
     lengths = (len(line) for line in re.findall(rb"[^\n]*\n|[^\n]+", source))
     starts, (first, last) = [0, *itertools.accumulate(lengths)], hit.lines
-    return (starts[first - 1], starts[last]) if 1 <= first <= last < len(starts) else None
+    last = min(last, len(starts) - 1)
+    return (starts[first - 1], starts[last]) if 1 <= first <= last else None
 
 
 def _is_faithful(line: SourceLine, source: bytes) -> bool:

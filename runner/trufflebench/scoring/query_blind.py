@@ -6,31 +6,22 @@ scores well, and a tool's score then says little about its search.
 
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterator, Sequence
-from statistics import fmean
 
-from trufflebench.record.events import Record
-from trufflebench.scoring.ranking import RANKS_GRADED, ranking_scores
-from trufflebench.scoring.replies import Location, location_of
+from trufflebench.scoring.evidence import recall_within_budgets
+from trufflebench.scoring.ranking import RANKS_GRADED, ndcg_at_10, ranking_scores
+from trufflebench.scoring.replies import Hit, Location, location_of
+from trufflebench.scoring.scores import Means, Scores, means_of
 from trufflebench.tasks.task import Task
 
 
-class BlindRow(Record):
+class BlindRow(Scores):
     task_id: str
-    file_recall_at_5: float
     file_recall_at_10: float
-    reciprocal_rank: float
-    top_1: float
-    hits_emitted: int
 
 
-class QueryBlind(Record):
-    graded_tasks: int
-    mean_file_recall_at_5: float
+class QueryBlind(Means):
     mean_file_recall_at_10: float
     mrr: float
-    top_1: float
-    mean_hits_emitted: float
-    mean_label_coverage: float = 0.0  # it lists files, and shows no source
     tasks: list[BlindRow]
 
 
@@ -38,22 +29,17 @@ def query_blind(tasks: Sequence[Task], graded: Container[str]) -> QueryBlind | N
     """`tasks` is the whole manifest, so that a task scores the same whichever others are run."""
     rows = [
         BlindRow(
-            task_id=task.id, hits_emitted=len(ranking), **ranking_scores(ranking, _files(task))
+            task_id=task.id,
+            hits_emitted=len(ranking),
+            **ranking_scores(ranking, _files(task)),
+            ndcg_at_10=ndcg_at_10([Hit(file) for file in ranking], task.labels, {}),
+            label_coverage=0,  # it lists files, and shows no source
+            **recall_within_budgets([], len(task.labels)),
         )
         for task, ranking in blind_rankings(tasks)
         if task.id in graded
     ]
-    if not rows:
-        return None
-    return QueryBlind(
-        graded_tasks=len(rows),
-        mean_file_recall_at_5=fmean(it.file_recall_at_5 for it in rows),
-        mean_file_recall_at_10=fmean(it.file_recall_at_10 for it in rows),
-        mrr=fmean(it.reciprocal_rank for it in rows),
-        top_1=fmean(it.top_1 for it in rows),
-        mean_hits_emitted=fmean(it.hits_emitted for it in rows),
-        tasks=rows,
-    )
+    return QueryBlind(**means_of(rows), tasks=rows) if rows else None
 
 
 def blind_rankings(tasks: Sequence[Task]) -> Iterator[tuple[Task, list[Location]]]:

@@ -44,6 +44,11 @@ class Hit:
     span: Span | None = None
     revision: str | None = None  # the tool's own name for the file's content
 
+    @property
+    def has_lines(self) -> bool:
+        """Whether it names a part of its file, by lines or by bytes."""
+        return bool(self.lines or self.span)
+
 
 @dataclass(frozen=True)
 class Page:

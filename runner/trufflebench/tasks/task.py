@@ -13,6 +13,8 @@ from trufflebench.support.fields import Table
 
 Span = tuple[int, int]  # half-open bytes
 
+GROUPINGS = ("corpus", "language", "category")  # what figures are broken down by
+
 
 class Limits(Table):
     maximum_tool_calls: PositiveInt

@@ -54,8 +54,12 @@ class ArmResults:
             censored |= {name for it in results.tasks.values() for name in it.censored}
         lower_bounds = sorted(censored.union(known.lower_bounds) & means.keys())
         blind = [it.blind().means for it in self.workloads.values() if it.query_blind]
+        pages = [it for results in self.workloads.values() for it in results.tasks.values()]
         figures = Figures(
-            means=means, lower_bounds=lower_bounds, query_blind=dict(ChainMap(*blind))
+            means=means,
+            lower_bounds=lower_bounds,
+            query_blind=dict(ChainMap(*blind)),
+            short_pages=sum(it.is_page_short for it in pages) if pages else None,
         )
         return self.shown.model_copy(update={"figures": figures})
 

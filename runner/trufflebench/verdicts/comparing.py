@@ -1,6 +1,6 @@
 """From arms to a comparison, over the tasks that they share and only if their sources are alike."""
 
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Collection, Iterator, Sequence, Set
 from dataclasses import replace
 from itertools import combinations
 
@@ -23,8 +23,12 @@ def compare_arms(
     *,
     allow_drift: bool = False,
     detectable: float = DEFAULT_DETECTABLE,
+    asked: Collection[str] = (),
 ) -> Comparison:
-    """The arms' names are unique. The default baseline is the first arm that is ok."""
+    """The arms' names are unique. The default baseline is the first arm that is ok.
+
+    `asked` names metrics to test besides the usual ones.
+    """
     origins = list({arm.origin.source: arm.origin for arm in arms}.values())
     drift = _drift(origins)
     if drift and not allow_drift:
@@ -48,7 +52,12 @@ def compare_arms(
     named = [it.origin.headline for it in (baseline, *others) if it.origin.headline]
     headline = named[0] if named else DEFAULT_HEADLINE
     arm_pairs = [(baseline, arm) for arm in ranked]
-    judged = [judge(*declared, arm_pairs, detectable) for declared in metrics_among(arms).items()]
+    tested = {
+        metric: workload
+        for metric, workload in metrics_among(arms).items()
+        if metric.by_default == "tested" or metric.name in (headline, *asked)
+    }
+    judged = [judge(*declared, arm_pairs, detectable) for declared in tested.items()]
     blind = list(against_query_blind(sound, headline))
 
     return Comparison(
@@ -57,13 +66,14 @@ def compare_arms(
         tasks=len(shared),
         baseline=baseline.name,
         headline=headline,
+        tested=[metric.name for metric in tested],
         drift=drift,
         # Over the shared tasks, so that the table's means differ by the differences tested.
         arms=[arm.with_means() for arm in (baseline, *others)],
         comparisons=with_quality([row for rows, _ in judged for row in rows.values()], headline),
         withheld=[row for _, rows in judged for row in rows.values()],
         query_blind=[row for row, _ in blind],
-        task_changes=[change for arm in ranked for change in task_changes(baseline, arm, headline)],
+        task_changes=[it for arm in ranked for it in task_changes(baseline, arm, headline, asked)],
         unjudged_tasks=sorted(
             (had[baseline.name] - shared).union(*(it.void_tasks for it in origins))
         ),

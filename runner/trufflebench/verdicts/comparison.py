@@ -22,6 +22,7 @@ class Figures(Record):
     means: dict[str, float] = {}  # by metric, over the tasks compared
     lower_bounds: list[str] = []  # the metrics whose mean takes in a censored count
     query_blind: dict[str, float] = {}  # the means of a ranking that never reads the query
+    short_pages: int | None = None  # those that a budget ended before the tenth hit
 
 
 class ComparedArm(Record):
@@ -182,6 +183,7 @@ class Comparison(Record):
     tasks: int  # those valid in every arm that is ok
     baseline: str
     headline: str = DEFAULT_HEADLINE  # the metric that reports lead with, and gates use by default
+    tested: list[str] = Field(default=[], exclude=True)  # by default, or since they were asked for
     drift: list[str] = []  # what differs between the sources; any entry marks the whole result
     arms: list[ComparedArm]  # the baseline is first
     comparisons: list[MetricComparison] = []

@@ -9,6 +9,7 @@ ALPHA = 0.05
 
 DEFAULT_DETECTABLE = 0.1
 DEFAULT_HEADLINE = "file_recall_at_10"
+COVERAGE = "label_coverage"
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,9 @@ class Metric:
     spent_by: str = "call"
     counts_labels: bool = False  # then a fall means that a label was lost
     is_guarded: bool = False  # the regression gate watches it as well as the headline
+    # So that tables stay short, some metrics are tested, or even shown, only if they are asked for.
+    by_default: Literal["tested", "shown", "hidden"] = "tested"
+    needs_full_page: bool = False  # then tables say beside it how many pages were cut short
 
     def titled(self, label: str | None) -> str:
         return f"{self.title} ({label})" if label else self.title
@@ -50,6 +54,7 @@ class TaskResult:
     ranking: list[str | None] | None = None
     hit_lines: Sequence[tuple[int, int] | None] = ()
     misses: frozenset[Miss] | None = None
+    is_page_short: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,6 +69,8 @@ class WorkloadResults:
     metric_labels: Mapping[str, str | None] = field(default_factory=dict)  # and beside one metric
     # Why a metric has no values, as a sentence with {arm} for the arm's name.
     lacking: Mapping[str, str] = field(default_factory=dict)
+    # By metric, the ways in which its values came about, each as what the arm does: "gives lines".
+    footing: Mapping[str, frozenset[str]] = field(default_factory=dict)
     setting: Mapping[str, str] = field(default_factory=dict)  # two runs should agree on these
     # By task and then by metric, the scores of a ranking that never reads the query.
     query_blind: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
@@ -75,6 +82,11 @@ class WorkloadResults:
             return {}
         return {task: it.values[metric.name] for task, it in defined.items()}
 
+    def is_unlike(self, other: "WorkloadResults", metric: str) -> bool:
+        """Whether a difference on the metric could come from how it was measured."""
+        ours, theirs = (it.footing.get(metric, frozenset()) for it in (self, other))
+        return bool(ours and theirs) and len(ours | theirs) > 1
+
     @property
     def means(self) -> dict[str, float]:
         return {it.name: fmean(found.values()) for it in self.metrics if (found := self.values(it))}
@@ -85,4 +97,4 @@ class WorkloadResults:
             task: replace(it, values=self.query_blind.get(task, {}))
             for task, it in self.tasks.items()
         }
-        return replace(self, tasks=tasks, rounds={})
+        return replace(self, tasks=tasks, rounds={}, footing={})

@@ -1,18 +1,23 @@
 """The tasks that an arm won and lost."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from trufflebench.verdicts.arms import ArmResults, labels_among
 from trufflebench.verdicts.comparison import TaskChange
-from trufflebench.verdicts.metrics import DEFAULT_HEADLINE, TaskResult
+from trufflebench.verdicts.metrics import COVERAGE, DEFAULT_HEADLINE, TaskResult
 
 
 def task_changes(
-    baseline: ArmResults, arm: ArmResults, headline: str = DEFAULT_HEADLINE
+    baseline: ArmResults,
+    arm: ArmResults,
+    headline: str = DEFAULT_HEADLINE,
+    asked: Collection[str] = (),
 ) -> list[TaskChange]:
     """Losses on the headline metric come first, the largest of them first. Then other losses."""
-    return sorted(_changes(baseline, arm, headline), key=lambda it: loss_order(it, headline))
+    return sorted(
+        _changes(baseline, arm, [headline, *asked]), key=lambda it: loss_order(it, headline)
+    )
 
 
 def loss_order(change: TaskChange, headline: str) -> tuple[float, int]:
@@ -20,11 +25,20 @@ def loss_order(change: TaskChange, headline: str) -> tuple[float, int]:
     return min(after - before, 0), ("lost", "mixed", "won").index(change.outcome)
 
 
-def _changes(baseline: ArmResults, arm: ArmResults, headline: str) -> Iterator[TaskChange]:
+def _changes(baseline: ArmResults, arm: ArmResults, named: list[str]) -> Iterator[TaskChange]:
+    """`named` has the headline, and then the metrics that were asked for."""
     labels = labels_among([baseline, arm])
     for workload, results in baseline.workloads.items():
-        lead_first = sorted(results.metrics, key=lambda it: it.name != headline)
-        metrics = {it.name: it for it in lead_first if it.kind == "score"}
+        lead_first = sorted(results.metrics, key=lambda it: it.name != named[0])
+        unlike = {it for it in results.footing if results.is_unlike(arm.results(workload), it)}
+        metrics = {
+            it.name: it
+            for it in lead_first
+            if it.kind == "score" and it.name not in unlike
+            if it.by_default == "tested" or it.name in named
+        }
+        # Which bytes were shown says as little as the share of them does.
+        by_span = COVERAGE not in unlike
         for task, before in results.tasks.items():
             if (after := arm.results(workload).tasks.get(task)) is None:
                 continue
@@ -34,7 +48,8 @@ def _changes(baseline: ArmResults, arm: ArmResults, headline: str) -> Iterator[T
                 if name in before.values and name in after.values
                 if not math.isclose(before.values[name], after.values[name])
             }
-            lost, gained = _missed_only_by(after, before), _missed_only_by(before, after)
+            lost = _missed_only_by(after, before, by_span)
+            gained = _missed_only_by(before, after, by_span)
             is_better = gained or any(new > old for old, new in scores.values())
             fallen = [metrics[name] for name, (old, new) in scores.items() if new < old]
             is_worse = lost or fallen
@@ -60,9 +75,9 @@ def _changes(baseline: ArmResults, arm: ArmResults, headline: str) -> Iterator[T
                 )
 
 
-def _missed_only_by(one: TaskResult, other: TaskResult) -> list[str]:
+def _missed_only_by(one: TaskResult, other: TaskResult, by_span: bool) -> list[str]:
     if one.misses is None or other.misses is None:
         return []
-    misses = sorted(one.misses - other.misses)
+    misses = sorted(it for it in one.misses - other.misses if by_span or not it.span)
     files = [miss.file for miss in misses if not miss.span]
     return files + [f"{miss.file} ({miss.span})" for miss in misses if miss.file not in files]

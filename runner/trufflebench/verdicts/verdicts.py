@@ -68,6 +68,8 @@ def judge(
         if len(lacking) == 2:
             continue
         try:
+            if baseline.results.is_unlike(arm.results, metric.name):
+                raise _UnfairError(_unlike(metric, baseline, arm))
             if lacking:
                 why = lacking[0].results.lacking.get(metric.name, "{arm} has no such figures.")
                 raise _UnfairError(why.format(arm=lacking[0].name))
@@ -82,6 +84,11 @@ def judge(
                 title=metric.titled(label),
             )
     return dict(zip(paired, _test(metric, workload, list(paired.values())), strict=True)), withheld
+
+
+def _unlike(metric: Metric, *sides: _Side) -> str:
+    ways = (f"{it.name} {' and '.join(sorted(it.results.footing[metric.name]))}" for it in sides)
+    return f"{', while '.join(ways)}, so the figures are not measured alike."
 
 
 def _has(results: WorkloadResults, metric: Metric) -> bool:

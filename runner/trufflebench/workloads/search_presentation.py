@@ -24,7 +24,7 @@ DECLINED: Row[Any] = Row(
 
 
 class SearchPresentation(Presentation[_Part]):
-    columns = (
+    columns: Sequence[str] = (
         *("hits_emitted", "metadata_discovered", "source_evidenced", "relevant_total"),
         *("tool_calls", "emitted_tokens", "emitted_tokens_lower_bound", "token_cost_censored"),
         *("search_seconds", "ranking"),

@@ -78,6 +78,9 @@ def compare(
     all_tasks: Annotated[
         bool, typer.Option("--all-tasks", help="List every task won and lost, however many.")
     ] = False,
+    all_metrics: Annotated[
+        bool, typer.Option("--all-metrics", help="Show and test every metric, however many.")
+    ] = False,
     grader: options.Grader = None,
     transcripts: Annotated[
         list[str] | None,
@@ -128,6 +131,7 @@ def compare(
         allow_drift=allow_drift,
         detectable=detect or DEFAULT_DETECTABLE,
         grader=grader,
+        asked=[it.name for of in presentations() for it in of.metrics] if all_metrics else named,
     )
     for presentation in presentations():
         comparison = presentation.with_transcripts(comparison, transcripts or ())

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from trufflebench.report.comparison_wording import change_text, counted
+from trufflebench.report.figures import shown_metrics
 from trufflebench.report.html.charts import Json
 from trufflebench.report.html.stored import (
     Listing,
@@ -49,7 +50,10 @@ def task_grids(
         if not columns:
             continue
         names = [arm.name for arm, _ in columns]
-        metrics = sorted(it.scores, key=lambda metric: metric.name != comparison.headline)
+        metrics = sorted(
+            shown_metrics(it.scores, comparison.tested),
+            key=lambda metric: metric.name != comparison.headline,
+        )
         changes = {
             (change.arm, change.task_id): change
             for change in comparison.task_changes

@@ -110,7 +110,7 @@ def _result_differences(then: ArmResults, now: ArmResults) -> Iterator[str]:
         return
     for workload, old in then.workloads.items():
         new = now.results(workload)
-        scores = [it.name for it in old.metrics if it.kind == "score"]
+        scores = [it.name for it in old.metrics if it.kind == "score" and it.by_default == "tested"]
         for task, before in old.tasks.items():
             after = new.tasks.get(task)
             changes = (

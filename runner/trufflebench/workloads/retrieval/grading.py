@@ -1,15 +1,15 @@
 """Grading the retrieval workload: one row for each task, and their means."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
-from statistics import fmean
+from typing import Any
 
 from trufflebench.record.events import AttemptEnd, Call, Stamp
 from trufflebench.record.summary import ArmStatus, UngradedStatus
-from trufflebench.scoring.evidence import Evidence
+from trufflebench.scoring.evidence import Evidence, recall_within_budgets
 from trufflebench.scoring.misses import MISS_WORDS, UNKNOWN, kind_of_miss
-from trufflebench.scoring.ranking import RANKS_GRADED, ranking_scores
+from trufflebench.scoring.ranking import RANKS_GRADED, ndcg_at_10, ranking_scores, spans_matched_by
 from trufflebench.scoring.replies import (
     Excerpt,
     Exchange,
@@ -17,12 +17,13 @@ from trufflebench.scoring.replies import (
     Page,
     location_of,
 )
-from trufflebench.scoring.search_summary import mean_coverage
+from trufflebench.scoring.scores import means_of
 from trufflebench.scoring.usage import Latency, Usage, limits_exceeded, total, usage_of
 from trufflebench.support.tokens import Tokenizer
-from trufflebench.tasks.task import Label, Limits, Task
+from trufflebench.tasks.task import GROUPINGS, Label, Limits, Task
 from trufflebench.workloads.attempt_grading import AttemptGrader, declined_by, trouble_warnings
 from trufflebench.workloads.retrieval.summary import (
+    GroupMeans,
     MissedSpan,
     RetrievalSummary,
     TaskRow,
@@ -63,14 +64,17 @@ class TaskGrader:
         missed = evidence.missed()
 
         return TaskRow(
-            task_id=task.id,
-            corpus=task.corpus,
+            **_about(task),
             status=_status(exceeded, page, failures),
             reason=failures[0].cause if failures else ", ".join(exceeded) or None,
             attempts=attempts,
             declined_by=declined_by(exchanges),
             **ranking_scores(ranking, relevant),
+            ndcg_at_10=ndcg_at_10(hits, task.labels, evidence.sources),
+            spans_matched_by=spans_matched_by(hits, task.labels),
+            **(recall_within_budgets(steps, len(task.labels)) if self.tokenizer else {}),
             hits_emitted=len(hits),
+            hits_with_lines=sum(hit.has_lines for hit in hits),
             ranking=[location and location.spelt for location in ranking],
             hit_lines=[hit.lines for hit in hits[:RANKS_GRADED]],
             page_complete=not page.is_truncated if page else None,
@@ -81,7 +85,6 @@ class TaskGrader:
             label_coverage=evidence.coverage(),
             label_overlap_count=evidence.overlapped(),
             label_overlap_recall=evidence.overlapped() / len(task.labels),
-            relevant_total=len(task.labels),
             missed_evidence=[self._missed(it, exchanges, evidence) for it in missed],
             evidence=steps,
             absent_fields=sorted(evidence.absent_fields),
@@ -176,13 +179,17 @@ class RetrievalGrader(AttemptGrader[TaskRow]):
 
 
 def ungraded_row(task: Task, status: TaskStatus, reason: str | None) -> TaskRow:
-    return TaskRow(
-        task_id=task.id,
-        corpus=task.corpus,
-        status=status,
-        reason=reason,
-        relevant_total=len(task.labels),
-    )
+    return TaskRow(**_about(task), status=status, reason=reason)
+
+
+def _about(task: Task) -> dict[str, Any]:
+    return {
+        "task_id": task.id,
+        "corpus": task.corpus,
+        "language": task.language or None,
+        "category": task.category,
+        "relevant_total": len(task.labels),
+    }
 
 
 def summarize_retrieval(rows: list[TaskRow], latency: Latency) -> RetrievalSummary:
@@ -198,14 +205,9 @@ def summarize_retrieval(rows: list[TaskRow], latency: Latency) -> RetrievalSumma
     usage = total([row.usage for row in graded if row.usage])
     kinds = Counter(it.kind or UNKNOWN for row in graded for it in row.missed_evidence)
     return RetrievalSummary(
-        graded_tasks=len(graded),
+        **dict(_means(graded)),
+        **{f"by_{grouping}": _means_by(grouping, graded) for grouping in GROUPINGS},
         snapshot_invalid=void,
-        mean_file_recall_at_5=fmean(column("file_recall_at_5")),
-        mean_file_recall_at_10=fmean(column("file_recall_at_10")),
-        mrr=fmean(column("reciprocal_rank")),
-        top_1=fmean(column("top_1")),
-        mean_label_coverage=mean_coverage(graded),
-        mean_hits_emitted=fmean(column("hits_emitted")),
         misses=sum(row.file_recall_at_10 == 0 for row in graded),
         miss_kinds={**dict.fromkeys(MISS_WORDS, 0), **kinds},
         unavailable=sum(row.status == "unavailable" for row in graded),
@@ -221,6 +223,18 @@ def summarize_retrieval(rows: list[TaskRow], latency: Latency) -> RetrievalSumma
         usage=usage,
         tasks=rows,
     )
+
+
+def _means(graded: Sequence[TaskRow]) -> GroupMeans:
+    return GroupMeans(**means_of(graded), short_pages=sum(row.is_page_short for row in graded))
+
+
+def _means_by(grouping: str, graded: Sequence[TaskRow]) -> dict[str, GroupMeans]:
+    groups = defaultdict(list)
+    for row in graded:
+        if name := getattr(row, grouping):
+            groups[name].append(row)
+    return {name: _means(groups[name]) for name in sorted(groups)}
 
 
 def retrieval_warnings(summary: RetrievalSummary, decline_rules: Mapping[str, str]) -> list[str]:

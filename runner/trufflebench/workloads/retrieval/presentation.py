@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from importlib.resources import files
+from typing import Any
 from urllib.parse import quote
 
 from trufflebench.record.summary import Summary
@@ -19,14 +20,16 @@ from trufflebench.report.presentation import (
     fixed,
     share,
 )
+from trufflebench.scoring.evidence import TOKEN_BUDGETS, recall_within
 from trufflebench.scoring.misses import MISS_WORDS, UNKNOWN
 from trufflebench.scoring.query_blind import QueryBlind, query_blind
+from trufflebench.scoring.ranking import ACCURACY_CUTOFFS
 from trufflebench.support.errors import InputError, Problems
 from trufflebench.support.paths import encode_path
-from trufflebench.tasks.task import Task
+from trufflebench.tasks.task import GROUPINGS, Task
 from trufflebench.verdicts.arms import ArmResults
 from trufflebench.verdicts.comparison import Comparison
-from trufflebench.verdicts.metrics import Metric, TaskResult, WorkloadResults
+from trufflebench.verdicts.metrics import COVERAGE, Metric, TaskResult, WorkloadResults
 from trufflebench.workloads.retrieval.summary import QUERY_BLIND, RetrievalSummary, TaskRow
 from trufflebench.workloads.search_presentation import (
     DECLINED,
@@ -35,8 +38,21 @@ from trufflebench.workloads.search_presentation import (
 )
 
 TOKENS = Metric("emitted_tokens", "Tokens per task", "cost")
-# Guarded, since a list of the likeliest files can win on recall and show nothing that was asked.
-COVERAGE = Metric("label_coverage", "Label coverage", is_guarded=True)
+NDCG = Metric("ndcg_at_10", "nDCG@10", needs_full_page=True)
+_ACCURACIES = [
+    Metric(f"acc_at_{k}", f"Acc@{k}", by_default="shown" if k == 5 else "hidden")
+    for k in ACCURACY_CUTOFFS
+]
+_WITHIN_BUDGETS = [
+    Metric(
+        recall_within(budget),
+        f"Recall within {budget:,} tokens",
+        by_default="shown" if budget == 2000 else "hidden",
+    )
+    for budget in TOKEN_BUDGETS
+]
+_FROM_READING = [COVERAGE, *(it.name for it in _WITHIN_BUDGETS), TOKENS.name]
+_WAYS = {"file": "names files without lines", "lines": "gives the lines of its hits"}
 _NO_COVERAGE = (
     "its summary does not keep the spans that were shown. `trufflebench grade` adds them."
 )
@@ -111,12 +127,17 @@ def _miss_row(kind: str, words: str) -> Row[RetrievalSummary]:
 class RetrievalPresentation(SearchPresentation[RetrievalSummary]):
     metrics = (
         Metric("file_recall_at_5", "File Recall@5"),
-        Metric("file_recall_at_10", "File Recall@10", counts_labels=True),
+        Metric("file_recall_at_10", "File Recall@10", counts_labels=True, needs_full_page=True),
+        NDCG,
         Metric("reciprocal_rank", "MRR"),
         Metric("top_1", "Top-1"),
-        COVERAGE,
+        *_ACCURACIES,
+        # Guarded, since a list of likely files can win on recall and show nothing that was asked.
+        Metric(COVERAGE, "Label coverage", is_guarded=True),
+        *_WITHIN_BUDGETS,
         TOKENS,
     )
+    columns = (*SearchPresentation.columns, *GROUPINGS, "is_page_short")
     rows = (
         Row("Hits on the page", lambda it: fixed(it.mean_hits_emitted, 1)),
         Row("Missed tasks", lambda it: share(it.misses, it.graded_tasks)),
@@ -152,11 +173,27 @@ class RetrievalPresentation(SearchPresentation[RetrievalSummary]):
 
     def read(self, run: GradedRun) -> Mapping[str, WorkloadResults]:
         blind: QueryBlind | None = getattr(run.summary, QUERY_BLIND, None)
-        names = {it.name for it in self.scores}
-        scores = (
-            {row.task_id: row.model_dump(include=names) for row in blind.tasks} if blind else {}
-        )
-        return {arm: replace(it, query_blind=scores) for arm, it in super().read(run).items()}
+
+        def with_blind(results: WorkloadResults) -> WorkloadResults:
+            names = {it.name for it in self.scores} - set(_FROM_READING)
+            if _WAYS["lines"] in results.footing[NDCG.name]:  # that ranking has no lines to miss by
+                names.remove(NDCG.name)
+            rows = blind.tasks if blind else []
+            scores = {it.task_id: it.model_dump(include=names, exclude_none=True) for it in rows}
+            return replace(results, query_blind=scores)
+
+        return {arm: with_blind(it) for arm, it in super().read(run).items()}
+
+    def results(self, part: RetrievalSummary) -> WorkloadResults:
+        older = "the summary of {arm} is from an older release. `trufflebench grade` adds it."
+        lacking = dict.fromkeys((it.name for it in (NDCG, *_ACCURACIES)), older)
+        return replace(super().results(part), footing=_footing(part), lacking=lacking)
+
+    def csv_rows(
+        self, part: RetrievalSummary, results: WorkloadResults
+    ) -> Iterator[Mapping[str, Any]]:
+        for row, cells in zip(part.tasks, super().csv_rows(part, results), strict=True):
+            yield {**cells, "is_page_short": row.is_page_short if row.usage else None}
 
     def amend(
         self, comparison: Comparison, arms: Sequence[ArmResults], detectable: float
@@ -181,6 +218,7 @@ class RetrievalPresentation(SearchPresentation[RetrievalSummary]):
             ranking=row.ranking,
             hit_lines=row.hit_lines,
             misses=misses_of(row.misses, row.ranking),
+            is_page_short=row.is_page_short,
         )
 
     def has_failed_calls(self, part: RetrievalSummary, figure: str) -> bool:
@@ -198,6 +236,19 @@ class RetrievalPresentation(SearchPresentation[RetrievalSummary]):
             yield Section(
                 "latency", "Latency", files(__package__) / "section.html", {"charts": charts}
             )
+
+
+def _footing(part: RetrievalSummary) -> dict[str, frozenset[str]]:
+    """A hit without lines matches any span of its file, and cannot say what to read of it."""
+    counts = [row.hits_with_lines for row in part.tasks if any(row.ranking)]
+    if not part.read_hits:
+        reading = {"had none of its hits read"}
+    elif None in counts:  # in a summary of release 0.1.0, which always read them
+        reading = {_WAYS["lines"]}
+    else:
+        reading = {_WAYS["lines" if any(counts) else "file"]} if counts else set()
+    matching = (_WAYS[way] for row in part.tasks for way in row.spans_matched_by)
+    return {NDCG.name: frozenset(matching), **dict.fromkeys(_FROM_READING, frozenset(reading))}
 
 
 def _search_times(part: RetrievalSummary) -> list[float]:

@@ -4,7 +4,8 @@ from typing import Literal
 
 from trufflebench.record.events import Record
 from trufflebench.scoring.misses import UNKNOWN, MissKind
-from trufflebench.scoring.ranking import RANKS_GRADED
+from trufflebench.scoring.ranking import RANKS_GRADED, MatchedBy
+from trufflebench.scoring.scores import Means, Scores
 from trufflebench.scoring.search_summary import SearchRow, SearchSummary, Unshown
 from trufflebench.scoring.usage import Latency
 
@@ -20,14 +21,13 @@ class MissedSpan(Record):
     kind: MissKind | None = None  # null if the run does not record enough to tell
 
 
-class TaskRow(SearchRow):
+class TaskRow(Scores, SearchRow):
     corpus: str
+    language: str | None = None
+    category: str | None = None
     status: TaskStatus
-    file_recall_at_5: float | None = None
-    file_recall_at_10: float | None = None
-    reciprocal_rank: float | None = None
-    top_1: float | None = None
-    hits_emitted: int | None = None
+    hits_with_lines: int | None = None
+    spans_matched_by: list[MatchedBy] = []
     page_complete: bool | None = None
     has_next_page: bool | None = None
     source_evidenced_within_limits: int | None = None
@@ -48,9 +48,13 @@ class TaskRow(SearchRow):
         }
 
     @property
+    def is_page_short(self) -> bool:
+        """Whether its page ended before the tenth hit, though the tool had more."""
+        return bool(self.has_next_page) and len(self.ranking) < RANKS_GRADED
+
+    @property
     def page_remark(self) -> str | None:
-        is_short = self.has_next_page and len(self.ranking) < RANKS_GRADED
-        if is_short and "below_page" in self.misses.values():
+        if self.is_page_short and "below_page" in self.misses.values():
             return f"the budget ended its page after {len(self.ranking)} of {RANKS_GRADED} hits"
         return None
 
@@ -60,12 +64,15 @@ class TaskRow(SearchRow):
         return None if seconds is None else f"search {1000 * seconds:,.1f} ms"
 
 
-class RetrievalSummary(SearchSummary):
-    mean_file_recall_at_5: float | None = None
-    mean_file_recall_at_10: float | None = None
-    mrr: float | None = None
-    top_1: float | None = None
-    mean_hits_emitted: float | None = None
+class GroupMeans(Means):
+    short_pages: int | None = None
+
+
+class RetrievalSummary(GroupMeans, SearchSummary):
+    read_hits: bool = True  # if not, nothing was shown, and no score rests on what was
+    by_corpus: dict[str, GroupMeans] = {}
+    by_language: dict[str, GroupMeans] = {}
+    by_category: dict[str, GroupMeans] = {}
     misses: int | None = None
     miss_kinds: dict[str, int] | None = None  # labels, by MissKind or as "unknown"
     unavailable: int | None = None
