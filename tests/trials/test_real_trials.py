@@ -148,6 +148,7 @@ def test_evidence_is_alike_and_uptake_counts_only_real_searches(bench):
         "prompt_tokens": 400,
         "completion_tokens": 28,
         "cached_tokens": None,
+        "cache_write_tokens": None,
         "reasoning_tokens": None,
     }
     assert "trials by a chat agent m" in run.stdout

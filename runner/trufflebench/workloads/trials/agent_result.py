@@ -10,6 +10,7 @@ from trufflebench.support.documents import map_strings
 from trufflebench.verdicts.comparison import Comparison
 from trufflebench.workloads.trials import wording as trial_wording
 from trufflebench.workloads.trials.answers.scores import FULL_MARKS
+from trufflebench.workloads.trials.bill import total_cost
 from trufflebench.workloads.trials.events import SOLVER_ARMS, total_usage
 from trufflebench.workloads.trials.results import ScoredTrial, TrialEffect, effects_in
 from trufflebench.workloads.trials.summary import SCRIPTED_LABEL
@@ -43,7 +44,7 @@ def export_agent_results(run: GradedRun, compare: Callable[[], Comparison]) -> d
 def _result(comparison: Comparison, effect: TrialEffect) -> dict[str, Any]:
     graders = [it.grader for it in effect.trials if it.grader and not it.rerun]
     models = [it for it in graders if it.is_model]
-    totals = map(effect.totals.get, SOLVER_ARMS)
+    totals = [effect.totals.get(name) for name in SOLVER_ARMS]
     usage = total_usage([it.model_token_usage if it else None for it in totals])
     is_scripted = effect.agent.kind == "scripted"
     return {
@@ -58,6 +59,7 @@ def _result(comparison: Comparison, effect: TrialEffect) -> dict[str, Any]:
         "held_out_claim": comparison.held_out_claim,
         "causal_gpu_effect_claim": False,
         "model_token_usage": usage and usage.model_dump(),
+        "model_cost": total_cost([it.model_cost if it else None for it in totals]),
         "retrieval_arm": effect.arm,
         "uptake": {"trials": effect.uptake_trials, "of": effect.assisted_trials},
         "arms": {
@@ -89,4 +91,5 @@ def _solver_arm(trials: list[ScoredTrial]) -> dict[str, Any]:
 
 def _trial(trial: ScoredTrial) -> dict[str, Any]:
     data = trial.model_dump(mode="json")
-    return {it: data[it] for it in ("trial", "task_id", "score", "assessment", "budget", "outcome")}
+    keys = ("trial", "task_id", "score", "assessment", "budget", "outcome")
+    return {it: data[it] for it in (*keys, "model_token_usage", "model_cost")}

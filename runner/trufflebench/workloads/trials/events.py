@@ -53,6 +53,7 @@ class ModelUsage(Record):
     prompt_tokens: int = Field(ge=0)  # all input, cached or not
     completion_tokens: int = Field(ge=0)  # all output, reasoning included
     cached_tokens: int | None = Field(default=None, ge=0)
+    cache_write_tokens: int | None = Field(default=None, ge=0)
     reasoning_tokens: int | None = Field(default=None, ge=0)
 
     @property
@@ -84,7 +85,7 @@ class ModelTurn(TrialEvent):
     calls: list[RequestedCall]
     finish_reason: str | None
     usage: ModelUsage | None
-    seconds: float
+    seconds: float | None  # null for an agent program
     retries: int
 
 

@@ -7,6 +7,7 @@ from statistics import fmean
 from trufflebench.record import events
 from trufflebench.record.summary import ArmStatus
 from trufflebench.scoring.replies import Exchange, Parser
+from trufflebench.workloads.trials.bill import total_cost
 from trufflebench.workloads.trials.events import (
     ASSISTED,
     SOLVER_ARMS,
@@ -68,7 +69,7 @@ class TrialsGrader:
         assigned, end, turns = transcript.assignment, transcript.end, transcript.turns
         admitted = [call for call in transcript.calls if call.admitted]
         task, agent = self._tasks.get(assigned.task_id), self._record.agent
-        evidence = None
+        evidence, usage = None, transcript.usage
         if task and transcript.start and arm_status == "ok":
             evidence = verbatim_evidence(task, self._inputs.labelled, admitted)
         return TrialRow(
@@ -82,8 +83,9 @@ class TrialsGrader:
                 emitted_tool_tokens=sum(call.tokens for call in admitted),
                 elapsed_through_last_call_seconds=admitted[-1].wall_seconds if admitted else 0.0,
             ),
-            model_turns=len(turns) if agent and agent.kind == "chat" else None,
-            model_token_usage=transcript.usage,
+            model_turns=len(turns) if turns or (agent and agent.kind == "chat") else None,
+            model_token_usage=usage,
+            model_cost=agent.prices.cost(usage) if agent and agent.prices and usage else None,
             evidence=evidence,
             uptake=uptake(admitted, self._parser) if assigned.solver_arm == ASSISTED else None,
         )
@@ -97,6 +99,9 @@ def _warnings(summary: TrialsSummary) -> list[str]:
     } | {
         "answered without one call, so the agent may not be able to use tools": [
             row for row in originals if row.outcome == "answered" and not row.budget.logged_attempts
+        ],
+        "have no cost, as the agent did not report all the tokens that have a price": [
+            row for row in originals if summary.agent.prices and row.model_cost is None
         ],
         "had a search that failed or was not ready": [
             row
@@ -149,5 +154,6 @@ def _totals(rows: Sequence[TrialRow]) -> SolverArmTotals:
         admitted_attempts=sum(row.budget.admitted_attempts for row in rows),
         emitted_tool_tokens=sum(row.budget.emitted_tool_tokens for row in rows),
         model_token_usage=total_usage([row.model_token_usage for row in rows]),
+        model_cost=total_cost([row.model_cost for row in rows]),
         uptake_trials=sum(uptakes) if uptakes else None,
     )

@@ -6,12 +6,13 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, JsonValue, PositiveInt, field_validator, model_validator
 
 from trufflebench.support.fields import Table, Text, TextOrBlank
+from trufflebench.workloads.trials.bill import Prices
 
 AgentKind = Literal["chat", "command", "scripted"]
 
 # For each kind, the keys that it needs and those that it may have.
 _KEYS: dict[AgentKind, tuple[tuple[str, ...], tuple[str, ...]]] = {
-    "chat": (("base_url", "model"), ("api_key_variable", "parameters", "retries")),
+    "chat": (("base_url", "model"), ("api_key_variable", "parameters", "retries", "prices")),
     "command": (("image", "command"), ("model", "environment", "secret_variables", "network")),
     "scripted": ((), ()),
 }
@@ -40,6 +41,7 @@ class AgentConfig(Table):
     environment: dict[Text, TextOrBlank] = {}  # recorded by name
     secret_variables: list[VariableName] = []  # passed on from the host, and never recorded
     network: Text = "bridge"
+    prices: Prices | None = None
 
     @field_validator("parameters")
     @classmethod

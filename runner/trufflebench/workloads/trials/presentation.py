@@ -27,6 +27,7 @@ from trufflebench.verdicts.comparison import Comparison, Passage, TaskChange, Tr
 from trufflebench.verdicts.metrics import WorkloadResults
 from trufflebench.workloads.trials.agent_result import export_agent_results
 from trufflebench.workloads.trials.answers.scores import Score, counting_scores, load_scores
+from trufflebench.workloads.trials.bill import BILL_METRICS, bill_values
 from trufflebench.workloads.trials.events import ASSISTED, SOLVER_ARMS, ModelTurn, ToolCall
 from trufflebench.workloads.trials.results import (
     METRICS,
@@ -71,6 +72,7 @@ class TrialsPresentation(Presentation[TrialsSummary]):
     columns = (
         *("trial", "solver_arm", "repeat", "rerun", "score", "graded_by", "line_recall"),
         *("tokens_to_first_line", "ready_searches", "tool_calls", "emitted_tokens"),
+        *(it.name for it in BILL_METRICS),
     )
     exports = {"agent-result": Export(export_agent_results)}
     has_effects = True
@@ -147,6 +149,7 @@ class TrialsPresentation(Presentation[TrialsSummary]):
                 **dict(trial),
                 **dict(trial.evidence or {}),
                 **dict(trial.uptake or {}),
+                **bill_values(trial.model_token_usage, trial.model_cost),
                 "label": part.label,
                 "status": trial.outcome,
                 "graded_by": trial.grader and trial.grader.label,

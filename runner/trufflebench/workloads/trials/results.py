@@ -20,6 +20,7 @@ from trufflebench.workloads.trials.answers.scores import (
     Score,
     source_of,
 )
+from trufflebench.workloads.trials.bill import BILL_METRICS, bill_values
 from trufflebench.workloads.trials.events import ASSISTED, ORDINARY, SolverArm
 from trufflebench.workloads.trials.summary import (
     SCRIPTED_LABEL,
@@ -31,12 +32,13 @@ from trufflebench.workloads.trials.summary import (
 
 # Outcomes that end a trial early through no choice of the agent's, and so save tokens.
 CUT_SHORT = ("crashed", "endpoint_error", "sandbox_lost", "interrupted", "not_run")
-
+# These stop the agent, perhaps during a request whose tokens are billed and never reported.
+_STOPPED = ("timeout", "ignored_refusal")
 
 ANSWER_SCORE = Metric("score", "Answer score", full_marks=FULL_MARKS)
 LINE_RECALL = Metric("line_recall", "Labelled lines seen")
 TOOL_TOKENS = Metric("emitted_tool_tokens", "Tool tokens per trial", "cost", spent_by="trial")
-METRICS = (ANSWER_SCORE, LINE_RECALL, TOOL_TOKENS)
+METRICS = (ANSWER_SCORE, LINE_RECALL, *BILL_METRICS, TOOL_TOKENS)
 WORKLOAD = "trials"
 
 
@@ -57,6 +59,10 @@ class ScoredTrial(TrialRow):
             yield f"{self.evidence.lines_seen} of {lines} seen"
         yield counted(self.budget.admitted_attempts, "call")
         yield counted(self.budget.emitted_tool_tokens, "token")
+        if self.model_token_usage:
+            yield counted(self.model_token_usage.total_tokens, "model token")
+        if self.model_cost is not None:
+            yield f"${self.model_cost:,.4f}"
         if self.uptake:
             yield f"{self.uptake.ready_searches} of {self.uptake.searches} searches ready"
         if self.rerun:
@@ -76,6 +82,12 @@ class ArmTrials(WorkloadResults):
     def unscored(self) -> int:
         return sum(it.score is None for it in self.originals)
 
+    @property
+    def lower_bounds(self) -> list[str]:
+        return [
+            name for name in self.means if any(name in it.censored for it in self.tasks.values())
+        ]
+
     def of(self, solver_arm: SolverArm) -> "ArmTrials":
         """With the values of that solver arm's original trials, whatever their outcome.
 
@@ -94,6 +106,7 @@ class ArmTrials(WorkloadResults):
         lacking = (
             {} if is_scored else {ANSWER_SCORE.name: "the answers of {arm} are not all scored."}
         )
+        lacking |= {it.name: "it is not known for every trial of {arm}." for it in BILL_METRICS}
         return replace(self, tasks=tasks, lacking=lacking)
 
 
@@ -107,11 +120,13 @@ def score_trials(
     trials = [_scored(arm, row, scores) for row in summary.trials if row.task_id not in void_tasks]
     by_model = any(it.grader and it.grader.is_model and not it.rerun for it in trials)
     graders = ", ".join(sorted({it.grader.label for it in scores.values()}))
+    setting = {"agent": summary.agent.identity, "grader": graders}
+    setting["price list"] = str(summary.agent.prices or "")
     return ArmTrials(
         metrics=METRICS,
         label=SCRIPTED_LABEL if summary.agent.kind == "scripted" else None,
         metric_labels={ANSWER_SCORE.name: MODEL_GRADED if by_model else None},
-        setting={"agent": summary.agent.identity} | ({"grader": graders} if graders else {}),
+        setting={name: value for name, value in setting.items() if value},
         summary=summary,
         trials=trials,
     ).of(ASSISTED)
@@ -132,8 +147,12 @@ def _mean_of(trials: Sequence[ScoredTrial], *, is_scored: bool, has_lines: bool)
     if has_lines:  # a trial that never ran saw none of them
         seen = ((it.evidence.line_recall or 0) if it.evidence else 0 for it in trials)
         values[LINE_RECALL.name] = fmean(seen)
+    bills = [bill_values(it.model_token_usage, it.model_cost) for it in trials]
+    billed = [name for name in bills[0] if all(name in it for it in bills)]
+    values |= {name: fmean(it[name] for it in bills) for name in billed}
     return TaskResult(
         values,
+        censored=frozenset(billed if any(it.outcome in _STOPPED for it in trials) else ()),
         undefined=frozenset(() if has_lines else [LINE_RECALL.name]),
         failed=any(it.outcome in CUT_SHORT for it in trials),
     )
@@ -152,6 +171,7 @@ class TrialEffect(Record):
     unscored_trials: int  # while there is one, no score is averaged or compared
     score_label: str | None
     means: dict[SolverArm, dict[str, float]]  # by metric
+    lower_bounds: dict[SolverArm, list[str]]  # the means that leave out some tokens
     totals: dict[SolverArm, SolverArmTotals]
     comparisons: list[MetricComparison]
     withheld: list[Withheld]
@@ -184,6 +204,7 @@ def trial_effects(arms: Sequence[ArmResults], detectable: float) -> list[TrialEf
                 unscored_trials=trials.unscored,
                 score_label=trials.metric_labels[ANSWER_SCORE.name],
                 means={ORDINARY: trials.of(ORDINARY).means, ASSISTED: trials.means},
+                lower_bounds={it: trials.of(it).lower_bounds for it in (ORDINARY, ASSISTED)},
                 totals=trials.summary.solver_arms,
                 comparisons=with_quality(
                     [rows[number] for rows, _ in judged if number in rows],

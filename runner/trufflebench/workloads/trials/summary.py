@@ -1,6 +1,7 @@
 """The trials' part of `summary.json`. docs/trials.md says what each figure counts."""
 
 from trufflebench.record.events import Record
+from trufflebench.workloads.trials.bill import Prices
 from trufflebench.workloads.trials.events import ModelUsage, Outcome, SolverArm
 from trufflebench.workloads.trials.options import AgentKind, TrialsConfig
 
@@ -12,6 +13,7 @@ class AgentRecord(Record):
     model: str | None = None
     reasoning_effort: str | None = None
     image_id: str | None = None
+    prices: Prices | None = None
 
     @property
     def label(self) -> str:
@@ -72,8 +74,9 @@ class TrialRow(Record):
     reason: str | None
     answer: str | None
     budget: TrialBudget
-    model_turns: int | None  # null, like the usage, unless the agent is of kind "chat"
+    model_turns: int | None  # null, like the usage, for an agent that reports none
     model_token_usage: ModelUsage | None  # also null unless every turn reported it
+    model_cost: float | None = None  # in dollars; also null without prices
     evidence: VerbatimEvidence | None  # null if it did not run, or its task or arm is not valid
     uptake: Uptake | None  # null for ordinary tools
 
@@ -94,6 +97,7 @@ class SolverArmTotals(Record):
     admitted_attempts: int
     emitted_tool_tokens: int
     model_token_usage: ModelUsage | None
+    model_cost: float | None = None
     uptake_trials: int | None  # those with a ready search; null for ordinary tools
 
 

@@ -8,6 +8,7 @@ from trufflebench.report.figures import filled, mean_rows
 from trufflebench.report.presentation import NO_FIGURE, Row, fixed, share
 from trufflebench.support.documents import some
 from trufflebench.verdicts.comparison import Effect, Figures, TableRow
+from trufflebench.workloads.trials.bill import MODEL_COST, MODEL_TOKENS
 from trufflebench.workloads.trials.events import ASSISTED, ORDINARY, SOLVER_ARMS
 from trufflebench.workloads.trials.results import (
     ANSWER_SCORE,
@@ -22,12 +23,19 @@ from trufflebench.workloads.trials.summary import SolverArmTotals
 
 def _model_tokens(totals: SolverArmTotals) -> str:
     usage = totals.model_token_usage
-    return f"{usage.prompt_tokens:,} in, {usage.completion_tokens:,} out" if usage else NO_FIGURE
+    if usage is None:
+        return NO_FIGURE
+    cached = f" ({usage.cached_tokens:,} cached)" if usage.cached_tokens else ""
+    return f"{usage.prompt_tokens:,} in{cached}, {usage.completion_tokens:,} out"
+
+
+def _dollars(totals: SolverArmTotals) -> str:
+    return fixed(totals.model_cost, MODEL_COST.digits)
 
 
 def _model_tokens_per_trial(totals: SolverArmTotals) -> str:
     usage = totals.model_token_usage
-    return fixed((usage.prompt_tokens + usage.completion_tokens) / totals.trials if usage else None)
+    return fixed(usage.total_tokens / totals.trials if usage else None)
 
 
 # The run's table shows each of these for both solver arms, and an effect's table the headline ones.
@@ -47,8 +55,9 @@ TOTALS: list[Row[SolverArmTotals]] = [
         is_headline=True,
     ),
     Row("Calls per trial", lambda it: fixed(it.admitted_attempts / it.trials, 1)),
+    Row("Dollars in all", _dollars, is_headline=True),
+    Row(MODEL_TOKENS.title, _model_tokens_per_trial),
     Row(TOOL_TOKENS.title, lambda it: fixed(it.emitted_tool_tokens / it.trials)),
-    Row("Model tokens per trial", _model_tokens_per_trial),
 ]
 
 
@@ -116,7 +125,9 @@ def caveats(effect: TrialEffect) -> Iterator[str]:
 
 
 def _rows(effect: TrialEffect) -> Iterator[TableRow]:
-    means = [Figures(means=effect.means[it]) for it in SOLVER_ARMS]
+    means = [
+        Figures(means=effect.means[it], lower_bounds=effect.lower_bounds[it]) for it in SOLVER_ARMS
+    ]
     yield from mean_rows(METRICS, means, {ANSWER_SCORE.name: effect.score_label})
     totals = [effect.totals.get(it) for it in SOLVER_ARMS]
     headline = [row for row in TOTALS if row.is_headline]

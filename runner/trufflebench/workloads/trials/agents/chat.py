@@ -19,6 +19,7 @@ from trufflebench.workloads.trials.agents.interface import (
     Ending,
     Phrasing,
 )
+from trufflebench.workloads.trials.bill import Prices
 from trufflebench.workloads.trials.events import ModelTurn, RequestedCall, ToolCall
 from trufflebench.workloads.trials.shell import ShellTool
 from trufflebench.workloads.trials.summary import AgentRecord
@@ -43,12 +44,17 @@ _TOOL: Message = {
 class ChatAgent:
     phrasing = Phrasing()
 
-    def __init__(self, endpoint: Endpoint, maximum_turns: int | None) -> None:
+    def __init__(
+        self, endpoint: Endpoint, maximum_turns: int | None, prices: Prices | None = None
+    ) -> None:
         self._client, self._maximum_turns = ChatClient(endpoint), maximum_turns
         self.redactor = self._client.redactor
         effort = endpoint.parameters.get("reasoning_effort")
         self.record = AgentRecord(
-            kind="chat", model=endpoint.model, reasoning_effort=str(effort) if effort else None
+            kind="chat",
+            model=endpoint.model,
+            reasoning_effort=str(effort) if effort else None,
+            prices=prices,
         )
 
     def check(self) -> None:

@@ -20,4 +20,4 @@ def make_agent(options: TrialsOptions, backend: DockerBackend, container: Contai
     fields = agent.model_dump(
         include={"base_url", "model", "api_key_variable", "parameters", "retries"}
     )
-    return ChatAgent(Endpoint(**fields), options.trials.maximum_turns)
+    return ChatAgent(Endpoint(**fields), options.trials.maximum_turns, agent.prices)
