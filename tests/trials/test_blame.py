@@ -5,6 +5,7 @@ import pytest
 from tests.replies import exchange
 from trufflebench.sandbox.interface import ContainerConfig, Spec
 from trufflebench.sandbox.local import LocalBackend
+from trufflebench.subjects.trufflepig.bound_command import is_search
 from trufflebench.subjects.trufflepig.options import Lanes
 from trufflebench.subjects.trufflepig.parser import ReplyParser
 from trufflebench.support.errors import ArmError
@@ -46,6 +47,20 @@ def search(semantic_status, code=0):
 def test_a_search_that_fell_back_or_failed_is_no_uptake():
     searches = [search("ready"), search("unavailable"), search("ready", code=2)]
     found = uptake(
-        [ToolCall.model_construct(subject_calls=searches)], ReplyParser({}, Lanes(semantic=True))
+        [ToolCall.model_construct(subject_calls=searches)],
+        ReplyParser({}, Lanes(semantic=True)),
+        is_search,
     )
     assert (found.searches, found.ready_searches) == (3, 1)
+
+
+@pytest.mark.parametrize(
+    ("verb", "argument", "counted"),
+    [("refs", "open", 1), ("map", "src/", 1), ("more", "0@3", 0), ("show", "path:a.rs:1-2", 0)],
+)
+def test_any_lookup_is_uptake_though_it_takes_no_lane(verb, argument, counted):
+    page = {"hits": [], "coverage": [{"state": "searched"}]}
+    calls = [exchange(None, verb, page, argument=argument).call]
+    parser = ReplyParser({}, Lanes(semantic=True, rerank=True))
+    found = uptake([ToolCall.model_construct(subject_calls=calls)], parser, is_search)
+    assert (found.searches, found.ready_searches) == (counted, counted)

@@ -22,7 +22,7 @@ SHOW = "trufflepig show $(head -n 1 /tmp/handles)"
 LOOKS = {
     "files": "find /corpus -mindepth 1 ! -type d -o -name .git | sort",
     "subject": "ls -d /subject /arm /given /models /vocabulary 2>/dev/null",
-    "canary": "grep -rIs 'canar[y]-' /corpus /arm /given /probe /tmp /proc/self/environ",
+    "canary": "grep -rIs 'canar[y]-' /corpus /tool /probe /tmp /proc/self/environ",
     "network": "ls /sys/class/net; touch new; ls /tmp; touch /tmp/left; sleep 600 &",
 }
 USES = {
@@ -102,7 +102,8 @@ def test_both_solver_arms_see_the_same_files_of_one_corpus_and_nothing_else(benc
         assert calls["files"].stdout == "".join(f"/corpus/alpha/{it}\n" for it in files)
         assert calls["network"].stdout == "lo\n"
         assert "Read-only file system" in calls["network"].stderr
-    assert calls_of(run, "B01")["subject"].stdout == ""
+        assert calls["subject"].stdout == ""
+    assert "--no-daemon is fixed here" in calls_of(run, "A01")["flags"].stderr
     assert "trufflepig: command not found" in calls_of(run, "B01")["show"].stderr
     listing, other_index, *_ = read_transcripts(run.directory / "a")["A03"].calls
     assert (listing.stdout, other_index.stdout) == ("/corpus/beta/menu.luau\n", "")

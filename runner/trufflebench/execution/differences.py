@@ -13,9 +13,10 @@ _MEMORY_TOLERANCE = 0.01  # the kernel reserves a little more or less at each bo
 _INCIDENTAL: dict[str, Any] = {
     **dict.fromkeys(("started_at", "command", "options", "config_path", "manifest_path"), True),
     "corpora": {"__all__": {"root"}},
+    "arms": {"__all__": {"instructions": {"text"}}},
     "config": {
         **dict.fromkeys(("manifest", "workspace", "corpora", "models", "builds"), True),
-        "arms": {"__all__": {"inference"}},
+        "arms": {"__all__": {"inference", "instructions"}},
     },
 }
 

@@ -208,6 +208,7 @@ def _arm(
     requirements = selection.requirements[name]
     watches = [Watch.of_cache_entry(folder, "a model") for folder in requirements.model_folders]
     recorded = requirements.recorded(on_bare_host=not built.runtime)
+    recorded["instructions"] = selection.instructions.get(name)
     setup = Setup(
         arm=ArmRecord(build=built.record, runtime=built.runtime, **recorded),
         binary=built.binary.path,

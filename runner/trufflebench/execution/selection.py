@@ -8,9 +8,10 @@ from typing import Any
 
 from trufflebench.execution.config import ConfigFile
 from trufflebench.record.events import SandboxKind
-from trufflebench.record.run import RunOptions
+from trufflebench.record.run import Instructions, RunOptions
 from trufflebench.sources.models import Model
 from trufflebench.subjects.adapter import Requirements
+from trufflebench.subjects.instructions import read_instructions
 from trufflebench.subjects.options import BuildConfig
 from trufflebench.subjects.registry import DEFAULT_ADAPTER
 from trufflebench.support.documents import suggest
@@ -31,6 +32,7 @@ class Request:
     corpus_commits: Mapping[str, str] = field(default_factory=dict)
     corpus_snapshots: Mapping[str, str] = field(default_factory=dict)
     corpus_roots: Mapping[str, Path] = field(default_factory=dict)  # where those were taken
+    instructions: Mapping[str, Instructions] = field(default_factory=dict)  # in place of the files
     absent_corpora: Sequence[str] = ()  # those that a reproduced run lacked
     added_arms: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     sandbox: SandboxKind = "docker"
@@ -105,6 +107,12 @@ class Selection:
                 self.requirements[name] = self.adapter.requirements(
                     arm, self.builds.get(arm.build), self.path
                 )
+        self.instructions = dict(request.instructions)
+        for name, arm in self.arms.items():
+            if arm.instructions and name not in self.instructions:
+                with self.blaming(f"arms.{name}.instructions"):
+                    file = resolve_path(arm.instructions, self.path)
+                    self.instructions[name] = read_instructions(file)
 
     @property
     def cuda_arms(self) -> dict[str, Requirements]:

@@ -11,7 +11,7 @@ from trufflebench.passes.subject import SandboxedSubject
 from trufflebench.record.events import CorpusState, PassEnd, PassStart
 from trufflebench.record.gpu import GpuIdle, GpuSample
 from trufflebench.record.journal import Journal
-from trufflebench.sandbox.interface import Backend, Sandbox, Spec
+from trufflebench.sandbox.interface import Backend, Mount, Sandbox, Spec
 from trufflebench.subjects.client import Client
 from trufflebench.subjects.registry import adapter_of
 from trufflebench.subjects.setup import Layout, corpus_mounts
@@ -130,11 +130,13 @@ class Pass:
     @contextmanager
     def without_subject(self) -> Iterator[Sandbox]:
         """A sandbox with the corpora, on the runtime image that lacks the arm's binary."""
+        with self._sandbox(self.plain_spec(), self.seen_roots) as sandbox:
+            yield sandbox
+
+    def plain_spec(self, *more: Mount) -> Spec:
         runtime, mounts = self.spec.setup.arm.runtime, corpus_mounts(self._roots)
         assert runtime
-        spec = Spec(list(mounts.values()), {}, self.spec.container, runtime.image_id)
-        with self._sandbox(spec, self.seen_roots) as sandbox:
-            yield sandbox
+        return Spec([*mounts.values(), *more], {}, self.spec.container, runtime.image_id)
 
     @property
     def seen_roots(self) -> dict[str, str]:

@@ -60,6 +60,13 @@ class BuildRecord(Record):
     image_id: str | None = None
 
 
+class Instructions(Record):
+    """An arm's own description of its tool, as agents are given it."""
+
+    sha256: str
+    text: str
+
+
 class ArmRecord(Record):
     build: BuildRecord
     runtime: RuntimeRecord | None
@@ -70,6 +77,7 @@ class ArmRecord(Record):
     rerank_gpu_uuid: str | None
     models: dict[str, str]  # for each model folder, one SHA-256 over its files
     settings: dict[str, int | str] = {}  # whatever else of its inference reaches the subject
+    instructions: Instructions | None = None
 
 
 class CorpusRecord(Record):

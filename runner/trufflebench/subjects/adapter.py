@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from pydantic import JsonValue
 
@@ -53,14 +53,17 @@ class Requirements(Protocol):
         """What `install` is given in the arm's setup."""
 
 
-ALLOWANCE_VARIABLE = "CALL_TOKENS"  # caps the token budget of each call that an agent makes
+class AgentCall(NamedTuple):
+    """What is run for a command that an agent typed."""
+
+    argv: list[str]
+    operation: str
+    argument: str | None
+    budget: int
 
 
-class AgentCommand(NamedTuple):
-    """The tool as a command on an agent's PATH."""
-
-    directory: str
-    log: BinaryIO  # one Call for each line
+class RefusedCallError(Exception):
+    """An agent's command would change the arm. The message is for the agent."""
 
 
 class Giveaways(NamedTuple):
@@ -96,9 +99,10 @@ class Driver(Protocol):
 
     def prove(self, when: str) -> None: ...
 
-    def agent_command(
-        self, corpus: str, budgets: Mapping[str, int]
-    ) -> AbstractContextManager[AgentCommand]: ...
+    def agent_call(
+        self, typed: Sequence[str], corpus: str, budgets: Mapping[str, int], allowance: int
+    ) -> AgentCall:
+        """`typed` starts with the command's name. No budget may pass `allowance`."""
 
 
 class Adapter(Protocol):
@@ -114,7 +118,12 @@ class Adapter(Protocol):
     decline_rules: Mapping[str, str]  # for each rule, the end of a warning: "2 of 30 tasks ..."
     refusal: str  # the end of a warning about searches beyond `searches_at_once`
     usage: str  # the tool's description in an agent's prompt
+    other_names: Sequence[str] = ()  # under which an agent's shell has it too
     giveaways: Giveaways
+
+    def is_search(self, call: Call) -> bool:
+        """Whether an agent's call counts towards uptake."""
+        return call.operation == "search"
 
     def prebuilt(self, build: BuildConfig, config_path: Path) -> Binary: ...
 

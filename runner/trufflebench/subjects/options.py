@@ -26,6 +26,7 @@ class ArmConfig(Table):
 
     build: Text
     warmup_seconds: Seconds = 120
+    instructions: Text | None = None  # a file that describes the tool to an agent
 
 
 class Timeouts(Table):

@@ -76,17 +76,8 @@ class Layout:
         self.cache_on_host.with_name(name).mkdir(mode=0o700)
         return f"{self._private}/{name}"
 
-    def give(self, name: str, text: str, *, executable: bool = False) -> str:
+    def give(self, name: str, text: str) -> str:
         """Write a file that the sandbox can read, and say where it finds it."""
         (self._given_on_host / name).write_bytes(os.fsencode(text))
-        if executable:
-            (self._given_on_host / name).chmod(0o755)
         make_world_readable(self._given_on_host)
         return f"{self._given}/{name}"
-
-    def private_file(self, name: str) -> tuple[Path, str]:
-        """An empty file that the sandbox can write: its path on the host, and inside."""
-        on_host = self.cache_on_host.with_name(name)
-        on_host.touch()
-        on_host.chmod(0o666)
-        return on_host, f"{self._private}/{name}"

@@ -47,11 +47,13 @@ class Trufflepig(Adapter):
         "so use at most two clients for each corpus that is searched alone)"
     )
     usage = bound_command.USAGE
+    other_names = (bound_command.WRAPPER,)
 
     corpora_in = staticmethod(load_members)
     install = staticmethod(driver.install)
     queries = staticmethod(sent_queries)
     query_problems = staticmethod(query_problems)
+    is_search = staticmethod(bound_command.is_search)
     giveaways = GIVEAWAYS
 
     def prebuilt(self, build: BuildConfig, config_path: Path) -> Binary:

@@ -1,95 +1,133 @@
-#!/usr/bin/python3 -IS
-"""The `trufflepig` of an assisted trial: the arm's binary, with the arm's flags and no others.
+"""The `trufflepig` of an assisted trial: what an agent typed, as a command line of its arm.
 
-It runs inside the sandbox, with the standard library alone. It logs each call before printing the
-reply, so that the record is whole even if the agent pipes the reply elsewhere.
+Whatever is not known to change the arm reaches the binary, so a new build's verbs and flags work.
 """
 
-import base64
-import json
-import os
-import resource
-import signal
-import subprocess
-import sys
-import time
-from contextlib import suppress
-from typing import Any
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-BINDING_FILE = "binding.json"  # beside this script
+from trufflebench.record.events import Call
+from trufflebench.subjects.adapter import AgentCall, RefusedCallError
+from trufflebench.subjects.trufflepig.command_line import not_a_flag
+
+WRAPPER = "trufflepig-agent"  # upstream's skills call this, which asks for `--format lines`
 USAGE = """\
-trufflepig search QUERY   the files that match best, as JSON. QUERY is plain words, or sym:NAME
+trufflepig search QUERY   the files that match best. QUERY is plain words, or sym:NAME
 trufflepig show HANDLE    a hit's source. Also takes path:FILE:FIRST-LAST, or a reply's `next`
 trufflepig more CURSOR    the next page of a search, by its `next`
 trufflepig ctx HANDLE     what a hit uses, and what uses it
-It takes no flags."""
+trufflepig --help         its other verbs, filters and flags"""
+
+_CHANGING_VERBS = re.compile(
+    r"index|init|hist-index|session|forget-logs|semantic-check|board|feedback|stop|(.*-)?serve"
+)
+# Each of these has subcommands of both kinds. Only the listed ones leave the arm as it is.
+_READING_SUBCOMMANDS = {"semantic": (["status"], ["worker", "status"]), "system": (["status"],)}
+_ARMS_OWN = frozenset(
+    """--sem --no-sem --rerank --no-rerank --no-daemon --root --implicit-root --workspace
+    --no-workspace --cache --no-cache --history-cache --resolved-history-cache
+    --listen""".split()  # noqa: SIM905
+)
+_VALUED = frozenset(
+    """--root --workspace --member --cache --history-cache --resolved-history-cache --listen
+    --budget --limit --format --target --side --ignore-revs-file --diagnostics --session
+    --client""".split()  # noqa: SIM905
+)
+_LONG_NAMES = {"-b": "--budget", "-n": "--limit", "-h": "--help", "-V": "--version"}
+_FORMATS = {"--json", "--format"}
+_PAGED = ("search", "more", "refs", "map")
+_FLAG = re.compile(
+    r"(?P<name>--[a-z][a-z-]*|-[a-zA-Z])(?:=(?P<value>.*)|(?<=^-[bn])(?P<number>\d+))?"
+)
 
 
-def execute(argv: list[str], binding: dict[str, Any]) -> dict[str, Any]:
-    # Output goes to files, since a daemon that the call starts could hold a pipe open for ever.
-    with open(os.memfd_create("out"), "r+b") as out, open(os.memfd_create("err"), "r+b") as err:
-        started = time.monotonic_ns()
-        try:
-            code = subprocess.run(
-                argv,
-                stdin=subprocess.DEVNULL,
-                stdout=out,
-                stderr=err,
-                env=binding["environment"],
-                timeout=binding["seconds"],
-            ).returncode
-        except subprocess.TimeoutExpired:
-            code = None
-        return {
-            "argv": argv,
-            "ending": "timeout" if code is None else "exited",
-            "return_code": code,
-            "stdout": os.pread(out.fileno(), 1 << 20, 0),
-            "stderr": os.pread(err.fileno(), 1 << 20, 0),
-            "started_ns": started,
-            "elapsed_ns": time.monotonic_ns() - started,
-            "max_rss_bytes": None,
-        }
+class _Argument(NamedTuple):
+    flag: str | None  # None for a word
+    value: str | None
+
+    def written(self) -> list[str]:
+        if self.flag:
+            return [self.flag] if self.value is None else [self.flag, self.value]
+        return [not_a_flag(self.value or "")]
 
 
-def log(call: dict[str, Any], path: str) -> None:
-    line = json.dumps(call, default=lambda output: {"base64": base64.b64encode(output).decode()})
-    with suppress(OSError), open(path, "ab", buffering=0) as file:
-        file.write(line.encode() + b"\n")
+def bind(
+    typed: Sequence[str],
+    arm_argv: Callable[[str, int], list[str]],
+    known_flags: frozenset[str],
+    budgets: Mapping[str, int],
+    allowance: int,
+) -> AgentCall:
+    """`arm_argv` gives the arm's own command line for a verb and a budget, with the verb last."""
+    arguments = list(_arguments(typed[1:]))
+    words = [it.value or "" for it in arguments if it.flag is None]
+    given = {it.flag: it.value for it in arguments if it.flag}
+    verb = words[0] if words else "status"
+    if verb == "help" or given.keys() & {"--help", "--version"}:
+        verb = "version" if "--version" in given else "help"
+        binary = arm_argv("status", allowance)[0]
+        return AgentCall([binary, f"--{verb}", "--budget", str(allowance)], verb, None, allowance)
+    _check_verb(verb, words[1:])
+
+    default = budgets["search" if verb in _PAGED else "show"]
+    binary, *own, _ = arm_argv(verb if verb in budgets else "status", default)
+    flags = {it.flag: it.value for it in _arguments(own) if it.flag}
+    if "--budget" in given and not (given["--budget"] or "").isdecimal():
+        raise RefusedCallError("--budget takes a number of tokens.")
+    wanted = given.get("--budget") or flags.get("--budget") or default
+    budget = min(int(str(wanted)[:20]), allowance)
+    for flag in given.keys() & _ARMS_OWN:
+        _check_agrees(flag, given.pop(flag), flags)
+    if typed[0] == WRAPPER and "--format" in known_flags and not given.keys() & _FORMATS:
+        given["--format"] = "lines"
+    if given.keys() & _FORMATS:
+        flags = {flag: value for flag, value in flags.items() if flag not in _FORMATS}
+    given["--budget"] = str(budget)
+    # A flag of a newer build may take the next word as its value, so it keeps its place. The verb
+    # that was checked comes before them all.
+    unknown = given.keys() - _VALUED - flags.keys()
+    flags |= {flag: value for flag, value in given.items() if flag not in unknown}
+    rest = [it for it in arguments if it.flag is None or it.flag in unknown]
+    if words:
+        rest.remove(_Argument(None, verb))
+    line = [*(_Argument(*it) for it in flags.items()), _Argument(None, verb), *rest]
+    argv = [binary, *(word for it in line for word in it.written())]
+    return AgentCall(argv, verb, " ".join(words[1:]).strip() or None, budget)
 
 
-def main(arguments: list[str]) -> int:
-    with open(os.path.join(os.path.dirname(os.path.realpath(__file__)), BINDING_FILE)) as file:
-        binding = json.load(file)
-    verb, *words = arguments or [""]
-    argument = os.fsencode(" ".join(words)).decode(errors="replace").strip()
-    asks_for_help = verb in ("help", "--help", "-h") or words == ["--help"]
-    has_flags = len(words) > 1 and any(
-        word.startswith("--") or word in ("-n", "-b") for word in words
-    )
-    if asks_for_help or has_flags or not argument or verb not in binding["verbs"]:
-        print(USAGE, file=sys.stdout if asks_for_help else sys.stderr)
-        return 0 if asks_for_help else 2
-
-    argv = binding["verbs"][verb]
-    place = argv.index("--budget") + 1
-    budget = min(int(argv[place]), int(os.environ.get(binding["allowance"], argv[place])))
-    argv[place] = str(budget)
-    # The agent's shell limits the size of files, but an index may be larger.
-    _, most = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (most, most))
-    call = execute([*argv, f" {argument}" if argument.startswith("-") else argument], binding)
-    log({**call, "operation": verb, "argument": argument, "budget": budget}, binding["log"])
-
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    sys.stdout.buffer.write(call["stdout"])
-    sys.stderr.buffer.write(call["stderr"])
-    code: int | None = call["return_code"]
-    if code is None:
-        print(f"trufflepig gave no answer in {binding['seconds']:g} s", file=sys.stderr)
-        return 124
-    return code if code >= 0 else 128 - code
+def is_search(call: Call) -> bool:
+    """Whether it asks the index where something is."""
+    by_name = call.operation == "show" and (call.argument or "").startswith("sym:")
+    return by_name or call.operation in ("search", "refs", "map")
 
 
-if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+def _arguments(typed: Sequence[str]) -> Iterator[_Argument]:
+    remaining = iter(typed)
+    for word in remaining:
+        if word == "--":
+            yield from (_Argument(None, it) for it in remaining)
+        elif match := _FLAG.fullmatch(word):
+            flag = _LONG_NAMES.get(match["name"], match["name"])
+            value = match["number"] or match["value"]
+            is_apart = value is None and flag in _VALUED
+            yield _Argument(flag, next(remaining, "") if is_apart else value)
+        else:
+            yield _Argument(None, word)
+
+
+def _check_verb(verb: str, rest: list[str]) -> None:
+    if _CHANGING_VERBS.fullmatch(verb) or rest not in _READING_SUBCOMMANDS.get(verb, [rest]):
+        named = " ".join([verb, *rest] if verb in _READING_SUBCOMMANDS else [verb])
+        raise RefusedCallError(
+            f"`{named}` is not available here, where the index is ready and only read. "
+            "Use `search QUERY`, or see --help."
+        )
+
+
+def _check_agrees(flag: str, value: str | None, own: Mapping[str, str | None]) -> None:
+    """A flag that asks for what the arm has anyway is no change."""
+    is_same = flag in own and value in (own[flag], "." if flag == "--root" else own[flag])
+    is_off_anyway = flag in ("--no-sem", "--no-rerank") and flag.replace("no-", "") not in own
+    if not (is_same or is_off_anyway):
+        raise RefusedCallError(f"{flag} is fixed here. Run the same command without it.")

@@ -27,7 +27,7 @@ def scoped_query(query: str, scope: Scope) -> str:
 
 def words(verb: str, argument: str | None) -> list[str]:
     """The verb and its argument, which end every command line."""
-    return [*verb.split(), *(() if argument is None else (_not_a_flag(argument),))]
+    return [*verb.split(), *(() if argument is None else (not_a_flag(argument),))]
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class CommandLine:
         return [flag] if flag in self.flags else []
 
 
-def _not_a_flag(argument: str) -> str:
+def not_a_flag(argument: str) -> str:
     """A leading space keeps an argument from being read as a flag, and trufflepig trims it.
 
     `--` would not work, because trufflepig drops it when it passes arguments to its daemons.

@@ -1,15 +1,14 @@
 """Setting trufflepig up in one sandbox, and running its commands there."""
 
-import json
 import os
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 
 from trufflebench.sandbox.interface import Mount
 from trufflebench.sources.contents import Fingerprint
-from trufflebench.subjects.adapter import ALLOWANCE_VARIABLE, AgentCommand
+from trufflebench.subjects.adapter import AgentCall
 from trufflebench.subjects.client import Client, describe_failure
 from trufflebench.subjects.setup import Layout, Setup
 from trufflebench.subjects.trufflepig import bound_command
@@ -158,24 +157,13 @@ class TrufflepigDriver(Control):
     def prove(self, when: str) -> None:
         self.check_worker(when, self.lanes)
 
-    @contextmanager
-    def agent_command(self, corpus: str, budgets: Mapping[str, int]) -> Iterator[AgentCommand]:
-        layout = self.layout
-        log_on_host, log_inside = layout.private_file("calls.jsonl")
-        binding = {
-            "verbs": {verb: self.argv(verb, None, corpus, it) for verb, it in budgets.items()},
-            "environment": dict(self.client.sandbox.environment),
-            "seconds": self.setup.timeouts.call_seconds,
-            "log": log_inside,
-            "allowance": ALLOWANCE_VARIABLE,
-        }
-        layout.give(bound_command.BINDING_FILE, json.dumps(binding))
-        script = layout.give(
-            "trufflepig", Path(bound_command.__file__).read_text(), executable=True
-        )
-        # Opened before the agent can put a link or a pipe in its place.
-        with log_on_host.open("rb", buffering=0) as log:
-            yield AgentCommand(os.path.dirname(script), log)
+    def agent_call(
+        self, typed: Sequence[str], corpus: str, budgets: Mapping[str, int], allowance: int
+    ) -> AgentCall:
+        def arm_argv(verb: str, budget: int) -> list[str]:
+            return self.argv(verb, None, corpus, budget)
+
+        return bound_command.bind(typed, arm_argv, self.command_line.flags, budgets, allowance)
 
 
 def _install_models(settings: InferenceSettings, layout: Layout) -> InferenceSettings:

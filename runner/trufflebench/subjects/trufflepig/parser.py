@@ -49,7 +49,8 @@ class ReplyParser:
     def __call__(self, call: Call) -> Reply:
         status, raw = read_reply(call, SHAPES.get(call.operation, RawPage))
         if isinstance(raw, RawPage):
-            readiness = readiness_of_page(call, raw, self.lanes, self.allows_other_lanes)
+            lanes = Lanes() if call.operation in ("refs", "map") else self.lanes  # they take none
+            readiness = readiness_of_page(call, raw, lanes, self.allows_other_lanes)
             hits = [self.hit(it, raw) if it else Hit() for it in raw.hits]
             return Page(hits, raw.next, readiness, bool(raw.truncated))
         if isinstance(raw, RawShow):

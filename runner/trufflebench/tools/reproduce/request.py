@@ -66,6 +66,7 @@ def request_for(directory: Path, run: RunRecord, manifest: Manifest, supplied: S
         reindex=run.options.reindex,
         verb=("reproduce", str(record.parent), *supplied.arguments()),
         absent_corpora=run.absent_corpora,
+        instructions={name: it.instructions for name, it in run.arms.items() if it.instructions},
         config_data=config,
     )
     as_recorded = {name: it for name, it in run.corpora.items() if name not in supplied.roots}

@@ -1,7 +1,7 @@
 """The trials' figures, from an arm's events."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from statistics import fmean
 
 from trufflebench.record import events
@@ -87,7 +87,9 @@ class TrialsGrader:
             model_token_usage=usage,
             model_cost=agent.prices.cost(usage) if agent and agent.prices and usage else None,
             evidence=evidence,
-            uptake=uptake(admitted, self._parser) if assigned.solver_arm == ASSISTED else None,
+            uptake=uptake(admitted, self._parser, self._inputs.adapter.is_search)
+            if assigned.solver_arm == ASSISTED
+            else None,
         )
 
 
@@ -123,9 +125,11 @@ def _warnings(summary: TrialsSummary) -> list[str]:
     return warnings
 
 
-def uptake(calls: Sequence[ToolCall], parser: Parser) -> Uptake:
+def uptake(
+    calls: Sequence[ToolCall], parser: Parser, is_search: Callable[[events.Call], bool]
+) -> Uptake:
     """Whether an assisted trial really searched through its arm."""
-    searches = [it for call in calls for it in call.subject_calls if it.operation == "search"]
+    searches = [it for call in calls for it in call.subject_calls if is_search(it)]
     ready = sum(Exchange(search, parser).readiness.problem is None for search in searches)
     return Uptake(searches=len(searches), ready_searches=ready)
 

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext
 from pathlib import Path
 
 from trufflebench.record.events import Call
@@ -11,18 +11,17 @@ from trufflebench.record.journal import Journal
 from trufflebench.sandbox.connection import SandboxLostError
 from trufflebench.sandbox.interface import Sandbox
 from trufflebench.scoring.replies import Exchange
-from trufflebench.subjects.adapter import ALLOWANCE_VARIABLE, AgentCommand
 from trufflebench.subjects.subject import PAGE_BUDGET, Subject
 from trufflebench.support.errors import ArmError, VoidArmError
 from trufflebench.support.tokens import Tokenizer
 from trufflebench.workloads.trials.budget.delivery import Finished
 from trufflebench.workloads.trials.budget.ledger import REFUSALS, Budget, Ledger
 from trufflebench.workloads.trials.events import ToolCall
+from trufflebench.workloads.trials.relay import COMMAND_DIRECTORY, Relay
 
 TOOLS = ("rg", "grep", "find", "sed", "awk", "cat", "head", "tail", "ls", "wc", "sort")
 
-_LARGEST_FILE_BYTES = 256 << 20  # the arm's own directory is on the host's disk
-_MOST_LOG_BYTES = 8 << 20  # for one call
+_LARGEST_FILE_BYTES = 256 << 20
 _CHECK_SECONDS = 120
 MOST_REFUSALS = 24  # a batch of parallel calls may overshoot the budget in good faith
 Redact = Callable[[bytes], bytes]
@@ -36,17 +35,18 @@ class Shell:
         sandbox: Sandbox,
         root: str,
         check_host: Callable[[], None],
-        bound: AgentCommand | None = None,
+        relay: Relay | None = None,
     ) -> None:
         """`check_host` raises ArmError if the engine or the disk has failed us."""
-        self._sandbox, self._check_host, self._bound = sandbox, check_host, bound
+        self._sandbox, self._check_host, self._relay = sandbox, check_host, relay
         self.root = root
         self.lost: str | None = None  # how the agent ended its own sandbox
 
     def run(self, command: str, seconds: float, allowance: int) -> Finished:
         if not self.lost:
             try:
-                done = self._sandbox.run(self._argv(command, allowance), seconds)
+                with self._relay.serving(seconds, allowance) if self._relay else nullcontext():
+                    done = self._sandbox.run(self._argv(command), seconds)
             except SandboxLostError as error:
                 self._check_host()
                 self.lost = str(error)
@@ -60,21 +60,14 @@ class Shell:
 
     def subject_calls(self) -> list[Call]:
         """What the subject has run since this was last asked."""
-        if self._bound is None:
-            return []
-        calls = []
-        for line in self._bound.log.read(_MOST_LOG_BYTES).splitlines():
-            with suppress(ValueError):  # the agent can write to the log too
-                calls.append(Call.model_validate_json(line))
-        return calls
+        return self._relay.take_calls() if self._relay else []
 
-    def _argv(self, command: str, allowance: int) -> list[str]:
-        first = [self._bound.directory] if self._bound else []
+    def _argv(self, command: str) -> list[str]:
+        first = [COMMAND_DIRECTORY] if self._relay else []
         environment = {
             "PATH": ":".join([*first, self._sandbox.environment["PATH"]]),
             "HOME": "/tmp",
             "LANG": "C.UTF-8",
-            ALLOWANCE_VARIABLE: allowance,
         }
         return [
             *("/usr/bin/prlimit", f"--fsize={_LARGEST_FILE_BYTES}:"),

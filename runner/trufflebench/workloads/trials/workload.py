@@ -12,7 +12,6 @@ from trufflebench.record.journal import read_events
 from trufflebench.record.run import RunRecord
 from trufflebench.sandbox.container import DockerBackend
 from trufflebench.sandbox.interface import ContainerConfig
-from trufflebench.subjects.subject import PAGE_BUDGET, SHOW_BUDGET
 from trufflebench.support import progress
 from trufflebench.support.errors import ArmError, InputError
 from trufflebench.support.progress import Step
@@ -34,6 +33,7 @@ from trufflebench.workloads.trials.grading import TrialsGrader
 from trufflebench.workloads.trials.options import TrialsOptions
 from trufflebench.workloads.trials.pairing import assign, still_to_run
 from trufflebench.workloads.trials.presentation import TrialsPresentation
+from trufflebench.workloads.trials.relay import open_relay
 from trufflebench.workloads.trials.shell import Shell, ShellTool, check_agent_command, check_tools
 from trufflebench.workloads.trials.solver_view import solver_view
 from trufflebench.workloads.trials.summary import TrialsRecord, TrialsSummary
@@ -45,7 +45,6 @@ from trufflebench.workloads.workload import (
     Workload,
 )
 
-_BUDGETS = {"search": PAGE_BUDGET, "more": PAGE_BUDGET, "show": SHOW_BUDGET, "ctx": SHOW_BUDGET}
 # After one of these the agent is checked again, or a dead endpoint would use up every trial.
 _SUSPECT = ("endpoint_error", "timeout", "crashed")
 _Opened = Iterator[tuple[Shell, Assistance | None]]
@@ -207,17 +206,28 @@ def _ordinary_shell(current: Pass, backend: DockerBackend, corpus: str) -> _Open
 
 @contextmanager
 def _assisted_shell(current: Pass, backend: DockerBackend, corpus: str) -> _Opened:
-    """No proof follows the trial, since the agent may start what it likes."""
+    """The agent's shell has a container of its own, so it cannot touch the subject."""
 
     def check_host() -> None:
         backend.check_engine()
         subject.client.check_room()
 
-    adapter = current.adapter
+    adapter, setup = current.adapter, current.spec.setup
     with current.warm_subject() as subject:
         current.prove(subject, "before a trial")
-        with subject.driver.agent_command(corpus, _BUDGETS) as command:
-            shell = Shell(subject.client.sandbox, current.seen_roots[corpus], check_host, command)
+        with (
+            backend.scratch() as scratch,
+            open_relay(subject, adapter, corpus, setup.timeouts.call_seconds, scratch) as (
+                relay,
+                mount,
+            ),
+            backend.start(current.plain_spec(mount)) as sandbox,
+        ):
+            shell = Shell(sandbox, current.seen_roots[corpus], check_host, relay)
             check_tools(shell, current.journal)
             check_agent_command(shell, subject, adapter.name)
-            yield shell, Assistance(adapter.name, adapter.usage, subject.parser)
+            own = setup.arm.instructions
+            yield (
+                shell,
+                Assistance(adapter.name, own.text if own else adapter.usage, subject.parser),
+            )
