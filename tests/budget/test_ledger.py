@@ -107,6 +107,15 @@ def test_exactly_the_allowance_is_not_clipped(account):
     assert account.log[0]["complete_delivery"]
 
 
+@pytest.mark.parametrize("step", [3600, -3600])
+def test_a_step_of_the_wall_clock_neither_takes_nor_gives_time(account, monkeypatch, step):
+    account.start_from({"started_at": time.time() - 500})
+    account.call()
+    monkeypatch.setattr(time, "time", lambda wall=time.time: wall() + step)
+    assert account.call().status == "ok"
+    assert 0 < account.ran[1] < account.ran[0] <= 100
+
+
 def test_a_call_gets_only_the_tokens_and_time_that_are_left(account):
     account.start_from({"emitted_tokens": 11_998, "started_at": time.time() - 500, "mine": [1]})
     assert account.call(words(5)).stdout == words(2)

@@ -36,7 +36,7 @@ def in_turn(*replies):
 
 @contextmanager
 def serving():
-    """Set `policy` on it: from a request's body to (status, body)."""
+    """Set `policy` on it: from a request's body to (status, body, *headers)."""
     endpoint = SimpleNamespace(policy=in_turn(says("ready")), requests=[], keys=[], headers=[])
 
     class Handler(BaseHTTPRequestHandler):
@@ -45,11 +45,12 @@ def serving():
             endpoint.requests.append(request)
             endpoint.keys.append(self.headers["Authorization"])
             endpoint.headers.append(str(self.headers))
-            status, body = endpoint.policy(request)
+            status, body, *headers = endpoint.policy(request)
             with suppress(OSError):  # the client has given up
                 self.send_response(status)
                 self.send_header("Content-Type", "application/json")
-                self.send_header("Retry-After", "0")
+                for name, value in dict([("Retry-After", "0"), *headers]).items():
+                    self.send_header(name, value)
                 self.end_headers()
                 self.wfile.write(json.dumps(body).encode())
 

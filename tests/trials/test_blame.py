@@ -1,5 +1,7 @@
 """What is the agent's doing, what is the arm's, and what is ours."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from tests.replies import exchange
@@ -8,7 +10,10 @@ from trufflebench.sandbox.local import LocalBackend
 from trufflebench.subjects.trufflepig.bound_command import is_search
 from trufflebench.subjects.trufflepig.options import Lanes
 from trufflebench.subjects.trufflepig.parser import ReplyParser
-from trufflebench.support.errors import ArmError
+from trufflebench.support.errors import ArmError, InputError
+from trufflebench.workloads.trials.agents.interface import Ending
+from trufflebench.workloads.trials.blame import with_agent_checked, with_sandbox_lost
+from trufflebench.workloads.trials.budget import clock
 from trufflebench.workloads.trials.events import ToolCall
 from trufflebench.workloads.trials.grading import uptake
 from trufflebench.workloads.trials.shell import Shell
@@ -35,6 +40,44 @@ def test_a_sandbox_that_is_lost_with_the_engine_is_not_the_agents_doing(sandbox)
     with pytest.raises(ArmError, match="engine went away"):
         shell.run("kill -9 $PPID", 60, 900)
     assert shell.lost is None
+
+
+@pytest.mark.parametrize(
+    ("command", "outcome"),
+    [
+        ("kill -9 $PPID", "sandbox_lost"),
+        ("echo noise > /proc/$PPID/fd/1", "sandbox_lost"),
+        ("rg skill src/oom_kill.c", "killed"),
+    ],
+)
+def test_a_sandbox_is_the_agents_loss_only_if_a_command_could_end_it(command, outcome):
+    assert with_sandbox_lost(Ending("answered"), "gone", ["ls", command]).outcome == outcome
+
+
+@pytest.mark.parametrize(
+    ("outcome", "in_an_outage"),
+    [
+        *((it, "endpoint_error") for it in ("timeout", "crashed", "endpoint_error")),
+        *((it, it) for it in ("answered", "turn_limit", "token_limit", "killed")),
+    ],
+)
+def test_a_failure_counts_only_if_the_agent_still_works(outcome, in_an_outage):
+    def fail():
+        raise InputError("down")
+
+    ending = Ending(outcome)
+    assert with_agent_checked(ending, SimpleNamespace(check=lambda: None)) == (ending, None)
+    assert with_agent_checked(ending, SimpleNamespace(check=fail))[0].outcome == in_an_outage
+
+
+def test_the_clock_leaves_out_a_pause_of_the_job(monkeypatch):
+    host = SimpleNamespace(seconds=50.0, monotonic=lambda: host.seconds, sleep=clock.time.sleep)
+    monkeypatch.setattr(clock, "time", host)
+    trials, readings = clock.Clock(), []
+    for step in (1, 3600, 0.5):
+        host.seconds += step
+        readings.append(trials.now())
+    assert readings == [1, 1, 1.5]
 
 
 def search(semantic_status, code=0):

@@ -12,6 +12,7 @@ from tests.trials.endpoint import completion, function_call, in_turn, runs, says
 from trufflebench.record.journal import read_events
 from trufflebench.support.errors import InputError
 from trufflebench.workloads.registry import event_kinds
+from trufflebench.workloads.trials.agents import chat_client
 from trufflebench.workloads.trials.agents.chat import ChatAgent
 from trufflebench.workloads.trials.agents.chat_client import ChatClient, Endpoint
 from trufflebench.workloads.trials.agents.interface import brief
@@ -134,15 +135,44 @@ def test_a_model_that_never_answers_times_out(solve):
         (says(""), "no_answer", 1),
         (completion({"refusal": "I cannot."}), "refused", 1),
         (says("x", finish_reason="content_filter"), "refused", 1),
-        ((400, {"error": "the context is too long"}), "endpoint_error", 1),
+        ((400, {"error": "the context is too long"}), "token_limit", 1),
+        (says("It is in", finish_reason="length"), "token_limit", 1),
+        ((400, {"error": "no such model"}), "endpoint_error", 1),
+        ((429, {}, ("Retry-After", "Fri, 01 Jan 2100 00:00:00 GMT")), "endpoint_error", 1),
         ((429, {}), "endpoint_error", 3),
-        ((200, {"choices": []}), "endpoint_error", 1),
-        ((200, "<html>"), "endpoint_error", 1),
     ],
 )
 def test_each_way_of_not_answering_has_its_outcome(solve, endpoint, reply, outcome, requests):
     ending, _, _ = solve(in_turn(reply))
     assert (ending.outcome, ending.answer, len(endpoint.requests)) == (outcome, None, requests)
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        (200, {"choices": []}),
+        (200, "<html>"),
+        (*says("cut off"), ("Content-Length", "9999")),
+        (200, {"error": {"message": "overloaded"}}),
+        (200, says("It is")[1] | {"error": {"message": "overloaded"}}),
+        says("It is", finish_reason="error"),
+    ],
+)
+def test_a_broken_reply_is_asked_for_again(solve, fault, monkeypatch):
+    monkeypatch.setattr(chat_client, "_LONGEST_WAIT_SECONDS", 0)
+    ending, _, [turn] = solve(in_turn(fault, says("whole")))
+    assert (ending.answer, turn.retries) == ("whole", 1)
+
+
+def test_a_wait_that_the_endpoint_asks_for_is_not_the_trials_time(solve):
+    policy = in_turn(runs("true"), (429, {}, ("Retry-After", "1.9")), runs("true"), says("x"))
+    ending, calls, _ = solve(policy, task_timeout_seconds=1.8)
+    assert (ending.outcome, [it.status for it in calls]) == ("answered", ["ok", "ok"])
+
+
+def test_a_usage_of_zeros_is_unknown(solve):
+    _, _, [turn] = solve(in_turn(says("x", usage={"prompt_tokens": 0, "completion_tokens": 0})))
+    assert turn.usage is None
 
 
 def test_a_rate_limit_is_retried_and_usage_is_only_what_was_reported(solve):

@@ -8,7 +8,7 @@ import pytest
 
 from tests.images import copy_known_versions, shared_runtime
 from tests.project import Project, manifest_data
-from tests.runs.interrupting import cut_after
+from tests.runs.interrupting import cut_after, resume
 from tests.sources.trees import commit
 from tests.trials.endpoint import in_turn, runs, says, serving
 from trufflebench.support.tokens import VOCABULARY_FILE
@@ -268,9 +268,32 @@ def test_a_command_agent_reaches_the_corpus_by_run_alone(bench, engine, warm, tm
     assert not re.search(f"{KEY}|{CANARY}", (run.directory / "a/events.jsonl").read_text())
 
 
-def test_an_endpoint_that_dies_stops_the_arm_and_uses_up_no_more_trials(bench, monkeypatch):
+def test_a_trial_that_the_endpoint_lost_is_missing_until_it_is_run_again(bench, monkeypatch):
     project, endpoint, _ = bench
-    monkeypatch.setattr(endpoint, "policy", in_turn(says("ready"), (404, {})))
+
+    def failing(trials):
+        return lambda it: (503, {}) if trials and is_trial(it) and trials.pop() else prying(it)
+
+    def dying(request):
+        if is_trial(request):
+            endpoint.policy = in_turn((404, {}))
+        return (404, {}) if is_trial(request) else prying(request)
+
+    monkeypatch.setattr(endpoint, "policy", dying)
     run = project.run("--task", "door", sandbox="docker")
-    assert (run.code, run.arm()["status"]) == (1, "failed")
-    assert [row["outcome"] for row in rows_of(run).values()] == ["endpoint_error", "not_run"]
+    assert (run.code, run.arm()["status"], run.arm()["trials"]["solver_arms"]) == (1, "failed", {})
+    assert sorted(row["outcome"] for row in rows_of(run).values()) == ["endpoint_error", "not_run"]
+
+    endpoint.policy = failing([True] * 6)  # one more than a request's retries
+    run = resume(project, run, sandbox="docker")
+    rows = rows_of(run).values()
+    assert (run.code, [it["evidence"]["line_recall"] for it in rows]) == (0, [1, 1])
+    assert sorted(re.findall(r"answered (\d+)", str(it["replaced"])) for it in rows) == [
+        [],
+        ["404", "503"],
+    ]
+    assert "1 of 2 trials were run again after an outage" in run.stdout
+
+
+def is_trial(request):
+    return "open a door?" in str(request["messages"])

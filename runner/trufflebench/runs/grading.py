@@ -59,7 +59,9 @@ def summarize_run(
     for workload in run.workloads:
         shared |= WORKLOADS[workload].summarize_tasks(manifest, valid)
     for name, arm in run.arms.items():
-        inputs = GradingInputs(run, arm, manifest, void, labelled, tokenizer, indexed)
+        inputs = GradingInputs(
+            directory / name, run, arm, manifest, void, labelled, tokenizer, indexed
+        )
         tally = _ArmTally(inputs, dropped_passes(directory / name))
         for stamp, event in read_events(directory / name, *event_kinds(), are_all=True):
             tally.add(stamp, event)

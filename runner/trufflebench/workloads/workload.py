@@ -60,6 +60,7 @@ class Capacity(NamedTuple):
 class GradingInputs:
     """All that a grade rests on, besides the arm's own journals."""
 
+    arm_directory: Path
     run: RunRecord
     arm: ArmRecord
     manifest: Manifest

@@ -15,12 +15,16 @@ Outcome = Literal[
     "turn_limit",
     "ignored_refusal",
     "timeout",
+    "token_limit",
     "crashed",
-    "endpoint_error",
     "sandbox_lost",
-    "interrupted",  # this and the next are the run's doing, and not the agent's
+    "endpoint_error",
+    "killed",
+    "interrupted",
     "not_run",
 ]
+# The host's doing and not the agent's, so the trial is run again.
+LOST: tuple[Outcome, ...] = ("endpoint_error", "killed", "interrupted", "not_run")
 ORDINARY: Final = "ordinarytools"
 ASSISTED: Final = "ordinarytools+trufflepig"
 SOLVER_ARMS: tuple[SolverArm, SolverArm] = (ORDINARY, ASSISTED)

@@ -22,7 +22,7 @@ from trufflebench.workloads.trials.summary import (
     TrialsSummary,
     Uptake,
 )
-from trufflebench.workloads.trials.transcripts import Transcript, add_event
+from trufflebench.workloads.trials.transcripts import Transcript, read_transcripts
 from trufflebench.workloads.trials.verbatim import verbatim_evidence
 from trufflebench.workloads.workload import GradingInputs
 
@@ -32,10 +32,10 @@ class TrialsGrader:
         self._inputs, self._record = inputs, inputs.run.own_part(TrialsRecord)
         self._parser = inputs.adapter.parser(inputs.arm, {})
         self._tasks = {id: task for id, task in inputs.tasks.items() if id not in inputs.void}
-        self._transcripts: dict[str, Transcript] = {}
+        self._transcripts = read_transcripts(inputs.arm_directory)
 
     def add(self, stamp: events.Stamp, event: events.Event) -> None:
-        add_event(self._transcripts, event)
+        """The transcripts also tell of passes that were dropped, so they are read whole."""
 
     def lacking(self) -> str | None:
         """In format 1 an interrupted original stands, once its rerun has ended."""
@@ -90,6 +90,7 @@ class TrialsGrader:
             uptake=uptake(admitted, self._parser, self._inputs.adapter.is_search)
             if assigned.solver_arm == ASSISTED
             else None,
+            replaced=transcript.replaced,
         )
 
 
@@ -120,6 +121,11 @@ def _warnings(summary: TrialsSummary) -> list[str]:
         for trouble, rows in troubles.items()
         if rows
     ]
+    if replaced := [row for row in originals if row.replaced]:
+        warnings.append(
+            f"{len(replaced)} of {len(originals)} trials were run again after an outage or a "
+            f"kill (first: {replaced[0].trial}: {replaced[0].replaced[0]})"
+        )
     if reruns := [f"{row.trial} ({row.outcome})" for row in summary.trials if row.rerun]:
         warnings.append(f"the totals count originals, not the reruns: {', '.join(reruns)}")
     return warnings
@@ -147,6 +153,7 @@ def _totals(rows: Sequence[TrialRow]) -> SolverArmTotals:
     return SolverArmTotals(
         trials=len(rows),
         outcomes=dict(Counter(row.outcome for row in rows)),
+        replaced_trials=sum(bool(row.replaced) for row in rows),
         mean_line_recall=fmean(recalls) if recalls else None,
         lines_seen=sum(it.lines_seen for it in evidence),
         lines_total=sum(it.lines_total for it in evidence),

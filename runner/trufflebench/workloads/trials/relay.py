@@ -19,7 +19,7 @@ from trufflebench.sources.tree import make_world_readable
 from trufflebench.subjects.adapter import Adapter, AgentCall, RefusedCallError
 from trufflebench.subjects.client import describe_failure
 from trufflebench.subjects.subject import PAGE_BUDGET, SHOW_BUDGET
-from trufflebench.support.errors import ArmError
+from trufflebench.support.errors import SpoiltPassError
 from trufflebench.support.locks import opened
 from trufflebench.workloads.trials import relay_client
 from trufflebench.workloads.trials.budget.delivery import STOPPED
@@ -98,7 +98,7 @@ class Relay:
         try:
             ran = self._subject.run(bound.argv, seconds)
         except SandboxLostError as error:  # which, unlike the shell's, is not the agent's doing
-            raise ArmError(f"the subject was lost during a trial: {error}") from error
+            raise SpoiltPassError(f"the subject was lost during a trial: {error}") from error
         self._subject.check_memory()
         self._calls.append(call := Call(**bound._asdict() | dict(ran)))
         if call.return_code is None:

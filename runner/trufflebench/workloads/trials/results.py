@@ -21,7 +21,7 @@ from trufflebench.workloads.trials.answers.scores import (
     source_of,
 )
 from trufflebench.workloads.trials.bill import BILL_METRICS, bill_values
-from trufflebench.workloads.trials.events import ASSISTED, ORDINARY, SolverArm
+from trufflebench.workloads.trials.events import ASSISTED, LOST, ORDINARY, SolverArm
 from trufflebench.workloads.trials.summary import (
     SCRIPTED_LABEL,
     AgentRecord,
@@ -31,7 +31,7 @@ from trufflebench.workloads.trials.summary import (
 )
 
 # Outcomes that end a trial early through no choice of the agent's, and so save tokens.
-CUT_SHORT = ("crashed", "endpoint_error", "sandbox_lost", "interrupted", "not_run")
+CUT_SHORT = ("crashed", "token_limit", "sandbox_lost", *LOST)
 # These stop the agent, perhaps during a request whose tokens are billed and never reported.
 _STOPPED = ("timeout", "ignored_refusal")
 
@@ -65,6 +65,8 @@ class ScoredTrial(TrialRow):
             yield f"${self.model_cost:,.4f}"
         if self.uptake:
             yield f"{self.uptake.ready_searches} of {self.uptake.searches} searches ready"
+        if self.replaced:
+            yield f"try {len(self.replaced) + 1}, as the host lost the earlier ones"
         if self.rerun:
             yield "a rerun, in no figure"
 

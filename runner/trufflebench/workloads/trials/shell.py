@@ -1,7 +1,6 @@
 """An agent's one way to its corpus: a shell whose commands are charged and recorded."""
 
 import os
-import time
 from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
@@ -14,6 +13,7 @@ from trufflebench.scoring.replies import Exchange
 from trufflebench.subjects.subject import PAGE_BUDGET, Subject
 from trufflebench.support.errors import ArmError, VoidArmError
 from trufflebench.support.tokens import Tokenizer
+from trufflebench.workloads.trials.budget.clock import Clock
 from trufflebench.workloads.trials.budget.delivery import Finished
 from trufflebench.workloads.trials.budget.ledger import REFUSALS, Budget, Ledger
 from trufflebench.workloads.trials.events import ToolCall
@@ -53,9 +53,8 @@ class Shell:
             else:
                 if done.return_code:
                     self._check_host()
-                return Finished(
-                    done.ending, done.return_code, done.stdout, done.stderr, done.seconds
-                )
+                awake = done.seconds - done.paused_ns / 1e9
+                return Finished(done.ending, done.return_code, done.stdout, done.stderr, awake)
         return Finished("not_started", None, b"", b"the sandbox has ended", 0.0)
 
     def subject_calls(self) -> list[Call]:
@@ -94,15 +93,17 @@ class ShellTool:
         self.trial, self.budget, self.journal = trial, budget, journal
         self._shell, self._redact = shell, redact
         state, no_log = directory / "state", Path(os.devnull)  # the journal records each call
-        self._ledger = Ledger(state, no_log, budget, tokenizer, durable=False)
+        self.clock = Clock()
+        self._ledger = Ledger(state, no_log, budget, tokenizer, durable=False, clock=self.clock.now)
         self._allowed_seconds = budget.task_timeout_seconds + answer_seconds
-        self._clock_start = time.monotonic()
+        self._clock_start = self.clock.now()
         self._tokens = self._admitted = self._refused = 0
+        self.commands: list[str] = []  # those that were run
 
     @property
     def seconds_left(self) -> float:
         """The time left to answer in. Like the ledger's clock, it restarts at the first call."""
-        return self._clock_start + self._allowed_seconds - time.monotonic()
+        return self._clock_start + self._allowed_seconds - self.clock.now()
 
     @property
     def is_ignored(self) -> bool:
@@ -111,7 +112,7 @@ class ShellTool:
 
     def run(self, command: str) -> ToolCall:
         if not self._admitted:
-            self._clock_start = time.monotonic()
+            self._clock_start = self.clock.now()
         delivery = self._ledger.call(command, lambda seconds: self._execute(command, seconds))
         admitted = delivery.status not in REFUSALS
         self._tokens += delivery.tokens
@@ -140,7 +141,10 @@ class ShellTool:
     def _execute(self, command: str, seconds: float) -> Finished:
         tokens_left = self.budget.maximum_emitted_tokens - self._tokens
         allowance = min(self.budget.maximum_output_tokens_per_call, tokens_left)
+        self.commands.append(command)
+        started = self.clock.now()
         done = self._shell.run(command, seconds, allowance)
+        self.clock.set_back(started + done.seconds)  # the sandbox may have been paused
         return done._replace(stdout=self._as_text(done.stdout), stderr=self._as_text(done.stderr))
 
     def _as_text(self, output: bytes) -> bytes:

@@ -79,6 +79,7 @@ class TrialRow(Record):
     model_cost: float | None = None  # in dollars; also null without prices
     evidence: VerbatimEvidence | None  # null if it did not run, or its task or arm is not valid
     uptake: Uptake | None  # null for ordinary tools
+    replaced: list[str] = []  # how the host lost each earlier try, which is in no figure
 
 
 class SolverArmTotals(Record):
@@ -86,6 +87,7 @@ class SolverArmTotals(Record):
 
     trials: int
     outcomes: dict[Outcome, int]
+    replaced_trials: int = 0  # those that were run again, because the host lost a try
     mean_line_recall: float | None
     lines_seen: int
     lines_total: int

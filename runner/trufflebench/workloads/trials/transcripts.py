@@ -7,6 +7,7 @@ from trufflebench.record import events
 from trufflebench.record.journal import read_events
 from trufflebench.record.seals import dropped_passes
 from trufflebench.workloads.trials.events import (
+    LOST,
     TRIAL_EVENTS,
     ModelTurn,
     ModelUsage,
@@ -26,6 +27,7 @@ class Transcript:
     start: TrialStart | None = None
     steps: list[ModelTurn | ToolCall] = field(default_factory=list)
     end: TrialEnd | None = None
+    replaced: list[str] = field(default_factory=list)  # how each earlier try was lost
 
     @property
     def outcome(self) -> Outcome:
@@ -53,7 +55,7 @@ class Transcript:
         return sum(turn.usage.total_tokens for turn in self.turns if turn.usage)
 
 
-def add_event(transcripts: dict[str, Transcript], event: events.Event) -> None:
+def _add_event(transcripts: dict[str, Transcript], event: events.Event) -> None:
     if isinstance(event, TrialAssigned):
         transcripts.setdefault(event.trial, Transcript(event))
     elif isinstance(event, TrialEvent) and (transcript := transcripts.get(event.trial)):
@@ -71,5 +73,9 @@ def read_transcripts(arm_directory: Path) -> dict[str, Transcript]:
     dropped = dropped_passes(arm_directory)
     for stamp, event in read_events(arm_directory, *TRIAL_EVENTS):
         if stamp.pass_number not in dropped:
-            add_event(transcripts, event)
+            _add_event(transcripts, event)
+        elif isinstance(event, TrialStart) and event.trial in transcripts:
+            transcripts[event.trial].replaced.append("the run was stopped")
+        elif isinstance(event, TrialEnd) and event.outcome in LOST and event.trial in transcripts:
+            transcripts[event.trial].replaced[-1:] = [event.reason or event.outcome]
     return transcripts

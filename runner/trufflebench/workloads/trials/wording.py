@@ -120,6 +120,9 @@ def caveats(effect: TrialEffect) -> Iterator[str]:
         if not it.rerun and it.outcome in ("interrupted", "not_run")
     ]:
         yield f"Stopped with the run, and counted as they stood: {some(stopped)}."
+    if replaced := [it.trial for it in effect.trials if it.replaced]:
+        lost = counted(len(replaced), "trial")
+        yield f"Run again after an outage or a kill, {lost}: {some(replaced)}."
     if reruns := [it.trial for it in effect.trials if it.rerun]:
         yield f"Reruns are kept beside their originals, in no figure: {some(reruns)}."
 

@@ -13,7 +13,7 @@ from trufflebench.record.run import RunRecord
 from trufflebench.sandbox.container import DockerBackend
 from trufflebench.sandbox.interface import ContainerConfig
 from trufflebench.support import progress
-from trufflebench.support.errors import ArmError, InputError
+from trufflebench.support.errors import ArmError, InputError, SpoiltPassError
 from trufflebench.support.progress import Step
 from trufflebench.support.tokens import Tokenizer
 from trufflebench.tasks.labelled import snapshot_error
@@ -21,9 +21,11 @@ from trufflebench.tasks.task import Manifest
 from trufflebench.workloads.trials.agents.interface import Assistance, Ending, brief
 from trufflebench.workloads.trials.agents.secrets import recorded_settings
 from trufflebench.workloads.trials.agents.setup import make_agent
+from trufflebench.workloads.trials.blame import with_agent_checked, with_sandbox_lost
 from trufflebench.workloads.trials.budget.ledger import Budget
 from trufflebench.workloads.trials.events import (
     ASSISTED,
+    LOST,
     TRIAL_EVENTS,
     TrialAssigned,
     TrialEnd,
@@ -45,8 +47,6 @@ from trufflebench.workloads.workload import (
     Workload,
 )
 
-# After one of these the agent is checked again, or a dead endpoint would use up every trial.
-_SUSPECT = ("endpoint_error", "timeout", "crashed")
 _Opened = Iterator[tuple[Shell, Assistance | None]]
 
 
@@ -108,7 +108,7 @@ class TrialsWorkload(Workload[TrialsOptions]):
         for number, it in enumerate(left, start=1):
             task = tasks[it.task_id]
             view = solver_view(planning.manifest, task)
-            spec = TrialSpec(assignment=it, view=view, options=options, is_last=number == len(left))
+            spec = TrialSpec(assignment=it, view=view, options=options)
             title = f"trial {it.trial} ({number} of {len(left)}), {task.id}, {it.solver_arm}"
             written = spec.model_dump(mode="json", exclude_unset=True)
             planned.append(
@@ -154,10 +154,13 @@ class TrialsWorkload(Workload[TrialsOptions]):
                 journal.event(TrialEnd(trial=trial, **Ending("interrupted", str(error))._asdict()))
                 raise
             if shell.lost:
-                ending = ending._replace(outcome="sandbox_lost", reason=shell.lost)
+                ending = with_sandbox_lost(ending, shell.lost, tool.commands)
+            ending, outage = with_agent_checked(ending, agent)
             journal.event(TrialEnd(trial=trial, **ending._asdict()))
-        if ending.outcome in _SUSPECT and not spec.is_last:
-            agent.check()
+        if outage:
+            raise ArmError(f"trial {trial} was lost: {outage}")
+        if ending.outcome in LOST:
+            raise SpoiltPassError(f"trial {trial} was lost: {ending.reason}")
 
     def derive(self, directory: Path, run: RunRecord, manifest: Manifest) -> dict[Path, bytes]:
         return trace_files(directory, run, manifest)
@@ -193,7 +196,6 @@ class TrialSpec(Record):
     assignment: TrialAssigned
     view: dict[str, Any]  # all that the agent may know of its task
     options: TrialsOptions
-    is_last: bool
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from typing import Any
 from trufflebench.workloads.trials.agents.chat_client import (
     ChatClient,
     Completion,
+    ContextLimitError,
     Endpoint,
     EndpointError,
     EndpointTimeoutError,
@@ -73,6 +74,8 @@ class ChatAgent:
                 reply, calls = self._ask(messages, tool, turn)
             except EndpointTimeoutError:
                 return OUT_OF_TIME
+            except ContextLimitError as error:
+                return Ending("token_limit", str(error))
             except EndpointError as error:
                 return Ending("endpoint_error", str(error))
             if not calls:
@@ -90,7 +93,7 @@ class ChatAgent:
         self, messages: list[Message], tool: ShellTool, turn: int
     ) -> tuple[Completion, list[RequestedCall]]:
         started = time.monotonic()
-        reply = self._client.complete(messages, [_TOOL], tool.seconds_left)
+        reply = self._client.complete(messages, [_TOOL], tool.seconds_left, clock=tool.clock)
         ids = [call.id for call in reply.calls]
         if "" in ids or len(set(ids)) < len(ids):  # a server would refuse such a history
             ids = [f"call_{turn}_{number}" for number in range(len(ids))]
@@ -143,7 +146,8 @@ def _told(call: ToolCall) -> str:
 def _ending(reply: Completion) -> Ending:
     if reply.refusal or reply.finish_reason == "content_filter":
         return Ending("refused", reply.refusal or "the endpoint's content filter stopped it")
-    cut = "the endpoint cut its reply short" if reply.finish_reason == "length" else None
+    if reply.finish_reason == "length":
+        return Ending("token_limit", "its reply was cut off at the limit of tokens")
     if answer := (reply.text or "").strip():
-        return Ending("answered", cut, answer)
-    return Ending("no_answer", cut or "its reply was empty")
+        return Ending("answered", answer=answer)
+    return Ending("no_answer", "its reply was empty")

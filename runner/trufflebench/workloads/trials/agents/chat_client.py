@@ -2,10 +2,12 @@
 
 import json
 import os
+import re
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from email.utils import mktime_tz, parsedate_tz
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -17,13 +19,19 @@ from trufflebench.support.errors import InputError
 from trufflebench.support.fields import Maybe, OpenTable, expand_variables
 from trufflebench.workloads.trials.agents.secrets import Redactor, keys_in, read_secret
 from trufflebench.workloads.trials.agents.usage import reported_usage
+from trufflebench.workloads.trials.budget.clock import Clock
 from trufflebench.workloads.trials.events import ModelUsage, RequestedCall
 
 Message = dict[str, Any]
 
 _CHECK_SECONDS = 120  # a local server may have to load its model
 _LONGEST_WAIT_SECONDS = 60
+_LONGEST_ASKED_WAIT_SECONDS = 900  # a longer one is left to --resume
+_CONNECT_SECONDS = 30
+_TIMER_SLACK_SECONDS = 1
 _TRANSIENT_STATUSES = (408, 409, 429)  # and all from 500
+_FAILED_FINISHES = ("error", "abort", "insufficient_system_resource")
+_TOO_LONG = re.compile(r"context[ _](length|size|window)|(context|prompt) is too long", re.I)
 
 
 class EndpointError(Exception):
@@ -32,6 +40,14 @@ class EndpointError(Exception):
 
 class EndpointTimeoutError(EndpointError):
     """The time that the caller allowed has passed."""
+
+
+class ContextLimitError(EndpointError):
+    """The conversation has outgrown the model's context."""
+
+
+class _BrokenReplyError(Exception):
+    """The status was 200, but no whole completion followed. Another try may give one."""
 
 
 @dataclass(frozen=True)
@@ -62,11 +78,13 @@ class _Message(OpenTable):
 class _Choice(OpenTable):
     message: _Message
     finish_reason: Maybe[str] = None
+    error: Any = None
 
 
 class _Reply(OpenTable):
     choices: list[_Choice]
     usage: Any = None
+    error: Any = None
 
 
 class ChatClient:
@@ -107,39 +125,54 @@ class ChatClient:
         seconds: float = 600,
         *,
         retry_connections: bool = True,
+        clock: Clock | None = None,
     ) -> Completion:
-        """Retries rate limits and transient faults, for `seconds` in all. Raises EndpointError."""
+        """Retries rate limits and passing faults. Raises EndpointError.
+
+        Each try has `seconds`. A failed one and the wait after it are given back to `clock`.
+        """
         import openai
 
         request: dict[str, Any] = {"model": self.endpoint.model, "messages": messages}
         request |= {"tools": tools} if tools else {}
-        deadline, retries = time.monotonic() + seconds, 0
+        clock, retries = clock or Clock(), 0
+        started = clock.now()
         while True:
             wait: float = min(0.5 * 2**retries, _LONGEST_WAIT_SECONDS)
             try:
-                return self._read(self._post(request, deadline), retries)
-            except openai.APITimeoutError:
-                raise self._too_late(seconds) from None
+                return self._read(self._post(request, seconds), retries)
+            except (openai.APITimeoutError, TimeoutError):
+                if clock.now() - started >= seconds - _TIMER_SLACK_SECONDS:
+                    raise self._too_late(seconds) from None
+                fault, is_transient = "timed out, or this job was paused", retry_connections
+            except _BrokenReplyError as error:
+                fault, is_transient = str(error), True
             except openai.APIConnectionError as error:
                 fault, is_transient = f"cannot be reached ({error.__cause__})", retry_connections
             except openai.APIStatusError as error:
                 fault = f"answered {error.status_code} ({self._excerpt(error.response.text)})"
                 is_transient = error.status_code in _TRANSIENT_STATUSES or error.status_code >= 500
                 wait = _asked_wait(error.response.headers.get("retry-after"), wait)
+                if error.status_code in (400, 413) and _TOO_LONG.search(error.response.text):
+                    raise ContextLimitError(self.redactor.text(f"{self._url} {fault}")) from None
             fault = self.redactor.text(f"{self._url} {fault}")
             if not is_transient or retries == self.endpoint.retries:
                 raise EndpointError(fault)
-            if time.monotonic() + wait >= deadline:
-                raise EndpointError(f"{fault}, with no time left to try again")
+            if wait > _LONGEST_ASKED_WAIT_SECONDS:
+                raise EndpointError(f"{fault}, and asks for a wait of {wait:,.0f} s")
             progress.log.info("%s; trying again in %g s", fault, wait)
             time.sleep(wait)
+            clock.set_back(started)
             retries += 1
 
-    def _post(self, request: dict[str, Any], deadline: float) -> bytes:
+    def _post(self, request: dict[str, Any], seconds: float) -> bytes:
         """The client's own timeout is for each read, so a trickle of bytes would outlast it."""
-        seconds, body = max(0.001, deadline - time.monotonic()), bytearray()
+        import openai
+
+        deadline, body = time.monotonic() + seconds, bytearray()
+        timeout = openai.Timeout(max(0.001, seconds), connect=_CONNECT_SECONDS)
         with self._client.chat.completions.with_streaming_response.create(
-            **request, extra_body=dict(self.endpoint.parameters), timeout=seconds
+            **request, extra_body=dict(self.endpoint.parameters), timeout=timeout
         ) as response:
             try:
                 for chunk in response.iter_bytes():
@@ -150,9 +183,8 @@ class ChatClient:
                     return bytes(body)
             except Exception as error:  # the HTTP library's own, which the client does not wrap
                 if time.monotonic() < deadline:
-                    fault = f"{self._url} broke off its reply ({error})"
-                    raise EndpointError(self.redactor.text(fault)) from None
-        raise self._too_late(seconds)
+                    raise _BrokenReplyError(f"broke off its reply ({error})") from None
+        raise TimeoutError
 
     def _too_late(self, seconds: float) -> EndpointError:
         fault = f"{self._url} gave no reply in {seconds:.0f} s"
@@ -164,8 +196,10 @@ class ChatClient:
             choice = reply.choices[0]
         except (ValueError, IndexError, RecursionError):
             said = self._excerpt(body.decode(errors="replace"))
-            fault = f"{self._url} sent no chat completion ({said})"
-            raise EndpointError(self.redactor.text(fault)) from None
+            raise _BrokenReplyError(f"sent no chat completion ({said})") from None
+        if reply.error or choice.error or choice.finish_reason in _FAILED_FINISHES:
+            said = self._excerpt(json.dumps(reply.error or choice.error or choice.finish_reason))
+            raise _BrokenReplyError(f"failed in mid-reply ({said})")
         message = choice.message
         calls = [self._requested(call) for call in message.tool_calls or ()]
         text = _text_of(message.content)
@@ -221,9 +255,11 @@ def _checked_url(written: str) -> str:
 
 
 def _asked_wait(header: str | None, otherwise: float) -> float:
+    """The header holds seconds, or a date."""
     try:
-        asked = float(header or "")
-    except ValueError:
+        date = parsedate_tz(header or "")
+        asked = mktime_tz(date) - time.time() if date else float(header or "")
+    except (ValueError, OverflowError):
         return otherwise
     return asked if asked >= 0 else otherwise
 

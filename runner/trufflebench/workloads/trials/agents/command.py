@@ -1,8 +1,10 @@
 """The operator's own agent, in a container that has a network and nothing of the benchmark."""
 
+import os
 import re
 import select
 import shutil
+import signal
 import socket
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -125,7 +127,11 @@ class CommandAgent:
             ending, log = stopped, f"{log}\n{self._in_logs.text(answer or '')}"  # it is no answer
         elif code is None:
             self._backend.check_engine()
-            ending = Ending("crashed", "its container was killed", answer)
+            ending = Ending("killed", "its container was killed")
+        elif code - 128 in (signal.SIGKILL, signal.SIGTERM):
+            ending = Ending("killed", f"it was ended by signal {code - 128}; see container.memory")
+        elif code == os.EX_TEMPFAIL:
+            ending = Ending("endpoint_error", f"it exited with {code}, for a passing fault")
         elif code:
             ending = Ending("crashed", f"it exited with {code}", answer)
         elif answer:

@@ -33,6 +33,8 @@ _FRESH: State = {"calls": 0, "emitted_tokens": 0, "started_at": None, "elapsed_s
 _COUNTS = ("calls", "emitted_tokens", "refusals")
 _TIMES = ("started_at", "elapsed_seconds")
 _LARGEST = 2**53
+_LEAST_STEP_SECONDS = 0.01  # less is the time between reading the two clocks
+_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 
 class Budget(NamedTuple):
@@ -48,10 +50,17 @@ class Ledger:
     """One trial's account. Threads and processes may share its files."""
 
     def __init__(
-        self, state: Path, log: Path, budget: Budget, tokenizer: Tokenizer, *, durable: bool = True
+        self,
+        state: Path,
+        log: Path,
+        budget: Budget,
+        tokenizer: Tokenizer,
+        *,
+        durable: bool = True,
+        clock: Callable[[], float] = time.monotonic,
     ) -> None:
         """Unless `durable`, the state need not outlast a crash of the host."""
-        self._durable = durable
+        self._durable, self._clock = durable, clock
         # Every name of one state file must lead to one lock.
         self._state, self._log = Path(os.path.realpath(state)), Path(os.path.realpath(log))
         self._lock = Path(f"{self._state}.lock")
@@ -65,6 +74,7 @@ class Ledger:
         """Refuse the command, or charge for it and `run` it. `hand_over` runs under the lock."""
         with self._locked_log() as log:
             state = read_state(self._state)
+            self._follow_clock(state)
             self._write_off(state, log)
             delivery = self._refuse(command, state, log) or self._admit(command, run, state, log)
             if hand_over:
@@ -80,8 +90,26 @@ class Ledger:
             with self._log.open("a+b") as log:  # now, so that no call runs that cannot be logged
                 yield log
 
+    def _follow_clock(self, state: State) -> None:
+        """`started_at` is a date, so it moves with any step of the wall clock within one boot."""
+        boot, offset = _BOOT_ID.read_text().strip(), time.time() - self._clock()
+        if state.get("boot_id") == boot and state["started_at"] is not None:
+            step = offset - state.get("clock_offset", offset)
+            if abs(step) < _LEAST_STEP_SECONDS:
+                return
+            state["started_at"] = max(0.0, state["started_at"] + step)
+        state |= {"boot_id": boot, "clock_offset": offset}
+
+    def _now(self, state: State) -> float:
+        return float(self._clock() + state["clock_offset"])
+
+    def _wall_seconds(self, state: State) -> float:
+        """Never less than was last recorded, so a clock that is set back returns no time."""
+        since_start = 0.0 if state["started_at"] is None else self._now(state) - state["started_at"]
+        return float(max(since_start, state["elapsed_seconds"]))
+
     def _refuse(self, command: Command, state: State, log: BinaryIO) -> Delivery | None:
-        spent = (state["calls"], state["emitted_tokens"], _wall_seconds(state))
+        spent = (state["calls"], state["emitted_tokens"], self._wall_seconds(state))
         for (status, reason), amount in zip(REFUSALS.items(), spent, strict=True):
             if amount >= (limit := getattr(self._budget, status)):
                 notice = f"refused, as {reason.format(limit)}. No further command will run."
@@ -93,7 +121,7 @@ class Ledger:
 
     def _admit(self, command: Command, run: Runner, state: State, log: BinaryIO) -> Delivery:
         budget = self._budget
-        now = time.time()
+        now = self._now(state)
         if state["started_at"] is None:
             state["started_at"] = now
         elif state["started_at"] > now:  # the trial's clock would stand still until then
@@ -105,7 +133,7 @@ class Ledger:
         allowance = min(budget.maximum_output_tokens_per_call, tokens_left)
         started = time.monotonic()
         try:
-            finished = run(budget.task_timeout_seconds - _wall_seconds(state))
+            finished = run(budget.task_timeout_seconds - self._wall_seconds(state))
             delivery = deliver(finished, allowance, self._tokenizer)
         except BaseException:
             self._write_off(state, log, time.monotonic() - started)
@@ -119,7 +147,7 @@ class Ledger:
 
     def _settle(self, delivery: Delivery, state: State, log: BinaryIO) -> Delivery:
         """Logs the call and charges for it. The result has the log's whole line."""
-        wall_seconds = _wall_seconds(state)
+        wall_seconds = self._wall_seconds(state)
         record = {
             **delivery.logged,
             **({"command": state.pop(_IN_FLIGHT)} if _IN_FLIGHT in state else {}),
@@ -140,12 +168,6 @@ class Ledger:
     def _save(self, state: State) -> None:
         content = json.dumps(state, sort_keys=True) + "\n"
         write_whole(self._state, content.encode(), durable=self._durable)
-
-
-def _wall_seconds(state: State) -> float:
-    """Never less than was last recorded, so a clock that is set back returns no time."""
-    since_start = 0.0 if state["started_at"] is None else time.time() - state["started_at"]
-    return float(max(since_start, state["elapsed_seconds"]))
 
 
 def _append(log: BinaryIO, line: bytes) -> None:
@@ -173,6 +195,8 @@ def read_state(path: Path) -> State:
             raise _damaged(path, f"{key}: is {value!r:.40}, not a whole number of 0 or more")
         unstarted = key == "started_at" and value is None
         if key in _TIMES and not unstarted and not _is_amount(value, int, float):
+            raise _damaged(path, f"{key}: is {value!r:.40}, not a number of seconds")
+        if key == "clock_offset" and not (type(value) in (int, float) and abs(value) < _LARGEST):
             raise _damaged(path, f"{key}: is {value!r:.40}, not a number of seconds")
     return _FRESH | stored
 

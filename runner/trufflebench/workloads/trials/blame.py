@@ -1,0 +1,32 @@
+"""Telling the agent's own failures, which count, from the host's, which are missing data."""
+
+import re
+from collections.abc import Iterable
+
+from trufflebench.support.errors import InputError
+from trufflebench.workloads.trials.agents.interface import Agent, Ending
+from trufflebench.workloads.trials.events import LOST
+
+# A command can end its sandbox only by signalling the probe, or by writing to its files.
+_ENDS_A_SANDBOX = re.compile(r"(?<![\w-])(p?kill|killall5?|killpg)\b|/proc/")
+# An outage can look like either of these.
+_SUSPECT = ("timeout", "crashed")
+
+
+def with_sandbox_lost(ending: Ending, how: str, commands: Iterable[str]) -> Ending:
+    is_agents = any(map(_ENDS_A_SANDBOX.search, commands))
+    return ending._replace(outcome="sandbox_lost" if is_agents else "killed", reason=how)
+
+
+def with_agent_checked(ending: Ending, agent: Agent) -> tuple[Ending, str | None]:
+    """A failure is the agent's own only if the agent still works. Also gives why it does not."""
+    if ending.outcome not in (*_SUSPECT, *LOST):
+        return ending, None
+    try:
+        agent.check()
+    except InputError as error:
+        if ending.outcome in _SUSPECT:
+            reason = f"{ending.reason}, and then the agent failed its check"
+            ending = ending._replace(outcome="endpoint_error", reason=reason)
+        return ending, str(error)
+    return ending, None
