@@ -237,4 +237,4 @@ def test_the_local_sandbox_cannot_compile(project, machine):
     project.add('[builds.new]\nsource = "source"\nrevision = "main"\n[arms.new]\nbuild = "new"')
     code, findings = examine("builds", project.config)
     assert code == 2
-    assert findings[-1].endswith("Build it with cargo, and pass --binary new=PATH.")
+    assert findings[-1].endswith("Build it yourself, and pass --binary new=PATH.")

@@ -69,7 +69,7 @@ class ScriptedSubject(Recorder):
         sandbox = Sandbox(None, None, "python3", self, layout.environment, "")
         self.driver = connect(Client(sandbox, self))
 
-    def run(self, commands, environment, timeout_seconds):
+    def run(self, commands, environment, timeout_seconds, places=()):
         [argv] = commands
         verb = max((it for it in self._replies if set(it.split()) <= set(argv)), key=len)
         self.calls[verb] += 1

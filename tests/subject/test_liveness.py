@@ -9,7 +9,8 @@ from tests.replies import error, execution
 from trufflebench.passes.subject import SandboxedSubject
 from trufflebench.record.events import Call, Stamp
 from trufflebench.record.journal import Recorder
-from trufflebench.subjects.client import Client
+from trufflebench.record.run import SearchSettings
+from trufflebench.subjects.client import Client, by_command_line
 from trufflebench.subjects.options import Timeouts
 from trufflebench.subjects.subject import Search
 from trufflebench.subjects.trufflepig.parser import ReplyParser
@@ -29,10 +30,13 @@ class Bench(Recorder):
     def __init__(self, reply):
         super().__init__("a")
         self.reply, self.asked, self.calls, self.processes = reply, [], [], None
-        setup = SimpleNamespace(
-            timeouts=Timeouts(), warmup_seconds=60, arm=SimpleNamespace(provider=None)
+        arm = SimpleNamespace(provider=None, search=SearchSettings())
+        setup = SimpleNamespace(timeouts=Timeouts(), warmup_seconds=60, arm=arm)
+        driver = SimpleNamespace(
+            make_calls=by_command_line(Client(self, self), lambda *words: list(words[:2])),
+            check_reply=lambda _: None,
+            model_problem=lambda: None,
         )
-        driver = SimpleNamespace(argv=lambda *words: list(words[:2]), model_problem=lambda: None)
         roots = {"alpha": None}
         self.subject = SandboxedSubject(
             setup, Client(self, self), driver, ReplyParser({}), roots, self

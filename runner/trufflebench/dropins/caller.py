@@ -15,8 +15,8 @@ from trufflebench.record.journal import Recorder
 from trufflebench.record.run import Scope
 from trufflebench.sandbox.local import local_sandbox
 from trufflebench.scoring.replies import Exchange, Parser
-from trufflebench.subjects.client import Client, describe_failure
-from trufflebench.subjects.subject import Argv, Subject
+from trufflebench.subjects.client import Argv, Client, by_command_line, describe_failure
+from trufflebench.subjects.subject import Subject
 from trufflebench.subjects.trufflepig.command_line import scoped_query, words
 from trufflebench.subjects.trufflepig.control import CONTROL_BUDGET
 from trufflebench.subjects.trufflepig.parser import ReplyParser
@@ -81,7 +81,7 @@ class CallersSubject(Subject):
         home: str,
         warmup_seconds: float,
     ) -> None:
-        super().__init__(client, argv, parser, roots, math.inf)
+        super().__init__(client, by_command_line(client, argv), parser, roots, math.inf)
         self.home, self._warmup_seconds = home, warmup_seconds
         self.will_wait = warmup_seconds > 0  # until one wait has timed out
 

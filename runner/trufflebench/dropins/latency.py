@@ -16,9 +16,9 @@ from trufflebench.record.events import Call, Event, Phase
 from trufflebench.sandbox.interface import Sandbox
 from trufflebench.sandbox.local import local_sandbox
 from trufflebench.scoring.replies import Exchange
-from trufflebench.subjects.client import Client, describe_failure
+from trufflebench.subjects.client import Argv, Client, describe_failure
 from trufflebench.subjects.registry import DEFAULT_ADAPTER
-from trufflebench.subjects.subject import PAGE_BUDGET, Argv, Search
+from trufflebench.subjects.subject import PAGE_BUDGET, Search
 from trufflebench.subjects.trufflepig.command_line import words
 from trufflebench.subjects.trufflepig.options import Lanes
 from trufflebench.subjects.trufflepig.parser import ReplyParser

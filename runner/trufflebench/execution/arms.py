@@ -1,23 +1,25 @@
 """From the selected builds to binaries and images: first the quick checks, then the building."""
 
 import re
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 
 import docker
 
 from trufflebench.builds.arm_image import arm_image, why_it_is_foreign
 from trufflebench.builds.binaries import Binary
-from trufflebench.builds.compiler import compile_binary
 from trufflebench.builds.debian_releases import fitting_base, why_no_base_fits
 from trufflebench.builds.elf import needs_of
 from trufflebench.builds.engine import engine_errors
-from trufflebench.builds.images import library_versions, runtime_image
+from trufflebench.builds.images import Image, library_versions, runtime_image
+from trufflebench.builds.installs import Installed, Packages, installed_image, installed_on_host
 from trufflebench.builds.revisions import SourceRevision, resolve_source
 from trufflebench.execution.selection import Selection
-from trufflebench.record.run import BuildRecord, Provider, RuntimeRecord
+from trufflebench.record.run import BuildRecord, RuntimeRecord
 from trufflebench.sources.corpora import locate_source
+from trufflebench.subjects.adapter import BuildParts
 from trufflebench.subjects.options import BuildConfig
+from trufflebench.subjects.registry import adapter_for
 from trufflebench.support.errors import InputError
 from trufflebench.support.fields import expand_variables
 
@@ -26,9 +28,10 @@ _IN_CUDA_IMAGE = re.compile(r"lib(cublas|cudart|cudnn|cufft|curand|nvJitLink|nvr
 
 @dataclass(frozen=True)
 class Built:
-    binary: Binary
+    binary: Binary | None
     record: BuildRecord
     runtime: RuntimeRecord | None = None
+    programs: list[str] = field(default_factory=list)  # folders for the start of PATH
 
 
 class Builds:
@@ -36,10 +39,12 @@ class Builds:
 
     def __init__(self, selection: Selection) -> None:
         self._selection = selection
-        self.pinned: dict[str, Binary | SourceRevision] = {}
+        self.pinned: dict[str, Binary | SourceRevision | None] = {}
+        self._parts: dict[str, BuildParts] = {}
         for name, build in selection.builds.items():
             with selection.blaming(self._field_of(name)):
-                self.pinned[name] = self._pin(build)
+                self._parts[name] = adapter_for(build).parts(build, selection.path)
+                self.pinned[name] = self._revision(build) or self._parts[name].prebuilt
         self._prebuilt = {
             name: binary
             for name, binary in self.pinned.items()
@@ -64,7 +69,7 @@ class Builds:
                     self._selection.add_problem(
                         f"builds.{name}",
                         "is compiled in a container, which --sandbox local does without. "
-                        f"Build it with cargo, and pass --binary {name}=PATH.",
+                        f"Build it yourself, and pass --binary {name}=PATH.",
                     )
 
     def build_arms(self, client: docker.DockerClient | None) -> dict[str, Built]:
@@ -75,22 +80,26 @@ class Builds:
                 builds[name] = self._built(name, client)
         selection.problems.raise_if_any()
         arms = {name: builds[arm.build] for name, arm in selection.arms.items()}
-        if client:
-            for name, built in arms.items():
-                provider = selection.requirements[name].provider
-                with selection.blaming(f"builds.{built.record.name}"):
-                    arms[name] = _with_image(built, provider, client, self.base)
-                selection.problems.raise_if_any()
+        for name, built in arms.items():
+            packages = self._parts[built.record.name].packages
+            with selection.blaming(f"builds.{built.record.name}"):
+                if client:
+                    runtime = runtime_image(client, self.base, selection.requirements[name].runtime)
+                    arms[name] = _with_image(built, packages, client, runtime)
+                else:
+                    arms[name] = _with_packages(built, installed_on_host(packages))
+            selection.problems.raise_if_any()
         return arms
 
     def _field_of(self, build: str) -> str:
         if build in self._selection.request.binaries:
             return f"--binary {build}"
-        return f"builds.{build}.{'binary' if self._selection.builds[build].binary else 'source'}"
+        config = self._selection.builds[build]
+        return f"builds.{build}{'.binary' if config.binary else '.source' if config.source else ''}"
 
-    def _pin(self, build: BuildConfig) -> Binary | SourceRevision:
+    def _revision(self, build: BuildConfig) -> SourceRevision | None:
         if not (build.source and build.revision):
-            return self._selection.adapter.prebuilt(build, self._selection.path)
+            return None
         source = locate_source(build.source, self._selection.path)
         return resolve_source(source, expand_variables(build.revision))
 
@@ -107,37 +116,44 @@ class Builds:
                 "container.base_image to an image that has apt and those libraries."
             )
         arms = selection.requirements.items()
-        has_models = any(it.provider for arm, it in arms if selection.arms[arm].build == name)
-        if not (has_models and any(map(_IN_CUDA_IMAGE.match, needs.libraries))):
+        has_models = any(it.runtime for arm, it in arms if selection.arms[arm].build == name)
+        needs_cuda = has_models and any(map(_IN_CUDA_IMAGE.match, needs.libraries))
+        if not (needs_cuda or self._parts[name].packages):
             arm_image(client, runtime_image(client, self.base), binary, None)
 
     def _built(self, name: str, client: docker.DockerClient | None) -> Built:
-        adapter, build = self._selection.adapter, self._selection.builds[name]
-        pinned = self.pinned[name]
-        if isinstance(pinned, Binary):
-            record = BuildRecord(
-                name=name, tool=adapter.name, baseline=build.baseline, binary_sha256=pinned.sha256
-            )
-            return Built(pinned, record)
+        build, parts, pinned = self._selection.builds[name], self._parts[name], self.pinned[name]
+        record = partial(BuildRecord, name=name, tool=build.tool, **parts.recorded)
+        if not isinstance(pinned, SourceRevision):
+            sha256 = pinned.sha256 if pinned else None
+            return Built(pinned, record(baseline=build.baseline, binary_sha256=sha256))
         assert client  # `check` refuses a source without one
-        compiled = compile_binary(client, adapter.package, pinned, build.features, self.base)
-        record = BuildRecord(
-            name=name,
-            tool=adapter.name,
-            binary_sha256=compiled.binary.sha256,
-            commit=pinned.commit,
-            worktree_sha256=pinned.worktree_sha256,
-            features=sorted(set(build.features)),
-            toolchain=compiled.toolchain,
+        compiled = parts.compile(client, pinned, self.base)
+        return Built(
+            compiled.binary,
+            record(
+                binary_sha256=compiled.binary.sha256,
+                commit=pinned.commit,
+                worktree_sha256=pinned.worktree_sha256,
+                features=sorted(set(build.features)),
+                toolchain=compiled.toolchain,
+            ),
         )
-        return Built(compiled.binary, record)
+
+
+def _with_packages(built: Built, installed: Installed) -> Built:
+    record = built.record.model_copy(update={"packages": installed.versions})
+    return replace(built, record=record, programs=installed.path)
 
 
 def _with_image(
-    built: Built, provider: Provider | None, client: docker.DockerClient, base: str
+    built: Built, packages: Packages, client: docker.DockerClient, plain: Image
 ) -> Built:
-    runtime = runtime_image(client, base, provider)
-    image = arm_image(client, runtime, built.binary, built.record.commit)
+    runtime, installed = installed_image(client, plain, packages)
+    built = _with_packages(built, installed)
+    image = (
+        arm_image(client, runtime, built.binary, built.record.commit) if built.binary else runtime
+    )
     return replace(
         built,
         record=built.record.model_copy(update={"image_id": image.id}),
@@ -146,6 +162,6 @@ def _with_image(
             base=runtime.base,
             base_id=runtime.base_id,
             bootstrapped=runtime.bootstrapped,
-            libraries=library_versions(client, runtime),
+            libraries=library_versions(client, plain),
         ),
     )

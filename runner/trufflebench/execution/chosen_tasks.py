@@ -7,6 +7,7 @@ from typing import NamedTuple
 from trufflebench.execution.selection import Selection
 from trufflebench.sources.corpora import CorpusConfig
 from trufflebench.sources.git import is_commit_id
+from trufflebench.subjects.registry import DEFAULT_ADAPTER
 from trufflebench.support.documents import read_bytes, suggest
 from trufflebench.support.fields import resolve_path
 from trufflebench.tasks.manifest import load_manifest
@@ -145,7 +146,7 @@ def _configured(selection: Selection) -> dict[str, CorpusEntry] | None:
         workspace = None
         with selection.blaming("workspace"):
             file = resolve_path(config.workspace, selection.path)
-            workspace = selection.adapter.corpora_in(file, selection.problems)
+            workspace = DEFAULT_ADAPTER.corpora_in(file, selection.problems)
         if workspace is None:
             return None
         return {
@@ -188,5 +189,6 @@ def _check_queries(selection: Selection, chosen: ChosenTasks) -> None:
     home = selection.config.home or next(iter(chosen.entries), None)
     for task in chosen.tasks:
         searched = task.corpus if chosen.manifest.version == 2 else home
-        for problem in selection.adapter.query_problems(task, corpora, scope, searched):
-            selection.problems.add(chosen.path, f"{task.field}.query", problem)
+        for adapter in selection.adapters:
+            for problem in adapter.query_problems(task, corpora, scope, searched):
+                selection.problems.add(chosen.path, f"{task.field}.query", problem)

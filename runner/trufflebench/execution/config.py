@@ -11,7 +11,7 @@ from trufflebench.record.run import Scope
 from trufflebench.sandbox.interface import ContainerConfig
 from trufflebench.sources.corpora import CorpusConfig
 from trufflebench.subjects.options import ArmConfig, BuildConfig, Timeouts
-from trufflebench.subjects.registry import DEFAULT_ADAPTER
+from trufflebench.subjects.registry import ADAPTERS, adapter_for
 from trufflebench.support.documents import (
     closest,
     parse_toml,
@@ -52,7 +52,7 @@ class Config(Table):
 def _whole_config(*workloads: Workload[Any]) -> type[Config]:
     added = [it.options for it in workloads if it.options is not Table]
     names: Any = list[Literal[tuple(WORKLOADS)]]  # type: ignore[misc]
-    bases: tuple[Any, ...] = (DEFAULT_ADAPTER.options, *added, Config)
+    bases: tuple[Any, ...] = (*(it.options for it in ADAPTERS), *added, Config)
     listed = (names, Config.model_fields["workloads"])
     return cast(type[Config], create_model("Config", __base__=bases, workloads=listed))
 
@@ -71,6 +71,7 @@ class ConfigFile:
             raise problems.as_error()
         self.config = config
         self._check_references(problems)
+        self._check_arms(problems)
         self._check_headline(problems)
 
     def declared(self, table: str) -> list[str]:
@@ -112,11 +113,17 @@ class ConfigFile:
             for table, advice in WORKLOADS[name].required_tables.items():
                 if not (getattr(self.config, table) or self.lost(table)):
                     problems.add(self.path, table, f"is missing, and {name} need one. {advice}")
-            if lacking := sorted(WORKLOADS[name].verbs - DEFAULT_ADAPTER.verbs):
-                message = f"{name} needs {', '.join(lacking)}, which {DEFAULT_ADAPTER.name} lacks."
-                problems.add(self.path, "workloads", f"{message} Remove it.")
+
+    def _check_arms(self, problems: Problems) -> None:
         builds = self.declared("builds")
         for name, arm in self.config.arms.items():
             if arm.build not in builds and not self.lost("builds"):
                 message = f"there is no [builds.{arm.build}]. {suggest(arm.build, builds)}"
                 problems.add(self.path, f"arms.{name}.build", message)
+            elif build := self.config.builds.get(arm.build):
+                with problems.blaming(self.path, f"builds.{arm.build}"):
+                    for problem in adapter_for(build).arm_problems(arm, build, self.path):
+                        problems.add(self.path, f"arms.{name}", problem)
+                    continue
+                sound = {key: it for key, it in self.config.builds.items() if it is not build}
+                self.config = self.config.model_copy(update={"builds": sound})

@@ -52,7 +52,8 @@ def check_gpus(selection: Selection) -> GpuHost | None:
     refused: dict[str, list[str]] = {}  # the arms, by the cause
     for name, requirements in selection.cuda_arms.items():
         # The user's own ONNX Runtime may be built for other cards, and for an older CUDA.
-        pinned = selection.request.sandbox == "docker" or not requirements.has_own_runtime
+        is_in_image = selection.request.sandbox == "docker"
+        pinned = bool(requirements.runtime) and (is_in_image or not requirements.has_own_runtime)
         try:
             host = host or gpu_host()
             if pinned and (problem := driver_problem(host)):
@@ -122,7 +123,7 @@ def _arms_without_gpu(selection: Selection) -> str:
     options = []
     for name, arm in selection.config.arms.items():
         with suppress(InputError):
-            if selection.adapter.requirements(arm, None, selection.path).provider != "cuda":
+            if selection.adapter_of(arm).requirements(arm, None, selection.path).provider != "cuda":
                 options.append(f"--arm {name}")
     return f"These can run here: {' '.join(options)}" if options else "Every arm here needs CUDA."
 

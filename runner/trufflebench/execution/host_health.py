@@ -82,7 +82,7 @@ def image_need(
     with engine_errors("list its images"):
         missing = [
             stage
-            for stage in {f"runtime-{it.provider}" for it in arms if it.provider}
+            for stage in {f"runtime-{it.runtime}" for it in arms if it.runtime}
             if not find_image(client, read_recipe(dockerfile, stage).tag(runtime_id))
         ]
         compiles = selection and any(build.source for build in selection.builds.values())

@@ -10,6 +10,7 @@ import docker
 
 from trufflebench.execution import host
 from trufflebench.execution.arms import Builds, Built
+from trufflebench.execution.budgets import check_budgets
 from trufflebench.execution.chosen_tasks import choose_tasks
 from trufflebench.execution.config import Config
 from trufflebench.execution.host_health import cache_need, check_disks
@@ -70,6 +71,7 @@ def validate(request: Request) -> tuple[Selection, Workset]:
     chosen = choose_tasks(selection)
     workset = Workset(selection, chosen) if chosen else None
     if workset:
+        check_budgets(selection, workset.manifest)
         workset.fetch()
         workset.warn_of_unindexed_labels()
         selection.problems.found += workset.stale_problems()
@@ -104,6 +106,8 @@ def plan_run(request: Request) -> Plan:
         raise problems.as_error()
 
     builds, chosen = Builds(selection), choose_tasks(selection)
+    if chosen:
+        check_budgets(selection, chosen.manifest)
     problems.raise_if_any()
     assert chosen
     check = _checked_sandbox(selection, builds, client)  # before any corpus is copied
@@ -210,12 +214,18 @@ def _arm(
     recorded = requirements.recorded(on_bare_host=not built.runtime)
     recorded["instructions"] = selection.instructions.get(name)
     setup = Setup(
-        arm=ArmRecord(build=built.record, runtime=built.runtime, **recorded),
-        binary=built.binary.path,
+        arm=ArmRecord(
+            build=built.record,
+            runtime=built.runtime,
+            search=selection.arms[name].search,
+            **recorded,
+        ),
+        binary=built.binary and built.binary.path,
+        programs=built.programs,
         scope=selection.config.scope,
         timeouts=selection.config.timeouts,
         warmup_seconds=selection.arms[name].warmup_seconds,
-        vocabulary=vocabulary if built.record.baseline else None,
+        vocabulary=vocabulary,
         settings=requirements.settings(),
     )
     return Arm(

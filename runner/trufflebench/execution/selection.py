@@ -10,10 +10,10 @@ from trufflebench.execution.config import ConfigFile
 from trufflebench.record.events import SandboxKind
 from trufflebench.record.run import Instructions, RunOptions
 from trufflebench.sources.models import Model
-from trufflebench.subjects.adapter import Requirements
+from trufflebench.subjects.adapter import Adapter, Requirements
 from trufflebench.subjects.instructions import read_instructions
-from trufflebench.subjects.options import BuildConfig
-from trufflebench.subjects.registry import DEFAULT_ADAPTER
+from trufflebench.subjects.options import ArmConfig, BuildConfig
+from trufflebench.subjects.registry import DEFAULT_ADAPTER, adapter_for
 from trufflebench.support.documents import suggest
 from trufflebench.support.errors import Problems
 from trufflebench.support.fields import expand_variables, resolve_path
@@ -74,11 +74,11 @@ class Selection:
     def __init__(self, request: Request, problems: Problems) -> None:
         self.request, self.path, self.problems = request, request.config, problems
         self.file = ConfigFile(request.config, problems, request.config_data)
-        config, self.adapter = self.file.config, DEFAULT_ADAPTER
+        config = self.file.config
         self.workloads = [WORKLOADS[name] for name in dict.fromkeys(config.workloads)]
-        added = {name: self.adapter.arm_options(**it) for name, it in request.added_arms.items()}
+        added = {name: DEFAULT_ADAPTER.arm_options(**it) for name, it in request.added_arms.items()}
         overrides = {
-            name: BuildConfig(binary=str(path.absolute()))
+            name: config.builds.get(name, BuildConfig(binary="-")).with_binary(str(path.absolute()))
             for name, path in request.binaries.items()
         }
         overrides |= {
@@ -104,7 +104,7 @@ class Selection:
         self.requirements: dict[str, Requirements] = {}
         for name, arm in self.arms.items():
             with self.blaming(f"arms.{name}"):
-                self.requirements[name] = self.adapter.requirements(
+                self.requirements[name] = self.adapter_of(arm).requirements(
                     arm, self.builds.get(arm.build), self.path
                 )
         self.instructions = dict(request.instructions)
@@ -113,6 +113,15 @@ class Selection:
                 with self.blaming(f"arms.{name}.instructions"):
                     file = resolve_path(arm.instructions, self.path)
                     self.instructions[name] = read_instructions(file)
+        self._check_abilities()
+
+    def adapter_of(self, arm: ArmConfig) -> Adapter:
+        return adapter_for(self.config.builds.get(arm.build))
+
+    @property
+    def adapters(self) -> list[Adapter]:
+        """Those of the selected arms."""
+        return list(dict.fromkeys(map(self.adapter_of, self.arms.values()))) or [DEFAULT_ADAPTER]
 
     @property
     def cuda_arms(self) -> dict[str, Requirements]:
@@ -122,7 +131,7 @@ class Selection:
     def models(self) -> dict[str, Model]:
         """The pinned models that the selected arms need."""
         names = {name for it in self.requirements.values() for name in it.pinned_models}
-        return {name: self.adapter.models[name] for name in sorted(names)}
+        return {name: DEFAULT_ADAPTER.models[name] for name in sorted(names)}
 
     def model_folder(self, name: str) -> Path | None:
         written = getattr(self.config.models, name)
@@ -133,6 +142,18 @@ class Selection:
 
     def add_problem(self, field: str, message: str) -> None:
         self.problems.add(self.path, field, message)
+
+    def _check_abilities(self) -> None:
+        for name, build in self.builds.items():
+            adapter, advice = adapter_for(build), "or choose other arms with --arm"
+            for workload in self.workloads:
+                if lacking := ", ".join(sorted(workload.verbs - adapter.verbs)):
+                    message = f"{workload.name} needs the verbs {lacking}, which {build.tool}"
+                    message += f" (builds.{name}) lacks. Remove that workload, {advice}."
+                    self.add_problem("workloads", message)
+            if self.config.scope != "member" and not adapter.searches_many_corpora:
+                message = f"the tool of builds.{name} searches one corpus at a time."
+                self.add_problem("scope", f'{message} Set scope = "member", {advice}.')
 
     def _check_names(self, option: str, given: Sequence[str], table: str, added: list[str]) -> None:
         known = self.file.declared(table) + added

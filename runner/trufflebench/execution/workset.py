@@ -11,6 +11,7 @@ from trufflebench.runs.directory import default_parent
 from trufflebench.sources.contents import Fingerprint
 from trufflebench.sources.corpora import Corpus, obtain_corpus, pending_work
 from trufflebench.sources.snapshots import SnapshotStore
+from trufflebench.subjects.registry import DEFAULT_ADAPTER, FINGERPRINTED
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError
 from trufflebench.support.fields import resolve_path
@@ -104,8 +105,9 @@ class Workset:
             with selection.problems.blaming(entries[name].file, entries[name].field):
                 if corpus := self._obtain(name, fetch):
                     obtained[name] = corpus
-        if len(self.corpora) + len(obtained) > (most := selection.adapter.most_corpora):
-            message = f"{selection.adapter.name} takes {most} at most. Choose fewer with --task."
+        adapter = min(selection.adapters, key=lambda it: it.most_corpora)
+        if len(self.corpora) + len(obtained) > (most := adapter.most_corpora):
+            message = f"{adapter.name} takes {most} at most. Choose fewer with --task."
             selection.add_problem("corpora", message)
         for name, corpus in obtained.items():
             with (
@@ -149,7 +151,7 @@ class Workset:
         return None
 
     def _freeze(self, name: str, root: Path) -> None:
-        request, indexed = self._selection.request, self._selection.adapter.indexed
+        request, indexed = self._selection.request, FINGERPRINTED
         tasks, files = self._chosen.manifest.tasks, [self.manifest_path]
         if request.out:
             hidden = Hidden(tasks, files, {cache_root(), request.out.resolve()})
@@ -183,9 +185,11 @@ class Workset:
     def _capacity(self) -> Capacity:
         """Arms that are not selected count too, so that separate runs of a config have one load."""
         selection = self._selection
-        config, adapter = selection.config, selection.adapter
+        config = selection.config
         limits = {
-            name: it for name, arm in config.arms.items() if (it := adapter.searches_at_once(arm))
+            name: it
+            for name, arm in config.arms.items()
+            if (it := selection.adapter_of(arm).searches_at_once(arm))
         }
         # In any other scope, or from one home, each search takes a place in the same corpus.
         is_spread = config.scope == "member" and not self.home
@@ -195,7 +199,7 @@ class Workset:
         limited = [
             it for it, arm in selection.arms.items() if it in limits and arm.build not in built_in
         ]
-        return Capacity(searches, limited, adapter.name)
+        return Capacity(searches, limited, DEFAULT_ADAPTER.name)
 
 
 def _as_labelled(task: Task) -> str:

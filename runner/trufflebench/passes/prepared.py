@@ -31,7 +31,7 @@ class PreparedCache:
     def of(cls, arm: ArmRecord, corpora: Mapping[str, object]) -> Self:
         """`corpora` has what identifies each one."""
         shared = (corpora, adapter_of(arm).index_key(arm), arm.runtime and arm.runtime.image_id)
-        binary = arm.build.binary_sha256
+        binary = arm.build.binary_sha256 or ""
         return cls(_digest(shared, binary), _digest(shared, arm.build.name), binary)
 
     @property

@@ -69,6 +69,8 @@ def check_daemons(client: Client, arm: ArmRecord, when: str) -> dict[int, str]:
             ", not the measured binary"
             for daemon in foreign[:3]
         )
+    elif daemons and adapter_of(arm).daemon_suffix is None:
+        detail = f"it left running: {', '.join(sorted(it['path'] for it in daemons))}"
     elif daemons:
         detail = f"the measured binary runs {', '.join(sorted(d['verb'] for d in daemons))}"
     else:
@@ -78,5 +80,7 @@ def check_daemons(client: Client, arm: ArmRecord, when: str) -> dict[int, str]:
 
 
 def _daemons(sandbox: Sandbox, arm: ArmRecord) -> tuple[list[Any], list[Any]]:
-    daemons = sandbox.inspect("daemons", adapter_of(arm).daemon_suffix)
+    if (suffix := adapter_of(arm).daemon_suffix) is None:
+        return sandbox.inspect("daemons"), []
+    daemons = sandbox.inspect("daemons", suffix)
     return daemons, [daemon for daemon in daemons if daemon["sha256"] != arm.build.binary_sha256]

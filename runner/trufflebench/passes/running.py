@@ -1,6 +1,6 @@
 """A pass under way. Its sandbox is checked as it starts, and its inputs again when it ends."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 
@@ -13,7 +13,7 @@ from trufflebench.record.gpu import GpuIdle, GpuSample
 from trufflebench.record.journal import Journal
 from trufflebench.sandbox.interface import Backend, Mount, Sandbox, Spec
 from trufflebench.subjects.client import Client
-from trufflebench.subjects.registry import adapter_of
+from trufflebench.subjects.registry import FINGERPRINTED, adapter_of
 from trufflebench.subjects.setup import Layout, corpus_mounts
 from trufflebench.subjects.subject import HIT_LIMIT
 from trufflebench.support import progress
@@ -31,7 +31,7 @@ class Pass:
         self.fingerprints = {name: it.fingerprint for name, it in spec.corpora.items()}
         self._roots = {name: it.root for name, it in spec.corpora.items()}
         watches = [*(it.watch for it in spec.corpora.values()), *spec.watches]
-        self._watches = [it.renewed(self.adapter.indexed) for it in watches]
+        self._watches = [it.renewed(FINGERPRINTED) for it in watches]
         self._idle_cards: list[GpuIdle] = []
         self._rises: dict[str, int] = {}  # of the cards that only a rise over idle has proven
 
@@ -45,7 +45,8 @@ class Pass:
             yield subject
             after = self.prove(subject, "after measuring")
             for card, use in subject.sampler.use_by_card.items():
-                self.journal.check(f"{card[:12]} while measuring", *use.proof())
+                seen = use.proof() if self._stays_on_card(after) else use.proof_by_task()
+                self.journal.check(f"{card[:12]} while measuring", *seen)
             if ended := sorted({before[pid] for pid in before.keys() - after.keys()}):
                 self.journal.warn(f"a daemon ended while it was measured: {', '.join(ended)}")
 
@@ -104,7 +105,7 @@ class Pass:
         self, layout: Layout, hit_limit: int | None = HIT_LIMIT, *, must_name_root: bool = False
     ) -> Iterator[SandboxedSubject]:
         setup, build = self.spec.setup, self.spec.setup.arm.build
-        connect = self.adapter.install(setup, layout, hit_limit)
+        connect = self.adapter.install(setup, layout, setup.arm.search.limit or hit_limit)
         parser = self.adapter.parser(setup.arm, layout.roots, must_name_root=must_name_root)
         meters = [CardMeter(card) for card in self.spec.cards]
         self._idle_cards = [self._read_idle(meter) for meter in meters]
@@ -114,7 +115,8 @@ class Pass:
             try:
                 client = Client(sandbox, self.journal, layout.cache_on_host)
                 driver = connect(client)
-                proof.check_binary(client, layout.binary, build.binary_sha256)
+                if build.binary_sha256:
+                    proof.check_binary(client, layout.binary, build.binary_sha256)
                 proof.check_corpora_readable(client, layout, self.fingerprints)
                 if gpus and sandbox.record.isolation_enforced:
                     proof.check_gpus_visible(client, gpus)
@@ -147,16 +149,19 @@ class Pass:
         daemons = proof.check_daemons(subject.client, self.spec.setup.arm, when)
         subject.driver.prove(when)
         for idle in self._idle_cards:
-            if sample := subject.sampler.latest_by_card.get(idle.card):
+            sample = subject.sampler.latest_by_card.get(idle.card)
+            if sample and (sample.lost or self._stays_on_card(daemons)):
                 self._check_card(idle, sample, when)
                 if sample.subject_memory_source == "device_over_idle":
                     self._rises[idle.card] = sample.subject_memory_bytes or 0
         return daemons
 
+    def _stays_on_card(self, daemons: Mapping[int, str]) -> bool:
+        """A tool that leaves no process behind can hold memory on a card only during its calls."""
+        return bool(daemons) or self.adapter.daemon_suffix is not None
+
     def changed_input(self) -> str | None:
-        return next(
-            (it.problem for it in self._watches if not it.holds(self.adapter.indexed)), None
-        )
+        return next((it.problem for it in self._watches if not it.holds(FINGERPRINTED)), None)
 
     def check_inputs(self) -> None:
         problem = self.changed_input()

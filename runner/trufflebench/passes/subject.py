@@ -9,9 +9,9 @@ from trufflebench.passes import proof
 from trufflebench.record.events import Call, Phase
 from trufflebench.scoring.replies import Exchange, Failure, Parser
 from trufflebench.subjects.adapter import Driver
-from trufflebench.subjects.client import Client
+from trufflebench.subjects.client import Client, Request
 from trufflebench.subjects.setup import Setup
-from trufflebench.subjects.subject import RETRY_SECONDS, SHOW_BUDGET, Subject
+from trufflebench.subjects.subject import PAGE_BUDGET, RETRY_SECONDS, SHOW_BUDGET, Subject
 from trufflebench.support.errors import ArmError, VoidArmError
 from trufflebench.telemetry.sampler import Sampler
 
@@ -32,7 +32,8 @@ class SandboxedSubject(Subject):
         roots: Mapping[str, Path],
         sampler: Sampler,
     ) -> None:
-        super().__init__(client, driver.argv, parser, roots, setup.timeouts.call_seconds)
+        seconds, budget = setup.timeouts.call_seconds, setup.arm.search.budget or PAGE_BUDGET
+        super().__init__(client, driver.make_calls, parser, roots, seconds, budget)
         self.driver, self.sampler, self._setup = driver, sampler, setup
         # Never a task's query, and never one twice, since a tool may cache each query's work.
         self._throwaway_queries = (f"return value {number}" for number in itertools.count(1))
@@ -65,8 +66,13 @@ class SandboxedSubject(Subject):
                 detail = f"not one of {corpus} gave a page: {failure.readiness.problem}"
                 self.journal.check("searches", False, detail, otherwise=ArmError)
 
-    def _received(self, calls: Sequence[Call], corpora: Sequence[str]) -> list[Exchange]:
-        exchanges = super()._received(calls, corpora)
+    def _recorded(self, call: Call) -> Exchange:
+        exchange = super()._recorded(call)
+        self.driver.check_reply(exchange)
+        return exchange
+
+    def _received(self, exchanges: list[Exchange], corpora: Sequence[str]) -> list[Exchange]:
+        super()._received(exchanges, corpora)
         has_failed_search = False
         for it, corpus in zip(exchanges, corpora, strict=True):
             is_search, query = it.call.operation == "search", it.call.argument or ""
@@ -82,7 +88,7 @@ class SandboxedSubject(Subject):
                     self._failed_shows.add(corpus)
                 elif self._answered[corpus]:
                     self._shown_for[corpus] = next(reversed(self._answered[corpus]))
-        if any(call.ending == "timeout" for call in calls):
+        if any(it.call.ending == "timeout" for it in exchanges):
             # A daemon may serve one request at a time, so one hang could cost every later call.
             self.journal.warn("the subject was restarted after a call timed out")
             with self._outside_every_figure():
@@ -132,10 +138,8 @@ class SandboxedSubject(Subject):
         with self._outside_every_figure():
             page = self._own_search(query, corpus, self._call_seconds).page
             for handle in filter(None, (hit.handle for hit in page.hits)) if page else ():
-                argv = self._argv("show", handle, corpus, SHOW_BUDGET)
-                reply = self.parser(
-                    self.client.run(argv, "show", handle, SHOW_BUDGET, self._call_seconds)
-                )
+                request = Request("show", handle, corpus, SHOW_BUDGET)
+                reply = self._ask(request, self._call_seconds).reply
                 if (problem := reply.cause if isinstance(reply, Failure) else None) is None:
                     break
             if problem:

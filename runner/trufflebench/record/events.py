@@ -52,10 +52,10 @@ Output = Annotated[bytes, BeforeValidator(_load_output), PlainSerializer(_store_
 
 
 class Execution(Record):
-    """One command, as the probe saw it."""
+    """One command, or one message to a server, as the probe saw it."""
 
     argv: list[str]
-    ending: Literal["exited", "timeout", "output_limit", "not_started"]
+    ending: Literal["exited", "timeout", "output_limit", "not_started", "server_ended"]
     return_code: int | None  # negative for a signal; null unless it ended by itself
     stdout: Output
     stderr: Output
@@ -73,7 +73,8 @@ class Call(Execution, Event):
     type: Literal["call"] = "call"
     operation: str
     argument: str | None = None
-    budget: int
+    budget: int | None  # null for a tool that is not told of one
+    corpus: str | None = None  # where it was made, if its reply does not say
 
 
 # How a container got its cards: by their CDI names, as by `--gpus`, or by NVIDIA's hook alone.

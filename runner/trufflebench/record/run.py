@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import Any, Final, Literal
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, JsonValue
 
 from trufflebench.record.events import Record, SandboxKind
 from trufflebench.record.gpu import GpuHost
@@ -50,14 +50,32 @@ class RuntimeRecord(Record):
 
 class BuildRecord(Record):
     name: str
-    tool: str = "trufflepig"  # its adapter
+    tool: str = "trufflepig"
     baseline: Ranker | None = None
-    binary_sha256: str
+    binary_sha256: str | None  # null for a tool that only its packages or its script make
     commit: str | None = None
     worktree_sha256: str | None = None
     features: list[str] | None = None  # null for a binary that we did not compile
     toolchain: dict[str, str] | None = None
     image_id: str | None = None
+    # For any tool but trufflepig: how it is called and read, with any recipe's keys filled in.
+    definition: dict[str, JsonValue] | None = None
+    script_sha256: str | None = None
+    lock_sha256: str | None = None
+    packages: dict[str, str] = {}  # the versions, by names such as "pip:semble"
+
+
+Param = str | int | float | bool
+
+
+class SearchSettings(Record):
+    """What an arm adds to its build's searches."""
+
+    args: list[str] = []
+    env: dict[str, str] = {}
+    params: dict[str, Param] = {}
+    budget: int | None = None
+    limit: int | None = None
 
 
 class Instructions(Record):
@@ -78,6 +96,8 @@ class ArmRecord(Record):
     models: dict[str, str]  # for each model folder, one SHA-256 over its files
     settings: dict[str, int | str] = {}  # whatever else of its inference reaches the subject
     instructions: Instructions | None = None
+    search: SearchSettings = SearchSettings()
+    stand_ins: dict[str, str] = {}  # by a recipe's name for a model, the one that took its place
 
 
 class CorpusRecord(Record):

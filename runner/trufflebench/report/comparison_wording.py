@@ -4,8 +4,9 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from trufflebench.record.summary import ArmSummary, state_of
+from trufflebench.record.summary import ArmSummary, Summary, state_of
 from trufflebench.report.loss_wording import by_line
+from trufflebench.subjects.registry import adapter_for
 from trufflebench.verdicts.comparison import Comparison, MetricComparison, TaskChange, Withheld
 from trufflebench.verdicts.gates import shortfall
 from trufflebench.verdicts.metrics import Metric
@@ -222,3 +223,12 @@ def _signed(metric: Metric, value: float) -> str:
     if metric.kind == "timing":
         return f"{math.expm1(value):+.1%}"
     return f"{value:+,.{metric.digits + 1}f}" if metric.kind == "cost" else f"{value:+.4f}"
+
+
+def unproven_notes(summary: Summary) -> Iterator[str]:
+    by_gap: dict[str, list[str]] = {}
+    for name, arm in summary.arms.items():
+        if gap := adapter_for(arm.build).unproven:
+            by_gap.setdefault(gap, []).append(name)
+    for gap, names in by_gap.items():
+        yield f"Not proven for {', '.join(names)}: {gap}."

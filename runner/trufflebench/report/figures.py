@@ -178,7 +178,10 @@ def _build(build: BuildRecord) -> str:
         return f"baseline {build.baseline}"
     if build.commit:
         return build.commit[:8] + ("+edits" if build.worktree_sha256 else "")
-    return f"sha {build.binary_sha256[:8]}"
+    if build.binary_sha256:
+        return f"sha {build.binary_sha256[:8]}"
+    named = (it for name, it in build.packages.items() if build.tool.startswith(name.split(":")[1]))
+    return f"{build.tool} {next(named, '')}".strip()
 
 
 def _declared(

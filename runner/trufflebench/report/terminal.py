@@ -10,6 +10,7 @@ from rich.text import Text
 
 from trufflebench.record.summary import Summary, state_of
 from trufflebench.report import comparison_wording as wording
+from trufflebench.report.comparison_wording import unproven_notes
 from trufflebench.report.figures import RESOURCES, comparison_table, run_table
 from trufflebench.report.loss_wording import details
 from trufflebench.report.presentation import Presentations
@@ -59,6 +60,7 @@ def _notes(summary: Summary, is_sampled: bool, all_checks: bool) -> Iterator[str
         yield "Local sandbox: mounts, network and limits were not enforced."
     if summary.absent_corpora:
         yield f"Absent, so not competing for the page: {', '.join(summary.absent_corpora)}."
+    yield from unproven_notes(summary)
     if summary.tokenizer is None:
         yield "Tokens are unknown: the run had no o200k_base vocabulary."
     for task, reason in summary.void_tasks.items():

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from trufflebench.record.run import RunRecord
 from trufflebench.record.summary import Summary
+from trufflebench.report.comparison_wording import unproven_notes
 from trufflebench.report.figures import with_figures
 from trufflebench.report.presentation import GradedRun, Presentations
 from trufflebench.runs.reading import LATEST, is_latest, read_run, split_source
@@ -96,6 +97,7 @@ def _notes(run: GradedRun) -> Iterator[str]:
         yield f"{directory} used the local sandbox: mounts, network and limits were not enforced."
     if absent := ", ".join(run.summary.absent_corpora):
         yield f"Absent from {directory}, so not competing for the page: {absent}."
+    yield from unproven_notes(run.summary)
 
 
 def _definition(task: Task) -> str:

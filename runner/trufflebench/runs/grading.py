@@ -12,6 +12,7 @@ from trufflebench.record.seals import dropped_passes, is_cut_short, read_seals
 from trufflebench.record.source import stored_file_hashes
 from trufflebench.record.summary import ArmStatus, ArmSummary, CheckRow, Summary
 from trufflebench.sources.contents import indexed_paths
+from trufflebench.subjects.registry import adapter_of
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError
 from trufflebench.support.tokens import TOKENIZER, Tokenizer
@@ -59,8 +60,9 @@ def summarize_run(
     for workload in run.workloads:
         shared |= WORKLOADS[workload].summarize_tasks(manifest, valid)
     for name, arm in run.arms.items():
+        its_files = indexed if adapter_of(arm).indexed else {}
         inputs = GradingInputs(
-            directory / name, run, arm, manifest, void, labelled, tokenizer, indexed
+            directory / name, run, arm, manifest, void, labelled, tokenizer, its_files
         )
         tally = _ArmTally(inputs, dropped_passes(directory / name))
         for stamp, event in read_events(directory / name, *event_kinds(), are_all=True):

@@ -2,8 +2,9 @@
 
 import json
 import select
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple, Protocol
 
 from trufflebench.record.events import Execution
 from trufflebench.support.errors import ArmError
@@ -17,6 +18,28 @@ _GARBLED = "something in the sandbox wrote into the probe's own output"
 
 class SandboxLostError(ArmError):
     """The probe is gone, or no longer speaks in frames."""
+
+
+class Place(NamedTuple):
+    """Where a program starts, and all of its variables."""
+
+    directory: str
+    environment: dict[str, str]
+
+
+class Message(NamedTuple):
+    """A JSON-RPC request or notification, for a server that the probe holds."""
+
+    server: str
+    body: dict[str, Any]
+
+
+@contextmanager
+def _expecting_frames() -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError, LookupError, RecursionError) as error:
+        raise SandboxLostError(_GARBLED) from error
 
 
 class Channel(Protocol):
@@ -37,6 +60,7 @@ class Connection:
     def __init__(self, channel: Channel, is_paused: Callable[[], bool] = lambda: False) -> None:
         self._channel, self._is_paused = channel, is_paused
         self._received = bytearray()
+        self.servers: set[str] = set()  # those that were started since the last `end_all`
         greeting = json.loads(self._frame(_PATIENCE_SECONDS))
         self.pid_namespace: str = greeting["pid_namespace"]
         self.open_files_limit: int = greeting["open_files_limit"]
@@ -47,32 +71,47 @@ class Connection:
         environment: Mapping[str, str],
         timeout_seconds: float,
         in_turn_seconds: float | None = None,
+        places: Sequence[Place] = (),
     ) -> list[Execution]:
         self._send(
             run=commands,
+            places=[it._asdict() for it in places],
             environment=dict(environment),
             timeout_seconds=timeout_seconds,
             output_limit=OUTPUT_LIMIT_BYTES,
             **({} if in_turn_seconds is None else {"in_turn_seconds": in_turn_seconds}),
         )
         patience = timeout_seconds + _PATIENCE_SECONDS
-        try:
+        with _expecting_frames():
             if in_turn_seconds is not None:
                 patience += min(in_turn_seconds, timeout_seconds * len(commands))
                 commands = commands[: json.loads(self._frame(patience))["ran"]]
-            return [
-                Execution(
-                    argv=argv,
-                    **json.loads(self._frame(patience)),
-                    stdout=self._frame(patience),
-                    stderr=self._frame(patience),
-                )
-                for argv in commands
-            ]
-        except (ValueError, TypeError, LookupError, RecursionError) as error:
-            raise SandboxLostError(_GARBLED) from error
+            return [self._execution(argv, patience) for argv in commands]
+
+    def serve(self, name: str, argv: list[str], place: Place) -> str | None:
+        self._send(serve=name, argv=argv, place=place._asdict())
+        with _expecting_frames():
+            error: str | None = json.loads(self._frame(_PATIENCE_SECONDS))["error"]
+        if error is None:
+            self.servers.add(name)
+        return error
+
+    def exchange(self, messages: Sequence[Message], timeout_seconds: float) -> list[Execution]:
+        self._send(send=messages, timeout_seconds=timeout_seconds, output_limit=OUTPUT_LIMIT_BYTES)
+        patience = timeout_seconds + _PATIENCE_SECONDS
+        with _expecting_frames():
+            return [self._execution([json.dumps(it.body)], patience) for it in messages]
+
+    def _execution(self, argv: list[str], patience: float) -> Execution:
+        return Execution(
+            argv=argv,
+            **json.loads(self._frame(patience)),
+            stdout=self._frame(patience),
+            stderr=self._frame(patience),
+        )
 
     def end_all(self) -> None:
+        self.servers.clear()
         self._send(end_all=True)
         self._frame(_PATIENCE_SECONDS)
 

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 from pydantic import ByteSize, Field, TypeAdapter, ValidationError, field_validator
 
 from trufflebench.record.events import Execution, SandboxKind, SandboxRecord
-from trufflebench.sandbox.connection import Connection
+from trufflebench.sandbox.connection import Connection, Message, Place
 from trufflebench.sources.tree import make_world_readable
 from trufflebench.support.errors import ArmError
 from trufflebench.support.fields import Table, Text
@@ -70,9 +70,22 @@ class Sandbox:
         return self.run_together([argv], timeout_seconds)[0]
 
     def run_together(
-        self, commands: Sequence[list[str]], timeout_seconds: float
+        self, commands: Sequence[list[str]], timeout_seconds: float, places: Sequence[Place] = ()
     ) -> list[Execution]:
-        return self._connection.run(commands, self.environment, timeout_seconds)
+        """`places` is empty, or has one for each command."""
+        return self._connection.run(commands, self.environment, timeout_seconds, places=places)
+
+    @property
+    def servers(self) -> set[str]:
+        return self._connection.servers
+
+    def serve(self, name: str, argv: list[str], place: Place) -> str | None:
+        """Start a server, which lives until `end_all`. Gives the reason if it cannot start."""
+        return self._connection.serve(name, argv, place)
+
+    def exchange(self, messages: Sequence[Message], timeout_seconds: float) -> list[Execution]:
+        """Send the messages at once. The stdout of each is its response."""
+        return self._connection.exchange(messages, timeout_seconds)
 
     def run_in_turn(
         self, commands: Sequence[list[str]], timeout_seconds: float, total_seconds: float

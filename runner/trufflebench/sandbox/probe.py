@@ -8,6 +8,12 @@ then that many bytes. The probe greets with one JSON frame, then answers each JS
     the same, with "in_turn_seconds"
         runs them one after another, until one must be stopped or they have taken that long
         together, and answers {"ran": COUNT} before the frames of those that ran
+    either, with "places": [{"directory", "environment"}, ...]
+        starts each command in its own directory, and with its own variables
+    {"serve": NAME, "argv", "place"}
+        starts a server that speaks JSON-RPC in lines, and answers {"error": null or why not}
+    {"send": [[NAME, MESSAGE], ...], "timeout_seconds", "output_limit"}
+        sends the messages at once, and answers as for commands. Stdout is the response's line.
     {"end_all": true}
         ends every process that the subject left, and answers {}
 
@@ -21,10 +27,12 @@ import json
 import os
 import resource
 import select
+import shutil
 import signal
 import sys
 import time
-from contextlib import suppress
+from collections.abc import Sequence
+from contextlib import chdir, nullcontext, suppress
 from typing import Any
 
 STDIN = 0
@@ -32,6 +40,7 @@ PR_SET_CHILD_SUBREAPER = 36
 SYS_PIDFD_OPEN = 434  # the same on every architecture; not every Python has os.pidfd_open
 REAP_INTERVAL_MS = 100
 GRACE_SECONDS = 1.0
+REMARKS_BYTES = 2000
 # A gap between two looks is a pause if it is longer than half of the timeout, within these bounds.
 PAUSE_BOUNDS_NS = (300_000_000, 1_000_000_000)
 # The same on every host that allows it. Docker's own default fell from a million to 1,024 in 29.
@@ -45,10 +54,55 @@ libc = ctypes.CDLL(None, use_errno=True)
 no_input = os.open(os.devnull, os.O_RDONLY)
 
 
-class Command:
-    def __init__(self, argv: list[str], timeout_seconds: float, output_limit: int) -> None:
-        self.argv = argv
+def spawn(argv: list[str], environment: dict[str, str], streams: list[int]) -> tuple[int, int]:
+    """Gives the PID, and the time just before the start."""
+    program = argv[0] if "/" in argv[0] else shutil.which(argv[0], path=environment.get("PATH"))
+    if program is None:
+        raise OSError(f"there is no program {argv[0]!r} on the sandbox's PATH")
+    actions = [(os.POSIX_SPAWN_DUP2, fd, number) for number, fd in enumerate(streams)]
+    started_ns = time.monotonic_ns()
+    pid = os.posix_spawn(
+        program, argv, environment, file_actions=actions, setpgroup=0, setsigdef=RESTORED_SIGNALS
+    )
+    return pid, started_ns
+
+
+def open_pidfd(pid: int) -> int:
+    pidfd: int = libc.syscall(SYS_PIDFD_OPEN, pid, 0)
+    if pidfd < 0:
+        sys.exit(f"pidfd_open: {os.strerror(ctypes.get_errno())}; Linux 5.3 or later is needed")
+    return pidfd
+
+
+class Timed:
+    """A command or a message."""
+
+    def __init__(self, timeout_seconds: float) -> None:
         self.timeout_ns = int(timeout_seconds * 1e9)
+        self.started_ns = self.ended_ns = self.paused_ns = 0
+        self.ending = "exited"
+        self.return_code: int | None = None
+
+    def kill(self, ending: str) -> None:
+        raise NotImplementedError
+
+    def send_outcome(self, max_rss_bytes: int | None) -> None:
+        send_json(
+            {
+                "ending": self.ending,
+                "return_code": self.return_code,
+                "started_ns": self.started_ns,
+                "elapsed_ns": self.ended_ns - self.started_ns,
+                "paused_ns": self.paused_ns,
+                "max_rss_bytes": max_rss_bytes,
+            }
+        )
+
+
+class Command(Timed):
+    def __init__(self, argv: list[str], timeout_seconds: float, output_limit: int) -> None:
+        super().__init__(timeout_seconds)
+        self.argv = argv
         self.output_limit = output_limit
         # Both ends stay open here. A hang-up would keep us busy just as the command exits.
         self.pipes = [os.pipe(), os.pipe()]
@@ -56,35 +110,19 @@ class Command:
         for read_end in self.outputs:
             os.set_blocking(read_end, False)
         self.pid = self.pidfd = -1
-        self.started_ns = self.ended_ns = self.paused_ns = 0
-        self.ending = "exited"
-        self.return_code: int | None = None
         self.max_rss_bytes: int | None = None
 
-    def start(self, environment: dict[str, str]) -> bool:
-        streams: list[tuple[Any, ...]] = [
-            (os.POSIX_SPAWN_DUP2, no_input, 0),
-            (os.POSIX_SPAWN_DUP2, self.pipes[0][1], 1),
-            (os.POSIX_SPAWN_DUP2, self.pipes[1][1], 2),
-        ]
-        self.started_ns = time.monotonic_ns()
+    def start(self, place: dict[str, Any]) -> bool:
+        streams = [no_input, self.pipes[0][1], self.pipes[1][1]]
         try:
-            self.pid = os.posix_spawn(
-                self.argv[0],
-                self.argv,
-                environment,
-                file_actions=streams,
-                setpgroup=0,
-                setsigdef=RESTORED_SIGNALS,
-            )
+            with chdir(place["directory"]) if "directory" in place else nullcontext():
+                self.pid, self.started_ns = spawn(self.argv, place["environment"], streams)
         except (OSError, ValueError) as error:  # ValueError: a NUL in an argument
-            self.ended_ns = time.monotonic_ns()
+            self.started_ns = self.ended_ns = time.monotonic_ns()
             self.ending = "not_started"
             self.outputs[self.pipes[1][0]] += str(error).encode(errors="replace")
             return False
-        self.pidfd = libc.syscall(SYS_PIDFD_OPEN, self.pid, 0)
-        if self.pidfd < 0:
-            sys.exit(f"pidfd_open: {os.strerror(ctypes.get_errno())}; Linux 5.3 or later is needed")
+        self.pidfd = open_pidfd(self.pid)
         return True
 
     def read(self, pipe: int) -> bool:
@@ -120,26 +158,163 @@ class Command:
 
     def report(self, rss_floor: int) -> None:
         above_floor = self.max_rss_bytes is not None and self.max_rss_bytes > rss_floor
-        send_json(
-            {
-                "ending": self.ending,
-                "return_code": self.return_code,
-                "started_ns": self.started_ns,
-                "elapsed_ns": self.ended_ns - self.started_ns,
-                "paused_ns": self.paused_ns,
-                "max_rss_bytes": self.max_rss_bytes if above_floor else None,
-            }
-        )
+        self.send_outcome(self.max_rss_bytes if above_floor else None)
         for read_end, write_end in self.pipes:
             os.close(read_end)
             os.close(write_end)
             send(self.outputs[read_end])
 
 
+class Message(Timed):
+    def __init__(self, server: "Server", body: dict[str, Any], timeout_seconds: float) -> None:
+        super().__init__(timeout_seconds)
+        self.server, self.id = server, body.get("id")
+        self.line = json.dumps(body).encode() + b"\n"
+        self.response = self.remarks = b""
+
+    def start(self) -> None:
+        self.server.unanswered[self.id] = self
+        self.started_ns = time.monotonic_ns()
+        self.server.write(self.line)
+        if self.id is None:  # a notification
+            self.finish(time.monotonic_ns(), b"")
+
+    def finish(self, ended_ns: int, response: bytes) -> None:
+        del self.server.unanswered[self.id]
+        self.ended_ns, self.response, self.return_code = ended_ns, response, 0
+
+    def kill(self, ending: str) -> None:
+        """Gives up on the response. The server lives on until `end_all`."""
+        self.finish(time.monotonic_ns(), b"")
+        self.ending, self.remarks = ending, self.server.remarks()
+        self.return_code = self.server.status if ending == "server_ended" else None
+
+
+class Server:
+    def __init__(self, argv: list[str], place: dict[str, Any]) -> None:
+        (its_input, self.input), (self.output, its_output) = os.pipe(), os.pipe()
+        # A file, since nobody empties a pipe between two calls.
+        self.log = os.open(place["environment"]["TMPDIR"], os.O_TMPFILE | os.O_RDWR | os.O_APPEND)
+        try:
+            with chdir(place["directory"]):
+                self.pid, _ = spawn(argv, place["environment"], [its_input, its_output, self.log])
+        finally:
+            os.close(its_input)
+            os.close(its_output)
+        self.pidfd = open_pidfd(self.pid)
+        os.set_blocking(self.input, False)
+        os.set_blocking(self.output, False)
+        self.status: int | None = None
+        self.has_hung_up = False
+        self.unwritten, self.received = b"", bytearray()
+        self.unanswered: dict[Any, Message] = {}  # by id
+
+    def write(self, more: bytes = b"") -> None:
+        self.unwritten += more
+        try:
+            self.unwritten = self.unwritten[os.write(self.input, self.unwritten) :]
+        except BlockingIOError:
+            pass
+        except BrokenPipeError:
+            self.unwritten = b""
+
+    def read(self, output_limit: int) -> None:
+        with suppress(BlockingIOError):
+            while len(self.received) <= output_limit and not self.has_hung_up:
+                self.received += (chunk := os.read(self.output, 1 << 16))
+                self.has_hung_up = not chunk
+                if b"\n" in chunk:
+                    now = time.monotonic_ns()
+                    *lines, self.received = self.received.split(b"\n")
+                    for line in lines:
+                        self.take(bytes(line), now)
+                    return
+        if len(self.received) > output_limit:
+            self.received.clear()
+            self.give_up("output_limit")
+
+    def take(self, line: bytes, now: int) -> None:
+        try:
+            body = json.loads(line)
+            number, method = body.get("id"), body.get("method")
+            awaited = self.unanswered.get(number)
+        except (ValueError, AttributeError, TypeError, RecursionError):
+            os.write(self.log, line[:REMARKS_BYTES] + b"\n")  # a banner, or a stray print
+            return
+        if method and number is not None:
+            refusal = {"error": {"code": -32601, "message": "Method not found"}}
+            answer = {"result": {}} if method == "ping" else refusal
+            self.write(json.dumps({"jsonrpc": "2.0", "id": number, **answer}).encode() + b"\n")
+        elif awaited and not method:
+            awaited.finish(now, line)
+        elif not method:
+            os.write(self.log, line[:REMARKS_BYTES] + b"\n")
+
+    def give_up(self, ending: str) -> None:
+        for message in list(self.unanswered.values()):
+            message.kill(ending)
+
+    def remarks(self) -> bytes:
+        """The end of what it printed besides its responses."""
+        return os.pread(self.log, REMARKS_BYTES, max(0, os.fstat(self.log).st_size - REMARKS_BYTES))
+
+    def close(self) -> None:
+        for fd in (self.input, self.output, self.log, self.pidfd):
+            os.close(fd)
+
+
+servers: dict[str, Server] = {}
+
+
+def serve(request: dict[str, Any]) -> None:
+    try:
+        servers[request["serve"]] = Server(request["argv"], request["place"])
+    except (OSError, ValueError) as error:
+        send_json({"error": str(error)})
+    else:
+        send_json({"error": None})
+
+
+def exchange(request: dict[str, Any]) -> None:
+    timeout = request["timeout_seconds"]
+    messages = [Message(servers[name], body, timeout) for name, body in request["send"]]
+    pauses = PauseWatch(messages, timeout)
+    for message in messages:
+        message.start()
+    while waiting := [it for it in messages if not it.ended_ns]:
+        wait_for_responses(waiting, request["output_limit"])
+        pauses.look()
+        enforce_deadlines([it for it in waiting if not it.ended_ns])
+    for message in messages:
+        message.send_outcome(None)
+        send(message.response)
+        send(message.remarks)
+
+
+def wait_for_responses(waiting: list[Message], output_limit: int) -> None:
+    asked = list({it.server: None for it in waiting})
+    outputs = (it.output for it in asked if not it.has_hung_up)
+    readable = [STDIN, *outputs, *(it.pidfd for it in asked)]
+    writable = [it.input for it in asked if it.unwritten]
+    left_ns = min(it.started_ns + it.paused_ns + it.timeout_ns for it in waiting)
+    seconds = min(REAP_INTERVAL_MS / 1000, max(0, left_ns - time.monotonic_ns()) / 1e9)
+    ready, has_room, _ = select.select(readable, writable, [], seconds)
+    if STDIN in ready:
+        sys.exit()
+    for server in asked:
+        if server.input in has_room:
+            server.write()
+        if server.output in ready:
+            server.read(output_limit)
+        elif server.pidfd in ready:
+            reap_orphans(spare=set())
+            server.give_up("server_ended")
+
+
 class PauseWatch:
     """Notices SIGSTOP, a frozen container or a sleeping host, as a long gap between two looks."""
 
-    def __init__(self, commands: list[Command], timeout_seconds: float) -> None:
+    def __init__(self, commands: Sequence[Timed], timeout_seconds: float) -> None:
         least, most = PAUSE_BOUNDS_NS
         self.commands, self.longest_gap_ns = commands, min(max(timeout_seconds * 5e8, least), most)
         self.queued_ns = time_queued_ns()
@@ -179,14 +354,18 @@ def run(request: dict[str, Any]) -> None:
         command.report(rss_floor)
 
 
+def places_of(request: dict[str, Any]) -> list[dict[str, Any]]:
+    return request.get("places") or [{"environment": request["environment"]}] * len(request["run"])
+
+
 def run_together(request: dict[str, Any]) -> list[Command]:
     commands = [
         Command(argv, request["timeout_seconds"], request["output_limit"])
         for argv in request["run"]
     ]
     pauses, running = PauseWatch(commands, request["timeout_seconds"]), []
-    for command in commands:
-        if command.start(request["environment"]):
+    for command, place in zip(commands, places_of(request), strict=True):
+        if command.start(place):
             running.append(command)
         pauses.look()
     watch(running, pauses)
@@ -195,9 +374,10 @@ def run_together(request: dict[str, Any]) -> list[Command]:
 
 def run_in_turn(request: dict[str, Any]) -> list[Command]:
     commands, seconds_left = [], request["in_turn_seconds"]
-    for argv in request["run"]:
+    for argv, place in zip(request["run"], places_of(request), strict=True):
         timeout = min(request["timeout_seconds"], seconds_left)
-        [command] = run_together(request | {"run": [argv], "timeout_seconds": timeout})
+        one = {"run": [argv], "places": [place], "timeout_seconds": timeout}
+        [command] = run_together(request | one)
         commands.append(command)
         seconds_left -= (command.ended_ns - command.started_ns - command.paused_ns) / 1e9
         if command.ending != "exited" or seconds_left <= 0:
@@ -232,7 +412,7 @@ def watch(running: list[Command], pauses: PauseWatch) -> None:
             reap_orphans(spare={command.pid for command in running})
 
 
-def enforce_deadlines(running: list[Command]) -> float:
+def enforce_deadlines(running: Sequence[Timed]) -> float:
     """Kill what is overdue, and give the milliseconds that may pass before the next look."""
     wait_ms: float = REAP_INTERVAL_MS
     for command in running:
@@ -250,7 +430,10 @@ def reap_orphans(spare: set[int]) -> bool:
         while ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
             if ended.si_pid in spare:
                 break
-            os.waitpid(ended.si_pid, 0)
+            status = os.waitstatus_to_exitcode(os.waitpid(ended.si_pid, 0)[1])
+            for server in servers.values():
+                if server.pid == ended.si_pid and server.status is None:
+                    server.status = status
     except ChildProcessError:
         return False
     return True
@@ -335,8 +518,14 @@ def main() -> None:
             request = json.loads(receive(int.from_bytes(receive(4), "big")))
             if "run" in request:
                 run(request)
+            elif "send" in request:
+                exchange(request)
+            elif "serve" in request:
+                serve(request)
             else:
                 end_all()
+                while servers:
+                    servers.popitem()[1].close()
                 send_json({})
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)

@@ -9,7 +9,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -25,7 +25,7 @@ from trufflebench.sources.downloads import (
 from trufflebench.sources.no_proxy import no_proxy_variables
 from trufflebench.sources.snapshots import SnapshotStore
 from trufflebench.sources.static_model import SOURCE_FILES, make_static
-from trufflebench.sources.tree import make_world_readable, stats_below
+from trufflebench.sources.tree import every_path, make_world_readable, stats_below
 from trufflebench.support import progress
 from trufflebench.support.environment import changed_environment
 from trufflebench.support.errors import InputError
@@ -115,6 +115,24 @@ def snapshot_of_model(folder: Path) -> Path:
         paths += [os.path.relpath(os.path.join(directory, name), folder) for name in files]
     with progress.step(f"Reading {folder}"):
         return SnapshotStore(folder, "model").take(paths, follow_links=True).root
+
+
+def folder_sha256(folder: Path) -> str:
+    digest = hashlib.sha256()
+    for path in sorted(every_path(folder)):
+        relative = path.relative_to(folder)
+        if path.is_file() and not relative.parts[0].startswith("."):  # skip unfinished downloads
+            seen = path.stat()
+            digest.update(bytes(relative) + b"\0" + sha256_once(path, seen.st_ctime_ns).encode())
+    return digest.hexdigest()
+
+
+@cache
+def sha256_once(path: Path, version: int) -> str:
+    try:
+        return sha256_of(path)
+    except OSError as error:
+        raise InputError(f"{path} cannot be read ({error.strerror}). Check its mode.") from error
 
 
 def is_cached(model: Model) -> bool:

@@ -2,20 +2,24 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+import docker
 from pydantic import JsonValue
 
 from trufflebench.builds.binaries import Binary
-from trufflebench.builds.compiler import CargoPackage
+from trufflebench.builds.compiler import Compiled
+from trufflebench.builds.installs import Packages
+from trufflebench.builds.revisions import SourceRevision
 from trufflebench.record.events import Call
 from trufflebench.record.run import ArmRecord, Provider, Scope
-from trufflebench.scoring.replies import Parser
+from trufflebench.scoring.replies import Exchange, Parser
 from trufflebench.sources.contents import Fingerprint
 from trufflebench.sources.models import Model
 from trufflebench.sources.walk import IndexRules
-from trufflebench.subjects.client import Client
+from trufflebench.subjects.client import Client, Request
 from trufflebench.subjects.options import ArmConfig, BuildConfig
 from trufflebench.subjects.setup import Layout, Setup
 from trufflebench.support.errors import Problems
@@ -23,12 +27,24 @@ from trufflebench.support.fields import Table
 from trufflebench.tasks.task import Task
 
 
+@dataclass(frozen=True)
+class BuildParts:
+    """What a build consists of, before anything is compiled or installed."""
+
+    prebuilt: Binary | None
+    compile: Callable[[docker.DockerClient, SourceRevision, str], Compiled]  # on that base image
+    packages: Packages = field(default_factory=Packages)
+    recorded: Mapping[str, Any] = field(default_factory=dict)  # more fields of its record
+
+
 class Requirements(Protocol):
     """What one arm needs of the host. The runner supplies each part before the first pass."""
 
     provider: Provider | None  # where its models run; None if it has none
+    runtime: Provider | None  # the ONNX Runtime that its image needs, if any
     has_own_runtime: bool  # whether the user names the library that runs the models
     pinned_models: Sequence[str]  # keys of the adapter's `models`
+    takes_budget: bool  # whether its searches are sent a budget of tokens
     checks_card: bool  # whether to run the driver's `check_card`, in a pass of its own
 
     @property
@@ -83,7 +99,13 @@ class Driver(Protocol):
     @property
     def embeds(self) -> bool: ...
 
-    def argv(self, verb: str, argument: str, corpus: str, budget: int) -> list[str]: ...
+    def make_calls(
+        self, requests: Sequence[Request], timeout: float, total_seconds: float | None = None
+    ) -> list[Call]:
+        """A Caller."""
+
+    def check_reply(self, exchange: Exchange) -> None:
+        """Fails the arm for a reply that the runner may have misread, since that is no miss."""
 
     def check_card(self) -> None: ...
 
@@ -107,25 +129,20 @@ class Driver(Protocol):
 
 class Adapter(Protocol):
     name: str
-    verbs: frozenset[str]  # of search, more, show and ctx
+    verbs: frozenset[str]  # of search, more, show and ctx, and `agent` if agents can be given it
     options: type[Table]  # the top-level config keys that the tool adds or extends
-    arm_options: type[ArmConfig]
-    package: CargoPackage
-    models: Mapping[str, Model]
-    indexed: IndexRules
+    indexed: IndexRules | None  # None if the runner cannot know which files it indexes
+    searches_many_corpora: bool  # in one call
+    unproven: str | None  # the proofs that it cannot make, for reports
     most_corpora: int
-    daemon_suffix: str  # how a daemon's command line ends
+    daemon_suffix: str | None  # how a daemon's command line ends; None if it can be any program
     decline_rules: Mapping[str, str]  # for each rule, the end of a warning: "2 of 30 tasks ..."
     refusal: str  # the end of a warning about searches beyond `searches_at_once`
-    usage: str  # the tool's description in an agent's prompt
-    other_names: Sequence[str] = ()  # under which an agent's shell has it too
-    giveaways: Giveaways
 
-    def is_search(self, call: Call) -> bool:
-        """Whether an agent's call counts towards uptake."""
-        return call.operation == "search"
+    def arm_problems(self, arm: ArmConfig, build: BuildConfig, config_path: Path) -> Iterable[str]:
+        """The arm's keys that would not reach the tool as written."""
 
-    def prebuilt(self, build: BuildConfig, config_path: Path) -> Binary: ...
+    def parts(self, build: BuildConfig, config_path: Path) -> BuildParts: ...
 
     def requirements(
         self, arm: ArmConfig, build: BuildConfig | None, config_path: Path
@@ -133,9 +150,6 @@ class Adapter(Protocol):
 
     def searches_at_once(self, arm: ArmConfig) -> int | None:
         """How many concurrent searches one corpus admits, or None if there is no limit."""
-
-    def corpora_in(self, path: Path, problems: Problems) -> dict[str, tuple[str, str]] | None:
-        """Reads the tool's own workspace file. Gives each corpus's path and field, by name."""
 
     def queries(self, task: Task) -> list[str]:
         """The task's first query and its follow-ups, as they are sent."""
@@ -160,6 +174,23 @@ class Adapter(Protocol):
         self, arm: ArmRecord, roots: Mapping[str, str], *, must_name_root: bool = False
     ) -> Parser:
         """A pure parser. With `must_name_root`, a reply must name its corpus's root to count."""
+
+
+class MainAdapter(Adapter, Protocol):
+    """What only trufflepig has so far: pinned models, a workspace file and use by agents."""
+
+    arm_options: type[ArmConfig]
+    models: Mapping[str, Model]
+    usage: str  # the tool's description in an agent's prompt
+    other_names: Sequence[str] = ()  # under which an agent's shell has it too
+    giveaways: Giveaways
+
+    def is_search(self, call: Call) -> bool:
+        """Whether an agent's call counts towards uptake."""
+        return call.operation == "search"
+
+    def corpora_in(self, path: Path, problems: Problems) -> dict[str, tuple[str, str]] | None:
+        """Reads the tool's own workspace file. Gives each corpus's path and field, by name."""
 
     def trace_response(self, call: Call) -> dict[str, Any]:
         """The reply as a trace holds it."""

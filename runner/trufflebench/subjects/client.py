@@ -1,8 +1,10 @@
 """Running a subject's commands. Each is recorded before anything reads it."""
 
 import shutil
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple, Protocol
 
 from trufflebench.record.events import Call, Execution
 from trufflebench.record.journal import Recorder
@@ -10,6 +12,47 @@ from trufflebench.sandbox.interface import Sandbox
 from trufflebench.support.errors import ArmError
 
 _ROOM_BYTES = 1 << 20
+
+
+class Request(NamedTuple):
+    """What a workload asks of any tool."""
+
+    verb: str
+    argument: str
+    corpus: str
+    budget: int
+
+
+class Caller(Protocol):
+    def __call__(
+        self, requests: Sequence[Request], timeout: float, total_seconds: float | None = None
+    ) -> list[Call]:
+        """Makes the calls at once, and records none.
+
+        With `total_seconds` it makes them in turn, and may stop after any but the first.
+        """
+
+
+# Makes a command line from the verb, its argument, the corpus and the budget.
+Argv = Callable[[str, str, str, int], list[str]]
+
+
+def by_command_line(client: "Client", argv: Argv) -> Caller:
+    def make_calls(
+        requests: Sequence[Request], timeout: float, total_seconds: float | None = None
+    ) -> list[Call]:
+        commands, sandbox = [argv(*it) for it in requests], client.sandbox
+        ran = (
+            sandbox.run_together(commands, timeout)
+            if total_seconds is None
+            else sandbox.run_in_turn(commands, timeout, total_seconds)
+        )
+        return [
+            Call(**dict(execution), operation=it.verb, argument=it.argument, budget=it.budget)
+            for it, execution in zip(requests, ran, strict=False)
+        ]
+
+    return make_calls
 
 
 @dataclass(frozen=True)
@@ -24,7 +67,9 @@ class Client:
         return self.record(self.sandbox.run(argv, timeout), verb, argument, budget)
 
     def record(self, execution: Execution, verb: str, argument: str | None, budget: int) -> Call:
-        call = Call(**dict(execution), operation=verb, argument=argument, budget=budget)
+        return self.keep(Call(**dict(execution), operation=verb, argument=argument, budget=budget))
+
+    def keep(self, call: Call) -> Call:
         self.journal.event(call)
         # Running out of memory or disk is the host's failure, and must not be graded as a miss.
         self.sandbox.check_memory()
@@ -46,6 +91,9 @@ def describe_failure(call: Call) -> str:
     # Stderr first: an error too long for the budget is replaced on stdout.
     output = (call.stderr.strip() or call.stdout.strip()).decode(errors="replace")
     said = " ".join(output[:300].split()) or "no output"
+    if call.ending == "server_ended":
+        last_words = " ".join(output[-300:].split()) or "no output"
+        return f"the server ended with status {call.return_code}: {last_words}"
     if call.return_code is None:
         return f"{call.operation} could not start: {said}"
     if call.return_code < 0:

@@ -1,15 +1,25 @@
 """The tools that can be measured."""
 
-from trufflebench.record.run import ArmRecord
-from trufflebench.subjects.adapter import Adapter
+from trufflebench.record.run import ArmRecord, BuildRecord
+from trufflebench.subjects.adapter import Adapter, MainAdapter
+from trufflebench.subjects.command.adapter import AnyTool
+from trufflebench.subjects.options import DEFAULT_TOOL, BuildConfig
 from trufflebench.subjects.trufflepig.adapter import Trufflepig
+from trufflebench.subjects.trufflepig.files import INDEXED
 from trufflebench.support.errors import InputError
 
-DEFAULT_ADAPTER: Adapter = Trufflepig()
-ADAPTERS = {DEFAULT_ADAPTER.name: DEFAULT_ADAPTER}
+DEFAULT_ADAPTER: MainAdapter = Trufflepig()
+ADAPTERS: tuple[Adapter, ...] = (DEFAULT_ADAPTER, AnyTool())
+
+# The files that a corpus's fingerprint covers. They are the same for every arm.
+FINGERPRINTED = INDEXED
+
+
+def adapter_for(build: BuildConfig | BuildRecord | None) -> Adapter:
+    return DEFAULT_ADAPTER if build is None or build.tool == DEFAULT_TOOL else ADAPTERS[1]
 
 
 def adapter_of(arm: ArmRecord) -> Adapter:
-    if arm.build.tool not in ADAPTERS:
+    if arm.build.tool != DEFAULT_TOOL and arm.build.definition is None:
         raise InputError(f"there is no adapter for {arm.build.tool!r}. Upgrade trufflebench.")
-    return ADAPTERS[arm.build.tool]
+    return adapter_for(arm.build)

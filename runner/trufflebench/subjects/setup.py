@@ -11,26 +11,18 @@ from trufflebench.record.events import Record
 from trufflebench.record.run import ArmRecord, Scope
 from trufflebench.sandbox.interface import Backend, Mount
 from trufflebench.sources.tree import make_world_readable
-from trufflebench.subjects.options import Timeouts
+from trufflebench.subjects.options import PRIVATE_DIRECTORIES, Timeouts
 from trufflebench.support.tokens import VOCABULARY_VARIABLE
-
-_PRIVATE_DIRECTORIES = {
-    "HOME": "home",
-    "XDG_CACHE_HOME": "xdg",
-    "XDG_CONFIG_HOME": "config",
-    "XDG_DATA_HOME": "data",
-    "XDG_RUNTIME_DIR": "run",
-    "TMPDIR": "tmp",
-}
 
 
 class Setup(Record):
     arm: ArmRecord
-    binary: Path
+    binary: Path | None
+    programs: list[str] = []  # the folders of its packages' programs, which come first on PATH
     scope: Scope
     timeouts: Timeouts
     warmup_seconds: float
-    vocabulary: Path | None  # for the built-in engine, which counts its own tokens
+    vocabulary: Path | None
     settings: JsonValue  # only the adapter reads these
 
 
@@ -48,22 +40,24 @@ class Layout:
         self.mounts: list[Mount] = []
         self.environment = {"LANG": "C.UTF-8", "ORT_DISABLE_TELEMETRY": "1"}
 
-        # Not mounted, since an arm's image holds its binary.
-        programs = backend.path_of(Mount(setup.binary.parent, str(SUBJECT_DIRECTORY)))
-        self.binary = f"{programs}/{setup.binary.name}"
+        self.binary = ""
+        if setup.binary:  # not mounted, since an arm's image holds it
+            folder = backend.path_of(Mount(setup.binary.parent, str(SUBJECT_DIRECTORY)))
+            self.binary = f"{folder}/{setup.binary.name}"
+        self.roots_on_host = dict(roots)
         self.roots = {name: self.mount(it) for name, it in corpus_mounts(roots).items()}
 
         self.cache_on_host = scratch / "arm" / "cache"
         self.cache_on_host.mkdir(parents=True)
         self._private = self.mount(Mount(scratch / "arm", "/arm", writable=True))
         self.cache = f"{self._private}/cache"
-        for variable, name in _PRIVATE_DIRECTORIES.items():
+        for variable, name in PRIVATE_DIRECTORIES.items():
             self.environment[variable] = self.private_directory(name)
 
         self._given_on_host = scratch / "given"
         self._given_on_host.mkdir()
         self._given = self.mount(Mount(self._given_on_host, "/given"))
-        if setup.vocabulary:
+        if setup.vocabulary and setup.arm.build.baseline:  # it counts its own tokens
             self.environment[VOCABULARY_VARIABLE] = self.mount(
                 Mount(setup.vocabulary, "/vocabulary")
             )
@@ -76,8 +70,10 @@ class Layout:
         self.cache_on_host.with_name(name).mkdir(mode=0o700)
         return f"{self._private}/{name}"
 
-    def give(self, name: str, text: str) -> str:
+    def give(self, name: str, content: str | bytes, *, executable: bool = False) -> str:
         """Write a file that the sandbox can read, and say where it finds it."""
-        (self._given_on_host / name).write_bytes(os.fsencode(text))
+        (self._given_on_host / name).write_bytes(os.fsencode(content))
+        if executable:
+            (self._given_on_host / name).chmod(0o755)
         make_world_readable(self._given_on_host)
         return f"{self._given}/{name}"

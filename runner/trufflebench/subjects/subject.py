@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from trufflebench.record.events import Call, Phase
 from trufflebench.scoring.replies import Exchange, Parser
-from trufflebench.subjects.client import Client
+from trufflebench.subjects.client import Caller, Client, Request
 from trufflebench.support.errors import ArmError
 
 HIT_LIMIT = 10
@@ -20,9 +20,6 @@ MOST_PAUSES = 5  # of one task or request
 RETRY_SECONDS = 0.25
 
 _LEAST_PAUSE_SECONDS = 1.0
-
-# Makes a command line from the verb, its argument, the corpus and the budget.
-Argv = Callable[[str, str, str, int], list[str]]
 
 
 class Search(NamedTuple):
@@ -35,14 +32,15 @@ class Subject(ABC):
     def __init__(
         self,
         client: Client,
-        argv: Argv,
+        caller: Caller,
         parser: Parser,
         roots: Mapping[str, Path],
         call_seconds: float,
+        page_budget: int = PAGE_BUDGET,
     ) -> None:
         """`roots` are the corpora on the host. No call of a task gets more than `call_seconds`."""
         self.client, self.journal, self.parser, self.roots = client, client.journal, parser, roots
-        self._argv, self._call_seconds = argv, call_seconds
+        self._caller, self._call_seconds, self.page_budget = caller, call_seconds, page_budget
         self.has_answered = False  # whether any task's search was answered; warm-up's do not count
         self.paused_calls = 0  # of tasks
         self._paused_seconds = 0.0
@@ -66,36 +64,37 @@ class Subject(ABC):
         return self.journal.at(phase=phase)
 
     def call(self, verb: str, argument: str, corpus: str, budget: int, timeout: float) -> Exchange:
-        argv, timeout = self._argv(verb, argument, corpus, budget), min(timeout, self._call_seconds)
-        return self._received([self.client.run(argv, verb, argument, budget, timeout)], [corpus])[0]
+        request = Request(verb, argument, corpus, budget)
+        return self._received([self._ask(request, min(timeout, self._call_seconds))], [corpus])[0]
 
     def show_in_turn(
         self, handles: Sequence[str], corpus: str, budget: int, total_seconds: float
     ) -> list[Exchange]:
         """Shows the first, and as many of the others as fit in one round trip to the sandbox."""
-        commands = [self._argv("show", handle, corpus, budget) for handle in handles]
-        timeout = min(total_seconds, self._call_seconds)
-        ran = self.client.sandbox.run_in_turn(commands, timeout, total_seconds)
-        shown = zip(ran, handles, strict=False)
-        calls = [self.client.record(it, "show", handle, budget) for it, handle in shown]
-        return self._received(calls, [corpus] * len(calls))
+        requests = [Request("show", handle, corpus, budget) for handle in handles]
+        calls = self._caller(requests, min(total_seconds, self._call_seconds), total_seconds)
+        return self._received(list(map(self._recorded, calls)), [corpus] * len(calls))
 
     def search_together(
         self, searches: Sequence[Search], budget: int, timeout: float
     ) -> list[Exchange]:
-        commands = [self._argv("search", it.query, it.corpus, budget) for it in searches]
-        ran = self.client.sandbox.run_together(commands, min(timeout, self._call_seconds))
-        calls = []
-        for search, execution in zip(searches, ran, strict=True):
+        requests = [Request("search", it.query, it.corpus, budget) for it in searches]
+        calls, exchanges = self._caller(requests, min(timeout, self._call_seconds)), []
+        for search, call in zip(searches, calls, strict=True):
             with self.journal.at(task=search.task):
-                calls.append(self.client.record(execution, "search", search.query, budget))
-        return self._received(calls, [it.corpus for it in searches])
+                exchanges.append(self._recorded(call))
+        return self._received(exchanges, [it.corpus for it in searches])
 
-    def _received(self, calls: Sequence[Call], corpora: Sequence[str]) -> list[Exchange]:
+    def _ask(self, request: Request, timeout: float) -> Exchange:
+        return self._recorded(self._caller([request], timeout)[0])
+
+    def _recorded(self, call: Call) -> Exchange:
+        return Exchange(self.client.keep(call), self.parser)
+
+    def _received(self, exchanges: list[Exchange], corpora: Sequence[str]) -> list[Exchange]:
         """Takes in the calls of tasks, each with the corpus that it was made in."""
-        exchanges = [Exchange(call, self.parser) for call in calls]
         self.has_answered = self.has_answered or any(it.is_answer for it in exchanges)
-        self.paused_calls += sum(call.paused_ns > 0 for call in calls)
+        self.paused_calls += sum(it.call.paused_ns > 0 for it in exchanges)
         return exchanges
 
     def _now(self) -> float:
@@ -110,12 +109,11 @@ class Subject(ABC):
 
     def _own_search(self, query: str, corpus: str, timeout: float) -> Exchange:
         """A search that belongs to no task. It is made again if a pause may have spoilt it."""
-        argv = self._argv("search", query, corpus, PAGE_BUDGET)
         for _ in range(MOST_PAUSES):
-            call = self.client.run(argv, "search", query, PAGE_BUDGET, timeout)
-            if not call.paused_ns:
-                return Exchange(call, self.parser)
-            self._paused_seconds += call.paused_ns / 1e9
+            search = self._ask(Request("search", query, corpus, self.page_budget), timeout)
+            if not search.call.paused_ns:
+                return search
+            self._paused_seconds += search.call.paused_ns / 1e9
         raise ArmError(f"the job was paused in each of {MOST_PAUSES} tries of a search")
 
     def _search_until(

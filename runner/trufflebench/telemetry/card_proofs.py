@@ -40,6 +40,15 @@ class CardUse:
             f"{seen}. It may have used the CPU in the rest: look for CUDA errors in its output.",
         )
 
+    def proof_by_task(self) -> tuple[bool, str]:
+        """For a tool that starts anew for each call. A short call can fall between two samples."""
+        tasks = [it for _, it in self._by_task.values() if it.total() > _FORGIVEN_SAMPLES]
+        on_card = sum(it[True] > 0 for it in tasks)
+        seen = f"the subject held memory on {self._card} in {on_card} of {len(tasks)} sampled tasks"
+        if on_card and len(tasks) - on_card <= _FORGIVEN_SHARE * len(tasks):
+            return True, seen
+        return False, f"{seen}. It may have used the CPU: look for CUDA errors in its output."
+
 
 def _holds(sample: GpuSample) -> bool | None:
     if sample.subject_memory_bytes is None:

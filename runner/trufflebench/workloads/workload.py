@@ -105,6 +105,7 @@ class Workload(ABC, Generic[Options]):
     manifest_version: int | None = None  # None takes either
     required_tables: Mapping[str, str] = {}  # each with the advice for a config that lacks it
     has_rounds = True
+    has_fixed_budget = False  # then an arm's `budget` and `limit` have no place in it
     is_timed = False  # then its passes have the host to themselves, and are paired by round
     needs_docker: str | None = None  # why, if it does
     needs_tokenizer = False

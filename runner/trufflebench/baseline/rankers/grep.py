@@ -1,138 +1,28 @@
-"""What a careful agent gets from ripgrep: the files where the query's rarer words come together."""
+"""The ranker that keeps no index, and runs ripgrep for each search."""
 
-import math
-import os
-import re
-import shutil
 import sqlite3
-import subprocess
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from collections.abc import Iterator
 
-from trufflebench.baseline.errors import CallError
 from trufflebench.baseline.index import Index
+from trufflebench.baseline.ripgrep import find_ripgrep, rank_files
 from trufflebench.baseline.source_files import Region, name_only_region, read_text_file
-from trufflebench.baseline.words import query_words
 from trufflebench.subjects.trufflepig.files import INDEXED
-
-_Matches = list[tuple[int, str]]  # a file's line numbers, in order, each with a stem found there
-
-_WINDOW_LINES = 20  # about what `rg --context 10` shows
-_LINES_ABOVE = 2
-_TIMEOUT_SECONDS = 20
-_SUFFIX = re.compile(r"(?<=[a-z]{4})(?:ing|ies|ed|es|(?<!s)s)$")
-_MATCH_ROW = re.compile(rb"\./([^\0]+)\0(\d+):(.*)\n")
-# The files that `index` walks, whatever the user's own settings are.
-_WALK_FLAGS = (
-    "--no-config",
-    "--hidden",
-    "--no-require-git",
-    "--no-ignore-parent",
-    "--no-ignore-global",
-    "--no-ignore-messages",
-    "--no-messages",
-    *(f"--glob=!{name}" for name in sorted(INDEXED.pruned_names)),
-)
-_SEARCH_FLAGS = (
-    "--ignore-case",
-    "--only-matching",
-    "--line-number",
-    "--text",  # or notices about binary files would come between the rows
-    "--encoding=none",
-    f"--max-filesize={INDEXED.largest_bytes}",
-)
 
 
 class Grep:
     def begin_index(self, database: sqlite3.Connection) -> None:
-        _find_ripgrep()
+        find_ripgrep()
 
     def add(self, database: sqlite3.Connection, region_id: int, region: Region, text: str) -> None:
         """Nothing is kept: every search reads the live files."""
 
     def rank(self, index: Index, query: str) -> Iterator[Region]:
-        stems = {_SUFFIX.sub("", word.lower()) for word in query_words(query)}
-        if not stems:
-            return
-        # Longest first, because the first alternative to match wins.
-        pattern = "|".join(map(_pattern_for, sorted(stems, key=lambda stem: (-len(stem), stem))))
-        matches = _search_contents(index.root, pattern)
-        paths = _list_files(index.root)
-        in_name = {path: set(re.findall(pattern, path.lower())) for path in paths}
-        anywhere = {
-            path: found
-            for path in paths
-            if (found := in_name[path] | {stem for _, stem in matches[path]})
-        }
-        files_with = Counter(stem for found in anywhere.values() for stem in found)
-        rarity = {stem: math.log(1 + len(paths) / count) for stem, count in files_with.items()}
-
-        ranking = []
-        for path, found in anywhere.items():
-            window_weight, line = _best_window(matches[path], rarity)
-            score = window_weight + _weight(found, rarity) + _weight(in_name[path], rarity)
-            ranking.append((-score, -len(matches[path]), os.fsencode(path), path, line))
-        for *_, path, line in sorted(ranking):
+        for file in rank_files(index.root, query, *INDEXED):
             try:
-                source = read_text_file(index.root, path)
+                source = read_text_file(index.root, file.path)
             except OSError:
                 continue
             if source is not None:
-                yield source.region_of_lines(max(1, line - _LINES_ABOVE), line + _WINDOW_LINES - 1)
-            elif in_name[path]:
-                yield name_only_region(path)
-
-
-def _pattern_for(stem: str) -> str:
-    """A stem has no character that needs escaping. A short one would match inside most words."""
-    return rf"\b{stem}\b" if len(stem) < 3 and stem.isascii() else stem
-
-
-def _best_window(matches: _Matches, rarity: dict[str, float]) -> tuple[float, int]:
-    """The weight and first line of the earliest window whose distinct stems weigh the most."""
-    best = (0.0, 1)
-    next_seen: dict[str, int] = {}
-    for line, stem in reversed(matches):
-        next_seen[stem] = line
-        nearby = [other for other, seen in next_seen.items() if seen < line + _WINDOW_LINES]
-        if (weight := _weight(nearby, rarity)) >= best[0]:
-            best = (weight, line)
-    return best
-
-
-def _weight(stems: Iterable[str], rarity: dict[str, float]) -> float:
-    return math.fsum(rarity[stem] for stem in stems)  # unlike `sum`, the same in any order
-
-
-def _search_contents(root: Path, pattern: str) -> defaultdict[str, _Matches]:
-    matches = defaultdict(list)
-    for row in _MATCH_ROW.finditer(_ripgrep(root, *_SEARCH_FLAGS, "--regexp", pattern)):
-        path, line, text = row.groups()
-        matches[os.fsdecode(path)].append((int(line), text.decode().lower()))
-    return matches
-
-
-def _list_files(root: Path) -> list[str]:
-    listing = os.fsdecode(_ripgrep(root, "--files"))
-    return [path.removeprefix("./") for path in listing.split("\0")[:-1]]
-
-
-def _ripgrep(root: Path, *arguments: str) -> bytes:
-    command = [_find_ripgrep(), *_WALK_FLAGS, "--null", *arguments, "./"]
-    try:
-        finished = subprocess.run(command, cwd=root, capture_output=True, timeout=_TIMEOUT_SECONDS)
-    except subprocess.TimeoutExpired:
-        raise CallError("timed_out", f"rg ran for more than {_TIMEOUT_SECONDS} s") from None
-    # Status 1 is no match, and status 2 with no message is a file that could not be read.
-    if finished.returncode < 0 or (finished.returncode > 1 and finished.stderr):
-        message = finished.stderr.decode(errors="replace").strip()
-        raise CallError("ripgrep_failed", f"status {finished.returncode}: {message}")
-    return finished.stdout
-
-
-def _find_ripgrep() -> str:
-    program = shutil.which("rg")
-    if program is None:
-        raise CallError("ripgrep_missing", "the grep ranker needs `rg` on PATH; install ripgrep")
-    return program
+                yield source.region_of_lines(file.first_line, file.last_line)
+            elif file.matches_name:
+                yield name_only_region(file.path)

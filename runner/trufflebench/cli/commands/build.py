@@ -21,7 +21,7 @@ def build(
         for arm, record in records.items():
             commit = f", commit {record.commit}" if record.commit else ""
             typer.echo(f"{arm}: build {record.name}{commit}")
-            typer.echo(f"  binary {record.binary_sha256}\n  image  {record.image_id}")
+            typer.echo(f"  binary {record.binary_sha256 or 'none'}\n  image  {record.image_id}")
         return
     # A build has one image for each provider that its arms use; its entry names the first.
     builds: dict[str, object] = {}

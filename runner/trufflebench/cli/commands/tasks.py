@@ -30,11 +30,11 @@ def freeze(
     force: options.Force = False,
 ) -> None:
     """Turn tasks that are labelled by line into a manifest."""
-    from trufflebench.subjects.registry import DEFAULT_ADAPTER
+    from trufflebench.subjects.registry import FINGERPRINTED
     from trufflebench.tasks import freezing
 
     outputs = _outputs_of("freeze", source, out, force=force)
-    manifest = freezing.freeze(source, out, DEFAULT_ADAPTER.indexed)
+    manifest = freezing.freeze(source, out, FINGERPRINTED)
     _write(outputs, {out: manifest})
     progress.log.info("Wrote %s. Tasks: %d.", out, len(manifest["tasks"]))
 
@@ -68,7 +68,7 @@ def mine(
 
     Development tasks go to MANIFEST, and held-out ones to NAME.held-out.json beside it.
     """
-    from trufflebench.subjects.registry import DEFAULT_ADAPTER
+    from trufflebench.subjects.registry import FINGERPRINTED
     from trufflebench.support.fields import is_url
     from trufflebench.tasks.manifest import whole_manifest
     from trufflebench.tasks.mining import miner, outputs
@@ -80,7 +80,7 @@ def mine(
         raise InputError(f"--held-out: {held_out} is no share. Give one from 0 to 1, such as 0.3.")
     destination = _outputs_of("mine", Path(repository), out, force=force)
     destination.check(*outputs.split_paths(out).values())
-    assigner, rules = miner.SplitAssigner(seed, held_out), DEFAULT_ADAPTER.indexed
+    assigner, rules = miner.SplitAssigner(seed, held_out), FINGERPRINTED
     result = miner.mine(
         Path(repository), (base, until), corpus, assigner, rules, drop_named=drop_named
     )
@@ -148,7 +148,7 @@ def refresh(
 
     A task with a label that cannot be followed is left out and listed. The exit code is then 1.
     """
-    from trufflebench.subjects.registry import DEFAULT_ADAPTER
+    from trufflebench.subjects.registry import FINGERPRINTED
     from trufflebench.tasks import refreshing, stored
 
     outputs = _outputs_of("refresh", manifest, out, force=force)
@@ -156,7 +156,7 @@ def refresh(
     old = stored.load_stored(manifest, options.named_paths("--root", roots))
     outputs.check(out)
     new = refreshing.targets(old, to or (), options.named_paths("--to-root", to_root))
-    refreshed = refreshing.refresh(old, new, decisions, out, DEFAULT_ADAPTER.indexed)
+    refreshed = refreshing.refresh(old, new, decisions, out, FINGERPRINTED)
     if refreshed.document["tasks"]:
         _write(outputs, {out: refreshed.document})
     report = refreshing.report_of(refreshed, len(old.labels), out)

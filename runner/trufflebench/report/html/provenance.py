@@ -10,6 +10,7 @@ from trufflebench.record.run import RunRecord
 from trufflebench.report.comparison_wording import counted
 from trufflebench.report.html.stored import StoredArm
 from trufflebench.report.publishing import published_command
+from trufflebench.subjects.registry import adapter_of
 from trufflebench.support.errors import InputError
 from trufflebench.support.sizes import gibibytes
 
@@ -70,7 +71,11 @@ def arm_facts(arm: StoredArm) -> Facts:
     if build := arm.compared.build:
         facts |= {
             "Build": build.name + (f" (baseline engine, {build.baseline})" * bool(build.baseline)),
+            "Tool": build.tool,
             "Binary SHA-256": build.binary_sha256,
+            "Script SHA-256": build.script_sha256,
+            "Lock file SHA-256": build.lock_sha256,
+            "Packages": _versions(build.packages),
             "Commit": build.commit,
             "Uncommitted edits": build.worktree_sha256,
             "Features": ", ".join(build.features or ()),
@@ -80,7 +85,12 @@ def arm_facts(arm: StoredArm) -> Facts:
     if record := arm.run and arm.run.arms.get(arm.compared.name_in_source):
         lanes = ["lexical", *["semantic"] * record.semantic, *["rerank"] * record.rerank]
         facts |= {
-            "Lanes": ", ".join(lanes) + (f", on {record.provider}" if record.provider else ""),
+            "Lanes": None if record.build.definition else ", ".join(lanes),
+            "Provider": record.provider,
+            "Not proven": adapter_of(record).unproven,
+            "Search settings": _versions(
+                {key: str(it) for key, it in record.search.model_dump().items() if it}
+            ),
             "GPU": record.gpu_uuid,
             "Reranker's GPU": record.rerank_gpu_uuid,
             "Models": _versions(record.models),

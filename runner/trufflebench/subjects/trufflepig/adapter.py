@@ -1,17 +1,19 @@
 """trufflepig as the rest of the runner sees it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+import docker
 from pydantic import JsonValue
 
-from trufflebench.builds.binaries import Binary, pin_binary
-from trufflebench.builds.compiler import CargoPackage
+from trufflebench.builds.binaries import pin_binary
+from trufflebench.builds.compiler import CargoPackage, Compiled, compile_binary
+from trufflebench.builds.revisions import SourceRevision
 from trufflebench.record.events import Call
 from trufflebench.record.run import ArmRecord
 from trufflebench.scoring.replies import Parser
-from trufflebench.subjects.adapter import Adapter, Requirements
+from trufflebench.subjects.adapter import BuildParts, MainAdapter, Requirements
 from trufflebench.subjects.options import ArmConfig, BuildConfig
 from trufflebench.subjects.trufflepig import baseline_program, bound_command, driver
 from trufflebench.subjects.trufflepig.config_files import load_members
@@ -31,16 +33,17 @@ from trufflebench.support.fields import resolve_path
 PACKAGE = CargoPackage("trufflepig", oldest_rust="1.88")
 
 
-class Trufflepig(Adapter):
+class Trufflepig(MainAdapter):
     name = "trufflepig"
-    verbs = frozenset({"search", "more", "show", "ctx"})
+    verbs = frozenset({"search", "more", "show", "ctx", "agent"})
     options = TrufflepigOptions
     arm_options = TrufflepigArm
-    package = PACKAGE
     models = {"embedder": EMBEDDER, "reranker": RERANKER, "baseline": BASELINE_MODEL}
     indexed = INDEXED
     most_corpora = 32
     daemon_suffix = "serve"
+    searches_many_corpora = True
+    unproven = None
     decline_rules = DECLINE_RULES
     refusal = (
         "were refused with root_limit (a corpus admits two semantic searches at a time, "
@@ -56,11 +59,21 @@ class Trufflepig(Adapter):
     is_search = staticmethod(bound_command.is_search)
     giveaways = GIVEAWAYS
 
-    def prebuilt(self, build: BuildConfig, config_path: Path) -> Binary:
+    def arm_problems(self, arm: ArmConfig, build: BuildConfig, config_path: Path) -> Iterable[str]:
+        assert isinstance(arm, TrufflepigArm)
+        return arm.problems()
+
+    def parts(self, build: BuildConfig, config_path: Path) -> BuildParts:
+        binary = None
         if build.baseline:
-            return pin_binary(baseline_program.pack(build.baseline), "baseline")
-        assert build.binary
-        return pin_binary(resolve_path(build.binary, config_path), self.name)
+            binary = pin_binary(baseline_program.pack(build.baseline), "baseline")
+        elif build.binary:
+            binary = pin_binary(resolve_path(build.binary, config_path), self.name)
+
+        def compiled(client: docker.DockerClient, revision: SourceRevision, base: str) -> Compiled:
+            return compile_binary(client, PACKAGE, revision, build.features, base)
+
+        return BuildParts(binary, compiled)
 
     def requirements(
         self, arm: ArmConfig, build: BuildConfig | None, config_path: Path
@@ -76,7 +89,10 @@ class Trufflepig(Adapter):
         return 2 if isinstance(arm, TrufflepigArm) and arm.has_lanes else None
 
     def index_key(self, arm: ArmRecord) -> JsonValue:
-        return [arm.provider, arm.models["model_dir"], dict(arm.settings)] if arm.semantic else None
+        key: JsonValue = None
+        if arm.semantic:
+            key = [arm.provider, arm.models["model_dir"], dict(arm.settings)]
+        return [key, dict(arm.search.env)] if arm.search.env else key
 
     def parser(
         self, arm: ArmRecord, roots: Mapping[str, str], *, must_name_root: bool = False

@@ -1,13 +1,11 @@
 """Packing the baseline engine into one executable file, to be hashed and run like any binary."""
 
-import io
-import zipfile
 from collections.abc import Iterator
 from importlib import resources
 from typing import Literal
 
-# -I keeps the caller's environment out. -S skips site-packages, which the client does not need.
-_SHEBANG = b"#!/usr/bin/env -S python3 -IS\n"
+from trufflebench.support.zipapps import pack_program
+
 _PACKAGE = "trufflebench"
 _SHARED_MODULES = (
     "__init__.py",
@@ -25,17 +23,9 @@ _SHARED_MODULES = (
 
 
 def pack(ranker: Literal["grep", "bm25"]) -> bytes:
-    """A zipapp with this ranker baked in. The same sources always give the same bytes."""
+    """A zipapp with this ranker baked in."""
     entry_point = f"from {_PACKAGE}.baseline.client import main\n\nmain({ranker!r})\n"
-    program = io.BytesIO()
-    program.write(_SHEBANG)
-    # A bare ZipInfo has a fixed date and no compression, which also spares the client zlib.
-    with zipfile.ZipFile(program, "w") as archive:
-        archive.writestr(zipfile.ZipInfo("__main__.py"), entry_point)
-        for module in sorted([*_SHARED_MODULES, *_modules_under("baseline")]):
-            source = resources.files(_PACKAGE).joinpath(module).read_bytes()
-            archive.writestr(zipfile.ZipInfo(f"{_PACKAGE}/{module}"), source)
-    return program.getvalue()
+    return pack_program(entry_point.encode(), [*_SHARED_MODULES, *_modules_under("baseline")])
 
 
 def _modules_under(directory: str) -> Iterator[str]:

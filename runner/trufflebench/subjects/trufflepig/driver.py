@@ -6,10 +6,12 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 
+from trufflebench.record.events import Call
 from trufflebench.sandbox.interface import Mount
+from trufflebench.scoring.replies import Exchange
 from trufflebench.sources.contents import Fingerprint
 from trufflebench.subjects.adapter import AgentCall
-from trufflebench.subjects.client import Client, describe_failure
+from trufflebench.subjects.client import Client, Request, by_command_line, describe_failure
 from trufflebench.subjects.setup import Layout, Setup
 from trufflebench.subjects.trufflepig import bound_command
 from trufflebench.subjects.trufflepig.command_line import CommandLine, flags_needed, scoped_query
@@ -40,6 +42,7 @@ def install(
     # `--cache` moves none of these. By default the board's database lies in the home directory
     # that /etc/passwd names, so on the bare host it would be the user's real one.
     layout.environment |= {
+        **setup.arm.search.env,
         "TRUFFLEPIG_SYSTEM_DIR": layout.private_directory("router"),
         "TRUFFLEPIG_SPOOL_DIR": layout.private_directory("spool"),
         "TRUFFLEPIG_BOARD_DB": f"{layout.environment['XDG_DATA_HOME']}/board.sqlite3",
@@ -75,7 +78,16 @@ class TrufflepigDriver(Control):
             budget=budget,
             lanes=self.lanes,
             only_member=scope == "member",
+            options=tuple(self.setup.arm.search.args) if verb == "search" else (),
         )
+
+    def make_calls(
+        self, requests: Sequence[Request], timeout: float, total_seconds: float | None = None
+    ) -> list[Call]:
+        return by_command_line(self.client, self.argv)(requests, timeout, total_seconds)
+
+    def check_reply(self, exchange: Exchange) -> None:
+        """Its replies have one known format, so a faulty one is trufflepig's own failure."""
 
     def check_card(self) -> None:
         """Compares the card's vectors with the CPU's, unless the build is too old to do so."""

@@ -1,10 +1,8 @@
 """What an arm needs of the host: a provider, cards, models and a runtime."""
 
-import hashlib
 import importlib.util
 import os
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +10,7 @@ from pydantic import JsonValue
 
 from trufflebench.builds.images import CUDNN_LIBRARY, ONNXRUNTIME_LIBRARY
 from trufflebench.record.run import Provider
-from trufflebench.sources.downloads import sha256_of
-from trufflebench.sources.models import snapshot_of_model
-from trufflebench.sources.tree import every_path
+from trufflebench.sources.models import folder_sha256, sha256_once, snapshot_of_model
 from trufflebench.subjects.options import BuildConfig
 from trufflebench.subjects.trufflepig.config_files import InferenceSettings, load_inference
 from trufflebench.subjects.trufflepig.options import TrufflepigArm
@@ -28,9 +24,12 @@ _LIBRARY_KEYS = ("runtime_library", "cuda_preload_library")
 class Inference:
     """The adapter's Requirements. A lexical arm has no settings, and needs nothing."""
 
+    takes_budget = True
+
     def __init__(self, arm: TrufflepigArm, build: BuildConfig | None, config_path: Path) -> None:
         self._arm, self._settings = arm, _stated_settings(arm, config_path)
         self.provider = self._settings.provider if self._settings else None
+        self.runtime = self.provider
         self.has_own_runtime = bool(self._settings and self._settings.runtime_library)
         self.checks_card = self.provider == "cuda" and not (build and build.baseline)
         self._model_names: dict[str, str] = {}  # by the key of the settings that each fills
@@ -89,7 +88,7 @@ class Inference:
             **self._arm.model_dump(include={"semantic", "rerank"}),
             **settings.model_dump(include={"gpu_uuid", "rerank_gpu_uuid"}),
             "provider": self.provider,
-            "models": {key: _folder_sha256(folder) for key, folder in self._folders().items()},
+            "models": {key: folder_sha256(folder) for key, folder in self._folders().items()},
             "settings": _other_settings(settings, on_host=on_bare_host) if self.provider else {},
         }
 
@@ -152,28 +151,10 @@ def _other_settings(settings: InferenceSettings, *, on_host: bool) -> dict[str, 
         for key, library in libraries.items():
             others[key] = library
             if os.path.isfile(library):  # otherwise the loader finds it by its name
-                others[f"{key}_sha256"] = _sha256_once(Path(library), os.stat(library).st_ctime_ns)
+                others[f"{key}_sha256"] = sha256_once(Path(library), os.stat(library).st_ctime_ns)
         if search_path := os.environ.get("LD_LIBRARY_PATH"):
             others["LD_LIBRARY_PATH"] = search_path
     return others
-
-
-def _folder_sha256(folder: Path) -> str:
-    digest = hashlib.sha256()
-    for path in sorted(every_path(folder)):
-        relative = path.relative_to(folder)
-        if path.is_file() and not relative.parts[0].startswith("."):  # skip unfinished downloads
-            seen = path.stat()
-            digest.update(bytes(relative) + b"\0" + _sha256_once(path, seen.st_ctime_ns).encode())
-    return digest.hexdigest()
-
-
-@cache
-def _sha256_once(path: Path, version: int) -> str:
-    try:
-        return sha256_of(path)
-    except OSError as error:
-        raise InputError(f"{path} cannot be read ({error.strerror}). Check its mode.") from error
 
 
 def _installed(package: str, pattern: str) -> str | None:

@@ -1,35 +1,39 @@
 """The config's keys that only trufflepig has, and the lanes that they switch on."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
-from pydantic import field_validator, model_validator
+from pydantic import model_validator
 
-from trufflebench.record.run import ArmRecord, Provider
+from trufflebench.record.run import ArmRecord
 from trufflebench.subjects.options import ArmConfig
 from trufflebench.support.fields import Name, Table, Text, TextOrBlank
+
+# The runner gives these itself, and the record would not show that an arm had changed one.
+_OWN_FLAGS = {
+    "--budget": "budget",
+    "-b": "budget",
+    "--limit": "limit",
+    "-n": "limit",
+    **dict.fromkeys(("--sem", "--no-sem"), "semantic"),
+    **dict.fromkeys(("--rerank", "--no-rerank"), "rerank"),
+    **dict.fromkeys(("--json", "--format"), "format"),
+    **dict.fromkeys(("--workspace", "--no-workspace", "--root", "--member", "--cache"), None),
+}
+_OWN_VARIABLES = {
+    f"TRUFFLEPIG_{it}" for it in ("SYSTEM_DIR", "SPOOL_DIR", "BOARD_DB", "INFERENCE_CONFIG")
+}
 
 
 class TrufflepigArm(ArmConfig):
     semantic: bool = False
     rerank: bool = False
-    provider: Provider | None = None
-    gpu: Text | None = None
     rerank_gpu: Text | None = None
     inference: Text | None = None
 
-    @field_validator("gpu", "rerank_gpu", mode="before")
-    @classmethod
-    def _an_index_is_text_too(cls, card: Any) -> Any:
-        return str(card) if type(card) is int else card
-
     @model_validator(mode="after")
     def _says_how_its_lanes_run(self) -> Self:
-        given = self.model_fields_set & {"provider", "gpu", "rerank_gpu", "inference"}
-        if given and not self.has_lanes:
-            raise ValueError(
-                f"{min(given)} has no effect on a lexical arm. Add semantic = true, or remove it."
-            )
         if self.has_lanes and not (self.provider or self.inference):
             raise ValueError('does not say where inference runs. Add provider = "cuda" or "cpu".')
         if self.provider == "cpu" and (self.gpu or self.rerank_gpu):
@@ -37,6 +41,21 @@ class TrufflepigArm(ArmConfig):
         if self.rerank_gpu and not self.rerank:
             raise ValueError("rerank_gpu has no effect here. Add rerank = true, or remove it.")
         return self
+
+    def problems(self) -> Iterator[str]:
+        """Its keys that trufflepig has no use for, although another tool may."""
+        given = self.model_fields_set & {"provider", "gpu", "rerank_gpu", "inference"}
+        if given and not self.has_lanes:
+            yield f"{min(given)} has no effect on a lexical arm. Add semantic = true, or remove it."
+        if self.params:
+            yield "params fill a command's placeholders, and trufflepig has none. Use args or env."
+        for word in self.args:
+            flag = word.partition("=")[0] if word.startswith("--") else word[:2]
+            if flag in _OWN_FLAGS:
+                advice = f"Use the arm's `{key}`" if (key := _OWN_FLAGS[flag]) else "Remove it"
+                yield f"args: {flag} is given by the runner. {advice}."
+        for name in sorted(self.env.keys() & _OWN_VARIABLES):
+            yield f"env: {name} is set by the runner, which keeps arms apart by it. Remove it."
 
     @property
     def has_lanes(self) -> bool:

@@ -71,7 +71,8 @@ def _check_input(
     source = None
     with problems.blaming(request.config, f"builds.{name}"):
         if not build.source:
-            kind = "a prebuilt binary" if build.binary else "the baseline engine"
+            kind = "the baseline engine" if build.baseline else "an installed tool"
+            kind = "a prebuilt binary" if build.binary else kind
             raise InputError(
                 f"is {kind}, which has no commits. Choose an --arm whose build has a source."
             )

@@ -14,7 +14,6 @@ from importlib.metadata import version
 from pathlib import Path
 
 from trufflebench.builds.cargo import CompileError
-from trufflebench.builds.compiler import compile_binary
 from trufflebench.builds.debian_releases import DEFAULT_BASE
 from trufflebench.builds.engine import connect
 from trufflebench.builds.revisions import SourceRevision
@@ -25,7 +24,7 @@ from trufflebench.record.summary import ArmSummary
 from trufflebench.report.presentation import GradedRun
 from trufflebench.runs.comparing import arms_of_run
 from trufflebench.runs.directory import check_usable, default_parent, hide_from_git
-from trufflebench.subjects.registry import adapter_of
+from trufflebench.subjects.registry import adapter_for
 from trufflebench.support import progress
 from trufflebench.support.documents import parse_json, read_bytes, validate
 from trufflebench.support.errors import InputError
@@ -68,7 +67,7 @@ def conditions_of(plan: Plan) -> Conditions:
         ),
         runtime=_digest(
             arm.record.model_dump(mode="json", exclude={"build"}),
-            (build.toolchain, arm.setup.settings, plan.vocabulary is not None),
+            (build.toolchain, build.packages, arm.setup.settings, plan.vocabulary is not None),
         ),
         host=_digest(plan.host.name, plan.host.cpu, plan.host.kernel, version("trufflebench")),
     )
@@ -94,7 +93,7 @@ class Directory:
             name for name, digest in conditions if digest != getattr(self._conditions, name)
         )
 
-    def runs_of(self, binary_sha256: str) -> list[Run]:
+    def runs_of(self, binary_sha256: str | None) -> list[Run]:
         return [run for run in self.runs if run.arm.build.binary_sha256 == binary_sha256]
 
     def new_run(self, commit: str) -> Path:
@@ -224,8 +223,9 @@ class Runs:
         """Done before planning, whose errors would not say whether the commit is at fault."""
         revision = SourceRevision(self._history.repository, commit, None)
         base = self._good.config.container.base_image or DEFAULT_BASE
-        package = adapter_of(self._good.arms[0].record).package
-        compile_binary(connect(), package, revision, self._build.features or (), base)
+        build = self._good.config.builds[self._build.name]
+        parts = adapter_for(build).parts(build, self._good.request.config)
+        parts.compile(connect(), revision, base)
 
     def _plan(self, commit: str) -> Plan:
         request = replace(

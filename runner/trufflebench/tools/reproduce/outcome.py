@@ -83,7 +83,8 @@ def _identity(arm: ArmRecord, stored: RunRecord) -> dict[str, object]:
     numbers = {
         key: it for key, it in arm.settings.items() if isinstance(it, int) and stored.format > 1
     }
-    build = {"binary_sha256": arm.build.binary_sha256}
+    made_of = {"binary_sha256", "script_sha256", "lock_sha256", "definition", "packages"}
+    build = arm.build.model_dump(include=made_of)
     return {"build": build, "models": arm.models, "provider": arm.provider, "settings": numbers}
 
 

@@ -11,13 +11,19 @@ from typing import Any
 from trufflebench.builds.binaries import find_binary
 from trufflebench.execution.resume import with_corpora_of
 from trufflebench.execution.selection import Request
-from trufflebench.record.run import MANIFEST_FILE, RUN_FILE, ArmRecord, CorpusRecord, RunRecord
+from trufflebench.record.run import (
+    MANIFEST_FILE,
+    RUN_FILE,
+    ArmRecord,
+    BuildRecord,
+    CorpusRecord,
+    RunRecord,
+)
 from trufflebench.sources import git
 from trufflebench.sources.cache_entries import is_intact
 from trufflebench.sources.corpora import locate_source
 from trufflebench.sources.downloads import sha256_of
 from trufflebench.sources.snapshots import SnapshotStore
-from trufflebench.subjects.registry import adapter_of
 from trufflebench.support.documents import Model, parse_toml, read_bytes, suggest
 from trufflebench.support.errors import InputError, Problems
 from trufflebench.support.fields import is_url
@@ -25,6 +31,7 @@ from trufflebench.support.locations import cache_directory
 from trufflebench.tasks.task import Manifest
 from trufflebench.workloads.registry import WORKLOADS
 
+_PROGRAM_KEYS = ("binary", "source", "revision", "features")
 _COPIED_KEYS = ("workloads", "rounds", "scope", "timeouts", "container")
 
 
@@ -141,16 +148,42 @@ class _Rebuilder:
 
     def _build(self, name: str, arm: ArmRecord) -> dict[str, Any]:
         build, entry = arm.build, self._run.config["builds"][name]
+        if build.baseline and name not in self._supplied.binaries:
+            return {"baseline": build.baseline}
+        keys = self._tool_keys(entry) if build.definition else {}
+        program = self._program(name, build, entry) if build.binary_sha256 else {}
+        if "binary" in program:
+            keys = {key: it for key, it in keys.items() if key not in ("build", "artifact")}
+        return keys | program
+
+    def _tool_keys(self, entry: Mapping[str, Any]) -> dict[str, Any]:
+        """Those of any tool but trufflepig, with each path in full."""
+
+        def located(table: Mapping[str, Any], key: str) -> dict[str, Any]:
+            if key not in table:
+                return dict(table)
+            if (found := self._on_disk(table[key])) is None:
+                raise InputError(f"{table[key]} is not here. Pass --config FILE, with it beside.")
+            return {**table, key: str(found)}
+
+        keys = located(entry, "script")
+        if "install" in keys:
+            keys["install"] = located(keys["install"], "lock")
+        if "models" in keys:
+            keys["models"] = {name: located(it, "path") for name, it in keys["models"].items()}
+        return {key: it for key, it in keys.items() if key not in _PROGRAM_KEYS}
+
+    def _program(self, name: str, build: BuildRecord, entry: Mapping[str, Any]) -> dict[str, Any]:
+        assert build.binary_sha256
         if name in self._supplied.binaries:
             return {"binary": _absolute(self._supplied.binaries[name])}
-        if build.baseline:
-            return {"baseline": build.baseline}
         is_of_a_commit = build.commit and not build.worktree_sha256
         given = self._supplied.sources.get(name)
         source = _absolute(given) if given else self._located(entry.get("source", ""))
         if is_of_a_commit and source:
             return {"source": source, "revision": build.commit, "features": build.features}
-        if kept := find_binary(build.binary_sha256, adapter_of(arm).name):
+        own_name = os.path.basename(entry.get("artifact") or entry.get("binary", ""))
+        if kept := find_binary(build.binary_sha256, own_name if build.definition else build.tool):
             return {"binary": str(kept.path)}
         file = self._on_disk(entry.get("binary", ""))
         if file and file.is_file() and sha256_of(file) == build.binary_sha256:

@@ -85,7 +85,8 @@ def judge_request(stamp: Stamp, exchange: Exchange, tokenizer: Tokenizer | None)
         declined=bool(readiness.declined_by),
         emitted_tokens=tokens,
         # A page whose tokens cannot be counted is taken to be over its budget.
-        over_budget=page is not None if tokens is None else tokens > search.budget,
+        over_budget=search.budget is not None
+        and (page is not None if tokens is None else tokens > search.budget),
     )
 
 

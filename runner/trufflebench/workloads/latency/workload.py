@@ -6,7 +6,7 @@ from typing import Any
 
 from trufflebench.passes.running import Pass
 from trufflebench.passes.spec import Work
-from trufflebench.subjects.subject import PAGE_BUDGET, Search, Subject
+from trufflebench.subjects.subject import Search, Subject
 from trufflebench.support.errors import SpoiltPassError
 from trufflebench.support.progress import Step
 from trufflebench.workloads.latency.grading import LatencyGrader
@@ -127,5 +127,5 @@ def _request(subject: Subject, together: Sequence[Search]) -> None:
 
 
 def _was_paused(subject: Subject, together: Sequence[Search]) -> bool:
-    made = subject.search_together(together, PAGE_BUDGET, REQUEST_SECONDS)
+    made = subject.search_together(together, subject.page_budget, REQUEST_SECONDS)
     return any(it.call.paused_ns for it in made)

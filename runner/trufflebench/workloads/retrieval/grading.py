@@ -1,11 +1,12 @@
 """Grading the retrieval workload: one row for each task, and their means."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
-from trufflebench.record.events import AttemptEnd, Call, Stamp
+from trufflebench.record.events import AttemptEnd, Call, Record, Stamp
 from trufflebench.record.summary import ArmStatus, UngradedStatus
 from trufflebench.scoring.evidence import Evidence, recall_within_budgets
 from trufflebench.scoring.misses import MISS_WORDS, UNKNOWN, kind_of_miss
@@ -30,6 +31,9 @@ from trufflebench.workloads.retrieval.summary import (
     TaskStatus,
 )
 from trufflebench.workloads.workload import GradingInputs
+
+_Part = TypeVar("_Part", bound=Record)
+_FROM_READING = re.compile("label_coverage|label_overlap|source_evidenced|recall_within|miss_kinds")
 
 
 @dataclass(frozen=True)
@@ -111,7 +115,7 @@ class TaskGrader:
 
     def _is_over_budget(self, call: Call, usage: Usage) -> bool:
         """The budget covers stdout alone."""
-        if self.tokenizer is None or usage.emitted_tokens_lower_bound <= call.budget:
+        if not (self.tokenizer and call.budget) or usage.emitted_tokens_lower_bound <= call.budget:
             return False
         return (self.tokenizer.count(call.stdout) or 0) > call.budget
 
@@ -160,7 +164,13 @@ class RetrievalGrader(AttemptGrader[TaskRow]):
         )
 
     def summarize(self, status: ArmStatus) -> tuple[RetrievalSummary, list[str]]:
-        summary = summarize_retrieval(self._all_rows(status), self._search_times.summarize())
+        rows, times = self._all_rows(status), self._search_times.summarize()
+        summary = summarize_retrieval(rows, times)
+        config = self._inputs.run.config.get("retrieval", {})
+        if not config.get("read_hits", True):
+            summary = _of_ranking_alone(summary)
+        if self._inputs.arm.build.definition:  # the runner's own reading takes no time
+            summary = summary.model_copy(update={"mean_latency_seconds": None})
         return summary, retrieval_warnings(summary, self._inputs.adapter.decline_rules)
 
     def _note_attempt(self, stamp: Stamp, end: AttemptEnd, exchanges: list[Exchange]) -> None:
@@ -176,6 +186,21 @@ class RetrievalGrader(AttemptGrader[TaskRow]):
 
     def _ungraded(self, task: Task, status: UngradedStatus, reason: str) -> TaskRow:
         return ungraded_row(task, status, reason)
+
+
+def _of_ranking_alone(summary: RetrievalSummary) -> RetrievalSummary:
+    """With no hit read, what would have been shown is unknown, and not 0."""
+
+    def blanked(part: _Part) -> _Part:
+        names = (name for name in type(part).model_fields if _FROM_READING.search(name))
+        return part.model_copy(update=dict.fromkeys(names))
+
+    groups = {
+        f"by_{it}": {name: blanked(means) for name, means in getattr(summary, f"by_{it}").items()}
+        for it in GROUPINGS
+    }
+    rows = [blanked(row).model_copy(update={"missed_evidence": []}) for row in summary.tasks]
+    return blanked(summary).model_copy(update={**groups, "tasks": rows, "read_hits": False})
 
 
 def ungraded_row(task: Task, status: TaskStatus, reason: str | None) -> TaskRow:
@@ -247,6 +272,8 @@ def retrieval_warnings(summary: RetrievalSummary, decline_rules: Mapping[str, st
         "were shown source with no member or repository": [r for r in graded if r.absent_fields],
     }
     warnings = trouble_warnings(graded, troubles, decline_rules)
+    if graded and not any(row.hits_emitted for row in graded):
+        warnings.append("no search gave a hit. Check how it is called with `doctor --rehearse`")
     if latency := summary.search_latency:
         if latency.errors > (summary.unavailable or 0):
             warnings.append(f"searches that failed, over all rounds: {latency.errors}")

@@ -7,7 +7,7 @@ from trufflebench.passes.spec import Work
 from trufflebench.record.events import Record
 from trufflebench.scoring.query_blind import QueryBlind, query_blind
 from trufflebench.subjects.adapter import Adapter
-from trufflebench.subjects.subject import HIT_LIMIT, PAGE_BUDGET, SHOW_BUDGET, Subject
+from trufflebench.subjects.subject import HIT_LIMIT, SHOW_BUDGET, Subject
 from trufflebench.support.fields import Table
 from trufflebench.support.progress import Step
 from trufflebench.tasks.task import Limits, Manifest, Task
@@ -16,26 +16,44 @@ from trufflebench.workloads.retrieval.grading import RetrievalGrader
 from trufflebench.workloads.retrieval.presentation import RetrievalPresentation
 from trufflebench.workloads.retrieval.summary import QUERY_BLIND, RetrievalSummary
 from trufflebench.workloads.workload import (
+    PlannedPass,
+    Planning,
     Workload,
 )
 
 
-class RetrievalWorkload(Workload[Table]):
+class RetrievalConfig(Table):
+    read_hits: bool = True
+
+
+class RetrievalOptions(Table):
+    retrieval: RetrievalConfig = RetrievalConfig()
+
+
+class RetrievalWorkload(Workload[RetrievalOptions]):
     name = "retrieval"
     summary = RetrievalSummary
     grader = RetrievalGrader
     presentation = RetrievalPresentation(name)
     verbs = frozenset({"search", "show"})
+    options = RetrievalOptions
     manifest_version = 2
     run_parts = {QUERY_BLIND: QueryBlind}
 
     def summarize_tasks(self, manifest: Manifest, valid: Set[str]) -> dict[str, Record | None]:
         return {QUERY_BLIND: query_blind(manifest.tasks, valid)}
 
+    def plan(self, planning: Planning[RetrievalOptions]) -> Sequence[PlannedPass]:
+        options = planning.config.retrieval.model_dump(mode="json")
+        return [it._replace(options=options) for it in super().plan(planning)]
+
     def capture(self, current: Pass, work: Work, step: Step) -> None:
         assert work.limits
+        limits = work.limits
+        if not RetrievalConfig.model_validate(work.options).read_hits:
+            limits = limits.model_copy(update={"maximum_tool_calls": 1})
         with current.measured_subject() as subject:
-            run_retrieval(subject, current.adapter, work.tasks, work.limits, step)
+            run_retrieval(subject, current.adapter, work.tasks, limits, step)
 
 
 def run_retrieval(
@@ -53,7 +71,8 @@ def run_retrieval(
 def _search_and_show(subject: Subject, task: Task, query: str, limits: Limits) -> str | None:
     """Gives the reason if the search was not ready, in which case nothing is shown."""
     per_call, seconds_left = limits.maximum_output_tokens_per_call, limits.task_timeout_seconds
-    search = subject.call("search", query, task.corpus, min(PAGE_BUDGET, per_call), seconds_left)
+    budget = min(subject.page_budget, per_call)
+    search = subject.call("search", query, task.corpus, budget, seconds_left)
     if search.page is None:
         return None
     if unready := why_unready(subject, task, search):

@@ -7,6 +7,7 @@ from statistics import fmean
 from trufflebench.record import events
 from trufflebench.record.summary import ArmStatus
 from trufflebench.scoring.replies import Exchange, Parser
+from trufflebench.subjects.registry import DEFAULT_ADAPTER
 from trufflebench.workloads.trials.bill import total_cost
 from trufflebench.workloads.trials.events import (
     ASSISTED,
@@ -87,7 +88,7 @@ class TrialsGrader:
             model_token_usage=usage,
             model_cost=agent.prices.cost(usage) if agent and agent.prices and usage else None,
             evidence=evidence,
-            uptake=uptake(admitted, self._parser, self._inputs.adapter.is_search)
+            uptake=uptake(admitted, self._parser, DEFAULT_ADAPTER.is_search)
             if assigned.solver_arm == ASSISTED
             else None,
             replaced=transcript.replaced,

@@ -16,9 +16,9 @@ from trufflebench.record.events import Call
 from trufflebench.sandbox.connection import SandboxLostError
 from trufflebench.sandbox.interface import Mount, Sandbox
 from trufflebench.sources.tree import make_world_readable
-from trufflebench.subjects.adapter import Adapter, AgentCall, RefusedCallError
+from trufflebench.subjects.adapter import AgentCall, MainAdapter, RefusedCallError
 from trufflebench.subjects.client import describe_failure
-from trufflebench.subjects.subject import PAGE_BUDGET, SHOW_BUDGET
+from trufflebench.subjects.subject import SHOW_BUDGET
 from trufflebench.support.errors import SpoiltPassError
 from trufflebench.support.locks import opened
 from trufflebench.workloads.trials import relay_client
@@ -26,7 +26,6 @@ from trufflebench.workloads.trials.budget.delivery import STOPPED
 
 COMMAND_DIRECTORY = "/tool"
 
-_BUDGETS = {"search": PAGE_BUDGET, "more": PAGE_BUDGET, "show": SHOW_BUDGET, "ctx": SHOW_BUDGET}
 _MOST_CALLS = 100  # in one command of the shell, since each is recorded whole
 _MOST_REQUEST_BYTES = 1 << 17
 _CLIENT_SECONDS = 5
@@ -109,7 +108,7 @@ class Relay:
 
 @contextmanager
 def open_relay(
-    subject: SandboxedSubject, adapter: Adapter, corpus: str, call_seconds: float, scratch: Path
+    subject: SandboxedSubject, adapter: MainAdapter, corpus: str, call_seconds: float, scratch: Path
 ) -> Iterator[tuple[Relay, Mount]]:
     """The mount puts the tool's command into the shell's sandbox. `scratch` must be private."""
     directory = scratch / "tool"
@@ -120,7 +119,9 @@ def open_relay(
     make_world_readable(directory)
 
     def bind(typed: Sequence[str], allowance: int) -> AgentCall:
-        return subject.driver.agent_call(typed, corpus, _BUDGETS, allowance)
+        page = subject.page_budget
+        budgets = {"search": page, "more": page, "show": SHOW_BUDGET, "ctx": SHOW_BUDGET}
+        return subject.driver.agent_call(typed, corpus, budgets, allowance)
 
     with listening(directory / relay_client.SOCKET_NAME) as server:
         relay = Relay(server, subject.client.sandbox, bind, call_seconds)

@@ -53,6 +53,7 @@ class Shell:
             else:
                 if done.return_code:
                     self._check_host()
+                assert done.ending != "server_ended"
                 awake = done.seconds - done.paused_ns / 1e9
                 return Finished(done.ending, done.return_code, done.stdout, done.stderr, awake)
         return Finished("not_started", None, b"", b"the sandbox has ended", 0.0)

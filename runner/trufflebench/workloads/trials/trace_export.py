@@ -8,7 +8,7 @@ from typing import Any
 from trufflebench.record.events import Call
 from trufflebench.record.run import MANIFEST_FILE, ArmRecord, RunRecord
 from trufflebench.scoring.replies import Excerpt, Location, Page, location_of
-from trufflebench.subjects.registry import adapter_of
+from trufflebench.subjects.registry import DEFAULT_ADAPTER
 from trufflebench.support.documents import parse_json, read_bytes
 from trufflebench.support.tokens import TOKENIZER
 from trufflebench.tasks.task import Manifest, Task
@@ -71,7 +71,7 @@ def _event(
     call: ToolCall, arm: ArmRecord, roots: dict[str, str], labelled: Set[Location]
 ) -> dict[str, Any]:
     """The event of one charged call. Of several replies it keeps the one that would score best."""
-    adapter = adapter_of(arm)
+    adapter = DEFAULT_ADAPTER
 
     def worth(ran: Call) -> tuple[bool, bool, bool]:
         reply = adapter.parser(arm, roots)(ran) if _was_delivered(ran, call) else None

@@ -12,6 +12,7 @@ from trufflebench.record.journal import read_events
 from trufflebench.record.run import RunRecord
 from trufflebench.sandbox.container import DockerBackend
 from trufflebench.sandbox.interface import ContainerConfig
+from trufflebench.subjects.registry import DEFAULT_ADAPTER
 from trufflebench.support import progress
 from trufflebench.support.errors import ArmError, InputError, SpoiltPassError
 from trufflebench.support.progress import Step
@@ -57,7 +58,7 @@ class TrialsWorkload(Workload[TrialsOptions]):
     presentation = TrialsPresentation(name)
     options = TrialsOptions
     events = TRIAL_EVENTS
-    verbs = frozenset({"search", "show"})
+    verbs = frozenset({"search", "show", "agent"})
     manifest_version = 2
     required_tables = {"agent": 'Add [agent] with kind = "chat", "command" or "scripted".'}
     has_rounds = False  # it has `repeats` instead
@@ -214,7 +215,7 @@ def _assisted_shell(current: Pass, backend: DockerBackend, corpus: str) -> _Open
         backend.check_engine()
         subject.client.check_room()
 
-    adapter, setup = current.adapter, current.spec.setup
+    adapter, setup = DEFAULT_ADAPTER, current.spec.setup
     with current.warm_subject() as subject:
         current.prove(subject, "before a trial")
         with (
