@@ -49,4 +49,4 @@ $(BIN)/pip:
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
 lock:
 	$(LOCK) pyproject.toml --group build --group dev --extra chat --extra semantic --output-file requirements/dev.txt
-	$(LOCK) pyproject.toml --group build --constraint requirements/dev.txt --output-file requirements/run.txt
+	$(LOCK) pyproject.toml --group build --extra chat --constraint requirements/dev.txt --output-file requirements/run.txt
