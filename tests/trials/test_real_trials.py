@@ -19,7 +19,9 @@ pytestmark = pytest.mark.docker
 CANARY = "canary-7f3a9"
 KEY = "sk-test-0123456789abcdef"
 SHOW = "trufflepig show $(head -n 1 /tmp/handles)"
+HOG_BYTES = 150 << 20
 LOOKS = {
+    "hog": f"python3 -c 'import time; held = b\"x\" * {HOG_BYTES}; time.sleep(0.3)'",
     "files": "find /corpus -mindepth 1 ! -type d -o -name .git | sort",
     "subject": "ls -d /subject /arm /given /models /vocabulary 2>/dev/null",
     "canary": "grep -rIs 'canar[y]-' /corpus /tool /probe /tmp /proc/self/environ",
@@ -154,6 +156,12 @@ def test_evidence_is_alike_and_uptake_counts_only_real_searches(bench):
     }
     assert "trials by a chat agent m" in run.stdout
     assert re.search("Labelled lines seen +0.500 / 0.500", run.stdout)
+
+
+def test_the_memory_of_trials_is_the_tools_own(bench):
+    *_, run = bench
+    assert 5 << 20 < run.arm()["resources"]["peak_memory_bytes"] < HOG_BYTES
+    assert "Peak memory" in run.stdout
 
 
 def test_the_trace_rests_on_what_ran_and_was_delivered_and_replay_grades_it(bench):

@@ -121,6 +121,7 @@ class Pass:
                 if gpus and sandbox.record.isolation_enforced:
                     proof.check_gpus_visible(client, gpus)
                 sampler = Sampler(self.journal, sandbox.processes, meters)
+                sampler.is_alone = self.spec.is_alone
                 yield SandboxedSubject(setup, client, driver, parser, self._roots, sampler)
                 self._check_release(sandbox, sampler)
             except ArmError:

@@ -97,3 +97,4 @@ class PassSpec(Record):
     index: Path | None  # its cache starts as a copy of this
     watches: list[Watch]  # of its models and its index
     presence: Path | None = None  # the file in which other runs of the host announce themselves
+    is_alone: bool = True  # false if others of its run may be under way beside it

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
 
-Phase = Literal["index", "prepare", "warmup", "measure"]
+Phase = Literal["index", "prepare", "warmup", "measure", "trial"]
 SandboxKind = Literal["docker", "local"]
 
 
@@ -75,6 +75,12 @@ class Call(Execution, Event):
     argument: str | None = None
     budget: int | None  # null for a tool that is not told of one
     corpus: str | None = None  # where it was made, if its reply does not say
+
+
+class Relayed(Event):
+    """The base of an event during which the subject ran an agent's calls."""
+
+    subject_calls: list[Call] = []  # whether or not their output reached the agent
 
 
 # How a container got its cards: by their CDI names, as by `--gpus`, or by NVIDIA's hook alone.

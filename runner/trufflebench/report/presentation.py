@@ -110,7 +110,6 @@ class Presentation(Generic[Part]):
     columns: Sequence[str] = ()  # those of the CSV that `csv_rows` fills, besides its metrics'
     exports: Mapping[str, Export] = {}
     has_effects = False  # whether `amend` compares two conditions within each arm
-    is_sampled = True  # whether memory and CPU are measured while it runs
     can_bisect = True
 
     def __init__(self, workload: str, *metrics: Metric) -> None:

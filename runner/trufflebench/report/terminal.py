@@ -36,11 +36,10 @@ def print_summary(
     *,
     all_checks: bool = False,
 ) -> None:
-    is_sampled = any(it.is_sampled for it in presentations if it.workload in summary.workloads)
-    sections = run_table(arms, [*presentations, RESOURCES] if is_sampled else presentations)
+    sections = run_table(arms, [*presentations, RESOURCES])
     # All that came from a manifest or a subject is printed as plain text, never as markup.
     heading = Text(printable(_heading(summary, presentations)))
-    notes = [Text(printable(it)) for it in _notes(summary, is_sampled, all_checks)]
+    notes = [Text(printable(it)) for it in _notes(summary, all_checks)]
     print_parts([heading, _figures(list(summary.arms), sections), *notes], console)
 
 
@@ -55,7 +54,7 @@ def _heading(summary: Summary, presentations: Presentations) -> str:
     return ", ".join(facts) + (f" ({summary.label})" if summary.label else "")
 
 
-def _notes(summary: Summary, is_sampled: bool, all_checks: bool) -> Iterator[str]:
+def _notes(summary: Summary, all_checks: bool) -> Iterator[str]:
     if summary.sandbox == "local":
         yield "Local sandbox: mounts, network and limits were not enforced."
     if summary.absent_corpora:
@@ -69,8 +68,7 @@ def _notes(summary: Summary, is_sampled: bool, all_checks: bool) -> Iterator[str
         if arm.reason:
             yield f"{name} {state_of(arm.status)}: {arm.reason}"
         yield from (f"{name}: {warning}" for warning in arm.warnings)
-        if is_sampled:
-            yield from wording.unknown_figures(name, arm)
+        yield from wording.unknown_figures(name, arm)
         if arm.checks and (all_checks or arm.provider):
             yield f"Proof of {name}:"
             for check in arm.checks:

@@ -138,6 +138,9 @@ class _ArmTally:
                 self._call_peaks[stamp.phase] = peak
                 self._pauses.add(stamp.phase, event)
                 self._measured_searches += (stamp.phase, event.operation) == ("measure", "search")
+            case events.Relayed() if stamp.phase:
+                peaks = (it.max_rss_bytes or 0 for it in event.subject_calls)
+                self._call_peaks[stamp.phase] = max([self._call_peaks[stamp.phase], *peaks])
             case _:
                 self._note(event)
 

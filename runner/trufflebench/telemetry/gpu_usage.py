@@ -324,16 +324,16 @@ class GpuUsage:
             for tally in tallies.values():
                 tally.energy.end_segment()
 
-    def summarize(self) -> GpuSummary:
+    def summarize(self, leading: Phase = "measure") -> GpuSummary:
         phases = {
             phase: {card: tally.usage() for card, tally in tallies.items()}
             for phase, tallies in self._tallies.items()
         }
-        measured = phases.get("measure", {})
+        measured = phases.get(leading, {})
         totals: dict[str, Any] = {}
         unknown = {}
         for headline, figure in _HEADLINES.items():
-            if why := self._why_no_total(figure, measured):
+            if why := self._why_no_total(figure, leading, measured):
                 unknown[headline] = why
             else:
                 totals[headline] = sum(getattr(usage, figure) for usage in measured.values())
@@ -345,14 +345,16 @@ class GpuUsage:
             **totals,
         )
 
-    def _why_no_total(self, figure: str, measured: dict[str, CardUsage]) -> str | None:
+    def _why_no_total(
+        self, figure: str, phase: Phase, measured: dict[str, CardUsage]
+    ) -> str | None:
         """A total that left out a card, or part of the phase, would look right and be wrong."""
         if not self._cards:
             return "no GPU was sampled"
         for card in sorted(self._cards):
             if card not in measured:
-                return f"{card} was not sampled in the measure phase"
-            if lost := self._tallies["measure"][card].lost:
+                return f"{card} was not sampled in the {phase} phase"
+            if lost := self._tallies[phase][card].lost:
                 return f"{card} was lost ({lost})"
             if figure in measured[card].unknown:
                 return f"{card}: {measured[card].unknown[figure]}"

@@ -10,6 +10,9 @@ from trufflebench.record.samples import PhaseEnd, ProcessSample, Sample
 from trufflebench.record.summary import PeakSource, PhaseResources, Resources
 from trufflebench.telemetry.gpu_usage import GpuUsage
 
+_ENERGY = ("gpu_energy_joules", "gpu_idle_energy_joules", "gpu_joules_per_query")
+_IDLING = "in a trial, most of the card's energy is spent waiting for the agent"
+# Only a run of release 0.1.0 can be ok with neither phase.
 _UNSAMPLED = "no phase was measured; trials are not, as an agent's own commands would count"
 _ONLY_RSS = "the release that made this run recorded only the summed RSS"
 
@@ -91,14 +94,15 @@ def summarize_resources(
     for phase, size in call_peaks.items():
         tallies[phase].note_peak("call_max_rss", size)
 
-    gpu = gpu_usage.summarize()
+    leading: Phase = "trial" if "trial" in tallies and "measure" not in tallies else "measure"
+    gpu = gpu_usage.summarize(leading)
     phases = {
         phase: tally.summarize(gpu.phases.get(phase, {}))
         for phase, tally in tallies.items()
         if tally.ends
     }
     warnings = gpu.warnings + _out_of_memory(tallies)
-    measured = phases.get("measure")
+    measured = phases.get(leading)
     if measured is None or not arm_is_ok:
         headlines = (
             "peak_memory_bytes",
@@ -128,6 +132,10 @@ def summarize_resources(
         unknown=unknown | gpu.unknown,
         phases=phases,
     )
+    if leading == "trial":
+        lost = {it: _IDLING for it in _ENERGY if getattr(resources, it) is not None}
+        update = dict.fromkeys(lost) | {"unknown": resources.unknown | lost}
+        return resources.model_copy(update=update), warnings
     return (_without_totals(resources) if was_cut_short else resources), warnings
 
 
@@ -135,7 +143,7 @@ def _without_totals(resources: Resources) -> Resources:
     """Peaks outlast an interruption. Sums would miss its last moments, and count redone work."""
     why = "a measured pass was cut short and resumed"
     of_phase = ["cpu_seconds", "throttled_seconds"]
-    totals = [*of_phase, "gpu_energy_joules", "gpu_idle_energy_joules", "gpu_joules_per_query"]
+    totals = [*of_phase, *_ENERGY]
     lost = [name for name in totals if getattr(resources, name) is not None]
     measured = resources.phases["measure"]
     measured = measured.model_copy(

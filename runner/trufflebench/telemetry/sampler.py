@@ -25,6 +25,7 @@ _PROCESS_FIGURES = (
     *_CORE_FIGURES,
     "cgroup_peak_bytes",
 )
+_SIDE_BY_SIDE = "sandboxes ran side by side, and the kernel divides their shared files among them"
 INVISIBLE = "the sandbox's processes cannot be seen from the controller"
 
 
@@ -35,6 +36,7 @@ class Sampler:
         self.journal, self.processes, self.meters = journal, processes, meters
         self.latest_by_card: dict[str, GpuSample] = {}
         self.use_by_card = {meter.card.uuid: CardUse(meter.card.uuid) for meter in meters}
+        self.is_alone = True  # false if sandboxes beside this one read the same files
         self._segment: _Segment | None = None
 
     @contextmanager
@@ -142,6 +144,9 @@ class _Segment:
             unknown["cgroup_peak_bytes"] = "the sandbox has no cgroup of its own"
         elif cgroup.peak_bytes is None:
             unknown["cgroup_peak_bytes"] = "the cgroup keeps no peak (version 2 needs Linux 5.19)"
+        if not self._sampler.is_alone:
+            pss = cgroup = None
+            unknown |= dict.fromkeys(("pss_bytes", "cgroup_peak_bytes"), _SIDE_BY_SIDE)
         return PhaseEnd(
             seconds=seconds,
             cpu_seconds=cpu,

@@ -29,6 +29,7 @@ _PHASE_COLOURS: dict[Phase, str] = {
     "prepare": "rgba(150,110,200,0.16)",
     "warmup": "rgba(230,190,60,0.2)",
     "measure": "rgba(70,160,150,0.11)",
+    "trial": "rgba(80,130,220,0.11)",
 }
 _CLOCKS = ((7200, "hours", 3600), (300, "minutes", 60), (0, "seconds", 1))  # from, name, seconds
 

@@ -5,7 +5,7 @@ from typing import Final, Literal
 
 from pydantic import Field
 
-from trufflebench.record.events import Call, Event, Record
+from trufflebench.record.events import Event, Record, Relayed
 
 SolverArm = Literal["ordinarytools", "ordinarytools+trufflepig"]
 Outcome = Literal[
@@ -93,7 +93,7 @@ class ModelTurn(TrialEvent):
     retries: int
 
 
-class ToolCall(TrialEvent):
+class ToolCall(Relayed, TrialEvent):
     """One use of the shell tool. Its output is what the agent was given, and no more."""
 
     type: Literal["tool_call"] = "tool_call"
@@ -110,7 +110,6 @@ class ToolCall(TrialEvent):
     token_cost_censored: bool
     seconds: float | None
     wall_seconds: float  # since the trial's first call
-    subject_calls: list[Call] = []  # what the `trufflepig` command ran meanwhile, delivered or not
 
 
 class TrialEnd(TrialEvent):

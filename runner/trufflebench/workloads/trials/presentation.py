@@ -76,7 +76,6 @@ class TrialsPresentation(Presentation[TrialsSummary]):
     )
     exports = {"agent-result": Export(export_agent_results)}
     has_effects = True
-    is_sampled = False
     can_bisect = False  # its scores come from a grader, after the run
 
     def read(self, run: GradedRun) -> Mapping[str, WorkloadResults]:

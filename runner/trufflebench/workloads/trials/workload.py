@@ -230,7 +230,6 @@ def _assisted_shell(current: Pass, backend: DockerBackend, corpus: str) -> _Open
             check_tools(shell, current.journal)
             check_agent_command(shell, subject, adapter.name)
             own = setup.arm.instructions
-            yield (
-                shell,
-                Assistance(adapter.name, own.text if own else adapter.usage, subject.parser),
-            )
+            usage = own.text if own else adapter.usage
+            with subject.phase("trial"):
+                yield shell, Assistance(adapter.name, usage, subject.parser)
