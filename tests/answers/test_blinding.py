@@ -4,7 +4,7 @@ import pytest
 
 from tests.answers.trial_runs import ids_by_trial, make_trials, paired, trial
 from tests.report.html.pages import edited
-from trufflebench.workloads.trials.answers.blinding import blind
+from trufflebench.workloads.trials.answers.blinding import blind, without_corpus_name
 
 SET = "9f2c41d07be3a6558c10de4477ab03f1"
 
@@ -25,6 +25,26 @@ SET = "9f2c41d07be3a6558c10de4477ab03f1"
         ("In `path:src/a.rs:3-9`.", "In `/corpus/c/src/a.rs:3-9`.", "In `src/a.rs:3-9`."),
         (f"In a.rs (handle `{SET}:2`).", "In a.rs.", "In a.rs."),
         (f"In a.rs, read:{SET}:2@40.", "In a.rs.", "In a.rs."),
+        ("I ran trufflepig-agent.", "I ran grep.", "I ran a search."),
+        (
+            "By `refs open`, and `map src/`.",
+            "By `rg open`, and `ls src/`.",
+            "By a search, and a search.",
+        ),
+        ("I tried `re:fn .*x lang:rust`.", "I tried `rg 'fn .*x'`.", "I tried a search."),
+        ("So:\ntrufflepig map src/ -n 3\nx", "So:\n$ ls src/\nx", "So:\nx"),
+        (
+            f"{SET}:1\ta.rs:3-9\trun\n  4: fn run()\ncoverage: c complete; scope home\n"
+            f"next: more {SET}@1 (-n N raises the page size)\ntruncated: true",
+            "a.rs:3-9\n4: fn run()",
+            "a.rs:3-9\n4: fn run()",
+        ),
+        (
+            "a.rs (c) lines 3-4\n3\tfn a()\n4\t  b\n"
+            f"next: show read:{SET}:1@9\nverified: current file",
+            "a.rs:3-4\n     3\tfn a()\n4:  b",
+            "a.rs:3-4\n3:fn a()\n4:  b",
+        ),
         ("In a.rs [9f2c41d0…:2].", "In a.rs.", "In a.rs."),
         (f"So:\n```\ntrufflepig show {SET}:1\n```\nx", "So:\n```sh\n$ rg -n a\n```\nx", "So:\nx"),
         (
@@ -44,6 +64,7 @@ def test_both_arms_ways_of_saying_a_thing_become_one(assisted, ordinary, both):
         "It calls `find` and `cat`, then head.next at src/grep.rs:12 or ../a.rs.",
         'It sends {"id": 1} to 127.0.0.1:80, and used `std::path::Path` at 12:30.',
         "It joins them using cat(a, b), once verified.",
+        "It runs `map`, `ctx.run()` and `map = {}` at file:line, so coverage: none.",
         "A handle is closed in `close(handle)`; see ip6::1, `f32:4` and a1b2c3d4.",
     ],
 )
@@ -54,6 +75,18 @@ def test_what_is_said_about_the_code_stays(answer):
 def test_a_task_about_a_tool_keeps_its_name_but_not_its_use():
     answer = "trufflepig ranks hits. I ran `trufflepig search rank`."
     assert blind(answer, "How does trufflepig rank?") == "trufflepig ranks hits. I ran a search."
+    assert blind("I used Trufflepig to see.", "trufflepig") == "I used a search to see."
+
+
+@pytest.mark.parametrize(
+    ("labelled", "answer", "cleaned"),
+    [
+        ("src/a.rs", "In c/src/a.rs", "In src/a.rs"),
+        ("c/a.py", "c/c/a.py, c/a.py", "c/a.py, c/a.py"),
+    ],
+)
+def test_the_corpus_is_not_named_before_a_path(labelled, answer, cleaned):
+    assert without_corpus_name(answer, "c", [labelled]) == cleaned
 
 
 def exported(run):
@@ -118,7 +151,7 @@ def test_an_edited_outcome_stops_an_import_before_any_score_is_stored(run, score
     scores = (run / "answer_scores.json").read_text()
     assert "pass --force" in score(run, trials)[2]
     assert (run / "answer_scores.json").read_text() == scores
-    assert score(run, trials, "--force")[0] == 0
+    assert score(run, trials, "--grader", "Ada", "--force")[0] == 0
     assert '"total_score": 12' in (run / "agent_result.json").read_text()
 
 

@@ -78,6 +78,14 @@ def test_several_arms_effects_are_corrected_for_each_other(tmp_path, command):
     assert [it["difference"] for it in result["comparisons"]] == [0, 0]
 
 
+def test_two_wordings_are_compared_on_uptake(tmp_path, command):
+    ignored = [trial(it.trial, it.task_id[-1], it.answer, ready=0) for it in paired()]
+    run = make_trials(tmp_path / "run", terse=ignored, skilled=paired())
+    result = json.loads(command("compare", run, "--json", "--metric", "uptake")[1])
+    [row] = (it for it in result["comparisons"] if it["metric"] == "uptake")
+    assert (row["means"], row["verdict"]) == ([0, 1], "better")
+
+
 def test_one_arms_outcome_does_not_take_anothers_name(tmp_path, command):
     silent = [trial(name, 0, None) for name in ("A00", "B00")]
     run = make_trials(tmp_path / "run", one=silent, two=silent)

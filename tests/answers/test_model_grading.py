@@ -5,7 +5,7 @@ from http.server import BaseHTTPRequestHandler
 import pytest
 
 from tests.doubles.loopback import serving_http
-from trufflebench.workloads.trials.answers.items import rubric
+from trufflebench.workloads.trials.answers.rubrics import rubric
 from trufflebench.workloads.trials.answers.scores import load_scores
 
 KEY = "sk-not-a-real-key"

@@ -74,7 +74,7 @@ def test_every_faulty_row_is_named(read):
         (f"id,score,Score\n{B},1,2", "two columns `score`"),
         (f"{B},3", "no row that names the columns"),
         (f"id,score\n{B},", "holds no score"),
-        (b"PK\x03\x04", "is a workbook"),
+        (b"PK\x03\x04", "is no workbook that can be read"),
         (b"id,score,\x81\x8d", "is not UTF-8, UTF-16 or Windows-1252. Save it as CSV UTF-8"),
     ],
 )

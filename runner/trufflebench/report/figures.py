@@ -169,6 +169,7 @@ def _mean_text(metric: Metric, figures: Figures) -> str:
 def _identity(arms: Sequence[ComparedArm]) -> list[TableRow]:
     return [
         TableRow("Build", [_build(it.build) if it.build else NO_FIGURE for it in arms]),
+        TableRow("Instructions", [(it.instructions_sha256 or NO_FIGURE)[:8] for it in arms]),
         TableRow("Status", [it.status for it in arms]),
     ]
 

@@ -11,9 +11,14 @@ from trufflebench.runs.reading import labelled_files, read_run, split_source
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError, Problems
 from trufflebench.workloads.trials.agent_result import AGENT_RESULT_FILE, agent_result_files
-from trufflebench.workloads.trials.answers.items import BlindedAnswer, blinded_items, valid_answers
+from trufflebench.workloads.trials.answers.items import (
+    BlindedAnswer,
+    Blinding,
+    blinded_items,
+    valid_answers,
+)
 from trufflebench.workloads.trials.results import effects_in
-from trufflebench.workloads.trials.wording import scoring_text
+from trufflebench.workloads.trials.wording import grader_notes, scoring_text
 
 
 def run_directory(written: str) -> Path:
@@ -23,7 +28,9 @@ def run_directory(written: str) -> Path:
     return directory
 
 
-def read_items(directory: Path, moved_roots: Mapping[str, Path]) -> list[BlindedAnswer]:
+def read_items(
+    directory: Path, moved_roots: Mapping[str, Path], blinding: Blinding
+) -> list[BlindedAnswer]:
     problems = Problems()
     stored = read_run(directory, problems)
     problems.raise_if_any()
@@ -34,7 +41,7 @@ def read_items(directory: Path, moved_roots: Mapping[str, Path]) -> list[Blinded
     asked = {trial.task_id for trial in answers.values()}
     tasks = [task for task in manifest.tasks if task.id in asked]
     contents = labelled_files(directory, run, tasks, moved_roots)
-    return blinded_items(directory, answers, tasks, contents)
+    return blinded_items(directory, run, answers, tasks, contents, blinding)
 
 
 def check_outcome(directory: Path, *, force: bool) -> None:
@@ -45,7 +52,9 @@ def check_outcome(directory: Path, *, force: bool) -> None:
 def write_outcome(directory: Path, *, force: bool) -> None:
     comparison = compare_sources([str(directory)])
     for effect in effects_in(comparison):
-        progress.log.info("%s: %s", effect.arm, scoring_text(effect))
+        progress.log.info(
+            "%s: %s", effect.arm, " ".join([scoring_text(effect), *grader_notes(effect)])
+        )
     write_files(export_outputs(directory, force=force), directory, agent_result_files(comparison))
     write_report(comparison, presentations(), directory / REPORT_FILE, force=force)
     print(progress.printable(str(directory / REPORT_FILE)))

@@ -36,6 +36,8 @@ def arms_of_run(run: GradedRun, warnings: Sequence[str] = ()) -> list[ArmResults
         run = replace(run, summary=presentation.completed(run))
     read = {it.workload: it.read(run) for it in presentations()}
     origin = _origin(run, [it for by_arm in read.values() for it in by_arm.values()], warnings)
+    recorded = run.record.arms if run.record else {}
+    told = {name: it.instructions.sha256 for name, it in recorded.items() if it.instructions}
     return [
         ArmResults(
             ComparedArm(
@@ -45,6 +47,7 @@ def arms_of_run(run: GradedRun, warnings: Sequence[str] = ()) -> list[ArmResults
                 status=arm.status,
                 reason=arm.reason,
                 build=arm.build,
+                instructions_sha256=told.get(name),
                 run=run.record,
                 summary=arm,
             ),

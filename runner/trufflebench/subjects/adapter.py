@@ -91,6 +91,7 @@ class Giveaways(NamedTuple):
     quoted_verbs: str  # a mention of a verb without the name
     markers: Sequence[str]  # handles, filters and fields, which are deleted in this order
     without_replies: Callable[[str], str]  # turns each pasted reply into plain text
+    remains: str  # what no cleaned answer may hold, such as a field of a reply that was cut
 
 
 class Driver(Protocol):

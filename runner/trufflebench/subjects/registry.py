@@ -23,3 +23,8 @@ def adapter_of(arm: ArmRecord) -> Adapter:
     if arm.build.tool != DEFAULT_TOOL and arm.build.definition is None:
         raise InputError(f"there is no adapter for {arm.build.tool!r}. Upgrade trufflebench.")
     return adapter_for(arm.build)
+
+
+def description_of(arm: ArmRecord) -> str:
+    """What an agent is told of the arm's tool."""
+    return arm.instructions.text if arm.instructions else DEFAULT_ADAPTER.usage

@@ -66,6 +66,14 @@ def decode(path: Path, content: bytes) -> str:
     return TextDecoder(path).decode(content, final=True)
 
 
+def read_text(path: Path) -> str:
+    """Prose for a prompt. It is the same whatever its encoding and line ends, and never blank."""
+    text = decode(path, read_bytes(path)).replace("\r\n", "\n").replace("\r", "\n").strip()
+    if not text:
+        raise UnfitFileError(path, "is empty", "Write its text, or name another file.")
+    return text
+
+
 def parse_json(path: Path, content: bytes) -> Any:
     try:
         data = json.loads(decode(path, content), object_pairs_hook=without_repeated_keys)

@@ -32,6 +32,7 @@ class ComparedArm(Record):
     status: ArmStatus
     reason: str | None = None
     build: BuildRecord | None = None
+    instructions_sha256: str | None = None  # of its own description of the tool, for agents
     figures: Figures = Figures()
     # For reports, and not in the JSON. Null for upstream's files, and where unreadable.
     run: RunRecord | None = Field(default=None, exclude=True)

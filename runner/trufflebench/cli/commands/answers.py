@@ -1,6 +1,7 @@
 import json
+import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -9,9 +10,23 @@ from trufflebench.support import progress
 from trufflebench.support.errors import InputError
 from trufflebench.support.outputs import Outputs
 
+if TYPE_CHECKING:
+    from trufflebench.workloads.trials.answers.items import Blinding
+
 answers = typer.Typer(
     help="Score the answers of agent trials, blinded.", no_args_is_help=True, rich_markup_mode=None
 )
+Rubric = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="Your own rubric, from 0 to 4. It then stays the run's."),
+]
+Remove = Annotated[
+    list[str] | None,
+    typer.Option(metavar="REGEX", help="Delete this from every answer. Repeatable."),
+]
+NotBlind = Annotated[
+    bool, typer.Option("--not-blind", help="Go on although the answers could show the arm.")
+]
 
 
 @answers.command()
@@ -21,6 +36,9 @@ def export(
         Path | None,
         typer.Option(metavar="DIR", help="Where to write. [default: RUN/answers.blinded]"),
     ] = None,
+    rubric: Rubric = None,
+    remove: Remove = None,
+    not_blind: NotBlind = False,
     roots: options.Roots = None,
     force: options.Force = False,
 ) -> None:
@@ -36,8 +54,9 @@ def export(
     folder = out or directory / DEFAULT_FOLDER
     if directory.resolve().is_relative_to(folder.resolve()):
         raise InputError(f"--out: {folder} holds the run, and so its key. Name a new folder.")
-    items = read_items(directory, options.named_paths("--root", roots))
-    write_files(Outputs(WRITER, force), folder, bundle_files(items, folder))
+    blinding = _blinding(directory, rubric, remove, not_blind)
+    items = read_items(directory, options.named_paths("--root", roots), blinding)
+    write_files(Outputs(WRITER, force), folder, bundle_files(items, folder, blinding.own_rubric))
     progress.log.info(
         "Answers to score: %d. Give the grader that folder alone: the rest of the run names the "
         "arms. Then run `trufflebench answers import %s SHEET --grader NAME`.",
@@ -49,7 +68,7 @@ def export(
 @answers.command("import")
 def import_(
     run: options.Run,
-    sheet: Annotated[Path, typer.Argument(metavar="SHEET", help="The filled-in CSV.")],
+    sheet: Annotated[Path, typer.Argument(metavar="SHEET", help="The filled-in CSV or workbook.")],
     grader: Annotated[
         str | None, typer.Option(metavar="NAME", help="The person who gave the scores.")
     ] = None,
@@ -62,7 +81,7 @@ def import_(
     """Take scores from 0 to 4 back from a sheet. One faulty row refuses it whole."""
     from trufflebench.runs.answers import check_outcome, run_directory, write_outcome
     from trufflebench.workloads.trials.answers.bundle import import_sheet
-    from trufflebench.workloads.trials.answers.scores import AnswerGrader
+    from trufflebench.workloads.trials.answers.scores import UNNAMED, AnswerGrader
 
     if grader and model:
         raise InputError(
@@ -71,9 +90,7 @@ def import_(
     name = progress.printable(grader or model or "").strip()
     directory = run_directory(run)
     check_outcome(directory, force=force)
-    import_sheet(
-        directory, sheet, AnswerGrader(name=name or "an unnamed grader", is_model=bool(model))
-    )
+    import_sheet(directory, sheet, AnswerGrader(name=name or UNNAMED, is_model=bool(model)))
     if not name:
         progress.log.warning("To say who graded, import it again with --grader or --model.")
     write_outcome(directory, force=force)
@@ -91,6 +108,9 @@ def grade(
         list[str] | None,
         typer.Option("--parameter", metavar="NAME=VALUE", help="As in temperature=0. Repeatable."),
     ] = None,
+    rubric: Rubric = None,
+    remove: Remove = None,
+    not_blind: NotBlind = False,
     roots: options.Roots = None,
     force: options.Force = False,
 ) -> None:
@@ -114,8 +134,9 @@ def grade(
     client = ChatClient(Endpoint(**settings))
     directory = run_directory(run)
     check_outcome(directory, force=force)
-    items = read_items(directory, options.named_paths("--root", roots))
-    unscored = grade_items(directory, items, client)
+    blinding = _blinding(directory, rubric, remove, not_blind)
+    items = read_items(directory, options.named_paths("--root", roots), blinding)
+    unscored = grade_items(directory, items, client, blinding.own_rubric)
     write_outcome(directory, force=force)
     if unscored:
         progress.log.error(
@@ -125,6 +146,41 @@ def grade(
             len(items),
         )
         raise typer.Exit(1)
+
+
+@answers.command()
+def graders(run: options.Run, as_json: options.AsJson = False) -> None:
+    """Show the graders' scores side by side, their agreement, and the answers that they dispute.
+
+    It names no arm, so a grader may see it.
+    """
+    from rich.console import Console
+
+    from trufflebench.record.run import render_record
+    from trufflebench.report.terminal import print_parts
+    from trufflebench.runs.answers import run_directory
+    from trufflebench.workloads.trials.answers.side_by_side import parts, side_by_side
+
+    shown = side_by_side(run_directory(run))
+    if as_json:
+        print(render_record(shown), end="")
+    else:
+        print_parts(list(parts(shown)), Console())
+
+
+def _blinding(
+    directory: Path, rubric: Path | None, remove: list[str] | None, not_blind: bool
+) -> "Blinding":
+    from trufflebench.workloads.trials.answers.items import Blinding
+    from trufflebench.workloads.trials.answers.rubrics import chosen_rubric
+
+    try:
+        patterns = [re.compile(it, re.IGNORECASE | re.MULTILINE) for it in remove or ()]
+    except re.error as error:
+        raise InputError(
+            f"--remove: {error.pattern!r} is no regular expression ({error}). Correct it."
+        ) from error
+    return Blinding(chosen_rubric(directory, rubric), patterns, not_blind)
 
 
 def _parameter(assignment: str) -> tuple[str, Any]:

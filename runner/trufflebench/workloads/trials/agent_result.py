@@ -9,7 +9,7 @@ from trufflebench.report.publishing import published
 from trufflebench.support.documents import map_strings
 from trufflebench.verdicts.comparison import Comparison
 from trufflebench.workloads.trials import wording as trial_wording
-from trufflebench.workloads.trials.answers.scores import FULL_MARKS
+from trufflebench.workloads.trials.answers.scores import FULL_MARKS, counting
 from trufflebench.workloads.trials.bill import total_cost
 from trufflebench.workloads.trials.events import SOLVER_ARMS, total_usage
 from trufflebench.workloads.trials.results import ScoredTrial, TrialEffect, effects_in
@@ -42,7 +42,7 @@ def export_agent_results(run: GradedRun, compare: Callable[[], Comparison]) -> d
 
 
 def _result(comparison: Comparison, effect: TrialEffect) -> dict[str, Any]:
-    graders = [it.grader for it in effect.trials if it.grader and not it.rerun]
+    graders = [mark.grader for it in effect.trials if not it.rerun for mark in counting(it.marks)]
     models = [it for it in graders if it.is_model]
     totals = [effect.totals.get(name) for name in SOLVER_ARMS]
     usage = total_usage([it.model_token_usage if it else None for it in totals])
@@ -55,12 +55,14 @@ def _result(comparison: Comparison, effect: TrialEffect) -> dict[str, Any]:
         "grading_model": _joined([it.name for it in models]),
         "grading_effort": _joined([it.reasoning_effort for it in models]),
         "graded_by": list(dict.fromkeys(it.label for it in graders)),
-        "blinded": True,
+        "grader_agreement": [it.model_dump(mode="json") for it in effect.agreement],
+        "blinded": trial_wording.is_blind(effect),
         "held_out_claim": comparison.held_out_claim,
         "causal_gpu_effect_claim": False,
         "model_token_usage": usage and usage.model_dump(),
         "model_cost": total_cost([it.model_cost if it else None for it in totals]),
         "retrieval_arm": effect.arm,
+        "instructions_sha256": effect.instructions_sha256,
         "uptake": {"trials": effect.uptake_trials, "of": effect.assisted_trials},
         "arms": {
             name: _solver_arm([it for it in effect.trials if it.solver_arm == name])

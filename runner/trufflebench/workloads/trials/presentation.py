@@ -26,11 +26,16 @@ from trufflebench.verdicts.arms import ArmResults
 from trufflebench.verdicts.comparison import Comparison, Passage, TaskChange, TrialTranscript
 from trufflebench.verdicts.metrics import WorkloadResults
 from trufflebench.workloads.trials.agent_result import export_agent_results
-from trufflebench.workloads.trials.answers.scores import Score, counting_scores, load_scores
+from trufflebench.workloads.trials.answers.scores import (
+    RunMarks,
+    load_key,
+    load_scores,
+    standing_marks,
+)
 from trufflebench.workloads.trials.bill import BILL_METRICS, bill_values
 from trufflebench.workloads.trials.events import ASSISTED, SOLVER_ARMS, ModelTurn, ToolCall
 from trufflebench.workloads.trials.results import (
-    METRICS,
+    ARM_METRICS,
     ArmTrials,
     ScoredTrial,
     TrialEffect,
@@ -63,7 +68,7 @@ def _uptake(part: TrialsSummary) -> str:
 
 
 class TrialsPresentation(Presentation[TrialsSummary]):
-    metrics = METRICS
+    metrics = ARM_METRICS
     rows = (
         Row("Trials", lambda _: "ordinary / assisted"),
         *map(_paired, TOTALS),
@@ -79,9 +84,9 @@ class TrialsPresentation(Presentation[TrialsSummary]):
     can_bisect = False  # its scores come from a grader, after the run
 
     def read(self, run: GradedRun) -> Mapping[str, WorkloadResults]:
-        scores = counting_scores(_scores(run))
+        marks = _marks(run)
         return {
-            name: score_trials(name, part, run.summary.void_tasks, scores)
+            name: score_trials(name, part, run.summary.void_tasks, marks)
             for name, arm in run.summary.arms.items()
             if (part := self.valid_part(arm))
         }
@@ -151,7 +156,7 @@ class TrialsPresentation(Presentation[TrialsSummary]):
                 **bill_values(trial.model_token_usage, trial.model_cost),
                 "label": part.label,
                 "status": trial.outcome,
-                "graded_by": trial.grader and trial.grader.label,
+                "graded_by": trial.graded_by or None,
                 "tool_calls": trial.budget.admitted_attempts,
                 "emitted_tokens": trial.budget.emitted_tool_tokens,
             }
@@ -167,7 +172,7 @@ class TrialsPresentation(Presentation[TrialsSummary]):
             yield Section(self.workload, "Trials", template, {"effects": shown})
 
 
-def _scores(run: GradedRun) -> list[Score]:
+def _marks(run: GradedRun) -> RunMarks:
     """All of them, or one grader's."""
     with run.problems.collecting():
         scores, grader = load_scores(run.directory), run.grader
@@ -175,8 +180,11 @@ def _scores(run: GradedRun) -> list[Score]:
         if grader is not None and grader not in names:
             advice = suggest(grader, names) if names else "Nobody has scored it yet."
             raise InputError(f"--grader: {run.directory} has no score by {grader!r}. {advice}")
-        return [it for it in scores if grader in (None, it.grader.name)]
-    return []
+        scores = [it for it in scores if grader in (None, it.grader.name)]
+        rubric = load_key(run.directory).own_rubric if scores else None
+        others = sum(it.terms.own_rubric != rubric for it in scores)
+        return RunMarks(run.summary.format, standing_marks(scores, rubric), rubric, others)
+    return RunMarks(run.summary.format)
 
 
 def _by_task(effect: TrialEffect, transcripts: Sequence[TrialTranscript]) -> list[_TaskTrials]:
@@ -209,8 +217,9 @@ def _passages(trial: ScoredTrial, transcript: Transcript | None) -> Iterator[Pas
         yield Passage(title=f"Outcome: {outcome_text(trial.outcome)}", text=trial.reason or "")
     if transcript and transcript.end and transcript.end.log:
         yield Passage(title="The agent's log", text=transcript.end.log)
-    if trial.grader and trial.assessment:
-        yield Passage(title=f"Assessment by {trial.grader.label}", text=trial.assessment)
+    for mark in trial.marks:
+        if mark.assessment or trial.marks[1:]:
+            yield Passage(title=f"Scored {mark.score} by {mark.grader.label}", text=mark.assessment)
 
 
 def _turn(turn: ModelTurn, answer: str | None) -> Iterator[Passage]:

@@ -1,7 +1,7 @@
 """An arm's trials with their scores, and the effect: assisted trials against ordinary ones."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
@@ -12,16 +12,18 @@ from trufflebench.verdicts.comparison import Comparison, MetricComparison, TaskC
 from trufflebench.verdicts.metrics import Metric, TaskResult, WorkloadResults
 from trufflebench.verdicts.task_changes import task_changes
 from trufflebench.verdicts.verdicts import judge, with_quality
+from trufflebench.workloads.trials.answers.agreement import Agreement, agreements, is_disputed
 from trufflebench.workloads.trials.answers.scores import (
     FULL_MARKS,
     MODEL_GRADED,
     AnswerGrader,
-    AnswerSource,
-    Score,
-    source_of,
+    Mark,
+    RunMarks,
+    counted_score,
+    counting,
 )
 from trufflebench.workloads.trials.bill import BILL_METRICS, bill_values
-from trufflebench.workloads.trials.events import ASSISTED, LOST, ORDINARY, SolverArm
+from trufflebench.workloads.trials.events import ASSISTED, LOST, ORDINARY, SOLVER_ARMS, SolverArm
 from trufflebench.workloads.trials.summary import (
     SCRIPTED_LABEL,
     AgentRecord,
@@ -39,21 +41,31 @@ ANSWER_SCORE = Metric("score", "Answer score", full_marks=FULL_MARKS)
 LINE_RECALL = Metric("line_recall", "Labelled lines seen")
 TOOL_TOKENS = Metric("emitted_tool_tokens", "Tool tokens per trial", "cost", spent_by="trial")
 METRICS = (ANSWER_SCORE, LINE_RECALL, *BILL_METRICS, TOOL_TOKENS)
+# Only assisted trials have it, so it tells arms apart and is no part of an effect.
+UPTAKE = Metric("uptake", "Uptake", by_default="shown")
+ARM_METRICS = (*METRICS, UPTAKE)
 WORKLOAD = "trials"
 
 
 class ScoredTrial(TrialRow):
-    score: int | None = None  # null until it is graded; 0, by no grader, if it gave no answer
+    score: int | float | None = None  # null until graded; 0, by no grader, if it gave no answer
     assessment: str | None = None
-    grader: AnswerGrader | None = None
+    grader: AnswerGrader | None = None  # the first of those who count
+    marks: list[Mark] = []  # every grader's
+
+    @property
+    def graded_by(self) -> str:
+        return " and ".join(it.grader.label for it in counting(self.marks))
 
     def facts(self) -> Iterator[str]:
         yield self.outcome.replace("_", " ")
         if self.score is None:
             yield "unscored"
         else:
-            by = f" by {self.grader.label}" if self.grader else ""
-            yield f"score {self.score} of {FULL_MARKS}{by}"
+            by = f" by {self.graded_by}" if self.marks else ""
+            yield f"score {self.score:.3g} of {FULL_MARKS}{by}"
+        if is_disputed(self.marks):
+            yield "disputed"
         if self.evidence and self.evidence.lines_total:
             lines = counted(self.evidence.lines_total, "labelled line")
             yield f"{self.evidence.lines_seen} of {lines} seen"
@@ -75,6 +87,7 @@ class ScoredTrial(TrialRow):
 class ArmTrials(WorkloadResults):
     summary: TrialsSummary
     trials: list[ScoredTrial]  # those of valid tasks, with their reruns
+    marks: RunMarks
 
     @property
     def originals(self) -> list[ScoredTrial]:
@@ -116,30 +129,46 @@ def score_trials(
     arm: str,
     summary: TrialsSummary,
     void_tasks: Container[str],
-    scores: Mapping[AnswerSource, Score],
+    marks: RunMarks,
 ) -> ArmTrials:
     """The tasks' values come from the assisted trials, since only those use the arm."""
-    trials = [_scored(arm, row, scores) for row in summary.trials if row.task_id not in void_tasks]
+    trials = [
+        _scored(row, marks.of(arm, row)) for row in summary.trials if row.task_id not in void_tasks
+    ]
     by_model = any(it.grader and it.grader.is_model and not it.rerun for it in trials)
-    graders = ", ".join(sorted({it.grader.label for it in scores.values()}))
+    counted_marks = [it for given in marks.by_answer.values() for it in counting(given)]
+    graders = ", ".join(sorted({it.grader.label for it in counted_marks}))
+    if graders and marks.own_rubric:
+        graders += f", by the rubric {marks.own_rubric[:8]}"
+    is_blind = all(it.terms.is_blind for it in counted_marks)
+    labels = [*([MODEL_GRADED] if by_model else []), *([] if is_blind else ["not blind"])]
     setting = {"agent": summary.agent.identity, "grader": graders}
     setting["price list"] = str(summary.agent.prices or "")
     return ArmTrials(
-        metrics=METRICS,
+        metrics=ARM_METRICS,
         label=SCRIPTED_LABEL if summary.agent.kind == "scripted" else None,
-        metric_labels={ANSWER_SCORE.name: MODEL_GRADED if by_model else None},
+        metric_labels={ANSWER_SCORE.name: ", ".join(labels) or None},
         setting={name: value for name, value in setting.items() if value},
         summary=summary,
         trials=trials,
+        marks=marks,
     ).of(ASSISTED)
 
 
-def _scored(arm: str, row: TrialRow, scores: Mapping[AnswerSource, Score]) -> ScoredTrial:
-    if (source := source_of(arm, row)) is None:
+def _scored(row: TrialRow, marks: list[Mark] | None) -> ScoredTrial:
+    if marks is None:
         return ScoredTrial(**dict(row), score=0, assessment="It gave no answer.")
-    if (it := scores.get(source)) is None:
+    if not marks:
         return ScoredTrial(**dict(row))
-    return ScoredTrial(**dict(row), score=it.score, assessment=it.assessment, grader=it.grader)
+    first, *others = counting(marks)
+    said = (f"{it.grader.label}: {it.assessment}" for it in (first, *others) if it.assessment)
+    return ScoredTrial(
+        **dict(row),
+        score=counted_score(marks),
+        assessment="\n".join(said) if others else first.assessment,
+        grader=first.grader,
+        marks=marks,
+    )
 
 
 def _mean_of(trials: Sequence[ScoredTrial], *, is_scored: bool, has_lines: bool) -> TaskResult:
@@ -149,6 +178,8 @@ def _mean_of(trials: Sequence[ScoredTrial], *, is_scored: bool, has_lines: bool)
     if has_lines:  # a trial that never ran saw none of them
         seen = ((it.evidence.line_recall or 0) if it.evidence else 0 for it in trials)
         values[LINE_RECALL.name] = fmean(seen)
+    if trials[0].solver_arm == ASSISTED:
+        values[UPTAKE.name] = fmean(bool(it.uptake and it.uptake.ready_searches) for it in trials)
     bills = [bill_values(it.model_token_usage, it.model_cost) for it in trials]
     billed = [name for name in bills[0] if all(name in it for it in bills)]
     values |= {name: fmean(it[name] for it in bills) for name in billed}
@@ -158,6 +189,25 @@ def _mean_of(trials: Sequence[ScoredTrial], *, is_scored: bool, has_lines: bool)
         undefined=frozenset(() if has_lines else [LINE_RECALL.name]),
         failed=any(it.outcome in CUT_SHORT for it in trials),
     )
+
+
+class GraderEffect(Record):
+    grader: AnswerGrader
+    answers: int
+    means: dict[SolverArm, float] | None  # null unless the grader scored every answer
+
+
+def _grader_effects(trials: ArmTrials) -> Iterator[GraderEffect]:
+    graders = {it.grader for trial in trials.originals for it in trial.marks}
+    for grader in sorted(graders, key=lambda it: it.rank):
+        own = []
+        for trial in trials.originals:
+            score = next((it.score for it in trial.marks if it.grader == grader), None)
+            own.append(trial.model_copy(update={"score": score}) if trial.marks else trial)
+        alone = replace(trials, trials=own)
+        means = {it: alone.of(it).means.get(ANSWER_SCORE.name, 0) for it in SOLVER_ARMS}
+        answers = sum(bool(it.marks) and it.score is not None for it in own)
+        yield GraderEffect(grader=grader, answers=answers, means=None if alone.unscored else means)
 
 
 class TrialEffect(Record):
@@ -172,6 +222,11 @@ class TrialEffect(Record):
     uptake_trials: int  # those of them that searched through the arm, ready
     unscored_trials: int  # while there is one, no score is averaged or compared
     score_label: str | None
+    graders: list[GraderEffect]
+    agreement: list[Agreement]
+    own_rubric: str | None  # its SHA-256
+    scores_by_other_rubrics: int  # which are in no figure
+    instructions_sha256: str | None  # null for the built-in description of the tool
     means: dict[SolverArm, dict[str, float]]  # by metric
     lower_bounds: dict[SolverArm, list[str]]  # the means that leave out some tokens
     totals: dict[SolverArm, SolverArmTotals]
@@ -205,6 +260,11 @@ def trial_effects(arms: Sequence[ArmResults], detectable: float) -> list[TrialEf
                 uptake_trials=sum(bool(it.uptake and it.uptake.ready_searches) for it in assigned),
                 unscored_trials=trials.unscored,
                 score_label=trials.metric_labels[ANSWER_SCORE.name],
+                graders=list(_grader_effects(trials)),
+                agreement=agreements(it.marks for it in trials.originals),
+                own_rubric=trials.marks.own_rubric,
+                scores_by_other_rubrics=trials.marks.by_other_rubrics,
+                instructions_sha256=arm.shown.instructions_sha256,
                 means={ORDINARY: trials.of(ORDINARY).means, ASSISTED: trials.means},
                 lower_bounds={it: trials.of(it).lower_bounds for it in (ORDINARY, ASSISTED)},
                 totals=trials.summary.solver_arms,

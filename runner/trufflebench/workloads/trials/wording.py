@@ -8,6 +8,8 @@ from trufflebench.report.figures import filled, mean_rows
 from trufflebench.report.presentation import NO_FIGURE, Row, fixed, share
 from trufflebench.support.documents import some
 from trufflebench.verdicts.comparison import Effect, Figures, TableRow
+from trufflebench.workloads.trials.answers.agreement import is_disputed
+from trufflebench.workloads.trials.answers.scores import counting
 from trufflebench.workloads.trials.bill import MODEL_COST, MODEL_TOKENS
 from trufflebench.workloads.trials.events import ASSISTED, ORDINARY, SOLVER_ARMS
 from trufflebench.workloads.trials.results import (
@@ -78,7 +80,11 @@ def described(effect: TrialEffect) -> Effect:
         remark=uptake_text(effect),
         is_in_doubt=effect.uptake_trials != effect.assisted_trials,
         rows=filled(_rows(effect)),
-        notes=[*caveats(effect), *verdict_notes(effect.comparisons, effect.withheld)],
+        notes=[
+            *caveats(effect),
+            *(it.text for it in effect.agreement),
+            *verdict_notes(effect.comparisons, effect.withheld),
+        ],
         hint="--transcript TRIAL or TASK prints transcripts. The report holds them all.",
         link="Transcripts",
     )
@@ -96,12 +102,17 @@ def uptake_text(effect: TrialEffect) -> str:
 
 def scoring_text(effect: TrialEffect) -> str:
     originals = [it for it in effect.trials if not it.rerun]
-    graders = Counter(it.grader.label for it in originals if it.grader)
+    graders = Counter(it.graded_by for it in originals if it.marks)
     answers = graders.total() + effect.unscored_trials
     parts = []
     if graders:
         by = ", ".join(f"{count:,} by {label}" for label, count in graders.items())
-        parts.append(f"Answers scored blind: {by}.")
+        how = "blind" if is_blind(effect) else "although they could show the arm"
+        rubric = f", by the rubric {effect.own_rubric[:8]}" if effect.own_rubric else ""
+        parts.append(f"Answers scored {how}{rubric}: {by}.")
+    if effect.scores_by_other_rubrics:
+        others = counted(effect.scores_by_other_rubrics, "score")
+        parts.append(f"Given by another rubric, and in no figure: {others}.")
     if effect.unscored_trials:
         parts.append(
             f"No effect on scores yet, with {effect.unscored_trials:,} of "
@@ -112,8 +123,29 @@ def scoring_text(effect: TrialEffect) -> str:
     return " ".join(parts)
 
 
+def is_blind(effect: TrialEffect) -> bool:
+    return all(it.terms.is_blind for trial in effect.trials for it in counting(trial.marks))
+
+
+def grader_notes(effect: TrialEffect) -> Iterator[str]:
+    yield from (it.text for it in effect.agreement)
+    yield from _disagreements(effect)
+
+
+def _disagreements(effect: TrialEffect) -> Iterator[str]:
+    gains = {
+        it.grader: it.means[ASSISTED] - it.means[ORDINARY] for it in effect.graders if it.means
+    }
+    if min(gains.values(), default=0) < 0 < max(gains.values(), default=0):
+        each = ", ".join(f"{gain:+.2f} by {grader.label}" for grader, gain in gains.items())
+        yield f"The graders disagree on which way the effect goes: {each}."
+    if disputed := [it.trial for it in effect.trials if is_disputed(it.marks) and not it.rerun]:
+        yield f"Disputed: {some(disputed)}. See `trufflebench answers graders`."
+
+
 def caveats(effect: TrialEffect) -> Iterator[str]:
     yield scoring_text(effect)
+    yield from _disagreements(effect)
     if stopped := [
         it.trial
         for it in effect.trials
@@ -131,7 +163,12 @@ def _rows(effect: TrialEffect) -> Iterator[TableRow]:
     means = [
         Figures(means=effect.means[it], lower_bounds=effect.lower_bounds[it]) for it in SOLVER_ARMS
     ]
-    yield from mean_rows(METRICS, means, {ANSWER_SCORE.name: effect.score_label})
+    score, *others = mean_rows(METRICS, means, {ANSWER_SCORE.name: effect.score_label})
+    yield score
+    for one in effect.graders if effect.graders[1:] else ():
+        cells = [fixed((one.means or {}).get(it), 3) for it in SOLVER_ARMS]
+        yield TableRow(f"  by {one.grader.label} alone", cells)
+    yield from others
     totals = [effect.totals.get(it) for it in SOLVER_ARMS]
     headline = [row for row in TOTALS if row.is_headline]
     for row in (*headline, Row("Model tokens in all", _model_tokens)):

@@ -12,7 +12,7 @@ from trufflebench.record.journal import read_events
 from trufflebench.record.run import RunRecord
 from trufflebench.sandbox.container import DockerBackend
 from trufflebench.sandbox.interface import ContainerConfig
-from trufflebench.subjects.registry import DEFAULT_ADAPTER
+from trufflebench.subjects.registry import DEFAULT_ADAPTER, description_of
 from trufflebench.support import progress
 from trufflebench.support.errors import ArmError, InputError, SpoiltPassError
 from trufflebench.support.progress import Step
@@ -229,7 +229,5 @@ def _assisted_shell(current: Pass, backend: DockerBackend, corpus: str) -> _Open
             shell = Shell(sandbox, current.seen_roots[corpus], check_host, relay)
             check_tools(shell, current.journal)
             check_agent_command(shell, subject, adapter.name)
-            own = setup.arm.instructions
-            usage = own.text if own else adapter.usage
             with subject.phase("trial"):
-                yield shell, Assistance(adapter.name, usage, subject.parser)
+                yield shell, Assistance(adapter.name, description_of(setup.arm), subject.parser)

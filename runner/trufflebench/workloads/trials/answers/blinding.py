@@ -5,12 +5,13 @@ to the arm whose answers need more of them.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Set
 from urllib.parse import unquote
 
 from trufflebench.subjects.registry import DEFAULT_ADAPTER
 
 _ANY_TOOL = "a search"
+_ECHO_WORDS = 6
 
 _TOOL = DEFAULT_ADAPTER.giveaways
 _NAMES = rf"(?:/subject/[\w./-]*\w|(?:ordinarytools\+)?{_TOOL.name}|ordinarytools|ripgrep|rg|[ef]?grep|sed|awk)"  # noqa: E501
@@ -19,6 +20,9 @@ _PLAIN_COMMAND = r"(?:cat|find|head|tail|ls|nl|wc)[ ]+(?:-\w|\.[ /]|[\w.-]*/|[\w
 _COMMAND = rf"(?:{_NAMES}[ ]+(?![=(:])|{_PLAIN_COMMAND})"
 _COMMAND_LINE = rf"(?:\$[ ]+{_COMMAND}|{_NAMES}[ ]+(?:-\w|--\w|['\"]|{_TOOL.arguments}))"
 _AFTER_USING = r"(?:(?<=\busing )|(?<=\bused )|(?<=\bvia )|(?<=\bran ))"
+_USED_TOOL = re.compile(
+    rf"{_AFTER_USING}(?:`{_TOOL.name}`|{_TOOL.name})(?=[,.:]?(?:\s*$| to | and )|, )", re.I | re.M
+)
 
 _Replacement = str | Callable[[re.Match[str]], str]
 _RULES: list[tuple[re.Pattern[str], _Replacement]] = [
@@ -40,6 +44,10 @@ _RULES: list[tuple[re.Pattern[str], _Replacement]] = [
             ),
             (_TOOL.quoted_verbs, _ANY_TOOL),
             (rf"{_AFTER_USING}(?:`cat`|cat(?![\w(/-]|\.\w))", _ANY_TOOL),
+            (
+                r"^[ \t]*(\d+)[\t:](?!\d)",
+                lambda it: f"{it[1]}:",
+            ),  # each tool numbers in its own way
             (r"\bgrepp(?=ed|ing)", "search"),
             (rf"[ ]?\S*{_TOOL.name}\S*", ""),  # in a path, a variable's name or the like
         ]
@@ -47,10 +55,46 @@ _RULES: list[tuple[re.Pattern[str], _Replacement]] = [
 ]
 
 
+def echoes_of(texts: Iterable[str]) -> set[tuple[str, ...]]:
+    """Every run of words in them that is too long to be written again by chance."""
+    return {run for text in texts for run, _ in _runs(text)}
+
+
+def without_echoes(answer: str, echoes: Set[tuple[str, ...]]) -> str:
+    """Removes what was copied from a prompt, with the punctuation that clings to it."""
+    spans: list[list[int]] = []
+    for start, end in (span for run, span in _runs(answer) if run in echoes):
+        if spans and not re.search(r"\w", answer[spans[-1][1] : start]):
+            spans[-1][1] = end
+        else:
+            spans.append([start, end])
+    for start, end in reversed(spans):
+        before = re.sub(r"(?m:^)[^\w\n]+\Z|[^\w\s]+\Z", "", answer[:start])
+        answer = before + re.sub(r"\A(?:[^\w\n]*(?:\n|\Z)|[^\w\s]* ?)", "", answer[end:])
+    return answer
+
+
+def _runs(text: str) -> Iterable[tuple[tuple[str, ...], tuple[int, int]]]:
+    # A prompt may be echoed inside a JSON string, where a line ends in a backslash and an n.
+    words = list(re.finditer(r"\w+", re.sub(r"\\[nt]", "  ", text)))
+    lower = [it[0].lower() for it in words]
+    for first in range(len(words) - _ECHO_WORDS + 1):
+        after = first + _ECHO_WORDS
+        yield tuple(lower[first:after]), (words[first].start(), words[after - 1].end())
+
+
+def without_corpus_name(answer: str, corpus: str, labelled: Iterable[str]) -> str:
+    """A tool may put the corpus before each path. The corpus may have a folder of that name."""
+    name = re.escape(corpus)
+    rest = f"{name}/" if any(it.startswith(f"{corpus}/") for it in labelled) else r"[\w.]"
+    return re.sub(rf"(?<![\w./-]){name}/(?={rest})", "", answer)
+
+
 def blind(answer: str, subject_matter: str) -> str:
     """What also stands in `subject_matter` stays: a task may well be about grep."""
     known = subject_matter.lower()
-    text = _TOOL.without_replies(answer)
+    # Even a task about the tool itself does not excuse saying that it was used.
+    text = _USED_TOOL.sub(_ANY_TOOL, _TOOL.without_replies(answer))
     for pattern, replacement in _RULES:
         text = pattern.sub(_unless_known(replacement, known), text)
     return re.sub(r"^```\w*\n```$\n?", "", text, flags=re.MULTILINE).strip()

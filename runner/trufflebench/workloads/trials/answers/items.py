@@ -3,32 +3,56 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from importlib.resources import files
 from pathlib import Path
 
+from trufflebench.record.journal import read_events
+from trufflebench.record.run import RunRecord
 from trufflebench.record.summary import Summary
 from trufflebench.report.comparison_markdown import fenced
+from trufflebench.subjects.registry import description_of
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError
 from trufflebench.tasks.task import Label, Task
-from trufflebench.workloads.trials.answers.blinding import blind
-from trufflebench.workloads.trials.answers.scores import AnswerSource, assign_ids, source_of
+from trufflebench.workloads.trials.answers.blinding import (
+    blind,
+    echoes_of,
+    without_corpus_name,
+    without_echoes,
+)
+from trufflebench.workloads.trials.answers.scores import (
+    AnswerSource,
+    Terms,
+    assign_ids,
+    load_key,
+    load_scores,
+    source_of,
+)
+from trufflebench.workloads.trials.answers.telling import Cleaned, giveaways_left
+from trufflebench.workloads.trials.events import ASSISTED, ToolCall, TrialStart
 from trufflebench.workloads.trials.summary import TrialRow, TrialsSummary
+
+_MOST_LISTED = 8
+
+
+@dataclass(frozen=True)
+class Blinding:
+    """What the user chose."""
+
+    own_rubric: str | None = None
+    removed: Sequence[re.Pattern[str]] = ()
+    allows_giveaways: bool = False
 
 
 @dataclass(frozen=True)
 class BlindedAnswer:
     id: str
     source: AnswerSource  # never shown to the grader
+    terms: Terms
     text: str  # the question, the labelled source and the answer, in Markdown
 
 
-def rubric() -> str:
-    return (files(__package__) / "rubric.md").read_text(encoding="utf-8")
-
-
 def valid_answers(directory: Path, summary: Summary) -> dict[AnswerSource, TrialRow]:
-    """Reruns are among them."""
+    """Reruns are among them. An ordinary trial that arms share is there once."""
     answers = {}
     for name, arm in summary.arms.items():
         if arm.status != "ok":
@@ -36,7 +60,8 @@ def valid_answers(directory: Path, summary: Summary) -> dict[AnswerSource, Trial
             continue
         part = arm.part(TrialsSummary)
         for trial in part.trials if part else ():
-            if trial.task_id not in summary.void_tasks and (source := source_of(name, trial)):
+            source = source_of(name, trial, summary.format)
+            if source and trial.task_id not in summary.void_tasks:
                 answers[source] = trial
     if not answers:
         raise InputError(
@@ -48,20 +73,59 @@ def valid_answers(directory: Path, summary: Summary) -> dict[AnswerSource, Trial
 
 def blinded_items(
     directory: Path,
+    run: RunRecord,
     answers: Mapping[AnswerSource, TrialRow],
     tasks: Sequence[Task],
     contents: Mapping[str, bytes],
+    blinding: Blinding,
 ) -> list[BlindedAnswer]:
     """In the order of their ids, which is a shuffle. `contents` are the labelled files, by hash."""
     questions = {task.id: _question(task, contents) for task in tasks}
-    matter = {task.id: f"{task.corpus}\n{task.query}\n{questions[task.id]}" for task in tasks}
-    ids = assign_ids(directory, answers)
+    echoes, cleaned = echoes_of(_all_that_was_told(directory, run)), {}
+    for task in tasks:
+        matter = f"{task.corpus}\n{task.query}\n{questions[task.id]}"
+        foreign = echoes - echoes_of([matter])
+        for source, trial in (it for it in answers.items() if it[1].task_id == task.id):
+            text = trial.answer or ""
+            for pattern in blinding.removed:
+                text = pattern.sub("", text)
+            text = blind(without_echoes(text, foreign), matter)
+            text = without_corpus_name(text, task.corpus, (it.path for it in task.labels))
+            arm = source.arm if trial.solver_arm == ASSISTED else ""
+            description = description_of(run.arms[arm]) if arm else ""
+            cleaned[source] = Cleaned(arm, task.id, description, matter, text)
+    left = list(giveaways_left(list(cleaned.values())))
+    if left and not blinding.allows_giveaways:
+        raise InputError(
+            *left[:_MOST_LISTED],
+            "That would show a grader the arm, so nothing was sent or written. Delete it from all "
+            "answers with --remove REGEX, or pass --not-blind to have the scores called so.",
+        )
+    if left:
+        progress.log.warning("These scores will be called not blind: %s", left[0])
+    before = load_key(directory).own_rubric
+    key = assign_ids(directory, answers, blinding.own_rubric, is_blind=not left)
+    if key.own_rubric != before and load_scores(directory):
+        progress.log.warning("Scores by the earlier rubric stay on record, but no longer count.")
     items = []
-    for source, trial in answers.items():
-        answer = fenced(blind(trial.answer or "", matter[trial.task_id]))
-        text = f"{questions[trial.task_id]}\n\n### Answer\n\n{answer}"
-        items.append(BlindedAnswer(ids[source], source, text))
-    return sorted(items, key=lambda item: item.id)
+    for answer_id, source in sorted(key.answers.items()):
+        it = cleaned[source]
+        text = f"{questions[it.task]}\n\n### Answer\n\n{fenced(it.text)}"
+        items.append(BlindedAnswer(answer_id, source, key.terms_of(answer_id), text))
+    return items
+
+
+def _all_that_was_told(directory: Path, run: RunRecord) -> set[str]:
+    """Any trial's instructions are taken out of every answer, so that all are treated alike."""
+    told = {description_of(arm) for arm in run.arms.values()}
+    for arm in run.arms:
+        for _, event in read_events(directory / arm, TrialStart, ToolCall):
+            if isinstance(event, TrialStart):
+                told.add(event.instructions)
+            elif isinstance(event, ToolCall):
+                helps = (it.stdout for it in event.subject_calls if it.operation == "help")
+                told.update(it.decode(errors="replace") for it in helps)
+    return told
 
 
 def _question(task: Task, contents: Mapping[str, bytes]) -> str:

@@ -11,8 +11,9 @@ from trufflebench.support import progress
 from trufflebench.support.documents import parse_json
 from trufflebench.support.errors import InputError
 from trufflebench.workloads.trials.agents.chat_client import ChatClient, Completion, EndpointError
-from trufflebench.workloads.trials.answers.items import BlindedAnswer, rubric
-from trufflebench.workloads.trials.answers.score_sheet import Mark
+from trufflebench.workloads.trials.answers.items import BlindedAnswer
+from trufflebench.workloads.trials.answers.rubrics import rubric
+from trufflebench.workloads.trials.answers.score_sheet import Entry
 from trufflebench.workloads.trials.answers.scores import (
     FULL_MARKS,
     AnswerGrader,
@@ -33,17 +34,21 @@ class _UnusableError(Exception):
     """What the model did in place of giving a score."""
 
 
-def grade_items(directory: Path, items: Sequence[BlindedAnswer], client: ChatClient) -> list[str]:
+def grade_items(
+    directory: Path, items: Sequence[BlindedAnswer], client: ChatClient, own_rubric: str | None
+) -> list[str]:
     """Each score is stored as it comes, and never asked for again. Gives the ids left unscored."""
     effort = client.endpoint.parameters.get("reasoning_effort")
     grader = AnswerGrader(
         name=client.endpoint.model, is_model=True, reasoning_effort=effort and str(effort)
     )
-    instructions = f"{rubric()}\n{_REPLY_FORM}"
+    instructions = f"{rubric(own_rubric)}\n{_REPLY_FORM}"
     digest = hashlib.sha256(instructions.encode()).hexdigest()
     earlier = load_scores(directory)
-    done = {it.answer for it in earlier if (it.grader, it.rubric_sha256) == (grader, digest)}
-    waiting = [item for item in items if item.source not in done]
+    done = {
+        (it.answer, it.terms) for it in earlier if (it.grader, it.rubric_sha256) == (grader, digest)
+    }
+    waiting = [item for item in items if (item.source, item.terms) not in done]
     if kept := len(items) - len(waiting):
         progress.log.info("%s has scored %s already.", grader.name, counted(kept, "answer"))
     if not waiting:
@@ -63,7 +68,8 @@ def grade_items(directory: Path, items: Sequence[BlindedAnswer], client: ChatCli
                     _stop_if_down(client)
                 continue
             given = {"grader": grader, "rubric_sha256": digest, "recorded_at": now()}
-            add_scores(directory, [Score(answer=item.source, **given, **mark._asdict())])
+            score = Score(answer=item.source, terms=item.terms, **given, **mark._asdict())
+            add_scores(directory, [score])
     return unscored
 
 
@@ -76,7 +82,7 @@ def _stop_if_down(client: ChatClient) -> None:
         raise InputError(*error.problems, kept) from None
 
 
-def _ask(client: ChatClient, instructions: str, item: BlindedAnswer) -> Mark:
+def _ask(client: ChatClient, instructions: str, item: BlindedAnswer) -> Entry:
     messages = [{"role": "system", "content": instructions}, {"role": "user", "content": item.text}]
     reply = client.complete(messages)
     try:
@@ -87,7 +93,7 @@ def _ask(client: ChatClient, instructions: str, item: BlindedAnswer) -> Mark:
         return _mark_in(client.complete(messages))
 
 
-def _mark_in(reply: Completion) -> Mark:
+def _mark_in(reply: Completion) -> Entry:
     """Takes only a lone JSON object, since any other number may be quoted from the answer."""
     if reply.refusal or reply.finish_reason in ("length", "content_filter"):
         raise _UnusableError(f"the model stopped short ({reply.refusal or reply.finish_reason})")
@@ -100,4 +106,4 @@ def _mark_in(reply: Completion) -> Mark:
     score = data.get("score") if isinstance(data, dict) else None
     if str(score).removesuffix(".0") not in _WHOLE_SCORES:
         raise _UnusableError(f"the model replied {json.dumps(text[:120])}")
-    return Mark(int(float(str(score))), str(data.get("assessment") or ""))
+    return Entry(int(float(str(score))), str(data.get("assessment") or ""))

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import charset_normalizer
+import python_calamine
 
 from trufflebench.support import progress
 from trufflebench.support.documents import closest, quoted, read_bytes, repeated
@@ -24,7 +25,7 @@ _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _SCORE = re.compile(rf"\+?0*([0-{FULL_MARKS}])(?:[.,]0*)?(?:e[+-]?0+)?")
 
 
-class Mark(NamedTuple):
+class Entry(NamedTuple):
     score: int
     assessment: str
 
@@ -34,7 +35,7 @@ def blank_sheet(ids: Iterable[str]) -> str:
     return "".join([",".join(_COLUMNS) + "\n", *(f"{answer_id},,\n" for answer_id in ids)])
 
 
-def read_sheet(path: Path, known_ids: Collection[str]) -> dict[str, Mark]:
+def read_sheet(path: Path, known_ids: Collection[str]) -> dict[str, Entry]:
     """By id. A row with a blank score is passed over. Any fault refuses the whole file."""
     problems, marks = Problems(), {}
     rows_of: dict[str, list[str]] = {}
@@ -47,7 +48,7 @@ def read_sheet(path: Path, known_ids: Collection[str]) -> dict[str, Mark]:
         else:
             problems.add(path, f"row {number}", _unknown(answer_id, known_ids))
         if valid := _SCORE.fullmatch(score):
-            marks[answer_id] = Mark(int(valid[1]), cells.get("assessment", "").strip())
+            marks[answer_id] = Entry(int(valid[1]), cells.get("assessment", "").strip())
         elif score:
             advice = f"Give a whole number from 0 to {FULL_MARKS}, or leave it blank."
             problems.add(path, f"row {number}", f"{quoted(cells['score'])} is no score. {advice}")
@@ -57,7 +58,7 @@ def read_sheet(path: Path, known_ids: Collection[str]) -> dict[str, Mark]:
     if problems.found:
         raise InputError(*problems.found, "Nothing was imported.")
     if not marks:
-        raise InputError(f"{path}: holds no score. Fill in the column `score`, and save it as CSV.")
+        raise InputError(f"{path}: holds no score. Fill in the column `score`, and save it.")
     return marks
 
 
@@ -78,7 +79,9 @@ def _plain(cell: str) -> str:
 
 def _records(path: Path, problems: Problems) -> Iterator[tuple[int, dict[str, str]]]:
     """The rows under the header, by column, and numbered as a spreadsheet shows them."""
-    text = re.sub(r'(?i)\A"?sep=."?[,;\t]*(?:\r\n|\r|\n)', "", _decode(path))
+    content = read_bytes(path)
+    text = _as_csv(path, content) if content.startswith(_WORKBOOKS) else _decode(path, content)
+    text = re.sub(r'(?i)\A"?sep=."?[,;\t]*(?:\r\n|\r|\n)', "", text)
     delimiter = next((it for it in _DELIMITERS if _has_header(text, it)), None)
     if delimiter is None:
         raise InputError(
@@ -128,10 +131,32 @@ def _as_header(row: list[str]) -> list[str] | None:
     return names if "id" in names and "score" in names else None
 
 
-def _decode(path: Path) -> str:
-    content = read_bytes(path)
-    if content.startswith(_WORKBOOKS):
-        raise InputError(f"{path}: is a workbook. Save its sheet as CSV, and import that.")
+def _as_csv(path: Path, content: bytes) -> str:
+    """The one sheet of a workbook that has the header, with each formula's last result."""
+    try:
+        book = python_calamine.load_workbook(io.BytesIO(content))
+        sheets = {
+            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            for name in book.sheet_names
+        }
+    except python_calamine.CalamineError as error:
+        raise InputError(
+            f"{path}: is no workbook that can be read ({error}). Save its sheet as CSV UTF-8."
+        ) from error
+    found = {}
+    for name, cells in sheets.items():
+        csv.writer(text := io.StringIO(), delimiter="\t").writerows(cells)
+        if _has_header(text.getvalue(), "\t"):
+            found[name] = text.getvalue()
+    if len(found) > 1:
+        raise InputError(
+            f"{path}: has scores on the sheets {', '.join(map(quoted, found))}. "
+            "Save each as a file of its own, and import it under its grader's name."
+        )
+    return "".join(found.values())
+
+
+def _decode(path: Path, content: bytes) -> str:
     # By default it refuses text that looks unlike prose, and obeys a `charset=` in a comment.
     readings = charset_normalizer.from_bytes(
         content, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False
