@@ -210,9 +210,9 @@ def test_answers_keep_their_ids_and_scores_and_can_be_scored_again(project, copy
     now, earlier = read_json(stored / "answer_scores.json")["scores"], len(scores["scores"])
     assert_keeps(now[:earlier], scores["scores"])
     assert [it["score"] for it in now[earlier:]] == [2] * len(key["answers"])
-    # The score of 3 from the sheet still counts before any model's.
+    # The score of 3 from the sheet still counts before any model's. Two models are averaged.
     arms = read_json(stored / "agent_result.json")["arms"]
-    assert [arm["total_score"] for arm in arms.values()] == [2 + 2, 2 + 3]
+    assert [arm["total_score"] for arm in arms.values()] == [4.5, 6]
 
 
 def test_a_bisection_is_read_and_its_runs_give_the_values_that_it_had(copy_of):
