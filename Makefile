@@ -48,5 +48,5 @@ $(BIN)/pip:
 # Needs uv.
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
 lock:
-	$(LOCK) pyproject.toml --group build --group dev --extra chat --extra semantic --output-file requirements/dev.txt
+	$(LOCK) pyproject.toml --group build --group dev --extra chat --extra parquet --extra semantic --output-file requirements/dev.txt
 	$(LOCK) pyproject.toml --group build --extra chat --constraint requirements/dev.txt --output-file requirements/run.txt

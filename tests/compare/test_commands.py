@@ -210,3 +210,16 @@ def test_repeats_of_a_task_are_not_new_tasks(tmp_path, compare):
     (tmp_path / "agents.json").write_text(json.dumps(published | {"arms": arms}))
     row = on(compare(tmp_path / "agents.json")[1], "b", "score")
     assert (row["n"], row["difference"], row["verdict"]) == (1, 3, "cannot_tell")
+
+
+def test_an_excluded_task_counts_in_no_mean_gate_or_grid(runs, compare, command):
+    excluding = ("old", "--exclude-task", "dr*", "--fail-on-task-loss")
+    code, result, _ = compare(*excluding)
+    assert (code, result["tasks"], result["excluded_tasks"]) == (0, 2, ["drink"])
+    assert result["arms"][1]["figures"]["means"]["file_recall_at_10"] == 1
+    table = command("compare", *excluding, "--report", "r.html")[1]
+    assert "Excluded on request: 1 task (drink)." in table
+    assert "Search p50 (whole run)" in table
+    assert "which drink" not in (runs / "r.html").read_text()
+    assert "Did you mean 'drink'?" in compare("old", "--exclude-task", "drnk")[2]
+    assert "leaves no task" in compare("old", "--exclude-task", "*")[2]

@@ -16,6 +16,10 @@ Tasks = Annotated[
     list[str] | None,
     typer.Option("--task", metavar="GLOB", help="Only tasks whose id matches. Repeatable."),
 ]
+ExcludedTasks = Annotated[
+    list[str] | None,
+    typer.Option("--exclude-task", metavar="GLOB", help="Not tasks whose id matches. Repeatable."),
+]
 Binaries = Annotated[
     list[str] | None,
     typer.Option(

@@ -8,10 +8,12 @@ from trufflebench.execution.selection import Selection
 from trufflebench.sources.corpora import CorpusConfig
 from trufflebench.sources.git import is_commit_id
 from trufflebench.subjects.registry import DEFAULT_ADAPTER
-from trufflebench.support.documents import read_bytes, suggest
+from trufflebench.support.documents import read_bytes, repeated, suggest
+from trufflebench.support.errors import InputError
 from trufflebench.support.fields import resolve_path
-from trufflebench.tasks.manifest import load_manifest
-from trufflebench.tasks.task import LabelledSnapshot, Manifest, Task, matching_ids
+from trufflebench.tasks.joining import Parts, join_manifests
+from trufflebench.tasks.manifest import load_manifest, whole_manifest
+from trufflebench.tasks.task import LabelledSnapshot, Manifest, Task, matched_ids, matching_ids
 from trufflebench.workloads.registry import WORKLOADS
 
 
@@ -29,8 +31,9 @@ class CorpusEntry(NamedTuple):
 @dataclass(frozen=True)
 class ChosenTasks:
     manifest: Manifest
-    path: Path
+    path: Path  # of several manifests, the first: `content` joins them, with paths from there
     content: bytes
+    files: dict[str, Path]  # by task, the manifest that has it
     tasks: list[Task]
     entries: dict[str, CorpusEntry]  # the snapshots that are searched, by name
     needed: set[str]  # those of them that the run cannot do without
@@ -40,18 +43,17 @@ def choose_tasks(selection: Selection) -> ChosenTasks | None:
     """None if the manifest cannot be read. The selection's problems then say why."""
     if selection.file.lost("manifest"):
         return None
-    problems = selection.problems
-    content = manifest = None
-    with selection.blaming("manifest"):
-        path = resolve_path(selection.config.manifest, selection.path)
-        content = read_bytes(path)
-    noted = len(problems.found)
-    if content is not None:
-        with problems.collecting():
-            manifest = load_manifest(path, content, problems)
-    if content is None or manifest is None:
+    noted = len(selection.problems.found)
+    if not (parts := _read_manifests(selection)):
         return None
-    tasks = _select_tasks(selection, manifest, is_whole=len(problems.found) == noted)
+    is_whole = len(selection.problems.found) == noted
+    path, (manifest, content) = next(iter(parts.items()))
+    if len(parts) > 1:
+        if not is_whole or (joined := _joined(selection, parts)) is None:
+            return None
+        manifest, content = whole_manifest(path, joined), joined
+    files = {task.id: file for file, (it, _) in parts.items() for task in it.tasks}
+    tasks = _select_tasks(selection, manifest, is_whole=is_whole)
     _check_version(selection, manifest)
     needed = {member for task in tasks for member in task.snapshots}
     if manifest.version == 2:
@@ -64,9 +66,42 @@ def choose_tasks(selection: Selection) -> ChosenTasks | None:
         for name, entry in _entries(selection, manifest, path, needed).items()
         if name in needed or selection.config.scope != "member"
     }
-    chosen = ChosenTasks(manifest, path, content, tasks, entries, needed)
+    chosen = ChosenTasks(manifest, path, content, files, tasks, entries, needed)
     _check_queries(selection, chosen)
+    _check_commits_stay_apart(selection, chosen)
     return chosen
+
+
+def _read_manifests(selection: Selection) -> Parts:
+    written, problems = selection.config.manifest, selection.problems
+    parts: dict[Path, tuple[Manifest, bytes]] = {}
+    for text in [written] if isinstance(written, str) else written:
+        content = None
+        with selection.blaming("manifest"):
+            if (path := resolve_path(text, selection.path)) in parts:
+                raise InputError(f"{path} is listed twice. Remove one.")
+            content = read_bytes(path)
+        with problems.collecting():
+            if content is not None and (manifest := load_manifest(path, content, problems)):
+                parts[path] = (manifest, content)
+    return parts if isinstance(written, str) or len(parts) == len(written) else {}
+
+
+def _joined(selection: Selection, parts: Parts) -> bytes | None:
+    with selection.blaming("manifest"):
+        return join_manifests(parts)
+    return None
+
+
+def _check_commits_stay_apart(selection: Selection, chosen: ChosenTasks) -> None:
+    """A later commit of a corpus holds the answers to the tasks of an earlier one."""
+    scope = selection.config.scope
+    if scope != "member" and (twice := repeated(it.corpus for it in chosen.entries.values())):
+        message = (
+            f"{scope!r} searches all snapshots at once, but {twice[0]} has several, and a later "
+            'one may hold the answers. Use scope = "member".'
+        )
+        selection.add_problem("scope", message)
 
 
 def _check_version(selection: Selection, manifest: Manifest) -> None:
@@ -97,6 +132,16 @@ def _select_tasks(selection: Selection, manifest: Manifest, *, is_whole: bool) -
                 selection.add_problem(field, message)
             chosen.update(matches)
         tasks = [task for task in tasks if task.id in chosen]
+    known = [task.id for task in manifest.tasks]
+    for field, patterns in (
+        ("exclude_tasks", selection.config.exclude_tasks),
+        ("--exclude-task", selection.request.excluded_tasks),
+    ):
+        with selection.blaming(field):
+            excluded = matched_ids(patterns if is_whole else (), known)
+            if tasks and all(task.id in excluded for task in tasks):
+                raise InputError("leaves no task. Exclude fewer.")
+            tasks = [task for task in tasks if task.id not in excluded]
     return tasks
 
 
@@ -191,4 +236,4 @@ def _check_queries(selection: Selection, chosen: ChosenTasks) -> None:
         searched = task.corpus if chosen.manifest.version == 2 else home
         for adapter in selection.adapters:
             for problem in adapter.query_problems(task, corpora, scope, searched):
-                selection.problems.add(chosen.path, f"{task.field}.query", problem)
+                selection.problems.add(chosen.files[task.id], f"{task.field}.query", problem)

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal, cast
+from typing import Annotated, Any, Literal, cast
 
-from pydantic import Field, PositiveInt, create_model
+from pydantic import Field, PositiveInt, TypeAdapter, WrapValidator, create_model
 
 from trufflebench.record.run import Scope
 from trufflebench.sandbox.interface import ContainerConfig
@@ -29,11 +29,18 @@ from trufflebench.workloads.workload import Workload
 _NO_MANIFEST = "(none)"
 
 
+def _one_or_several(value: Any, _: object) -> Any:
+    """A union would report a fault once for each of its members."""
+    kind: Any = Annotated[list[Text], Field(min_length=1)] if isinstance(value, list) else Text
+    return TypeAdapter(kind).validate_python(value, strict=True)
+
+
 class Config(Table):
     """The keys of every config. The adapter and the workloads add their own."""
 
-    manifest: Text
+    manifest: Annotated[str | list[str], WrapValidator(_one_or_several)]
     tasks: list[Text] = Field(default=["*"], min_length=1)
+    exclude_tasks: list[Text] = []
     workloads: list[str] = Field(default=["retrieval"], min_length=1)
     headline: Text | None = None
     rounds: PositiveInt = 1

@@ -16,6 +16,7 @@ _INCIDENTAL: dict[str, Any] = {
     "arms": {"__all__": {"instructions": {"text"}}},
     "config": {
         **dict.fromkeys(("manifest", "workspace", "corpora", "models", "builds"), True),
+        "exclude_tasks": True,  # `task_ids` has its effect
         "arms": {"__all__": {"inference", "instructions"}},
     },
 }

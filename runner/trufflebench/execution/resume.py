@@ -91,6 +91,7 @@ def aimed_at_its_run(request: Request) -> Request:
         reuse_cache=request.reuse_cache or options.reuse_cache,
         build_commits={it.name: it.commit for it in builds if it.commit and not it.worktree_sha256},
         tasks=request.tasks or options.tasks,
+        excluded_tasks=request.excluded_tasks or options.excluded_tasks,
         binaries=request.binaries or options.binaries,
     )
 

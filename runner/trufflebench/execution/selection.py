@@ -37,6 +37,7 @@ class Request:
     added_arms: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     sandbox: SandboxKind = "docker"
     out: Path | None = None
+    excluded_tasks: Sequence[str] = ()
     reindex: bool = False
     reuse_cache: bool = False
     resume: bool = False
@@ -46,6 +47,7 @@ class Request:
     def options(self) -> RunOptions:
         return RunOptions(
             tasks=list(self.tasks),
+            excluded_tasks=list(self.excluded_tasks),
             binaries={name: path.absolute() for name, path in self.binaries.items()},
             added_arms={name: dict(arm) for name, arm in self.added_arms.items()},
             reindex=self.reindex,
@@ -58,6 +60,7 @@ class Request:
             return ["trufflebench", *self.verb]
         binaries = (f"{name}={path.absolute()}" for name, path in self.binaries.items())
         options = {"--arm": self.arms, "--task": self.tasks, "--binary": binaries}
+        options["--exclude-task"] = self.excluded_tasks
         switches = {"--reindex": self.reindex, "--reuse-cache": self.reuse_cache}
         return [
             "trufflebench",

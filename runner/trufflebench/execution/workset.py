@@ -73,7 +73,7 @@ class Workset:
 
     def stale_problems(self) -> list[str]:
         return [
-            f"{self.manifest_path}: {task.field}: {self.labelled.stale[task.id]}."
+            f"{self._chosen.files[task.id]}: {task.field}: {self.labelled.stale[task.id]}."
             + f" Use {_as_labelled(task)}, or label the task again."
             * (task.id not in self._left_out)
             for task in self.tasks
@@ -152,7 +152,7 @@ class Workset:
 
     def _freeze(self, name: str, root: Path) -> None:
         request, indexed = self._selection.request, FINGERPRINTED
-        tasks, files = self._chosen.manifest.tasks, [self.manifest_path]
+        tasks, files = self._chosen.manifest.tasks, set(self._chosen.files.values())
         if request.out:
             hidden = Hidden(tasks, files, {cache_root(), request.out.resolve()})
         else:

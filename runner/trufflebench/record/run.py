@@ -113,6 +113,7 @@ class RunOptions(Record):
     """What the command line added to the config."""
 
     tasks: list[str] = []
+    excluded_tasks: list[str] = []
     binaries: dict[str, Path] = {}
     added_arms: dict[str, dict[str, Any]] = {}
     reindex: bool = False

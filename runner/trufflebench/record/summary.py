@@ -5,6 +5,7 @@ from typing import Literal, TypeVar
 from trufflebench.record.events import Phase, Record, SandboxKind
 from trufflebench.record.gpu import CardUsage, GpuMemorySource
 from trufflebench.record.run import FORMAT, BuildRecord, Provider, Scope
+from trufflebench.record.task_set import TaskSet
 
 _Part = TypeVar("_Part", bound=Record)
 
@@ -105,6 +106,7 @@ class Summary(Record):
     split: str
     held_out_claim: bool
     manifest_sha256: str
+    task_sets: list[TaskSet] = []  # the public sets that its tasks come from
     scope: Scope
     corpora: list[str]
     absent_corpora: list[str]

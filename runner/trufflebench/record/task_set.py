@@ -8,3 +8,9 @@ class TaskSet(OpenTable):
     licence: Text
     credit: Text
     labelled_by: Text
+
+    def in_words(self) -> str:
+        return (
+            f"Tasks from {self.name}, by {self.credit}. Licence: {self.licence}. "
+            f"Labelled by: {self.labelled_by}."
+        )

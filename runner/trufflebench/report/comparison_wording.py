@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from trufflebench.record.summary import ArmSummary, Summary, state_of
 from trufflebench.report.loss_wording import by_line
 from trufflebench.subjects.registry import adapter_for
+from trufflebench.support.documents import some
 from trufflebench.verdicts.comparison import Comparison, MetricComparison, TaskChange, Withheld
 from trufflebench.verdicts.gates import shortfall
 from trufflebench.verdicts.metrics import Metric
@@ -146,6 +147,11 @@ def alerts(comparison: Comparison) -> Iterator[str]:
     yield from (f"Gate failed: {it}" for it in failures[:_FAILURES_LISTED])
     if rest := failures[_FAILURES_LISTED:]:
         yield f"And {counted(len(rest), 'more gate failure')}, which --json lists."
+    if excluded := comparison.excluded_tasks:
+        yield (
+            f"Excluded on request: {counted(len(excluded), 'task')} ({some(excluded)}). Timings, "
+            "the totals of trials and rows marked (whole run) still cover every task."
+        )
     yield from (f"Unreadable: {it}" for it in comparison.unreadable)
     yield from (f"Drift: {it}" for it in comparison.drift)
     for arm in comparison.arms:
@@ -166,6 +172,7 @@ def footnotes(comparison: Comparison) -> Iterator[str]:
     yield from verdict_notes(comparison.comparisons, comparison.withheld)
     yield from _corpus_notes(comparison)
     yield from comparison.notes
+    yield from (it.in_words() for it in comparison.task_sets)
 
 
 def verdict_notes(rows: Sequence[MetricComparison], withheld: Sequence[Withheld]) -> Iterator[str]:

@@ -193,6 +193,9 @@ def _declared(
 ) -> Iterator[TableRow]:
     for row in rows:
         title = f"{row.title} ({label})" if label else row.title
+        is_mean = isinstance(row, Cost) and row.is_mean_of_tasks
+        if any(arm.has_tasks_left_out for arm in arms) and not is_mean:
+            title += " (whole run)"
         parts = [_part(row, owner, arm) for arm in arms]
         if row is _SUMMED_RSS and all(it.resources.peak_memory_bytes for it in parts if it):
             continue

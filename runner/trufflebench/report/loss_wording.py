@@ -7,6 +7,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from trufflebench.scoring.misses import miss_in_words
+from trufflebench.support.documents import in_one_line
 from trufflebench.verdicts.comparison import QuotedLabel, TaskChange
 
 _MOST_LABELS = 4
@@ -25,7 +26,7 @@ def details(
     change: TaskChange, as_command: Callable[[Iterable[str]], str] = shlex.join
 ) -> Iterator[Detail]:
     if change.query is not None:
-        yield Detail("query", change.query)
+        yield Detail("query", in_one_line(change.query))
     for label in change.labels[:_MOST_LABELS]:
         sides = ((change.baseline, label.baseline_miss), (change.arm, label.arm_miss))
         fates = "; ".join(f"{name}: {fate(miss)}" for name, miss in sides)

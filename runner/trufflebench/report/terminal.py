@@ -55,6 +55,7 @@ def _heading(summary: Summary, presentations: Presentations) -> str:
 
 
 def _notes(summary: Summary, all_checks: bool) -> Iterator[str]:
+    yield from (it.in_words() for it in summary.task_sets)
     if summary.sandbox == "local":
         yield "Local sandbox: mounts, network and limits were not enforced."
     if summary.absent_corpora:

@@ -15,9 +15,9 @@ from trufflebench.runs.upstream_results import arms_of_upstream
 from trufflebench.subjects.registry import DEFAULT_ADAPTER
 from trufflebench.support.documents import repeated, suggest
 from trufflebench.support.errors import InputError, Problems
-from trufflebench.tasks.task import Manifest, Task
+from trufflebench.tasks.task import Manifest, Task, matched_ids
 from trufflebench.verdicts.arms import ArmResults, SourceFacts
-from trufflebench.verdicts.comparing import compare_arms
+from trufflebench.verdicts.comparing import compare_arms, without_tasks
 from trufflebench.verdicts.comparison import ComparedArm, Comparison
 from trufflebench.verdicts.metrics import DEFAULT_DETECTABLE, WorkloadResults
 from trufflebench.workloads.registry import WORKLOADS
@@ -88,6 +88,7 @@ def _origin(
         definitions={it.id: _definition(it) for it in run.manifest.tasks} if run.manifest else None,
         tasks={it.id: it for it in run.manifest.tasks} if run.manifest else {},
         void_tasks=list(summary.void_tasks),
+        task_sets=summary.task_sets,
         headline=record.config.get("headline") if record else None,
         notes=tuple(_notes(run)),
         warnings=(*warnings, *void),
@@ -145,6 +146,7 @@ def compare_sources(
     detectable: float = DEFAULT_DETECTABLE,
     grader: str | None = None,
     asked: Collection[str] = (),
+    excluded_tasks: Sequence[str] = (),
 ) -> Comparison:
     """Each source is a run's directory, `latest` or a file of upstream's, with or without :ARM."""
     problems = Problems()
@@ -163,12 +165,27 @@ def compare_sources(
         arms = _with_unique_names(arms)
         with problems.collecting():
             chosen = None if baseline is None else _find_baseline(baseline, arms)
+            excluded = _excluded(arms, excluded_tasks)
+            arms = [without_tasks(arm, excluded) for arm in arms]
             comparison = compare(
                 arms, chosen, allow_drift=allow_drift, detectable=detectable, asked=asked
             )
             notes, unreadable = [*taken, *comparison.notes], list(dict.fromkeys(problems.found))
-            return comparison.model_copy(update={"notes": notes, "unreadable": unreadable})
+            added = {"notes": notes, "unreadable": unreadable, "excluded_tasks": sorted(excluded)}
+            return comparison.model_copy(update=added)
     raise problems.as_error()
+
+
+def _excluded(arms: Sequence[ArmResults], patterns: Sequence[str]) -> set[str]:
+    """A pattern may match tasks that were not run, so that one list serves every run."""
+    ran = {task for arm in arms for task in (*arm.task_ids, *arm.origin.void_tasks)}
+    try:
+        excluded = matched_ids(patterns, sorted(ran.union(*(arm.origin.tasks for arm in arms))))
+    except InputError as error:
+        raise InputError(f"--exclude-task: {error}") from error
+    if any(arm.task_ids and arm.task_ids <= excluded for arm in arms):
+        raise InputError("--exclude-task: leaves no task. Exclude fewer.")
+    return excluded & ran
 
 
 def _read(path: Path, grader: str | None, problems: Problems) -> list[ArmResults]:

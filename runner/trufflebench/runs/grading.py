@@ -74,6 +74,7 @@ def summarize_run(
         split=manifest.split,
         held_out_claim=manifest.held_out_claim,
         manifest_sha256=run.manifest_sha256,
+        task_sets=manifest.sets_of(set(run.task_ids)),
         scope=run.scope,
         corpora=list(run.corpora),
         absent_corpora=run.absent_corpora,

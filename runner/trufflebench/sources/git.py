@@ -1,5 +1,6 @@
 """One commit of a git source, resolved and exported without touching the source's own files."""
 
+import codecs
 import functools
 import hashlib
 import json
@@ -48,6 +49,10 @@ _PLAIN_CHECKOUT = (
 )
 
 
+class NoSuchRevisionError(InputError):
+    """The repository itself could be read."""
+
+
 @dataclass(frozen=True)
 class Commit:
     repository: Path
@@ -65,7 +70,7 @@ def resolve_commit(source: Path | str, revision: str) -> Commit:
     commit = _find_commit(source, revision)
     if commit is None:
         fetch = "git fetch --unshallow" if is_shallow(source) else "git fetch"
-        raise InputError(
+        raise NoSuchRevisionError(
             f"{source} has no revision {revision!r}. Correct it, or run `{fetch}` there."
         )
     return Commit(source, commit)
@@ -109,20 +114,40 @@ def export_commit(commit: Commit) -> Path:
 
 
 def _export(commit: Commit, tree: Path) -> None:
+    with progress.step(f"Exporting commit {commit.id[:12]}"):
+        # This fetches all that a partial clone lacks at once, where checkout-index goes by file.
+        _check_out(commit, tree, ("read-tree", "--reset", "-u", commit.id))
+        make_world_readable(tree)
+
+
+def export_paths(commit: Commit, paths: Sequence[str], tree: Path) -> None:
+    """Only these files, with the bytes that they have in the commit's export."""
+    _check_out(commit, tree, ("read-tree", commit.id), ("checkout-index", "--", *paths))
+
+
+def _check_out(commit: Commit, tree: Path, *commands: Sequence[str]) -> None:
     # Not `git archive`: export-ignore and export-subst would drop or rewrite labelled files.
-    with (
-        progress.step(f"Exporting commit {commit.id[:12]}"),
-        tempfile.TemporaryDirectory() as scratch,
-    ):
+    with tempfile.TemporaryDirectory() as scratch:
         private = {
             "GIT_INDEX_FILE": str(Path(scratch, "index")),
             "GIT_WORK_TREE": str(tree),
             "GIT_LFS_SKIP_SMUDGE": "1",
         }
-        # This fetches all that a partial clone lacks at once, where checkout-index goes by file.
-        checkout = ("read-tree", "--reset", "-u", commit.id)
-        git(commit.repository, *_PLAIN_CHECKOUT, *checkout, variables=private)
-        make_world_readable(tree)
+        for command in commands:
+            git(commit.repository, *_PLAIN_CHECKOUT, *command, variables=private)
+
+
+def paths_in(commit: Commit) -> list[str]:
+    listing = git(commit.repository, "ls-tree", "-r", "-z", "--name-only", commit.id) or ""
+    return listing.split("\0")[:-1]
+
+
+def unquoted_path(written: bytes) -> str:
+    """Git ends a name that has a space with a tab, and quotes odd names as C does."""
+    name = written.rstrip(b"\t\n")
+    if name.startswith(b'"'):
+        name = codecs.decode(name[1:-1], "unicode_escape").encode("latin-1")
+    return os.fsdecode(name)
 
 
 def git(
@@ -250,7 +275,9 @@ def _fetch_commit(url: str, revision: str) -> Commit:
             with progress.step(f"Fetching {revision} from {shown}"):
                 commit = _fetch(mirror, url, revision)
         if commit is None:
-            raise InputError(f"{shown} has no revision {revision!r}. Name a branch, tag or commit.")
+            raise NoSuchRevisionError(
+                f"{shown} has no revision {revision!r}. Name a branch, tag or commit."
+            )
         git(mirror, "update-ref", f"refs/pinned/{commit}", commit)
     return Commit(mirror, commit)
 

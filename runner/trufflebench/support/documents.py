@@ -107,6 +107,12 @@ def quoted(value: object) -> str:
     return "a value with a URL" if "://" in repr(value) else f"{value!r:.80}"
 
 
+def in_one_line(query: str) -> str:
+    """For people to read. A query may be a whole issue, which the manifest keeps."""
+    line = re.sub(r"\s*[\r\n]\s*", " ", query.strip())
+    return line if len(line) <= 240 else f"{line[:200]}... ({len(query):,} characters)"
+
+
 def some(names: Sequence[str]) -> str:
     return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
 

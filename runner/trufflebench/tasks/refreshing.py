@@ -188,6 +188,11 @@ def targets(
             f"{stored.path} freezes every file of a single root, and cannot be refreshed. "
             "Write its tasks in TOML, with the lines that `tasks show` prints, and freeze them."
         )
+    if stored.snapshots:
+        raise InputError(
+            f"{stored.path} pins its tasks to snapshots of their own, as a public set does, and "
+            "cannot be refreshed. Import a newer release of the set."
+        )
     if not revisions and not directories:
         raise InputError("no newer revision is named. Pass --to REV, or --to-root NAME=DIR.")
     wanted: dict[str, str] = {}

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from trufflebench.support import progress
-from trufflebench.support.documents import suggest
+from trufflebench.support.documents import in_one_line
 from trufflebench.support.errors import InputError
 from trufflebench.tasks.freezing import place_tasks
 from trufflebench.tasks.source import DEVELOPMENT, UNSPECIFIED
 from trufflebench.tasks.spans import Place
 from trufflebench.tasks.stored import frozen_place, load_stored
-from trufflebench.tasks.task import Label, matching_ids
+from trufflebench.tasks.task import Label, matched_ids
 from trufflebench.tasks.writing import Document
 
 _SHOWN_FIELDS = ("query", "query_is_prose", "followup_queries", "prompt", "intent", "requires_ctx")
@@ -36,13 +36,16 @@ def shown_tasks(
     stored = load_stored(path, roots)
     root_of = cache(stored.labelled_root)
 
-    def place(label: Label) -> Place | str:
-        found = frozen_place(label, root_of(label.corpus))
+    def place(task: str, label: Label) -> Place | str:
+        found = frozen_place(label, root_of(label.corpus, stored.snapshots.get(task)))
         return f"{label.corpus}/{label.path} {found}" if isinstance(found, str) else found
 
     chosen = _chosen(list(stored.labels), patterns)
     written = (task for task in stored.document["tasks"] if task["id"] in chosen)
-    tasks = [ShownTask(it, list(map(place, stored.labels[it["id"]]))) for it in written]
+    tasks = [
+        ShownTask(it, [place(it["id"], label) for label in stored.labels[it["id"]]])
+        for it in written
+    ]
     return stored.document.get("split", DEVELOPMENT), tasks
 
 
@@ -51,7 +54,8 @@ def task_lines(task: ShownTask, context: int) -> Iterator[str]:
     defaults = {"prompt": task.words["query"], "intent": UNSPECIFIED}
     for name in _SHOWN_FIELDS:
         if (value := task.words.get(name)) and value != defaults.get(name):
-            yield f"  {name}: {'; '.join(value) if isinstance(value, list) else value}"
+            text = "; ".join(value) if isinstance(value, list) else str(value)
+            yield f"  {name}: {in_one_line(text)}"
     if isinstance(mined := task.words.get("mined"), dict):
         flag = ", and the query names its file" if mined.get("names_its_file") else ""
         yield f"  mined from {mined.get('commit')}{flag}"
@@ -60,7 +64,8 @@ def task_lines(task: ShownTask, context: int) -> Iterator[str]:
             yield f"  {label}"
         else:
             yield f"  {label.corpus}/{label.written}{'' if label.span else ' (the whole file)'}"
-            yield from _source_lines(label, context)
+            if label.span or not task.words.get("task_set"):  # a public set labels many files whole
+                yield from _source_lines(label, context)
 
 
 def _source_lines(place: Place, context: int) -> Iterator[str]:
@@ -72,10 +77,7 @@ def _source_lines(place: Place, context: int) -> Iterator[str]:
 
 
 def _chosen(ids: list[str], patterns: Sequence[str]) -> set[str]:
-    chosen: set[str] = set()
-    for pattern in patterns or ["*"]:
-        matches = matching_ids(pattern, ids)
-        if not matches:
-            raise InputError(f"--task: {pattern!r} matches no task. {suggest(pattern, ids)}")
-        chosen.update(matches)
-    return chosen
+    try:
+        return matched_ids(patterns or ["*"], ids)
+    except InputError as error:
+        raise InputError(f"--task: {error}") from error

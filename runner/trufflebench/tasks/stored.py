@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from trufflebench.sources.corpora import CorpusConfig, locate_source, obtain_corpus
+from trufflebench.sources.git import is_commit_id
 from trufflebench.support.documents import parse_json, read_bytes, suggest, validate
 from trufflebench.support.errors import InputError
 from trufflebench.support.fields import Name, OpenTable, Text
 from trufflebench.tasks.manifest import whole_manifest
 from trufflebench.tasks.origins import COMMAND_LINE, UNVERSIONED, CorpusOrigin, origin_at
 from trufflebench.tasks.spans import Place, read_source_file
-from trufflebench.tasks.task import Label
+from trufflebench.tasks.task import Label, LabelledSnapshot
 from trufflebench.tasks.writing import Document
 
 
@@ -27,6 +28,7 @@ class StoredManifest:
     document: Document
     labels: dict[str, Sequence[Label]]  # by task id
     origins: dict[str, CorpusOrigin]
+    snapshots: dict[str, LabelledSnapshot]  # by task id, for the tasks that name one
 
     @property
     def corpora(self) -> list[str]:
@@ -41,11 +43,13 @@ class StoredManifest:
             raise InputError(f"{self.path} does not say where {name} is. Pass --root {name}=DIR.")
         return self.origins[name]
 
-    def labelled_root(self, name: str) -> Path:
+    def labelled_root(self, name: str, snapshot: LabelledSnapshot | None = None) -> Path:
         """The corpus as it was labelled: its directory, or its revision if that has moved on."""
         origin = self.origin(name)
         location = origin.entry.path or origin.entry.source
         try:
+            if snapshot:
+                return self._root_of(snapshot, origin)
             directory = location and locate_source(location, origin.written_in)
             if not isinstance(directory, Path):
                 return obtain_corpus(origin.entry, origin.written_in, origin.revision).root
@@ -61,6 +65,14 @@ class StoredManifest:
                 if self._stale_files(name, export) <= stale:
                     return export
         return directory
+
+    def _root_of(self, snapshot: LabelledSnapshot, origin: CorpusOrigin) -> Path:
+        entry, written_in = snapshot.source or origin.entry, self.path
+        if origin.written_in == COMMAND_LINE:
+            entry, written_in = origin.entry, COMMAND_LINE
+        if entry.path and is_commit_id(snapshot.revision):
+            entry = CorpusConfig(source=entry.path, revision="manifest")
+        return obtain_corpus(entry, written_in, snapshot.revision, snapshot.subfolder).root
 
     def _stale_files(self, name: str, root: Path) -> int:
         labels = {it for task in self.labels.values() for it in task if it.corpus == name}
@@ -81,7 +93,11 @@ def load_stored(path: Path, roots: Mapping[str, Path]) -> StoredManifest:
         written = entry.revision or sources.corpus_revisions.get(name, UNVERSIONED)
         revision = origins[name].revision if name in origins else written
         origins[name] = CorpusOrigin(revision, entry, path)
-    stored = StoredManifest(path, document, labels, origins)
+    named = document.get("snapshots", {}) if manifest.version == 2 else {}
+    snapshots = {
+        it.id: manifest.snapshots[it.snapshot] for it in manifest.tasks if it.snapshot in named
+    }
+    stored = StoredManifest(path, document, labels, origins, snapshots)
     for name, root in roots.items():
         stored.check_corpus("--root", name)
         revision = origins[name].revision if name in origins else UNVERSIONED

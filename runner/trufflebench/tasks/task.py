@@ -1,6 +1,6 @@
 """Tasks and their labels, in the one shape that every kind of manifest is read into."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import NamedTuple, Self
@@ -9,6 +9,8 @@ from pydantic import Field, PositiveInt
 
 from trufflebench.record.task_set import TaskSet
 from trufflebench.sources.corpora import CorpusConfig
+from trufflebench.support.documents import suggest
+from trufflebench.support.errors import InputError
 from trufflebench.support.fields import Table
 
 Span = tuple[int, int]  # half-open bytes
@@ -145,6 +147,11 @@ class Manifest:
         assert self.stated_limits
         return self.stated_limits
 
+    def sets_of(self, task_ids: Collection[str]) -> list[TaskSet]:
+        """Those whose credit is due when these tasks are run."""
+        names = {task.task_set for task in self.tasks if task.id in task_ids}
+        return [it for it in self.sets if it.name in names]
+
     def pinned(self, hashes: Mapping[str, str]) -> Self:
         return replace(self, tasks=[task.pinned(hashes) for task in self.tasks])
 
@@ -152,3 +159,13 @@ class Manifest:
 def matching_ids(pattern: str, ids: Sequence[str]) -> list[str]:
     """An id always matches itself, even if it holds a character that globs treat specially."""
     return [id for id in ids if id == pattern or fnmatchcase(id, pattern)]
+
+
+def matched_ids(patterns: Sequence[str], ids: Sequence[str]) -> set[str]:
+    """A pattern that matches nothing is most likely misspelt, and is refused."""
+    matched: set[str] = set()
+    for pattern in patterns:
+        if not (matches := matching_ids(pattern, ids)):
+            raise InputError(f"{pattern!r} matches no task. {suggest(pattern, ids)}")
+        matched.update(matches)
+    return matched

@@ -54,16 +54,11 @@ class Draft:
                 "root": origin.manifest_root(out),
                 "parent_revision": origin.revision,
                 "language": languages.get(name)
-                or _language_of(place.file.path for place in places if place.corpus == name),
+                or language_of(place.file.path for place in places if place.corpus == name),
             }
             for name, origin in self.origins.items()
         }
-        return {
-            **VERSIONS,
-            **self.about,
-            "limits": dict(_LIMITS),
-            "solver_arms": list(_SOLVER_ARMS),
-            "arms": [{"id": arm} for arm in arms],
+        return version_2_head(self.about, arms) | {
             "corpora": corpora,
             "corpus_sources": corpus_sources(self.origins, out),
             "tasks": [_retrieval_task(*task, corpora, self.provenance) for task in self.tasks],
@@ -79,6 +74,16 @@ class Draft:
             **corpus_revisions(self.origins),
             "tasks": [_navigation_task(*task, self.provenance) for task in self.tasks],
         }
+
+
+def version_2_head(about: Document, arms: Sequence[str] = ()) -> Document:
+    return {
+        **VERSIONS,
+        **about,
+        "limits": dict(_LIMITS),
+        "solver_arms": list(_SOLVER_ARMS),
+        "arms": [{"id": arm} for arm in arms],
+    }
 
 
 def corpus_sources(origins: Mapping[str, CorpusOrigin], out: Path) -> Document:
@@ -125,7 +130,7 @@ def _navigation_task(words: Document, places: Sequence[Place], provenance: str) 
     return words | {"expected": expected, "label_provenance": provenance}
 
 
-def _language_of(paths: Iterable[str]) -> str:
+def language_of(paths: Iterable[str]) -> str:
     """The `language` of a corpus, from the files that its tasks label."""
     suffixes = {PurePosixPath(path).suffix[1:].lower() for path in paths} - {""}
     names = sorted({_BY_SUFFIX.get(suffix, suffix) for suffix in suffixes})

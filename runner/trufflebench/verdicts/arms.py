@@ -4,6 +4,7 @@ from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from trufflebench.record.task_set import TaskSet
 from trufflebench.tasks.task import Task
 from trufflebench.verdicts.comparison import ComparedArm, Figures
 from trufflebench.verdicts.metrics import Metric, WorkloadResults
@@ -24,6 +25,7 @@ class SourceFacts:
     definitions: Mapping[str, str] | None = None  # each task's question and labels
     tasks: Mapping[str, Task] = field(default_factory=dict)  # its manifest's, by id
     void_tasks: Sequence[str] = ()
+    task_sets: Sequence[TaskSet] = ()
     headline: str | None = None  # the metric that its config named
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()

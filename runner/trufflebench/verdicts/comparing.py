@@ -64,6 +64,7 @@ def compare_arms(
         split=" + ".join(dict.fromkeys(origin.split for origin in origins)),
         held_out_claim=all(origin.held_out_claim for origin in origins),
         tasks=len(shared),
+        task_sets=list(dict.fromkeys(it for origin in origins for it in origin.task_sets)),
         baseline=baseline.name,
         headline=headline,
         tested=[metric.name for metric in tested],
@@ -88,13 +89,17 @@ def compare_arms(
     )
 
 
+def without_tasks(arm: ArmResults, excluded: Set[str]) -> ArmResults:
+    """As if its run had never had those tasks."""
+    void = [task for task in arm.origin.void_tasks if task not in excluded]
+    arm = replace(arm, origin=replace(arm.origin, void_tasks=void))
+    return _restricted(arm, arm.task_ids - excluded)
+
+
 def _restricted(arm: ArmResults, shared: Set[str]) -> ArmResults:
     if arm.task_ids <= shared:
         return arm
-    workloads = {
-        name: replace(it, tasks={task: it.tasks[task] for task in it.tasks if task in shared})
-        for name, it in arm.workloads.items()
-    }
+    workloads = {name: it.only(shared) for name, it in arm.workloads.items()}
     # A mean that came without its tasks' values would still take in those left out.
     shown = arm.shown.model_copy(update={"figures": Figures(), "has_tasks_left_out": True})
     return replace(arm, workloads=workloads, shown=shown)

@@ -8,6 +8,7 @@ from pydantic import ConfigDict, Field
 from trufflebench.record.events import Record
 from trufflebench.record.run import BuildRecord, RunRecord
 from trufflebench.record.summary import ArmStatus, ArmSummary
+from trufflebench.record.task_set import TaskSet
 from trufflebench.verdicts.metrics import DEFAULT_HEADLINE, Metric
 
 Verdict = Literal["better", "worse", "cannot_tell"]
@@ -182,6 +183,8 @@ class Comparison(Record):
     split: str  # several, joined by " + ", if the manifests differ in it
     held_out_claim: bool
     tasks: int  # those valid in every arm that is ok
+    excluded_tasks: list[str] = []  # on request
+    task_sets: list[TaskSet] = []  # the public sets that the tasks come from
     baseline: str
     headline: str = DEFAULT_HEADLINE  # the metric that reports lead with, and gates use by default
     tested: list[str] = Field(default=[], exclude=True)  # by default, or since they were asked for

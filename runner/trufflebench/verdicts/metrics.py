@@ -3,7 +3,7 @@
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 ALPHA = 0.05
 
@@ -90,6 +90,9 @@ class WorkloadResults:
     @property
     def means(self) -> dict[str, float]:
         return {it.name: fmean(found.values()) for it in self.metrics if (found := self.values(it))}
+
+    def only(self, tasks: Container[str]) -> Self:
+        return replace(self, tasks={task: it for task, it in self.tasks.items() if task in tasks})
 
     def blind(self) -> "WorkloadResults":
         """What the query-blind ranking scores on the same tasks."""

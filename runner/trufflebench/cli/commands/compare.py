@@ -24,6 +24,7 @@ def compare(
     baseline: Annotated[
         str | None, typer.Option(metavar="ARM", help="ARM or RUN:ARM. [default: the first ok arm]")
     ] = None,
+    excluded_tasks: options.ExcludedTasks = None,
     allow_drift: Annotated[
         bool,
         typer.Option(
@@ -132,6 +133,7 @@ def compare(
         detectable=detect or DEFAULT_DETECTABLE,
         grader=grader,
         asked=[it.name for of in presentations() for it in of.metrics] if all_metrics else named,
+        excluded_tasks=excluded_tasks or (),
     )
     for presentation in presentations():
         comparison = presentation.with_transcripts(comparison, transcripts or ())

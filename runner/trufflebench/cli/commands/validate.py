@@ -7,6 +7,7 @@ def validate(
     config: options.ConfigPath,
     arms: options.Arms = None,
     tasks: options.Tasks = None,
+    excluded_tasks: options.ExcludedTasks = None,
     binaries: options.Binaries = None,
 ) -> None:
     """Check a config and all that it names, and list every problem.
@@ -16,7 +17,8 @@ def validate(
     from trufflebench.execution import preflight
     from trufflebench.execution.selection import Request
 
-    request = Request(config, arms or (), tasks or (), options.named_paths("--binary", binaries))
+    paths = options.named_paths("--binary", binaries)
+    request = Request(config, arms or (), tasks or (), paths, excluded_tasks=excluded_tasks or ())
     selection, workset = preflight.validate(request)
     typer.echo(
         f"{config} is valid. Arms: {', '.join(selection.arms)}. "

@@ -51,6 +51,7 @@ class StoredArm:
     questions: dict[str, Question] = field(default_factory=dict)
     tasks: dict[str, Task] = field(default_factory=dict)
     excerpts: dict[Attempt, list[Listing]] = field(default_factory=dict)
+    excluded_tasks: frozenset[str] = frozenset()
     timeline: Timeline | None = None  # None without a run directory
 
     def __post_init__(self) -> None:
@@ -70,7 +71,8 @@ class StoredArm:
 
     def rows(self, workload: str) -> dict[Question, SearchRow]:
         rows = self.searches[workload].tasks if workload in self.searches else ()
-        return {self.questions.get(row.task_id) or Question(row.task_id): row for row in rows}
+        kept = (row for row in rows if row.task_id not in self.excluded_tasks)
+        return {self.questions.get(row.task_id) or Question(row.task_id): row for row in kept}
 
     def graded_rows(self, workload: str) -> dict[Question, SearchRow]:
         rows = self.rows(workload) if self.is_ok else {}
@@ -84,7 +86,7 @@ def read_arms(comparison: Comparison, problems: Problems) -> list[StoredArm]:
             _, manifests[source] = load_run(Path(source))
     arms = []
     for compared, colour in zip(comparison.arms, cycle(COLOURS)):
-        arm = StoredArm(compared, colour)
+        arm = StoredArm(compared, colour, excluded_tasks=frozenset(comparison.excluded_tasks))
         if manifest := manifests.get(compared.source):
             arm.manifest_label = manifest.label
             arm.tasks = {task.id: task for task in manifest.tasks}

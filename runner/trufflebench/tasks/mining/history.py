@@ -1,7 +1,5 @@
 """The commits after a base with their patches, and where each line of the base is in them."""
 
-import codecs
-import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
@@ -9,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from trufflebench.sources.git import git_lines
+from trufflebench.sources.git import git_lines, unquoted_path
 
 # Whatever a user's settings could change is spelled out, so that all users mine the same tasks.
 _LOG = (
@@ -58,7 +56,7 @@ def changes_between(repository: Path, base: str, until: str) -> Iterator[Change]
 def blobs_at(repository: Path, commit: str) -> dict[str, str]:
     listing = git_lines(repository, "-c", "core.quotePath=true", "ls-tree", "-r", commit)
     entries = (line.split(b"\t", 1) for line in listing)
-    return {_path(name): about.split()[2].decode() for about, name in entries}
+    return {unquoted_path(name): about.split()[2].decode() for about, name in entries}
 
 
 def _parse(lines: Iterable[bytes]) -> Iterator[Change]:
@@ -90,21 +88,13 @@ def _read_patch_header(patch: Patch, line: bytes) -> None:
     if line.startswith(b"index "):
         patch.old_blob, patch.new_blob = line.split()[1].decode().split("..")
     elif line.startswith(b"rename from "):
-        patch.old_path = _path(line.removeprefix(b"rename from "))
+        patch.old_path = unquoted_path(line.removeprefix(b"rename from "))
     elif line.startswith(b"rename to "):
-        patch.new_path = _path(line.removeprefix(b"rename to "))
+        patch.new_path = unquoted_path(line.removeprefix(b"rename to "))
     elif line.startswith(b"--- ") and line != b"--- /dev/null\n":
-        patch.old_path = _path(line[4:]).removeprefix("a/")
+        patch.old_path = unquoted_path(line[4:]).removeprefix("a/")
     elif line.startswith(b"+++ ") and line != b"+++ /dev/null\n":
-        patch.new_path = _path(line[4:]).removeprefix("b/")
-
-
-def _path(written: bytes) -> str:
-    """Git ends a name that has a space with a tab, and quotes odd names as C does."""
-    name = written.rstrip(b"\t\n")
-    if name.startswith(b'"'):
-        name = codecs.decode(name[1:-1], "unicode_escape").encode("latin-1")
-    return os.fsdecode(name)
+        patch.new_path = unquoted_path(line[4:]).removeprefix("b/")
 
 
 class _Run(NamedTuple):

@@ -56,7 +56,7 @@ def report_as_config(
         lines.append(f"{manifest['split']}: {counts}, in {quoted}")
         lines += (f"  {remark}" for remark in remarks[path])
     comments = "".join(f"# {line}\n" for line in lines)
-    return f"{comments}\n{_config(result, next(iter(written)))}"
+    return f"{comments}\n{_config(next(iter(written)))}"
 
 
 def report_as_json(
@@ -68,19 +68,17 @@ def report_as_json(
             for path, it in written.items()
         },
         "query_blind": {it["split"]: query_blind[path] for path, it in written.items()},
-        "config": _config(result, next(iter(written))),
+        "config": _config(next(iter(written))),
         "dropped_commits": [
             it._asdict() | {"reason": it.reason.name.lower()} for it in result.dropped
         ],
     }
 
 
-def _config(result: MiningResult, manifest: Path) -> str:
-    source = str(Path(result.origin.entry.source or "").resolve())
+def _config(manifest: Path) -> str:
     return tomli_w.dumps(
         {
             "manifest": str(manifest.resolve()),
-            "corpora": {result.corpus: {"source": source, "revision": "manifest"}},
             "builds": {name: {"baseline": name} for name in _BASELINES},
             "arms": {name: {"build": name} for name in _BASELINES},
         }

@@ -5,6 +5,7 @@ from itertools import zip_longest
 from statistics import median
 
 from trufflebench.report.comparison_wording import counted
+from trufflebench.support.documents import in_one_line
 from trufflebench.support.progress import printable
 from trufflebench.tools.bisect.record import BISECTION_FILE, Bisection, RankingChange, TriedCommit
 
@@ -76,7 +77,7 @@ def _rankings(change: RankingChange) -> list[str]:
         ]
         return marked or ["  (no hits)"]
 
-    title = f"{change.task_id}: {change.query}"
+    title = f"{change.task_id}: {in_one_line(change.query)}"
     if change.value_before is not None and change.value_after is not None:
         title += f" ({figure(change.value_before)} -> {figure(change.value_after)})"
     if change.ranking_before == change.ranking_after:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
+from typing import Self
 
 from trufflebench.record.events import Record
 from trufflebench.report.comparison_wording import counted
@@ -102,6 +103,10 @@ class ArmTrials(WorkloadResults):
         return [
             name for name in self.means if any(name in it.censored for it in self.tasks.values())
         ]
+
+    def only(self, tasks: Container[str]) -> Self:
+        trials = [it for it in self.trials if it.task_id in tasks]
+        return replace(super().only(tasks), trials=trials)
 
     def of(self, solver_arm: SolverArm) -> "ArmTrials":
         """With the values of that solver arm's original trials, whatever their outcome.

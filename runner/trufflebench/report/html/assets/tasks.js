@@ -105,7 +105,7 @@
 
     const taskRow = (task) => {
       const button = make("button", "", make("span", "id", task.id),
-        task.query === null ? null : make("span", "query", task.query));
+        task.query === null ? null : make("span", "query", task.query.slice(0, 240) + (task.query.length > 240 ? "..." : "")));
       button.ariaExpanded = "false";
       const row = make("tr", "task", make("th", "", button),
         ...task.cells.map((cell) => scoreCell(task, cell)));
