@@ -21,6 +21,8 @@ if verb == "index":
     sys.exit()
 assert os.path.exists(os.environ["HOME"] + "/made"), "no index"
 query = rest[0]
+if FAULT == "slow":
+    time.sleep(1)
 if query.startswith("retry"):
     if FAULT == "outside":
         sys.exit(print("/etc/hostname:1"))

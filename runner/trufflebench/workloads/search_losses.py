@@ -72,7 +72,16 @@ def bisect_command(baseline: ComparedArm, arm: ComparedArm, change: TaskChange) 
     if not (good and bad) or good == bad or old.build.worktree_sha256 or new.build.worktree_sha256:
         return None
     setups = [
-        (it.build.tool, it.build.features, it.semantic, it.rerank, it.provider, it.settings)
+        (
+            it.build.tool,
+            it.build.definition,
+            it.build.features,
+            it.search,
+            it.semantic,
+            it.rerank,
+            it.provider,
+            it.settings,
+        )
         for it in (old, new)
     ]
     fallen = [name for name, (before, after) in change.scores.items() if after < before]
