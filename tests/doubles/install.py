@@ -36,7 +36,7 @@ CALL_FAULTS = "hang wedge_daemon crash flood non_utf8 error noisy_stderr"
 FAULTS = {
     "faults": _names(
         "index_error always_warming every_search_fails foreign_daemon foreign_member_daemon",
-        "rescan_blocks lexical_fallback worker_dies wrong_cuda_vectors",
+        "rescan_blocks lexical_fallback unconfigured_embedder worker_dies wrong_cuda_vectors",
     ),
     "search_faults": _names(
         CALL_FAULTS,
@@ -78,6 +78,7 @@ def install_double(path, **script) -> Path:
         foreign_member_daemon: the same, for the coordinator's children.
         rescan_blocks: no call is answered until the rescan is over.
         lexical_fallback: the semantic lane is `unavailable`, with exit 0.
+        unconfigured_embedder: the same, for a reason that --format lines does not print.
         worker_dies: the worker is gone for good after the first search with scripted hits.
         wrong_cuda_vectors: `semantic-check` fails on a card.
 

@@ -408,7 +408,71 @@ def rows_of(data):
         yield {"line": number, **span, "text": text, "encoding": encoding}
 
 
+def footer_lines(verb, reply, hint=""):
+    """Generation 5 prints the bare cursor."""
+    following = f"{verb} {reply['next']}{hint}" if GEN >= 6 else reply["next"]
+    return [f"next: {following}"] * bool(reply["next"]) + ["truncated: true"] * reply["truncated"]
+
+
+def coverage_line(page):
+    """It hides reasons and counts, a skipped rerank, and lanes that were never configured."""
+    parts, statuses, rerank_failed = [], ["ready"], False
+    for row in page["coverage"]:
+        words, issues = row["state"], row.get("issues", {})
+        if words == "searched":
+            kinds = f": {', '.join(row['unsearched_kinds'])}" if "unsearched_kinds" in row else ""
+            count = f" ({row['unsearched']} unsearched{kinds})" if row.get("unsearched") else ""
+            words = f"partial{count}" if row["partial"] else "complete"
+        elif GEN >= 6:
+            words = words.replace("_", " ") + (f" ({row['reason']})" if "reason" in row else "")
+        if "index_progress" in row:
+            words += "; index scanning (retained preparation: 0 files; reused 0 extracts)"
+        parts.append(f"{row['member']} {words}" + " truncated" * row.get("truncated", False))
+        shown = {
+            lane: issues.get(f"{lane}_status")
+            for lane in ("semantic", "rerank")
+            if not re.search("model_dir|not configured", issues.get(f"{lane}_reason", ""))
+        }
+        statuses.append(shown.get("semantic") or "ready")
+        rerank_failed |= shown.get("rerank") == "unavailable"
+    worst = max(statuses, key=lambda it: {"ready": 0, "pending": 1, "partial": 2}.get(it, 3))
+    parts += [f"semantic {worst}"] * (worst != "ready") + ["rerank unavailable"] * rerank_failed
+    return "coverage: " + "; ".join(parts + [f"scope {page['scope']}"] * bool(page["scope"]))
+
+
+def page_in_lines(page, roots, hint):
+    lines = []
+    for hit in page["hits"]:
+        if not isinstance(hit, dict) or "start_line" not in hit or not hit["end_line"]:
+            lines.append(json.dumps(hit))
+            continue
+        root = "file://" + spell(roots[hit["member"]])
+        place = f"{hit['member']}/{hit['file'].removeprefix(root + '/')}"
+        marks = "\tdiffers" * hit.get("differs", False)
+        lines.append(f"{hit['handle']}\t{place}:{hit['start_line']}-{hit['end_line']}{marks}")
+        lines += ["  {line}: {text}".format(**hit["snippet"])] if "snippet" in hit else []
+    return "\n".join([*lines, coverage_line(page), *footer_lines("more", page, hint), ""]).encode()
+
+
+def show_in_lines(reply):
+    rows = reply["lines"]
+    extent = f"lines {rows[0]['line']}-{rows[-1]['line']}" if rows else "(empty)"
+    if GEN == 5:
+        extent = "{revision} {start}-{end}".format(**reply)
+    lines = [f"{reply['path']} ({reply['member']}) {extent}"]
+    for row in rows:
+        ending = "\n" if row["encoding"] == "utf8" else "\\x0a"
+        lines.append(f"{row['line']}\t{row['text'].removesuffix(ending)}")
+    verified = "current file" if "source" in reply else json.dumps(reply["verified"])
+    lines += [*footer_lines("show", reply), f"verified: {verified}"]
+    lines += [f"freshness: {reply['freshness']}"] if "freshness" in reply else []
+    lines += ["encoding: byte-escaped"] * any(row["encoding"] != "utf8" for row in rows)
+    return "\n".join([*lines, ""]).encode()
+
+
 def rendered(reply):
+    if isinstance(reply, bytes):
+        return reply
     return json.dumps(reply, separators=(",", ":"), ensure_ascii=False).encode() + b"\n"
 
 
@@ -474,7 +538,7 @@ class Query:
 
 
 def finish(output, code=0):
-    sys.stdout.buffer.write(output if isinstance(output, bytes) else rendered(output))
+    sys.stdout.buffer.write(rendered(output))
     sys.stdout.flush()
     os._exit(code)  # without the interpreter's tidying up
 
@@ -492,7 +556,7 @@ def work_for(seconds):
 
 def deliver(reply, fault):
     """Commit the faults that `search` and `show` share."""
-    text = json.dumps(reply).encode()
+    text = rendered(reply)
     if fault in ("hang", "wedge_daemon", "crash"):
         os.write(1, text[: len(text) // 2])
         if fault == "crash":
@@ -531,6 +595,8 @@ class Call:
         require(self.member in (None, *self.roots), "invalid_member: member is not configured")
         self.daemon = Daemon(self.cache)
         self.direct = "no-daemon" in flags
+        self.in_lines = flags.get("format") == "lines"
+        require(self.name or not self.in_lines, "the double prints lines only in a workspace")
         self.budget = int(flags.get("budget", 1500 if verb == "show" and GEN >= 5 else 600))
 
     def stored(self, member, name):
@@ -707,6 +773,8 @@ class Call:
         vector = self.cache / "vectors" / digest(text)
         if "lexical_fallback" in FAULTS:
             return "semantic_unavailable: cannot load the runtime library"
+        if "unconfigured_embedder" in FAULTS:
+            return "semantic_unavailable: set model_dir in inference.toml"
         if vector.exists():
             return None
         if trouble := "semantic_pending" if self.direct else worker_trouble("semantic"):
@@ -963,7 +1031,10 @@ class Call:
 
         def page_with(count):
             following = f"{name}@{offset + count}" if offset + count < len(numbered) else None
-            return stored["header"] | TOKENIZER | {"next": following, "hits": hits[:count]}
+            page = stored["header"] | TOKENIZER | {"next": following, "hits": hits[:count]}
+            is_full = count >= int(self.flags.get("limit", 20))
+            hint = " (-n N raises the page size)" if is_full else " (-b N raises the token budget)"
+            return page_in_lines(page, self.roots, hint * (offset == 0)) if self.in_lines else page
 
         if not fits(page_with(min(len(hits), 8)), self.budget):  # snippets go before hits do
             for hit in hits:
@@ -1019,16 +1090,17 @@ class Call:
 
         def reply_with(count):
             following = f"read:{handle}@{rows[count]['start']}" if len(rows) > count else None
-            return about | {"lines": rows[:count], "next": following, "truncated": bool(following)}
+            reply = about | {"lines": rows[:count], "next": following, "truncated": bool(following)}
+            return show_in_lines(reply) if self.in_lines else reply
 
-        reply = longest(reply_with, min(len(rows), SCRIPT.get("show_rows", 200)), self.budget)
         fault = SCRIPT.get("show_faults", {}).get(f"{entry['member']}/{entry['path']}")
         if fault == "wrong_text":  # as long as the real text, so that only the bytes differ
             for row in rows:
                 row["text"] = re.sub(
                     "[ -~]", lambda old: "Y" if old[0] == "X" else "X", row["text"]
                 )
-        self.deliver(reply, fault)
+        most = min(len(rows), SCRIPT.get("show_rows", 200))
+        self.deliver(longest(reply_with, most, self.budget), fault)
 
 
 def finish_usage(kind, text):
@@ -1059,6 +1131,7 @@ def parse(arguments):
     for name in ("budget", "limit"):
         require(flags.get(name, "1").isdecimal(), f"invalid value for '--{name}'")
     require(flags.get("diagnostics", "off") in ("off", "metadata", "detailed"), "invalid value")
+    require(flags.get("format", "json") in ("json", "lines"), "invalid value for '--format'")
     if "no-daemon" not in flags:  # daemons get the words again, without the "--"
         require(not any(word.startswith("-") for word in words), "daemon: unexpected argument")
     return flags, words
@@ -1075,6 +1148,8 @@ def finish_help(budget):
 def run(flags, words, budget):
     require(budget <= 1000000, "invalid_budget: at most 1000000")
     require(1 <= int(flags.get("limit", 20)) <= 10000, "invalid_limit: expected 1 to 10000")
+    clashes = "json" in flags and flags.get("format") == "lines"
+    require(not clashes, "invalid_options: --json conflicts with --format lines")
     verb, *rest = words or ["status"]
     if verb not in VERBS:
         require(GEN == 1, f"unknown_command: {verb}")

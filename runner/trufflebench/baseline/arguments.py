@@ -25,6 +25,7 @@ Flags:
   --member NAME    act on this member alone
   -b, --budget N   the most o200k_base tokens to print (default: 600, or 1500 for show)
   -n, --limit N    the most hits on a page (default: 20)
+  --format lines   print search, more and show as lines of text, not as JSON
   --no-daemon      answer in this process
   --json, --no-sem, --no-rerank
                    the defaults
@@ -42,7 +43,7 @@ Search by meaning, with the settings in the file at $TRUFFLEPIG_INFERENCE_CONFIG
 
 _VERBS_WITH_ARGUMENT = ("search", "more", "show", "ctx")
 _BARE_VERBS = ("index", "status", "stop", "serve")
-_VALUED_FLAGS = ("--root", "--workspace", "--member", "--cache", "--budget", "--limit")
+_VALUED_FLAGS = ("--root", "--workspace", "--member", "--cache", "--budget", "--limit", "--format")
 _SWITCHES = ("--no-workspace", "--no-daemon", "--json", "--no-sem", "--no-rerank")
 _FLAG_VERBS = {"--help": "help", "--version": "version"}
 _SHORT_FLAGS = {"-b": "--budget", "-n": "--limit", "-h": "--help"}
@@ -67,6 +68,7 @@ class ParsedCall(NamedTuple):
     cache: Path
     budget: int
     limit: int
+    in_lines: bool
     no_daemon: bool
     semantic: bool
     rerank: bool
@@ -96,6 +98,10 @@ def parse_call(ranker: str, arguments: list[str], working_directory: Path) -> Pa
     for name in ("workspace", "sem", "rerank"):
         if f"--{name}" in flags and f"--no-{name}" in flags:
             raise _invalid(f"--{name} and --no-{name} exclude each other")
+    if (format := flags.get("--format", "json")) not in ("json", "lines"):
+        raise _invalid(f"--format takes json or lines, not {format}")
+    if format == "lines" and "--json" in flags:
+        raise _invalid("--json and --format lines exclude each other")
     if "--member" in flags and "--workspace" not in flags:
         raise _invalid("--member needs --workspace")
     if "--cache" not in flags and verb not in _FLAG_VERBS.values():
@@ -115,6 +121,7 @@ def parse_call(ranker: str, arguments: list[str], working_directory: Path) -> Pa
         cache=path("--cache"),
         budget=_number("--budget", flags.get("--budget", default_budget), 0, 1_000_000),
         limit=_number("--limit", flags.get("--limit", "20"), 1, 10_000),
+        in_lines=format == "lines",
         no_daemon="--no-daemon" in flags,
         semantic="--sem" in flags,
         rerank="--rerank" in flags,

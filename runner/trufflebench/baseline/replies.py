@@ -1,4 +1,4 @@
-"""Printing one JSON object within a budget of tokens, its final newline included."""
+"""Printing one JSON object, or a text, within a budget of tokens, its final newline included."""
 
 import contextlib
 import functools
@@ -28,7 +28,9 @@ def whole_reply(body: Body, budget: int) -> Reply:
     return longest_reply(lambda _: body, 0, 0, budget)
 
 
-def longest_reply(body_with: Callable[[int], Body], fewest: int, most: int, budget: int) -> Reply:
+def longest_reply(
+    body_with: Callable[[int], Body | str], fewest: int, most: int, budget: int
+) -> Reply:
     """The reply with as many items (hits, rows or edges) as the budget holds."""
     # The whole reply is tried first: with no continuation, it can be shorter than a cut one.
     whole = _encode(body_with(most))
@@ -73,7 +75,9 @@ def load_tokenizer() -> Tokenizer:
         raise CallError("tokenizer_unavailable", str(error)) from error
 
 
-def _encode(body: Body) -> bytes:
+def _encode(body: Body | str) -> bytes:
+    if isinstance(body, str):
+        return body.encode()
     return json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode() + b"\n"
 
 

@@ -75,6 +75,8 @@ class Call(Execution, Event):
     argument: str | None = None
     budget: int | None  # null for a tool that is not told of one
     corpus: str | None = None  # where it was made, if its reply does not say
+    # An untimed and uncounted call, which says of a search what its own reply leaves out.
+    witness: Execution | None = None
 
 
 class Relayed(Event):

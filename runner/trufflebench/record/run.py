@@ -22,6 +22,7 @@ REPORT_FILE = "report.html"
 Scope = Literal["member", "all", "native"]
 Provider = Literal["cpu", "cuda"]
 Ranker = Literal["grep", "bm25"]
+ReplyFormat = Literal["json", "lines"]
 
 _ENCODER = json.JSONEncoder(indent=2, allow_nan=False)
 
@@ -90,6 +91,7 @@ class ArmRecord(Record):
     runtime: RuntimeRecord | None
     semantic: bool
     rerank: bool
+    format: ReplyFormat = "json"
     provider: Provider | None
     gpu_uuid: str | None
     rerank_gpu_uuid: str | None

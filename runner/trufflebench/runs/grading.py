@@ -113,6 +113,7 @@ class _ArmTally:
         self._in_rounds = {name for name in self._graders if WORKLOADS[name].has_rounds}
         self._call_peaks: dict[events.Phase, int] = defaultdict(int)
         self._measured_searches = 0
+        self._witnessed: set[events.Phase] = set()
         self._pauses = Pauses()
         self._unfinished_measures: set[int | None] = set()  # by pass number
         self._other_runs: list[str] = []
@@ -135,6 +136,8 @@ class _ArmTally:
             case events.Call() if stamp.phase:
                 if stamp.phase == "measure":
                     self._unfinished_measures.add(stamp.pass_number)
+                if event.witness:
+                    self._witnessed.add(stamp.phase)
                 peak = max(self._call_peaks[stamp.phase], event.max_rss_bytes or 0)
                 self._call_peaks[stamp.phase] = peak
                 self._pauses.add(stamp.phase, event)
@@ -142,6 +145,7 @@ class _ArmTally:
             case events.Relayed() if stamp.phase:
                 peaks = (it.max_rss_bytes or 0 for it in event.subject_calls)
                 self._call_peaks[stamp.phase] = max([self._call_peaks[stamp.phase], *peaks])
+                self._witnessed |= {stamp.phase for it in event.subject_calls if it.witness}
             case _:
                 self._note(event)
 
@@ -176,6 +180,7 @@ class _ArmTally:
             self._measured_searches,
             arm_is_ok=status == "ok",
             was_cut_short=bool(self._unfinished_measures),
+            witnessed=self._witnessed,
         )
         summary = ArmSummary(
             status=status,

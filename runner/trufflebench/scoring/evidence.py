@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from trufflebench.record.events import Record
 from trufflebench.scoring.replies import Excerpt, Hit, Location, SourceLine, location_of
@@ -108,7 +108,7 @@ class Evidence:
         if location not in self.sources or self.revisions.get(location) != excerpt.revision:
             return []
         source = self.sources[location]
-        return joined((it.start, it.end) for it in excerpt.lines if _is_faithful(it, source))
+        return joined((it.start, it.end) for it in faithful_lines(excerpt, source))
 
     def step(
         self, excerpt: Excerpt, spans: list[Span], call: int, tokens: int | None
@@ -160,6 +160,41 @@ def span_of_hit(hit: Hit, source: bytes) -> Span | None:
     starts, (first, last) = [0, *itertools.accumulate(lengths)], hit.lines
     last = min(last, len(starts) - 1)
     return (starts[first - 1], starts[last]) if 1 <= first <= last else None
+
+
+def faithful_lines(excerpt: Excerpt, source: bytes) -> Iterator[SourceLine]:
+    """Those of its lines that the file really holds."""
+    yield from (it for it in excerpt.lines if _is_faithful(it, source))
+    if not excerpt.numbered:
+        return
+    lines = source.split(b"\n")
+    starts = [0, *itertools.accumulate(len(it) + 1 for it in lines)]
+    for place, (number, readings) in enumerate(excerpt.numbered, start=1):
+        if not 1 <= number <= len(lines):
+            continue
+        is_end = place == len(excerpt.numbered) and not excerpt.next
+        line, offset = lines[number - 1], starts[number - 1]
+        parts = (_part_of(line, it, place == 1, is_end) for it in readings)
+        if part := next(filter(None, parts), None):
+            # A line that was printed to its end was printed with a line break.
+            start, end = (
+                offset + part[0],
+                min(offset + part[1] + (part[1] == len(line)), len(source)),
+            )
+            if start < end:
+                yield SourceLine(start, end, source[start:end], number)
+
+
+def _part_of(line: bytes, text: bytes, may_start_late: bool, may_end_early: bool) -> Span | None:
+    """Where the text lies in the line. None if it fits nowhere, or in several places."""
+    if may_start_late and may_end_early:
+        start = line.find(text)
+        fits = start >= 0 and start == line.rfind(text)
+    elif may_start_late:
+        start, fits = len(line) - len(text), line.endswith(text)
+    else:
+        start, fits = 0, line.startswith(text) if may_end_early else line == text
+    return (start, start + len(text)) if fits else None
 
 
 def _is_faithful(line: SourceLine, source: bytes) -> bool:

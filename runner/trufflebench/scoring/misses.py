@@ -52,6 +52,8 @@ def _kind_for(hit: Hit, shown: Reply | None, unshown: list[Span], evidence: Evid
         return "wrong_lines"
     if shown is None:  # the task's calls or time ran out, unless there was no handle to ask by
         return "cut_by_budget" if hit.handle else "call_failed"
-    if not isinstance(shown, Excerpt) or (shown.lines and not evidence.verified(shown)):
+    if not isinstance(shown, Excerpt):
+        return "call_failed"
+    if (shown.lines or shown.numbered) and not evidence.verified(shown):
         return "call_failed"
     return "cut_by_budget" if span and shown.next else "wrong_lines"

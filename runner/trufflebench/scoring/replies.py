@@ -65,6 +65,13 @@ class SourceLine(NamedTuple):
     number: int | None
 
 
+class NumberedLine(NamedTuple):
+    """A line that came with no offsets. An excerpt's first and last may be only part of one."""
+
+    number: int
+    readings: tuple[bytes, ...]  # what its text may stand for, without the LF
+
+
 @dataclass(frozen=True)
 class Excerpt:
     """Source that a tool showed."""
@@ -75,6 +82,7 @@ class Excerpt:
     revision: str | None = None
     handle: str | None = None
     absent_fields: Sequence[str] = ()  # those that would have proven its corpus
+    numbered: Sequence[NumberedLine] = ()  # in place of `lines`
 
 
 @dataclass(frozen=True)

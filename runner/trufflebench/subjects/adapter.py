@@ -76,6 +76,7 @@ class AgentCall(NamedTuple):
     operation: str
     argument: str | None
     budget: int
+    witnessed: Callable[[Call], Call] | None = None  # adds the call's witness, if it needs one
 
 
 class RefusedCallError(Exception):

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 
 from trufflebench.record.events import Phase, Stamp
 from trufflebench.record.gpu import CardUsage
@@ -14,6 +14,7 @@ _ENERGY = ("gpu_energy_joules", "gpu_idle_energy_joules", "gpu_joules_per_query"
 _IDLING = "in a trial, most of the card's energy is spent waiting for the agent"
 # Only a run of release 0.1.0 can be ok with neither phase.
 _UNSAMPLED = "no phase was measured; trials are not, as an agent's own commands would count"
+_WITNESSED = "further calls had to prove each search's lanes"
 _ONLY_RSS = "the release that made this run recorded only the summed RSS"
 
 
@@ -79,6 +80,7 @@ def summarize_resources(
     *,
     arm_is_ok: bool,
     was_cut_short: bool = False,
+    witnessed: Container[Phase] = (),
 ) -> tuple[Resources, list[str]]:
     """The figures, and the warnings that go with them. Only an `ok` arm has headline figures."""
     tallies: dict[Phase, _PhaseTally] = defaultdict(_PhaseTally)
@@ -134,14 +136,18 @@ def summarize_resources(
     )
     if leading == "trial":
         lost = {it: _IDLING for it in _ENERGY if getattr(resources, it) is not None}
+        lost |= {"cpu_seconds": _WITNESSED} if leading in witnessed else {}
         update = dict.fromkeys(lost) | {"unknown": resources.unknown | lost}
         return resources.model_copy(update=update), warnings
-    return (_without_totals(resources) if was_cut_short else resources), warnings
+    if was_cut_short:
+        resources = _without_totals(resources, "a measured pass was cut short and resumed")
+    elif leading in witnessed:
+        resources = _without_totals(resources, _WITNESSED)
+    return resources, warnings
 
 
-def _without_totals(resources: Resources) -> Resources:
-    """Peaks outlast an interruption. Sums would miss its last moments, and count redone work."""
-    why = "a measured pass was cut short and resumed"
+def _without_totals(resources: Resources, why: str) -> Resources:
+    """Peaks still hold where sums would miss some work, or count work that no task asked for."""
     of_phase = ["cpu_seconds", "throttled_seconds"]
     totals = [*of_phase, *_ENERGY]
     lost = [name for name in totals if getattr(resources, name) is not None]

@@ -83,5 +83,19 @@ def test_only_the_graded_attempts_verified_lines_are_quoted(tmp_path):
     for journal.stamp, event in events:
         journal.event(event)
     steps = {("retrieval", "t"): [step]}
-    [(_, [excerpt])] = read_excerpts(event_lines(tmp_path), steps, ReplyParser({}))
+    [(_, [excerpt])] = read_excerpts(event_lines(tmp_path), steps, ReplyParser({}), lambda *_: None)
     assert [line.content for line in excerpt] == [b"a", b"b", b"c"]
+
+
+def test_lines_without_offsets_are_placed_by_the_stored_file(tmp_path):
+    counts = {"emitted_tokens": 1, "label_overlap_count": 1, "source_evidenced": 0}
+    steps = {("retrieval", "t"): [EvidenceStep(call=1, member="m", path="p", spans=[], **counts)]}
+    (stamp, show), end = attempt([])
+    printed = b"p (m) lines 2-3\n2\tb\n3\tfalse\nverified: true\n"
+    changes = {"stdout": printed, "argv": ["--format", "lines"]}
+    journal = Journal(tmp_path)
+    for journal.stamp, event in [(stamp, show.model_copy(update=changes)), end]:
+        journal.event(event)
+    parser, events = ReplyParser({}), event_lines(tmp_path)
+    [(_, [excerpt])] = read_excerpts(events, steps, parser, lambda *_: b"a\nb\nc\n")
+    assert excerpt == ((2, 4, b"b\n", 2),)

@@ -5,7 +5,7 @@ import os
 import re
 from typing import NamedTuple
 
-from trufflebench.baseline import result_sets
+from trufflebench.baseline import lines, result_sets
 from trufflebench.baseline.arguments import ParsedCall
 from trufflebench.baseline.client import Reply
 from trufflebench.baseline.errors import CallError, describe
@@ -161,14 +161,16 @@ def _coverage_row(member: Member, outcome: _Findings | str) -> Body:
 def _page(call: ParsedCall, results: ResultSet, offset: int) -> Reply:
     set_id = results.id()
     in_workspace = "workspace" in results.heading
+    render = lines.hit_line if call.in_lines else _compact_hit
     hits = [
-        _compact_hit(f"{set_id}:{number}", hit, in_workspace)
+        render(f"{set_id}:{number}", hit, in_workspace)
         for number, hit in enumerate(results.hits[offset : offset + call.limit], start=offset + 1)
     ]
 
-    def page_with(count: int) -> Body:
+    def page_with(count: int) -> Body | str:
         cursor = f"{set_id}@{offset + count}" if offset + count < len(results.hits) else None
-        return {**results.heading, "tokenizer": TOKENIZER, "next": cursor, "hits": hits[:count]}
+        page = {**results.heading, "tokenizer": TOKENIZER, "next": cursor, "hits": hits[:count]}
+        return lines.page_text(page, offset == 0, call.limit) if call.in_lines else page
 
     return longest_reply(page_with, 1, len(hits), call.budget)
 

@@ -9,6 +9,7 @@ from trufflebench.baseline import result_sets
 from trufflebench.baseline.arguments import ParsedCall
 from trufflebench.baseline.client import Reply
 from trufflebench.baseline.errors import CallError
+from trufflebench.baseline.lines import show_text
 from trufflebench.baseline.replies import Body, longest_reply
 from trufflebench.baseline.result_sets import HANDLE, ResultSet, StoredHit
 from trufflebench.baseline.source_files import TextFile, excluded, read_text_file, read_unchanged
@@ -77,9 +78,9 @@ def _excerpt(
     rows = [_row(first_line + row, offsets[row], line) for row, line in enumerate(lines)]
     is_verified = hit.generation is not None
 
-    def excerpt_with(count: int) -> Body:
+    def excerpt_with(count: int) -> Body | str:
         is_cut = offsets[count] < end
-        return {
+        body = {
             "path": encode_path(os.fsencode(source.path)),
             "revision": source.revision,
             "verified": is_verified,
@@ -92,6 +93,7 @@ def _excerpt(
             "next": f"read:{handle}@{offsets[count]}" if is_cut else None,
             **workspace.origin(hit.member),
         }
+        return show_text(body) if call.in_lines else body
 
     return longest_reply(excerpt_with, 1, len(rows), call.budget)
 

@@ -91,6 +91,7 @@ def arm_facts(arm: StoredArm) -> Facts:
             "Search settings": _versions(
                 {key: str(it) for key, it in record.search.model_dump().items() if it}
             ),
+            "Format": record.format if record.format != "json" else None,
             "GPU": record.gpu_uuid,
             "Reranker's GPU": record.rerank_gpu_uuid,
             "Models": _versions(record.models),

@@ -1,7 +1,8 @@
 """What a report reads from each arm's run directory, as far as that is readable."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import cycle
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -9,8 +10,9 @@ from typing import NamedTuple, TypeVar
 from trufflebench.record.events import AttemptEnd, Call
 from trufflebench.record.journal import Line, event_lines, read_samples
 from trufflebench.record.seals import check_seals
+from trufflebench.record.source import stored_source
 from trufflebench.report.html.timeline import Timeline, lay_out
-from trufflebench.scoring.evidence import EvidenceStep
+from trufflebench.scoring.evidence import EvidenceStep, faithful_lines
 from trufflebench.scoring.replies import Excerpt, Parser, SourceLine
 from trufflebench.scoring.search_summary import SearchRow, SearchSummary
 from trufflebench.subjects.registry import adapter_of
@@ -116,8 +118,15 @@ def _read_journal(arm: StoredArm, directory: Path, problems: Problems) -> None:
     }
     if steps and arm.run:
         record = arm.run.arms[arm.compared.name_in_source]
+
+        def source_of(task_id: str, step: EvidenceStep) -> bytes | None:
+            for label in arm.tasks[task_id].labels if task_id in arm.tasks else ():
+                if (label.corpus, label.path) == (step.member, step.path):
+                    return stored_source(directory.parent, label.sha256)
+            return None
+
         excerpts = read_excerpts(
-            event_lines(directory), steps, adapter_of(record).parser(record, {})
+            event_lines(directory), steps, adapter_of(record).parser(record, {}), source_of
         )
         arm.excerpts = dict(_until_damage(excerpts, problems))
 
@@ -128,13 +137,19 @@ def _until_damage(lines: Iterable[_Item], problems: Problems) -> Iterator[_Item]
 
 
 def read_excerpts(
-    events: Iterable[Line], steps: Mapping[Attempt, Sequence[EvidenceStep]], parse: Parser
+    events: Iterable[Line],
+    steps: Mapping[Attempt, Sequence[EvidenceStep]],
+    parse: Parser,
+    source_of: Callable[[str, EvidenceStep], bytes | None],
 ) -> Iterator[tuple[Attempt, list[Listing]]]:
     """For each step, the lines that the grader verified, from the reply that delivered them."""
     held: dict[Listing, Listing] = {}  # so that equal listings share their memory
     for attempt, calls in _graded_attempts(events):
         if attempt in steps:
-            excerpts = (_excerpt(step, calls, parse) for step in steps[attempt])
+            excerpts = (
+                _excerpt(step, calls, parse, partial(source_of, attempt[1], step))
+                for step in steps[attempt]
+            )
             yield attempt, [held.setdefault(excerpt, excerpt) for excerpt in excerpts]
 
 
@@ -156,11 +171,15 @@ def _graded_attempts(events: Iterable[Line]) -> Iterator[tuple[Attempt, list[Lin
             calls = []
 
 
-def _excerpt(step: EvidenceStep, calls: Sequence[Line], parse: Parser) -> Listing:
+def _excerpt(
+    step: EvidenceStep, calls: Sequence[Line], parse: Parser, source: Callable[[], bytes | None]
+) -> Listing:
     if not 0 < step.call <= len(calls):
         return ()
     _, call = calls[step.call - 1].event(Call)
     shown = parse(call)
+    if isinstance(shown, Excerpt) and shown.numbered:  # only the file tells where these lie
+        return tuple(faithful_lines(shown, source() or b""))
     lines = {
         line[:3]: line
         for line in (shown.lines if isinstance(shown, Excerpt) else ())

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from trufflebench.record.run import Scope
+from trufflebench.record.run import ReplyFormat, Scope
 from trufflebench.subjects.trufflepig.options import Lanes
 
 
@@ -12,12 +12,13 @@ def flags_in(help_text: bytes) -> frozenset[str]:
     return frozenset(flag.decode() for flag in re.findall(rb"--[a-z][a-z-]*", help_text))
 
 
-def flags_needed(lanes: Lanes) -> list[str]:
+def flags_needed(lanes: Lanes, format: ReplyFormat) -> list[str]:
     # A build with --sem but no --no-sem predates lane statuses, so its lane could not be proven.
     return [
         *("--workspace", "--member", "--no-daemon"),
         *(("--sem", "--no-sem") if lanes.semantic else ()),
         *(("--rerank",) if lanes.rerank else ()),
+        *(("--format",) if format != "json" else ()),
     ]
 
 
@@ -49,11 +50,13 @@ class CommandLine:
         lanes: Lanes,
         only_member: bool,
         options: tuple[str, ...] = (),
+        format: ReplyFormat = "json",
     ) -> list[str]:
         return [
             self.binary,
             *("--workspace", self.workspace, "--root", self.roots[corpus]),
-            *("--cache", self.cache, "--json"),
+            *("--cache", self.cache),
+            *(("--json",) if format == "json" else ("--format", format)),
             *("--budget", str(budget)),
             *(("--limit", str(self.hit_limit)) if self.hit_limit else ()),
             *(("--member", corpus) if only_member else ()),

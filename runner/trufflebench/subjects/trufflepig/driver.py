@@ -22,6 +22,7 @@ from trufflebench.subjects.trufflepig.config_files import (
 )
 from trufflebench.subjects.trufflepig.control import CONTROL_BUDGET, Control, read_flags
 from trufflebench.subjects.trufflepig.embedding import embed_members
+from trufflebench.subjects.trufflepig.lines import is_in_lines, witness_argv
 from trufflebench.subjects.trufflepig.options import Lanes
 from trufflebench.subjects.trufflepig.replies import (
     IndexCoverage,
@@ -79,12 +80,23 @@ class TrufflepigDriver(Control):
             lanes=self.lanes,
             only_member=scope == "member",
             options=tuple(self.setup.arm.search.args) if verb == "search" else (),
+            format=self.setup.arm.format,
         )
 
     def make_calls(
         self, requests: Sequence[Request], timeout: float, total_seconds: float | None = None
     ) -> list[Call]:
-        return by_command_line(self.client, self.argv)(requests, timeout, total_seconds)
+        calls = by_command_line(self.client, self.argv)(requests, timeout, total_seconds)
+        # A lexical arm needs witnesses only outside its tasks, to show that its lanes are off.
+        if self.lanes == Lanes() and self.client.journal.stamp.phase == "measure":
+            return calls
+        return [self._witnessed(call) for call in calls]
+
+    def _witnessed(self, call: Call) -> Call:
+        if not (call.operation == "search" and call.return_code == 0 and is_in_lines(call.argv)):
+            return call
+        argv, timeout = witness_argv(call.argv, call.stdout), self.setup.timeouts.call_seconds
+        return call.model_copy(update={"witness": self.client.sandbox.run(argv, timeout)})
 
     def check_reply(self, exchange: Exchange) -> None:
         """Its replies have one known format, so a faulty one is trufflepig's own failure."""
@@ -175,7 +187,8 @@ class TrufflepigDriver(Control):
         def arm_argv(verb: str, budget: int) -> list[str]:
             return self.argv(verb, None, corpus, budget)
 
-        return bound_command.bind(typed, arm_argv, self.command_line.flags, budgets, allowance)
+        bound = bound_command.bind(typed, arm_argv, self.command_line.flags, budgets, allowance)
+        return bound if self.lanes == Lanes() else bound._replace(witnessed=self._witnessed)
 
 
 def _install_models(settings: InferenceSettings, layout: Layout) -> InferenceSettings:
@@ -193,7 +206,8 @@ def _install_models(settings: InferenceSettings, layout: Layout) -> InferenceSet
 
 def _checked_flags(client: Client, setup: Setup, layout: Layout) -> frozenset[str]:
     flags, call = read_flags(client, layout.binary, setup.timeouts.call_seconds)
-    missing = [flag for flag in flags_needed(Lanes.of(setup.arm)) if flag not in flags]
+    needed = flags_needed(Lanes.of(setup.arm), setup.arm.format)
+    missing = [flag for flag in needed if flag not in flags]
     if not flags:
         detail = describe_failure(call)
     elif missing:

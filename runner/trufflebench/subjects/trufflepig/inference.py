@@ -85,7 +85,7 @@ class Inference:
     def recorded(self, *, on_bare_host: bool) -> dict[str, Any]:
         settings = self._settings or InferenceSettings()
         return {
-            **self._arm.model_dump(include={"semantic", "rerank"}),
+            **self._arm.model_dump(include={"semantic", "rerank", "format"}),
             **settings.model_dump(include={"gpu_uuid", "rerank_gpu_uuid"}),
             "provider": self.provider,
             "models": {key: folder_sha256(folder) for key, folder in self._folders().items()},

@@ -6,7 +6,7 @@ from typing import Self
 
 from pydantic import model_validator
 
-from trufflebench.record.run import ArmRecord
+from trufflebench.record.run import ArmRecord, ReplyFormat
 from trufflebench.subjects.options import ArmConfig
 from trufflebench.support.fields import Name, Table, Text, TextOrBlank
 
@@ -31,6 +31,7 @@ class TrufflepigArm(ArmConfig):
     rerank: bool = False
     rerank_gpu: Text | None = None
     inference: Text | None = None
+    format: ReplyFormat = "json"
 
     @model_validator(mode="after")
     def _says_how_its_lanes_run(self) -> Self:

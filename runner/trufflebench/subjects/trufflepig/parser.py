@@ -15,8 +15,13 @@ from trufflebench.scoring.replies import (
     SourceLine,
 )
 from trufflebench.subjects.client import describe_failure
+from trufflebench.subjects.trufflepig import lines
 from trufflebench.subjects.trufflepig.options import Lanes
-from trufflebench.subjects.trufflepig.readiness import readiness_of_failure, readiness_of_page
+from trufflebench.subjects.trufflepig.readiness import (
+    readiness_of_failure,
+    readiness_of_lines,
+    readiness_of_page,
+)
 from trufflebench.subjects.trufflepig.replies import (
     Located,
     RawContext,
@@ -47,9 +52,11 @@ class ReplyParser:
     allows_other_lanes: bool = False
 
     def __call__(self, call: Call) -> Reply:
+        lanes = Lanes() if call.operation in ("refs", "map") else self.lanes  # they take none
+        if call.operation in lines.VERBS and call.return_code == 0 and lines.is_in_lines(call.argv):
+            return self._from_lines(call, lanes) or _failure(call, "invalid_response")
         status, raw = read_reply(call, SHAPES.get(call.operation, RawPage))
         if isinstance(raw, RawPage):
-            lanes = Lanes() if call.operation in ("refs", "map") else self.lanes  # they take none
             readiness = readiness_of_page(call, raw, lanes, self.allows_other_lanes)
             hits = [self.hit(it, raw) if it else Hit() for it in raw.hits]
             return Page(hits, raw.next, readiness, bool(raw.truncated))
@@ -59,8 +66,19 @@ class ReplyParser:
             hit = raw.hit or RawHit()
             is_whole = bool(raw.relationships) and not raw.truncated
             return Relations(self._proven_by_reply(raw, hit), hit.revision, is_whole)
-        cause = describe_failure(call)
-        return Failure(reported_status(call, status), cause, readiness_of_failure(call, cause))
+        return _failure(call, reported_status(call, status))
+
+    def _from_lines(self, call: Call, lanes: Lanes) -> Reply | None:
+        """This format names no root, so a member's name has to do."""
+        if call.operation == "show":
+            if (shown := lines.read_show(call.stdout)) is None:
+                return None
+            location = shown.file.locate(self.roots) if shown.is_verified else None
+            return Excerpt(location, (), shown.next, shown.file.revision, numbered=shown.lines)
+        if (page := lines.read_page(call.stdout)) is None:
+            return None
+        hits = [self.hit(it) if it else Hit() for it in page.hits]
+        return Page(hits, page.next, readiness_of_lines(call, page, lanes), bool(page.truncated))
 
     def hit(self, raw: RawHit, page: RawPage | None = None) -> Hit:
         return Hit(
@@ -76,14 +94,14 @@ class ReplyParser:
     def excerpt(self, raw: RawShow) -> Excerpt:
         revision = raw.revision or (raw.content_revision if self.must_name_root else None)
         location = self._proven_by_reply(raw, raw) if raw.verified is True and revision else None
-        lines = [
+        rows = [
             SourceLine(row.start, row.end, content, row.line)
             for row in raw.lines
             if row and (content := decode_line(row.text, row.encoding)) is not None
         ]
         handle = None if raw.handle is None else str(raw.handle)
         absent = [name for name in ("member", "repository") if getattr(raw, name) is None]
-        return Excerpt(location, lines, raw.next, revision, handle, absent)
+        return Excerpt(location, rows, raw.next, revision, handle, absent)
 
     def _proven_by_page(self, page: RawPage, hit: RawHit) -> Location | None:
         """The root is named by the page's map of members, by the hit, or by an absolute path."""
@@ -107,3 +125,8 @@ class ReplyParser:
             [member] = self.roots
         location = file.locate(self.roots, member)
         return location if location and member in (None, location.corpus) else None
+
+
+def _failure(call: Call, status: str) -> Failure:
+    cause = describe_failure(call)
+    return Failure(status, cause, readiness_of_failure(call, cause))

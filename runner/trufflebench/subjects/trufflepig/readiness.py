@@ -1,14 +1,22 @@
 """Whether a reply came from the arm as configured, or from a quiet fallback."""
 
 import re
+from dataclasses import replace
 from typing import NamedTuple
 
 from trufflebench.record.events import Call
 from trufflebench.scoring.replies import Readiness
+from trufflebench.subjects.client import describe_failure
 from trufflebench.subjects.trufflepig import queries
 from trufflebench.subjects.trufflepig.config_files import InferenceSettings
 from trufflebench.subjects.trufflepig.options import Lanes
-from trufflebench.subjects.trufflepig.replies import Coverage, LaneStatus, RawPage, WorkerStatus
+from trufflebench.subjects.trufflepig.replies import (
+    Coverage,
+    LaneStatus,
+    RawPage,
+    WorkerStatus,
+    read_reply,
+)
 
 _MOST_RERANK_BYTES = 4096
 _MOST_MODEL_TOKENS = 4096
@@ -60,6 +68,41 @@ def readiness_of_page(
         was_refused=any(map(_is_refusal, statuses)),
         declined_by=_declined_by(statuses, query, lanes),
     )
+
+
+def readiness_of_lines(call: Call, page: RawPage, lanes: Lanes) -> Readiness:
+    """In lines, a lane that is ready reads like one that never ran. So its witness decides."""
+    if call.witness is None:
+        rows = page.coverage if lanes == Lanes() else []
+        return readiness_of_page(call, page.model_copy(update={"coverage": rows}), lanes, False)
+    witness = call.model_copy(update=dict(call.witness))
+    _, in_json = read_reply(witness, RawPage)
+    if in_json is None:
+        doubt = f"its coverage could not be read in JSON: {describe_failure(witness)}"
+    elif not _agree(page, in_json):
+        doubt = "it gave another answer in JSON, so its lanes are not proven"
+    else:
+        proven = page.model_copy(update={"coverage": in_json.coverage})
+        return readiness_of_page(call, proven, lanes, False)
+    return replace(readiness_of_page(call, page, lanes, False), problem=doubt, fallback=doubt)
+
+
+def _agree(in_lines: RawPage, in_json: RawPage) -> bool:
+    """Whether they start with the same hit, and all that the lines say holds in JSON too."""
+
+    def outline(page: RawPage) -> object:
+        states = [(row.member, row.state) for row in page.coverage or ()]
+        return [hit and hit.handle for hit in page.hits[:1]], states
+
+    def statuses(page: RawPage) -> set[tuple[str, str]]:
+        return {
+            (lane, status)
+            for row in page.coverage or ()
+            for lane in ("semantic_status", "rerank_status")
+            if (status := getattr(row.issues, lane, None))
+        }
+
+    return outline(in_lines) == outline(in_json) and statuses(in_lines) <= statuses(in_json)
 
 
 def readiness_of_failure(call: Call, cause: str) -> Readiness:

@@ -172,8 +172,12 @@ class Navigator:
         assert lead
         # A compact hit has no revision, so the first verified `show` fixes it.
         revision = lead.hit.revision or self.evidence.revisions.get(lead.location)
-        if isinstance(relations := turn.reply, Relations) and revision:
-            is_about_it = (relations.location, relations.revision) == (lead.location, revision)
+        is_known = revision or lead.location in self.evidence.revisions  # a format may name none
+        if isinstance(relations := turn.reply, Relations) and is_known:
+            is_about_it = relations.location == lead.location and revision in (
+                None,
+                relations.revision,
+            )
             self.context_satisfied = is_about_it and relations.is_whole
 
     def _choose(self) -> Move | None:

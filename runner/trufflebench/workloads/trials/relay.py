@@ -95,11 +95,12 @@ class Relay:
         bound = self._bind(request[:-1].decode(errors="replace").split("\0"), allowance)
         seconds = min(self._call_seconds, max(deadline - time.monotonic(), 0))
         try:
-            ran = self._subject.run(bound.argv, seconds)
+            call = Call(**bound._asdict() | dict(self._subject.run(bound.argv, seconds)))
+            call = bound.witnessed(call) if bound.witnessed else call
         except SandboxLostError as error:  # which, unlike the shell's, is not the agent's doing
             raise SpoiltPassError(f"the subject was lost during a trial: {error}") from error
         self._subject.check_memory()
-        self._calls.append(call := Call(**bound._asdict() | dict(ran)))
+        self._calls.append(call)
         if call.return_code is None:
             return STOPPED, call.stdout, f"{describe_failure(call)}\n".encode()
         code = call.return_code if call.return_code >= 0 else 128 - call.return_code

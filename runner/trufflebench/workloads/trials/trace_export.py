@@ -25,6 +25,8 @@ def trace_files(directory: Path, run: RunRecord, manifest: Manifest) -> dict[Pat
     tasks, agent = {task.id: task for task in manifest.tasks}, run.own_part(TrialsRecord).agent
     documents = {}
     for arm, record in run.arms.items():
+        if record.format != "json":  # a trace holds replies as JSON, with their lines' offsets
+            continue
         started = [it for it in read_transcripts(directory / arm).values() if it.start]
         trace = {
             **VERSIONS,
