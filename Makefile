@@ -3,7 +3,7 @@ BIN := .venv/bin
 # More than the cores, since tests spend much of their time waiting.
 WORKERS ?= 4
 
-.PHONY: demo test test-fast test-slow lint setup check-cuda-image benchmarks lock
+.PHONY: demo test test-fast test-slow lint setup check-cuda-image check-cocoindex-code benchmarks lock
 
 demo: .venv/.run
 	@$(BIN)/trufflebench demo $(ARGS)
@@ -27,6 +27,9 @@ setup: .venv/.run
 
 check-cuda-image: .venv/.dev
 	$(BIN)/pytest -m cuda_image
+
+check-cocoindex-code: .venv/.dev
+	$(BIN)/pytest -m cocoindex_code
 
 benchmarks: .venv/.dev
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -17,6 +17,9 @@ FAULTS = {
     "search: has no {query}": COMMAND_BUILD.replace("{query}", "q") + arm(),
     "index: {query} is filled only in a search": COMMAND_BUILD.replace("{cache}", "{query}")
     + arm(),
+    "files: {corpus} differs by corpus, but HOME is shared": (
+        COMMAND_BUILD + 'shares_home = true\nfiles = { rc = "{corpus}" }\n' + arm()
+    ),
     "binary: would never run": COMMAND_BUILD.replace("{binary}", "rg") + arm(),
     "output: is missing": COMMAND_BUILD.replace('output = "lines"', "") + arm(),
     "'json' is no format": COMMAND_BUILD.replace('"lines"', '"json"') + arm(),

@@ -77,6 +77,7 @@ class ArmSummary(Record):
     semantic: bool
     rerank: bool
     provider: Provider | None
+    stand_ins: dict[str, str] = {}  # as in its record
     index_reused: bool | None
     index_seeded_from: str | None
     index_continued: bool = False  # from an earlier run's unfinished embedding

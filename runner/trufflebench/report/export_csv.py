@@ -31,6 +31,7 @@ def render_csv(
                 "workload": it.workload,
                 "label": it.label,
                 "query": queries.get(row["task_id"]),
+                "stand_in_models": ", ".join(arm.shown.stand_ins.values()),
                 **row,
             }
             writer.writerow(_inert(cells.get(column)) for column in columns)
@@ -44,7 +45,7 @@ def _columns(presentations: Presentations) -> list[str]:
     for it in presentations:
         scores += [score.name for score in it.scores if score.name not in it.columns]
         others += it.columns or [metric.name for metric in it.metrics if metric.kind == "cost"]
-    return list(dict.fromkeys([*_FIRST, *scores, *others, "declined_by"]))
+    return list(dict.fromkeys([*_FIRST, *scores, *others, "declined_by", "stand_in_models"]))
 
 
 def _inert(cell: object) -> object:

@@ -169,9 +169,15 @@ def _mean_text(metric: Metric, figures: Figures) -> str:
 def _identity(arms: Sequence[ComparedArm]) -> list[TableRow]:
     return [
         TableRow("Build", [_build(it.build) if it.build else NO_FIGURE for it in arms]),
+        TableRow("  with the stand-in model", list(map(_stand_ins, arms))),
         TableRow("Instructions", [(it.instructions_sha256 or NO_FIGURE)[:8] for it in arms]),
         TableRow("Status", [it.status for it in arms]),
     ]
+
+
+def _stand_ins(arm: ComparedArm) -> str:
+    """Without their owners, which the arm's warning gives."""
+    return ", ".join(it.rpartition("/")[2] for it in arm.stand_ins.values()) or NO_FIGURE
 
 
 def _build(build: BuildRecord) -> str:

@@ -48,6 +48,7 @@ def arms_of_run(run: GradedRun, warnings: Sequence[str] = ()) -> list[ArmResults
                 reason=arm.reason,
                 build=arm.build,
                 instructions_sha256=told.get(name),
+                stand_ins=arm.stand_ins,
                 run=run.record,
                 summary=arm,
             ),

@@ -7,7 +7,7 @@ from typing import Any
 
 from trufflebench.record import events
 from trufflebench.record.journal import read_events, read_samples
-from trufflebench.record.run import RunRecord
+from trufflebench.record.run import ArmRecord, RunRecord
 from trufflebench.record.seals import dropped_passes, is_cut_short, read_seals
 from trufflebench.record.source import stored_file_hashes
 from trufflebench.record.summary import ArmStatus, ArmSummary, CheckRow, Summary
@@ -104,6 +104,13 @@ def _sharing_warning(others: list[str]) -> list[str]:
     return [f"times may read high: {others[0]}{more} shared this host"] if others else []
 
 
+def _stand_in_warnings(arm: ArmRecord) -> list[str]:
+    return [
+        f"its {name} is a stand-in, {model}, so these are not {arm.build.tool}'s own results"
+        for name, model in arm.stand_ins.items()
+    ]
+
+
 class _ArmTally:
     """Reads an arm's events in order, and hands each workload its own."""
 
@@ -189,6 +196,7 @@ class _ArmTally:
             semantic=self._arm.semantic,
             rerank=self._arm.rerank,
             provider=self._arm.provider,
+            stand_ins=self._arm.stand_ins,
             index_reused=self._cache.reused if self._cache else None,
             index_seeded_from=self._cache.seeded_from if self._cache else None,
             index_continued=bool(self._cache and self._cache.continued),
@@ -196,6 +204,7 @@ class _ArmTally:
             seals=len(read_seals(directory)),
             checks=list(self._checks.values()),
             warnings=[
+                *_stand_in_warnings(self._arm),
                 *dict.fromkeys(self._warnings),
                 *_sharing_warning(list(dict.fromkeys(self._other_runs))),
                 *(warning for _, warnings in parts.values() for warning in warnings),

@@ -34,6 +34,7 @@ class ComparedArm(Record):
     reason: str | None = None
     build: BuildRecord | None = None
     instructions_sha256: str | None = None  # of its own description of the tool, for agents
+    stand_ins: dict[str, str] = {}  # the models that took the place of its recipe's own
     figures: Figures = Figures()
     # For reports, and not in the JSON. Null for upstream's files, and where unreadable.
     run: RunRecord | None = Field(default=None, exclude=True)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from trufflebench.builds.installs import Install, Packages
-from trufflebench.subjects.command.options import ToolBuild, ToolKeys
+from trufflebench.subjects.command.options import ToolBuild, ToolKeys, ToolModel
 from trufflebench.subjects.command.placeholders import names_in
 from trufflebench.subjects.options import DEFAULT_TOOL, ArmConfig, BuildConfig
 from trufflebench.support.documents import parse_toml, read_bytes, suggest, validate
@@ -73,11 +73,15 @@ class Tool:
     def stand_ins(self) -> dict[str, str]:
         """The models that take the place of the recipe's own."""
         shipped = (self.recipe and self.recipe.models) or {}
-        return {
-            name: it.repository or resolve_path(it.path or "", self.config_path).name
-            for name, it in (self.build.models or {}).items()
-            if name in shipped and it.repository != shipped[name].repository
-        }
+        own = set(map(self._name_of, shipped.values()))
+        # One under a new name counts too, since `env` can put it in the recipe's place.
+        named = {name: self._name_of(it) for name, it in (self.build.models or {}).items()}
+        return {name: it for name, it in named.items() if own and it not in own}
+
+    def _name_of(self, model: ToolModel) -> str:
+        if model.path:
+            return resolve_path(model.path, self.config_path).name
+        return f"{model.repository} as {model.convert}" if model.convert else str(model.repository)
 
     def check(self) -> None:
         """Raises for what is wrong whatever the arm."""
@@ -105,6 +109,9 @@ class Tool:
         for key in PER_PASS:
             for name in sorted(definition.uses((key,)).intersection(_OF_A_SEARCH)):
                 yield f"{key}: {{{name}}} is filled only in a search. Remove it."
+        if definition.shares_home:
+            for name in sorted(definition.uses(("files",)) & {"corpus", "cache"}):
+                yield f"files: {{{name}}} differs by corpus, but HOME is shared. Remove one."
 
     def arm_problems(self, arm: ArmConfig) -> Iterator[str]:
         definition, build = self.definition, f"builds.{arm.build}"

@@ -68,11 +68,13 @@ def install(
 def _set_up(
     corpus: str, definition: Definition, setup: Setup, layout: Layout, shared: Mapping[str, Param]
 ) -> _Corpus:
-    """Each corpus gets directories of its own, so that no index or daemon serves two."""
+    """Each corpus gets directories of its own, except for a HOME that the tool shares."""
     short_name = hashlib.sha256(corpus.encode()).hexdigest()[:8]  # a socket's path is limited
     on_host, inside = layout.cache_on_host / short_name, f"{layout.cache}/{short_name}"
-    for folder in ("cache", *_KEPT_DIRECTORIES.values()):
-        (on_host / folder).mkdir(parents=True, exist_ok=True)
+    owner = "shared" if definition.shares_home else short_name  # of the kept directories
+    kept = layout.cache_on_host / owner
+    for folder in (on_host / "cache", *(kept / it for it in _KEPT_DIRECTORIES.values())):
+        folder.mkdir(parents=True, exist_ok=True)
     if definition.writes_to_corpus:
         layout.roots[corpus] = f"{inside}/{corpus}"
         if not (on_host / corpus).exists():  # otherwise the kept index holds it
@@ -80,14 +82,14 @@ def _set_up(
             make_world_readable(on_host / corpus)  # a snapshot's files are read-only
     values = {**shared, "corpus": layout.roots[corpus], "cache": f"{inside}/cache"}
     for path, text in (definition.files or {}).items():
-        file = on_host / "home" / path
-        if not file.resolve().is_relative_to(on_host.resolve()):
+        file = kept / "home" / path
+        if not file.resolve().is_relative_to(kept.resolve()):
             raise ArmError(f"the tool turned ~/{path} into a link that leaves its HOME")
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(fill(text, values).encode())
     stated = {**(definition.env or {}), **setup.arm.search.env}
     variables = {name: fill(it, values) for name, it in stated.items()}
-    variables |= {name: f"{inside}/{it}" for name, it in _KEPT_DIRECTORIES.items()}
+    variables |= {name: f"{layout.cache}/{owner}/{it}" for name, it in _KEPT_DIRECTORIES.items()}
     variables["CUDA_VISIBLE_DEVICES"] = setup.arm.gpu_uuid or ""
     return _Corpus(values, variables)
 

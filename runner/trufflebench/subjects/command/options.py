@@ -103,6 +103,7 @@ class ToolKeys(Table):
     models: dict[Name, ToolModel] | None = None
     params: Params | None = None  # the defaults of the arms' own
     writes_to_corpus: bool | None = None
+    shares_home: bool | None = None  # one HOME, and so one daemon, serves every corpus
 
     @field_validator("build", "index", "stop", "search", "server", mode="before")
     @classmethod
