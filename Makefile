@@ -3,7 +3,7 @@ BIN := .venv/bin
 # More than the cores, since tests spend much of their time waiting.
 WORKERS ?= 4
 
-.PHONY: demo test test-fast test-slow lint setup check-cuda-image check-cocoindex-code benchmarks lock
+.PHONY: demo test test-fast test-slow lint setup check-agents check-cuda-image check-cocoindex-code benchmarks lock
 
 demo: .venv/.run
 	@$(BIN)/trufflebench demo $(ARGS)
@@ -24,6 +24,9 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 setup: .venv/.run
+
+check-agents: .venv/.dev
+	$(BIN)/pytest -m 'slow or not slow' tests/trials/test_programs.py $(ARGS)
 
 check-cuda-image: .venv/.dev
 	$(BIN)/pytest -m cuda_image
@@ -53,3 +56,6 @@ LOCK := uv pip compile --quiet --universal --python-version 3.11 --generate-hash
 lock:
 	$(LOCK) pyproject.toml --group build --group dev --extra chat --extra parquet --extra semantic --output-file requirements/dev.txt
 	$(LOCK) pyproject.toml --group build --extra chat --constraint requirements/dev.txt --output-file requirements/run.txt
+	for recipe in runner/trufflebench/workloads/trials/agents/recipes/*/; do \
+	    sed -n 's/^package = "\(.*\)"/\1/p' $$recipe/recipe.toml | $(LOCK) - --output-file $$recipe/lock.txt || exit 1; \
+	done

@@ -34,10 +34,18 @@ def in_turn(*replies):
     return lambda _: left.pop(0) if len(left) > 1 else left[0]
 
 
+def passing_the_check(request):
+    return runs("cat README") if len(request["messages"]) == 2 else says("truffle")
+
+
 @contextmanager
 def serving():
-    """Set `policy` on it: from a request's body to (status, body, *headers)."""
+    """Set `policy` on it: from a request's body to (status, body, *headers).
+
+    The task of an agent's check goes to `check_policy` instead.
+    """
     endpoint = SimpleNamespace(policy=in_turn(says("ready")), requests=[], keys=[], headers=[])
+    endpoint.check_policy = passing_the_check
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
@@ -45,7 +53,10 @@ def serving():
             endpoint.requests.append(request)
             endpoint.keys.append(self.headers["Authorization"])
             endpoint.headers.append(str(self.headers))
-            status, body, *headers = endpoint.policy(request)
+            is_check = "a check of your tool" in str(request)
+            status, body, *headers = (endpoint.check_policy if is_check else endpoint.policy)(
+                request
+            )
             with suppress(OSError):  # the client has given up
                 self.send_response(status)
                 self.send_header("Content-Type", "application/json")

@@ -220,3 +220,40 @@ def test_settings_that_cannot_work_are_refused_unsent(url, variable, message, mo
     with pytest.raises(InputError, match=message) as raised:
         ChatClient(Endpoint(url, "m", variable))
     assert KEY[8:] not in str(raised.value)
+
+
+def test_the_models_message_goes_back_as_it_came(solve, endpoint):
+    call = function_call('{"command":"true"}', id="c1") | {"extra_content": {"signature": "s"}}
+    message = {"content": None, "reasoning_content": "Hm.", "tool_calls": [call]}
+    solve(in_turn(completion(message, "tool_calls"), says("x")))
+    assert endpoint.requests[-1]["messages"][2] == {"role": "assistant", **message}
+
+
+@pytest.mark.parametrize(
+    ("counts", "outcome"),
+    [
+        ([323, 1153, 900], "context_cut"),
+        ([323, 4096, 4096], "context_cut"),
+        ([1153, 0, 900], "context_cut"),
+        ([323, 0, 900], "answered"),
+    ],
+)
+def test_a_count_of_input_that_stops_growing_voids_the_trial(solve, counts, outcome):
+    replies = [runs("true"), runs("true"), says("x")]
+    for (_, body), count in zip(replies, counts, strict=True):
+        body["usage"] = {"prompt_tokens": count, "completion_tokens": 7}
+    ending, _, _ = solve(in_turn(*replies))
+    assert (ending.outcome, ending.answer) == (outcome, "x" if outcome == "answered" else None)
+
+
+@pytest.mark.parametrize(
+    ("replies", "message"),
+    [
+        ([says("I have no tools.")], "made no call.*I have no tools.*chat template"),
+        ([runs("cat README"), (400, {"error": "no signature"})], "failed its check.*no signature"),
+    ],
+)
+def test_the_check_needs_a_call_and_the_turn_after_it(endpoint, replies, message):
+    endpoint.check_policy = in_turn(*replies)
+    with pytest.raises(InputError, match=message):
+        ChatAgent(Endpoint(endpoint.url, "m"), None).check()

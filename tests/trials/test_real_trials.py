@@ -254,7 +254,7 @@ def test_a_command_agent_reaches_the_corpus_by_run_alone(bench, engine, warm, tm
         if grep -q 'trufflepig search'; then
             while true; do run "echo $MODEL_KEY" 2>/dev/null; done
         fi
-        run 'cat src/door*' | wc -l; exit 3
+        bash -lc "run 'cat src/door*'" | wc -l; exit 3
     """
     project = Project(tmp_path, warm)
     agent = f"""kind = "command"
@@ -305,3 +305,11 @@ def test_a_trial_that_the_endpoint_lost_is_missing_until_it_is_run_again(bench, 
 
 def is_trial(request):
     return "open a door?" in str(request["messages"])
+
+
+def test_an_arm_in_which_no_trial_made_a_call_has_failed(bench, monkeypatch):
+    project, endpoint, _ = bench
+    monkeypatch.setattr(endpoint, "policy", in_turn(says("I know it by heart.")))
+    run = project.run("--task", "door", sandbox="docker")
+    assert (run.code, run.arm()["status"]) == (1, "failed")
+    assert "no call by any trial" in run.arm()["reason"]

@@ -22,6 +22,8 @@ def with_agent_checked(ending: Ending, agent: Agent) -> tuple[Ending, str | None
     """A failure is the agent's own only if the agent still works. Also gives why it does not."""
     if ending.outcome not in (*_SUSPECT, *LOST):
         return ending, None
+    if ending.outcome == "context_cut":  # trying until one fits would keep only the short trials
+        return ending, ending.reason
     try:
         agent.check()
     except InputError as error:

@@ -19,12 +19,13 @@ Outcome = Literal[
     "crashed",
     "sandbox_lost",
     "endpoint_error",
+    "context_cut",
     "killed",
     "interrupted",
     "not_run",
 ]
 # The host's doing and not the agent's, so the trial is run again.
-LOST: tuple[Outcome, ...] = ("endpoint_error", "killed", "interrupted", "not_run")
+LOST: tuple[Outcome, ...] = ("endpoint_error", "context_cut", "killed", "interrupted", "not_run")
 ORDINARY: Final = "ordinarytools"
 ASSISTED: Final = "ordinarytools+trufflepig"
 SOLVER_ARMS: tuple[SolverArm, SolverArm] = (ORDINARY, ASSISTED)

@@ -45,7 +45,11 @@ class TrialsGrader:
         started = [it for it in tries if it.start and not it.assignment.rerun]
         expected = len(self._tasks) * len(SOLVER_ARMS) * self._record.trials.repeats
         made = sum(_place(it) in ended for it in started)
-        return None if made == expected else f"outcome of {expected - made} of {expected} trials"
+        if made != expected:
+            return f"outcome of {expected - made} of {expected} trials"
+        if started and not any(it.calls for it in started):
+            return "call by any trial, so the agent never reached its shell tool"
+        return None
 
     def summarize(self, status: ArmStatus) -> tuple[TrialsSummary, list[str]]:
         run = self._record

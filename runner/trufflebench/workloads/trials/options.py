@@ -8,12 +8,16 @@ from pydantic import AfterValidator, Field, JsonValue, PositiveInt, field_valida
 from trufflebench.support.fields import Table, Text, TextOrBlank
 from trufflebench.workloads.trials.bill import Prices
 
-AgentKind = Literal["chat", "command", "scripted"]
+AgentKind = Literal["chat", "codex", "command", "mini-swe-agent", "scripted"]
 
+_OF_ANY_PROGRAM = ("environment", "secret_variables", "network", "prices")
+_OF_A_RECIPE = (("model",), ("base_url", "parameters", "retries", "image", *_OF_ANY_PROGRAM))
 # For each kind, the keys that it needs and those that it may have.
 _KEYS: dict[AgentKind, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "chat": (("base_url", "model"), ("api_key_variable", "parameters", "retries", "prices")),
-    "command": (("image", "command"), ("model", "environment", "secret_variables", "network")),
+    "command": (("image", "command"), ("model", "output", *_OF_ANY_PROGRAM)),
+    "codex": _OF_A_RECIPE,
+    "mini-swe-agent": _OF_A_RECIPE,
     "scripted": ((), ()),
 }
 _SET_BY_US = ("model", "messages", "tools", "stream", "n")
@@ -40,7 +44,8 @@ class AgentConfig(Table):
     command: list[TextOrBlank] | None = Field(default=None, min_length=1)
     environment: dict[Text, TextOrBlank] = {}  # recorded by name
     secret_variables: list[VariableName] = []  # passed on from the host, and never recorded
-    network: Text = "bridge"
+    network: Text | None = None
+    output: Literal["text", "events"] | None = None  # of a command, whose default is text
     prices: Prices | None = None
 
     @field_validator("parameters")
@@ -57,6 +62,10 @@ class AgentConfig(Table):
             raise ValueError(f'kind = "{self.kind}" needs {" and ".join(missing)}. Add that.')
         for key in sorted(self.model_fields_set - {"kind", *needed, *optional}):
             raise ValueError(f'{key} has no meaning beside kind = "{self.kind}". Remove it.')
+        if self.kind == "codex" and not (self.secret_variables or self.base_url):
+            raise ValueError('Codex needs a key. Add secret_variables = ["OPENAI_API_KEY"].')
+        if self.kind == "command" and self.prices and self.output != "events":
+            raise ValueError('prices need the tokens that output = "events" gives. Add that.')
         return self
 
 

@@ -16,7 +16,7 @@ from trufflebench.support.tokens import Tokenizer
 from trufflebench.workloads.trials.budget.clock import Clock
 from trufflebench.workloads.trials.budget.delivery import Finished
 from trufflebench.workloads.trials.budget.ledger import REFUSALS, Budget, Ledger
-from trufflebench.workloads.trials.events import ToolCall
+from trufflebench.workloads.trials.events import ModelTurn, ToolCall
 from trufflebench.workloads.trials.relay import COMMAND_DIRECTORY, Relay
 
 TOOLS = ("rg", "grep", "find", "sed", "awk", "cat", "head", "tail", "ls", "wc", "sort")
@@ -92,7 +92,7 @@ class ShellTool:
         redact: Redact,
     ) -> None:
         self.trial, self.budget, self.journal = trial, budget, journal
-        self._shell, self._redact = shell, redact
+        self._shell, self._redact, self.root = shell, redact, shell.root
         state, no_log = directory / "state", Path(os.devnull)  # the journal records each call
         self.clock = Clock()
         self._ledger = Ledger(state, no_log, budget, tokenizer, durable=False, clock=self.clock.now)
@@ -110,6 +110,9 @@ class ShellTool:
     def is_ignored(self) -> bool:
         """Whether the agent keeps calling, though it is refused."""
         return self._refused >= MOST_REFUSALS
+
+    def record(self, turn: ModelTurn) -> None:
+        self.journal.event(turn)
 
     def run(self, command: str) -> ToolCall:
         if not self._admitted:

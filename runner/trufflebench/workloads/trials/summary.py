@@ -13,6 +13,7 @@ class AgentRecord(Record):
     model: str | None = None
     reasoning_effort: str | None = None
     image_id: str | None = None
+    version: str | None = None  # of a recipe's program, and of the recipe
     prices: Prices | None = None
 
     @property
@@ -20,14 +21,15 @@ class AgentRecord(Record):
         """What must stand beside its figures."""
         if self.kind == "scripted":
             return SCRIPTED_LABEL
-        return f"{self.kind} agent" + (f" {self.model}" if self.model else "")
+        name = self.kind if self.kind.endswith("agent") else f"{self.kind} agent"
+        return name + (f" {self.model}" if self.model else "")
 
     @property
     def identity(self) -> str:
         """Two runs that differ in this had different agents."""
         effort = self.reasoning_effort and f"effort {self.reasoning_effort}"
         image = self.image_id and f"image {self.image_id.removeprefix('sha256:')[:12]}"
-        return ", ".join(filter(None, (self.label, effort, image)))
+        return ", ".join(filter(None, (self.label, self.version, effort, image)))
 
 
 class TrialsRecord(Record):

@@ -60,7 +60,7 @@ class TrialsWorkload(Workload[TrialsOptions]):
     events = TRIAL_EVENTS
     verbs = frozenset({"search", "show", "agent"})
     manifest_version = 2
-    required_tables = {"agent": 'Add [agent] with kind = "chat", "command" or "scripted".'}
+    required_tables = {"agent": 'Add [agent] with kind = "codex", "chat" or "command".'}
     has_rounds = False  # it has `repeats` instead
     needs_docker = "on the bare host an agent could read the labels"
     needs_tokenizer = True

@@ -13,19 +13,21 @@ from trufflebench.workloads.trials.agents.chat_client import (
     EndpointTimeoutError,
     Message,
 )
+from trufflebench.workloads.trials.agents.check import check_by_a_call
 from trufflebench.workloads.trials.agents.interface import (
     IGNORED_REFUSAL,
     OUT_OF_TIME,
     Briefing,
     Ending,
     Phrasing,
+    Tool,
 )
 from trufflebench.workloads.trials.bill import Prices
 from trufflebench.workloads.trials.events import ModelTurn, RequestedCall, ToolCall
-from trufflebench.workloads.trials.shell import ShellTool
 from trufflebench.workloads.trials.summary import AgentRecord
 
 SPARE_TURNS = 4  # beyond one for each call: to answer, to be refused, and to mend a malformed call
+_SMALLEST_CONTEXT_TOKENS = 512  # a lower count that stands still is no limit of a context
 
 _TOOL: Message = {
     "type": "function",
@@ -59,14 +61,16 @@ class ChatAgent:
         )
 
     def check(self) -> None:
-        self._client.check([_TOOL])
+        self._client.check([_TOOL])  # which gives up at once on a server that is down
+        check_by_a_call(self, "Choose a model and a chat template that have tool calls.")
 
-    def solve(self, briefing: Briefing, tool: ShellTool) -> Ending:
+    def solve(self, briefing: Briefing, tool: Tool) -> Ending:
         messages: list[Message] = [
             {"role": "system", "content": briefing.instructions},
             {"role": "user", "content": briefing.prompt},
         ]
         turns = self._maximum_turns or tool.budget.maximum_tool_calls + SPARE_TURNS
+        read_before = 0
         for turn in range(1, turns + 1):
             if tool.seconds_left <= 0:
                 return OUT_OF_TIME
@@ -78,10 +82,14 @@ class ChatAgent:
                 return Ending("token_limit", str(error))
             except EndpointError as error:
                 return Ending("endpoint_error", str(error))
+            read = reply.usage.prompt_tokens if reply.usage else 0
+            if read and (read < read_before or read == read_before >= _SMALLEST_CONTEXT_TOKENS):
+                return _context_cut(read_before, read)
+            read_before = read or read_before
             if not calls:
                 return _ending(reply)
-            said = {"content": reply.text or "", "tool_calls": [_echoed(it) for it in calls]}
-            messages.append({"role": "assistant", **said})
+            echoes = list(map(_echoed, calls, reply.message["tool_calls"]))
+            messages.append(reply.message | {"role": "assistant", "tool_calls": echoes})
             for call in calls:  # parallel ones too run one at a time, and each is charged
                 if tool.is_ignored:
                     return IGNORED_REFUSAL
@@ -90,7 +98,7 @@ class ChatAgent:
         return Ending("turn_limit", f"it gave no answer in {turns} turns")
 
     def _ask(
-        self, messages: list[Message], tool: ShellTool, turn: int
+        self, messages: list[Message], tool: Tool, turn: int
     ) -> tuple[Completion, list[RequestedCall]]:
         started = time.monotonic()
         reply = self._client.complete(messages, [_TOOL], tool.seconds_left, clock=tool.clock)
@@ -101,7 +109,7 @@ class ChatAgent:
             call.model_copy(update={"id": id, "fault": _fault(call)})
             for id, call in zip(ids, reply.calls, strict=True)
         ]
-        tool.journal.event(
+        tool.record(
             ModelTurn(
                 trial=tool.trial,
                 text=reply.text or reply.refusal,
@@ -131,10 +139,19 @@ def _fault(call: RequestedCall) -> str | None:
     return None
 
 
-def _echoed(call: RequestedCall) -> Message:
-    """Servers parse the history's calls too, so a malformed one goes back empty."""
+def _echoed(call: RequestedCall, sent: Any) -> Message:
+    """With any signature that it has. Servers parse it, so a malformed one goes back empty."""
     function = {"name": "run", "arguments": "{}" if call.fault else call.arguments}
-    return {"id": call.id, "type": "function", "function": function}
+    mended = {"id": call.id, "type": "function", "function": function}
+    return (sent if isinstance(sent, dict) else {}) | mended
+
+
+def _context_cut(before: int, after: int) -> Ending:
+    return Ending(
+        "context_cut",
+        f"the endpoint cut the conversation, reading {after:,} tokens after {before:,}. "
+        "Raise the server's context length",
+    )
 
 
 def _told(call: ToolCall) -> str:

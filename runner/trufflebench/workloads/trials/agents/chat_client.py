@@ -67,6 +67,7 @@ class Completion:
     finish_reason: str | None
     usage: ModelUsage | None  # as reported, or None
     retries: int
+    message: Message  # whole, since a reasoning model needs its own fields back
 
 
 class _Message(OpenTable):
@@ -90,7 +91,7 @@ class _Reply(OpenTable):
 class ChatClient:
     def __init__(self, endpoint: Endpoint) -> None:
         """Raises InputError for settings that cannot work. Sends nothing."""
-        self.endpoint, self._url = endpoint, _checked_url(endpoint.base_url)
+        self.endpoint, self._url = endpoint, checked_url(endpoint.base_url)
         key = read_secret(endpoint.api_key_variable) if endpoint.api_key_variable else None
         if key and not (key.isascii() and key.isprintable()):
             raise InputError(
@@ -192,7 +193,8 @@ class ChatClient:
 
     def _read(self, body: bytes, retries: int) -> Completion:
         try:
-            reply = _Reply.model_validate(map_strings(self.redactor.text, json.loads(body)))
+            sent = map_strings(self.redactor.text, json.loads(body))
+            reply = _Reply.model_validate(sent)
             choice = reply.choices[0]
         except (ValueError, IndexError, RecursionError):
             said = self._excerpt(body.decode(errors="replace"))
@@ -204,7 +206,8 @@ class ChatClient:
         calls = [self._requested(call) for call in message.tool_calls or ()]
         text = _text_of(message.content)
         usage = reported_usage(reply.usage)
-        return Completion(text, calls, message.refusal, choice.finish_reason, usage, retries)
+        whole = sent["choices"][0]["message"]
+        return Completion(text, calls, message.refusal, choice.finish_reason, usage, retries, whole)
 
     def _requested(self, call: Any) -> RequestedCall:
         """Even a malformed call is kept, so that the model can be told what was wrong with it."""
@@ -237,7 +240,7 @@ def _only_named_settings(url: str) -> AbstractContextManager[None]:
     return changed_environment(dict.fromkeys(hidden))
 
 
-def _checked_url(written: str) -> str:
+def checked_url(written: str) -> str:
     url = expand_variables(written)
     try:
         parts = urlsplit(url)
@@ -249,7 +252,7 @@ def _checked_url(written: str) -> str:
     if "@" in parts.netloc or parts.query:
         raise InputError(
             "base_url holds a login or a query, which would be recorded. Remove it, and name the "
-            "key's variable in api_key_variable."
+            "key's variable in api_key_variable, or in secret_variables."
         )
     return url
 

@@ -5,8 +5,10 @@ from typing import Any, NamedTuple, Protocol
 
 from trufflebench.scoring.replies import Parser
 from trufflebench.workloads.trials.agents.secrets import Redactor
-from trufflebench.workloads.trials.events import Outcome
-from trufflebench.workloads.trials.shell import MOST_REFUSALS, TOOLS, ShellTool
+from trufflebench.workloads.trials.budget.clock import Clock
+from trufflebench.workloads.trials.budget.ledger import Budget
+from trufflebench.workloads.trials.events import ModelTurn, Outcome, ToolCall
+from trufflebench.workloads.trials.shell import MOST_REFUSALS, TOOLS
 from trufflebench.workloads.trials.summary import AgentRecord
 
 _INSTRUCTIONS = """\
@@ -65,6 +67,25 @@ class Phrasing(NamedTuple):
     answering: str = "reply with your answer and no tool call"
 
 
+class Tool(Protocol):
+    """The shell tool of a trial, or of the agent's check."""
+
+    trial: str
+    root: str  # where commands start
+    budget: Budget
+    clock: Clock
+
+    @property
+    def seconds_left(self) -> float: ...
+
+    @property
+    def is_ignored(self) -> bool: ...
+
+    def run(self, command: str) -> ToolCall: ...
+
+    def record(self, turn: ModelTurn) -> None: ...
+
+
 class Agent(Protocol):
     record: AgentRecord
     phrasing: Phrasing
@@ -73,7 +94,7 @@ class Agent(Protocol):
     def check(self) -> None:
         """Raise InputError if no trial could work now."""
 
-    def solve(self, briefing: Briefing, tool: ShellTool) -> Ending:
+    def solve(self, briefing: Briefing, tool: Tool) -> Ending:
         """Whatever the agent does is an Ending. ArmError means that our side failed."""
 
 

@@ -6,9 +6,14 @@ from shlex import quote
 
 from trufflebench.scoring.replies import Page
 from trufflebench.support.paths import encode_path
-from trufflebench.workloads.trials.agents.interface import Assistance, Briefing, Ending, Phrasing
+from trufflebench.workloads.trials.agents.interface import (
+    Assistance,
+    Briefing,
+    Ending,
+    Phrasing,
+    Tool,
+)
 from trufflebench.workloads.trials.agents.secrets import Redactor
-from trufflebench.workloads.trials.shell import ShellTool
 from trufflebench.workloads.trials.summary import AgentRecord
 
 _READS = 3
@@ -30,7 +35,7 @@ class ScriptedAgent:
     def check(self) -> None:
         """It needs nothing."""
 
-    def solve(self, briefing: Briefing, tool: ShellTool) -> Ending:
+    def solve(self, briefing: Briefing, tool: Tool) -> Ending:
         query, assistance = briefing.view["query"], briefing.assistance
         places = (
             _with_subject(query, tool, assistance) if assistance else _with_ripgrep(query, tool)
@@ -41,7 +46,7 @@ class ScriptedAgent:
         return Ending("answered", answer=f"See {', '.join(read)}.")
 
 
-def _with_subject(query: str, tool: ShellTool, subject: Assistance) -> Iterator[tuple[str, str]]:
+def _with_subject(query: str, tool: Tool, subject: Assistance) -> Iterator[tuple[str, str]]:
     ran = tool.run(f"{subject.name} search {quote(query)}")
     for search in ran.subject_calls:
         # Of the reply, it may use only what was delivered.
@@ -52,7 +57,7 @@ def _with_subject(query: str, tool: ShellTool, subject: Assistance) -> Iterator[
                 yield place, f"{subject.name} show {quote(hit.handle)}"
 
 
-def _with_ripgrep(query: str, tool: ShellTool) -> Iterator[tuple[str, str]]:
+def _with_ripgrep(query: str, tool: Tool) -> Iterator[tuple[str, str]]:
     words = dict.fromkeys(re.findall(r"\w{3,}", query) or [query])
     patterns = " ".join(f"-e {quote(word)}" for word in words)
     ranked = tool.run(f"rg -ionF {patterns} | {_RANKING}").stdout

@@ -6,6 +6,7 @@ from trufflebench.workloads.trials.agents.chat import ChatAgent
 from trufflebench.workloads.trials.agents.chat_client import Endpoint
 from trufflebench.workloads.trials.agents.command import CommandAgent
 from trufflebench.workloads.trials.agents.interface import Agent
+from trufflebench.workloads.trials.agents.program import own_program, recipe_program
 from trufflebench.workloads.trials.agents.scripted import ScriptedAgent
 from trufflebench.workloads.trials.options import TrialsOptions
 
@@ -16,7 +17,10 @@ def make_agent(options: TrialsOptions, backend: DockerBackend, container: Contai
     if agent.kind == "scripted":
         return ScriptedAgent()
     if agent.kind == "command":
-        return CommandAgent(agent, container, backend)
+        return CommandAgent(agent, own_program(agent, backend.client), container, backend)
+    if agent.kind != "chat":
+        program = recipe_program(agent, backend.client, container.base_image)
+        return CommandAgent(agent, program, container, backend)
     fields = agent.model_dump(
         include={"base_url", "model", "api_key_variable", "parameters", "retries"}
     )
