@@ -9,6 +9,8 @@ from tests.tasks.manifests import labelled, read
 from trufflebench.execution.preflight import validate
 from trufflebench.execution.selection import Request
 from trufflebench.subjects.trufflepig.queries import sent_queries
+from trufflebench.tasks.mining.queries import query_of
+from trufflebench.tasks.mining.reasons import DroppedError, Reason
 
 MINE = ("mine", "app", "--base", "base", "--out", "tasks.json")
 
@@ -98,16 +100,90 @@ def test_each_kind_of_poor_commit_is_dropped_under_its_reason(mine):
         "cover the slow handshake": ("no_code", {"tests/t.rs": (b"(6)", b"(66)")}),
         "wrap several long calls": ("formatting", {"a.rs": (b"(20)", b"(\n    20,\n)")}),
         "explain the odd constant": ("formatting", {"a.rs": (b"let x_22", b"// why\nlet x_22")}),
-        "support a second backend": ("not_at_base", {"b.rs": code("b"), "a.rs": (b"(25)", b"()")}),
+        "support a second backend": (
+            "not_at_base",
+            {"b.rs": code("b", 4), "a.rs": (b"(25)", b"()")},
+        ),
         "adjust built output paths": ("unindexed", {"target/t.rs": edit}),
         "Keep the socket open longer.": ("near_duplicate", {"a.rs": (b"(35)", b"(3)")}),
-        "move the library pin": ("no_code", {"lib": "1" * 40}),
+        "raise the library pin": ("no_code", {"lib": "1" * 40}),
     }
     for subject, (_, changes) in commits.items():
         history.commit(subject, changes)
     found, dropped = mine(history)
     assert found == {"keep sockets open longer": [("a.rs", b"let x_5 = call(5);\n")]}
     assert dropped == {subject: reason for subject, (reason, _) in commits.items()}
+
+
+MODULE = b'''from os import (
+    path,
+    sep,
+)
+
+
+def close(door: Door, times: int = 1):
+    """Shuts the door.
+
+    It has no affect otherwise.
+    """
+    # Twice is safe.
+    door.latch(times)  # type: ignore
+    return door
+'''
+NEW_LINES = b"".join(b"    door.bolt(%d)\n" % n for n in range(9))
+
+
+def test_a_commit_whose_old_lines_do_not_show_its_work_gives_no_task(mine):
+    others = ("MANIFEST.in", "setup.py", "index.d.ts", "rollup.config.js", "a.rs", ".travis.yml")
+    history = History({"door.py": MODULE} | {name: code("x") for name in others})
+    edit, prose = (b"(5)", b"(55)"), MODULE.replace(b"affect", b"effect")
+    commits = [
+        ("formatting", {"door.py": prose}),
+        ("formatting", {"door.py": MODULE.replace(b"    sep,", b"    linesep,")}),
+        ("formatting", {"door.py": MODULE.replace(b": Door", b": t.Optional[Door] | None")}),
+        ("formatting", {"door.py": MODULE.replace(b"= 1):", b"= 1) -> dict[str, Door]:")}),
+        ("formatting", {"door.py": MODULE.replace(b"type: ignore", b"noqa")}),
+        ("only_adds", {"door.py": prose + b"door.bolt()\n"}),
+        ("only_adds", {"door.py": MODULE.replace(b"= 1", b"= 2") + NEW_LINES}),
+        *(("no_code", {name: edit}) for name in others[:4]),
+        ("ci", {"a.rs": edit, ".travis.yml": edit}),
+    ]
+    for n, (_, changes) in enumerate(commits):
+        history.commit(f"p{n} q{n} r{n}", changes, f"branch{n}")
+    for n in range(len(commits)):
+        history.commit("join", {}, merge=f"branch{n}")
+    start = MODULE.index(b"    It has")
+    history.commit("lock doors after closing", {"door.py": MODULE[:start] + b'"""\n    lock()\n'})
+    found, dropped = mine(history)
+    assert [dropped[f"p{n} q{n} r{n}"] for n in range(len(commits))] == [it for it, _ in commits]
+    [[label]] = found.values()
+    assert label == ("door.py", b"    door.latch(times)  # type: ignore\n    return door\n")
+
+
+@pytest.mark.parametrize(
+    ("subject", "outcome"),
+    [
+        ("修复连接池超时后不释放套接字的问题#12", "修复连接池超时后不释放套接字的问题"),
+        ("fix\uff1a登录页面验证码过期", "登录页面验证码过期"),
+        ("接続プールのタイムアウトを修正", "接続プールのタイムアウトを修正"),
+        ("修复一些问题", Reason.VAGUE),
+        ("优化登录逻辑", Reason.VAGUE),
+        ("レビューの指摘に対応しました", Reason.VAGUE),
+        ("修复连接池模块里的typo", Reason.UPKEEP),
+        ("重构连接池超时处理", Reason.UPKEEP),
+        ("Avoid potential nil dereference", Reason.VAGUE),
+        ("fix(types): let headers hold arrays", Reason.UPKEEP),
+        ("Move the retry timer into Scheduler", Reason.UPKEEP),
+        ("freebsd: fix an incompatible pointer type warning", Reason.UPKEEP),
+        ("detect type from flag_value", "detect type from flag_value"),
+    ],
+)
+def test_a_subject_is_a_query_if_it_tells_of_behaviour(subject, outcome):
+    try:
+        found = query_of(subject)
+    except DroppedError as error:
+        found = error.reason
+    assert found == outcome
 
 
 def test_odd_names_odd_bytes_and_the_users_git_settings_change_nothing(here, mine, monkeypatch):
