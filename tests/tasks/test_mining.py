@@ -146,6 +146,7 @@ def test_a_commit_whose_old_lines_do_not_show_its_work_gives_no_task(mine):
         ("only_adds", {"door.py": prose + b"door.bolt()\n"}),
         ("only_adds", {"door.py": MODULE.replace(b"= 1", b"= 2") + NEW_LINES}),
         *(("no_code", {name: edit}) for name in others[:4]),
+        ("restates", {"a.rs": (code("x", 3), b"let (x_1, x_2, x_3) = call(1, 2, 3);\n")}),
         ("ci", {"a.rs": edit, ".travis.yml": edit}),
     ]
     for n, (_, changes) in enumerate(commits):

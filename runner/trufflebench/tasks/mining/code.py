@@ -43,11 +43,22 @@ _BLOCKS = re.compile(
 _SCAFFOLDING = re.compile(rb"[][\s{}(),;:]*+(#\s*(endif|else)\b.*|else|try|finally|do|end)?[\s{:]*")
 _TRAILING_COMMENT = re.compile(rb"""(?m)[ \t](#|//) [^"\n]*$|[ \t]//nolint.*""")
 
+_STEERING = frozenset(re.findall(rb"\w+", b"if else elif for in not and or is return let const"))
+
 _TYPE_NAME = rb"""["']?(?:\w+\.)*(?:[A-Z]\w*|(?:str|int|bool|float|bytes|list|dict|set|tuple|type
     |object|bytearray|memoryview|frozenset|string|number|boolean|any|unknown|void)\b)"""
 _TYPE = _TYPE_NAME + rb"""(?:\[(?:[^][]|\[(?:[^][]|\[(?:[^][]|\[[^][]*\])*\])*\])*\])?["']?"""
 _ANNOTATION = re.compile(rb"(?x)(?<=[\w)])(?::|\ ->)\ %b(?:\s*\|\s*%b)*+(?![(.])" % (_TYPE, _TYPE))
 _ANNOTATED_SUFFIXES = (".py", ".ts", ".tsx")
+
+
+def is_test(path: str) -> bool:
+    return re.search("(?i)test|spec", path) is not None and not is_code(path)
+
+
+def names_in(lines: Iterable[bytes]) -> set[bytes]:
+    """The names and numbers that they use, without the words that only steer."""
+    return set(re.findall(rb"\w+", b" ".join(logic(lines)))) - _STEERING
 
 
 def is_code(path: str) -> bool:

@@ -17,6 +17,7 @@ MOST_TOUCHED_FILES = 10
 MOST_CHANGED_LINES = 200
 MOST_LABELLED_FILES = 3
 MOST_LABELS = 6
+FEWEST_RESTATED_LINES = 3
 MOST_INSERTED_PER_EDITED_LINE = 4
 
 _GENERATED_PATH = re.compile(
@@ -112,6 +113,17 @@ class Labeller:
         for _, run in groupby(enumerate(lines), key=lambda it: it[1][0] - it[0]):
             if numbers := _trimmed([numbered for _, numbered in run]):
                 yield Place(self._corpus, file, file.span_of(numbers[0], numbers[-1]))
+
+
+def only_restates(patches: Sequence[Patch]) -> bool:
+    """Whether it rewrites several lines with nothing that they lacked, and no test changes."""
+    paths = [patch.new_path or patch.old_path for patch in patches]
+    in_code = (patch for patch, path in zip(patches, paths, strict=True) if code.is_code(path))
+    hunks = [hunk for patch in in_code for hunk in patch.hunks]
+    removed = [line for hunk in hunks for line in logic(hunk.removed)]
+    used = code.names_in(line for hunk in hunks for line in hunk.added)
+    is_rewrite = len(removed) >= FEWEST_RESTATED_LINES and set() < used <= code.names_in(removed)
+    return is_rewrite and not any(map(code.is_test, paths))
 
 
 def _trimmed(run: list[tuple[int, bytes]]) -> list[int]:

@@ -14,8 +14,13 @@ from trufflebench.sources.walk import IndexRules
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError
 from trufflebench.tasks.mining.history import Change, Lineage, blobs_at, changes_between
-from trufflebench.tasks.mining.labels import Labeller
-from trufflebench.tasks.mining.queries import names_a_file, query_of, telling_words
+from trufflebench.tasks.mining.labels import Labeller, only_restates
+from trufflebench.tasks.mining.queries import (
+    names_a_file,
+    query_of,
+    telling_words,
+    tells_of_a_fault,
+)
 from trufflebench.tasks.mining.reasons import DroppedError, Reason
 from trufflebench.tasks.origins import COMMAND_LINE, ObtainedOrigin
 from trufflebench.tasks.source import DEVELOPMENT
@@ -121,6 +126,8 @@ def mine(
             raise DroppedError(Reason.MERGE)
         query = query_of(change.subject)
         places = labeller.places(patches)
+        if only_restates(change.patches) and not tells_of_a_fault(change.subject):
+            raise DroppedError(Reason.RESTATES)
         # Assigned before any is dropped, so that --drop-named changes no other task's split.
         split = splits.assign(change.commit, query, places)
         is_named = names_a_file(query, (place.file.path for place in places))

@@ -39,9 +39,10 @@ _UPKEEP_PATTERNS = (
     r"|fix\w* (?:the )?(?:build|compilation))\b",
     # Type hints.
     r"\b(?:typings?|typevar|type[ -]?(?:hint|annotation|definition|signature|check(?:er|ing|ed))s?"
-    r"|annotated?|return types?|type:? ignored?|(?:fix|improve)\w* (?:annotation|type)s? (?:for|of|in))\b",
+    r"|annotated?|return types?|type:? ignored?"
+    r"|(?:fix|improve)\w* (?:annotation|type)s? (?:for|of|in))\b",
     # Tests and CI.
-    r"\b(?:ci|flaky|(?:fix|add|update)\w* (?:\S+ )?tests?$)\b|\b(?-i:Test[A-Z]|test_)",
+    r"\b(?:ci|flaky|(?:(?:fix|add|update)\w*(?: \S+)?|in|from) tests?$)\b|\b(?-i:Test[A-Z]|test_)",
     # Dependencies, and the same thing said another way.
     r"\b(?:msrv|(?:transitive|dev)[ -]dependenc\w+"
     r"|(?:update|upgrade)d? (?:\S+ )?to (?:\S+ )?v?\d\S*"
@@ -52,6 +53,9 @@ _UPKEEP_PATTERNS = (
 )
 # ASCII, so that an English word ends where a Chinese or Japanese one begins.
 _UPKEEP = re.compile("|".join(_UPKEEP_PATTERNS), re.IGNORECASE | re.ASCII)
+_FAULT = re.compile(
+    r"(?i)\b(?:fix|bug|crash|leak|race|panic|deadlock|remov|drop|don.?t|not\b)|修复|修正"
+)
 _FILLER = frozenset(
     re.findall(
         r"\w+",
@@ -88,6 +92,10 @@ def query_of(subject: str) -> str:
     if len(telling_words(query)) < FEWEST_WORDS:
         raise DroppedError(Reason.VAGUE)
     return query
+
+
+def tells_of_a_fault(query: str) -> bool:
+    return _FAULT.search(query) is not None
 
 
 def telling_words(query: str) -> frozenset[str]:

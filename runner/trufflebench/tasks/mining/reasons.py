@@ -15,6 +15,7 @@ class Reason(StrEnum):
     CI = "changes the settings of CI or a linter too"
     FORMATTING = "changes only formatting, comments, docstrings, imports or type hints"
     ONLY_ADDS = "only or mostly adds lines"
+    RESTATES = "seems to say the same thing another way"
     NOT_AT_BASE = "mostly changes code that the base lacks"
     UNINDEXED = "changes a file that no arm can search"
     NEAR_DUPLICATE = "nearly repeats an earlier task"
