@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from trufflebench.report import comparison_wording as wording
-from trufflebench.report.figures import comparison_table
+from trufflebench.report.figures import comparison_table, group_sections
 from trufflebench.report.loss_wording import details
 from trufflebench.report.presentation import Presentations
 from trufflebench.report.publishing import published, published_command, without_own_home
@@ -27,12 +27,18 @@ _LONGEST_DETAIL = 1_000
 
 
 def render_markdown(
-    comparison: Comparison, presentations: Presentations, *, all_tasks: bool = False
+    comparison: Comparison,
+    presentations: Presentations,
+    *,
+    all_tasks: bool = False,
+    by: Sequence[str] = (),
 ) -> str:
-    return "\n\n".join(filter(None, _blocks(comparison, presentations, all_tasks))) + "\n"
+    return "\n\n".join(filter(None, _blocks(comparison, presentations, all_tasks, by))) + "\n"
 
 
-def _blocks(comparison: Comparison, presentations: Presentations, all_tasks: bool) -> Iterator[str]:
+def _blocks(
+    comparison: Comparison, presentations: Presentations, all_tasks: bool, by: Sequence[str]
+) -> Iterator[str]:
     yield f"### trufflebench: {_text(wording.heading(comparison))}"
     yield "\n>\n".join(f"> {_text(alert)}" for alert in wording.alerts(comparison))
     room = _ROOM_FOR_TASKS // max(1, len(comparison.arms) - 1 + len(comparison.effects))
@@ -44,7 +50,9 @@ def _blocks(comparison: Comparison, presentations: Presentations, all_tasks: boo
     for effect in comparison.effects:
         yield from _effect(effect, all_tasks, room)
     yield "#### Figures"
-    figures = [row for section in comparison_table(comparison, presentations) for row in section]
+    sections = comparison_table(comparison, presentations)
+    sections += group_sections(comparison, presentations, by)
+    figures = [row for section in sections for row in section]
     yield _figures([arm.name for arm in comparison.arms], figures)
     yield _notes(wording.footnotes(comparison))
     for transcript in comparison.transcripts:

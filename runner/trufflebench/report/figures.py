@@ -5,6 +5,7 @@ from typing import Any
 
 from trufflebench.record.run import BuildRecord
 from trufflebench.record.summary import ArmSummary
+from trufflebench.report.comparison_wording import counted
 from trufflebench.report.presentation import (
     MEBIBYTES,
     NO_FIGURE,
@@ -15,8 +16,11 @@ from trufflebench.report.presentation import (
     Unit,
     fixed,
 )
-from trufflebench.verdicts.comparison import ComparedArm, Comparison, Figures, TableRow
+from trufflebench.tasks.task import GROUPINGS
+from trufflebench.verdicts.comparison import ComparedArm, Comparison, Figures, Group, TableRow
 from trufflebench.verdicts.metrics import Metric
+
+_MOST_GROUPS_LISTED = 6
 
 
 def _gpu_memory(arm: ArmSummary) -> str:
@@ -127,6 +131,57 @@ def comparison_table(comparison: Comparison, presentations: Presentations) -> li
         headline = [row for row in it.rows if row.is_headline]
         sections.append([*means, *_declared(it, headline, arms, it.label)])
     return [rows for section in sections if (rows := filled(section))]
+
+
+def headline_by_group(
+    groups: Sequence[Group], presentations: Presentations, headline: str, label: str | None = None
+) -> list[list[TableRow]]:
+    """Short enough to follow any table: only the groupings that have a few groups."""
+    metric = next((it for of in presentations for it in of.metrics if it.name == headline), None)
+    if metric is None:  # a later release wrote the run
+        return []
+    sections, listed = [], []
+    for grouping in GROUPINGS:
+        own = [it for it in groups if it.by == grouping]
+        rows = filled(
+            TableRow(f"  {_named(it)}", [_mean_text(metric, of) for of in it.figures.values()])
+            for it in own
+        )
+        # A language for each corpus would say the same twice.
+        cells = sorted((it.tasks, *row.cells) for it, row in zip(own, rows, strict=False))
+        if 1 < len(rows) <= _MOST_GROUPS_LISTED and cells not in listed:
+            listed.append(cells)
+            heading = TableRow(f"{metric.titled(label)} by {grouping}", [""] * len(rows[0].cells))
+            sections.append([heading, *rows])
+    return sections
+
+
+def group_table(
+    comparison: Comparison, grouping: str, metrics: Sequence[Metric]
+) -> list[list[TableRow]]:
+    """A section for each group."""
+    sections = []
+    for group in (it for it in comparison.groups if it.by == grouping):
+        columns = list(group.figures.values())
+        rows = filled(mean_rows(metrics, columns, comparison.metric_labels))
+        heading = TableRow(f"{grouping.capitalize()} {_named(group)}", [""] * len(columns))
+        sections.append([heading, *(row._replace(title=f"  {row.title}") for row in rows)])
+    return sections
+
+
+def group_sections(
+    comparison: Comparison, presentations: Presentations, asked: Sequence[str] = ()
+) -> list[list[TableRow]]:
+    """Every group of the groupings that were asked for, or else the headline's few."""
+    if not asked:
+        label = comparison.metric_labels.get(comparison.headline)
+        return headline_by_group(comparison.groups, presentations, comparison.headline, label)
+    metrics = shown_metrics((it for of in presentations for it in of.metrics), comparison.tested)
+    return [section for by in asked for section in group_table(comparison, by, metrics)]
+
+
+def _named(group: Group) -> str:
+    return f"{group.name}, {counted(group.tasks, 'task')}"
 
 
 def shown_metrics(metrics: Iterable[Metric], tested: Container[str] = ()) -> list[Metric]:

@@ -11,7 +11,7 @@ from rich.text import Text
 from trufflebench.record.summary import Summary, state_of
 from trufflebench.report import comparison_wording as wording
 from trufflebench.report.comparison_wording import unproven_notes
-from trufflebench.report.figures import RESOURCES, comparison_table, run_table
+from trufflebench.report.figures import RESOURCES, comparison_table, group_sections, run_table
 from trufflebench.report.loss_wording import details
 from trufflebench.report.presentation import Presentations
 from trufflebench.support.progress import printable
@@ -35,12 +35,13 @@ def print_summary(
     console: Console,
     *,
     all_checks: bool = False,
+    by_group: Sequence[list[TableRow]] = (),
 ) -> None:
     sections = run_table(arms, [*presentations, RESOURCES])
     # All that came from a manifest or a subject is printed as plain text, never as markup.
     heading = Text(printable(_heading(summary, presentations)))
     notes = [Text(printable(it)) for it in _notes(summary, all_checks)]
-    print_parts([heading, _figures(list(summary.arms), sections), *notes], console)
+    print_parts([heading, _figures(list(summary.arms), [*sections, *by_group]), *notes], console)
 
 
 def _heading(summary: Summary, presentations: Presentations) -> str:
@@ -82,8 +83,9 @@ def print_comparison(
     console: Console,
     *,
     all_tasks: bool = False,
+    by: Sequence[str] = (),
 ) -> None:
-    print_parts(list(_parts(comparison, presentations, all_tasks)), console)
+    print_parts(list(_parts(comparison, presentations, all_tasks, by)), console)
 
 
 def print_parts(parts: Sequence[Text | Table], console: Console) -> None:
@@ -101,13 +103,13 @@ def _plain(line: str, style: str = "") -> Text:
 
 
 def _parts(
-    comparison: Comparison, presentations: Presentations, all_tasks: bool
+    comparison: Comparison, presentations: Presentations, all_tasks: bool, by: Sequence[str]
 ) -> Iterator[Text | Table]:
     yield _plain(wording.heading(comparison), "bold")
     yield from (_plain(alert, "yellow") for alert in wording.alerts(comparison))
-    yield _figures(
-        [arm.name for arm in comparison.arms], comparison_table(comparison, presentations)
-    )
+    sections = comparison_table(comparison, presentations)
+    sections += group_sections(comparison, presentations, by)
+    yield _figures([arm.name for arm in comparison.arms], sections)
     for arm in comparison.arms:
         if rows := [row for row in comparison.comparisons if row.arm == arm.name]:
             yield _plain(wording.pair_heading(comparison, arm.name), "bold")

@@ -14,7 +14,7 @@ _Part = TypeVar("_Part", bound=SearchSummary)
 
 def with_coverage(part: _Part, tasks: Mapping[str, Task]) -> _Part:
     """Release 0.1.0 wrote such summaries."""
-    if part.mean_label_coverage is not None:
+    if part.mean_label_coverage is not None or not part.read_hits:
         return part
     rows = [_completed(row, tasks.get(row.task_id)) for row in part.tasks]
     mean = mean_coverage([row for row in rows if row.usage])

@@ -7,7 +7,9 @@ from trufflebench.scoring.evidence import Evidence, span_of_hit
 from trufflebench.scoring.replies import Excerpt, Exchange, Hit, Reply, location_of
 from trufflebench.tasks.task import Label, Span
 
-MissKind = Literal["not_indexed", "below_page", "cut_by_budget", "wrong_lines", "call_failed"]
+MissKind = Literal[
+    "not_indexed", "below_page", "cut_by_budget", "wrong_lines", "call_failed", "not_read"
+]
 
 MISS_WORDS: dict[MissKind, str] = {
     "not_indexed": "not indexed",
@@ -20,6 +22,8 @@ UNKNOWN = "unknown"  # where a run does not record enough to tell
 
 
 def miss_in_words(kind: str) -> str:
+    if kind == "not_read":  # which is no fault of the tool's, so no table counts it
+        return "on the page, but no hit was read"
     return next((words for it, words in MISS_WORDS.items() if it == kind), "not shown whole")
 
 

@@ -54,6 +54,7 @@ class SearchRow(Record):
 class SearchSummary(Record):
     graded_tasks: int = 0
     snapshot_invalid: int = 0
+    read_hits: bool = True  # if not, all that rests on what was shown is unknown
     declined_tasks: int | None = None
     metadata_discovered: int | None = None
     source_evidenced: int | None = None

@@ -96,6 +96,12 @@ class Task:
     def corpora(self) -> list[str]:
         return list(dict.fromkeys(label.corpus for label in self.labels))
 
+    def group(self, grouping: str) -> str | None:
+        """Its place in one of GROUPINGS."""
+        if grouping == "corpus":
+            return " + ".join(sorted(self.corpora))
+        return getattr(self, grouping) or None
+
     @property
     def snapshots(self) -> list[str]:
         """Only a task of version 1 has several, and each has its corpus's name."""

@@ -1,8 +1,8 @@
 """An arm in the one shape that is compared, whatever it was read from."""
 
 from collections import ChainMap
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass, field, replace
 
 from trufflebench.record.task_set import TaskSet
 from trufflebench.tasks.task import Task
@@ -47,6 +47,14 @@ class ArmResults:
 
     def results(self, workload: str) -> WorkloadResults:
         return self.workloads.get(workload) or WorkloadResults(metrics=())
+
+    def restricted_to(self, ids: Set[str]) -> "ArmResults":
+        if self.task_ids <= ids:
+            return self
+        workloads = {name: it.only(ids) for name, it in self.workloads.items()}
+        # A mean that came without its tasks' values would still take in those left out.
+        shown = self.shown.model_copy(update={"figures": Figures(), "has_tasks_left_out": True})
+        return replace(self, workloads=workloads, shown=shown)
 
     def with_means(self) -> ComparedArm:
         known, censored = self.shown.figures, set()

@@ -7,7 +7,8 @@ from itertools import combinations
 from trufflebench.support.documents import some
 from trufflebench.support.errors import InputError
 from trufflebench.verdicts.arms import ArmResults, SourceFacts, labels_among, metrics_among
-from trufflebench.verdicts.comparison import Comparison, Figures
+from trufflebench.verdicts.comparison import Comparison
+from trufflebench.verdicts.groups import groups_of
 from trufflebench.verdicts.metrics import DEFAULT_DETECTABLE, DEFAULT_HEADLINE
 from trufflebench.verdicts.query_blind import against_query_blind
 from trufflebench.verdicts.task_changes import task_changes
@@ -44,7 +45,7 @@ def compare_arms(
         raise InputError(f"{sources}: have no valid task in common. Run them on the same tasks.")
 
     had = {arm.name: arm.task_ids for arm in arms}
-    arms = [_restricted(arm, shared) for arm in arms]
+    arms = [arm.restricted_to(shared) for arm in arms]
     sound = [arm for arm in arms if arm.shown.status == "ok"]
     baseline = next((arm for arm in arms if arm.name == baseline_name), (sound or arms)[0])
     others = [arm for arm in arms if arm is not baseline]
@@ -73,6 +74,7 @@ def compare_arms(
         arms=[arm.with_means() for arm in (baseline, *others)],
         comparisons=with_quality([row for rows, _ in judged for row in rows.values()], headline),
         withheld=[row for _, rows in judged for row in rows.values()],
+        groups=groups_of([baseline, *others]),
         query_blind=[row for row, _ in blind],
         task_changes=[it for arm in ranked for it in task_changes(baseline, arm, headline, asked)],
         unjudged_tasks=sorted(
@@ -93,16 +95,7 @@ def without_tasks(arm: ArmResults, excluded: Set[str]) -> ArmResults:
     """As if its run had never had those tasks."""
     void = [task for task in arm.origin.void_tasks if task not in excluded]
     arm = replace(arm, origin=replace(arm.origin, void_tasks=void))
-    return _restricted(arm, arm.task_ids - excluded)
-
-
-def _restricted(arm: ArmResults, shared: Set[str]) -> ArmResults:
-    if arm.task_ids <= shared:
-        return arm
-    workloads = {name: it.only(shared) for name, it in arm.workloads.items()}
-    # A mean that came without its tasks' values would still take in those left out.
-    shown = arm.shown.model_copy(update={"figures": Figures(), "has_tasks_left_out": True})
-    return replace(arm, workloads=workloads, shown=shown)
+    return arm.restricted_to(arm.task_ids - excluded)
 
 
 def _warnings(baseline: ArmResults, others: list[ArmResults], left_out: list[str]) -> Iterator[str]:

@@ -42,6 +42,15 @@ class ComparedArm(Record):
     has_tasks_left_out: bool = Field(default=False, exclude=True)
 
 
+class Group(Record):
+    """The compared tasks of one corpus, language or category."""
+
+    by: str
+    name: str
+    tasks: int
+    figures: dict[str, Figures]  # by arm
+
+
 class CorpusDifference(Record):
     n: int  # tasks
     difference: float
@@ -90,6 +99,7 @@ class Withheld(Record):
     metric: str
     reason: str
     title: str = Field(exclude=True)  # the metric's, with its label
+    fails_guard: bool = Field(default=False, exclude=True)  # a guarded metric, not measured alike
 
 
 class QuotedLabel(Record):
@@ -193,6 +203,7 @@ class Comparison(Record):
     arms: list[ComparedArm]  # the baseline is first
     comparisons: list[MetricComparison] = []
     withheld: list[Withheld] = []
+    groups: list[Group] = []
     query_blind: list[MetricComparison] = []  # each arm against that ranking
     task_changes: list[TaskChange] = []
     unjudged_tasks: list[str] = []  # those that are void, or that only the baseline's run had

@@ -49,6 +49,12 @@ def apply_gates(comparison: Comparison, gates: Gates) -> Comparison:
     if gates.regression and not gates.metrics:
         guarded = (it for it in rows if it.definition.is_guarded and it.metric not in metrics)
         failures += filter(None, (_regression(it, it.metric, gates) for it in guarded))
+        # Or a build that stopped giving lines would slip past the guard.
+        failures += (
+            f"{it.arm} could not be tested on {it.metric}: {it.reason} Choose a --metric."
+            for it in comparison.withheld
+            if it.fails_guard and it.metric not in metrics
+        )
     if unjudged := comparison.unjudged_tasks:
         failures.append(
             f"some tasks were not judged, as they are void or not in every arm: {some(unjudged)}. "

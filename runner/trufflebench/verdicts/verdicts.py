@@ -67,8 +67,9 @@ def judge(
         lacking = [it for it in (baseline, arm) if not _has(it.results, metric)]
         if len(lacking) == 2:
             continue
+        is_unlike = baseline.results.is_unlike(arm.results, metric.name)
         try:
-            if baseline.results.is_unlike(arm.results, metric.name):
+            if is_unlike:
                 raise _UnfairError(_unlike(metric, baseline, arm))
             if lacking:
                 why = lacking[0].results.lacking.get(metric.name, "{arm} has no such figures.")
@@ -82,6 +83,7 @@ def judge(
                 metric=metric.name,
                 reason=str(error),
                 title=metric.titled(label),
+                fails_guard=is_unlike and metric.is_guarded,
             )
     return dict(zip(paired, _test(metric, workload, list(paired.values())), strict=True)), withheld
 
@@ -108,7 +110,7 @@ def _by_task(metric: Metric, baseline: _Side, arm: _Side, detectable: float) -> 
     clusters = clusters_of(before, tasks)
     by_corpus = defaultdict(list)
     for task in filter(tasks.__contains__, before):
-        by_corpus[" + ".join(sorted(tasks[task].corpora))].append(differences[task])
+        by_corpus[tasks[task].group("corpus") or ""].append(differences[task])
     is_score = metric.kind == "score"
     return _Sample(
         sums=[math.fsum(differences[task] for task in it) for it in clusters],

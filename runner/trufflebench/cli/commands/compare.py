@@ -82,6 +82,13 @@ def compare(
     all_metrics: Annotated[
         bool, typer.Option("--all-metrics", help="Show and test every metric, however many.")
     ] = False,
+    by: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="GROUPING",
+            help="Also give the figures by corpus, language or category. Repeatable.",
+        ),
+    ] = None,
     grader: options.Grader = None,
     transcripts: Annotated[
         list[str] | None,
@@ -138,12 +145,13 @@ def compare(
     for presentation in presentations():
         comparison = presentation.with_transcripts(comparison, transcripts or ())
     comparison = apply_gates(comparison, gates)
+    by = _known_groupings(by or [], {it.by for it in comparison.groups})
     if as_json or kind == "json":
         sys.stdout.write(render_record(comparison))
     elif kind == "markdown":
-        sys.stdout.write(render_markdown(comparison, presentations(), all_tasks=all_tasks))
+        sys.stdout.write(render_markdown(comparison, presentations(), all_tasks=all_tasks, by=by))
     else:
-        print_comparison(comparison, presentations(), Console(), all_tasks=all_tasks)
+        print_comparison(comparison, presentations(), Console(), all_tasks=all_tasks, by=by)
     if report:
         write_report(comparison, presentations(), report, force=force)
         progress.log.info("The report is %s", report)
@@ -168,9 +176,21 @@ def _known_metrics(written: list[str]) -> list[str]:
     return list(dict.fromkeys(named))
 
 
+def _known_groupings(written: list[str], found: set[str]) -> list[str]:
+    from trufflebench.support.documents import suggest
+    from trufflebench.tasks.task import GROUPINGS
+
+    for name in written:
+        if name not in GROUPINGS:
+            raise InputError(f"--by: cannot group by {name!r}. {suggest(name, GROUPINGS)}")
+        if name not in found:
+            progress.log.warning("--by: no task that was compared has a %s.", name)
+    return list(dict.fromkeys(written))
+
+
 def _check_options(gates: "Gates", detect: float | None) -> None:
     if gates.metrics and not gates.judges_means:
-        progress.log.warning("--metric has no effect without --fail-on-regression or --max-drop.")
+        progress.log.warning("--metric fails nothing without --fail-on-regression or --max-drop.")
     if gates.accepted and not gates.task_loss:
         progress.log.warning("--accept-losses has no effect without --fail-on-task-loss.")
     if gates.max_drop is not None and not 0 <= gates.max_drop <= 1:

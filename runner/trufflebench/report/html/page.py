@@ -15,7 +15,13 @@ from markupsafe import Markup
 from trufflebench.record.run import REPORT_FILE, RUN_FILE
 from trufflebench.report import comparison_wording as wording
 from trufflebench.report import loss_wording
-from trufflebench.report.figures import comparison_table
+from trufflebench.report.figures import (
+    comparison_table,
+    filled,
+    group_sections,
+    group_table,
+    mean_rows,
+)
 from trufflebench.report.html import provenance
 from trufflebench.report.html.charts import cost_charts, recall_charts
 from trufflebench.report.html.findings import effect_findings, findings
@@ -27,7 +33,8 @@ from trufflebench.report.presentation import NO_FIGURE, Presentations, Section
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError, Problems
 from trufflebench.support.outputs import DERIVING, Outputs
-from trufflebench.verdicts.comparison import Comparison
+from trufflebench.tasks.task import GROUPINGS
+from trufflebench.verdicts.comparison import Comparison, TableRow
 
 
 def check_report(path: Path, *, force: bool = False) -> None:
@@ -93,7 +100,14 @@ def _sections(
         ],
     )
     charts = cost_charts(comparison, arms, presentations)
-    yield _section("figures", "Quality and cost", arms=arms, table=table, charts=charts)
+    yield _section(
+        "figures",
+        "Quality and cost",
+        arms=arms,
+        table=[*table, *group_sections(comparison, presentations)],
+        folded=_folded_tables(comparison, presentations),
+        charts=charts,
+    )
     if charts := recall_charts(arms, presentations):
         yield _section("recall", "Recall by tokens", charts=charts)
     yield from _tasks(comparison, arms, presentations)
@@ -102,6 +116,20 @@ def _sections(
     if readings := resource_charts(arms):
         yield _section("resources", "Resources", readings=readings)
     yield _proof(arms)
+
+
+def _folded_tables(
+    comparison: Comparison, presentations: Presentations
+) -> dict[str, list[list[TableRow]]]:
+    """By title. There are none if the first table has said it all."""
+    metrics = [it for of in presentations for it in of.metrics]
+    columns, tables = [arm.figures for arm in comparison.arms], {}
+    if any(it.by_default == "hidden" and it.name in of.means for it in metrics for of in columns):
+        tables["Every metric"] = [filled(mean_rows(metrics, columns, comparison.metric_labels))]
+    for grouping in GROUPINGS:
+        if len(sections := group_table(comparison, grouping, metrics)) > 1:
+            tables[f"Every metric, by {grouping}"] = sections
+    return tables
 
 
 def _section(name: str, title: str, **variables: Any) -> Section:

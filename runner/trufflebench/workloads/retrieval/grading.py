@@ -15,6 +15,7 @@ from trufflebench.scoring.replies import (
     Excerpt,
     Exchange,
     Failure,
+    Location,
     Page,
     location_of,
 )
@@ -33,7 +34,7 @@ from trufflebench.workloads.retrieval.summary import (
 from trufflebench.workloads.workload import GradingInputs
 
 _Part = TypeVar("_Part", bound=Record)
-_FROM_READING = re.compile("label_coverage|label_overlap|source_evidenced|recall_within|miss_kinds")
+_FROM_READING = re.compile("label_coverage|label_overlap|source_evidenced|recall_within")
 
 
 @dataclass(frozen=True)
@@ -168,7 +169,7 @@ class RetrievalGrader(AttemptGrader[TaskRow]):
         summary = summarize_retrieval(rows, times)
         config = self._inputs.run.config.get("retrieval", {})
         if not config.get("read_hits", True):
-            summary = _of_ranking_alone(summary)
+            summary = of_ranking_alone(summary)
         if self._inputs.arm.build.definition:  # the runner's own reading takes no time
             summary = summary.model_copy(update={"mean_latency_seconds": None})
         return summary, retrieval_warnings(summary, self._inputs.adapter.decline_rules)
@@ -188,7 +189,7 @@ class RetrievalGrader(AttemptGrader[TaskRow]):
         return ungraded_row(task, status, reason)
 
 
-def _of_ranking_alone(summary: RetrievalSummary) -> RetrievalSummary:
+def of_ranking_alone(summary: RetrievalSummary) -> RetrievalSummary:
     """With no hit read, what would have been shown is unknown, and not 0."""
 
     def blanked(part: _Part) -> _Part:
@@ -199,8 +200,26 @@ def _of_ranking_alone(summary: RetrievalSummary) -> RetrievalSummary:
         f"by_{it}": {name: blanked(means) for name, means in getattr(summary, f"by_{it}").items()}
         for it in GROUPINGS
     }
-    rows = [blanked(row).model_copy(update={"missed_evidence": []}) for row in summary.tasks]
-    return blanked(summary).model_copy(update={**groups, "tasks": rows, "read_hits": False})
+    rows = [
+        blanked(row).model_copy(update={"missed_evidence": _unread(row)}) for row in summary.tasks
+    ]
+    kinds = summary.miss_kinds and _miss_kinds(rows)
+    changes = {**groups, "tasks": rows, "miss_kinds": kinds, "read_hits": False}
+    return blanked(summary).model_copy(update=changes)
+
+
+def _unread(row: TaskRow) -> list[MissedSpan]:
+    return [
+        it.model_copy(update={"kind": "not_read"})
+        if Location(row.corpus, it.path.encode()).spelt in row.ranking
+        else it
+        for it in row.missed_evidence
+    ]
+
+
+def _miss_kinds(rows: Sequence[TaskRow]) -> dict[str, int]:
+    kinds = Counter(it.kind or UNKNOWN for row in rows for it in row.missed_evidence)
+    return {**dict.fromkeys(MISS_WORDS, 0), **kinds}
 
 
 def ungraded_row(task: Task, status: TaskStatus, reason: str | None) -> TaskRow:
@@ -228,13 +247,12 @@ def summarize_retrieval(rows: list[TaskRow], latency: Latency) -> RetrievalSumma
         return [getattr(row, name) for row in graded]
 
     usage = total([row.usage for row in graded if row.usage])
-    kinds = Counter(it.kind or UNKNOWN for row in graded for it in row.missed_evidence)
     return RetrievalSummary(
         **dict(_means(graded)),
         **{f"by_{grouping}": _means_by(grouping, graded) for grouping in GROUPINGS},
         snapshot_invalid=void,
         misses=sum(row.file_recall_at_10 == 0 for row in graded),
-        miss_kinds={**dict.fromkeys(MISS_WORDS, 0), **kinds},
+        miss_kinds=_miss_kinds(graded),
         unavailable=sum(row.status == "unavailable" for row in graded),
         errors=sum(row.status in ("error", "incomplete") for row in graded),
         truncated_searches=sum(row.page_complete is False for row in graded),

@@ -202,7 +202,7 @@ class RetrievalPresentation(SearchPresentation[RetrievalSummary]):
             f"{arm.name}: label coverage is unknown: {_NO_COVERAGE}"
             for arm in arms
             if (part := self.valid_part(arm.shown.summary))
-            if part.graded_tasks and part.mean_label_coverage is None
+            if part.graded_tasks and part.read_hits and part.mean_label_coverage is None
         ]
         comparison = super().amend(comparison, arms, detectable)
         return comparison.model_copy(update={"notes": [*comparison.notes, *unknown]})

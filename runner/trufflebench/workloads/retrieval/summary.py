@@ -69,7 +69,6 @@ class GroupMeans(Means):
 
 
 class RetrievalSummary(GroupMeans, SearchSummary):
-    read_hits: bool = True  # if not, nothing was shown, and no score rests on what was
     by_corpus: dict[str, GroupMeans] = {}
     by_language: dict[str, GroupMeans] = {}
     by_category: dict[str, GroupMeans] = {}
