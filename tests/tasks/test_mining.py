@@ -135,7 +135,8 @@ NEW_LINES = b"".join(b"    door.bolt(%d)\n" % n for n in range(9))
 
 def test_a_commit_whose_old_lines_do_not_show_its_work_gives_no_task(mine):
     others = ("MANIFEST.in", "setup.py", "index.d.ts", "rollup.config.js", "a.rs", ".travis.yml")
-    history = History({"door.py": MODULE} | {name: code("x") for name in others})
+    prose_in = {"door.py": MODULE, "b.c": b"/* It has\n   no affect. */\nx();\n"}
+    history = History(prose_in | {name: code("x") for name in others})
     edit, prose = (b"(5)", b"(55)"), MODULE.replace(b"affect", b"effect")
     commits = [
         ("formatting", {"door.py": prose}),
@@ -146,6 +147,7 @@ def test_a_commit_whose_old_lines_do_not_show_its_work_gives_no_task(mine):
         ("only_adds", {"door.py": prose + b"door.bolt()\n"}),
         ("only_adds", {"door.py": MODULE.replace(b"= 1", b"= 2") + NEW_LINES}),
         *(("no_code", {name: edit}) for name in others[:4]),
+        ("formatting", {"b.c": (b"affect", b"effect")}),
         ("restates", {"a.rs": (code("x", 3), b"let (x_1, x_2, x_3) = call(1, 2, 3);\n")}),
         ("ci", {"a.rs": edit, ".travis.yml": edit}),
     ]

@@ -20,7 +20,7 @@ from trufflebench.verdicts.comparison import (
 
 # GitHub makes links of mentions, references and addresses even when they are escaped, but never
 # inside code.
-_LINKABLE = re.compile(r"(?<!Recall)@\w|#\d|://|www\.|:\w+:|GH-\d", re.IGNORECASE)
+_LINKABLE = re.compile(r"(?<!Recall)(?<!nDCG)(?<!Acc)@\w|#\d|://|www\.|:\w+:|GH-\d", re.IGNORECASE)
 # GitHub refuses a comment of over 65,536 characters. The arms' lists of tasks share this many.
 _ROOM_FOR_TASKS = 30_000
 _LONGEST_DETAIL = 1_000

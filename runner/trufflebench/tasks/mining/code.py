@@ -2,12 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from functools import cache
-from pathlib import PurePosixPath
-
-from pygments.lexer import Lexer
-from pygments.lexers import find_lexer_class_for_filename
-from pygments.token import Comment, String
 
 from trufflebench.tasks.spans import SourceFile
 
@@ -30,7 +24,7 @@ _NOT_CODE = re.compile("|".join((_TESTS_AND_PROSE, _BUILD, _TYPE_STUBS)), re.IGN
 _CI = re.compile(r"(?i)\.(github/workflows/|circleci/|[\w-]+\.ya?ml$|eslintrc|flake8)|ci/")
 
 _COMMENT_OR_IMPORT = re.compile(
-    rb"\s*(//|/\*|\*(\s|/|$)|#(\s|:|$)|--(\s|$)|#\s*include\b|#!?\[(allow|doc)\b"
+    rb"\s*(//|/\*|\*(\s|/|$)|#(\s|:|!/|$)|--(\s|$)|#\s*include\b|#!?\[(allow|doc)\b"
     rb"|((pub(\(\w+\))? )?use|import|using) [^(]*$|from \S+ import |(pub(\(\w+\))? )?mod \w+;"
     rb"|(const|let|var) [^=]+= require\([^()]*\);?\s*$|.use strict.;?\s*$|__version__ ="
     rb"|\w+ = (t\.|typing\.)?(TypeVar\(|(Union|Optional|Callable)\[))"
@@ -39,6 +33,11 @@ _COMMENT_OR_IMPORT = re.compile(
 _BLOCKS = re.compile(
     rb"(?m)^[ \t]*(from \S+ )?import \([^)]*\)|^(import( type)? |(pub )?use [\w:]+)\{[^;]*?\}"
     rb"|^#\[cfg\(test\)\]\s*mod \w+ \{(?s:.*?)^\}"
+)
+# Patterns, since a lexer made mining three times as slow for the same tasks.
+_TRIPLE_QUOTED = re.compile(rb"(?ms)(?P<opens_line>^[ \t]*[rRu]?)?(\"{3}|'{3}).*?\2")
+_BLOCK_COMMENT = re.compile(
+    rb"(?ms)^[ \t]*(/\*(?>.*?\*/)|--\[\[(?>.*?\]\])|=begin(?>.*?^=end))[ \t\r]*$"
 )
 _SCAFFOLDING = re.compile(rb"[][\s{}(),;:]*+(#\s*(endif|else)\b.*|else|try|finally|do|end)?[\s{:]*")
 _TRAILING_COMMENT = re.compile(rb"""(?m)[ \t](#|//) [^"\n]*$|[ \t]//nolint.*""")
@@ -88,30 +87,13 @@ def _statements(lines: Iterable[bytes]) -> Iterator[bytes]:
 
 def lines_without_logic(file: SourceFile) -> set[int]:
     """The numbers of the lines that take the whole file to recognize, such as a docstring's."""
-    numbers = set(_prose(file))
-    for block in _BLOCKS.finditer(file.content):
-        first, last = file.lines_of(block.span())
-        numbers.update(range(first, last + 1))
-    return numbers
-
-
-def _prose(file: SourceFile) -> Iterator[int]:
-    if (lexer := _lexer(PurePosixPath(file.path).suffix)) is None:
-        return
-    number, has_prose, has_code = 1, False, False
-    text = file.content.decode(errors="replace").replace("\r", " ") + "\n"
-    for _, kind, token in lexer.get_tokens_unprocessed(text):
-        is_prose = kind in String.Doc or (kind in Comment and kind not in Comment.Preproc)
-        for index, part in enumerate(token.split("\n")):
-            if index:
-                if has_prose and not has_code:
-                    yield number
-                number, has_prose, has_code = number + 1, False, False
-            if part.strip():
-                has_prose, has_code = has_prose or is_prose, has_code or not is_prose
-
-
-@cache
-def _lexer(suffix: str) -> Lexer | None:
-    found = find_lexer_class_for_filename(f"file{suffix}")
-    return found() if found else None
+    content = file.content
+    spans = [it.span() for it in _BLOCKS.finditer(content)]
+    if file.path.endswith(".py"):
+        spans += (
+            it.span() for it in _TRIPLE_QUOTED.finditer(content) if it["opens_line"] is not None
+        )
+    else:
+        spans += (it.span() for it in _BLOCK_COMMENT.finditer(content))
+    lines = map(file.lines_of, spans)
+    return {number for first, last in lines for number in range(first, last + 1)}
