@@ -161,7 +161,7 @@ def test_the_demo_manifest_agrees_with_its_source_and_the_real_archives():
         for task in workset.tasks
     ]
     labels = [(task.corpus, label) for task in workset.tasks for label in task.labels]
-    assert all(label.path in workset.fingerprints[corpus].files for corpus, label in labels)
+    assert all(label.path in workset.frozen[corpus].fingerprint.files for corpus, label in labels)
     assert {label.provenance for _, label in labels} == {"model-labelled"}
 
 

@@ -7,6 +7,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import pytest
+
 from tests.project import HITS, SHORT_LATENCY, Outcome
 from tests.sandbox.commands import wait_for
 
@@ -71,9 +73,9 @@ def test_a_job_that_is_paused_for_longer_than_a_call_may_take_runs_its_task_agai
     row, times = run.rows()["drink"], arm["retrieval"]["search_latency"]
     assert (row["search_seconds"], row["usage"]["tool_calls"]) == (again["elapsed_ns"] / 1e9, 2)
     assert (times["requests"], times["errors"], times["nonready_responses"]) == (2, 0, 0)
-    [phase] = run.events(file="samples.jsonl", phase="measure", type="phase_end")
-    assert arm["resources"]["phases"]["measure"]["seconds"] == (
-        phase["seconds"] - paused["paused_ns"] / 1e9
+    phases = run.events(file="samples.jsonl", phase="measure", type="phase_end")
+    assert arm["resources"]["phases"]["measure"]["seconds"] == pytest.approx(
+        sum(it["seconds"] for it in phases) - paused["paused_ns"] / 1e9
     )
 
 

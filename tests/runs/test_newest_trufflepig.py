@@ -61,8 +61,8 @@ def test_an_honest_arm_is_scored_and_a_declined_query_is_counted_beside_the_figu
     assert "1 of 3 tasks were not reranked, as their query has over 4,096 bytes" in run.stdout
     assert "Tasks that a lane declined" in (run.directory / "report.html").read_text()
 
-    [kept] = (path for path in (project.root.parent / "cache/prepared").iterdir() if path.is_dir())
-    on_disk = sum(path.stat().st_size for path in kept.rglob("*") if path.is_file())
+    kept = (project.root.parent / "cache/prepared").glob("*/**/*")
+    on_disk = sum(path.stat().st_size for path in kept if path.is_file())
     assert run.arm()["index_bytes"] == on_disk > 0
 
 

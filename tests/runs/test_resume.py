@@ -74,8 +74,9 @@ def run_forked(project, directory, dying_at=None, torn=""):
 
 
 def assert_counts_its_last_passes(run):
-    """Its CPU time is that of each workload's last pass, and of no other."""
-    last = {it["workload"]: it["pass"] for it in run.events(type="pass_end")}.values()
+    """Its CPU time is that of the last pass of each workload and corpus, and of no other."""
+    starts = run.events(type="pass_start")
+    last = {(it["workload"], *it["roots"]): it["pass"] for it in starts}.values()
     ends = run.events("a", "samples.jsonl", type="phase_end", phase="measure")
     counted = sum(it["cpu_seconds"] for it in ends if it["pass"] in last)
     assert run.arm()["resources"]["cpu_seconds"] == pytest.approx(counted)
@@ -137,11 +138,13 @@ def test_a_round_that_an_interruption_split_is_timed_again_by_every_arm(project)
 def test_only_split_rounds_are_redone(passes, failing, expected):
     done = {
         arm: Progress(
-            {(n, "latency"): it for n, it in enumerate(numbers, 1)}, resumed_after_passes=[10]
+            {(n, "latency", None): it for n, it in enumerate(numbers, 1)}, resumed_after_passes=[10]
         )
         for arm, numbers in passes.items()
     }
-    schedule = Schedule(SimpleNamespace(rounds=2, workloads=["latency"]), done)
+    config = SimpleNamespace(rounds=2, workloads=["latency"])
+    workset = SimpleNamespace(is_split=lambda _: False, workspace=["alpha"])
+    schedule = Schedule(SimpleNamespace(config=config, workset=workset), done)
     live, taken = set(done), []
     for turn in schedule.turns_left(live):
         taken.append(f"{turn.round}{turn.arm}")
@@ -222,7 +225,7 @@ def test_a_cut_pass_is_run_again_whole_so_the_peak_is_an_unbroken_runs(project):
     unbroken = run.arm()["resources"]["peak_rss_bytes"]
     whole = grades(run.summary)
     for _ in range(2):
-        cut_after(run, str(run.events(type="attempt_end")[-2]["monotonic_ns"]))
+        cut_after(run, str(run.events(type="attempt_end", task="door")[-1]["monotonic_ns"]))
         assert project.command("grade", run.directory).code == 1
         assert run.arm()["retrieval"]["mrr"] is None
         again = resume(project, run)

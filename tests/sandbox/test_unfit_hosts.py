@@ -237,4 +237,4 @@ def test_corpora_keep_the_configs_order_although_the_first_is_fetched_last(proje
     project.add(ARM + f'[corpora]\nbeta = {{ source = "beta", revision = "{revision}" }}\n')
     project.add('alpha = "corpora/alpha"')
     workset = preflight.plan_run(Request(project.config, sandbox="local")).workset
-    assert list(workset.corpora) == list(workset.mounted) == ["beta", "alpha"]
+    assert list(workset.corpora) == ["beta", "alpha"]

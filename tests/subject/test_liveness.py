@@ -159,4 +159,4 @@ def test_a_failed_show_is_a_miss_only_if_another_hit_can_be_shown(other):
     stopped = pytest.raises(ArmError, match="stopped showing source in alpha")
     with stopped if other is BROKEN else nullcontext():
         bench.ask("first", "hit")
-    assert [stamp.phase for stamp, call in bench.calls if call.argument == "other"] == [None]
+    assert {stamp.phase for stamp, call in bench.calls if call.argument == "other"} == {None}

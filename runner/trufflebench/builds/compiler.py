@@ -32,7 +32,7 @@ from trufflebench.builds.elf import version_key
 from trufflebench.builds.engine import engine_errors
 from trufflebench.builds.images import TOOLCHAIN_PROGRAMS, Image, library_versions, toolchain_image
 from trufflebench.builds.revisions import SourceRevision
-from trufflebench.sources.cache_entries import discard, kept_directory, last_use, note_use
+from trufflebench.sources.cache_entries import discard, kept_directory, last_use
 from trufflebench.sources.downloads import sha256_of
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError
@@ -191,7 +191,6 @@ def _compiled_dependencies(cargo: Cargo, outline: Outline, features: str, log: C
     kept_directory(
         entry, partial(_compile_dependencies, cargo, outline, features, log), "finish compiling"
     )
-    note_use(entry)
     others = set(entry.parent.glob("dependencies-*")) - {entry}
     for unused in sorted(others, key=last_use, reverse=True)[_MOST_KEPT - 1 :]:
         discard(unused)

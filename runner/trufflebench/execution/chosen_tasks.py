@@ -153,25 +153,33 @@ def _entries(
     configured = _configured(selection)
     if configured is None:
         return {}
-    entries: dict[str, CorpusEntry] = {}
-    for corpus, entry in configured.items():
-        own = {name: it for name, it in manifest.snapshots.items() if it.corpus == corpus}
-        entries |= {name: _for_snapshot(entry, name, it) for name, it in own.items()}
-        if not own:
-            entries.setdefault(corpus, entry)
+    entries = _by_snapshot(configured, manifest)
     if selection.config.workspace and len(selection.problems.found) > noted:
         return entries
     declared = {*configured, *selection.file.declared("corpora")}
     missing = set()
     for name in dict.fromkeys((*manifest.snapshots, *sorted(needed))):
         snapshot = manifest.snapshots.get(name, LabelledSnapshot(name))
-        if snapshot.corpus in declared or (declared and name not in needed):
+        if declared & {name, snapshot.corpus} or (declared and name not in needed):
             continue
         if stated := _stated(manifest, manifest_path, snapshot, takes_root=not declared):
             entries[name] = _for_snapshot(stated, name, snapshot)
         elif name in needed:
             missing.add(snapshot.corpus)
     _say_what_is_missing(selection, missing)
+    return entries
+
+
+def _by_snapshot(configured: dict[str, CorpusEntry], manifest: Manifest) -> dict[str, CorpusEntry]:
+    entries: dict[str, CorpusEntry] = {}
+    for corpus, entry in configured.items():
+        own = {name: it for name, it in manifest.snapshots.items() if it.corpus == corpus}
+        entries |= {name: _for_snapshot(entry, name, it) for name, it in own.items()}
+        if not own:
+            entries.setdefault(corpus, entry)
+    for name in configured.keys() & manifest.snapshots.keys():  # a key may name one snapshot
+        if (it := manifest.snapshots[name]).corpus != name:
+            entries[name] = CorpusEntry(*configured[name][:3], it.corpus, it.revision, it.subfolder)
     return entries
 
 

@@ -24,7 +24,6 @@ from trufflebench.record.run import (
     REPORT_FILE,
     RUN_FILE,
     SUMMARY_FILE,
-    CorpusRecord,
     RunRecord,
     write_record,
 )
@@ -35,6 +34,7 @@ from trufflebench.runs import directory as run_directory
 from trufflebench.runs.derived import write_derived
 from trufflebench.runs.grading import summarize_run, void_tasks
 from trufflebench.runs.losses import check_journals
+from trufflebench.sources.cache_limit import trim_cache
 from trufflebench.sources.downloads import without_credentials
 from trufflebench.sources.snapshots import pin
 from trufflebench.support import progress
@@ -67,11 +67,12 @@ def execute(
     request, started = plan.request, datetime.now(UTC)
     with run_directory.claim(request.out, request.config, started, resume=request.resume) as place:
         record, journals = _open_run(place, plan, started)
-        pins = [pin(it.root, place) for it in plan.workset.snapshots.values()]
+        pins = [pin(it, place) for it in plan.workset.irreplaceable]
         reruns = {name for name, journal in journals.items() if add_work and add_work(journal)}
         try:
             with ExitStack() as until_run_ends:
                 _run_passes(plan, record, journals, presence, reruns, until_run_ends)
+            trim_cache()
             with progress.step("Grading"):
                 void, labelled = void_tasks(place, record), plan.workset.labelled.by_sha256
                 manifest = plan.workset.manifest
@@ -106,9 +107,9 @@ def _open_run(place: Path, plan: Plan, started: datetime) -> tuple[RunRecord, di
     if not resumed:
         (place / MANIFEST_FILE).write_bytes(workset.manifest_content)
         write_record(place / RUN_FILE, record)
-    labels = (label for task in workset.valid_tasks for label in task.labels)
-    store_source(place, {it.sha256: workset.labelled.by_sha256[it.sha256] for it in labels})
-    store_file_hashes(place, {name: it.files for name, it in workset.fingerprints.items()})
+    for it in {label.sha256 for task in workset.valid_tasks for label in task.labels}:
+        store_source(place, {it: workset.labelled.by_sha256[it]})
+    store_file_hashes(place, ((it, workset.frozen[it].fingerprint.files) for it in record.corpora))
     if plan.vocabulary:
         store_vocabulary(place, plan.vocabulary)
     return record, journals
@@ -122,7 +123,7 @@ def _run_passes(
     reruns: Set[str],
     until_run_ends: ExitStack,
 ) -> None:
-    done = _take_up(plan.config, journals, reruns)
+    done = _take_up(plan, journals, reruns)
     numbers = itertools.count(max(it.last_pass_number for it in done.values()) + 1)
     # A void arm stays void: trying until it passed would keep only its lucky tries.
     runners = {
@@ -139,7 +140,7 @@ def _run_passes(
         for arm in plan.arms
         if not done[arm.name].is_void
     }
-    schedule = Schedule(plan.config, done)
+    schedule = Schedule(plan, done)
     for turn in schedule.turns_left(runners):
         if _take_turn(runners[turn.arm], turn):
             schedule.note_done(turn)
@@ -147,12 +148,12 @@ def _run_passes(
             del runners[turn.arm]
 
 
-def _take_up(config: Config, journals: dict[str, Journal], reruns: Set[str]) -> dict[str, Progress]:
+def _take_up(plan: Plan, journals: dict[str, Journal], reruns: Set[str]) -> dict[str, Progress]:
     """Marks each arm that was interrupted, which drops its unfinished pass. Gives what is done."""
     done = {name: read_progress(journal.directory) for name, journal in journals.items()}
     last_pass = max(it.last_pass_number for it in done.values()) or None
     live = [name for name in journals if not done[name].is_void]
-    unfinished = {turn.arm for turn in Schedule(config, done).turns_left(live)}
+    unfinished = {turn.arm for turn in Schedule(plan, done).turns_left(live)}
     for name in live:
         journal, abort = journals[name], done[name].abort
         was_under_way = done[name].last_pass_number and name in unfinished
@@ -175,7 +176,7 @@ def _resuming(record: RunRecord, place: Path) -> str:
 
 def _take_turn(runner: ArmRunner, turn: Turn) -> bool:
     try:
-        runner.run(WORKLOADS[turn.workload], turn.round)
+        runner.run(WORKLOADS[turn.workload], turn.round, turn.snapshot)
     except (ArmError, InputError, OSError) as error:
         abort = Abort(
             status="void" if isinstance(error, VoidArmError) else "failed", reason=str(error)
@@ -216,17 +217,7 @@ def _run_record(plan: Plan, started: datetime) -> RunRecord:
         sandbox=plan.backend.kind,
         tokenizer=TOKENIZER if plan.vocabulary else None,
         host=plan.host,
-        corpora={
-            name: CorpusRecord(
-                root=str(corpus.root),
-                commit=corpus.commit,
-                fingerprint=workset.fingerprints[name].digest,
-                files=len(workset.fingerprints[name].files),
-                snapshot=workset.snapshot_digests.get(name),
-                in_place=workset.mounted[name].snapshot is None,
-            )
-            for name, corpus in workset.corpora.items()
-        },
+        corpora=workset.corpora,
         absent_corpora=[*workset.absent, *plan.request.absent_corpora],
         arms={arm.name: arm.record for arm in plan.arms},
     )

@@ -12,7 +12,7 @@ _MEMORY_TOLERANCE = 0.01  # the kernel reserves a little more or less at each bo
 # These say when and how the run was asked for, or where something lay whose hash is recorded too.
 _INCIDENTAL: dict[str, Any] = {
     **dict.fromkeys(("started_at", "command", "options", "config_path", "manifest_path"), True),
-    "corpora": {"__all__": {"root"}},
+    "corpora": {"__all__": {"root", "origin"}},
     "arms": {"__all__": {"instructions": {"text"}}},
     "config": {
         **dict.fromkeys(("manifest", "workspace", "corpora", "models", "builds"), True),

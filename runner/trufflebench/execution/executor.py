@@ -23,7 +23,7 @@ def run_pass(spec: PassSpec, out: Path, backend: Backend) -> None:
     ArmError means that its arm cannot go on.
     """
     journal, job = Journal(out), spec.job
-    corpora = (name + " (in place)" * (not it.snapshot) for name, it in spec.corpora.items())
+    corpora = (it.name + " (in place)" * (not it.snapshot) for it in spec.corpora.values())
     about: dict[str, Any] = {
         "pass_number": spec.number,
         "part": f"{job.kind} of {', '.join(corpora)}",
@@ -33,7 +33,7 @@ def run_pass(spec: PassSpec, out: Path, backend: Backend) -> None:
         },
     }
     if isinstance(job, Work):
-        about |= job.model_dump(include={"round", "workload", "part", "seed"})
+        about |= job.model_dump(include={"round", "workload", "snapshot", "part", "seed"})
     seal_leftovers(out)
     try:
         _do_job(spec, journal, backend)

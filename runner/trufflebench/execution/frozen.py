@@ -90,7 +90,7 @@ def in_place(name: str, root: Path, hidden: Hidden, indexed: IndexRules) -> Froz
             "move that elsewhere: --out and TRUFFLEBENCH_CACHE move the results and the cache."
         )
     watch = Watch(root=root, stamp=stamp, problem=problem, fingerprint=state.digest)
-    return FrozenCorpus(root=root, fingerprint=state, snapshot=None, watch=watch)
+    return FrozenCorpus(name=name, root=root, fingerprint=state, snapshot=None, watch=watch)
 
 
 def snapshot_of(
@@ -100,9 +100,10 @@ def snapshot_of(
     hidden: Hidden,
     indexed: IndexRules,
     wanted: str | None,
+    corpus: str | None = None,
 ) -> FrozenCorpus:
     """`wanted` is the snapshot that a run began with. If it is gone, a new one may equal it."""
-    origin, listing = SnapshotStore(root, name), Listing()
+    origin, listing = SnapshotStore(root, corpus or name), Listing()
     snapshot = origin.find(wanted) if wanted else None
     if snapshot is None:
         listing = _list(root, entry, hidden)
@@ -113,15 +114,20 @@ def snapshot_of(
             elif not os.path.lexists(root / path):
                 listing.left_out[path] = ABSENT
         _say_what_is_left_out(name, listing)
-    watch = Watch.of_cache_entry(snapshot.root, f"the snapshot of {name}", stamp_of(snapshot.root))
     state = fingerprint(snapshot.root, indexed, snapshot.contents)
     return FrozenCorpus(
+        name=name,
         root=snapshot.root,
         fingerprint=state,
         snapshot=snapshot.digest,
-        watch=watch,
-        listing=listing,
+        watch=watch_of(name, snapshot.root),
+        listing=Listing(left_out=listing.left_out),
     )
+
+
+def watch_of(name: str, snapshot: Path) -> Watch:
+    """For a snapshot that has just been found intact."""
+    return Watch.of_cache_entry(snapshot, f"the snapshot of {name}", stamp_of(snapshot))
 
 
 def _list(root: Path, entry: CorpusConfig, hidden: Hidden) -> Listing:

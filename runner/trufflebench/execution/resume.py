@@ -27,7 +27,8 @@ _MOST_LISTED = 8
 class Progress:
     """What an arm's journals show to be done."""
 
-    passes: dict[tuple[int, str], int] = field(default_factory=dict)  # by round and workload
+    # By round, workload and any one snapshot that was mounted.
+    passes: dict[tuple[int, str, str | None], int] = field(default_factory=dict)
     resumed_after_passes: list[int] = field(default_factory=list)
     last_pass_number: int = 0
     caches: list[CacheReady] = field(default_factory=list)
@@ -46,9 +47,10 @@ def read_progress(arm_directory: Path) -> Progress:
         if seal.kind == "resumed":
             done.resumed_after_passes.append(number)
         elif seal.kind == "finished" and seal.round and seal.workload:
-            done.passes[seal.round, seal.workload] = number
-    for place in [it for it in done.passes if WORKLOADS[it[1]].has_passes_left(arm_directory)]:
-        del done.passes[place]
+            done.passes[seal.round, seal.workload, seal.snapshot] = number
+    begun = {workload for _, workload, _ in done.passes}
+    unfinished = {it for it in begun if WORKLOADS[it].has_passes_left(arm_directory)}
+    done.passes = {place: it for place, it in done.passes.items() if place[1] not in unfinished}
     for _, event in read_events(arm_directory, Abort, Resumed, Check, CacheReady):
         if isinstance(event, CacheReady):
             done.caches.append(event)

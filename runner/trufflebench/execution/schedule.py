@@ -1,11 +1,11 @@
 """The order of a run's passes, and which of them a resumed run has still to do."""
 
 from collections.abc import Collection, Iterator, Mapping
-from itertools import islice
+from itertools import groupby, islice
 from typing import NamedTuple
 
 from trufflebench.execution.arm_order import balanced_orders
-from trufflebench.execution.config import Config
+from trufflebench.execution.preflight import Plan
 from trufflebench.execution.resume import Progress
 from trufflebench.workloads.registry import WORKLOADS
 
@@ -13,14 +13,15 @@ from trufflebench.workloads.registry import WORKLOADS
 class Turn(NamedTuple):
     round: int
     workload: str
+    snapshot: str | None  # if the workload takes them one at a time
     arm: str
 
 
 class Schedule:
     """An invocation is what one command did: the first `run`, or a `--resume`."""
 
-    def __init__(self, config: Config, done: Mapping[str, Progress]) -> None:
-        self._config, self._arms = config, list(done)
+    def __init__(self, plan: Plan, done: Mapping[str, Progress]) -> None:
+        self._config, self._workset, self._arms = plan.config, plan.workset, list(done)
         breaks = {number for it in done.values() for number in it.resumed_after_passes}
         self._this_invocation = len(breaks) + 1
         self._invocations = {
@@ -37,6 +38,24 @@ class Schedule:
         return (it for it in self._every_turn() if it.arm in live and self._is_due(it, live))
 
     def _every_turn(self) -> Iterator[Turn]:
+        """The arms take turns on each snapshot.
+
+        Unless a workspace needs them all at once, every round of one snapshot comes before the
+        next snapshot, so that the cache need hold only one and its indexes.
+        """
+        turns, workset = list(self._whole_turns()), self._workset
+        split = {it for it in self._config.workloads if workset.is_split(WORKLOADS[it])}
+        if workset.workspace:
+            groups = [list(it) for _, it in groupby(turns, lambda it: (it.round, it.workload))]
+        else:
+            groups = [
+                [it for it in turns if (it.workload in split) == way] for way in (True, False)
+            ]
+        for group in filter(None, groups):
+            snapshots = workset.tasks_by_snapshot if group[0].workload in split else [None]
+            yield from (turn._replace(snapshot=it) for it in snapshots for turn in group)
+
+    def _whole_turns(self) -> Iterator[Turn]:
         """In a round, the arms take one workload at a time, and the timed ones last.
 
         Each workload reverses the order of the one before. So a timed pass follows its own arm as
@@ -48,7 +67,7 @@ class Schedule:
             due = [name for name in workloads if WORKLOADS[name].has_rounds or number == 1]
             for place, workload in enumerate(due, start=1):
                 for arm in _reversed(order, len(due) - place):
-                    yield Turn(number, workload, arm)
+                    yield Turn(number, workload, None, arm)
 
     def _is_due(self, turn: Turn, live: Collection[str]) -> bool:
         """Timings are paired by round, so a round that an interruption split is run again."""

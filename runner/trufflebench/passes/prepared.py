@@ -1,11 +1,12 @@
 """Prepared caches: a subject's index and vectors, kept as they were before any task query."""
 
+import filecmp
 import hashlib
 import json
 import os
 import shutil
 import stat
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -82,6 +83,7 @@ class PreparedCache:
             cache_entries.publish(draft, self.directory)
 
     def link_into(self, own: Path) -> None:
+        cache_entries.note_use(self.directory)
         copy_index(self.directory, own, link_or_copy)
 
     def discard(self) -> None:
@@ -103,6 +105,33 @@ def copy_index(
         dirs_exist_ok=True,
         copy_function=copy,
     )
+
+
+def join_indexes(parts: Iterable[Path], joined: Path, left_out: Container[str]) -> bool:
+    """Links them all into one folder. False if two of them differ in a file of one name."""
+    joined.mkdir()
+    for part in parts:
+        for path, seen in stats_below(part):
+            source, target = part / path, joined / path
+            if path.partition("/")[0] in left_out:
+                continue
+            if os.path.lexists(target):
+                if not _are_alike(source, target):
+                    return False
+            elif stat.S_ISDIR(seen.st_mode):
+                target.mkdir()
+                shutil.copymode(source, target)
+            elif stat.S_ISLNK(seen.st_mode):
+                target.symlink_to(source.readlink())
+            else:
+                link_or_copy(source, target)
+    return True
+
+
+def _are_alike(one: Path, other: Path) -> bool:
+    if one.is_symlink() or other.is_symlink():
+        return one.is_symlink() and other.is_symlink() and one.readlink() == other.readlink()
+    return (one.is_dir() and other.is_dir()) or filecmp.cmp(one, other, shallow=False)
 
 
 def size_of_index(index: Path) -> int:

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from trufflebench.passes import proof
 from trufflebench.passes.prepared import PreparedCache, copy_index
-from trufflebench.passes.spec import PassSpec
+from trufflebench.passes.spec import PassSpec, Work
 from trufflebench.passes.subject import SandboxedSubject
 from trufflebench.record.events import CorpusState, PassEnd, PassStart
 from trufflebench.record.gpu import GpuIdle, GpuSample
@@ -18,6 +18,7 @@ from trufflebench.subjects.setup import Layout, corpus_mounts
 from trufflebench.subjects.subject import HIT_LIMIT
 from trufflebench.support import progress
 from trufflebench.support.errors import ArmError, VoidArmError
+from trufflebench.tasks.task import Task
 from trufflebench.telemetry.card_meter import CardMeter, memory_proof, other_processes_warning
 from trufflebench.telemetry.card_proofs import release_proof
 from trufflebench.telemetry.gpu_attribution import NOISE_BYTES
@@ -122,7 +123,10 @@ class Pass:
                     proof.check_gpus_visible(client, gpus)
                 sampler = Sampler(self.journal, sandbox.processes, meters)
                 sampler.is_alone = self.spec.is_alone
-                yield SandboxedSubject(setup, client, driver, parser, self._roots, sampler)
+                must_answer = not isinstance(job := self.spec.job, Work) or job.must_answer
+                yield SandboxedSubject(
+                    setup, client, driver, parser, self._roots, sampler, must_answer
+                )
                 self._check_release(sandbox, sampler)
             except ArmError:
                 for meter, idle in zip(meters, self._idle_cards, strict=True):
@@ -144,6 +148,10 @@ class Pass:
     @property
     def seen_roots(self) -> dict[str, str]:
         return {name: self.backend.path_of(it) for name, it in corpus_mounts(self._roots).items()}
+
+    def corpus_of(self, task: Task) -> str:
+        """Where a workspace has several snapshots of a corpus, each goes by its own name."""
+        return task.snapshot if task.snapshot in self._roots else task.corpus
 
     def prove(self, subject: SandboxedSubject, when: str) -> dict[int, str]:
         """Gives each daemon's verb, by its PID."""

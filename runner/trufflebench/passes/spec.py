@@ -53,6 +53,7 @@ class Watch(Record):
 
 
 class MountedCorpus(Record):
+    name: str  # the snapshot's. It is mounted under its corpus's.
     root: Path
     fingerprint: Fingerprint
     snapshot: str | None  # its digest; None for a directory that is mounted in place
@@ -76,10 +77,12 @@ class Work(Record):
     kind: Literal["work"] = "work"
     workload: str
     round: int
+    snapshot: str | None = None  # if the round takes the snapshots one at a time
     part: str | None  # which of the round's passes it is, if there are several
     seed: int | None
     title: str
     tasks: list[Task]
+    must_answer: bool = True  # whether the arm fails if none of these tasks' searches gives a page
     limits: Limits | None
     home: str | None  # the corpus that calls start from, if the tasks name none
     vocabulary: Path | None

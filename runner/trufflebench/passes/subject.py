@@ -31,10 +31,12 @@ class SandboxedSubject(Subject):
         parser: Parser,
         roots: Mapping[str, Path],
         sampler: Sampler,
+        must_answer: bool = True,
     ) -> None:
         seconds, budget = setup.timeouts.call_seconds, setup.arm.search.budget or PAGE_BUDGET
         super().__init__(client, driver.make_calls, parser, roots, seconds, budget)
         self.driver, self.sampler, self._setup = driver, sampler, setup
+        self._must_answer = must_answer
         # Never a task's query, and never one twice, since a tool may cache each query's work.
         self._throwaway_queries = (f"return value {number}" for number in itertools.count(1))
         self._warm_corpora: set[str] = set()  # those that have answered a throwaway query
@@ -58,7 +60,8 @@ class SandboxedSubject(Subject):
 
     def check_answered(self) -> None:
         self._check_after_failures()
-        super().check_answered()
+        if self.has_answered or self._must_answer:
+            super().check_answered()
         for corpus in sorted(self._failed_shows):
             self._check_shows(corpus)
         for corpus, failure in self._unchecked_failures.items():
@@ -134,10 +137,12 @@ class SandboxedSubject(Subject):
         query = self._shown_for.get(corpus) or next(reversed(self._answered[corpus]), None)
         if query is None:
             return
+        # A snapshot may have a single task, whose few hits all happen to be too long to show.
+        queries = [query] if corpus in self._shown_for else [query, next(self._throwaway_queries)]
+        pages = (self._own_search(it, corpus, self._call_seconds).page for it in queries)
         problem = None
         with self._outside_every_figure():
-            page = self._own_search(query, corpus, self._call_seconds).page
-            for handle in filter(None, (hit.handle for hit in page.hits)) if page else ():
+            for handle in filter(None, (hit.handle for page in pages if page for hit in page.hits)):
                 request = Request("show", handle, corpus, SHOW_BUDGET)
                 reply = self._ask(request, self._call_seconds).reply
                 if (problem := reply.cause if isinstance(reply, Failure) else None) is None:

@@ -124,7 +124,8 @@ class CacheReady(Event):
     reused: bool
     seeded_from: str | None = None  # with --reuse-cache, the binary whose index it started from
     continued: bool = False  # whether it went on from an embedding that was cut short
-    size_bytes: int | None = None  # null for the cache of trials, which holds one corpus
+    snapshot: str | None = None  # the name of the one that it indexes
+    size_bytes: int | None = None
 
 
 class Check(Event):

@@ -103,7 +103,11 @@ class ArmRecord(Record):
 
 
 class CorpusRecord(Record):
+    """One snapshot of a corpus."""
+
+    corpus: str | None = None  # its corpus's name, if that is not its own
     root: str
+    origin: dict[str, Any] | None = None  # where it came from, as [corpora] would say it
     commit: str | None
     fingerprint: str
     files: int
@@ -146,7 +150,7 @@ class RunRecord(Record):
     sandbox: SandboxKind
     tokenizer: str | None
     host: HostRecord
-    corpora: dict[str, CorpusRecord]
+    corpora: dict[str, CorpusRecord]  # by snapshot
     absent_corpora: list[str]  # which the scope would have searched too
     arms: dict[str, ArmRecord]
 

@@ -8,7 +8,7 @@ import hashlib
 import json
 import os
 from pathlib import Path
-from typing import Any, BinaryIO, Literal
+from typing import Any, BinaryIO, Literal, NamedTuple
 
 from pydantic import Field
 
@@ -46,10 +46,22 @@ class Seal(Record):
     pass_number: int | None = Field(default=None, alias="pass")
     round: int | None = None
     workload: str | None = None
+    snapshot: str | None = None  # its name, if the round took the snapshots one at a time
     part: str | None = None  # which of a round's passes it is, or what it indexed
     host: str | None = None
     seed: int | None = None
     snapshots: dict[str, str] = {}  # by corpus; one that is mounted in place has its fingerprint
+
+
+class _Sealed(NamedTuple):
+    """How far an arm's seals reach."""
+
+    seals: int
+    sizes: dict[str, int]  # by journal
+
+
+# By file of seals, with its version. Otherwise each pass would read the seals of all before it.
+_last_written: dict[Path, tuple[object, _Sealed]] = {}
 
 
 def open_seals(arm_directory: Path, run: RunRecord) -> None:
@@ -62,19 +74,22 @@ def seal(arm_directory: Path, kind: str, **about: Any) -> None:
     """Seals the lines that have been added since the last seal. Empty notes need none."""
     path = arm_directory / SEALS_FILE
     drop_torn_line(path)
-    earlier, lines = read_seals(arm_directory), {}
+    earlier, lines = _sealed(arm_directory), {}
     for name in JOURNALS:
         with (arm_directory / name).open("a+b") as file:
-            os.fsync(file.fileno())  # or a power cut could keep the seal and lose its lines
-            start = file.seek(sum(it.lines[name].size_bytes for it in earlier))
+            start = file.seek(earlier.sizes[name])
             lines[name] = _next_lines(file, os.fstat(file.fileno()).st_size - start)
+            if lines[name].size_bytes:
+                os.fsync(file.fileno())  # or a power cut could keep the seal and lose its lines
     if kind != "notes" or any(it.count for it in lines.values()):
         made = Seal.model_validate(
-            {"kind": kind, "number": len(earlier) + 1, "lines": lines, **about}
+            {"kind": kind, "number": earlier.seals + 1, "lines": lines, **about}
         )
         append_line(path, made.model_dump(exclude_defaults=True))
         with path.open("ab") as file:
             os.fsync(file.fileno())
+        sizes = {name: earlier.sizes[name] + it.size_bytes for name, it in lines.items()}
+        _last_written[path] = _version_of(path), _Sealed(made.number, sizes)
 
 
 def seal_leftovers(arm_directory: Path) -> None:
@@ -129,7 +144,7 @@ def dropped_passes(arm_directory: Path) -> set[int]:
     dropped, cut_short = set(), set()
     tries: dict[object, set[int | None]] = {}
     for it in seals:
-        earlier = tries.setdefault((it.round, it.workload, it.part), set())
+        earlier = tries.setdefault((it.round, it.workload, it.snapshot, it.part), set())
         if it.kind == "cut_short":
             cut_short.add(it.pass_number)
             earlier.add(it.pass_number)
@@ -158,6 +173,20 @@ def _check_journal(path: Path, seals: list[Seal]) -> None:
         raise InputError(f"{path}: cannot be read ({error.strerror}). {LOSS_ADVICE}") from error
 
 
+def _sealed(arm_directory: Path) -> _Sealed:
+    path = arm_directory / SEALS_FILE
+    if path in _last_written and _last_written[path][0] == _version_of(path):
+        return _last_written[path][1]
+    seals = read_seals(arm_directory)
+    sizes = {name: sum(it.lines[name].size_bytes for it in seals) for name in JOURNALS}
+    return _Sealed(len(seals), sizes)
+
+
+def _version_of(path: Path) -> object:
+    seen = path.stat() if path.exists() else None
+    return seen and (seen.st_ino, seen.st_size, seen.st_ctime_ns)
+
+
 def _unsealed(arm_directory: Path) -> list[Stamp]:
     return [it for name in JOURNALS for it in _unsealed_in(arm_directory, name)[0]]
 
@@ -165,7 +194,7 @@ def _unsealed(arm_directory: Path) -> list[Stamp]:
 def _unsealed_in(arm_directory: Path, name: str) -> tuple[list[Stamp], int]:
     """The lines after the last seal, and where they end. A kill or a power cut may leave junk."""
     path, stamps = arm_directory / name, []
-    end = sum(it.lines[name].size_bytes for it in read_seals(arm_directory))
+    end = _sealed(arm_directory).sizes[name]
     for line in lines_of(path, end):
         try:
             stamps.append(line.parsed(Stamp))

@@ -3,23 +3,24 @@
 import hashlib
 import json
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from pydantic import RootModel
 
 from trufflebench.record.run import RunRecord
-from trufflebench.support.documents import parse_json, read_bytes, validate
+from trufflebench.support.documents import validate
 from trufflebench.support.errors import InputError
-from trufflebench.support.staging import write_whole
+from trufflebench.support.json_stream import JsonStream
+from trufflebench.support.staging import staged_file, write_whole
 from trufflebench.support.tokens import VOCABULARY_FILE, VOCABULARY_SHA256
 
 # With a dot, which no arm's name has.
 SOURCE_FOLDER = "source.files"
 FILE_HASHES_FILE = "files.json"
 
-FileHashes = dict[str, dict[str, str]]  # by corpus and then by path
+FileHashes = Iterable[tuple[str, dict[str, str]]]  # each snapshot's name, and its hashes by path
 
 
 def store_source(directory: Path, by_sha256: Mapping[str, bytes]) -> None:
@@ -51,18 +52,27 @@ def stored_vocabulary(directory: Path) -> Path | None:
 
 
 def store_file_hashes(directory: Path, hashes: FileHashes) -> None:
-    write_whole(directory / FILE_HASHES_FILE, json.dumps(hashes, indent=0).encode() + b"\n")
+    with staged_file(directory / FILE_HASHES_FILE) as staged, staged.open("w") as file:
+        file.write("{")
+        for number, (name, files) in enumerate(hashes):
+            file.write(f"{',' * bool(number)}\n{json.dumps(name)}: {json.dumps(files, indent=0)}")
+        file.write("\n}\n")
 
 
 def stored_file_hashes(directory: Path, run: RunRecord) -> FileHashes:
+    """One snapshot's at a time. Damage may show only at the end."""
     if run.format == 1:
-        return {}
-    path = directory / FILE_HASHES_FILE
-    with suppress(InputError):
-        hashes = validate(RootModel[FileHashes], parse_json(path, read_bytes(path)), path).root
-        counts = {name: it.files for name, it in run.corpora.items()}
-        if {name: len(files) for name, files in hashes.items()} == counts:
-            return hashes
+        return
+    path, counts = directory / FILE_HASHES_FILE, {}
+    with suppress(InputError, OSError), path.open("rb") as file:
+        stream = JsonStream(path, file)
+        for name in stream.keys():  # noqa: SIM118 - it is no dict
+            files = validate(RootModel[dict[str, str]], stream.value(), path).root
+            counts[name] = len(files)
+            yield name, files
+        stream.expect_end()
+        if counts == {name: it.files for name, it in run.corpora.items()}:
+            return
     raise InputError(f"{path}: is missing or damaged. Restore it from a copy of the run.")
 
 

@@ -78,7 +78,8 @@ class ArmSummary(Record):
     rerank: bool
     provider: Provider | None
     stand_ins: dict[str, str] = {}  # as in its record
-    index_reused: bool | None
+    index_reused: bool | None  # whether the index of every snapshot was
+    indexes_made: int | None = None  # in this run; null before each snapshot had its own
     index_seeded_from: str | None
     index_continued: bool = False  # from an earlier run's unfinished embedding
     index_bytes: int | None = None

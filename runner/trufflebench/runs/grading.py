@@ -11,6 +11,7 @@ from trufflebench.record.run import ArmRecord, RunRecord
 from trufflebench.record.seals import dropped_passes, is_cut_short, read_seals
 from trufflebench.record.source import stored_file_hashes
 from trufflebench.record.summary import ArmStatus, ArmSummary, CheckRow, Summary
+from trufflebench.runs.index_tally import IndexTally
 from trufflebench.sources.contents import indexed_paths
 from trufflebench.subjects.registry import adapter_of
 from trufflebench.support import progress
@@ -54,7 +55,7 @@ def summarize_run(
     labelled: Mapping[str, bytes],
     tokenizer: Tokenizer | None,
 ) -> Summary:
-    arms, indexed = {}, _indexed_paths(directory, run)
+    arms, indexed = {}, _indexed_paths(directory, run, manifest)
     valid = set(run.task_ids) - void.keys()
     shared: dict[str, Any] = {}
     for workload in run.workloads:
@@ -76,7 +77,7 @@ def summarize_run(
         manifest_sha256=run.manifest_sha256,
         task_sets=manifest.sets_of(set(run.task_ids)),
         scope=run.scope,
-        corpora=list(run.corpora),
+        corpora=list(dict.fromkeys(it.corpus or name for name, it in run.corpora.items())),
         absent_corpora=run.absent_corpora,
         sandbox=run.sandbox,
         rounds=run.rounds,
@@ -89,14 +90,17 @@ def summarize_run(
     )
 
 
-def _indexed_paths(directory: Path, run: RunRecord) -> dict[str, set[str]]:
+def _indexed_paths(directory: Path, run: RunRecord, manifest: Manifest) -> dict[str, set[str]]:
     """No score rests on these. Without them, only the kind of some misses is unknown."""
+    labelled: dict[str, set[str]] = defaultdict(set)
+    for task in manifest.tasks:
+        labelled[task.snapshot].update(label.path for label in task.labels)
+    hashes = stored_file_hashes(directory, run)
     try:
-        hashes = stored_file_hashes(directory, run)
+        return {name: labelled[name] & indexed_paths(files) for name, files in hashes}
     except InputError as error:
         progress.log.warning("The kind of some misses is unknown: %s", error)
         return {}
-    return {name: indexed_paths(files) for name, files in hashes.items()}
 
 
 def _sharing_warning(others: list[str]) -> list[str]:
@@ -127,8 +131,9 @@ class _ArmTally:
         self._finished_passes: set[tuple[int, str | None]] = set()
         self._checks: dict[str, CheckRow] = {}
         self._warnings: list[str] = []
-        self._cache: events.CacheReady | None = None
-        self._index_bytes: int | None = None
+        self._indexes = IndexTally()
+        tasks = tasks_of(inputs.run, inputs.manifest)
+        self._snapshots = {it.snapshot for it in tasks if it.id not in inputs.run.stale_tasks}
         self._abort: events.Abort | None = None
 
     def add(self, stamp: events.Stamp, event: events.Event) -> None:
@@ -170,11 +175,7 @@ class _ArmTally:
             case events.Caution():
                 self._warnings.append(event.message)
             case events.CacheReady():
-                if event.size_bytes is not None:
-                    self._index_bytes = event.size_bytes
-                # A resumed arm finds the index that it made itself.
-                if not (event.reused and self._cache and self._cache.key == event.key):
-                    self._cache = event
+                self._indexes.add(event)
             case events.Abort():
                 self._abort = event
 
@@ -197,10 +198,7 @@ class _ArmTally:
             rerank=self._arm.rerank,
             provider=self._arm.provider,
             stand_ins=self._arm.stand_ins,
-            index_reused=self._cache.reused if self._cache else None,
-            index_seeded_from=self._cache.seeded_from if self._cache else None,
-            index_continued=bool(self._cache and self._cache.continued),
-            index_bytes=self._index_bytes,
+            **self._indexes.summarize(is_whole=status == "ok" or len(self._run.corpora) == 1),
             seals=len(read_seals(directory)),
             checks=list(self._checks.values()),
             warnings=[
@@ -211,7 +209,7 @@ class _ArmTally:
                 *resource_warnings,
             ],
             other_runs=list(dict.fromkeys(self._other_runs)),
-            resources=self._pauses.taken_from(resources),
+            resources=self._indexes.with_whole_phases(self._pauses.taken_from(resources)),
         )
         return dict(summary) | {name: part for name, (part, _) in parts.items()}
 
@@ -219,10 +217,19 @@ class _ArmTally:
         if self._abort:
             return self._abort.status, self._abort.reason
         expected = self._run.rounds * len(self._in_rounds)
-        if len(self._finished_passes) < expected or is_cut_short(directory):
+        is_short = len(self._finished_passes) < expected or self._lacks_a_snapshot(directory)
+        if is_short or is_cut_short(directory):
             return "failed", _UNFINISHED
         # Otherwise a lost line would quietly take a miss out of the denominator.
         for grader in self._graders.values():
             if lacking := grader.lacking():
                 return "failed", f"its events hold no {lacking}"
         return "ok", None
+
+    def _lacks_a_snapshot(self, directory: Path) -> bool:
+        """Whether a round that takes the snapshots one at a time stopped between two of them."""
+        done = defaultdict(set)
+        for it in read_seals(directory):
+            if it.kind == "finished" and it.snapshot:
+                done[it.round, it.workload].add(it.snapshot)
+        return any(self._snapshots - it for it in done.values())

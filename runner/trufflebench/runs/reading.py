@@ -177,7 +177,7 @@ def _kept(name: str, corpus: CorpusRecord) -> Path:
     """The run's snapshot while the cache has it, since the checkout may have moved on."""
     root = Path(corpus.root)
     if corpus.snapshot and not corpus.in_place:
-        snapshot = SnapshotStore(root, name).find(corpus.snapshot)
+        snapshot = SnapshotStore(root, corpus.corpus or name).find(corpus.snapshot)
         return snapshot.root if snapshot else root
     return root
 
@@ -215,7 +215,7 @@ def labelled_files(
     roots = {name: moved.get(name, _kept(name, it)).resolve() for name, it in run.corpora.items()}
     labelled = LabelledFiles(lacking, roots)
     if stale := [task for task in lacking if task.id in labelled.stale]:
-        corpora = dict.fromkeys(corpus for task in stale for corpus in task.corpora)
+        corpora = dict.fromkeys(corpus for task in stale for corpus in task.snapshots)
         places = ", ".join(f"--root {it}=DIR in place of {roots[it]}" for it in corpora)
         lost = f"{SOURCE_FOLDER} has lost files, and " if run.format > 1 else ""
         raise InputError(

@@ -8,7 +8,9 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from trufflebench.sources.cache_holds import hold
 from trufflebench.sources.contents import cache_stamp, contents_of, digest_of
+from trufflebench.sources.tree import stats_below
 from trufflebench.support import progress
 from trufflebench.support.locations import cache_directory, taking_turns
 from trufflebench.support.staging import staging_directory, write_whole
@@ -18,12 +20,14 @@ _CHECKSUMS_AREA = "seals"  # its name in release 0.1.0, whose caches stay usable
 
 def kept_directory(entry: Path, fill: Callable[[Path], object], work: str) -> Path:
     """`fill` is called if the entry is absent or was changed. Other runs wait for it."""
+    hold(entry)
     if not is_intact(entry):
         with taking_turns(_name(entry), work):
             if not is_intact(entry):
                 with draft_beside(entry) as draft:
                     fill(draft)
                     publish(draft, entry)
+    note_use(entry)
     return entry
 
 
@@ -69,6 +73,7 @@ def publish(draft: Path, entry: Path, digest: str | None = None) -> None:
             elif _checksum_file(entry).exists():
                 progress.log.warning("%s was changed in the cache, so it was made again", entry)
             undo.callback(entry.rename(draft.with_name("old")).rename, entry)
+        _size_file(entry).unlink(missing_ok=True)
         write_whole(_checksum_file(entry), checksum.encode())
         draft.rename(entry)
         undo.pop_all()
@@ -76,7 +81,7 @@ def publish(draft: Path, entry: Path, digest: str | None = None) -> None:
 
 def note_use(entry: Path) -> None:
     """It touches the checksum file, because a subject's daemon may be watching the entry itself."""
-    with suppress(FileNotFoundError):
+    with suppress(OSError):
         os.utime(_checksum_file(entry))
 
 
@@ -86,12 +91,22 @@ def last_use(entry: Path) -> float:
     return 0
 
 
+def size_on_disk(entry: Path) -> int:
+    """A file that it shares with another entry counts in both."""
+    with suppress(OSError, ValueError):
+        return int(_size_file(entry).read_text())
+    size = 512 * (entry.stat().st_blocks + sum(it.st_blocks for _, it in stats_below(entry)))
+    _size_file(entry).write_text(f"{size}\n")
+    return size
+
+
 def discard(entry: Path) -> None:
     """The entry is renamed first, so that a kill cannot leave half of it under its name."""
     if entry.exists():
         with draft_beside(entry) as doomed:
             entry.rename(doomed)
     _checksum_file(entry).unlink(missing_ok=True)
+    _size_file(entry).unlink(missing_ok=True)
 
 
 def _name(entry: Path) -> str:
@@ -100,3 +115,7 @@ def _name(entry: Path) -> str:
 
 def _checksum_file(entry: Path) -> Path:
     return cache_directory(_CHECKSUMS_AREA) / _name(entry)
+
+
+def _size_file(entry: Path) -> Path:
+    return _checksum_file(entry).with_name(f"{_name(entry)}.size")

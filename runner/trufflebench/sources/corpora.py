@@ -145,6 +145,15 @@ def locate_source(text: str, written_in: Path) -> Path | str:
     return expanded if is_url(expanded) else resolve_path(text, written_in)
 
 
+def located(entry: CorpusConfig, written_in: Path) -> dict[str, Any]:
+    """The entry as a record keeps it: each path in full, and no URL with its credentials."""
+    written = entry.model_dump(exclude_none=True)
+    places = written.keys() & {"path", "archive", "source"}
+    return written | {
+        key: without_credentials(str(locate_source(written[key], written_in))) for key in places
+    }
+
+
 def _revision(entry: CorpusConfig, manifest_revision: str | None) -> str:
     written = expand_variables(entry.revision or "")
     revision = manifest_revision if written == "manifest" else written

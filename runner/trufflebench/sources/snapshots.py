@@ -4,7 +4,6 @@ A snapshot shares its unchanged files with the one before it, by hard links. Wha
 origin held is noted with its times, so an unchanged origin is recognized without being read.
 """
 
-import fcntl
 import hashlib
 import json
 import os
@@ -18,11 +17,11 @@ from functools import cache
 from pathlib import Path
 
 from trufflebench.sources import cache_entries
+from trufflebench.sources.cache_holds import hold, if_unused
 from trufflebench.sources.contents import Content, digest_of, read_content
 from trufflebench.sources.tree import link_or_copy
 from trufflebench.support.errors import InputError
 from trufflebench.support.locations import cache_directory, cache_root, taking_turns
-from trufflebench.support.locks import opened, try_lock
 from trufflebench.support.staging import write_whole
 
 KEPT_FOR_EACH_ORIGIN = 3
@@ -36,8 +35,6 @@ _CLOCK_TICK_NS = 2 * 10**9
 _ORIGIN_DIGITS, _DIGEST_DIGITS = 8, 12
 
 _Version = list[int]  # a file's inode, size and times
-
-_in_use: dict[Path, int] = {}  # each snapshot that this process has taken, and its lock
 
 
 @dataclass(frozen=True)
@@ -53,17 +50,18 @@ class SnapshotStore:
     def __init__(self, root: Path, name: str) -> None:
         self.root = root
         # Each commit is exported to a folder of its own, but they are one corpus.
-        family = root.parent if root.parent.parent == cache_root() else root
+        areas = [cache_root() / it for it in ("exports", "archives")]
+        family = next(filter(root.is_relative_to, areas), root)
+        self._is_edited = family == root  # then only its last few states are of use
         self._key = _short_hash((str(family), name))
 
     def place_of(self, digest: str) -> Path:
         return cache_directory("snapshots") / f"{self._key}{digest[:_DIGEST_DIGITS]}"
 
     def find(self, digest: str) -> Snapshot | None:
-        """A snapshot that is found stays in the cache until this process ends."""
-        place = self.place_of(digest)
-        with suppress(FileNotFoundError):
-            _mark_in_use(place)
+        """A snapshot that is found is held, so it stays in the cache."""
+        hold(place := self.place_of(digest))
+        cache_entries.note_use(place)
         return Snapshot(place, digest) if cache_entries.is_intact(place) else None
 
     def take(self, paths: Sequence[str], *, follow_links: bool = False) -> Snapshot:
@@ -72,7 +70,8 @@ class SnapshotStore:
             with taking_turns(f"snapshot-{self._key}", f"copy {self.root}"):
                 for _ in range(_TRIES):
                     if snapshot := self._try_to_take(paths, follow_links):
-                        _remove_old_snapshots()
+                        if self._is_edited:
+                            _remove_old_snapshots(self._key)
                         return snapshot
         except OSError as error:
             is_ours = error.filename is None or not Path(error.filename).is_relative_to(self.root)
@@ -108,7 +107,6 @@ class SnapshotStore:
             digest = digest_of(contents)
             if not self.find(digest):
                 cache_entries.publish(draft, self.place_of(digest), digest)
-                _mark_in_use(self.place_of(digest))
         notes = {
             path: (contents[path], version if began - version[-1] > _CLOCK_TICK_NS else None)
             for path, version in versions.items()
@@ -219,16 +217,8 @@ def _copy(source: str, seen: os.stat_result, destination: str) -> Content:
         os.close(copy)
 
 
-def _mark_in_use(place: Path) -> None:
-    lock = os.open(place, os.O_RDONLY | os.O_DIRECTORY)
-    fcntl.flock(lock, fcntl.LOCK_SH)
-    cache_entries.note_use(place)
-    if place in _in_use:
-        os.close(_in_use[place])
-    _in_use[place] = lock
-
-
-def _remove_old_snapshots() -> None:
+def _remove_old_snapshots(edited: str) -> None:
+    """Those of any origin that have long been unused, and all but the last few of `edited`."""
     oldest = time.time() - KEPT_DAYS * 24 * 3600
     used = {}
     for place in cache_directory("snapshots").glob("[0-9a-f]" * (_ORIGIN_DIGITS + _DIGEST_DIGITS)):
@@ -237,8 +227,8 @@ def _remove_old_snapshots() -> None:
     for place in sorted(used, key=used.__getitem__, reverse=True):
         origin = place.name[:_ORIGIN_DIGITS]
         ranks[origin] = ranks.get(origin, 0) + 1
-        is_surplus = ranks[origin] > KEPT_FOR_EACH_ORIGIN and not _pins_of(place)
-        if is_surplus or used[place] < oldest:
+        is_surplus = origin == edited and ranks[origin] > KEPT_FOR_EACH_ORIGIN
+        if (is_surplus and not _pins_of(place)) or used[place] < oldest:
             with suppress(OSError):
                 _remove_unless_in_use(place)
                 if ranks[origin] == 1 and not place.exists():
@@ -250,8 +240,8 @@ def _pins_of(place: Path) -> list[Path]:
 
 
 def _remove_unless_in_use(place: Path) -> None:
-    with opened(place, os.O_RDONLY | os.O_DIRECTORY) as lock:
-        if try_lock(lock):
+    with if_unused(place) as is_unused:
+        if is_unused:
             cache_entries.discard(place)
             for marker in _pins_of(place):
                 marker.unlink()

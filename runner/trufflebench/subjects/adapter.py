@@ -136,7 +136,9 @@ class Adapter(Protocol):
     indexed: IndexRules | None  # None if the runner cannot know which files it indexes
     searches_many_corpora: bool  # in one call
     unproven: str | None  # the proofs that it cannot make, for reports
-    most_corpora: int
+    most_corpora: int  # in one workspace
+    # Top-level names in its cache that hold no corpus's index. Joining indexes leaves them out.
+    workspace_state: frozenset[str] = frozenset()
     daemon_suffix: str | None  # how a daemon's command line ends; None if it can be any program
     decline_rules: Mapping[str, str]  # for each rule, the end of a warning: "2 of 30 tasks ..."
     refusal: str  # the end of a warning about searches beyond `searches_at_once`

@@ -19,7 +19,10 @@ class _StaleFileError(Exception):
 
 
 class LabelledFiles:
-    """The frozen bytes of the tasks' files, and the tasks whose files are no longer those."""
+    """The frozen bytes of the tasks' files, and the tasks whose files are no longer those.
+
+    `roots` are by snapshot, or by corpus where that has only one.
+    """
 
     def __init__(self, tasks: Iterable[Task], roots: Mapping[str, Path]) -> None:
         self._roots = roots
@@ -38,8 +41,9 @@ class LabelledFiles:
         return {str(path.relative_to(root)) for path in root.rglob("*") if path.is_file()}
 
     def _check(self, task: Task) -> Iterator[str]:
+        own = self._roots.get(task.snapshot) if task.snapshot != task.corpus else None
         for file in task.frozen_files:
-            if fault := self._fault_of(file):
+            if fault := self._fault_of(own or self._roots[file.corpus], file):
                 yield f"{file.name} {fault}"
         for label in task.labels:
             content = self.by_sha256.get(label.sha256)
@@ -51,9 +55,9 @@ class LabelledFiles:
                 f"{SINGLE_ROOT}/{path} is not in the snapshot" for path in sorted(added)[:3]
             )
 
-    def _read(self, file: FrozenFile) -> str | None:
+    def _read(self, root: Path, file: FrozenFile) -> str | None:
         try:
-            content = _read_inside(self._roots[file.corpus], file.path)
+            content = _read_inside(root, file.path)
         except _StaleFileError as error:
             return str(error)
         if hashlib.sha256(content).hexdigest() == file.sha256:

@@ -154,8 +154,7 @@ class _Examination:
         workset = self._workset = Workset(self._selection, chosen)
         workset.warn_of_unindexed_labels()
         for name, corpus in workset.corpora.items():
-            files = len(workset.fingerprints[name].files)
-            yield Finding("corpora", "ok", f"{name}: {corpus.root}, files to index: {files}")
+            yield Finding("corpora", "ok", f"{name}: {corpus.root}, files to index: {corpus.files}")
         for name, work in workset.pending.items():
             yield Finding("corpora", "ok", f"{name}: a run would {work}")
         for problem in workset.stale_problems():

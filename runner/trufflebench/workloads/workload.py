@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Container, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, Protocol, TypeVar
 
 from pydantic import JsonValue
 
@@ -35,14 +35,13 @@ class Planning(Generic[Options]):
     run: RunRecord
     manifest: Manifest
     tasks: Sequence[Task]
-    snapshots: Mapping[str, Path]
+    snapshots: Mapping[str, Path]  # of the corpora that other workloads mount in place
     journal: Journal
 
 
 class PlannedPass(NamedTuple):
     tasks: Sequence[Task]
     options: JsonValue = None
-    only_corpus: str | None = None  # the one snapshot to mount and index, if not all
     title: str | None = None
     part: str | None = None  # its name, if a round has several passes
     seed: int | None = None
@@ -67,7 +66,7 @@ class GradingInputs:
     void: Mapping[str, str]
     labelled: Mapping[str, bytes]  # by SHA-256
     tokenizer: Tokenizer | None
-    # By corpus, the paths whose contents an index holds. Empty if the run does not record them.
+    # By snapshot, the labelled paths whose contents an index holds, if the run records that.
     indexed: Mapping[str, Container[str]] = field(default_factory=dict)
 
     @property
@@ -104,6 +103,9 @@ class Workload(ABC, Generic[Options]):
     verbs: frozenset[str] = frozenset({"search"})
     manifest_version: int | None = None  # None takes either
     required_tables: Mapping[str, str] = {}  # each with the advice for a config that lacks it
+    # What a pass mounts. "snapshot": a round is planned for each snapshot's tasks, unless the
+    # scope needs the workspace. "task": the snapshot of its first task. "workspace": all of them.
+    mounts: Literal["snapshot", "task", "workspace"] = "snapshot"
     has_rounds = True
     has_fixed_budget = False  # then an arm's `budget` and `limit` have no place in it
     is_timed = False  # then its passes have the host to themselves, and are paired by round

@@ -109,6 +109,7 @@ def arm_facts(arm: StoredArm) -> Facts:
     if summary := arm.summary:
         facts |= {
             "Index": {True: "reused", False: "made in this run", None: None}[summary.index_reused],
+            "Snapshots indexed in this run": str(summary.indexes_made or ""),
             "Index seeded from": summary.index_seeded_from,
         }
     return {title: fact for title, fact in facts.items() if fact}

@@ -41,6 +41,7 @@ class Trufflepig(MainAdapter):
     models = {"embedder": EMBEDDER, "reranker": RERANKER, "baseline": BASELINE_MODEL}
     indexed = INDEXED
     most_corpora = 32
+    workspace_state = frozenset({"workspace"})
     daemon_suffix = "serve"
     searches_many_corpora = True
     unproven = None

@@ -62,7 +62,7 @@ def conditions_of(plan: Plan) -> Conditions:
         manifest=hashlib.sha256(workset.manifest_content).hexdigest(),
         tasks=_digest([task.id for task in workset.tasks]),
         corpora=_digest(
-            {name: state.digest for name, state in workset.fingerprints.items()},
+            {name: it.fingerprint for name, it in workset.corpora.items()},
             sorted(workset.labelled.stale),
         ),
         runtime=_digest(

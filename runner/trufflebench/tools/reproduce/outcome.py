@@ -1,6 +1,7 @@
 """Making the new run, and saying how it differs from the stored one."""
 
 import math
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,6 +17,7 @@ from trufflebench.runs.reading import read_run, split_source
 from trufflebench.sources.vocabulary import vocabulary_directory
 from trufflebench.support.documents import some
 from trufflebench.support.errors import InputError, Problems
+from trufflebench.support.spool import Spool
 from trufflebench.support.tokens import VOCABULARY_FILE
 from trufflebench.tools.reproduce.request import Supplied, request_for
 from trufflebench.verdicts.arms import ArmResults
@@ -43,7 +45,7 @@ def reproduce_run(
     assert stored.manifest
     assert stored.summary
     check_journals(directory, stored.run)
-    files = stored_file_hashes(directory, stored.run)
+    deque(stored_file_hashes(directory, stored.run), maxlen=0)  # refuses damage before the run
     if kept := stored_vocabulary(directory):
         vocabulary_directory(copy=kept / VOCABULARY_FILE)
     request = request_for(directory, stored.run, stored.manifest, supplied)
@@ -51,7 +53,7 @@ def reproduce_run(
     then, now = stored.run, read_run_record(place)
     found = [
         *_input_differences(then, now),
-        *_file_differences(files, stored_file_hashes(place, now)),
+        *_file_differences(stored_file_hashes(directory, then), stored_file_hashes(place, now)),
     ]
     before = arms_of_run(GradedRun(directory, stored.summary, then))
     for old, new in zip(before, arms_of_run(GradedRun(place, summary, now)), strict=True):
@@ -89,8 +91,11 @@ def _identity(arm: ArmRecord, stored: RunRecord) -> dict[str, object]:
 
 
 def _file_differences(before: FileHashes, after: FileHashes) -> Iterator[str]:
-    for corpus, old in before.items():
-        new = after.get(corpus, {})
+    later = Spool[dict[str, str]]()
+    for corpus, new in after:
+        later[corpus] = new
+    for corpus, old in before:
+        new = later.get(corpus, {})
         for how, paths in (
             ("missing", old.keys() - new.keys()),
             ("added", new.keys() - old.keys()),

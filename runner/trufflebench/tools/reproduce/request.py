@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -102,7 +103,7 @@ class _Rebuilder:
         # A model whose folder is not here is downloaded.
         folders = {name: self._on_disk(it) for name, it in recorded["models"].items()}
         config["models"] = {name: str(it) for name, it in folders.items() if it}
-        config["corpora"] = self._table("corpora", run.corpora, self._corpus)
+        config["corpora"] = self._table("corpora", run.corpora, partial(self._corpus, manifest))
         config["builds"] = self._table("builds", builds, self._build)
         config["arms"] = self._table("arms", run.arms, self._arm)
         for name in run.workloads:
@@ -120,21 +121,27 @@ class _Rebuilder:
                 table[name] = rebuild(name, record)
         return table
 
-    def _corpus(self, name: str, corpus: CorpusRecord) -> dict[str, Any]:
-        entry, root = self._run.config["corpora"].get(name, {}), Path(corpus.root)
+    def _corpus(self, manifest: Manifest, name: str, corpus: CorpusRecord) -> dict[str, Any]:
+        # The config's own words come first, since its variables may hold credentials.
+        stated, own = self._run.config["corpora"], corpus.corpus or name
+        entry, root = stated.get(name) or corpus.origin or {}, Path(corpus.root)
+        entry = stated[own] if name not in stated and "source" in stated.get(own, {}) else entry
+        is_kept = corpus.snapshot and SnapshotStore(root, own).find(corpus.snapshot)
+        subfolder = manifest.snapshots[name].subfolder if name in manifest.snapshots else None
+        root = [root, *root.parents][len(Path(subfolder or "").parts)]  # a config names the whole
         in_place = {"in_place": True} if entry.get("in_place") else {}
         if name in self._supplied.roots:
             return {"path": _absolute(self._supplied.roots[name]), **in_place}
         if "package" in entry:
             return dict(entry)
         if "archive" in entry:
-            is_kept = is_intact(cache_directory("archives") / entry["sha256"])
-            if archive := self._located(entry["archive"]) or (is_kept and entry["archive"]):
+            is_unpacked = is_intact(cache_directory("archives") / entry["sha256"])
+            if archive := self._located(entry["archive"]) or (is_unpacked and entry["archive"]):
                 return {"archive": archive, "sha256": entry["sha256"]}
         elif "source" in entry:
             if source := self._located(entry["source"]):
                 return {"source": source, "revision": corpus.commit}
-        elif corpus.snapshot and not in_place and SnapshotStore(root, name).find(corpus.snapshot):
+        elif is_kept and not in_place:
             return {"path": str(root)}
         elif found := self._on_disk(entry.get("path", "")) or self._on_disk(str(root)):
             if corpus.commit and git.checked_out_commit(found) not in (None, corpus.commit):

@@ -29,6 +29,7 @@ class LatencyWorkload(Workload[LatencyOptions]):
     grader = LatencyGrader
     presentation = LatencyPresentation(name)
     options = LatencyOptions
+    mounts = "workspace"
     is_timed = True
     needs_tokenizer = True
 
@@ -58,7 +59,7 @@ class LatencyWorkload(Workload[LatencyOptions]):
     def capture(self, current: Pass, work: Work, step: Step) -> None:
         settings = LatencyConfig.model_validate(work.options)
         searches = [
-            Search(it.id, current.adapter.queries(it)[0], work.home or it.corpus)
+            Search(it.id, current.adapter.queries(it)[0], work.home or current.corpus_of(it))
             for it in work.tasks
         ]
         with current.measured_subject() as subject:

@@ -42,6 +42,7 @@ class NavigationWorkload(Workload[NavigationOptions]):
     verbs = frozenset({"search", "more", "show", "ctx"})
     manifest_version = 1
     has_fixed_budget = True
+    mounts = "workspace"
 
     def capture(self, current: Pass, work: Work, step: Step) -> None:
         tokenizer = Tokenizer(work.vocabulary) if work.vocabulary else None

@@ -42,7 +42,7 @@ class TaskGrader:
     limits: Limits
     labelled: Mapping[str, bytes]  # by SHA-256
     tokenizer: Tokenizer | None
-    indexed: Mapping[str, Container[str]] = field(default_factory=dict)  # paths, by corpus
+    indexed: Mapping[str, Container[str]] = field(default_factory=dict)  # paths, by snapshot
 
     def grade(self, task: Task, exchanges: Sequence[Exchange], attempts: int) -> TaskRow:
         """`exchanges` is the task's search, then its shows."""
@@ -90,7 +90,7 @@ class TaskGrader:
             label_coverage=evidence.coverage(),
             label_overlap_count=evidence.overlapped(),
             label_overlap_recall=evidence.overlapped() / len(task.labels),
-            missed_evidence=[self._missed(it, exchanges, evidence) for it in missed],
+            missed_evidence=[self._missed(task, it, exchanges, evidence) for it in missed],
             evidence=steps,
             absent_fields=sorted(evidence.absent_fields),
             limits_exceeded=exceeded,
@@ -101,9 +101,9 @@ class TaskGrader:
         )
 
     def _missed(
-        self, label: Label, exchanges: Sequence[Exchange], evidence: Evidence
+        self, task: Task, label: Label, exchanges: Sequence[Exchange], evidence: Evidence
     ) -> MissedSpan:
-        page, paths = exchanges[0].page, self.indexed.get(label.corpus)
+        page, paths = exchanges[0].page, self.indexed.get(task.snapshot)
         hits = page.hits[:RANKS_GRADED] if page else None
         # A corpus that ran out of time ranked nothing, whatever page the others filled.
         if label.corpus in exchanges[0].readiness.timed_out_corpora and not any(

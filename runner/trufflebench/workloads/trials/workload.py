@@ -61,6 +61,7 @@ class TrialsWorkload(Workload[TrialsOptions]):
     verbs = frozenset({"search", "show", "agent"})
     manifest_version = 2
     required_tables = {"agent": 'Add [agent] with kind = "codex", "chat" or "command".'}
+    mounts = "task"
     has_rounds = False  # it has `repeats` instead
     needs_docker = "on the bare host an agent could read the labels"
     needs_tokenizer = True
@@ -101,7 +102,8 @@ class TrialsWorkload(Workload[TrialsOptions]):
         left, tasks = _assign(planning), {task.id: task for task in planning.tasks}
         for task in [tasks[it] for it in dict.fromkeys(it.task_id for it in left)]:
             # The snapshot of a corpus that other workloads mount in place may lack a labelled file.
-            if stale := snapshot_error(task, planning.snapshots):
+            copy = planning.snapshots.get(task.snapshot)
+            if copy and (stale := snapshot_error(task, {task.corpus: copy})):
                 with planning.journal.at(task=task.id):
                     planning.journal.event(AttemptEnd(snapshot_error=stale))
                 left = [it for it in left if it.task_id != task.id]
@@ -112,9 +114,7 @@ class TrialsWorkload(Workload[TrialsOptions]):
             spec = TrialSpec(assignment=it, view=view, options=options)
             title = f"trial {it.trial} ({number} of {len(left)}), {task.id}, {it.solver_arm}"
             written = spec.model_dump(mode="json", exclude_unset=True)
-            planned.append(
-                PlannedPass([task], written, task.corpus, title, it.trial, options.trials.seed)
-            )
+            planned.append(PlannedPass([task], written, title, it.trial, options.trials.seed))
         return planned
 
     def has_passes_left(self, arm_directory: Path) -> bool:
