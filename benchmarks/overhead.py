@@ -6,7 +6,6 @@ from functools import partial
 from statistics import median
 
 from benchmarks import peers
-from benchmarks.many_tasks import measure_many_tasks
 from benchmarks.peers import Reading, UnavailableError
 from trufflebench.builds.engine import connect
 from trufflebench.telemetry.card_meter import CardMeter
@@ -44,7 +43,6 @@ def measure() -> Iterator[str]:
         yield _against_target(measurements.sampling_cpu(container))
         yield f"{_against_target(measurements.sampling_cpu(host))}, in the local sandbox"
         yield _with_a_card(container)
-    yield from measure_many_tasks()
 
 
 def _times(where: str, subjects: SubjectSandbox, tools: dict[str, Peer]) -> Iterator[str]:

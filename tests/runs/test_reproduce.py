@@ -82,7 +82,7 @@ def test_it_ends_with_the_hashes_files_and_tasks_that_differ(project, elsewhere)
         "arms.a.build.binary_sha256 was",
         "alpha: files changed: README.md",
         "beta: files added: new.luau",
-        "a: retrieval task door: reciprocal_rank was 1, and is now 0.5",
+        "a: retrieval task door: ndcg_at_10 was 1, and is now 0.63093; reciprocal_rank was 1, and",
         "was not reproduced.",
     ):
         assert said in again.stdout

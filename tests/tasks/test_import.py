@@ -99,7 +99,7 @@ def test_sembles_labels_start_at_the_folder_that_is_searched(here, app, tasks):
     assert all(part in said for part, said in zip(reasons, left_out.values(), strict=True))
     workset = workset_of(here)
     assert len(workset.valid_tasks) == 2  # run.bat has the line ends of a checkout
-    assert not (workset.mounted["app-rs"].root / "README").exists()
+    assert not (workset.frozen["app-rs"].root / "README").exists()
 
 
 def test_a_repository_is_chosen_and_found_by_its_name(here, app, tasks):
