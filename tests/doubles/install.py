@@ -37,6 +37,7 @@ FAULTS = {
     "faults": _names(
         "index_error always_warming every_search_fails foreign_daemon foreign_member_daemon",
         "rescan_blocks lexical_fallback unconfigured_embedder worker_dies wrong_cuda_vectors",
+        "finds_nothing new_wording",
     ),
     "search_faults": _names(
         CALL_FAULTS,
@@ -53,6 +54,7 @@ def install_double(path, **script) -> Path:
     generation           1 to 6 (default 6, the newest): the dialect.
     hits                 {query: ["member/path:FIRST-LAST", ...]}; by its text without filters.
                          Other text finds nothing lexically, and --sem adds every other file.
+                         A rehearsal's corpora are really searched, for the exact text.
                          From generation 2 a file's first hit is its only one. Outside a
                          workspace the member is the root directory's name.
     page_hits            Hits a page at most (default 10), and
@@ -73,12 +75,14 @@ def install_double(path, **script) -> Path:
 
     faults, a list for the whole run:
         index_error, every_search_fails: that verb exits 2.
+        finds_nothing: a rehearsal's searches have no hits either.
         always_warming: every search is `warming`.
         foreign_daemon: the coordinator runs a modified copy of the script, from the cache.
         foreign_member_daemon: the same, for the coordinator's children.
         rescan_blocks: no call is answered until the rescan is over.
         lexical_fallback: the semantic lane is `unavailable`, with exit 0.
         unconfigured_embedder: the same, for a reason that --format lines does not print.
+        new_wording: a semantic lane that ran says `complete`, which no real build has said yet.
         worker_dies: the worker is gone for good after the first search with scripted hits.
         wrong_cuda_vectors: `semantic-check` fails on a card.
 

@@ -868,7 +868,7 @@ class Call:
         issues = {"excluded_files": index["coverage"]["excluded_files"]} | lanes
         if lanes.get("semantic_status") == "ready":
             fields, nearest = self.semantic_lane(member, query)
-            issues |= fields
+            issues |= fields | ({"semantic_status": "complete"} if "new_wording" in FAULTS else {})
             found = {entry["path"] for entry in entries}
             entries += [{"member": member, "path": it} for it in nearest if it not in found]
         for rank, entry in enumerate(entries, 1):
@@ -890,11 +890,22 @@ class Call:
             paths = filter(query.admits, load(self.stored(member, "files")))
             return [{"member": member, "path": path} for path in paths]
         entries = []
+        if member.startswith("rehearsal") and "finds_nothing" not in FAULTS:
+            return self.grep(member, query)
         for hit in SCRIPT.get("hits", {}).get(query.text, ()):
             name, path, first, last = re.fullmatch(r"(?s)([^/]+)/(.+):(\d+)-(\d+)", hit).groups()
             is_new = GEN == 1 or all(seen["path"] != path for seen in entries)
             if name == member and is_new and query.admits(path):
                 entries.append(self.locate(name, path, first, last))
+        return entries
+
+    def grep(self, member, query):
+        """Each file that holds the text, whole."""
+        entries = []
+        for path in load(self.stored(member, "files")):
+            data = (self.roots[member] / path).read_bytes()
+            if query.text.encode() in data:
+                entries.append(self.locate(member, path, 1, data.count(b"\n")))
         return entries
 
     def recheck(self, query, entries, row, issues):

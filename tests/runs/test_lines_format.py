@@ -13,6 +13,7 @@ def scores(run, arm):
     return {task: [row[it] for it in SCORES] for task, row in run.rows(arm).items()}
 
 
+@pytest.mark.slow
 def test_the_built_in_engine_shows_the_same_source_for_fewer_tokens(project, tokenizer):
     project.add('[builds.e]\nbaseline = "bm25"\n[arms.json]\nbuild = "e"')
     project.add(f'[arms.a]\nbuild = "e"\n{LINES}')

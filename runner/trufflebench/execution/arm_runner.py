@@ -119,6 +119,7 @@ class ArmRunner:
             cards=self.arm.cards,
             corpora=corpora,
             index=index,
+            keeps_going=self.plan.request.keep_going,
             presence=self.presence.path if self.presence else None,
             watches=[*self.arm.model_watches, *watches],
         )

@@ -14,6 +14,7 @@ from typing import Any
 from trufflebench.execution.arm_runner import ArmRunner
 from trufflebench.execution.config import Config
 from trufflebench.execution.preflight import Plan, plan_run
+from trufflebench.execution.rehearsal.before_runs import rehearse_new_arms
 from trufflebench.execution.resume import Progress, aimed_at_its_run, check_unchanged, read_progress
 from trufflebench.execution.schedule import Schedule, Turn
 from trufflebench.execution.selection import Request
@@ -54,7 +55,9 @@ def conduct(request: Request, add_work: AddWork | None = None) -> tuple[Path, Su
     if request.resume:
         request = aimed_at_its_run(request)
     with present(request.config.name) as presence:
-        return execute(plan_run(request), presence, add_work, advise_resuming=True)
+        plan = plan_run(request)
+        rehearse_new_arms(plan)
+        return execute(plan, presence, add_work, advise_resuming=True)
 
 
 def execute(

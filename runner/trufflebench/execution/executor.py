@@ -59,6 +59,7 @@ def _do_job(spec: PassSpec, journal: Journal, backend: Backend) -> None:
                 current.make_index(cache)
             case Work() as work:
                 workload = WORKLOADS[work.workload]
+                journal.keeps_going = spec.keeps_going  # never in indexing, which later runs reuse
                 with (
                     claim_latency() if workload.is_timed else nullcontext(),
                     journal.at(round=work.round, workload=work.workload),

@@ -19,7 +19,7 @@ from trufflebench.execution.selection import Request, Selection
 from trufflebench.execution.workset import Workset
 from trufflebench.passes.spec import Watch
 from trufflebench.record.events import Record
-from trufflebench.record.gpu import Card
+from trufflebench.record.gpu import Card, GpuHost
 from trufflebench.record.run import ArmRecord, HostRecord
 from trufflebench.runs.directory import check_usable
 from trufflebench.sandbox.interface import Backend
@@ -125,17 +125,42 @@ def plan_run(request: Request) -> Plan:
     for problem in workset.stale_problems():
         progress.log.warning("void: %s", problem)
     config = _fitted_config(workset)
+    arms = _ready_arms(selection, builds, client, gpus, named_models, vocabulary)
+    described = host.describe_host(client, gpus)
+    return Plan(request, config, workset, arms, check.backend, described, vocabulary, checked)
+
+
+def plan_arms(request: Request) -> tuple[Config, list[Arm], Backend]:
+    """The arms as a run would have them, with no task or corpus."""
+    selection = Selection(request, Problems())
+    client = host.check_engine(selection) if request.sandbox == "docker" else None
+    gpus = host.check_gpus(selection)
+    if request.sandbox == "local":
+        host.check_bare_host(selection)
+    selection.problems.raise_if_any()
+    builds, named_models = Builds(selection), _with_named_models(selection, obtain_model)
+    backend = _checked_sandbox(selection, builds, client).backend
+    arms = _ready_arms(selection, builds, client, gpus, named_models, _find_vocabulary(selection))
+    return selection.config, arms, backend
+
+
+def _ready_arms(
+    selection: Selection,
+    builds: Builds,
+    client: docker.DockerClient | None,
+    gpus: GpuHost | None,
+    named_models: dict[str, Path],
+    vocabulary: Path | None,
+) -> list[Arm]:
     obtain_models(selection, named_models)
     for requirements in selection.requirements.values() if client else ():
         requirements.use_image()
 
     cards = {card.uuid: card for card in gpus.cards} if gpus else {}
-    arms = [
+    return [
         _arm(name, selection, built, cards, vocabulary)
         for name, built in builds.build_arms(client).items()
     ]
-    described = host.describe_host(client, gpus)
-    return Plan(request, config, workset, arms, check.backend, described, vocabulary, checked)
 
 
 def obtain_models(selection: Selection, copies: dict[str, Path]) -> None:

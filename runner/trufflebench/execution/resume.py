@@ -78,6 +78,10 @@ def aimed_at_its_run(request: Request) -> Request:
             f"--resume: {directory} is a run of {', '.join(run.arms)}. Leave out --arm, "
             "or name another run with --out."
         )
+    if request.keep_going and not run.options.keep_going:
+        raise InputError(
+            f"--resume: {directory} began without --keep-going. Leave it out, or start a new run."
+        )
     if request.sandbox != run.sandbox:
         if run.sandbox == "docker":
             raise InputError(f"--resume: {directory} was run in containers. Leave out --sandbox.")
@@ -91,6 +95,7 @@ def aimed_at_its_run(request: Request) -> Request:
         sandbox=run.sandbox,
         reindex=request.reindex or options.reindex,
         reuse_cache=request.reuse_cache or options.reuse_cache,
+        keep_going=options.keep_going,
         build_commits={it.name: it.commit for it in builds if it.commit and not it.worktree_sha256},
         tasks=request.tasks or options.tasks,
         excluded_tasks=request.excluded_tasks or options.excluded_tasks,

@@ -41,6 +41,7 @@ class Request:
     reindex: bool = False
     reuse_cache: bool = False
     resume: bool = False
+    keep_going: bool = False
     verb: Sequence[str] = ()  # what stands for `run CONFIG`, if another command made this
     config_data: Mapping[str, Any] | None = None  # in place of the content of `config`
 
@@ -52,6 +53,7 @@ class Request:
             added_arms={name: dict(arm) for name, arm in self.added_arms.items()},
             reindex=self.reindex,
             reuse_cache=self.reuse_cache,
+            keep_going=self.keep_going,
         )
 
     def command(self) -> list[str]:
@@ -62,6 +64,7 @@ class Request:
         options = {"--arm": self.arms, "--task": self.tasks, "--binary": binaries}
         options["--exclude-task"] = self.excluded_tasks
         switches = {"--reindex": self.reindex, "--reuse-cache": self.reuse_cache}
+        switches["--keep-going"] = self.keep_going
         return [
             "trufflebench",
             *(self.verb or ("run", str(self.config.absolute()))),

@@ -99,5 +99,6 @@ class PassSpec(Record):
     corpora: dict[str, MountedCorpus]
     index: Path | None  # its cache starts as a copy of this
     watches: list[Watch]  # of its models and its index
+    keeps_going: bool = False  # whether a workload's pass goes on once its arm is void
     presence: Path | None = None  # the file in which other runs of the host announce themselves
     is_alone: bool = True  # false if others of its run may be under way beside it

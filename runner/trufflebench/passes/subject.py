@@ -182,15 +182,15 @@ class SandboxedSubject(Subject):
         problem = self._search_until(deadline, corpus, queries, obstacle, self._call_seconds)
         last = searches[-1]
         if problem:
-            causes = "; ".join(dict.fromkeys(filter(None, (problem, self.driver.model_problem()))))
+            of_models = self.driver.model_problem()
+            causes = "; ".join(dict.fromkeys(filter(None, (problem, of_models))))
             detail = f"not ready in {self._setup.warmup_seconds:g} s: {causes}"
             # A subject that gives no page has failed. One that falls back is not what it claims.
-            self.journal.check(
-                "warm-up",
-                False,
-                detail,
-                otherwise=VoidArmError if any(it.is_answer for it in searches) else ArmError,
-            )
+            if last.is_answer and last.readiness.problem and not of_models:
+                self.journal.void_for_last_search("warm-up", detail)
+            else:
+                ending = VoidArmError if any(it.is_answer for it in searches) else ArmError
+                self.journal.check("warm-up", False, detail, otherwise=ending)
         if last.page is None:
             self.journal.warn(f"a warm-up {last.readiness.problem}")
         else:

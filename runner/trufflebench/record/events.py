@@ -134,6 +134,8 @@ class Check(Event):
     passed: bool
     detail: str
     voids: bool = False  # so that the arm is void even if the run is killed before its `abort`
+    kept_going: bool = False  # it would have ended the arm as void, but for --keep-going
+    of_last_search: bool = False  # then whether it failed rests on that search's readiness alone
 
     @property
     def abort(self) -> "Abort | None":

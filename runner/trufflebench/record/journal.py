@@ -34,6 +34,8 @@ class Recorder(ABC):
 
     def __init__(self, name: str) -> None:
         self.name, self.stamp = name, Stamp()
+        self.keeps_going = False  # whether the arm goes on once it is void
+        self.is_void = False
 
     @abstractmethod
     def event(self, event: Event) -> None: ...
@@ -57,9 +59,26 @@ class Recorder(ABC):
     ) -> None:
         """Record one line of the arm's proof, and end the arm if it does not hold."""
         voids = not passed and otherwise is VoidArmError
+        if voids and self.keeps_going:
+            self._go_on_void(name, detail, of_last_search=False)
+            return
         self.event(Check(name=name, passed=passed, detail=detail, voids=voids))
         if not passed:
             raise otherwise(f"{name}: {detail}")
+
+    def void_for_last_search(self, name: str, detail: str) -> None:
+        """A failed check that other rules of readiness could pass, from the same reply."""
+        if self.keeps_going:
+            self._go_on_void(name, detail, of_last_search=True)
+        else:
+            self.check(name, False, detail)
+
+    def _go_on_void(self, name: str, detail: str, *, of_last_search: bool) -> None:
+        if not self.is_void:
+            progress.log.warning("%s: void, but it keeps going: %s: %s", self.name, name, detail)
+        self.is_void = True
+        check = Check(name=name, passed=False, detail=detail, kept_going=True)
+        self.event(check.model_copy(update={"of_last_search": of_last_search}))
 
 
 class Journal(Recorder):

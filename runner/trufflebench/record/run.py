@@ -124,6 +124,7 @@ class RunOptions(Record):
     added_arms: dict[str, dict[str, Any]] = {}
     reindex: bool = False
     reuse_cache: bool = False
+    keep_going: bool = False
 
 
 class RunRecord(Record):

@@ -12,6 +12,7 @@ from trufflebench.record.seals import dropped_passes, is_cut_short, read_seals
 from trufflebench.record.source import stored_file_hashes
 from trufflebench.record.summary import ArmStatus, ArmSummary, CheckRow, Summary
 from trufflebench.runs.index_tally import IndexTally
+from trufflebench.runs.rejudging import Rejudging
 from trufflebench.sources.contents import indexed_paths
 from trufflebench.subjects.registry import adapter_of
 from trufflebench.support import progress
@@ -135,8 +136,11 @@ class _ArmTally:
         tasks = tasks_of(inputs.run, inputs.manifest)
         self._snapshots = {it.snapshot for it in tasks if it.id not in inputs.run.stale_tasks}
         self._abort: events.Abort | None = None
+        self._rejudging = Rejudging(inputs)
 
     def add(self, stamp: events.Stamp, event: events.Event) -> None:
+        if self._run.options.keep_going:
+            self._rejudging.add(stamp, event)
         if stamp.pass_number in self._dropped and not isinstance(event, events.Resumed):
             return
         if grader := self._graders.get(stamp.workload or ""):
@@ -169,8 +173,8 @@ class _ArmTally:
                 self._warnings.append(f"it was resumed after: {event.after}")
             case events.OtherRun():
                 self._other_runs.append(event.run)
-            case events.Check():  # made in every pass; a failed one is the last
-                self._checks[event.name] = CheckRow(**event.model_dump(exclude={"type", "voids"}))
+            case events.Check(kept_going=False):  # made in every pass; a failed one is the last
+                self._checks[event.name] = CheckRow(**dict(event))
                 self._abort = event.abort or self._abort
             case events.Caution():
                 self._warnings.append(event.message)
@@ -181,6 +185,7 @@ class _ArmTally:
 
     def summarize(self, directory: Path) -> dict[str, Any]:
         status, reason = self._outcome(directory)
+        self._checks |= {name: CheckRow(**dict(it)) for name, it in self._rejudging.failed.items()}
         parts = {name: grader.summarize(status) for name, grader in self._graders.items()}
         resources, resource_warnings = summarize_resources(
             (it for it in read_samples(directory) if it[0].pass_number not in self._dropped),
@@ -204,6 +209,7 @@ class _ArmTally:
             warnings=[
                 *_stand_in_warnings(self._arm),
                 *dict.fromkeys(self._warnings),
+                *self._rejudging.warnings,
                 *_sharing_warning(list(dict.fromkeys(self._other_runs))),
                 *(warning for _, warnings in parts.values() for warning in warnings),
                 *resource_warnings,
@@ -214,6 +220,8 @@ class _ArmTally:
         return dict(summary) | {name: part for name, (part, _) in parts.items()}
 
     def _outcome(self, directory: Path) -> tuple[ArmStatus, str | None]:
+        if reason := self._rejudging.reason:
+            return "void", reason
         if self._abort:
             return self._abort.status, self._abort.reason
         expected = self._run.rounds * len(self._in_rounds)

@@ -31,7 +31,8 @@ def check_no_worse(directory: Path, run: RunRecord, summary: Summary) -> None:
         if (arm := summary.arms.get(name)) is None:
             continue
         now = arm.model_dump(mode="json")
-        if then.get("status") in ("ok", "void") and then["status"] != arm.status:
+        is_fixed = then.get("status") in ("ok", "void") and not run.options.keep_going
+        if is_fixed and then["status"] != arm.status:
             change = f"would turn from {then['status']} to {arm.status}"
         elif run.format == 1 and (fewer := _line_counts(then) - _line_counts(now)):
             change = f"would rest on fewer {min(fewer).replace('_', ' ')}"

@@ -1,6 +1,6 @@
 """Whether a run could start here, found out with nothing large built or downloaded."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,6 +18,9 @@ from trufflebench.execution.host_health import (
     cache_need,
     check_disks,
 )
+from trufflebench.execution.preflight import plan_arms
+from trufflebench.execution.rehearsal.before_runs import rehearse_and_remember
+from trufflebench.execution.rehearsal.observations import Observation
 from trufflebench.execution.sandbox_check import SandboxCheck
 from trufflebench.execution.selection import Request, Selection
 from trufflebench.execution.workset import Workset
@@ -29,6 +32,7 @@ from trufflebench.subjects.registry import DEFAULT_ADAPTER
 from trufflebench.support.errors import InputError, Problems
 from trufflebench.support.sizes import gibibytes
 from trufflebench.telemetry.cards import NoGpuError, driver_problem, gpu_host, select_card
+from trufflebench.telemetry.presence import present
 
 _ROOTLESS_NETWORK = Finding(
     "network",
@@ -42,6 +46,16 @@ _ROOTLESS_NETWORK = Finding(
 def diagnose(request: Request | None, sandbox: SandboxKind) -> list[Finding]:
     """Without a request, or with a config that cannot be read, the host alone is examined."""
     return _Examination(request, sandbox).findings()
+
+
+def rehearse_arms(request: Request, found: Sequence[Finding]) -> Iterator[Observation]:
+    """A fault in the config's own corpora or agent does not stand in its way."""
+    if any(it.status == "failure" and it.check not in ("corpora", "agent") for it in found):
+        return
+    with present(request.config.name):
+        config, arms, backend = plan_arms(request)
+        for arm in arms:
+            yield from rehearse_and_remember(arm, config, backend)
 
 
 class _Examination:
@@ -171,7 +185,7 @@ class _Examination:
         self._problems.raise_if_any()
         for name, build in builds.pinned.items():
             seen = f"binary {build.sha256[:12]}" if isinstance(build, Binary) else build
-            yield Finding("builds", "ok", f"{name}: {seen}")
+            yield Finding("builds", "ok", f"{name}: {seen or 'it has no program of its own'}")
 
     def _check_sandbox(self) -> Iterator[Finding]:
         if self._sandbox == "docker" and self._client is None:

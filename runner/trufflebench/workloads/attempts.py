@@ -24,9 +24,17 @@ def attempt_each(subject: Subject, tasks: Sequence[Task], policy: Policy, step: 
 
 
 def why_unready(subject: Subject, task: Task, search: Exchange) -> str | None:
-    """None for a search that failed outright too: that is a miss, and no fallback."""
+    """None for a search that failed outright too: that is a miss, and no fallback.
+
+    An arm that keeps going once it is void has no further tries. Grading judges its searches.
+    """
+    journal = subject.journal
     if fallback := search.readiness.fallback:
-        return fallback
+        is_last_try = journal.is_void or journal.stamp.attempt == MOST_ATTEMPTS
+        if not (journal.keeps_going and is_last_try) or search.call.paused_ns:
+            return fallback
+        if not journal.is_void:
+            journal.void_for_last_search("searches", _never_ready(task, fallback))
     for corpus in search.readiness.timed_out_corpora:
         subject.journal.warn(f"task {task.id} is graded without {corpus}, whose search timed out")
     return None
@@ -40,8 +48,11 @@ def _run_task(subject: Subject, task: Task, policy: Policy) -> None:
             end = _unpaused_attempt(subject, task, policy)
         if end.is_final:
             return
-    detail = f"task {task.id} was not ready in {MOST_ATTEMPTS} tries: {end.unready}"
-    subject.journal.check("searches", False, detail)
+    subject.journal.check("searches", False, _never_ready(task, end.unready))
+
+
+def _never_ready(task: Task, fallback: str | None) -> str:
+    return f"task {task.id} was not ready in {MOST_ATTEMPTS} tries: {fallback}"
 
 
 def _unpaused_attempt(subject: Subject, task: Task, policy: Policy) -> AttemptEnd:

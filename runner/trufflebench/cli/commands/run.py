@@ -20,6 +20,12 @@ def run(
         bool,
         typer.Option("--reuse-cache", help="Start from the index of the build's previous binary."),
     ] = False,
+    keep_going: Annotated[
+        bool,
+        typer.Option(
+            "--keep-going", help="Capture a void arm's tasks too. It is still not scored."
+        ),
+    ] = False,
     checks: options.Checks = False,
     as_json: options.AsJson = False,
 ) -> None:
@@ -45,5 +51,6 @@ def run(
         resume=resume,
         reindex=reindex,
         reuse_cache=reuse_cache,
+        keep_going=keep_going,
     )
     finish(*conduct(request), as_json=as_json, checks=checks)

@@ -27,6 +27,7 @@ _AREAS: dict[str, tuple[Kind, str]] = {
     "scratch": ("leftovers", f"(pass|replay)-{_RANDOM}"),
     "versions": ("leftovers", _STAGING),
     "prepared": ("indexes", r"[0-9a-f]{32}(\.latest)?"),
+    "rehearsed": ("indexes", "[0-9a-f]{32}"),
     "snapshots": ("snapshots", r"[0-9a-f]{20}(\.[0-9a-f]{8}\.pin)?|[0-9a-f]{8}\.latest"),
     "archives": ("exports", _SHA256),
     "exports": ("exports", f"[0-9a-f]{{40}}|{_SHA256}"),

@@ -11,7 +11,7 @@ from trufflebench.sandbox.connection import SandboxLostError
 from trufflebench.sandbox.interface import Sandbox
 from trufflebench.scoring.replies import Exchange
 from trufflebench.subjects.subject import PAGE_BUDGET, Subject
-from trufflebench.support.errors import ArmError, VoidArmError
+from trufflebench.support.errors import ArmError
 from trufflebench.support.tokens import Tokenizer
 from trufflebench.workloads.trials.budget.clock import Clock
 from trufflebench.workloads.trials.budget.delivery import Finished
@@ -182,6 +182,7 @@ def check_agent_command(shell: Shell, subject: Subject, command: str) -> None:
     search = Exchange(calls[0], subject.parser)
     problem = search.readiness.problem
     detail = problem or "searches through the arm, ready"
-    journal.check(
-        name, problem is None, detail, otherwise=VoidArmError if search.page else ArmError
-    )
+    if problem and search.page:
+        journal.void_for_last_search(name, problem)
+    else:
+        journal.check(name, problem is None, detail, otherwise=ArmError)

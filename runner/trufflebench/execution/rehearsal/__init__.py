@@ -1,0 +1,1 @@
+"""Trying an arm on a small generated corpus, so that a wrong assumption shows in a minute."""
