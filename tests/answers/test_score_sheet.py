@@ -1,3 +1,6 @@
+from io import BytesIO
+from zipfile import ZipFile, ZipInfo
+
 import pytest
 
 from trufflebench.support.errors import InputError
@@ -6,6 +9,32 @@ from trufflebench.workloads.trials.answers.score_sheet import read_sheet
 IDS = ["ans-bbbbbbbb", "ans-cccccccc", "ans-dddddddd"]
 B, C, D = IDS
 PLAIN = f"id,score,assessment\n{B},3,naïve\n{C},0,\n{D},,\n"
+ROWS = [["id", "score", "assessment"], [B, 3, "naïve"], [C, 0.0], [D]]
+
+
+def workbook(**sheets):
+    """The bare bones of an OpenDocument spreadsheet."""
+
+    def cell(it):
+        if isinstance(it, str):
+            start = '<table:table-cell office:value-type="string">'
+            return f"{start}<text:p>{it}</text:p></table:table-cell>"
+        return f'<table:table-cell office:value-type="float" office:value="{it}"/>'
+
+    tables = "".join(
+        f'<table:table table:name="{name}">'
+        + "".join(f"<table:table-row>{''.join(map(cell, it))}</table:table-row>" for it in rows)
+        + "</table:table>"
+        for name, rows in sheets.items()
+    )
+    with ZipFile(content := BytesIO(), "w") as archive:
+        for name, text in {
+            "mimetype": "application/vnd.oasis.opendocument.spreadsheet",
+            "META-INF/manifest.xml": "<manifest:manifest/>",
+            "content.xml": f"<office:spreadsheet>{tables}</office:spreadsheet>",
+        }.items():
+            archive.writestr(ZipInfo(name), text)  # with no time, so that a test's id is steady
+    return content.getvalue()
 
 
 @pytest.fixture
@@ -27,6 +56,9 @@ def read(tmp_path):
         "sep=;\r\n" + PLAIN.replace(",", ";").replace("3", "3,0"),
         PLAIN.replace("3", '"3,00"'),
         PLAIN.replace("3", "3.00E+00"),
+        f"{PLAIN}Total,3,\nAverage score,1.5,\n",
+        f"```csv\n{PLAIN}```\n",
+        workbook(Notes=[["Scored in May"]], Scores=[[], *ROWS]),
         f'Scores by Ada\n\nWho, ASSESSMENT ,Score,ID\n"a,\nb",naïve, 3 ,{B.upper()}\n,,0,{C}',
     ],
 )
@@ -74,6 +106,7 @@ def test_every_faulty_row_is_named(read):
         (f"id,score,Score\n{B},1,2", "two columns `score`"),
         (f"{B},3", "no row that names the columns"),
         (f"id,score\n{B},", "holds no score"),
+        (workbook(Ada=ROWS, Bo=ROWS), "has scores on the sheets 'Ada', 'Bo'"),
         (b"PK\x03\x04", "is no workbook that can be read"),
         (b"id,score,\x81\x8d", "is not UTF-8, UTF-16 or Windows-1252. Save it as CSV UTF-8"),
     ],

@@ -12,7 +12,7 @@ import charset_normalizer
 import python_calamine
 
 from trufflebench.support import progress
-from trufflebench.support.documents import closest, quoted, read_bytes, repeated
+from trufflebench.support.documents import closest, quoted, read_bytes, repeated, some
 from trufflebench.support.errors import InputError, Problems
 from trufflebench.workloads.trials.answers.scores import FULL_MARKS
 
@@ -22,6 +22,7 @@ _EXCELS_PLAIN_CSV = "cp1252"
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_be", "utf_16_le", "utf_32", _EXCELS_PLAIN_CSV]
 _DELIMITERS = ",;\t|"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_NO_ANSWER = re.compile(r"(?:(?:grand )?total|sum|mean|average)\b.*|```")  # or a code fence's end
 _SCORE = re.compile(rf"\+?0*([0-{FULL_MARKS}])(?:[.,]0*)?(?:e[+-]?0+)?")
 
 
@@ -41,7 +42,7 @@ def read_sheet(path: Path, known_ids: Collection[str]) -> dict[str, Entry]:
     rows_of: dict[str, list[str]] = {}
     for number, cells in _records(path, problems):
         answer_id, score = _plain(cells["id"]), _plain(cells["score"])
-        if not (answer_id or score):
+        if not (answer_id or score) or _NO_ANSWER.fullmatch(answer_id):
             continue
         if answer_id in known_ids:
             rows_of.setdefault(answer_id, []).append(str(number))
@@ -59,6 +60,9 @@ def read_sheet(path: Path, known_ids: Collection[str]) -> dict[str, Entry]:
         raise InputError(*problems.found, "Nothing was imported.")
     if not marks:
         raise InputError(f"{path}: holds no score. Fill in the column `score`, and save it.")
+    if blank := [it for it in rows_of if it not in marks]:
+        # A workbook's cell that holds an error reads as blank too.
+        progress.log.info("Passed over, as the score is blank or not computed: %s.", some(blank))
     return marks
 
 
