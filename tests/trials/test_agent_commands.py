@@ -7,7 +7,7 @@ import pytest
 from trufflebench.subjects.adapter import RefusedCallError
 from trufflebench.subjects.trufflepig.bound_command import bind
 
-ARM = "bin --workspace /w --root /c --cache /k --sem --no-rerank"
+ARM = "bin --workspace /w --root /c --cache /k --sem --no-rerank --depth -1 --mode=a"
 
 
 def bound(typed, flags=("--format",)):
@@ -26,13 +26,13 @@ def bound(typed, flags=("--format",)):
         ("-n 3 refs open -b700", "--json --limit 3 --budget 700 refs open"),
         ("map src/ --budget=5000", "--json --limit 10 --budget 800 map src/"),
         ("-b 1 -b 9000 search x", "--json --limit 10 --budget 800 search x"),
-        ("--format lines search x", "--limit 10 --budget 600 --format lines search x"),
+        ("--format lines search x", "--limit 10 --format lines --budget 600 search x"),
         ("search '-file:a x' -- -v", "--json --limit 10 --budget 600 search ' -file:a x' ' -v'"),
         ("--sem --no-rerank --root . search x", "--json --limit 10 --budget 600 search x"),
         ("search stop --new 3", "--json --limit 10 --budget 600 search stop --new 3"),
         ("--new x stop", "--json --limit 10 --budget 800 x --new stop"),
         ("blame a --raw", "--json --limit 10 --budget 800 blame a --raw"),
-        ("diff HEAD --target index", "--json --limit 10 --budget 800 --target index diff HEAD"),
+        ("diff HEAD --target index", "--json --limit 10 --target index --budget 800 diff HEAD"),
         ("semantic worker status", "--json --limit 10 --budget 800 semantic worker status"),
     ],
 )
@@ -58,6 +58,7 @@ def test_upstreams_wrapper_asks_for_lines_where_the_build_has_them():
         *("semantic prepare", "semantic worker stop", "semantic-check /m", "forget-logs"),
         *("hist-index", "session start", "board post P7 note x", "feedback bug x"),
         *(f"search x {it}" for it in ("--no-sem", "--rerank", "--no-daemon", "--no-cache")),
+        "search x --depth 3",
         *(f"search x {it}" for it in ("--cache=/tmp", "--root /", "--workspace w", "-b -1")),
     ],
 )

@@ -36,6 +36,7 @@ _VALUED = frozenset(
 )
 _LONG_NAMES = {"-b": "--budget", "-n": "--limit", "-h": "--help", "-V": "--version"}
 _FORMATS = {"--json", "--format"}
+_CHOSEN_BY_AGENT = {*_FORMATS, "--budget", "--limit"}  # of the flags that an arm sets
 _PAGED = ("search", "more", "refs", "map")
 _FLAG = re.compile(
     r"(?P<name>--[a-z][a-z-]*|-[a-zA-Z])(?:=(?P<value>.*)|(?<=^-[bn])(?P<number>\d+))?"
@@ -45,11 +46,7 @@ _FLAG = re.compile(
 class _Argument(NamedTuple):
     flag: str | None  # None for a word
     value: str | None
-
-    def written(self) -> list[str]:
-        if self.flag:
-            return [self.flag] if self.value is None else [self.flag, self.value]
-        return [not_a_flag(self.value or "")]
+    written: list[str]
 
 
 def bind(
@@ -71,28 +68,29 @@ def bind(
     _check_verb(verb, words[1:])
 
     default = budgets["search" if verb in _PAGED else "show"]
-    binary, *own, _ = arm_argv(verb if verb in budgets else "status", default)
-    flags = {it.flag: it.value for it in _arguments(own) if it.flag}
-    if "--budget" in given and not (given["--budget"] or "").isdecimal():
+    binary, *of_arm, _ = arm_argv(verb if verb in budgets else "status", default)
+    own = list(_arguments(of_arm))
+    fixed = {it.flag: it.value for it in own if it.flag and it.flag not in _CHOSEN_BY_AGENT}
+    for flag in given.keys() & {*_ARMS_OWN, *fixed}:
+        _check_agrees(flag, given.pop(flag), fixed)
+    wanted = given.get("--budget", str(default)) or ""
+    if not re.fullmatch("[0-9]{1,18}", wanted):
         raise RefusedCallError("--budget takes a number of tokens.")
-    wanted = given.get("--budget") or flags.get("--budget") or default
-    budget = min(int(str(wanted)[:20]), allowance)
-    for flag in given.keys() & _ARMS_OWN:
-        _check_agrees(flag, given.pop(flag), flags)
+    budget = min(int(wanted), allowance)
+    given["--budget"] = str(budget)
     if typed[0] == WRAPPER and "--format" in known_flags and not given.keys() & _FORMATS:
         given["--format"] = "lines"
-    if given.keys() & _FORMATS:
-        flags = {flag: value for flag, value in flags.items() if flag not in _FORMATS}
-    given["--budget"] = str(budget)
-    # A flag of a newer build may take the next word as its value, so it keeps its place. The verb
-    # that was checked comes before them all.
-    unknown = given.keys() - _VALUED - flags.keys()
-    flags |= {flag: value for flag, value in given.items() if flag not in unknown}
-    rest = [it for it in arguments if it.flag is None or it.flag in unknown]
+    replaced = given.keys() | (_FORMATS if given.keys() & _FORMATS else set())
+
+    argv = [binary, *(word for it in own if it.flag not in replaced for word in it.written)]
+    argv += [word for flag, it in given.items() if flag in _VALUED for word in (flag, it or "")]
+    # Any other flag keeps its place, since a newer build's may take the next word as its value. The
+    # verb that was checked comes before them all.
+    rest = [it for it in arguments if it.flag is None or it.flag in given.keys() - _VALUED]
     if words:
-        rest.remove(_Argument(None, verb))
-    line = [*(_Argument(*it) for it in flags.items()), _Argument(None, verb), *rest]
-    argv = [binary, *(word for it in line for word in it.written())]
+        rest.remove(next(it for it in rest if it.flag is None))
+    argv.append(not_a_flag(verb))
+    argv += [word if it.flag else not_a_flag(word) for it in rest for word in it.written]
     return AgentCall(argv, verb, " ".join(words[1:]).strip() or None, budget)
 
 
@@ -106,14 +104,14 @@ def _arguments(typed: Sequence[str]) -> Iterator[_Argument]:
     remaining = iter(typed)
     for word in remaining:
         if word == "--":
-            yield from (_Argument(None, it) for it in remaining)
+            yield from (_Argument(None, it, [it]) for it in remaining)
         elif match := _FLAG.fullmatch(word):
             flag = _LONG_NAMES.get(match["name"], match["name"])
             value = match["number"] or match["value"]
-            is_apart = value is None and flag in _VALUED
-            yield _Argument(flag, next(remaining, "") if is_apart else value)
+            apart = [next(remaining, "")] if value is None and flag in _VALUED else []
+            yield _Argument(flag, apart[0] if apart else value, [word, *apart])
         else:
-            yield _Argument(None, word)
+            yield _Argument(None, word, [word])
 
 
 def _check_verb(verb: str, rest: list[str]) -> None:
@@ -127,7 +125,9 @@ def _check_verb(verb: str, rest: list[str]) -> None:
 
 def _check_agrees(flag: str, value: str | None, own: Mapping[str, str | None]) -> None:
     """A flag that asks for what the arm has anyway is no change."""
-    is_same = flag in own and value in (own[flag], "." if flag == "--root" else own[flag])
+    has_known_value = flag in _ARMS_OWN | _VALUED  # which one of an arm's `args` may not have
+    means_root = (flag, value) == ("--root", ".")
+    is_same = has_known_value and flag in own and (value == own[flag] or means_root)
     is_off_anyway = flag in ("--no-sem", "--no-rerank") and flag.replace("no-", "") not in own
     if not (is_same or is_off_anyway):
         raise RefusedCallError(f"{flag} is fixed here. Run the same command without it.")
