@@ -10,8 +10,9 @@ from pathlib import Path
 import playwright
 import pytest
 
-from trufflebench.workloads.trials.agents.command import SOCKET_NAME, listening, serve_one
+from trufflebench.workloads.trials.agents.command import SOCKET_NAME, serve_one
 from trufflebench.workloads.trials.agents.secrets import Redactor
+from trufflebench.workloads.trials.relay import listening
 
 NODE = Path(playwright.__file__).with_name("driver") / "node"
 
@@ -42,7 +43,7 @@ def test_run_gives_both_streams_the_exit_code_and_refusals(interpreter, open_too
         serve_one(server, door, Redactor([]))
         return *client.communicate(), client.returncode
 
-    with listening(tmp_path) as server:
+    with listening(tmp_path / SOCKET_NAME) as server:
         server.settimeout(60)
         assert run("echo 'café 1 2'\necho é >&2; exit 3") == ("café 1 2\n", "é\n", 3)
         stdout, stderr, code = run("--version")

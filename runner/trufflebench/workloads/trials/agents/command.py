@@ -15,7 +15,6 @@ from trufflebench.sandbox.interface import ContainerConfig, Mount
 from trufflebench.sources.no_proxy import no_proxy_variables
 from trufflebench.sources.tree import make_world_readable
 from trufflebench.support.errors import ArmError, InputError
-from trufflebench.support.locks import opened
 from trufflebench.workloads.trials.agents.check import check_by_a_call
 from trufflebench.workloads.trials.agents.interface import (
     IGNORED_REFUSAL,
@@ -34,6 +33,7 @@ from trufflebench.workloads.trials.agents.secrets import (
     written_keys,
 )
 from trufflebench.workloads.trials.options import AgentConfig
+from trufflebench.workloads.trials.relay import listening
 from trufflebench.workloads.trials.summary import AgentRecord
 
 PROMPT_PLACEHOLDER = "{prompt}"
@@ -177,7 +177,7 @@ class CommandAgent:
         with self._backend.scratch() as scratch:  # private, so no other user reaches the socket
             given = _stage(scratch / "given", files)
             with (
-                listening(given) as server,
+                listening(given / SOCKET_NAME) as server,
                 self._backend.attached(
                     f"trufflebench-agent-{scratch.name}",
                     self._program.image_id,
@@ -210,17 +210,6 @@ def _exit_code(stderr: str) -> tuple[int | None, str]:
     """The code that scripts/launch reported, and the rest."""
     codes = _LAST_LINE.findall(stderr)
     return (int(codes[-1]) if codes else None), _LAST_LINE.sub("", stderr)
-
-
-@contextmanager
-def listening(directory: Path) -> Iterator[socket.socket]:
-    """The controller's end of the `run` command. scripts/run describes the exchange."""
-    with socket.socket(socket.AF_UNIX) as server:
-        with opened(directory) as descriptor:  # a socket's own path holds only 107 bytes
-            server.bind(f"/proc/self/fd/{descriptor}/{SOCKET_NAME}")
-        (directory / SOCKET_NAME).chmod(0o666)  # the image chooses its own user
-        server.listen(128)
-        yield server
 
 
 def serve_one(server: socket.socket, tool: Tool, redactor: Redactor) -> None:

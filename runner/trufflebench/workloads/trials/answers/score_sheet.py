@@ -60,10 +60,14 @@ def read_sheet(path: Path, known_ids: Collection[str]) -> dict[str, Entry]:
         raise InputError(*problems.found, "Nothing was imported.")
     if not marks:
         raise InputError(f"{path}: holds no score. Fill in the column `score`, and save it.")
-    if blank := [it for it in rows_of if it not in marks]:
-        # A workbook's cell that holds an error reads as blank too.
-        progress.log.info("Passed over, as the score is blank or not computed: %s.", some(blank))
+    _name_blanks([it for it in rows_of if it not in marks])
     return marks
+
+
+def _name_blanks(ids: list[str]) -> None:
+    """A workbook's cell that holds an error reads as blank too."""
+    if ids:
+        progress.log.info("Passed over, as the score is blank or not computed: %s.", some(ids))
 
 
 def _unknown(answer_id: str, known_ids: Collection[str]) -> str:
