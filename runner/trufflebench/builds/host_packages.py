@@ -14,6 +14,7 @@ from trufflebench.builds.package_versions import (
     LIST_WHEELS,
     debian_name,
     debian_versions,
+    lacking_debian_packages,
     wheel_versions,
 )
 from trufflebench.builds.work_log import WorkLog
@@ -40,12 +41,7 @@ def present_debian_packages(packages: Sequence[str]) -> dict[str, str]:
         )
     listing = subprocess.run(LIST_DEBIAN_PACKAGES, capture_output=True, text=True).stdout
     present = debian_versions(listing)
-    missing = []
-    for package in packages:
-        version, wanted = present.get(debian_name(package)), package.partition("=")[2]
-        if version is None or wanted not in ("", version):
-            missing.append(package)
-    if missing:
+    if missing := lacking_debian_packages(packages, present):
         raise InputError(
             f"this host lacks {', '.join(missing)}, and the local sandbox installs no Debian "
             f"package. Run `sudo apt-get install {' '.join(missing)}`, or use the docker sandbox."

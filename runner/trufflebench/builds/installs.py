@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Self
@@ -20,6 +21,7 @@ from trufflebench.builds.package_versions import (
     LIST_WHEELS,
     debian_name,
     debian_versions,
+    lacking_debian_packages,
     wheel_versions,
 )
 from trufflebench.support.errors import InputError
@@ -101,6 +103,11 @@ def installed_image(
     """The runtime with the packages. A repeat builds nothing and starts no container."""
     if not packages:
         return runtime, Installed([], {})
+    if not packages.has_python:
+        present = _listed(client, runtime, LIST_DEBIAN_PACKAGES, debian_versions)
+        if not lacking_debian_packages(packages.apt, present):
+            names = map(debian_name, packages.apt)
+            return runtime, Installed([], {name: present[name] for name in names})
     lists = {
         "packages/apt.txt": "\n".join(packages.apt).encode(),
         "packages/pip.txt": "\n".join(packages.pip).encode(),
@@ -130,23 +137,33 @@ def installed_on_host(packages: Packages) -> Installed:
 def _versions_in(
     client: docker.DockerClient, image: Image, runtime: Image, packages: Packages
 ) -> dict[str, str]:
-    """Those that were named, and all that came with them. An image is asked only once."""
-    key = hashlib.sha256(repr((image.id, LIST_DEBIAN_PACKAGES, LIST_WHEELS)).encode()).hexdigest()
+    """Those that were named, and all that came with them."""
+    versions = {}
+    if packages.apt:
+        before = _listed(client, runtime, LIST_DEBIAN_PACKAGES, debian_versions)
+        after = _listed(client, image, LIST_DEBIAN_PACKAGES, debian_versions)
+        named = set(map(debian_name, packages.apt))
+        versions = {
+            name: it for name, it in after.items() if name in named or before.get(name) != it
+        }
+    if packages.has_python:
+        python = str(_ENVIRONMENT / "bin/python3")
+        versions |= _listed(client, image, (python, *LIST_WHEELS), wheel_versions)
+    return dict(sorted(versions.items()))
+
+
+def _listed(
+    client: docker.DockerClient,
+    image: Image,
+    command: tuple[str, ...],
+    parse: Callable[[str], dict[str, str]],
+) -> dict[str, str]:
+    """An image is asked only once."""
+    key = hashlib.sha256(repr((image.id, command)).encode()).hexdigest()
     record = cache_directory("versions") / f"{key}.json"
     if not record.is_file():
-        versions = {}
-        if packages.apt:
-            before = debian_versions(_output(client, runtime, LIST_DEBIAN_PACKAGES))
-            after = debian_versions(_output(client, image, LIST_DEBIAN_PACKAGES))
-            named = set(map(debian_name, packages.apt))
-            versions = {
-                name: it for name, it in after.items() if name in named or before.get(name) != it
-            }
-        if packages.has_python:
-            python = str(_ENVIRONMENT / "bin/python3")
-            versions |= wheel_versions(_output(client, image, (python, *LIST_WHEELS)))
         with staged_file(record) as draft:
-            draft.write_text(json.dumps(versions, sort_keys=True))
+            draft.write_text(json.dumps(parse(_output(client, image, command))))
     return dict(json.loads(record.read_text()))
 
 

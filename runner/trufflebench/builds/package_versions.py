@@ -1,6 +1,7 @@
 """The commands that list installed packages, in an image or on the host, and their parsers."""
 
 import re
+from collections.abc import Mapping, Sequence
 
 LIST_DEBIAN_PACKAGES = (
     "dpkg-query",
@@ -28,3 +29,13 @@ def debian_versions(listing: str) -> dict[str, str]:
 def wheel_versions(listing: str) -> dict[str, str]:
     found = re.findall(r"^(\S+) (\S+)$", listing, re.M)
     return {f"pip:{re.sub(r'[-_.]+', '-', name).lower()}": version for name, version in found}
+
+
+def lacking_debian_packages(packages: Sequence[str], present: Mapping[str, str]) -> list[str]:
+    """Those that are absent, or not at the version that they name."""
+    return [
+        package
+        for package in packages
+        if (version := present.get(debian_name(package))) is None
+        or package.partition("=")[2] not in ("", version)
+    ]
