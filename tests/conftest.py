@@ -14,6 +14,8 @@ from trufflebench.support.tokens import VOCABULARY_FILE, Tokenizer
 
 # Tests reach the package cache and no other host, so no image registry.
 os.environ["TRUFFLEBENCH_PULL"] = "never"
+# Tests look for a traceback, to tell a bug from a refusal.
+os.environ["TRUFFLEBENCH_TRACEBACK"] = "1"
 # The corpora that tests write must be readable by a container's user.
 os.umask(0o022)
 # A shell's background job ignores Ctrl-C, and the tests of Ctrl-C would then wait for ever.

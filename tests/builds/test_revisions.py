@@ -4,7 +4,7 @@ import pytest
 
 from tests.doubles.cargo_project import commit_files, run_git, write_files
 from tests.doubles.git_server import serving_git
-from trufflebench.builds.revisions import resolve_source
+from trufflebench.builds.revisions import resolve_source, warn_of_edits
 from trufflebench.support.errors import InputError
 
 COMMITTED = {".gitignore": "/target\n", "a.rs": "a", "src/b.rs": "b"}
@@ -51,6 +51,8 @@ def test_a_url_on_loopback_is_never_proxied(checkout, monkeypatch):
 def test_edits_are_ignored_with_a_warning(checkout, caplog, name):
     write_files(checkout, {name: "edit"})
     assert files_in(resolve_source(checkout, "main").export()) == COMMITTED
+    caplog.clear()
+    warn_of_edits(checkout, "main")
     assert caplog.messages[0] == (
         f"{checkout} has uncommitted changes, which the build of main ignores. "
         'Set revision = "worktree" to build them.'
@@ -125,3 +127,40 @@ def test_a_copy_that_was_changed_is_never_built_and_is_made_again(checkout):
     with pytest.raises(InputError, match=r"copy of .* was changed\. Try again"):
         revision.export()
     assert files_in(resolve_source(checkout, "worktree").export()) == COMMITTED
+
+
+@pytest.mark.parametrize("tag", [("tag", "main"), ("tag", "-m", "A note", "main")])
+def test_a_name_that_is_both_a_tag_and_a_branch_is_refused(checkout, monkeypatch, tag):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    run_git(checkout, *tag)
+    with serving_git(checkout) as url:
+        assert resolve_source(url, "main").commit == resolve_source(checkout, "main").commit
+    newest = commit_files(checkout, {"a.rs": "later"})
+    with serving_git(checkout) as url:
+        for source in (checkout, url):
+            with pytest.raises(InputError, match="refs/heads/main and refs/tags/main are differ"):
+                resolve_source(source, "main")
+            assert resolve_source(source, "refs/heads/main").commit == newest
+
+
+def test_a_ci_checkout_is_told_the_name_of_its_remote_branch(checkout, tmp_path):
+    run_git(checkout, "branch", "stable")
+    run_git(tmp_path, "clone", "checkout", "clone")
+    with pytest.raises(InputError, match="Write 'origin/stable'"):
+        resolve_source(tmp_path / "clone", "stable")
+    assert files_in(resolve_source(tmp_path / "clone", "origin/stable").export()) == COMMITTED
+
+
+def test_an_export_obeys_no_filter_and_no_replacement(checkout):
+    files = {".gitattributes": "*.rs filter=lfs\n"}
+    wanted = commit_files(checkout, files)
+    run_git(checkout, "replace", wanted, commit_files(checkout, {"a.rs": "another"}) + "~2")
+    for key, value in (("process", "no-such-program"), ("required", "true")):
+        run_git(checkout, "config", f"filter.lfs.{key}", value)
+    assert files_in(resolve_source(checkout, wanted).export()) == COMMITTED | files
+
+
+def test_a_folder_with_a_colon_is_not_taken_for_the_checkout_around_it(checkout):
+    (checkout / "a:b/c").mkdir(parents=True)
+    with pytest.raises(InputError, match="is not a git repository"):
+        resolve_source(checkout / "a:b/c", "main")

@@ -48,10 +48,10 @@ def test_markdown_keeps_text_as_text(odd):
     assert not any("@me" in it.content for line in lines for it in line if it.type == "text")
 
 
-def test_csv_holds_no_formula_or_escape():
+def test_csv_holds_no_formula_and_keeps_all_text():
     text = render_csv(results(a=arm([row("t")])), {"t": ODD}, presentations())
     (line,) = csv.DictReader(io.StringIO(text))
-    assert line["query"] == "'" + ODD.replace("\x1b", "\\x1b")
+    assert line["query"] == "'" + ODD
     assert (line["split"], line["file_recall_at_5"], line["top_1"]) == ("development", "1.0", "")
 
 

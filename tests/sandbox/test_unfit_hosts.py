@@ -226,7 +226,7 @@ def test_a_local_corpus_is_read_once_although_another_must_be_fetched(project, c
     project.add(ARM + '[corpora]\nalpha = "corpora/alpha"\n')
     project.add(f'beta = {{ source = "beta", revision = "{revision}" }}')
     plan = preflight.plan_run(Request(project.config, sandbox="local"))
-    assert (len(plan.workset.valid_tasks), caplog.text.count("no arm can find it")) == (3, 1)
+    assert (len(plan.workset.valid_tasks), caplog.text.count("no arm can find")) == (2, 1)
     assert read == ["alpha", "beta"]
 
 

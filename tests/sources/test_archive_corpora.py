@@ -5,10 +5,12 @@ import logging
 import shutil
 import tarfile
 import zipfile
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
 import pytest
 
+from tests.doubles.loopback import serving_http
 from tests.sources.trees import read_tree, write_tree
 from trufflebench.sources.corpora import CorpusConfig, obtain_corpus
 from trufflebench.sources.downloads import sha256_of, without_credentials
@@ -147,3 +149,65 @@ def test_an_encrypted_zip_is_refused(obtain, server):
         zipped.getinfo("a.rs").flag_bits |= 1
     with pytest.raises(InputError, match=r"cannot be unpacked .*encrypted"):
         obtain(archive=archive.name, sha256=sha256_of(archive))
+
+
+def test_what_macos_adds_to_a_tar_does_not_hide_its_root(obtain, pack, tmp_path, cache):
+    write_tree(tmp_path / "tree", {"._tiny-1.0": b"", ".DS_Store": b"", "tiny-1.0/._README": b""})
+    sha256 = sha256_of(archive := pack())
+    wrongly_unpacked = write_tree(cache / "archives" / sha256, {"._tiny-1.0": b""})
+    assert read_tree(obtain(archive=archive.name, sha256=sha256)) == FILES
+    assert not wrongly_unpacked.exists()
+
+
+@pytest.mark.parametrize(
+    ("system", "names"),
+    [(0, [b"app\\", b"app\\src\\caf\x82.rs"]), (3, [b"app/", b"app/src/caf\xc3\xa9.rs"])],
+    ids=["PowerShell", "macOS"],
+)
+def test_a_zips_names_are_read_as_its_system_wrote_them(obtain, server, system, names):
+    archive, marks = server.folder / "a.zip", [b"%d" % len(it) * len(it) for it in names]
+    marks = [mark[: len(name)] for mark, name in zip(marks, names, strict=True)]
+    with zipfile.ZipFile(archive, "w") as zipped:
+        for mark in marks:
+            member = zipfile.ZipInfo(mark.decode())
+            member.create_system = system
+            zipped.writestr(member, b"x")
+    # Python would mark a name as UTF-8, which these tools do not.
+    for mark, name in zip(marks, names, strict=True):
+        archive.write_bytes(archive.read_bytes().replace(mark, name))
+    root = obtain(archive="a.zip", sha256=sha256_of(archive))
+    assert read_tree(root) == {"src/café.rs": b"x"}
+
+
+@pytest.mark.parametrize(
+    ("headers", "cut", "message"),
+    [
+        ({"Content-Encoding": "gzip"}, 0, None),
+        ({"Content-Type": "text/html"}, 0, None),
+        ({}, 10, "the connection broke before the file's end"),
+    ],
+)
+def test_a_download_is_the_bytes_that_were_sent(obtain, pack, headers, cut, message):
+    content = (archive := pack()).read_bytes()
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            for name, value in (headers | {"Content-Length": len(content)}).items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(content[: len(content) - cut])
+
+    with serving_http(Handler) as served:
+        url = f"http://127.0.0.1:{served.server_port}/a.tar.gz"
+        if message:
+            with pytest.raises(InputError, match=message):
+                obtain(archive=url, sha256=sha256_of(archive))
+        else:
+            assert read_tree(obtain(archive=url, sha256=sha256_of(archive))) == FILES
+
+
+def test_a_proxys_own_page_is_not_blamed_on_the_hash(obtain, server):
+    (server.folder / "sign-in.html").write_text("<p>Sign in")
+    with pytest.raises(InputError, match="gave a web page, and not the file"):
+        obtain(archive=f"{server.url}/sign-in.html", sha256="0" * 64)

@@ -6,7 +6,7 @@ import tarfile
 
 import pytest
 
-from trufflebench.sources.corpora import unpacked_archive
+from trufflebench.sources.archives import unpacked_archive
 from trufflebench.support.errors import InputError
 
 

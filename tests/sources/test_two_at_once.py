@@ -12,7 +12,7 @@ from tests.sources.trees import commit, write_tree
 from trufflebench.builds.binaries import pin_binary
 from trufflebench.passes.prepared import PreparedCache
 from trufflebench.sources import git
-from trufflebench.sources.corpora import unpacked_archive
+from trufflebench.sources.archives import unpacked_archive
 from trufflebench.sources.downloads import download
 from trufflebench.sources.models import Model, ModelFile, obtain_model
 

@@ -1,6 +1,7 @@
 import base64
 import json
 import os
+import shlex
 import subprocess
 
 import psutil
@@ -183,9 +184,10 @@ def test_a_cold_worker_is_waited_for_and_its_daemons_end_with_the_command(caller
     lexical = arm(caller)
     assert lexical["records"][0]["show_validation"]["valid_show_count"] == 2
     assert lexical["summary"]["mrr"] == 0.5
-    place = ["--workspace", caller.workspace, "--cache", caller.root / "cache", "--budget", "9000"]
-    prepare = [binary, *place, "--no-daemon", "semantic", "prepare"]
-    subprocess.run(prepare, check=True, capture_output=True, env={"HOME": str(caller.root)})
+    assert capture(caller, binary, "cuda")[0] == 1
+    advised = shlex.split(caller.said.rpartition("TRUFFLEPIG_INFERENCE_CONFIG set: ")[2])
+    advised.insert(1, "--no-daemon")  # so that nothing outlives the test
+    subprocess.run(advised, check=True, capture_output=True, env={"HOME": str(caller.root)})
 
     capture(caller, binary, "cuda")
     cuda = arm(caller, "cuda")

@@ -2,7 +2,10 @@
 
 import re
 
-_IDENTIFIER = re.compile(r"\w+")
+# Chinese and Japanese put no space between words, so each pair of characters stands for one.
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
+_IDENTIFIER = re.compile(rf"[^\W{_UNSPACED}]+|[{_UNSPACED}]+")
+_UNSPACED_RUN = re.compile(f"[{_UNSPACED}]{{3}}")
 # At underscores, in `openDoor`, and before the last capital of the run in `HTTPServer`.
 _PART_BOUNDARY = re.compile(r"_+|(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _MOST_QUERY_WORDS = 64
@@ -18,7 +21,14 @@ _STOP_WORDS = frozenset(
 
 
 def identifiers(text: str) -> list[str]:
-    return _IDENTIFIER.findall(text)
+    found = _IDENTIFIER.findall(text)
+    return found if text.isascii() else [it for word in found for it in _as_pairs(word)]
+
+
+def _as_pairs(word: str) -> list[str]:
+    return (
+        [word[at : at + 2] for at in range(len(word) - 1)] if _UNSPACED_RUN.match(word) else [word]
+    )
 
 
 def identifier_parts(identifier: str) -> list[str]:

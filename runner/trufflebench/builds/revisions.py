@@ -44,20 +44,18 @@ def resolve_source(source: Path | str, revision: str) -> SourceRevision:
     if revision == WORKTREE:
         return _resolve_worktree(source)
     commit = resolve_commit(source, revision)
-    if isinstance(source, Path) and _has_edits(source):
-        progress.log.warning(
-            '%s has uncommitted changes, which the build of %s ignores. Set revision = "%s" to '
-            "build them.",
-            source,
-            revision,
-            WORKTREE,
-        )
     return SourceRevision(commit.repository, commit.id, None)
 
 
-def _has_edits(checkout: Path) -> bool:
+def warn_of_edits(source: Path | str, revision: str) -> None:
     status = ("status", "--porcelain", "--untracked-files=normal")
-    return bool(git(checkout, *status, check=False))  # a bare repository has none
+    # A bare repository has no status.
+    if revision != WORKTREE and isinstance(source, Path) and git(source, *status, check=False):
+        progress.log.warning(
+            '%s has uncommitted changes, which the build of %s ignores. Set revision = "%s" to '
+            "build them.",
+            *(source, revision, WORKTREE),
+        )
 
 
 def _resolve_worktree(source: Path | str) -> SourceRevision:

@@ -1,15 +1,20 @@
 """The `trufflebench` command: logging, signals and exit codes, for every subcommand alike."""
 
 import logging
+import os
 import signal
 import sys
+import threading
+import traceback
 
-from trufflebench.cli import dropins
+from trufflebench.cli import dropins, streams
 from trufflebench.support import progress
-from trufflebench.support.errors import InputError
+from trufflebench.support.errors import ArmError, InputError
 
 BAD_INPUT = 2
+OUR_FAULT = 70
 INTERRUPTED = 130
+TRACEBACK_VARIABLE = "TRUFFLEBENCH_TRACEBACK"
 
 
 class _Formatter(logging.Formatter):
@@ -19,6 +24,9 @@ class _Formatter(logging.Formatter):
 
 
 def main() -> None:
+    streams.use_utf8()
+    if sys.argv[1:2] != ["trial-tool"]:  # which must know whether its output was delivered
+        streams.outlive_readers()
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter())
     progress.log.handlers = [handler]
@@ -26,6 +34,7 @@ def main() -> None:
     for ending in (signal.SIGTERM, signal.SIGHUP):  # tidy up as after Ctrl-C
         if signal.getsignal(ending) != signal.SIG_IGN:
             signal.signal(ending, signal.default_int_handler)
+    threading.excepthook = lambda failure: _report_bug(failure.exc_value)
     try:
         _dispatch(sys.argv[1:])
     except InputError as error:
@@ -33,10 +42,27 @@ def main() -> None:
             progress.log.error("%s", problem)
         sys.exit(BAD_INPUT)
     except OSError as error:  # a full disk or a closed folder, wherever it was met
-        progress.log.error("%s. Check the free space and the permissions there.", error)
+        from trufflebench.support.disk_errors import explained
+
+        progress.log.error("%s", explained(error))
+        sys.exit(BAD_INPUT)
+    except (ArmError, MemoryError) as error:
+        progress.log.error("%s", str(error) or "out of memory. Check `ulimit -v`, or free some.")
         sys.exit(BAD_INPUT)
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
+    except Exception as error:
+        _report_bug(error)
+        sys.exit(OUR_FAULT)
+
+
+def _report_bug(error: BaseException | None) -> None:
+    if os.environ.get(TRACEBACK_VARIABLE):
+        traceback.print_exception(error)
+    progress.log.error(
+        "trufflebench has a bug: %s: %s. Please report it, with what %s=1 prints.",
+        *(type(error).__name__, error, TRACEBACK_VARIABLE),
+    )
 
 
 def _dispatch(arguments: list[str]) -> None:

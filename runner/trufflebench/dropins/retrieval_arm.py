@@ -1,6 +1,7 @@
 """One arm of `run-retrieval`: its index, then the retrieval workload."""
 
 import os
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -20,7 +21,12 @@ from trufflebench.subjects.trufflepig.command_line import CommandLine
 from trufflebench.subjects.trufflepig.control import CONTROL_BUDGET, read_flags
 from trufflebench.subjects.trufflepig.options import Lanes
 from trufflebench.subjects.trufflepig.parser import ReplyParser
-from trufflebench.subjects.trufflepig.replies import RawReply, WorkerStatus, read_reply
+from trufflebench.subjects.trufflepig.replies import (
+    PreparationStatus,
+    RawReply,
+    WorkerStatus,
+    read_reply,
+)
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError
 from trufflebench.support.fields import Maybe, OpenTable
@@ -105,6 +111,8 @@ class CallersArm:
             self.index_error = self._index(client)
             if self.index_error:
                 return
+            if self.lanes.semantic:
+                self._refuse_unprepared(client)
             subject = CallersSubject(client, self._argv, self.parser, roots, home, warmup_seconds)
             with progress.step(f"{self.name}: retrieval") as step:
                 run_retrieval(subject, DEFAULT_ADAPTER, manifest.tasks, manifest.limits, step)
@@ -127,6 +135,18 @@ class CallersArm:
                 if problem := try_to_index(client, usual, roomy, _INDEX_SECONDS):
                     return f"{member}: {problem}"
         return None
+
+    def _refuse_unprepared(self, client: Client) -> None:
+        """Upstream's script has no such step either, and until it is done no search is ready."""
+        _, status = read_reply(self._ask(client, "semantic status"), PreparationStatus)
+        if lacking := [it for it in (status.members if status else ()) if it.missing]:
+            place = ("--workspace", self.workspace.file, "--cache", self.cache)
+            verb = ("--budget", CONTROL_BUDGET, "semantic", "prepare", "--wait")
+            command = shlex.join(map(str, (self.binary, *place, *verb)))
+            raise InputError(
+                f"{self.name}: {sum(it.missing for it in lacking):,} regions have no vector in "
+                f"{self.cache}. First run this, with TRUFFLEPIG_INFERENCE_CONFIG set: {command}"
+            )
 
     def _ask(self, client: Client, verb: str) -> Call:
         argv = self._argv(verb, None, self.workspace.home, CONTROL_BUDGET)

@@ -13,7 +13,7 @@ from trufflebench.builds.elf import needs_of
 from trufflebench.builds.engine import engine_errors
 from trufflebench.builds.images import Image, library_versions, runtime_image
 from trufflebench.builds.installs import Installed, Packages, installed_image, installed_on_host
-from trufflebench.builds.revisions import SourceRevision, resolve_source
+from trufflebench.builds.revisions import SourceRevision, resolve_source, warn_of_edits
 from trufflebench.execution.selection import Selection
 from trufflebench.record.run import BuildRecord, RuntimeRecord
 from trufflebench.sources.corpora import locate_source
@@ -44,7 +44,7 @@ class Builds:
         for name, build in selection.builds.items():
             with selection.blaming(self._field_of(name)):
                 self._parts[name] = adapter_for(build).parts(build, selection.path)
-                self.pinned[name] = self._revision(build) or self._parts[name].prebuilt
+                self.pinned[name] = self._revision(name, build) or self._parts[name].prebuilt
         self._prebuilt = {
             name: binary
             for name, binary in self.pinned.items()
@@ -97,11 +97,15 @@ class Builds:
         config = self._selection.builds[build]
         return f"builds.{build}{'.binary' if config.binary else '.source' if config.source else ''}"
 
-    def _revision(self, build: BuildConfig) -> SourceRevision | None:
+    def _revision(self, name: str, build: BuildConfig) -> SourceRevision | None:
         if not (build.source and build.revision):
             return None
         source = locate_source(build.source, self._selection.path)
-        return resolve_source(source, expand_variables(build.revision))
+        revision, request = expand_variables(build.revision), self._selection.request
+        resolved = resolve_source(source, revision)
+        if name not in {**request.revisions, **request.build_commits}:  # else the config has no say
+            warn_of_edits(source, revision)
+        return resolved
 
     def _try_binary(self, name: str, binary: Binary, client: docker.DockerClient) -> None:
         """Reads the file first, so that no image is built only to refuse it."""

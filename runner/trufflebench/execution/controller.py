@@ -39,6 +39,7 @@ from trufflebench.sources.cache_limit import trim_cache
 from trufflebench.sources.downloads import without_credentials
 from trufflebench.sources.snapshots import pin
 from trufflebench.support import progress
+from trufflebench.support.disk_errors import explained
 from trufflebench.support.documents import map_strings
 from trufflebench.support.errors import ArmError, InputError, VoidArmError
 from trufflebench.support.tokens import TOKENIZER
@@ -181,9 +182,8 @@ def _take_turn(runner: ArmRunner, turn: Turn) -> bool:
     try:
         runner.run(WORKLOADS[turn.workload], turn.round, turn.snapshot)
     except (ArmError, InputError, OSError) as error:
-        abort = Abort(
-            status="void" if isinstance(error, VoidArmError) else "failed", reason=str(error)
-        )
+        reason = explained(error) if isinstance(error, OSError) else str(error)
+        abort = Abort(status="void" if isinstance(error, VoidArmError) else "failed", reason=reason)
         progress.log.warning("%s: %s: %s", turn.arm, abort.status, abort.reason)
         runner.journal.event(abort)
         return False
@@ -212,6 +212,7 @@ def _run_record(plan: Plan, started: datetime) -> RunRecord:
         task_ids=[task.id for task in workset.tasks],
         stale_tasks=workset.labelled.stale,
         label_hashes=workset.label_hashes,
+        label_spellings=workset.label_spellings,
         workloads=plan.config.workloads,
         **added,
         home=workset.home,

@@ -36,6 +36,17 @@ _HOLDS_TASKS = "holding the tasks, or earlier results"
 class FrozenCorpus(MountedCorpus):
     listing: InstanceOf[Listing] = Field(default_factory=Listing, exclude=True)
 
+    def why_unfindable(self, path: str, rules: IndexRules | None) -> str | None:
+        """For a file that is there. Without rules, only what holds for any tool."""
+        file = self.root.resolve() / path
+        if file.resolve() != file:
+            return "its path leads through a link"
+        if rules and path not in self.fingerprint.files:
+            return "an ignore file lists it, or its folder is never indexed"
+        if rules and not rules.reads(file.read_bytes()):
+            return f"it is binary, UTF-16 or over {rules.largest_bytes >> 20} MiB"
+        return None
+
     def why_it_lacks(self, path: str) -> str:
         """Why a file of the original directory is not in the snapshot, and what to do."""
         why = self.listing.why_left_out(path)

@@ -73,7 +73,6 @@ def validate(request: Request) -> tuple[Selection, Workset]:
     if workset:
         check_budgets(selection, workset.manifest)
         workset.fetch()
-        workset.warn_of_unindexed_labels()
         selection.problems.found += workset.stale_problems()
     selection.problems.raise_if_any()
     assert workset
@@ -121,7 +120,6 @@ def plan_run(request: Request) -> Plan:
     vocabulary = _find_vocabulary(selection)
     workset.fetch()
     _raise_unless_it_can_run(workset, problems)
-    workset.warn_of_unindexed_labels()
     for problem in workset.stale_problems():
         progress.log.warning("void: %s", problem)
     config = _fitted_config(workset)

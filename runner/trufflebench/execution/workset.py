@@ -19,13 +19,14 @@ from trufflebench.sources.cache_holds import briefly, hold_for_good, holding
 from trufflebench.sources.cache_limit import stated_limit, trim_cache
 from trufflebench.sources.corpora import Corpus, CorpusConfig, located, obtain_corpus, pending_work
 from trufflebench.sources.snapshots import SnapshotStore
+from trufflebench.sources.walk import IndexRules
 from trufflebench.subjects.registry import DEFAULT_ADAPTER, FINGERPRINTED
 from trufflebench.support import progress
 from trufflebench.support.errors import ArmError, InputError
 from trufflebench.support.fields import resolve_path
 from trufflebench.support.locations import cache_root
 from trufflebench.support.spool import Spool
-from trufflebench.tasks.labelled import LabelledFiles, unstated_hashes
+from trufflebench.tasks.labelled import LabelledFiles, spellings_on_disk, unstated_hashes
 from trufflebench.tasks.task import Task
 from trufflebench.workloads.workload import Capacity, Workload
 
@@ -60,8 +61,8 @@ class Workset:
         self.pending: dict[str, str] = {}  # what fetching each would take
         self.labelled = Labelled()
         self.label_hashes: dict[str, str] = {}
-        self._left_out: set[str] = set()  # the tasks that label a file which a snapshot leaves out
-        self._unindexed: set[tuple[str, str]] = set()  # labelled files, by snapshot and path
+        self.label_spellings: dict[str, dict[str, str]] = {}
+        self._left_out: set[str] = set()  # the tasks that label a file which no arm can find
         self._needs_workspace = any(
             it.mounts != "task" and not self.is_split(it) for it in selection.workloads
         )
@@ -150,13 +151,6 @@ class Workset:
             if task.id in self.labelled.stale
         ]
 
-    def warn_of_unindexed_labels(self) -> None:
-        for snapshot, path in sorted(self._unindexed):
-            progress.log.warning(
-                "%s/%s is labelled, but no arm can find it: it is ignored, pruned or a link",
-                *(snapshot, path),
-            )
-
     def fitted_config(self) -> tuple[Config, list[str]]:
         """The config as the workloads would run it on these tasks, and their warnings."""
         config, capacity, warnings = self._selection.config, self._capacity(), []
@@ -199,8 +193,9 @@ class Workset:
         if len(problems.found) == noted:
             self._fits_workspace(len(self.corpora))
         self.label_hashes = dict(sorted(self.label_hashes.items()))
-        self.manifest = chosen.manifest.pinned(self.label_hashes)
-        self.tasks = [it.pinned(self.label_hashes) for it in chosen.tasks if self._has_all_of(it)]
+        self.manifest = chosen.manifest.pinned(self.label_hashes, self.label_spellings)
+        ready = {it.id for it in chosen.tasks if self._has_all_of(it)}
+        self.tasks = [it for it in self.manifest.tasks if it.id in ready]
         stale = self.labelled.stale
         self.labelled.stale = {it.id: stale[it.id] for it in self.tasks if it.id in stale}
 
@@ -295,6 +290,8 @@ class Workset:
             name: self.frozen[name] for name in {it for task in tasks for it in task.snapshots}
         }
         roots = {name: it.root for name, it in frozen.items()}
+        self.label_spellings |= spellings_on_disk(tasks, roots)
+        tasks = [it.respelt(self.label_spellings) for it in tasks]
         self.label_hashes |= unstated_hashes(tasks, roots)
         labelled = LabelledFiles([it.pinned(self.label_hashes) for it in tasks], roots)
         for sha256, content in labelled.by_sha256.items():
@@ -314,8 +311,18 @@ class Workset:
                 self._left_out.add(task.id)
         for label in () if task.id in self.labelled.stale else task.labels:
             name = snapshot_of_corpus[label.corpus]
-            if label.path not in frozen[name].fingerprint.files:
-                self._unindexed.add((name, label.path))
+            if why := frozen[name].why_unfindable(label.path, self._index_rules):
+                self.labelled.stale[task.id] = (
+                    f"no arm can find {name}/{label.path}, since {why}. Label another file, or "
+                    "list the task in exclude_tasks"
+                )
+                self._left_out.add(task.id)
+
+    @cached_property
+    def _index_rules(self) -> IndexRules | None:
+        """None if some arm's tool may index other files."""
+        rules = {it.indexed for it in self._selection.adapters}
+        return rules.pop() if len(rules) == 1 else None
 
     def _capacity(self) -> Capacity:
         """Arms that are not selected count too, so that separate runs of a config have one load."""

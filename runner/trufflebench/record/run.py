@@ -144,6 +144,8 @@ class RunRecord(Record):
     task_ids: list[str]
     stale_tasks: dict[str, str]  # those whose labelled files differed at the start, and how
     label_hashes: dict[str, str] = {}  # by MEMBER/PATH, for the labels that state none
+    # By task and MEMBER/PATH, the path on disk where that has its accents in another Unicode form.
+    label_spellings: dict[str, dict[str, str]] = {}
     workloads: list[str]
     home: str | None = None  # the member that a version-1 manifest's calls start from
     rounds: int

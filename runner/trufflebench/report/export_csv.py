@@ -2,12 +2,12 @@
 
 import csv
 import io
+import re
 from collections.abc import Mapping, Sequence
 from itertools import product
 
 from trufflebench.report.presentation import Presentations
 from trufflebench.report.publishing import published
-from trufflebench.support.progress import printable
 from trufflebench.verdicts.arms import ArmResults
 
 _FIRST = ("split", "arm", "arm_status", "workload", "label", "task_id", "query", "status", "reason")
@@ -34,6 +34,7 @@ def render_csv(
                 "stand_in_models": ", ".join(arm.shown.stand_ins.values()),
                 **row,
             }
+            cells["reason"] = cells.get("reason") and published(cells["reason"])
             writer.writerow(_inert(cells.get(column)) for column in columns)
     return text.getvalue()
 
@@ -49,8 +50,11 @@ def _columns(presentations: Presentations) -> list[str]:
 
 
 def _inert(cell: object) -> object:
-    """A spreadsheet would run text that looks like a formula, and a terminal obey an escape."""
+    """A spreadsheet would run text that looks like a formula, so that gets an apostrophe.
+
+    So does such text that has one already, or two ids could become one.
+    """
     if not isinstance(cell, str):
         return cell
-    text = printable(published(cell))
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+    text = cell.encode(errors="backslashreplace").decode()
+    return f"'{text}" if re.match(r"['\s]*[=+@-]", text) else text

@@ -11,6 +11,7 @@ from pathlib import Path
 from trufflebench.record.journal import EVENTS_FILE, SAMPLES_FILE
 from trufflebench.record.run import MANIFEST_FILE, REPORT_FILE, RUN_FILE
 from trufflebench.record.seals import JOURNALS, SEALS_FILE
+from trufflebench.support.disk_errors import note_results_directory
 from trufflebench.support.errors import InputError
 from trufflebench.support.locks import opened, try_lock
 from trufflebench.support.outputs import DERIVING, Outputs, holds
@@ -39,6 +40,7 @@ def check_usable(out: Path | None, *, resume: bool) -> None:
                     f"`trufflebench grade {out} --force`."
                 )
     wanted = (out or default_parent()).absolute()
+    note_results_directory(wanted)
     nearest = next(path for path in (wanted, *wanted.parents) if os.path.lexists(path))
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         is_under_compose = "TRUFFLEBENCH_COMMAND" in os.environ
@@ -100,7 +102,12 @@ def _new_directory(name: str) -> Path:
 
 
 def _others(paths: Iterable[Path]) -> list[Path]:
-    return [it for it in paths if not (it.name == _GIT_IGNORE and holds(it, _IGNORE_ALL))]
+    """A fresh volume holds `lost+found`, and counts as empty."""
+    return [
+        it
+        for it in paths
+        if it.name != "lost+found" and not (it.name == _GIT_IGNORE and holds(it, _IGNORE_ALL))
+    ]
 
 
 def _holds_a_run_or_its_start(directory: Path) -> bool:

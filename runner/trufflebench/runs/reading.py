@@ -83,7 +83,13 @@ def read_run(directory: Path, problems: Problems) -> StoredRun:
         with problems.collecting(), not_live(directory):
             summary = _grade(directory, run, manifest, problems) or summary
             warnings.append(f"{directory} has {cause}, so it was graded from its events.")
-    problems.found += [f"{it} `trufflebench grade` writes it again." for it in faults.found[:3]]
+    if (directory / RUN_FILE).exists():
+        problems.found += [f"{it} `trufflebench grade` writes it again." for it in faults.found[:3]]
+    elif faults.found:
+        problems.found.append(
+            f"{directory}: its {SUMMARY_FILE} is not a run's. If a drop-in command wrote it, "
+            "measure the same arms with `trufflebench run` to get verdicts."
+        )
     return StoredRun(run, manifest, summary, warnings)
 
 

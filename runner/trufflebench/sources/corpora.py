@@ -1,31 +1,22 @@
 """Turning a corpus's entry in the config into a directory: its own, an export or an archive's."""
 
-import lzma
 import os
 import re
-import shutil
-import stat
-import tarfile
-import tempfile
-import zipfile
-import zlib
-from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, Self
+from typing import Any, Self
 
 from pydantic import field_validator, model_validator
 
 from trufflebench.sources import git
-from trufflebench.sources.cache_entries import is_intact, kept_directory
+from trufflebench.sources.archives import unpacked_archive, unpacked_directory
+from trufflebench.sources.cache_entries import is_intact
 from trufflebench.sources.downloads import (
     check_sha256,
     download,
     download_release,
     without_credentials,
 )
-from trufflebench.sources.tree import make_world_readable
 from trufflebench.support.documents import quoted
 from trufflebench.support.errors import InputError
 from trufflebench.support.fields import (
@@ -36,17 +27,6 @@ from trufflebench.support.fields import (
     expand_variables,
     is_url,
     resolve_path,
-)
-from trufflebench.support.locations import cache_directory
-
-# RuntimeError: a zip that is encrypted, or compressed in a way that Python lacks.
-_DAMAGED = (
-    RuntimeError,
-    tarfile.TarError,
-    zipfile.BadZipFile,
-    zlib.error,
-    lzma.LZMAError,
-    EOFError,
 )
 
 
@@ -131,7 +111,7 @@ def pending_work(
             return f"look up {revision} at {without_credentials(source)}"
         commit = git.resolve_commit(source, revision)
         return None if is_intact(git.export_directory(commit)) else f"export {commit.id[:12]}"
-    if not entry.sha256 or is_intact(cache_directory("archives") / entry.sha256):
+    if not entry.sha256 or is_intact(unpacked_directory(entry.sha256)):
         return None
     origin = entry.package or locate_source(entry.archive or "", written_in)
     if isinstance(origin, str):
@@ -173,57 +153,3 @@ def _checked_archive(entry: CorpusConfig, sha256: str, written_in: Path) -> Path
         raise InputError(f"{archive} is not a file. Correct the path.")
     check_sha256(archive, sha256, str(archive))
     return archive
-
-
-def unpacked_archive(sha256: str, checked_archive: Callable[[], Path]) -> Path:
-    """The archive's files. If one directory holds them all, that directory is the root."""
-    entry = cache_directory("archives") / sha256
-    return kept_directory(entry, lambda tree: _unpack(checked_archive(), tree), "unpack an archive")
-
-
-def _unpack(archive: Path, tree: Path) -> None:
-    with tempfile.TemporaryDirectory(dir=tree.parent) as unpacked:
-        _extract(archive, Path(unpacked))
-        entries = list(Path(unpacked).iterdir())
-        if len(entries) == 1 and entries[0].is_dir():
-            entries = list(entries[0].iterdir())
-        for entry in entries:
-            entry.rename(tree / entry.name)
-        make_world_readable(tree)
-
-
-def _extract(archive: Path, destination: Path) -> None:
-    """Only regular files are extracted, because without links no path can lead out.
-
-    It does not use `extractall`, since Debian 12's Python has no extraction filters.
-    """
-    try:
-        for name, mode, content in (_in_tar if tarfile.is_tarfile(archive) else _in_zip)(archive):
-            if ".." in name.split("/"):
-                raise tarfile.TarError(f"{name!r} lies outside it")
-            path = destination / name.lstrip("/")
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with content, path.open("wb") as file:
-                shutil.copyfileobj(content, file)
-            path.chmod(0o644 | mode & stat.S_IXUSR)
-    except _DAMAGED as error:
-        raise InputError(
-            f"the archive cannot be unpacked ({error}). Give a tar or zip file of the source."
-        ) from error
-
-
-def _in_tar(archive: Path) -> Iterator[tuple[str, int, IO[bytes]]]:
-    with tarfile.open(archive) as tar:
-        for member in tar:
-            with suppress(KeyError):  # a hard link to a file that the archive lacks
-                if (member.isfile() or member.islnk()) and (content := tar.extractfile(member)):
-                    yield member.name, member.mode, content
-
-
-def _in_zip(archive: Path) -> Iterator[tuple[str, int, IO[bytes]]]:
-    with zipfile.ZipFile(archive) as zipped:
-        for member in zipped.infolist():
-            mode = member.external_attr >> 16
-            from_finder = member.filename.startswith("__MACOSX/")
-            if not (member.is_dir() or stat.S_ISLNK(mode) or from_finder):
-                yield member.filename, mode, zipped.open(member)

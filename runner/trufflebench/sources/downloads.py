@@ -28,6 +28,13 @@ _PIP_OPTIONS = (
     "trusted-host",
 )
 
+_MEANINGS = {
+    "SSLError": "if a proxy signs its certificates, name its CA bundle in SSL_CERT_FILE",
+    "ProxyError": "the proxy in https_proxy or http_proxy cannot be reached, or refused",
+    "HTTP 407": "the proxy wants a login, as in http://USER:PASSWORD@HOST:PORT",
+    "ProtocolError": "the connection broke before the file's end",
+}
+
 
 def sha256_of(path: Path) -> str:
     with path.open("rb") as file:
@@ -74,7 +81,12 @@ def _cached(sha256: str, find_url: Callable[[], str]) -> Path:
             return destination
         url = find_url()
         with staged_file(destination) as partial:
-            _fetch(url, partial)
+            is_web_page = _fetch(url, partial)
+            if is_web_page and sha256_of(partial) != sha256:
+                raise InputError(
+                    f"{without_credentials(url)} gave a web page, and not the file. Use the file's "
+                    "own address, or sign in to your proxy, whose page this may be."
+                )
             check_sha256(partial, sha256, without_credentials(url))
     return destination
 
@@ -83,8 +95,10 @@ def _is_whole(download: Path) -> bool:
     return download.is_file() and sha256_of(download) == download.name
 
 
-def _fetch(url: str, destination: Path) -> None:
+def _fetch(url: str, destination: Path) -> bool:
+    """Saves the bytes as they were sent, as curl does. Gives whether they are a web page."""
     import requests
+    import urllib3
 
     from trufflebench.sources.http import new_session
 
@@ -101,10 +115,11 @@ def _fetch(url: str, destination: Path) -> None:
             destination.open("wb") as file,
         ):
             response.raise_for_status()
-            for chunk in response.iter_content(1 << 20):
+            for chunk in response.raw.stream(1 << 20, decode_content=False):
                 file.write(chunk)
                 step.detail = mebibytes(file.tell())
-    except (requests.RequestException, ValueError) as error:
+            return response.headers.get("Content-Type", "").startswith("text/html")
+    except (requests.RequestException, urllib3.exceptions.HTTPError, ValueError) as error:
         raise InputError(
             f"cannot download {shown} ({cause_of(error)}). Check the address and the network."
         ) from error
@@ -138,8 +153,10 @@ def _release_url(project: str, version: str, kind: str, sha256: str) -> str:
 
 def cause_of(error: BaseException) -> str:
     """The error's own text would repeat the URL, credentials included."""
-    response = getattr(error, "response", None)
-    return type(error).__name__ if response is None else f"HTTP {response.status_code}"
+    response, name = getattr(error, "response", None), type(error).__name__
+    if response is not None:
+        name = f"HTTP {response.status_code}"
+    return f"{name}: {_MEANINGS[name]}" if name in _MEANINGS else name
 
 
 def pip_settings() -> dict[str, str]:

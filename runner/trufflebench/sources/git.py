@@ -10,7 +10,7 @@ import shutil
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -49,6 +49,12 @@ _PLAIN_CHECKOUT = (
 )
 
 
+LFS_POINTER = (
+    "is a Git LFS pointer, and not the file itself (run `git lfs pull` in a checkout, and give "
+    "that as the corpus's path)"
+)
+
+
 class NoSuchRevisionError(InputError):
     """The repository itself could be read."""
 
@@ -65,10 +71,15 @@ def resolve_commit(source: Path | str, revision: str) -> Commit:
         raise InputError("git is not on PATH. Install it.")
     if isinstance(source, str):
         return _fetch_commit(source, revision)
-    if git(source, "rev-parse", "--git-dir", check=False) is None:
+    if git(source, "rev-parse", "--show-prefix", check=False) != "":
         raise InputError(f"{source} is not a git repository. Name the root of a checkout.")
+    _refuse_two_meanings(revision, {it: _find_commit(source, it) for it in _refs_named(revision)})
     commit = _find_commit(source, revision)
     if commit is None:
+        if _find_commit(source, f"origin/{revision}"):  # as in a CI job, or a fresh clone
+            raise NoSuchRevisionError(
+                f"{source} has no branch {revision!r} of its own. Write 'origin/{revision}'."
+            )
         fetch = "git fetch --unshallow" if is_shallow(source) else "git fetch"
         raise NoSuchRevisionError(
             f"{source} has no revision {revision!r}. Correct it, or run `{fetch}` there."
@@ -88,7 +99,11 @@ def resolve_with_history(source: Path | str, revision: str) -> Commit:
 
 
 def is_commit_id(revision: str | None) -> bool:
-    return re.fullmatch("[0-9a-f]{40}", revision or "") is not None
+    return re.fullmatch("[0-9a-f]{40}|[0-9a-f]{64}", revision or "") is not None
+
+
+def is_lfs_pointer(content: bytes) -> bool:
+    return len(content) < 1024 and content.startswith(b"version https://git-lfs.github.com/spec/")
 
 
 def is_shallow(repository: Path) -> bool:
@@ -131,10 +146,18 @@ def _check_out(commit: Commit, tree: Path, *commands: Sequence[str]) -> None:
         private = {
             "GIT_INDEX_FILE": str(Path(scratch, "index")),
             "GIT_WORK_TREE": str(tree),
-            "GIT_LFS_SKIP_SMUDGE": "1",
         }
+        settings = (*_PLAIN_CHECKOUT, *_without_filters(commit.repository))
         for command in commands:
-            git(commit.repository, *_PLAIN_CHECKOUT, *command, variables=private)
+            git(commit.repository, *settings, *command, variables=private)
+
+
+def _without_filters(repository: Path) -> Iterator[str]:
+    """A filter, such as LFS's, may be absent, and would make the bytes depend on the host."""
+    keys = git(repository, "config", "--name-only", "--get-regexp", r"^filter\.", check=False)
+    for name in {key.rpartition(".")[0] for key in (keys or "").splitlines()}:
+        for setting in ("smudge=", "process=", "required=false"):
+            yield from ("-c", f"{name}.{setting}")
 
 
 def paths_in(commit: Commit) -> list[str]:
@@ -218,6 +241,7 @@ def _plain_invocation(
     environment = {k: v for k, v in os.environ.items() if k not in _OVERRIDING_VARIABLES} | {
         # Otherwise a plain directory would pass for the repository that it lies in.
         "GIT_CEILING_DIRECTORIES": str(repository.parent),
+        "GIT_NO_REPLACE_OBJECTS": "1",  # a commit's id must mean the same files everywhere
         "GIT_OPTIONAL_LOCKS": "0",
         "GIT_TERMINAL_PROMPT": "0",
         **variables,
@@ -234,6 +258,30 @@ def _failure(stderr: bytes) -> InputError:
 def _find_commit(repository: Path, revision: str) -> str | None:
     arguments = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
     return git(repository, *arguments, check=False)
+
+
+def _refs_named(revision: str) -> list[str]:
+    name = re.split("[~^]", revision)[0]
+    return [f"refs/{kind}/{name}" for kind in ("heads", "tags", "remotes")]
+
+
+def _refuse_two_meanings(revision: str, commits: Mapping[str, str | None]) -> None:
+    """Git would take the tag, although the branch is most often meant."""
+    found = {ref: commit for ref, commit in commits.items() if commit}
+    if len(set(found.values())) > 1:
+        raise InputError(
+            f"{revision!r} is ambiguous, since {' and '.join(found)} are different commits. "
+            "Write the full name of the one that you mean."
+        )
+
+
+def _commits_at(url: str, mirror: Path, refs: Sequence[str]) -> dict[str, str | None]:
+    patterns = (it for ref in refs for it in (ref, f"{ref}^{{}}"))
+    listing = git(mirror, "ls-remote", "--", url, *patterns, check=False) or ""
+    # An annotated tag is followed by its commit, under its name and `^{}`.
+    rows = (line.split("\t") for line in listing.splitlines())
+    commits = {ref.removesuffix("^{}"): commit for commit, ref in rows}
+    return {ref: commits.get(ref) for ref in refs}
 
 
 def _mirror_directory(origin: str) -> Path:
@@ -273,6 +321,8 @@ def _fetch_commit(url: str, revision: str) -> Commit:
         commit = _find_commit(mirror, revision) if is_commit_id(revision) else None
         if commit is None:
             with progress.step(f"Fetching {revision} from {shown}"):
+                if not is_commit_id(revision):
+                    _refuse_two_meanings(revision, _commits_at(url, mirror, _refs_named(revision)))
                 commit = _fetch(mirror, url, revision)
         if commit is None:
             raise NoSuchRevisionError(

@@ -1,5 +1,6 @@
 """HTTP that follows the user's proxy settings, except to this host's own loopback."""
 
+import os
 from typing import Any
 
 import requests
@@ -10,6 +11,7 @@ from trufflebench.sources.no_proxy import is_loopback
 
 def new_session() -> requests.Session:
     session = requests.Session()
+    session.verify = os.environ.get("SSL_CERT_FILE") or True  # requests' own variables still win
     for scheme in ("http://", "https://"):
         session.mount(scheme, _DirectToLoopback())
     return session

@@ -1,5 +1,6 @@
 """Running a subject's commands. Each is recorded before anything reads it."""
 
+import errno
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from typing import NamedTuple, Protocol
 from trufflebench.record.events import Call, Execution
 from trufflebench.record.journal import Recorder
 from trufflebench.sandbox.interface import Sandbox
+from trufflebench.support.disk_errors import explained
 from trufflebench.support.errors import ArmError
 
 _ROOM_BYTES = 1 << 20
@@ -79,7 +81,8 @@ class Client:
 
     def check_room(self) -> None:
         if self.cache and shutil.disk_usage(self.cache.parent).free < _ROOM_BYTES:
-            raise ArmError(f"the disk that holds {self.cache} is full")
+            full = OSError(errno.ENOSPC, "the disk is full", str(self.cache))
+            raise ArmError(explained(full))
 
 
 def describe_failure(call: Call) -> str:

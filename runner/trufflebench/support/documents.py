@@ -2,6 +2,7 @@
 
 import copy
 import difflib
+import functools
 import json
 import re
 import tomllib
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
-from pydantic_core import ErrorDetails
+from pydantic_core import ErrorDetails, SchemaValidator
 
 from trufflebench.support import saved
 from trufflebench.support.errors import InputError, Problems
@@ -23,6 +24,7 @@ _Location = Sequence[str | int]
 
 MOST_TOML_BYTES = 8 << 20
 MOST_EXPLAINED_FAULTS = 50
+_MOST_VALUES_CHECKED_WHOLE = 20_000
 
 # tomllib's time and memory grow with the square of a dotted key's length.
 _KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+"""
@@ -60,6 +62,8 @@ def salvage(
     Later checks then run on the rest, so that one mistake does not hide the others. A required
     key cannot be left out: if it is faulty, its value in `stand_ins` takes its place.
     """
+    if _is_large(data):  # then a list of all its faults could take gigabytes
+        return _valid_or_first_faults(model, data, path, problems)
     remaining = data
     while True:
         try:
@@ -80,6 +84,44 @@ def salvage(
         entries = dict.fromkeys(_faulty_entry(fault) for fault in reversed(faults))
         if not any([_remove(remaining, entry) for entry in entries]):  # noqa: C419 - remove all
             return None
+
+
+def _is_large(data: Any) -> bool:
+    waiting, values = [data], 0
+    while waiting and values <= _MOST_VALUES_CHECKED_WHOLE:
+        if isinstance(part := waiting.pop(), dict | list):
+            values += len(part)
+            waiting += part.values() if isinstance(part, dict) else part
+    return values > _MOST_VALUES_CHECKED_WHOLE
+
+
+def _valid_or_first_faults(
+    model: type[Model], data: Any, path: Path, problems: Problems
+) -> Model | None:
+    try:
+        valid: Model = _failing_fast(model).validate_python(data)
+    except ValidationError as error:
+        faults = error.errors(include_url=False)[:MOST_EXPLAINED_FAULTS]
+        for fault in _without_duplicates(model, faults):
+            problems.add(path, field_name(fault["loc"]), _explain(model, fault))
+        problems.add(path, "", "may have more faults, but is too large to list them all.")
+        return None
+    return valid
+
+
+@functools.cache
+def _failing_fast(model: type[BaseModel]) -> SchemaValidator:
+    """The model's validator, but each list and table stops at its first faulty entry."""
+
+    def changed(schema: Any) -> Any:
+        if isinstance(schema, list):
+            return list(map(changed, schema))
+        if not isinstance(schema, dict):
+            return schema
+        flag = {"fail_fast": True} if schema.get("type") in ("list", "dict") else {}
+        return {key: changed(it) for key, it in schema.items()} | flag
+
+    return SchemaValidator(changed(model.__pydantic_core_schema__), _use_prebuilt=False)
 
 
 def field_name(location: _Location) -> str:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 _MOST_PROBLEMS = 100
+_MOST_ALIKE = 3
 
 
 class InputError(Exception):
@@ -34,9 +35,13 @@ class Problems:
 
     def __init__(self) -> None:
         self.found: list[str] = []
+        self._fields: dict[tuple[Path, str, str], dict[str, None]] = {}  # by file, key and message
 
     def add(self, file: Path, field: str, message: str) -> None:
         self.found.append(f"{file}: {field}: {message}" if field else f"{file}: {message}")
+        if field:
+            key = field.rpartition(".")[2].partition("[")[0]
+            self._fields.setdefault((file, key, message), {})[field] = None
 
     @contextmanager
     def blaming(self, file: Path, field: str) -> Iterator[None]:
@@ -56,7 +61,13 @@ class Problems:
             self.found += error.problems
 
     def as_error(self) -> InputError:
-        return InputError(*dict.fromkeys(self.found))
+        """Many entries with the same fault make one message."""
+        joined: dict[str, str] = {}
+        for (file, _, message), fields in self._fields.items():
+            if len(fields) > _MOST_ALIKE:
+                one = f"{file}: {next(iter(fields))} and {len(fields) - 1:,} more: {message}"
+                joined |= {f"{file}: {field}: {message}": one for field in fields}
+        return InputError(*dict.fromkeys(joined.get(it, it) for it in self.found))
 
     def raise_if_any(self) -> None:
         if self.found:

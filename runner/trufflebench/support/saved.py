@@ -6,6 +6,7 @@
 import io
 import json
 import os
+import re
 import stat
 from collections import Counter
 from pathlib import Path
@@ -72,6 +73,15 @@ def read_text(path: Path) -> str:
     if not text:
         raise UnfitFileError(path, "is empty", "Write its text, or name another file.")
     return text
+
+
+def check_tables(path: Path, content: bytes, most: int) -> None:
+    """Counts JSON's lists and tables before it is parsed, since each takes 60 bytes or more."""
+    if content.count(b"[") + content.count(b"{") > most:
+        bare = re.sub(rb'"(?:[^"\\]++|\\.)*+"?', b"", content)
+        if bare.count(b"[") + bare.count(b"{") > most:
+            fault = f"has more than the limit of {most:,} lists and tables"
+            raise UnfitFileError(path, fault, "Split the file.")
 
 
 def parse_json(path: Path, content: bytes) -> Any:

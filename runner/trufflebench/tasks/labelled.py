@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
 
+from trufflebench.sources.git import LFS_POINTER, is_lfs_pointer
 from trufflebench.support.fields import as_on_disk
 from trufflebench.tasks.task import FrozenFile, Task
 from trufflebench.tasks.version_1 import SINGLE_ROOT
@@ -60,6 +61,8 @@ class LabelledFiles:
             content = _read_inside(root, file.path)
         except _StaleFileError as error:
             return str(error)
+        if is_lfs_pointer(content):
+            return LFS_POINTER
         if hashlib.sha256(content).hexdigest() == file.sha256:
             self.by_sha256.setdefault(file.sha256, content)
             return None
@@ -68,6 +71,20 @@ class LabelledFiles:
 
 def snapshot_error(task: Task, roots: Mapping[str, Path]) -> str | None:
     return LabelledFiles([task], roots).stale.get(task.id)
+
+
+def spellings_on_disk(
+    tasks: Iterable[Task], roots: Mapping[str, Path]
+) -> dict[str, dict[str, str]]:
+    """`roots` are by snapshot."""
+    spellings: dict[str, dict[str, str]] = {}
+    for task in tasks:
+        snapshots = dict(zip(task.corpora, task.snapshots, strict=True))
+        for file in task.frozen_files:
+            root = roots[snapshots.get(file.corpus, file.corpus)]
+            if (found := as_on_disk(root / file.path)) != root / file.path and found.is_file():
+                spellings.setdefault(task.id, {})[file.name] = str(found.relative_to(root))
+    return spellings
 
 
 def unstated_hashes(tasks: Iterable[Task], roots: Mapping[str, Path]) -> dict[str, str]:

@@ -6,15 +6,19 @@ from pathlib import Path
 from trufflebench.record.run import MANIFEST_FILE, RunRecord, read_run_record
 from trufflebench.support.documents import parse_json, read_bytes, repeated
 from trufflebench.support.errors import InputError, Problems
+from trufflebench.support.saved import check_tables
 from trufflebench.tasks.task import Manifest
 from trufflebench.tasks.version_1 import read_version_1
 from trufflebench.tasks.version_2 import read_version_2
+
+_MOST_TABLES = 1_000_000  # a task has six or more
 
 
 def load_manifest(
     path: Path, content: bytes, problems: Problems, version: int | None = None
 ) -> Manifest | None:
     """The valid part of a manifest. It is the whole only if `problems` gained nothing."""
+    check_tables(path, content, _MOST_TABLES)
     data = parse_json(path, content)
     stated = data.get("schema_version") if isinstance(data, dict) else None
     if version and stated in (1, 2) and stated != version:
@@ -45,4 +49,4 @@ def load_run(directory: Path) -> tuple[RunRecord, Manifest]:
         raise InputError(
             f"{path}: is not the manifest that was run. Restore it from {run.manifest_path}."
         )
-    return run, whole_manifest(path, content).pinned(run.label_hashes)
+    return run, whole_manifest(path, content).pinned(run.label_hashes, run.label_spellings)

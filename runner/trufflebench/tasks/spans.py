@@ -8,6 +8,7 @@ from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
 
+from trufflebench.sources.git import LFS_POINTER, is_lfs_pointer
 from trufflebench.support.errors import InputError
 from trufflebench.tasks.source import WrittenLabel
 from trufflebench.tasks.task import Span
@@ -65,6 +66,8 @@ def place_label(corpus: str, root: Path, label: WrittenLabel) -> Place:
     file = read_source_file(root, label.path)
     if not file.content:
         raise InputError(f"{label.path} is empty, so it holds no evidence. Label another file.")
+    if is_lfs_pointer(file.content):
+        raise InputError(f"{label.path} {LFS_POINTER}.")
     return Place(corpus, file, label.lines and file.span_of(*label.lines))
 
 

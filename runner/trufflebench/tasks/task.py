@@ -17,6 +17,9 @@ Span = tuple[int, int]  # half-open bytes
 
 GROUPINGS = ("corpus", "language", "category")  # what figures are broken down by
 
+# By task and then by CORPUS/PATH, the path on disk where that has its accents in another form.
+Spellings = Mapping[str, Mapping[str, str]]
+
 
 class Limits(Table):
     maximum_tool_calls: PositiveInt
@@ -118,6 +121,13 @@ class Task:
         ]
         return replace(self, labels=labels)
 
+    def respelt(self, spellings: Spellings) -> Self:
+        if not (paths := spellings.get(self.id)):
+            return self
+        labels = [replace(it, path=paths.get(it.file.name, it.path)) for it in self.labels]
+        listed = [it._replace(path=paths.get(it.name, it.path)) for it in self.listed_files]
+        return replace(self, labels=labels, listed_files=listed)
+
 
 class LabelledCorpus(NamedTuple):
     root: str
@@ -158,13 +168,13 @@ class Manifest:
         names = {task.task_set for task in self.tasks if task.id in task_ids}
         return [it for it in self.sets if it.name in names]
 
-    def pinned(self, hashes: Mapping[str, str]) -> Self:
-        return replace(self, tasks=[task.pinned(hashes) for task in self.tasks])
+    def pinned(self, hashes: Mapping[str, str], spellings: Spellings) -> Self:
+        return replace(self, tasks=[it.respelt(spellings).pinned(hashes) for it in self.tasks])
 
 
 def matching_ids(pattern: str, ids: Sequence[str]) -> list[str]:
-    """An id always matches itself, even if it holds a character that globs treat specially."""
-    return [id for id in ids if id == pattern or fnmatchcase(id, pattern)]
+    """An id means that task alone, even if it holds a character that globs treat specially."""
+    return [pattern] if pattern in ids else [id for id in ids if fnmatchcase(id, pattern)]
 
 
 def matched_ids(patterns: Sequence[str], ids: Sequence[str]) -> set[str]:

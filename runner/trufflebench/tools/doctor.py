@@ -166,7 +166,6 @@ class _Examination:
         if (chosen := choose_tasks(self._selection)) is None:
             return
         workset = self._workset = Workset(self._selection, chosen)
-        workset.warn_of_unindexed_labels()
         for name, corpus in workset.corpora.items():
             yield Finding("corpora", "ok", f"{name}: {corpus.root}, files to index: {corpus.files}")
         for name, work in workset.pending.items():

@@ -6,6 +6,7 @@ import typer
 
 from trufflebench.cli import options
 from trufflebench.support.errors import Problems
+from trufflebench.support.progress import printable
 
 
 def export(
@@ -36,7 +37,7 @@ def export(
     problems = Problems()
     default, files = export_run(run, kind, problems, grader)
     if kind == "csv" and out is None:
-        sys.stdout.write(files[CSV_FILE])
+        sys.stdout.write(printable(files[CSV_FILE]) if sys.stdout.isatty() else files[CSV_FILE])
     else:
         folder, belongs_in_run = out or default, kind != "csv" and (default / RUN_FILE).is_file()
         outputs = export_outputs(folder, force=force, belongs_in_run=belongs_in_run)

@@ -29,7 +29,7 @@ _AREAS: dict[str, tuple[Kind, str]] = {
     "prepared": ("indexes", r"[0-9a-f]{32}(\.latest)?"),
     "rehearsed": ("indexes", "[0-9a-f]{32}"),
     "snapshots": ("snapshots", r"[0-9a-f]{20}(\.[0-9a-f]{8}\.pin)?|[0-9a-f]{8}\.latest"),
-    "archives": ("exports", _SHA256),
+    "archives": ("exports", rf"{_SHA256}(\.tree)?"),
     "exports": ("exports", f"[0-9a-f]{{40}}|{_SHA256}"),
     "worktrees": ("exports", _SHA256),  # release 0.1.0 kept copies of checkouts there
     "downloads": ("downloads", _SHA256),

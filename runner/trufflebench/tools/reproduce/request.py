@@ -1,6 +1,5 @@
 """The config that makes a stored run again, with every revision pinned as it was."""
 
-import glob
 import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -21,6 +20,7 @@ from trufflebench.record.run import (
     RunRecord,
 )
 from trufflebench.sources import git
+from trufflebench.sources.archives import unpacked_directory
 from trufflebench.sources.cache_entries import is_intact
 from trufflebench.sources.corpora import locate_source
 from trufflebench.sources.downloads import sha256_of
@@ -28,7 +28,6 @@ from trufflebench.sources.snapshots import SnapshotStore
 from trufflebench.support.documents import Model, parse_toml, read_bytes, suggest
 from trufflebench.support.errors import InputError, Problems
 from trufflebench.support.fields import is_url
-from trufflebench.support.locations import cache_directory
 from trufflebench.tasks.task import Manifest
 from trufflebench.workloads.registry import WORKLOADS
 
@@ -97,7 +96,7 @@ class _Rebuilder:
         config = {key: recorded[key] for key in _COPIED_KEYS if key in recorded}
         config["manifest"] = MANIFEST_FILE
         if len(run.task_ids) < len(manifest.tasks):
-            config["tasks"] = [glob.escape(it) for it in run.task_ids]
+            config["tasks"] = list(run.task_ids)
         if run.home:
             config["home"] = run.home
         # A model whose folder is not here is downloaded.
@@ -135,7 +134,7 @@ class _Rebuilder:
         if "package" in entry:
             return dict(entry)
         if "archive" in entry:
-            is_unpacked = is_intact(cache_directory("archives") / entry["sha256"])
+            is_unpacked = is_intact(unpacked_directory(entry["sha256"]))
             if archive := self._located(entry["archive"]) or (is_unpacked and entry["archive"]):
                 return {"archive": archive, "sha256": entry["sha256"]}
         elif "source" in entry:

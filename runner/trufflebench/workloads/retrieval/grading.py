@@ -284,6 +284,9 @@ def retrieval_warnings(summary: RetrievalSummary, decline_rules: Mapping[str, st
     graded = [row for row in summary.tasks if row.usage]
     troubles = {
         "had their search fail, and score 0": [r for r in graded if r.status == "unavailable"],
+        "label a file that it does not index": [
+            r for r in graded if "not_indexed" in r.misses.values()
+        ],
         "had a show fail": [r for r in graded if r.status == "error"],
         "passed a limit of the manifest": [r for r in graded if r.status == "incomplete"],
         "got a reply over its token budget": [r for r in graded if r.over_budget_responses],

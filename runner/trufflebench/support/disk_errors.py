@@ -1,0 +1,45 @@
+"""Saying which folder the system refused, and which setting moves it."""
+
+import errno
+import os
+import shutil
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from trufflebench.support.locations import CACHE_VARIABLE, cache_root
+
+_ROOM_BYTES = 16 << 20  # what a failed write has freed again is no room
+
+_results: list[Path] = []
+
+
+def note_results_directory(directory: Path) -> None:
+    _results.append(directory.absolute())
+
+
+def explained(error: OSError) -> str:
+    """A failed write names no file, so a full disk is told by the room that each folder has."""
+    settings = {
+        **dict.fromkeys(_results, "--out"),
+        cache_root(): CACHE_VARIABLE,
+        Path(os.environ.get("TMPDIR") or tempfile.tempdir or "/tmp"): "TMPDIR",
+    }
+    if error.filename and isinstance(error.filename, str | Path):
+        named = Path(error.filename).absolute()
+        folders = [it for it in settings if named.is_relative_to(it) or it.is_relative_to(named)]
+    else:
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        folders = [it for it in settings if is_full and _has_no_room(it)]
+    if not folders:
+        return f"{error}. Check the free space and the permissions there."
+    return (
+        f"{error}. Check the free space and the permissions of {folders[0]}, "
+        f"or name another folder with {settings[folders[0]]}."
+    )
+
+
+def _has_no_room(folder: Path) -> bool:
+    with suppress(OSError):
+        return shutil.disk_usage(folder).free < _ROOM_BYTES
+    return False
