@@ -15,6 +15,7 @@ from trufflebench.report.presentation import GradedRun
 from trufflebench.runs.comparing import arms_of_run, compare, presentations
 from trufflebench.tasks.task import Label, Limits, Manifest, Task
 from trufflebench.verdicts.gates import Gates, apply_gates
+from trufflebench.verdicts.verdicts import unlike_figures
 from trufflebench.workloads.retrieval.grading import (
     TaskGrader,
     of_ranking_alone,
@@ -23,7 +24,7 @@ from trufflebench.workloads.retrieval.grading import (
 
 LINES = HIT | {"start_line": 1, "end_line": 1}
 WRONG_LINES = HIT | {"start_line": 3, "end_line": 3}
-FROM_READING = {"label_coverage", "emitted_tokens"}
+FROM_READING = {"label_coverage", "recall_within_2000_tokens", "emitted_tokens"}
 
 
 def tasks_of(span=(0, 3)):
@@ -65,6 +66,13 @@ def test_files_are_not_judged_against_lines_on_what_lines_decide(graded):
     [failure] = apply_gates(comparison, Gates(regression=True)).gate_failures
     assert "b could not be tested on label_coverage" in failure
     assert not apply_gates(comparison, Gates(["top_1"], regression=True)).gate_failures
+
+
+def test_a_runs_own_table_says_which_means_are_not_measured_alike(graded):
+    lines, files = graded([search(LINES)]), graded([search(HIT)])
+    [warning] = unlike_figures(arms_of(a=lines, b=lines, c=files))
+    assert warning.startswith("nDCG@10, Label coverage, Recall within 2,000 tokens, Tokens per")
+    assert unlike_figures(arms_of(a=files, b=files)) == []
 
 
 def test_ndcg_is_judged_where_lines_make_no_difference(graded):

@@ -59,6 +59,11 @@ def compare_arms(
         if metric.by_default == "tested" or metric.name in (headline, *asked)
     }
     judged = [judge(*declared, arm_pairs, detectable) for declared in tested.items()]
+    for metric, workload in metrics_among(arms).items():
+        if metric.by_default == "shown" and metric not in tested:  # its means need the caveat too
+            own = baseline.results(workload)
+            unlike = [it for it in arm_pairs if own.is_unlike(it[1].results(workload), metric.name)]
+            judged.append(judge(metric, workload, unlike, detectable))
     blind = list(against_query_blind(sound, headline))
 
     return Comparison(

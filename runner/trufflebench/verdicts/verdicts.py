@@ -4,11 +4,12 @@ import math
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from itertools import combinations
 from statistics import fmean
 from typing import NamedTuple
 
 from trufflebench.support.documents import some
-from trufflebench.verdicts.arms import ArmResults, SourceFacts, labels_among
+from trufflebench.verdicts.arms import ArmResults, SourceFacts, labels_among, metrics_among
 from trufflebench.verdicts.clusters import clusters_of
 from trufflebench.verdicts.comparison import (
     Claim,
@@ -86,6 +87,21 @@ def judge(
                 fails_guard=is_unlike and metric.is_guarded,
             )
     return dict(zip(paired, _test(metric, workload, list(paired.values())), strict=True)), withheld
+
+
+def unlike_figures(arms: Sequence[ArmResults]) -> list[str]:
+    """Warnings for a table of these arms' means, which has no verdicts to withhold."""
+    titles: dict[str, list[str]] = defaultdict(list)
+    for metric, workload in metrics_among(arms).items():
+        sides = (_Side(it.name, it.origin, it.results(workload)) for it in arms)
+        pairs = (
+            it
+            for it in combinations(sides, 2)
+            if it[0].results.is_unlike(it[1].results, metric.name)
+        )
+        if metric.by_default != "hidden" and (pair := next(pairs, None)):
+            titles[_unlike(metric, *pair)].append(metric.title)
+    return [f"{', '.join(them)}: {reason}" for reason, them in titles.items()]
 
 
 def _unlike(metric: Metric, *sides: _Side) -> str:
