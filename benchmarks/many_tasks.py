@@ -87,8 +87,10 @@ def run_config(config: Path, **variables: str) -> tuple[Execution, Path]:
     """Gives the command, and the run's directory."""
     out = Path(tempfile.mkdtemp(dir=config.parent), "run")
     command = [sys.executable, "-m", "trufflebench", "run", str(config), "--out", str(out)]
+    # As installed by pip, the runner's modules are compiled only once.
+    environment = os.environ | variables | {"PYTHONDONTWRITEBYTECODE": ""}
     # By a probe, since a child's ru_maxrss starts from its parent's, and this process is large.
-    with LocalBackend().start(Spec([], os.environ | variables, ContainerConfig())) as host:
+    with LocalBackend().start(Spec([], environment, ContainerConfig())) as host:
         done = host.run(command, 24 * 3600)
     if done.return_code != 0 or not done.max_rss_bytes:
         raise RuntimeError(f"the run failed: {done.stderr.decode()[-2000:]}")

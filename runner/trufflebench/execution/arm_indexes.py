@@ -54,7 +54,7 @@ class ArmIndexes:
         corpora = {member.name: self._held.enter_context(self.plan.workset.mounting(member))}
         index = self._new_folder()
         ready = self._obtain(corpora, index)
-        self._note(ready, member.snapshot, size_of_index(index))
+        self._note(ready, member.snapshot, None if member.is_copy else size_of_index(index))
         return Indexed(corpora, Watch.of_cache_entry(index, "its index"))
 
     def _joined(self, members: Sequence[Member]) -> Indexed:

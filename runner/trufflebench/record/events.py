@@ -125,7 +125,7 @@ class CacheReady(Event):
     seeded_from: str | None = None  # with --reuse-cache, the binary whose index it started from
     continued: bool = False  # whether it went on from an embedding that was cut short
     snapshot: str | None = None  # the name of the one that it indexes
-    size_bytes: int | None = None
+    size_bytes: int | None = None  # null for a second index of it, which a workload needed
 
 
 class Check(Event):
