@@ -19,6 +19,8 @@ from tests.doubles.cargo_project import HIT_FILE, commit_files, create_cargo_pro
 from tests.doubles.install import install_double
 from tests.project import HITS, SHORT_LATENCY, Project, manifest_data
 from tests.sandbox.commands import wait_for
+from tests.trials.endpoint import serving
+from tests.trials.test_several_arms import configure, is_trial, reading
 from trufflebench.support.locations import cache_directory
 
 pytestmark = [pytest.mark.docker, pytest.mark.slow]
@@ -216,6 +218,25 @@ def test_a_stopped_run_leaves_no_container_and_is_resumed(engine, checkout, path
     arm = checkout.measure("oldlexical", "--out", "run", "--resume", **paths)
     assert arm["status"] == "ok"
     assert '"resumed"' in events.read_text()
+
+
+def test_trials_of_a_chat_agent_are_resumed_after_an_outage(checkout):
+    project = Project(checkout.root / "project")
+    project.add_double("a")
+    project.add_double("b")
+    service = ("-e", "MODEL_KEY=made-up-key", "bench", "run", project.config, "--task", "door")
+    with serving() as endpoint:
+        configure(project, endpoint, "parallel = 2", 'api_key_variable = "MODEL_KEY"')
+        endpoint.policy = lambda it: (503, {}) if is_trial(it) else reading(it)
+        stopped = checkout.run(*service, "--out", "run")
+        assert (stopped.returncode, "answered 503" in stopped.stdout) == (1, True), stopped.stderr
+        endpoint.policy = reading
+        done = checkout.run(*service, "--out", "run", "--resume", "--json")
+    assert (done.returncode, set(endpoint.keys)) == (0, {"Bearer made-up-key"}), done.stderr
+    for arm in json.loads(done.stdout)["arms"].values():
+        ordinary, assisted = arm["trials"]["solver_arms"].values()
+        assert (ordinary["replaced_trials"], assisted["uptake_trials"]) == (1, 1)
+        assert arm["resources"]["peak_memory_bytes"] > 0
 
 
 def test_the_command_that_the_controller_is_told_works_from_the_callers_folder(checkout):

@@ -1,3 +1,5 @@
+from collections import Counter
+
 import pytest
 
 from trufflebench.execution.config import ConfigFile
@@ -7,8 +9,23 @@ from trufflebench.workloads.trials.options import TrialsConfig
 from trufflebench.workloads.trials.pairing import assign
 
 
+def slots(tasks, arms, **settings):
+    return list(assign({f"t{n}": n for n in range(1, tasks + 1)}, TrialsConfig(**settings), arms))
+
+
 def order(tasks, **settings):
-    return list(assign({f"t{n}": n for n in range(1, tasks + 1)}, TrialsConfig(**settings)))
+    return [it.assignment for it in slots(tasks, ["a"], **settings)]
+
+
+def test_four_arms_share_their_ordinary_trials_and_take_each_place_in_turn():
+    assert len(slots(12, list("abcd"))) == 60
+    made = slots(10, list("abcd"))
+    for first in range(0, 50, 5):
+        group = made[first : first + 5]
+        assert len({it.assignment.task_id for it in group}) == 1
+        assert sorted("".join(it.arms) for it in group) == ["a", "abcd", "b", "c", "d"]
+    places = Counter((place % 5, "".join(it.arms)) for place, it in enumerate(made))
+    assert list(places.values()) == [2] * 25
 
 
 @pytest.mark.parametrize("tasks", [1, 5, 12])

@@ -46,6 +46,15 @@ class ArmIndexes:
             trim_cache()
         return self._ready[key]
 
+    def keep_only(self, members: Sequence[Member]) -> None:
+        """Each one's own index, which `of` then gives without letting go of the others."""
+        if not self.plan.workset.workspace:
+            self.let_go()
+        for member in members:
+            if (member,) not in self._ready:
+                self._ready[member,] = self._alone(member)
+        trim_cache()
+
     def let_go(self) -> None:
         self._ready.clear()
         self._held.close()

@@ -13,12 +13,14 @@ from typing import Any
 
 from trufflebench.execution.arm_runner import ArmRunner
 from trufflebench.execution.config import Config
+from trufflebench.execution.executor import ARM_FAILURES
+from trufflebench.execution.joint_round import JointRound
 from trufflebench.execution.preflight import Plan, plan_run
 from trufflebench.execution.rehearsal.before_runs import rehearse_new_arms
 from trufflebench.execution.resume import Progress, aimed_at_its_run, check_unchanged, read_progress
 from trufflebench.execution.schedule import Schedule, Turn
 from trufflebench.execution.selection import Request
-from trufflebench.record.events import Abort, Resumed
+from trufflebench.record.events import Resumed
 from trufflebench.record.journal import Journal
 from trufflebench.record.run import (
     MANIFEST_FILE,
@@ -30,6 +32,7 @@ from trufflebench.record.run import (
 )
 from trufflebench.record.seals import is_cut_short, open_seals, seal, seal_leftovers
 from trufflebench.record.source import store_file_hashes, store_source, store_vocabulary
+from trufflebench.record.staged import adopt_leftovers
 from trufflebench.record.summary import Summary
 from trufflebench.runs import directory as run_directory
 from trufflebench.runs.derived import write_derived
@@ -39,9 +42,7 @@ from trufflebench.sources.cache_limit import trim_cache
 from trufflebench.sources.downloads import without_credentials
 from trufflebench.sources.snapshots import pin
 from trufflebench.support import progress
-from trufflebench.support.disk_errors import explained
 from trufflebench.support.documents import map_strings
-from trufflebench.support.errors import ArmError, InputError, VoidArmError
 from trufflebench.support.tokens import TOKENIZER
 from trufflebench.tasks.manifest import load_run
 from trufflebench.telemetry.presence import Presence, present
@@ -106,6 +107,7 @@ def _open_run(place: Path, plan: Plan, started: datetime) -> tuple[RunRecord, di
     for journal in journals.values():
         if resumed:
             seal_leftovers(journal.directory)
+            adopt_leftovers(journal.directory)
         else:
             open_seals(journal.directory, record)
     if not resumed:
@@ -146,10 +148,13 @@ def _run_passes(
     }
     schedule = Schedule(plan, done)
     for turn in schedule.turns_left(runners):
-        if _take_turn(runners[turn.arm], turn):
-            schedule.note_done(turn)
-        else:
-            del runners[turn.arm]
+        arms = list(runners) if WORKLOADS[turn.workload].is_joint else [turn.arm]
+        _take_turn({arm: runners[arm] for arm in arms}, turn)
+        for arm in arms:
+            if runners[arm].is_aborted:
+                del runners[arm]
+            else:
+                schedule.note_done(turn._replace(arm=arm))
 
 
 def _take_up(plan: Plan, journals: dict[str, Journal], reruns: Set[str]) -> dict[str, Progress]:
@@ -178,18 +183,20 @@ def _resuming(record: RunRecord, place: Path) -> str:
     return f"{program} {shlex.join([*arguments, '--out', str(place), '--resume'])}"
 
 
-def _take_turn(runner: ArmRunner, turn: Turn) -> bool:
+def _take_turn(runners: dict[str, ArmRunner], turn: Turn) -> None:
+    """All of these arms take it together, if the workload is a joint one."""
+    workload = WORKLOADS[turn.workload]
     try:
-        runner.run(WORKLOADS[turn.workload], turn.round, turn.snapshot)
-    except (ArmError, InputError, OSError) as error:
-        reason = explained(error) if isinstance(error, OSError) else str(error)
-        abort = Abort(status="void" if isinstance(error, VoidArmError) else "failed", reason=reason)
-        progress.log.warning("%s: %s: %s", turn.arm, abort.status, abort.reason)
-        runner.journal.event(abort)
-        return False
+        if workload.is_joint:
+            JointRound(runners, workload, turn.round).run()
+        else:
+            runners[turn.arm].run(workload, turn.round, turn.snapshot)
+    except ARM_FAILURES as error:
+        for runner in runners.values():
+            runner.abort(error)
     finally:
-        seal_leftovers(runner.journal.directory)
-    return True
+        for runner in runners.values():
+            seal_leftovers(runner.journal.directory)
 
 
 def _run_record(plan: Plan, started: datetime) -> RunRecord:

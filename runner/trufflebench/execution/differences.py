@@ -8,13 +8,16 @@ from trufflebench.record.run import RunRecord
 from trufflebench.support.documents import quoted
 
 _MEMORY_TOLERANCE = 0.01  # the kernel reserves a little more or less at each boot
+_PACING = {"parallel", "maximum_model_tokens"}  # a resumed run may change these
 
 # These say when and how the run was asked for, or where something lay whose hash is recorded too.
 _INCIDENTAL: dict[str, Any] = {
     **dict.fromkeys(("started_at", "command", "options", "config_path", "manifest_path"), True),
     "corpora": {"__all__": {"root", "origin"}},
     "arms": {"__all__": {"instructions": {"text"}}},
+    "trials": _PACING,
     "config": {
+        "trials": _PACING,
         **dict.fromkeys(("manifest", "workspace", "corpora", "models", "builds"), True),
         "exclude_tasks": True,  # `task_ids` has its effect
         "arms": {"__all__": {"inference", "instructions"}},

@@ -12,9 +12,12 @@ from trufflebench.record.journal import Journal
 from trufflebench.record.seals import seal, seal_leftovers
 from trufflebench.sandbox.interface import Backend
 from trufflebench.support import progress
+from trufflebench.support.errors import ArmError, InputError
 from trufflebench.support.locks import opened
 from trufflebench.telemetry.presence import Presence, claim_cards, claim_latency
 from trufflebench.workloads.registry import WORKLOADS
+
+ARM_FAILURES = (ArmError, InputError, OSError)  # any other exception is a bug, or an interruption
 
 
 def run_pass(spec: PassSpec, out: Path, backend: Backend) -> None:

@@ -107,10 +107,10 @@ class Attachment:
 class DockerBackend:
     kind: SandboxKind = "docker"
 
-    def __init__(self, client: docker.DockerClient) -> None:
+    def __init__(self, client: docker.DockerClient, gpu_route: GpuRoute | None = None) -> None:
         self.client = client
         self.engine: dict[str, Any] = client.info()
-        self._gpu_route: GpuRoute | None = None
+        self.gpu_route = gpu_route
         # It runs as the caller, since the controller cannot read another user's /proc entries.
         self._user = calling_user(client)
         self._hands_over_files = os.getuid() == 0 and not is_rootless(client)
@@ -183,7 +183,7 @@ class DockerBackend:
         """Find a route by which CUDA works in a container. Every later sandbox takes it."""
         problems: dict[GpuRoute, str] = {}
         for route in gpu_routes(self.engine, spec.gpus):
-            self._gpu_route = route
+            self.gpu_route = route
             try:
                 with self.start(spec) as sandbox:
                     problem = cuda_problem(sandbox, spec.gpus)
@@ -195,7 +195,7 @@ class DockerBackend:
                     progress.log.warning(fallback, problems["cdi"], RENEW_CDI)
                 return
             problems[route] = problem
-        self._gpu_route = None
+        self.gpu_route = None
         if "cdi" not in problems:
             raise ArmError(problems["gpus"])
         # An engine with no driver of that name says so, which would hide the cause.
@@ -222,7 +222,7 @@ class DockerBackend:
             raise ArmError(f"the Docker engine went away: {error}") from error
 
     def _route_to(self, uuids: Sequence[str]) -> GpuRoute | None:
-        return (self._gpu_route or gpu_routes(self.engine, uuids)[0]) if uuids else None
+        return (self.gpu_route or gpu_routes(self.engine, uuids)[0]) if uuids else None
 
     def _ran_out_of_memory(self, name: str, since: float) -> bool:
         """It reads the engine's events, since a container that has ended is already removed."""

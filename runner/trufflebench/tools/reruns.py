@@ -50,6 +50,6 @@ def _assign_reruns(arm: str, originals: Set[str], journal: Journal) -> bool:
         return False
     with journal.at(round=1, workload="trials"):
         for original, latest in latest_tries(read_transcripts(journal.directory)).items():
-            if original in originals and latest.start:  # otherwise it is about to run anyway
+            if original in originals and not latest.is_due:  # otherwise it is about to run anyway
                 journal.event(rerun_after(latest.assignment))
     return True

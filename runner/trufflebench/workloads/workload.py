@@ -45,6 +45,22 @@ class PlannedPass(NamedTuple):
     title: str | None = None
     part: str | None = None  # its name, if a round has several passes
     seed: int | None = None
+    has_subject: bool = True  # if not, it need not wait for the arm's cards
+
+
+class JointPass(NamedTuple):
+    arms: Sequence[str]  # those that it counts in. The first that can still go on runs it.
+    planned: PlannedPass
+
+    @property
+    def snapshot(self) -> str:
+        return self.planned.tasks[0].snapshot
+
+
+class JointPlan(NamedTuple):
+    passes: Sequence[JointPass]
+    parallel: int
+    why_stop: Callable[[], str | None]  # asked before each pass
 
 
 class Capacity(NamedTuple):
@@ -107,6 +123,7 @@ class Workload(ABC, Generic[Options]):
     # scope needs the workspace. "task": the snapshot of its first task. "workspace": all of them.
     mounts: Literal["snapshot", "task", "workspace"] = "snapshot"
     has_rounds = True
+    is_joint = False  # then `plan_together` plans its round, and each pass mounts its "task"
     has_fixed_budget = False  # then an arm's `budget` and `limit` have no place in it
     is_timed = False  # then its passes have the host to themselves, and are paired by round
     needs_docker: str | None = None  # why, if it does
@@ -141,6 +158,10 @@ class Workload(ABC, Generic[Options]):
 
     def plan(self, planning: Planning[Options]) -> Sequence[PlannedPass]:
         return [PlannedPass(planning.tasks)]
+
+    def plan_together(self, plannings: Mapping[str, Planning[Options]]) -> JointPlan:
+        """The passes of all these arms, in the order in which they start."""
+        raise NotImplementedError
 
     def has_passes_left(self, arm_directory: Path) -> bool:
         """Whether a round that has several passes is unfinished, though one of them has ended."""

@@ -43,6 +43,7 @@ class TrialAssigned(TrialEvent):
     solver_arm: SolverArm
     repeat: int  # from 1
     rerun: int = 0  # 0 for the original
+    shared_by: list[str] = []  # the arms that it counts in, if several. One of them runs it.
 
 
 class TrialStart(TrialEvent):

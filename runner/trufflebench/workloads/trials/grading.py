@@ -40,9 +40,10 @@ class TrialsGrader:
 
     def lacking(self) -> str | None:
         """In format 1 an interrupted original stands, once its rerun has ended."""
-        tries = [it for it in self._transcripts.values() if it.assignment.task_id in self._tasks]
+        whole = (it for it in self._transcripts.values() if not it.is_due)
+        tries = [it for it in whole if it.assignment.task_id in self._tasks]
         ended = {_place(it) for it in tries if it.outcome not in ("interrupted", "not_run")}
-        started = [it for it in tries if it.start and not it.assignment.rerun]
+        started = [it for it in tries if not it.assignment.rerun]
         expected = len(self._tasks) * len(SOLVER_ARMS) * self._record.trials.repeats
         made = sum(_place(it) in ended for it in started)
         if made != expected:
@@ -95,6 +96,7 @@ class TrialsGrader:
             uptake=uptake(admitted, self._parser, DEFAULT_ADAPTER.is_search)
             if assigned.solver_arm == ASSISTED
             else None,
+            run_by=transcript.run_by,
             replaced=transcript.replaced,
         )
 

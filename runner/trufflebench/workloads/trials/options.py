@@ -73,6 +73,8 @@ class TrialsConfig(Table):
     repeats: int = Field(default=1, ge=1, le=100)
     seed: int = 0
     maximum_turns: PositiveInt | None = None  # by default, four more than the manifest's calls
+    parallel: int = Field(default=1, ge=1, le=64)
+    maximum_model_tokens: PositiveInt | None = None  # of the whole run
     answer_seconds: float = Field(default=60, ge=0, le=3600)  # once the task's time has run out
 
 

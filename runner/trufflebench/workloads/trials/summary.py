@@ -81,6 +81,7 @@ class TrialRow(Record):
     model_cost: float | None = None  # in dollars; also null without prices
     evidence: VerbatimEvidence | None  # null if it did not run, or its task or arm is not valid
     uptake: Uptake | None  # null for ordinary tools
+    run_by: str | None = None  # the arm whose journal holds it, if it is shared and that is another
     replaced: list[str] = []  # how the host lost each earlier try, which is in no figure
 
 

@@ -152,6 +152,8 @@ def caveats(effect: TrialEffect) -> Iterator[str]:
         if not it.rerun and it.outcome in ("interrupted", "not_run")
     ]:
         yield f"Stopped with the run, and counted as they stood: {some(stopped)}."
+    if hosts := sorted({it.run_by for it in effect.trials if it.run_by}):
+        yield f"The ordinary trials are the same as those of {some(hosts)}, and were paid for once."
     if replaced := [it.trial for it in effect.trials if it.replaced]:
         lost = counted(len(replaced), "trial")
         yield f"Run again after an outage or a kill, {lost}: {some(replaced)}."

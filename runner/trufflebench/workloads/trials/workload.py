@@ -1,6 +1,6 @@
 """The trials workload: each trial is a pass, in a sandbox of its own."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -34,15 +34,18 @@ from trufflebench.workloads.trials.events import (
 )
 from trufflebench.workloads.trials.grading import TrialsGrader
 from trufflebench.workloads.trials.options import TrialsOptions
-from trufflebench.workloads.trials.pairing import assign, still_to_run
+from trufflebench.workloads.trials.pairing import assign, slots_left
 from trufflebench.workloads.trials.presentation import TrialsPresentation
 from trufflebench.workloads.trials.relay import open_relay
 from trufflebench.workloads.trials.shell import Shell, ShellTool, check_agent_command, check_tools
 from trufflebench.workloads.trials.solver_view import solver_view
+from trufflebench.workloads.trials.spending import Spending
 from trufflebench.workloads.trials.summary import TrialsRecord, TrialsSummary
 from trufflebench.workloads.trials.trace_export import TRACE_FILE, TRACE_MANIFEST_FILE, trace_files
-from trufflebench.workloads.trials.transcripts import Transcript, read_transcripts
+from trufflebench.workloads.trials.transcripts import read_transcripts
 from trufflebench.workloads.workload import (
+    JointPass,
+    JointPlan,
     PlannedPass,
     Planning,
     Workload,
@@ -62,6 +65,7 @@ class TrialsWorkload(Workload[TrialsOptions]):
     manifest_version = 2
     required_tables = {"agent": 'Add [agent] with kind = "codex", "chat" or "command".'}
     mounts = "task"
+    is_joint = True
     has_rounds = False  # it has `repeats` instead
     needs_docker = "on the bare host an agent could read the labels"
     needs_tokenizer = True
@@ -98,28 +102,42 @@ class TrialsWorkload(Workload[TrialsOptions]):
             )
         return {"trials": recorded["trials"], "agent": original["agent"]}
 
-    def plan(self, planning: Planning[TrialsOptions]) -> Sequence[PlannedPass]:
-        left, tasks = _assign(planning), {task.id: task for task in planning.tasks}
-        for task in [tasks[it] for it in dict.fromkeys(it.task_id for it in left)]:
+    def plan_together(self, plannings: Mapping[str, Planning[TrialsOptions]]) -> JointPlan:
+        planning = next(iter(plannings.values()))  # they differ only in their journals
+        journals = {arm: it.journal for arm, it in plannings.items()}
+        tasks, settings = {task.id: task for task in planning.tasks}, planning.config.trials
+        ids = enumerate((task.id for task in planning.manifest.tasks), start=1)
+        numbers = {task: number for number, task in ids if task in tasks}
+        left = slots_left(assign(numbers, settings, list(planning.run.arms)), journals)
+        for task in [tasks[it] for it in dict.fromkeys(it.assignment.task_id for it in left)]:
             # The snapshot of a corpus that other workloads mount in place may lack a labelled file.
             copy = planning.snapshots.get(task.snapshot)
             if copy and (stale := snapshot_error(task, {task.corpus: copy})):
-                with planning.journal.at(task=task.id):
-                    planning.journal.event(AttemptEnd(snapshot_error=stale))
-                left = [it for it in left if it.task_id != task.id]
-        planned, options = [], _pinned_options(planning)
-        for number, it in enumerate(left, start=1):
+                for journal in journals.values():
+                    with journal.at(task=task.id):
+                        journal.event(AttemptEnd(snapshot_error=stale))
+                left = [it for it in left if it.assignment.task_id != task.id]
+        # A snapshot's trials stay together, so that its indexes need not be kept for long.
+        snapshots = list(dict.fromkeys(tasks[it.assignment.task_id].snapshot for it in left))
+        left.sort(key=lambda it: snapshots.index(tasks[it.assignment.task_id].snapshot))
+        passes, options = [], _pinned_options(planning)
+        for number, (arms, it) in enumerate(left, start=1):
             task = tasks[it.task_id]
             view = solver_view(planning.manifest, task)
             spec = TrialSpec(assignment=it, view=view, options=options)
             title = f"trial {it.trial} ({number} of {len(left)}), {task.id}, {it.solver_arm}"
             written = spec.model_dump(mode="json", exclude_unset=True)
-            planned.append(PlannedPass([task], written, title, it.trial, options.trials.seed))
-        return planned
+            has_subject = it.solver_arm == ASSISTED
+            planned = PlannedPass([task], written, title, it.trial, settings.seed, has_subject)
+            passes.append(JointPass(arms, planned))
+        every_arm = map(planning.journal.directory.with_name, planning.run.arms)
+        spending = Spending(every_arm, settings.maximum_model_tokens)
+        return JointPlan(passes, settings.parallel, spending.why_stop)
 
     def has_passes_left(self, arm_directory: Path) -> bool:
         void = {at.task for at, it in read_events(arm_directory, AttemptEnd) if it.snapshot_error}
-        return any(it.task_id not in void for it in still_to_run(read_transcripts(arm_directory)))
+        transcripts = read_transcripts(arm_directory).values()
+        return any(it.is_due and it.assignment.task_id not in void for it in transcripts)
 
     def capture(self, current: Pass, work: Work, step: Step) -> None:
         spec = TrialSpec.model_validate(work.options)
@@ -165,22 +183,6 @@ class TrialsWorkload(Workload[TrialsOptions]):
 
     def derive(self, directory: Path, run: RunRecord, manifest: Manifest) -> dict[Path, bytes]:
         return trace_files(directory, run, manifest)
-
-
-def _assign(planning: Planning[TrialsOptions]) -> list[TrialAssigned]:
-    """The trials that are still to run. Every one is in the journal before the first starts."""
-    known, wanted = read_transcripts(planning.journal.directory), {it.id for it in planning.tasks}
-    numbers = {
-        task.id: number
-        for number, task in enumerate(planning.manifest.tasks, start=1)
-        if task.id in wanted
-    }
-    originals = {it.trial: Transcript(it) for it in assign(numbers, planning.config.trials)}
-    left = [it for it in still_to_run(originals | known) if it.task_id in wanted]
-    for assigned in left:
-        if assigned.trial not in known:
-            planning.journal.event(assigned)
-    return left
 
 
 def _pinned_options(planning: Planning[TrialsOptions]) -> TrialsOptions:
