@@ -165,7 +165,7 @@ def group_table(
         columns = list(group.figures.values())
         rows = filled(mean_rows(metrics, columns, comparison.metric_labels))
         heading = TableRow(f"{grouping.capitalize()} {_named(group)}", [""] * len(columns))
-        sections.append([heading, *(row._replace(title=f"  {row.title}") for row in rows)])
+        sections.append([heading, *rows])
     return sections
 
 
