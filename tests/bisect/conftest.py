@@ -11,6 +11,7 @@ from trufflebench.execution.selection import Request
 from trufflebench.record.run import write_record
 from trufflebench.record.summary import Resources
 from trufflebench.scoring.usage import Latency
+from trufflebench.subjects.trufflepig import adapter
 from trufflebench.support.errors import InputError
 from trufflebench.tools.bisect import controller, runs
 from trufflebench.tools.bisect.history import Revisions
@@ -128,6 +129,6 @@ def bench(project, monkeypatch):
     monkeypatch.setattr(controller, "plan_run", bench.plan)
     monkeypatch.setattr(runs, "plan_run", bench.plan)
     monkeypatch.setattr(runs, "execute", bench.execute)
-    monkeypatch.setattr(runs, "compile_binary", bench.compile)
+    monkeypatch.setattr(adapter, "compile_binary", bench.compile)
     monkeypatch.setattr(runs, "connect", lambda: None)
     return bench

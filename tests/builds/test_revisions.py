@@ -4,8 +4,11 @@ import pytest
 
 from tests.doubles.cargo_project import commit_files, run_git, write_files
 from tests.doubles.git_server import serving_git
+from tests.project import Project
 from trufflebench.builds.revisions import resolve_source, warn_of_edits
-from trufflebench.support.errors import InputError
+from trufflebench.execution.arms import Builds
+from trufflebench.execution.selection import Request, Selection
+from trufflebench.support.errors import InputError, Problems
 
 COMMITTED = {".gitignore": "/target\n", "a.rs": "a", "src/b.rs": "b"}
 
@@ -164,3 +167,13 @@ def test_a_folder_with_a_colon_is_not_taken_for_the_checkout_around_it(checkout)
     (checkout / "a:b/c").mkdir(parents=True)
     with pytest.raises(InputError, match="is not a git repository"):
         resolve_source(checkout / "a:b/c", "main")
+
+
+@pytest.mark.parametrize(("revisions", "is_advised"), [({}, True), ({"b": "main"}, False)])
+def test_worktree_is_advised_only_where_it_would_be_built(checkout, caplog, revisions, is_advised):
+    """`bisect` names its own revisions."""
+    write_files(checkout, {"a.rs": "edit"})
+    project = Project(checkout.parent)
+    project.add('[builds.b]\nsource = "checkout"\nrevision = "main"\n[arms.a]\nbuild = "b"')
+    Builds(Selection(Request(project.config, revisions=revisions), Problems()))
+    assert ('revision = "worktree"' in caplog.text) == is_advised

@@ -223,3 +223,10 @@ def test_an_excluded_task_counts_in_no_mean_gate_or_grid(runs, compare, command)
     assert "which drink" not in (runs / "r.html").read_text()
     assert "Did you mean 'drink'?" in compare("old", "--exclude-task", "drnk")[2]
     assert "leaves no task" in compare("old", "--exclude-task", "*")[2]
+
+
+def test_a_drop_ins_output_is_not_sent_to_grade(tmp_path, compare):
+    (tmp_path / "retrieval").mkdir()
+    (tmp_path / "retrieval/summary.json").write_text('{"schema_version": 2, "summaries": {}}')
+    code, _, refusal = compare(str(tmp_path / "retrieval"))
+    assert (code, "`trufflebench run`" in refusal, "grade`" in refusal) == (2, True, False)

@@ -127,6 +127,7 @@ def test_a_trace_is_graded_the_same(tmp_path, monkeypatch, capsys, caplog):
         (b"a\nb\n", {NFC: b"a\r\nb\r\n"}, "has CRLF line ends (check it out with core.autocrlf"),
         (b"a\nb\n", {NFC: b"a\r\nb\n"}, "has mixed LF and CRLF line ends"),
         (b"a\r\nb\r\n", {NFC: b"a\nb\n"}, "was labelled with CRLF line ends"),
+        (b"a\n", {NFC: b"version https://git-lfs.github.com/spec/v1\r\n"}, "is a Git LFS pointer"),
         (b"a\r\nb\n", {NFC: b"a\r\nb\r\n"}, "perhaps only in its CRLF line ends"),
         (b"a\n", {NFD: b"a\n"}, "has its accents in another Unicode form on disk"),
     ],

@@ -19,7 +19,7 @@ from trufflebench.support.fields import OpenTable, Text
 from trufflebench.support.locations import cache_directory, scratch_directory
 from trufflebench.support.tokens import Tokenizer
 from trufflebench.tasks.labelled import LabelledFiles, unstated_hashes
-from trufflebench.tasks.manifest import whole_manifest
+from trufflebench.tasks.manifest import read_manifest_bytes, whole_manifest
 from trufflebench.tasks.task import Task
 from trufflebench.tasks.version_1 import SINGLE_ROOT
 
@@ -99,7 +99,7 @@ def read_workspace(path: Path, root: Path | None) -> CallersWorkspace:
 
 def read_frozen_tasks(path: Path, workspace: CallersWorkspace | None = None) -> FrozenTasks:
     """Every task is checked before the first runs."""
-    content, problems = read_bytes(path), Problems()
+    content, problems = read_manifest_bytes(path), Problems()
     manifest = whole_manifest(path, content, version=1)
     if workspace and not manifest.corpora:
         roots = workspace.roots

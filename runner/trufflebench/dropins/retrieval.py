@@ -23,12 +23,12 @@ from trufflebench.subjects.subject import PAGE_BUDGET, SHOW_BUDGET
 from trufflebench.subjects.trufflepig.parser import SHAPES
 from trufflebench.subjects.trufflepig.replies import RawReply, read_reply, reported_status
 from trufflebench.support import progress
-from trufflebench.support.documents import json_object, read_bytes, suggest
+from trufflebench.support.documents import json_object, suggest
 from trufflebench.support.errors import InputError, Problems
 from trufflebench.support.outputs import Outputs
 from trufflebench.support.tokens import TOKENIZER, Tokenizer
 from trufflebench.tasks.labelled import LabelledFiles
-from trufflebench.tasks.manifest import whole_manifest
+from trufflebench.tasks.manifest import read_manifest_bytes, whole_manifest
 from trufflebench.tasks.task import Manifest, Task
 from trufflebench.tasks.version_2 import VERSIONS, written_label
 from trufflebench.workloads.retrieval.grading import (
@@ -53,7 +53,7 @@ def capture_retrieval(
     manifest_file: Path, arms: list[CallersArm], out: Path, *, warmup_seconds: float, force: bool
 ) -> dict[str, Any]:
     """Returns the content of `summary.json`. The arms share one workspace."""
-    workspace, content = arms[0].workspace, read_bytes(manifest_file)
+    workspace, content = arms[0].workspace, read_manifest_bytes(manifest_file)
     manifest = _manifest(manifest_file, content, workspace)
     _check_caches_apart(arms)
     out, outputs = inputs.canonical(out), Outputs("run-retrieval", force)

@@ -8,11 +8,11 @@ from trufflebench.execution.selection import Selection
 from trufflebench.sources.corpora import CorpusConfig
 from trufflebench.sources.git import is_commit_id
 from trufflebench.subjects.registry import DEFAULT_ADAPTER
-from trufflebench.support.documents import read_bytes, repeated, suggest
+from trufflebench.support.documents import repeated, suggest
 from trufflebench.support.errors import InputError
 from trufflebench.support.fields import resolve_path
 from trufflebench.tasks.joining import Parts, join_manifests
-from trufflebench.tasks.manifest import load_manifest, whole_manifest
+from trufflebench.tasks.manifest import load_manifest, read_manifest_bytes, whole_manifest
 from trufflebench.tasks.task import LabelledSnapshot, Manifest, Task, matched_ids, matching_ids
 from trufflebench.workloads.registry import WORKLOADS
 
@@ -80,7 +80,7 @@ def _read_manifests(selection: Selection) -> Parts:
         with selection.blaming("manifest"):
             if (path := resolve_path(text, selection.path)) in parts:
                 raise InputError(f"{path} is listed twice. Remove one.")
-            content = read_bytes(path)
+            content = read_manifest_bytes(path)
         with problems.collecting():
             if content is not None and (manifest := load_manifest(path, content, problems)):
                 parts[path] = (manifest, content)

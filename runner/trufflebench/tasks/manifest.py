@@ -11,14 +11,23 @@ from trufflebench.tasks.task import Manifest
 from trufflebench.tasks.version_1 import read_version_1
 from trufflebench.tasks.version_2 import read_version_2
 
+_MOST_BYTES = 64 << 20
 _MOST_TABLES = 1_000_000  # a task has six or more
+
+
+def read_manifest_bytes(path: Path) -> bytes:
+    """For a manifest that the user names. A run's own copy is read whatever its size."""
+    if path.suffix.lower() == ".toml":
+        raise InputError(f"{path} is TOML, not a manifest. Name the one that `tasks freeze` wrote.")
+    content = read_bytes(path, _MOST_BYTES)
+    check_tables(path, content, _MOST_TABLES)
+    return content
 
 
 def load_manifest(
     path: Path, content: bytes, problems: Problems, version: int | None = None
 ) -> Manifest | None:
     """The valid part of a manifest. It is the whole only if `problems` gained nothing."""
-    check_tables(path, content, _MOST_TABLES)
     data = parse_json(path, content)
     stated = data.get("schema_version") if isinstance(data, dict) else None
     if version and stated in (1, 2) and stated != version:

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from trufflebench.sources.corpora import CorpusConfig, locate_source, obtain_corpus
 from trufflebench.sources.git import is_commit_id
-from trufflebench.support.documents import parse_json, read_bytes, suggest, validate
+from trufflebench.support.documents import parse_json, suggest, validate
 from trufflebench.support.errors import InputError
 from trufflebench.support.fields import Name, OpenTable, Text
-from trufflebench.tasks.manifest import whole_manifest
+from trufflebench.tasks.manifest import read_manifest_bytes, whole_manifest
 from trufflebench.tasks.origins import COMMAND_LINE, UNVERSIONED, CorpusOrigin, origin_at
 from trufflebench.tasks.spans import Place, read_source_file
 from trufflebench.tasks.task import Label, LabelledSnapshot
@@ -103,12 +103,6 @@ def load_stored(path: Path, roots: Mapping[str, Path]) -> StoredManifest:
         revision = origins[name].revision if name in origins else UNVERSIONED
         origins[name] = CorpusOrigin(revision, CorpusConfig(path=str(root)), COMMAND_LINE)
     return stored
-
-
-def read_manifest_bytes(path: Path) -> bytes:
-    if path.suffix.lower() == ".toml":
-        raise InputError(f"{path} is TOML, not a manifest. Name the one that `tasks freeze` wrote.")
-    return read_bytes(path)
 
 
 def frozen_place(label: Label, root: Path) -> Place | str:

@@ -298,11 +298,10 @@ def prompts(
     force: options.Force = False,
 ) -> None:
     """Write the solvers' bundle: questions, and no answers."""
-    from trufflebench.tasks import stored
-    from trufflebench.tasks.manifest import whole_manifest
+    from trufflebench.tasks.manifest import read_manifest_bytes, whole_manifest
     from trufflebench.workloads.trials.solver_view import prompt_bundle
 
-    loaded = whole_manifest(manifest, stored.read_manifest_bytes(manifest), version=2)
+    loaded = whole_manifest(manifest, read_manifest_bytes(manifest), version=2)
     bundle = prompt_bundle(loaded, manifest, skip_leaks=skip_leaks)
     if out is None:
         typer.echo(_as_json(bundle), nl=False)

@@ -20,10 +20,10 @@ from trufflebench.dropins.trace_replay import replay_trace
 from trufflebench.subjects.trufflepig.options import Lanes
 from trufflebench.subjects.trufflepig.trace import open_trace
 from trufflebench.support import progress
-from trufflebench.support.documents import read_bytes, repeated, suggest
+from trufflebench.support.documents import repeated, suggest
 from trufflebench.support.errors import ArmError, InputError
 from trufflebench.support.locations import cache_directory
-from trufflebench.tasks.manifest import whole_manifest
+from trufflebench.tasks.manifest import read_manifest_bytes, whole_manifest
 from trufflebench.workloads.latency.options import LatencyConfig
 
 _HANDLED_FAILURE = 1
@@ -120,7 +120,7 @@ def replay(parser: ArgumentParser, arguments: list[str]) -> int:
     if converted and given.print_trace:
         return _print_report(converted)
     manifest_file = _evaluation_file(given.manifest, "--manifest", _MANIFEST)
-    manifest = whole_manifest(manifest_file, read_bytes(manifest_file), version=2)
+    manifest = whole_manifest(manifest_file, read_manifest_bytes(manifest_file), version=2)
     for name, directory in given.root:
         if name not in manifest.corpora:
             raise InputError(f"--root: {name!r} is no corpus. {suggest(name, manifest.corpora)}")

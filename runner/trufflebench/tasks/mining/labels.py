@@ -6,6 +6,7 @@ from functools import cache
 from itertools import groupby
 from pathlib import Path
 
+from trufflebench.sources.git import is_lfs_pointer
 from trufflebench.sources.walk import IndexRules, indexable_files
 from trufflebench.tasks.mining import code
 from trufflebench.tasks.mining.code import logic
@@ -106,7 +107,7 @@ class Labeller:
         if path not in self._indexed:
             raise DroppedError(Reason.UNINDEXED)
         file = self._read(path)
-        if not self._rules.reads(file.content):
+        if not self._rules.reads(file.content) or is_lfs_pointer(file.content):
             raise DroppedError(Reason.UNINDEXED)
         if not all(_has_line(file, number, line) for number, line in lines if line):
             raise DroppedError(Reason.NOT_AT_BASE)  # a checkout filter rewrote the file
