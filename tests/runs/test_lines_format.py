@@ -61,3 +61,18 @@ def test_navigation_follows_cursors_and_handles_in_lines(project, generation):
         (["search", "more", "show", "show", "search", "show"], "complete_evidence"),
         (["search", "show", "ctx"], "complete_evidence"),
     ]
+
+
+@pytest.mark.slow
+@pytest.mark.docker
+def test_an_agent_is_given_lines_and_its_searches_are_proven(project, engine):
+    (project.root / "models").mkdir()
+    (project.root / "inference.toml").write_text('model_dir = "models"')
+    project.configure('workloads = ["trials"]\ntasks = ["door"]\n[agent]\nkind = "scripted"')
+    project.add_double(arm=LINES + SEMANTIC.replace("= 1", "= 60"))
+    run = project.run(sandbox="docker")
+    assert run.code == 0, run.stdout + run.stderr
+    [assisted] = (it for it in run.arm()["trials"]["trials"] if it["uptake"])
+    assert assisted["uptake"] == {"searches": 1, "ready_searches": 1}
+    assert assisted["evidence"]["line_recall"] == 1
+    assert not (run.directory / "a/trace.json").exists()

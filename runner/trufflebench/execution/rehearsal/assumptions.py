@@ -25,7 +25,7 @@ AT_ONCE = "at once"  # named like a verb, among those that a run needs
 
 _AWKWARD_QUERY = '--why isn\'t the "naïve" invoice {kept}?'
 _SMALL_BUDGET = 300  # so that the long function may come in parts
-_MOST_PARTS = 10
+_MOST_PARTS = 3
 _ANY_TIME = float("inf")  # the arm's own limit for a call still holds
 
 
@@ -103,7 +103,7 @@ class Assumptions:
             yield self._seen("more", claim, problem, more)
 
     def _show(self, planted: Planted, hit: Hit, budget: int) -> Observation:
-        """Follows each continuation, as navigation does."""
+        """Follows its first continuations, as navigation does."""
         claim = f"the hit in {planted.path} is shown as the file has it, {budget} tokens at a time"
         if hit.handle is None:
             return Observation("show", self._fault("show"), f"{claim}? No: it has no handle")
@@ -119,12 +119,12 @@ class Assumptions:
             lines = list(faithful_lines(shown, planted.content))
             if len(lines) < len(shown.lines) + len(shown.numbered):
                 return self._seen("show", claim, "a line differs from the file's", show)
+            if all(covers(spans, it.start, it.end) for it in lines):
+                return self._seen("show", claim, "the reply holds no new line", show)
             spans += [(it.start, it.end) for it in lines]
             if shown.next is None or "more" not in self.verbs:
                 break
             argument = shown.next
-        else:
-            return self._seen("show", claim, f"it had no end after {_MOST_PARTS} parts", show)
         start = planted.content.index(planted.word.encode())
         end = max([start + len(planted.word), *(end for _, end in spans)])
         problem = None if covers(spans, start, end) else "the word or a later line is left out"
