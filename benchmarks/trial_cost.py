@@ -15,13 +15,13 @@ from benchmarks.many_tasks import write_project
 from trufflebench.builds.debian_releases import DEFAULT_BASE
 from trufflebench.builds.engine import connect
 from trufflebench.builds.images import runtime_image
-from trufflebench.record.events import PassEnd
+from trufflebench.record.events import Check
 from trufflebench.record.journal import read_events
 from trufflebench.record.seals import read_seals
 from trufflebench.workloads.trials.events import SOLVER_ARMS
 from trufflebench.workloads.trials.transcripts import read_transcripts
 
-TASKS = int(os.environ.get("TRIAL_TASKS", "10"))
+TASKS = max(3, int(os.environ.get("TRIAL_TASKS", "10")))
 TARGET_SECONDS = 2
 
 _COMMAND = ["sh", "-c", "run 'trufflepig search answer || cat README'; echo done"]
@@ -60,15 +60,19 @@ def _run(project: Path, agent: str) -> Path:
 
 
 def _added_seconds(arm: Path) -> dict[str, list[float]]:
-    """From the end of one pass to the end of the next, less the agent's commands."""
+    """From the start of one pass to the start of the next, less the agent's commands."""
     transcripts, added = read_transcripts(arm), defaultdict(list)
     trials = {it.pass_number: it.part for it in read_seals(arm) if it.workload}
-    for (before, _), (after, _) in pairwise(read_events(arm, PassEnd)):
-        if before.workload:  # the first trial loads what the others reuse
-            trial = transcripts[trials[after.pass_number] or ""]
-            if not trial.calls:
-                raise RuntimeError(f"{trial.assignment.trial} made no call")
-            own = sum(call.seconds or 0 for call in trial.calls)
-            seconds = (after.monotonic_ns - before.monotonic_ns) / 1e9
-            added[trial.assignment.solver_arm].append(seconds - own)
+    starts: dict[int | None, int] = {}
+    for stamp, _ in read_events(arm, Check):
+        if stamp.workload:
+            starts.setdefault(stamp.pass_number, stamp.monotonic_ns)
+    # The first trial loads what the others reuse.
+    for (number, start), (_, end) in pairwise([*starts.items()][1:]):
+        trial = transcripts[trials[number] or ""]
+        if not trial.calls:
+            raise RuntimeError(f"{trial.assignment.trial} made no call")
+        own = sum(call.seconds or 0 for call in trial.calls)
+        seconds = (end - start) / 1e9
+        added[trial.assignment.solver_arm].append(seconds - own)
     return added

@@ -107,26 +107,28 @@ class Relay:
         return code, call.stdout, call.stderr
 
 
-@contextmanager
-def open_relay(
-    subject: SandboxedSubject, adapter: MainAdapter, corpus: str, call_seconds: float, scratch: Path
-) -> Iterator[tuple[Relay, Mount]]:
-    """The mount puts the tool's command into the shell's sandbox. `scratch` must be private."""
+def command_mount(adapter: MainAdapter, scratch: Path) -> Mount:
+    """It puts the tool's command into the shell's sandbox. `scratch` must be private."""
     directory = scratch / "tool"
     directory.mkdir()
     for name in (adapter.name, *adapter.other_names):
         (directory / name).write_bytes(Path(relay_client.__file__).read_bytes())
         (directory / name).chmod(0o755)
     make_world_readable(directory)
+    return Mount(directory, COMMAND_DIRECTORY)
 
+
+@contextmanager
+def open_relay(
+    subject: SandboxedSubject, corpus: str, call_seconds: float, command: Mount
+) -> Iterator[Relay]:
     def bind(typed: Sequence[str], allowance: int) -> AgentCall:
         page = subject.page_budget
         budgets = {"search": page, "more": page, "show": SHOW_BUDGET, "ctx": SHOW_BUDGET}
         return subject.driver.agent_call(typed, corpus, budgets, allowance)
 
-    with listening(directory / relay_client.SOCKET_NAME) as server:
-        relay = Relay(server, subject.client.sandbox, bind, call_seconds)
-        yield relay, Mount(directory, COMMAND_DIRECTORY)
+    with listening(command.source / relay_client.SOCKET_NAME) as server:
+        yield Relay(server, subject.client.sandbox, bind, call_seconds)
 
 
 @contextmanager

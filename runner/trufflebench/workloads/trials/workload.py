@@ -1,7 +1,8 @@
 """The trials workload: each trial is a pass, in a sandbox of its own."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +37,7 @@ from trufflebench.workloads.trials.grading import TrialsGrader
 from trufflebench.workloads.trials.options import TrialsOptions
 from trufflebench.workloads.trials.pairing import assign, slots_left
 from trufflebench.workloads.trials.presentation import TrialsPresentation
-from trufflebench.workloads.trials.relay import open_relay
+from trufflebench.workloads.trials.relay import command_mount, open_relay
 from trufflebench.workloads.trials.shell import Shell, ShellTool, check_agent_command, check_tools
 from trufflebench.workloads.trials.solver_view import solver_view
 from trufflebench.workloads.trials.spending import Spending
@@ -218,16 +219,16 @@ def _assisted_shell(current: Pass, backend: DockerBackend, corpus: str) -> _Open
         subject.client.check_room()
 
     adapter, setup = DEFAULT_ADAPTER, current.spec.setup
-    with current.warm_subject() as subject:
-        current.prove(subject, "before a trial")
+    with backend.scratch() as scratch, ExitStack() as started, ThreadPoolExecutor(1) as starter:
+        # The shell's container starts while the subject warms up.
+        command = command_mount(adapter, scratch)
+        starting = starter.submit(started.enter_context, backend.start(current.plain_spec(command)))
         with (
-            backend.scratch() as scratch,
-            open_relay(subject, adapter, corpus, setup.timeouts.call_seconds, scratch) as (
-                relay,
-                mount,
-            ),
-            backend.start(current.plain_spec(mount)) as sandbox,
+            current.warm_subject() as subject,
+            open_relay(subject, corpus, setup.timeouts.call_seconds, command) as relay,
         ):
+            sandbox = starting.result()
+            current.prove(subject, "before a trial")
             shell = Shell(sandbox, current.seen_roots[corpus], check_host, relay)
             check_tools(shell, current.journal)
             check_agent_command(shell, subject, adapter.name)
