@@ -65,6 +65,7 @@ def test_the_seed_alone_fixes_the_order():
             "stream is set by",
         ),
         ('[agent]\nkind = "scripted"\n[trials]\nrepeats = 0', "trials.repeats"),
+        ('[agent]\nkind = "scripted"\n[trials]\nmaximum_model_tokens = 9', "reports no tokens"),
     ],
 )
 def test_a_faulty_agent_table_is_named(tmp_path, table, message):

@@ -3,7 +3,15 @@
 import re
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, JsonValue, PositiveInt, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    JsonValue,
+    PositiveInt,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from trufflebench.support.fields import Table, Text, TextOrBlank
 from trufflebench.workloads.trials.bill import Prices
@@ -81,3 +89,15 @@ class TrialsConfig(Table):
 class TrialsOptions(Table):
     agent: AgentConfig | None = None
     trials: TrialsConfig = TrialsConfig()
+
+    @field_validator("trials")
+    @classmethod
+    def _can_count_tokens(cls, trials: TrialsConfig, info: ValidationInfo) -> TrialsConfig:
+        agent = info.data.get("agent")
+        is_silent = agent and agent.kind in ("scripted", "command") and agent.output != "events"
+        if is_silent and trials.maximum_model_tokens:
+            raise ValueError(
+                "maximum_model_tokens cannot be kept, as this agent reports no tokens. Remove it, "
+                'or give a command output = "events".'
+            )
+        return trials
