@@ -21,7 +21,7 @@ class Wrapper:
         self.state_file, self.log_file = directory / "state.json", directory / "log.jsonl"
         self.options = ["trial-tool", "--state", str(self.state_file), "--log", str(self.log_file)]
 
-    def start(self, *command, blocked=()):
+    def start(self, *command, blocked=(), stdout=1):
         if pid := os.fork():
             return pid
         try:
@@ -30,6 +30,7 @@ class Wrapper:
             os.chdir(self.directory)
             for descriptor, name in enumerate(("stdin", "stdout", "stderr")):
                 os.dup2(os.open(name, os.O_RDWR | os.O_CREAT | os.O_APPEND), descriptor)
+            os.dup2(stdout, 1)
             sys.argv, sys.stderr = ["trufflebench", *self.options, *command], os.fdopen(2, "w", 1)
             main()
         except SystemExit as ending:
@@ -171,3 +172,24 @@ def test_a_call_imports_no_heavy_library(wrapper):
     assert "tiktoken" in imported
     assert not imported & {"pydantic", "typer", "requests", "rich", "psutil", "filelock", "numpy"}
     assert not imported & {"dataclasses", "zipfile"}
+
+
+def test_output_that_has_no_reader_is_not_logged_as_delivered(wrapper):
+    reading, writing = os.pipe()
+    os.close(reading)
+    pid = wrapper.start("echo", "unread", stdout=writing)
+    os.close(writing)
+    assert exit_code(pid) == 124
+    assert [(it["status"], it["complete_delivery"]) for it in wrapper.log] == [
+        ("interrupted", False)
+    ]
+
+
+def test_a_kill_that_falls_in_the_fork_of_the_command_still_ends_it(wrapper, monkeypatch):
+    def kill_in_the_next_fork(*arguments, run=trial_tool.run_on_host):
+        os.register_at_fork(after_in_parent=lambda: signal.raise_signal(signal.SIGTERM))
+        return run(*arguments)
+
+    monkeypatch.setattr(trial_tool, "run_on_host", kill_in_the_next_fork)
+    assert wrapper.run("sleep", "20") == 130
+    assert [it["status"] for it in wrapper.log] == ["interrupted"]

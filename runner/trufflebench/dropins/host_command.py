@@ -77,10 +77,12 @@ def _run(argv: Sequence[str], out: IO[bytes], err: IO[bytes], seconds: float) ->
         return Finished("not_started", None, b"", f"{argv[0]!r}: {error.strerror}".encode(), 0.0)
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
     while (code := process.poll()) is None and max(sizes()) <= STREAM_CEILING_BYTES:
+        _raise_lost_interrupt()
         if (left := started + seconds - time.monotonic()) <= 0:
             break
         signal.sigtimedwait([signal.SIGCHLD], min(left, _POLL_SECONDS))
     signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    _raise_lost_interrupt()
     elapsed = time.monotonic() - started
     _end_group(process.pid)
     if code is None:
@@ -125,6 +127,12 @@ def _follow(parent: int, with_signal: int) -> None:
     libc.prctl(_PR_SET_PDEATHSIG, int(with_signal), 0, 0, 0)
     if os.getppid() != parent:  # it already has
         os.kill(os.getpid(), with_signal)
+
+
+def _raise_lost_interrupt() -> None:
+    """Python drops an exception that is raised while it runs its own hooks around a fork."""
+    if signal.getsignal(signal.SIGTERM) == signal.SIG_IGN:
+        raise KeyboardInterrupt
 
 
 def _interrupt_once(*_: object) -> NoReturn:

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import select
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -11,7 +12,7 @@ from trufflebench.cli.dropins import SUMMARIES
 from trufflebench.dropins.host_command import guarded, run_on_host
 from trufflebench.sources.vocabulary import vocabulary_directory
 from trufflebench.support.tokens import Tokenizer
-from trufflebench.workloads.trials.budget.delivery import Delivery
+from trufflebench.workloads.trials.budget.delivery import STOPPED, Delivery, Finished
 from trufflebench.workloads.trials.budget.ledger import Budget, Ledger
 
 _STDOUT, _STDERR = 1, 2
@@ -37,8 +38,23 @@ def main(arguments: list[str]) -> NoReturn:
 
 def _call(argv: list[str], state: Path, log: Path) -> int:
     ledger = Ledger(state, log, Budget(), Tokenizer(vocabulary_directory()))
-    run = partial(run_on_host, argv, Path(os.path.realpath(state)).parent)
-    return ledger.call(argv, run, _hand_over).exit_code
+
+    def run(seconds: float) -> Finished:
+        finished = run_on_host(argv, Path(os.path.realpath(state)).parent, seconds)
+        if finished.stdout and _has_no_reader(_STDOUT):
+            raise BrokenPipeError  # so the ledger logs a call that delivered nothing
+        return finished
+
+    try:
+        return ledger.call(argv, run, _hand_over).exit_code
+    except BrokenPipeError:
+        return STOPPED
+
+
+def _has_no_reader(descriptor: int) -> bool:
+    watch = select.poll()
+    watch.register(descriptor, 0)
+    return bool(watch.poll(0))
 
 
 def _hand_over(delivery: Delivery) -> None:
