@@ -106,3 +106,19 @@ def test_a_container_that_cannot_start_is_removed(start, engine, tmp_path):
         pass
     ours = {"label": f"{SANDBOX_LABEL}={os.getpid()}"}
     assert engine.containers.list(all=True, filters=ours) == []
+
+
+def test_one_that_may_go_later_has_no_process_left_and_is_gone_before_the_next_is_used(
+    backend, start, engine
+):
+    def exists(sandbox):
+        return bool(engine.api.containers(all=True, filters={"id": sandbox.record.container_id}))
+
+    with backend.overlapping():
+        with start() as first:
+            shell(first, "(trap '' TERM; exec sleep 600) >/dev/null 2>&1 &")
+            [daemon] = map(psutil.Process, first.processes.pids())
+        assert not daemon.is_running()
+        with start() as second:
+            assert not exists(first)
+    assert not exists(second)

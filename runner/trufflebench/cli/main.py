@@ -1,5 +1,7 @@
 """The `trufflebench` command: logging, signals and exit codes, for every subcommand alike."""
 
+import atexit
+import gc
 import logging
 import os
 import signal
@@ -24,6 +26,9 @@ class _Formatter(logging.Formatter):
 
 
 def main() -> None:
+    # By default it looks for cycles every 700 objects, of which imports and grading make millions.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)  # or the exit would search them all again
     streams.use_utf8()
     if sys.argv[1:2] != ["trial-tool"]:  # which must know whether its output was delivered
         streams.outlive_readers()

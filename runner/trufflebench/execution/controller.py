@@ -129,6 +129,7 @@ def _run_passes(
     reruns: Set[str],
     until_run_ends: ExitStack,
 ) -> None:
+    until_run_ends.enter_context(plan.backend.overlapping())
     done = _take_up(plan, journals, reruns)
     numbers = itertools.count(max(it.last_pass_number for it in done.values()) + 1)
     # A void arm stays void: trying until it passed would keep only its lucky tries.

@@ -1,6 +1,8 @@
 """All that comes before the first pass. Quick checks come first, and slow building last."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -24,10 +26,14 @@ from trufflebench.record.run import ArmRecord, HostRecord
 from trufflebench.runs.directory import check_usable
 from trufflebench.sandbox.interface import Backend
 from trufflebench.sources.models import Model, obtain_model, verify_folder
-from trufflebench.sources.vocabulary import VocabularyUnavailableError, vocabulary_directory
+from trufflebench.sources.vocabulary import (
+    VocabularyUnavailableError,
+    local_vocabulary,
+    vocabulary_directory,
+)
 from trufflebench.subjects.setup import Setup
 from trufflebench.support import progress
-from trufflebench.support.errors import Problems
+from trufflebench.support.errors import InputError, Problems
 from trufflebench.support.tokens import Tokenizer
 from trufflebench.telemetry.presence import present
 
@@ -193,7 +199,10 @@ def _checked_sandbox(
     problems.raise_if_any()
     check = SandboxCheck(selection, client, builds.base)
     if client:
-        check.start({})
+        with ThreadPoolExecutor(1) as pool:  # the engine and the tokenizer take about as long
+            tried = pool.submit(check.start, {})
+            _load_tokenizer()
+        tried.result()
     with problems.collecting():
         host.check_cuda(selection, check)
     for finding in (*check.findings, *check_disks([cache_need(selection), *check.disk_needs])):
@@ -203,6 +212,13 @@ def _checked_sandbox(
             progress.log.warning("%s", finding.message)
     problems.raise_if_any()
     return check
+
+
+def _load_tokenizer() -> None:
+    """Only if that needs no download. tiktoken keeps what it has loaded, for the grading."""
+    with suppress(InputError):
+        if local_vocabulary():
+            Tokenizer(vocabulary_directory())
 
 
 def _raise_unless_it_can_run(workset: Workset, problems: Problems) -> None:

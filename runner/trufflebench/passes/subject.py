@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from trufflebench.passes import proof
@@ -200,6 +200,9 @@ class SandboxedSubject(Subject):
     def _wait_until_idle(self, deadline: float) -> None:
         """Daemons rescan their corpus when they start, which would slow the first searches."""
         processes = self.client.sandbox.processes
+        with suppress(OSError):
+            if processes and not processes.pids():  # it has no daemon
+                return
         before = processes.cpu_seconds() if processes else None
         while processes and before is not None:
             self._sleep(_IDLE_WINDOW_SECONDS)

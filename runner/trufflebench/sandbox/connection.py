@@ -88,6 +88,13 @@ class Connection:
                 commands = commands[: json.loads(self._frame(patience))["ran"]]
             return [self._execution(argv, patience) for argv in commands]
 
+    def run_script(self, argv: list[str], timeout_seconds: float) -> Execution:
+        """In a fork of the probe, and so with none of the subject's variables."""
+        limits = {"timeout_seconds": timeout_seconds, "output_limit": OUTPUT_LIMIT_BYTES}
+        self._send(run=[argv], as_scripts=True, environment={}, **limits)
+        with _expecting_frames():
+            return self._execution(argv, timeout_seconds + _PATIENCE_SECONDS)
+
     def serve(self, name: str, argv: list[str], place: Place) -> str | None:
         self._send(serve=name, argv=argv, place=place._asdict())
         with _expecting_frames():

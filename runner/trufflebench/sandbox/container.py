@@ -111,6 +111,7 @@ class DockerBackend:
         self.client = client
         self.engine: dict[str, Any] = client.info()
         self.gpu_route = gpu_route
+        self._leaving: list[ExitStack] | None = None  # what removes each container that has ended
         # It runs as the caller, since the controller cannot read another user's /proc entries.
         self._user = calling_user(client)
         self._hands_over_files = os.getuid() == 0 and not is_rootless(client)
@@ -148,22 +149,42 @@ class DockerBackend:
             assert spec.image_id
             try:
                 options = self._options(spec, mounts, route)
-                with self.attached(name, spec.image_id, spec.limits, **options) as attachment:
+                with ExitStack() as removal:
+                    attached = self.attached(name, spec.image_id, spec.limits, **options)
+                    attachment = removal.enter_context(attached)
                     with self._starting_errors():
                         connection = Connection(attachment, lambda: self._is_paused(name))
                         details = self.client.api.inspect_container(name)
+                    processes = _find_processes(details["State"]["Pid"], connection.pid_namespace)
+                    self._finish_removals()  # so that the engine is idle while anything is measured
                     yield Sandbox(
                         self._record(details, connection, route),
-                        _find_processes(details["State"]["Pid"], connection.pid_namespace),
+                        processes,
                         _PYTHON,
                         connection,
                         {"PATH": _PATH, **spec.environment},
                         _TOOLS,
                     )
+                    if self._leaving is not None and processes and processes.kill_container():
+                        self._leaving.append(removal.pop_all())
             except SandboxLostError as error:
                 if self._ran_out_of_memory(name, began):
                     raise ArmError(OUT_OF_MEMORY) from error
                 raise
+
+    @contextmanager
+    def overlapping(self) -> Iterator[None]:
+        self._leaving = []
+        try:
+            yield
+        finally:
+            self._finish_removals()
+            self._leaving = None
+
+    def _finish_removals(self) -> None:
+        with suppress(IndexError):  # a pass beside this one took the last
+            while self._leaving:
+                self._leaving.pop().close()
 
     @contextmanager
     def attached(

@@ -4,7 +4,6 @@ The probe runs it as a script, with the standard library alone: `inspector.py QU
 It prints one JSON value.
 """
 
-import hashlib
 import json
 import os
 import re
@@ -18,6 +17,8 @@ _hashes: dict[tuple[int, int], str] = {}
 
 
 def sha256(path: str) -> str | None:
+    import hashlib  # slow to load, and most questions need no hash
+
     try:
         with open(path, "rb") as file:
             seen = os.fstat(file.fileno())

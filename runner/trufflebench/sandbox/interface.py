@@ -104,8 +104,11 @@ class Sandbox:
 
     def inspect(self, question: str, *arguments: str) -> Any:
         """The answer of the function of that name in inspector.py."""
-        argv = [self.python, *PYTHON_FLAGS, f"{self._tools}/inspector.py", question, *arguments]
-        done = self.run(argv, _INSPECTION_SECONDS)
+        argv = [f"{self._tools}/inspector.py", question, *arguments]
+        if question == "cuda_devices":  # the loader and CUDA must see the subject's variables
+            done = self.run([self.python, *PYTHON_FLAGS, *argv], _INSPECTION_SECONDS)
+        else:
+            done = self._connection.run_script(argv, _INSPECTION_SECONDS)
         if done.return_code != 0:
             said = done.stderr.decode(errors="replace").strip()[-300:] or done.ending
             raise ArmError(f"the sandbox could not be inspected for {question}: {said}")
@@ -123,6 +126,9 @@ class Backend(Protocol):
 
     def start(self, spec: Spec) -> AbstractContextManager[Sandbox]:
         """When the block ends, however it ends, none of the sandbox's processes is left."""
+
+    def overlapping(self) -> AbstractContextManager[None]:
+        """In the block, what is left of a sandbox that has ended may go while the next starts."""
 
     def check_gpus(self, spec: Spec) -> None:
         """Start a sandbox, and raise ArmError with the cause unless CUDA can use its cards."""

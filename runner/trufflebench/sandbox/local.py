@@ -5,7 +5,7 @@ import subprocess
 import sys
 import sysconfig
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from trufflebench.record.events import SandboxKind, SandboxRecord
@@ -38,6 +38,9 @@ class LocalBackend:
             environment["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, libraries))
         with self.scratch() as directory, local_sandbox(environment, directory) as sandbox:
             yield sandbox
+
+    def overlapping(self) -> AbstractContextManager[None]:
+        return nullcontext()
 
     def check_gpus(self, spec: Spec) -> None:
         with self.start(spec) as sandbox:

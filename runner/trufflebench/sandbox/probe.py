@@ -10,6 +10,8 @@ then that many bytes. The probe greets with one JSON frame, then answers each JS
         together, and answers {"ran": COUNT} before the frames of those that ran
     either, with "places": [{"directory", "environment"}, ...]
         starts each command in its own directory, and with its own variables
+    the first, with "as_scripts": true
+        runs each ARGV, a Python file with its arguments, in a fork, which starts much sooner
     {"serve": NAME, "argv", "place"}
         starts a server that speaks JSON-RPC in lines, and answers {"error": null or why not}
     {"send": [[NAME, MESSAGE], ...], "timeout_seconds", "output_limit"}
@@ -27,7 +29,6 @@ import json
 import os
 import resource
 import select
-import shutil
 import signal
 import sys
 import time
@@ -56,7 +57,7 @@ no_input = os.open(os.devnull, os.O_RDONLY)
 
 def spawn(argv: list[str], environment: dict[str, str], streams: list[int]) -> tuple[int, int]:
     """Gives the PID, and the time just before the start."""
-    program = argv[0] if "/" in argv[0] else shutil.which(argv[0], path=environment.get("PATH"))
+    program = argv[0] if "/" in argv[0] else on_path(argv[0], environment)
     if program is None:
         raise OSError(f"there is no program {argv[0]!r} on the sandbox's PATH")
     actions = [(os.POSIX_SPAWN_DUP2, fd, number) for number, fd in enumerate(streams)]
@@ -65,6 +66,30 @@ def spawn(argv: list[str], environment: dict[str, str], streams: list[int]) -> t
         program, argv, environment, file_actions=actions, setpgroup=0, setsigdef=RESTORED_SIGNALS
     )
     return pid, started_ns
+
+
+def on_path(name: str, environment: dict[str, str]) -> str | None:
+    import shutil  # it loads three compression libraries, which most passes can do without
+
+    return shutil.which(name, path=environment.get("PATH"))
+
+
+def fork_script(argv: list[str], _: dict[str, str], streams: list[int]) -> tuple[int, int]:
+    """Like `spawn`. What the script imports or reads never adds to the probe's own memory."""
+    if pid := os.fork():
+        return pid, time.monotonic_ns()
+    try:
+        for number, fd in enumerate(streams):
+            os.dup2(fd, number)
+        sys.argv = argv
+        with open(argv[0], "rb") as script:
+            exec(compile(script.read(), argv[0], "exec"), {"__name__": "__main__"})
+        sys.stdout.flush()
+        os._exit(0)
+    except Exception as error:
+        os.write(2, repr(error).encode(errors="replace"))
+    finally:
+        os._exit(1)
 
 
 def open_pidfd(pid: int) -> int:
@@ -112,11 +137,12 @@ class Command(Timed):
         self.pid = self.pidfd = -1
         self.max_rss_bytes: int | None = None
 
-    def start(self, place: dict[str, Any]) -> bool:
+    def start(self, place: dict[str, Any], is_script: bool) -> bool:
+        launch = fork_script if is_script else spawn
         streams = [no_input, self.pipes[0][1], self.pipes[1][1]]
         try:
             with chdir(place["directory"]) if "directory" in place else nullcontext():
-                self.pid, self.started_ns = spawn(self.argv, place["environment"], streams)
+                self.pid, self.started_ns = launch(self.argv, place["environment"], streams)
         except (OSError, ValueError) as error:  # ValueError: a NUL in an argument
             self.started_ns = self.ended_ns = time.monotonic_ns()
             self.ending = "not_started"
@@ -365,7 +391,7 @@ def run_together(request: dict[str, Any]) -> list[Command]:
     ]
     pauses, running = PauseWatch(commands, request["timeout_seconds"]), []
     for command, place in zip(commands, places_of(request), strict=True):
-        if command.start(place):
+        if command.start(place, request.get("as_scripts", False)):
             running.append(command)
         pauses.look()
     watch(running, pauses)

@@ -4,6 +4,7 @@ import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 
 from trufflebench.record.events import Record
 from trufflebench.scoring.replies import Excerpt, Hit, Location, SourceLine, location_of
@@ -156,10 +157,15 @@ def span_of_hit(hit: Hit, source: bytes) -> Span | None:
     """Its bytes, or else those of its lines, as far as the file has them. Only LF ends a line."""
     if hit.span or hit.lines is None:
         return hit.span
-    lengths = (len(line) for line in re.findall(rb"[^\n]*\n|[^\n]+", source))
-    starts, (first, last) = [0, *itertools.accumulate(lengths)], hit.lines
+    starts, (first, last) = _line_starts(source), hit.lines
     last = min(last, len(starts) - 1)
     return (starts[first - 1], starts[last]) if 1 <= first <= last else None
+
+
+@lru_cache(maxsize=16)  # a page has many hits in one file
+def _line_starts(source: bytes) -> list[int]:
+    """And the end of the last line."""
+    return [0, *itertools.accumulate(map(len, re.findall(rb"[^\n]*\n|[^\n]+", source)))]
 
 
 def faithful_lines(excerpt: Excerpt, source: bytes) -> Iterator[SourceLine]:

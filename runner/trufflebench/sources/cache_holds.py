@@ -9,11 +9,11 @@ import os
 import threading
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 
-from trufflebench.support.locations import cache_directory
+from trufflebench.support.locations import cache_directory, cache_root
 
 _counts: Counter[Path] = Counter()  # a process's own locks never stand in its way
 _lock_files: dict[Path, int] = {}  # by cache
@@ -31,7 +31,8 @@ def hold(entry: Path) -> None:
 
 def hold_for_good(entry: Path) -> None:
     with _counting:
-        _lock(entry, fcntl.LOCK_SH)
+        with suppress(OSError):  # a cache that cannot be written is still good to read
+            _lock(entry, fcntl.LOCK_SH)
         _counts[entry] += 1
 
 
@@ -45,7 +46,8 @@ def holding(entry: Path) -> Iterator[None]:
             _counts[entry] -= 1
             if not _counts[entry]:
                 del _counts[entry]
-                _lock(entry, fcntl.LOCK_UN)
+                with suppress(OSError):
+                    _lock(entry, fcntl.LOCK_UN)
 
 
 @contextmanager
@@ -65,13 +67,13 @@ def if_unused(entry: Path) -> Iterator[bool]:
             try:
                 _lock(entry, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 locked.callback(_lock, entry, fcntl.LOCK_UN)
-            except (BlockingIOError, PermissionError):
+            except OSError:
                 is_unused = False
         yield is_unused
 
 
 def _lock(entry: Path, kind: int) -> None:
-    cache = entry.parent.parent
+    cache = cache_root()
     if cache not in _lock_files:
         while _lock_files:  # a process uses one cache at a time
             os.close(_lock_files.popitem()[1])

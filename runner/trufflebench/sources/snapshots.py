@@ -168,12 +168,17 @@ class SnapshotStore:
             if stat.S_ISLNK(seen[path].st_mode):
                 os.symlink(self._link_target(path) or ".", copy)
                 return read_content(copy, seen[path])
-            content = unchanged.get(path) or _copy(f"{self.root}/{path}", seen[path], copy)
-            if last and last.contents.get(path) == content:
-                with suppress(FileNotFoundError):
-                    os.unlink(copy)
+            source, before = f"{self.root}/{path}", last.contents.get(path) if last else None
+            # Reading is cheaper than writing, and a file that has kept its size is mostly the same.
+            is_like = before and before.size_bytes == seen[path].st_size
+            if (
+                last
+                and is_like
+                and (path in unchanged or read_content(source, seen[path]) == before)
+            ):
                 link_or_copy(f"{last.root}/{path}", copy)
-            return content
+                return last.contents[path]
+            return _copy(source, seen[path], copy)
 
         paths, threads = list(seen), min(_MOST_THREADS, len(os.sched_getaffinity(0)))
         size = max(1, min(256, len(paths) // threads))

@@ -4,6 +4,7 @@ import os
 import shutil
 import stat
 from collections.abc import Container, Iterator
+from itertools import chain
 from pathlib import Path
 
 
@@ -16,10 +17,10 @@ def every_path(root: Path) -> Iterator[Path]:
 
 def make_world_readable(root: Path) -> None:
     """A sandbox may run as another user. Use this only on what trufflebench itself wrote."""
-    for path in every_path(root):
-        mode = path.lstat().st_mode
-        if not stat.S_ISLNK(mode):
-            path.chmod(0o755 if stat.S_ISDIR(mode) or mode & stat.S_IXUSR else 0o644)
+    for path, seen in chain([("", root.lstat())], stats_below(root) if root.is_dir() else ()):
+        wanted = 0o755 if stat.S_ISDIR(seen.st_mode) or seen.st_mode & stat.S_IXUSR else 0o644
+        if not stat.S_ISLNK(seen.st_mode) and stat.S_IMODE(seen.st_mode) != wanted:
+            os.chmod(f"{root}/{path}".rstrip("/"), wanted)
 
 
 def stats_below(root: Path, pruned: Container[str] = ()) -> Iterator[tuple[str, os.stat_result]]:

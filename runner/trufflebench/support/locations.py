@@ -27,7 +27,7 @@ _holding = threading.Lock()
 
 def cache_root() -> Path:
     root = os.environ.get(CACHE_VARIABLE) or platformdirs.user_cache_dir("trufflebench")
-    return Path(root).expanduser().resolve()
+    return Path(os.path.realpath(os.path.expanduser(root)))
 
 
 def cache_directory(area: str) -> Path:

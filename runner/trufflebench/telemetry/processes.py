@@ -24,6 +24,7 @@ _FORKED_BUT_NOT_EXECUTED = 0x40  # PF_FORKNOEXEC, among the flags in /proc/PID/s
 _FORK_SETTLES_SECONDS = 0.05  # under one sampling interval
 _RESET_HIGH_WATER_MARK = b"5"  # see clear_refs in proc(5)
 _TICKS_A_SECOND = os.sysconf("SC_CLK_TCK")
+_KILL_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -99,6 +100,7 @@ class SubjectProcesses:
         self._probe = psutil.Process(probe)
         self.cores = cores_of(probe, cgroup.root if cgroup else None, is_contained=bool(init))
         self._harness = {probe, init}
+        self._init = psutil.Process(init) if init else None
         self._descendants = _Descendants(probe)
         self._first_seen: dict[int, float] = {}
         self._executed: set[int] = set()
@@ -111,6 +113,15 @@ class SubjectProcesses:
         """Raises OSError once the container is gone."""
         everyone = self.cgroup.pids() if self.cgroup else self._descendants.now()
         return {pid for pid in everyone if pid not in self._harness}
+
+    def kill_container(self) -> bool:
+        """Whether its init has ended, which happens only after all its other processes have."""
+        with suppress(psutil.Error):
+            if self._init:
+                self._init.kill()
+                self._init.wait(_KILL_SECONDS)
+                return True
+        return False
 
     def memory(self, pids: Set[int]) -> dict[int, Memory]:
         """Leaves out a child that is still a copy of its parent, between its fork and its exec.
