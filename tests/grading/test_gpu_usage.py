@@ -2,7 +2,9 @@ import pytest
 
 from trufflebench.record.events import Stamp
 from trufflebench.record.gpu import CardUsage, GpuIdle, GpuProcess, GpuRelease, GpuSample
+from trufflebench.record.samples import PhaseEnd
 from trufflebench.telemetry.gpu_usage import GpuUsage
+from trufflebench.telemetry.resources import summarize_resources
 
 END = "the end of a phase"
 NO_COUNTER = {"unknown": {"energy_millijoules": "NVML: Not Supported"}}
@@ -30,6 +32,18 @@ def summarize(*lines):
         else:
             usage.add(*line)
     return usage.summarize()
+
+
+@pytest.mark.parametrize(("phases", "peak"), [(["trial"], 9), (["trial", "measure"], 10)])
+def test_trials_give_the_headline_memory_unless_something_was_measured(phases, peak):
+    lines = []
+    for number, phase in enumerate(phases):
+        for second in (0, 2):
+            lines.append(sample(second, 50 * second, phase=phase, **holding(9 + number)))
+        lines.append((lines[-1][0], PhaseEnd(seconds=2)))
+    resources, _ = summarize_resources(lines, {}, arm_is_ok=True)
+    assert resources.peak_gpu_memory_bytes == peak
+    assert resources.gpu_energy_joules == (100 if "measure" in phases else None)
 
 
 def test_a_phase_has_every_figure():

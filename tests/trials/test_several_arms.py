@@ -102,5 +102,26 @@ def test_a_stopped_run_leaves_no_container_and_replaces_its_lost_trials(
     assert not list(out.glob("*/*/"))
 
 
+def test_an_arm_outlives_a_broken_one_and_the_kill_of_a_trials_shell(project, endpoint, engine):
+    project.add_double("a", faults=["index_error"])
+    project.add_double("b")
+    configure(project, endpoint, "")
+    killed = []
+
+    def killing(request):
+        if is_trial(request) and "trufflepig" not in str(request) and not killed:
+            starts = [json.loads(it) for it in _lines(project.root) if '"pass_start"' in it]
+            killed.append(max(starts, key=lambda it: it["pass"])["sandbox"]["container_id"])
+            engine.api.kill(killed[0])
+        return reading(request)
+
+    endpoint.policy = killing
+    run = project.run("--task", "door", sandbox="docker")
+    assert [run.arm(it)["status"] for it in "ab"] == ["failed", "ok"], run.stderr
+    ordinary = rows_of(run, "b")["B01"]
+    assert (ordinary["evidence"]["line_recall"], ordinary["run_by"]) == (1, None)
+    assert ["it was killed" in it for it in ordinary["replaced"]] == [True]
+
+
 def _lines(run):
     return [line for it in run.rglob("events.jsonl") for line in it.read_text().splitlines()]
