@@ -28,3 +28,4 @@ def measure() -> Iterator[str]:
         seen = rehearse(arm, config, backend)
         seconds, held = time.monotonic() - started, sum(it.status == "ok" for it in seen)
         yield f"{arm.name}: {seconds:.1f} s (target: under 10); {held} of {len(seen)} lines are ok"
+        yield from (f"{it.status}: {it.check}: {it.message}" for it in seen if it.status != "ok")
