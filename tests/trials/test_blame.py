@@ -5,13 +5,16 @@ from types import SimpleNamespace
 import pytest
 
 from tests.replies import exchange
+from tests.trials.endpoint import in_turn, says
 from trufflebench.sandbox.interface import ContainerConfig, Spec
 from trufflebench.sandbox.local import LocalBackend
 from trufflebench.subjects.trufflepig.bound_command import is_search
 from trufflebench.subjects.trufflepig.options import Lanes
 from trufflebench.subjects.trufflepig.parser import ReplyParser
 from trufflebench.support.errors import ArmError, InputError
-from trufflebench.workloads.trials.agents.interface import Ending
+from trufflebench.workloads.trials.agents.chat import ChatAgent
+from trufflebench.workloads.trials.agents.chat_client import Endpoint
+from trufflebench.workloads.trials.agents.interface import OUT_OF_TIME, Ending
 from trufflebench.workloads.trials.blame import with_agent_checked, with_sandbox_lost
 from trufflebench.workloads.trials.budget import clock
 from trufflebench.workloads.trials.events import ToolCall
@@ -68,6 +71,17 @@ def test_a_failure_counts_only_if_the_agent_still_works(outcome, in_an_outage):
     ending = Ending(outcome)
     assert with_agent_checked(ending, SimpleNamespace(check=lambda: None)) == (ending, None)
     assert with_agent_checked(ending, SimpleNamespace(check=fail))[0].outcome == in_an_outage
+
+
+def test_a_model_that_skips_the_call_of_a_later_check_keeps_its_own_timeout(endpoint):
+    endpoint.check_policy = in_turn(says("I need no tool."))
+    agent = ChatAgent(Endpoint(endpoint.url, "m"), None)
+    assert with_agent_checked(OUT_OF_TIME, agent) == (OUT_OF_TIME, None)
+
+
+def test_a_cut_context_stops_the_arm_and_is_not_tried_again():
+    ending = Ending("context_cut", "it was cut")
+    assert with_agent_checked(ending, SimpleNamespace(check=lambda: None)) == (ending, "it was cut")
 
 
 def test_the_clock_leaves_out_a_pause_of_the_job(monkeypatch):

@@ -59,6 +59,8 @@ def counts(usage):
 def agent_of(engine, network, kind, **settings):
     agent = {"kind": kind, "model": "mock", "base_url": URL, "network": network}
     agent |= {"secret_variables": ["MODEL_KEY"], **settings}
+    # The mock is also the proxy, so a call to any other host is among its requests.
+    agent["environment"] = dict.fromkeys(("http_proxy", "https_proxy"), URL.removesuffix("/v1"))
     return make_agent(TrialsOptions(agent=agent), DockerBackend(engine), ContainerConfig())
 
 
@@ -106,7 +108,8 @@ def test_its_own_shell_is_the_budgeted_one_and_its_tokens_are_the_mocks(
     shown, refused = requests[-1]["results"]
     assert ("in the corpus" in shown, "refused" in refused) == (True, True)
     assert counts(usage.model_dump()) == billed(requests)
-    assert [it["status"] for it in requests] == [200] * 3
+    assert [it["path"] for it in requests if it["status"] != 200] == []
+    assert len(requests) == 3
     assert requests[0]["prompt"].count(VIEW["prompt"]) == 1
     assert not re.search("web|spawn|image", " ".join(requests[0]["tools"]))
 
@@ -186,12 +189,13 @@ def test_paired_trials_of_the_demo_have_full_uptake_and_the_mocks_count(
             f'agent.network = "{network}"',
         ]
         (config := tmp_path / "ten.toml").write_text("\n".join(lines))
-        run = project.command("run", config, "--task", "py-spy-*", "--out", tmp_path / "run")
+        tasks = ["--task=py-spy-new-children", "--task=py-spy-idle-guess"]
+        run = project.command("run", config, *tasks, "--out", tmp_path / "run")
         requests = requests()
     assert run.code == 0, run.stderr
     trials = json.loads((tmp_path / "run/summary.json").read_text())["arms"]["bm25"]["trials"]
     ordinary, assisted = trials["solver_arms"].values()
-    assert assisted["uptake_trials"] == assisted["trials"] == ordinary["trials"] > 1
+    assert assisted["uptake_trials"] == assisted["trials"] == ordinary["trials"] == 2
     assert {it["answer"] for it in trials["trials"]} == {ANSWER}
     assert [it["status"] for it in requests] == [200] * (2 + 3 * len(trials["trials"]))
     assert [it["is_check"] for it in requests[:3]] == [True, True, False]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 from trufflebench.support.errors import InputError
+from trufflebench.workloads.trials.agents.check import NoCallError
 from trufflebench.workloads.trials.agents.interface import Agent, Ending
 from trufflebench.workloads.trials.events import LOST
 
@@ -26,6 +27,8 @@ def with_agent_checked(ending: Ending, agent: Agent) -> tuple[Ending, str | None
         return ending, ending.reason
     try:
         agent.check()
+    except NoCallError:  # a weak model skips a call now and then, which is no outage
+        pass
     except InputError as error:
         if ending.outcome in _SUSPECT:
             reason = f"{ending.reason}, and then the agent failed its check"

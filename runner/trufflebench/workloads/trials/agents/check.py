@@ -7,9 +7,13 @@ from trufflebench.workloads.trials.budget.clock import Clock
 from trufflebench.workloads.trials.budget.ledger import Budget
 from trufflebench.workloads.trials.events import LOST, ModelTurn, ToolCall, total_usage
 
-_SECONDS = 180  # a local server may have to load its model
+_SECONDS = 600  # a local server may have to load its model, and then read a long prompt
 _MOST_CALLS = 3
 _OUTPUT = "The word is truffle.\n"
+
+
+class NoCallError(InputError):
+    """The agent and its endpoint work, but the model chose to make no call."""
 
 
 class CheckTool:
@@ -81,7 +85,7 @@ def check_by_a_call(agent: Agent, advice: str, *, to_the_end: bool = True) -> No
     said = " ".join((ending.answer or "").split())[:200]
     log = " ".join((ending.log or "").split())[-400:]
     facts = [ending.reason, said and f"it answered {said!r}", log and f"its log ends {log!r}"]
-    raise InputError(
+    raise (NoCallError if ending.outcome in ("answered", "refused") else InputError)(
         f"the agent made no call when its check asked for one ({'; '.join(filter(None, facts))}). "
         f"{advice}"
     )
