@@ -228,9 +228,11 @@ class Runs:
         parts.compile(connect(), revision, base)
 
     def _plan(self, commit: str) -> Plan:
+        corpora = self._good.workset.corpora
         request = replace(
             self._good.request,
             revisions={self._build.name: commit},
+            corpus_commits={name: it.commit for name, it in corpora.items() if it.commit},
             corpus_snapshots=self._good.workset.snapshot_digests,
         )
         with _without_warnings():  # the first plan has already given them
