@@ -89,6 +89,10 @@ def write_snapshots(project: Path, count: int) -> Path:
     """Gives the config of a project in which each task has a commit of its own."""
     config = write_project(project, count, 0)
     config.write_text(config.read_text().replace('corpora = { corpus = "corpus" }\n', ""))
+    subject = project / "subject"
+    subject.write_text(
+        subject.read_text().replace('"indexed_files": 1', f'"indexed_files": {FILES}')
+    )
     manifest = json.loads((project / "manifest.json").read_text())
     manifest["corpus_sources"] = {"corpus": {"source": "history", "revision": "manifest"}}
     manifest["snapshots"] = {}

@@ -91,7 +91,8 @@ def test_each_task_sees_its_own_commit_and_an_added_one_indexes_nothing_else(man
 
 def test_an_arm_that_answers_in_no_snapshot_fails(many):
     give_tasks(many, "crash", "crash again")
-    assert many.run().arm()["reason"] == "searches: not one gave a page"
+    reason = many.run().arm()["reason"]
+    assert reason == "searches: not one gave a page (it had reached the snapshot app-1)"
 
 
 def test_with_no_room_each_snapshot_is_indexed_once_and_the_run_resumes_and_reproduces(many):

@@ -35,13 +35,17 @@ class ArmRunner:
     until_run_ends: ExitStack
     is_aborted: bool = False
     _has_checked_card: bool = False
+    _whereabouts: str = ""  # a failure names only its corpus, which may have hundreds of snapshots
 
     def run(self, workload: Workload[Any], round_number: int, snapshot: str | None = None) -> None:
         """With `snapshot`, only the tasks of that one."""
+        is_named = snapshot and self.plan.workset.corpora[snapshot].corpus
+        self._whereabouts = f" (it had reached the snapshot {snapshot})" if is_named else ""
         with self.journal.at(round=round_number, workload=workload.name):
             planned = workload.plan(self.planning(snapshot))
         for it in planned:
             self._run_until_whole(partial(self.spec_of, workload, round_number, it, snapshot))
+        self._whereabouts = ""
 
     def planning(self, snapshot: str | None = None) -> Planning[Any]:
         workset = self.plan.workset
@@ -98,7 +102,7 @@ class ArmRunner:
         is_void = isinstance(error, VoidArmError)
         if is_void or not self.is_aborted:
             reason = explained(error) if isinstance(error, OSError) else str(error)
-            abort = Abort(status="void" if is_void else "failed", reason=reason)
+            abort = Abort(status="void" if is_void else "failed", reason=reason + self._whereabouts)
             progress.log.warning("%s: %s: %s", self.arm.name, abort.status, abort.reason)
             self.journal.event(abort)
         self.is_aborted = True
