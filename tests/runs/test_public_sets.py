@@ -25,3 +25,12 @@ def test_a_sets_credit_is_in_every_report_and_its_long_queries_flood_none(projec
     page = (run.directory / "report.html").read_text()
     assert all(CREDIT in it for it in (run.stdout, table, markdown, page))
     assert all("characters" in it and it.count("File x") < 15 for it in (table, markdown))
+
+
+def test_an_image_that_a_query_names_is_a_hit_and_no_failed_task(project):
+    project.file("alpha/door.png").write_bytes(b"\x89PNG\0")
+    project.add('[builds.a]\nbaseline = "bm25"\n[arms.a]\nbuild = "a"')
+    run = project.run("--task", "door")
+    row = run.rows()["door"]
+    assert "alpha/door.png" in row["ranking"]
+    assert (row["status"], row["hits_without_text"], run.arm()["warnings"]) == ("ok", 1, [])

@@ -165,7 +165,7 @@ def as_beir(root):
     write_lines(root / "corpus.jsonl", DOCUMENTS)
     write_lines(root / "queries.jsonl", QUERIES)
     (root / "qrels").mkdir()
-    rows = [("query-id", "corpus-id", "score"), *JUDGEMENTS]
+    rows = [("Query-ID ", "corpus-id", "score"), *JUDGEMENTS]
     text = "".join("\t".join(map(str, row)) + "\r\n" for row in rows)
     (root / "qrels/test.tsv").write_text(text, "utf-16", newline="")
 

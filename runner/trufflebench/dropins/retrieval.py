@@ -208,7 +208,7 @@ class _ArmRecords:
             "show_validation": self._show_validation(task, row, exchanges[1:]),
             "usage": _usage(usages),
             "limits_exceeded": exceeded,
-            "status": row.status,
+            "status": "error" if row.status == "ok" and row.hits_without_text else row.status,
             "reason": row.reason,
             "unready": unready,
             "declined_by": row.declined_by,

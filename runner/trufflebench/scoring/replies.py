@@ -99,6 +99,7 @@ class Failure:
     status: str  # such as `timeout` or `crashed`, or the tool's own word
     cause: str
     readiness: Readiness
+    has_no_text: bool = False  # a `show` of a binary or huge file, which was found by its name
 
 
 Reply = Page | Excerpt | Relations | Failure

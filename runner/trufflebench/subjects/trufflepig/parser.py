@@ -129,4 +129,5 @@ class ReplyParser:
 
 def _failure(call: Call, status: str) -> Failure:
     cause = describe_failure(call)
-    return Failure(status, cause, readiness_of_failure(call, cause))
+    has_no_text = call.operation == "show" and "source_excluded: " in cause
+    return Failure(status, cause, readiness_of_failure(call, cause), has_no_text)

@@ -67,6 +67,7 @@ def _json_rows(path: Path) -> Iterator[Row]:
 def _tsv_rows(path: Path) -> Iterator[Row]:
     reader = csv.DictReader(_lines(path), delimiter="\t")
     try:
+        reader.fieldnames = [it.strip().lower() for it in reader.fieldnames or ()]
         for fields in reader:
             if any(str(it or "").strip() for it in fields.values()):
                 yield Row(f"{path.name}, line {reader.line_num}", fields)

@@ -55,6 +55,8 @@ class TaskGrader:
         usages = [usage_of(call, self.tokenizer) for call in calls]
         exceeded = limits_exceeded(usages, self.limits)
         failures = [it.reply for it in exchanges if isinstance(it.reply, Failure)]
+        # A long query has words that also name images. Refusing to show one is a right answer.
+        faults = [it for it in failures if not it.has_no_text]
 
         evidence = Evidence(task, self.labelled)
         for hit in hits:
@@ -70,8 +72,9 @@ class TaskGrader:
 
         return TaskRow(
             **_about(task),
-            status=_status(exceeded, page, failures),
-            reason=failures[0].cause if failures else ", ".join(exceeded) or None,
+            status=_status(exceeded, page, faults),
+            hits_without_text=len(failures) - len(faults),
+            reason=(faults or failures)[0].cause if failures else ", ".join(exceeded) or None,
             attempts=attempts,
             declined_by=declined_by(exchanges),
             **ranking_scores(ranking, relevant),

@@ -26,6 +26,7 @@ class TaskRow(Scores, SearchRow):
     language: str | None = None
     category: str | None = None
     status: TaskStatus
+    hits_without_text: int = 0  # binary or huge files, which could not be shown
     hits_with_lines: int | None = None
     spans_matched_by: list[MatchedBy] = []
     page_complete: bool | None = None
