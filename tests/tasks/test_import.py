@@ -1,11 +1,13 @@
 import gzip
 import json
+import subprocess
 import zipfile
 from pathlib import Path
 
 import pyarrow.parquet
 import pytest
 
+from tests.doubles.git_server import serving_git
 from tests.sources.trees import git
 from tests.tasks.histories import History, code
 from trufflebench.execution.preflight import validate
@@ -151,6 +153,27 @@ def test_a_patch_labels_the_old_lines_that_it_changes(here, app, tasks):
     assert "does not fit src/net.rs at line 3" in left_out["no-fit"]
 
 
+def test_each_issue_sees_its_own_commit_from_one_mirror(here, app, tasks):
+    patch = f"{HEAD}@@ -9 +9 @@\n-{line(9)}+the_patch\n"
+    rows = [instance(app, "early", patch), instance(app, "late", patch, "main")]
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), here / "set.parquet")
+    subprocess.run(["git", "-C", app, "config", "uploadpack.allowAnySHA1InWant", "1"], check=True)
+    with serving_git(app) as url:
+        manifest, _ = imported(tasks, "swe-bench", "set.parquet", "--source", f"us/app={url}")
+    assert len(list((here / "cache/git").iterdir())) == 1
+    assert b"the_patch" not in (here / "out.json").read_bytes()
+    workset = workset_of(here)
+    early, late = (workset.frozen[it.snapshot].root for it in manifest.tasks)
+    assert [b"the_fix" in (it / "src/net.rs").read_bytes() for it in (early, late)] == [False, True]
+    assert not (early / ".git").exists()
+    assert [it.id for it in workset.valid_tasks] == ["early", "late"]
+    with pytest.raises(InputError, match="a later one may hold the answers"):
+        workset_of(here, 'manifest = "out.json"\nscope = "all"')
+    shown = tasks("show", "out.json")
+    assert (shown.code, shown.stdout.count(f"9 | {line(9)}")) == (0, 2)
+    assert "cannot be refreshed" in tasks("refresh", "out.json", "--to", "x", "--out", "y").stderr
+
+
 DOCUMENTS = [
     {"_id": "d1", "title": "Doors", "text": "open\u2028it"},
     {"_id": "../d 2", "title": "", "text": "close"},
@@ -187,7 +210,7 @@ def test_beirs_grades_are_kept_and_a_zero_is_no_label(here, tasks, write):
     [task] = manifest.tasks
     with zipfile.ZipFile(here / "out.corpus.zip") as archive:
         assert len(archive.namelist()) == 3
-    root = workset_of(here).mounted["doors"].root
+    root = workset_of(here).frozen["doors"].root
     labelled = {(root / it.path).read_text(): it.grade for it in task.labels}
     assert labelled == {"Doors\nopen\u2028it": 2, "close": 1}
     assert (task.labels[0].path, manifest.sets[0].licence) == ("d1.py", "CC0")
@@ -209,6 +232,20 @@ def test_a_fault_that_could_change_any_score_stops_the_import(here, tasks, file,
     (here / "doors" / file).write_text(text)
     assert said in tasks("import", "beir", "doors", "--out", "out.json").stderr
     assert not list(here.glob("out*"))
+
+
+def test_manifests_are_joined_although_they_give_one_name_to_two_commits(here, app, tasks, freeze):
+    write_semble(here, app, [{"query": "a pipe", "relevant": ["pipe.rs"]}])
+    assert tasks("import", "semble", "set", "--out", "sub/out.json").code == 0
+    freeze(["src/net.rs:7"], ["README"], corpora='app-rs = { source = "app", revision = "main" }')
+    workset = workset_of(here, 'manifest = ["tasks.json", "sub/out.json"]\nexclude_tasks = ["t2"]')
+    assert [(it.id, it.corpus, it.snapshot) for it in workset.valid_tasks] == [
+        ("t1", "app-rs", "app-rs"),
+        ("app.rs-01", "app-rs", "app-rs-2"),
+    ]
+    assert workset.manifest.split == "development + public"
+    assert [it.licence for it in workset.manifest.sets_of({"app.rs-01"})] == ["MIT"]
+    assert workset.manifest.sets_of({"t1"}) == []
 
 
 @pytest.mark.parametrize(
