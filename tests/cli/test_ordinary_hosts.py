@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -11,6 +12,7 @@ import pytest
 from tests.project import FILES, manifest_data, task_entry
 from trufflebench.baseline.words import query_words
 from trufflebench.cli import main
+from trufflebench.support.disk_errors import explained
 from trufflebench.support.errors import Problems
 from trufflebench.tasks.task import matching_ids
 
@@ -45,6 +47,40 @@ def test_a_fresh_volume_and_a_closed_pipe_are_no_failures(project):
     assert (project.root / "volume/summary.json").is_file()
 
 
+@pytest.mark.parametrize(("redirection", "code"), [(">/dev/full", 2), (">&-", 0)])
+def test_a_full_or_closed_stdout_gives_no_traceback(redirection, code):
+    printing = "lambda _: it.sys.stdout.write('a\\n')"
+    program = f"import {main.__name__} as it; it._dispatch = {printing}; it.main()"
+    command = ["sh", "-c", f'"$0" -c "$1" {redirection}', sys.executable, program]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, "Traceback" in done.stderr) == (code, False), done.stderr
+
+
+def test_a_failed_copy_of_a_folder_is_one_message_with_its_setting(tmp_path, monkeypatch):
+    (tmp_path / "index").mkdir()
+    (tmp_path / "index/a").write_text("a")
+    with pytest.raises(shutil.Error) as failure:
+        shutil.copytree(tmp_path / "index", tmp_path / "copy", copy_function=_onto_a_full_disk)
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "copy"))
+    said = explained(failure.value)
+    assert said.startswith(f"No space left on device: '{tmp_path}/copy/a'. Check")
+    assert said.endswith("name another folder with TMPDIR.")
+
+
+def _onto_a_full_disk(source, _):
+    shutil.copyfile(source, "/dev/full")
+
+
+def test_a_folder_named_like_a_variable_is_no_variable(project):
+    project.add_double()
+    project.root = project.root.rename(project.root.with_name("${unset}"))
+    project.config = project.root / "bench.toml"
+    run = project.run("--task", "door", "--binary", "a=a.bin")
+    assert run.code == 0, run.stderr
+    again = project.command("reproduce", run.directory, "--out", "again")
+    assert again.code == 0, again.stdout + again.stderr
+
+
 def test_an_unusable_cache_is_named_with_its_setting(project):
     project.add_double()
     done = project.run(TRUFFLEBENCH_CACHE=str(project.config / "cache"))
@@ -66,9 +102,10 @@ def test_a_bug_of_ours_has_its_own_exit_code_and_no_traceback():
     [
         ([{"id": 1}] * 100_000, "tasks[0].corpus: is missing"),
         pytest.param([{"labels": [{}] * 900_000}], "tasks[0].id", marks=pytest.mark.slow),
-        pytest.param([[[]] * 900_000] * 5, "1,000,000 lists and tables", marks=pytest.mark.slow),
+        pytest.param([[[]] * 900_000] * 5, "1,000,000 values", marks=pytest.mark.slow),
+        pytest.param(["ab"] * 9_000_000, "1,000,000 values", marks=pytest.mark.slow),
     ],
-    ids=["tasks", "labels", "lists"],
+    ids=["tasks", "labels", "lists", "texts"],
 )
 def test_a_vast_faulty_manifest_is_refused_in_little_memory(project, tasks, message):
     project.add_double()

@@ -65,6 +65,13 @@ def test_nesting_is_legal_up_to_its_limit(parse, nested):
             parse(FILE, nested(levels).encode())
 
 
+@pytest.mark.parametrize("many", [b'["a", "b", 1, 2, 3]', b"a=1\nb=1\nc=1\nd=1\ne=1\nf=1"])
+def test_values_are_counted_before_parsing_but_not_within_a_text(many):
+    saved.check_values(FILE, b'["a, [b], {c}, \\", d = e,,,", 2]', 2)
+    with pytest.raises(InputError, match="limit of 2 values"):
+        saved.check_values(FILE, many, 2)
+
+
 def test_too_much_toml_and_too_long_a_list_are_refused(monkeypatch):
     with pytest.raises(InputError, match="limit of 8 MiB"):
         parse_toml(FILE, b"#" * (9 << 20))

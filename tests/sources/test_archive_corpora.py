@@ -2,6 +2,7 @@
 
 import io
 import logging
+import random
 import shutil
 import tarfile
 import zipfile
@@ -91,6 +92,16 @@ def test_a_truncated_archive_is_refused(obtain, pack, kept_bytes):
         obtain(archive=archive.name, sha256=sha256_of(archive))
 
 
+def test_a_damaged_bzip2_block_is_not_blamed_on_the_disk(obtain, server, tmp_path):
+    archive, content = server.folder / "a.tar.bz2", tmp_path / "content"
+    content.write_bytes(random.Random(1).randbytes(250_000))
+    with tarfile.open(archive, "w:bz2", compresslevel=1) as tar:
+        tar.add(content, "a")
+    archive.write_bytes(archive.read_bytes()[:-3000] + bytes(2000) + archive.read_bytes()[-1000:])
+    with pytest.raises(InputError, match="the archive cannot be unpacked"):
+        obtain(archive=archive.name, sha256=sha256_of(archive))
+
+
 def write_tar(path, members):
     """Each member is a link to its value or, for an empty value, a file."""
     with tarfile.open(path, "w") as tar:
@@ -161,8 +172,13 @@ def test_what_macos_adds_to_a_tar_does_not_hide_its_root(obtain, pack, tmp_path,
 
 @pytest.mark.parametrize(
     ("system", "names"),
-    [(0, [b"app\\", b"app\\src\\caf\x82.rs"]), (3, [b"app/", b"app/src/caf\xc3\xa9.rs"])],
-    ids=["PowerShell", "macOS"],
+    [
+        (0, [b"app\\", b"app\\src\\caf\x82.rs"]),
+        (11, [b"app/", b"app/src/caf\x82.rs"]),
+        (0, [b"app/", b"app/src/caf\xc3\xa9.rs"]),
+        (3, [b"app/", b"app/src/caf\xc3\xa9.rs"]),
+    ],
+    ids=["PowerShell", "NTFS", "unmarked UTF-8", "macOS"],
 )
 def test_a_zips_names_are_read_as_its_system_wrote_them(obtain, server, system, names):
     archive, marks = server.folder / "a.zip", [b"%d" % len(it) * len(it) for it in names]

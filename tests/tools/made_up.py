@@ -16,7 +16,8 @@ TOOL = (
     + """
 verb, *rest = sys.argv[1:]
 if verb == "index":
-    for folder in (rest[0], os.environ["HOME"], *(["."] if FAULT == "writes" else [])):
+    more = {"writes": ".", "forgets": os.environ["TMPDIR"]}.get(FAULT, rest[0])
+    for folder in (rest[0], os.environ["HOME"], more):
         open(folder + "/made", "w").close()
     sys.exit()
 assert os.path.exists(os.environ["HOME"] + "/made"), "no index"
@@ -28,9 +29,15 @@ if query.startswith("retry"):
         sys.exit(print("/etc/hostname:1"))
     if FAULT == "prose":
         sys.exit(print("Error: the index is locked"))
+    if FAULT == "offsets":
+        sys.exit(print("src/net.rs:4000-4100"))
+    if FAULT == "piped":
+        sys.exit(print("it broke", file=sys.stderr))
     if FAULT == "crash":
         sys.exit("it broke")
 found = hits(query)
+if FAULT == "forgets":  # its index is in TMPDIR
+    found = ["README.md"] if os.path.exists(os.environ["TMPDIR"] + "/made") else []
 for hit in found:
     print(os.path.abspath(hit) + ": some text")
 sys.exit(0 if found else 1)

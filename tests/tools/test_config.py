@@ -29,6 +29,12 @@ FAULTS = {
     "budget would never be sent: builds.a has no {budget}": COMMAND_BUILD + arm("budget = 500"),
     "limit would never be sent": COMMAND_BUILD + arm("limit = 5"),
     "depth would never be sent": COMMAND_BUILD + arm("params = { depth = 2 }"),
+    'the shell line has no "$@"': (
+        COMMAND_BUILD.replace('"{binary}", "search"', '"sh", "-c", "find $0"')
+        + arm('args = ["-v"]')
+    ),
+    "the script of ripgrep, which takes none": '[builds.a]\ntool = "ripgrep"\n'
+    + arm('args = ["-w"]'),
     "an MCP call has none": MCP_BUILD + arm('args = ["-v"]'),
     "semantic is for trufflepig alone": COMMAND_BUILD + arm('semantic = true\nprovider = "cpu"'),
     "HOME is set by the runner": COMMAND_BUILD + arm('env = { HOME = "/x" }'),

@@ -1,20 +1,28 @@
 """From a tool's output to hits, and from a hit to the lines that are read."""
 
+import json
+
 import pytest
 
 from trufflebench.record.events import Call
-from trufflebench.scoring.replies import Page
+from trufflebench.scoring.replies import Page, Readiness
 from trufflebench.subjects.client import Request
+from trufflebench.subjects.command.mcp import _unwrapped
 from trufflebench.subjects.command.options import Output
 from trufflebench.subjects.command.parser import UNREADABLE, OutputParser
 from trufflebench.subjects.command.placeholders import fill, fill_json
-from trufflebench.subjects.command.reading import excerpt_of, handle_of, read_hit
+from trufflebench.subjects.command.reading import (
+    excerpt_of,
+    handle_of,
+    read_hit,
+    starts_past_the_end,
+)
 
 JSON = {"json": "results[].{path: file, start_line: line}"}
 
 
-def reply(output, stdout, code=0, stderr=b""):
-    call = Call(
+def search(stdout, code=0, stderr=b""):
+    return Call(
         argv=[],
         ending="exited",
         return_code=code,
@@ -27,6 +35,10 @@ def reply(output, stdout, code=0, stderr=b""):
         budget=None,
         corpus="c",
     )
+
+
+def reply(output, stdout, code=0, stderr=b""):
+    call = search(stdout, code, stderr)
     return OutputParser(Output.model_validate(output), {"c": "/x:y/c"})(call)
 
 
@@ -35,13 +47,15 @@ def reply(output, stdout, code=0, stderr=b""):
     [
         ("lines", b"a.rs\n\n./b c.rs:3\r\n", [(b"a.rs", None), (b"b c.rs", (3, 3))]),
         ("lines", b"/x:y/c/a.rs:2-5:x:9:\x0cy\n", [(b"a.rs", (2, 5))]),
-        ("lines", b"a.rs:12 monkeys\n", [(b"a.rs", None)]),
+        ("lines", b"a.rs:12 monkeys\nb.rs:text\n", [(b"a.rs", None), (b"b.rs", None)]),
+        ("lines", b"a.rs:2-5 score=0.9\nb.rs:7\tx:1\n", [(b"a.rs", (2, 5)), (b"b.rs", (7, 7))]),
+        ({"json_lines": "[].p"}, b'{\n "p": "a"\n}\n{"p": "b"}\n', [(b"a", None), (b"b", None)]),
         ("lines", b"caf\xe9.rs:1:\xff\n", [(b"caf\xe9.rs", (1, 1))]),
         ({"lines_from": 0}, b"a.rs:0-1", [(b"a.rs", (1, 2))]),
         ({"no_hits": "Nothing found"}, b"Nothing found.\n", []),
         (JSON, b'{"results": [{"file": "a:b.rs", "line": 4}]}', [(b"a:b.rs", (4, 4))]),
         (JSON, b'{"results": []}', []),
-        (JSON | {"no_hits": "No results"}, b'{"error": "No results found."}', []),
+        (JSON | {"no_hits": '{"error": "No results'}, b'{"error": "No results found."}', []),
         (
             {"json_lines": "[?type=='match'].file"},
             b'{}\n{"type": "match", "file": "a"}',
@@ -60,6 +74,8 @@ def test_hits_are_read_as_printed(output, stdout, hits):
         ("lines", b"a.rs:0", "add lines_from = 0"),
         ("lines", b":3", "does not start with a path"),
         (JSON, b"", "is not JSON"),
+        (JSON | {"no_hits": "No results"}, b'{"results": [{"text": "No results"}]}', "no path"),
+        ({"json_lines": "[].p"}, b'{"p": "a"}\npanic', "is not JSON"),
         (JSON, b"Loading...\n{}", "The output began: 'Loading..."),
         (JSON, b'{"hits": []}', "gives None, and no list of hits"),
         (JSON, b'{"results": [{"path": "a"}]}', "a hit with no path"),
@@ -80,6 +96,33 @@ def test_only_a_silent_exit_1_means_no_hits():
     assert isinstance(reply(JSON, b"", 1), Page)
     assert "Traceback" in reply(JSON, b"", 1, b"Traceback").cause
     assert reply("lines", b"a.rs", 2).status == "error"
+
+
+def test_a_tool_may_say_that_it_has_no_hits_on_either_stream_and_exit_with_1():
+    output = {"no_hits": "No match"}
+    for streams in ((b"No matches\n", 1, b""), (b"", 1, b"No matches"), (b"", 0, b"No matches")):
+        assert reply(output, *streams) == Page([], None, Readiness())
+    assert reply(output, b"No matches", 2).status == "error"
+
+
+@pytest.mark.parametrize(
+    ("result", "text"),
+    [
+        ({"content": [{"type": "text", "text": "a"}, {"type": "text", "text": "b"}]}, "a\nb"),
+        ({"content": []}, ""),
+        ({"content": [], "structuredContent": {"result": []}}, '{"result": []}'),
+        ({"content": [{"type": "resource_link"}]}, '{"type": "resource_link"}'),
+        ({"results": ["a"]}, '{"results": ["a"]}'),
+    ],
+)
+def test_no_part_of_an_mcp_result_is_dropped(result, text):
+    assert _unwrapped(search(json.dumps({"result": result}).encode())).stdout == text.encode()
+
+
+@pytest.mark.parametrize(("line", "is_past"), [(2, False), (4, False), (5, True)])
+def test_a_line_is_past_the_end_only_by_every_count(tmp_path, line, is_past):
+    (tmp_path / "a").write_bytes(b"one\rtwo\x0cthree\n")
+    assert starts_past_the_end(tmp_path, b"a", line) == is_past
 
 
 def test_a_query_is_never_read_for_placeholders():

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from tests.project import SHORT_LATENCY, slow_in_docker
-from tests.tools.made_up import COMMAND_BUILD, MCP_BUILD, arm
+from tests.tools.made_up import COMMAND_BUILD, MCP_BUILD, TOOL, arm
 
 
 def fault(name):
@@ -39,10 +39,12 @@ def test_a_tool_is_scored_timed_and_graded_again_from_the_run_alone(bench, sandb
     [
         (COMMAND_BUILD, "outside", "the hit '/etc/hostname' is no file inside"),
         (COMMAND_BUILD, "prose", "Error: the index is locked"),
+        (COMMAND_BUILD, "offsets", "starts at line 4000, past its end"),
+        (COMMAND_BUILD, "forgets", "gives none from the index's copy"),
         (MCP_BUILD, "text", "Failed to index: disk on fire"),
         (MCP_BUILD, "dies", "out of luck"),
     ],
-    ids=["outside", "prose", "text", "dies"],
+    ids=["outside", "prose", "offsets", "forgets", "text", "dies"],
 )
 def test_a_reply_that_cannot_be_read_fails_the_arm_and_is_no_miss(bench, build, name, cause):
     bench.add(build + fault(name))
@@ -76,6 +78,22 @@ def test_a_tool_that_writes_into_its_corpus_gets_a_copy(bench, sandbox_kind):
     run = bench.run(sandbox=sandbox_kind)
     assert run.arm()["retrieval"]["mrr"] == pytest.approx(5 / 6), run.stdout
     assert not list((bench.root / "corpora").rglob("made"))
+    assert run.arm()["index_bytes"] == 0  # its own files are empty
+
+
+def test_an_empty_page_with_a_message_on_stderr_is_quoted(bench):
+    bench.add(COMMAND_BUILD + fault("piped"))
+    run = bench.run("--task", "retry")
+    assert "it broke" in run.rows()["retry"]["reason"]
+    assert "their search may have failed" in run.stdout
+
+
+def test_a_changed_program_of_the_host_indexes_again(bench):
+    build = COMMAND_BUILD.replace('binary = "tool"', "")
+    bench.add(build.replace("{binary}", str(bench.root / "tool")) + arm())
+    bench.run("--task", "retry")
+    (bench.root / "tool").write_text(TOOL + "# a new release")
+    assert not bench.run("--task", "retry").events(type="cache_ready")[0]["reused"]
 
 
 def test_an_arms_settings_reach_its_tool_and_only_those_of_indexing_index_again(bench):

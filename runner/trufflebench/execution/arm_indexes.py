@@ -63,7 +63,10 @@ class ArmIndexes:
         corpora = {member.name: self._held.enter_context(self.plan.workset.mounting(member))}
         index = self._new_folder()
         ready = self._obtain(corpora, index)
-        self._note(ready, member.snapshot, None if member.is_copy else size_of_index(index))
+        size = size_of_index(index)
+        if (self.arm.record.build.definition or {}).get("writes_to_corpus"):
+            size = max(0, size - size_of_index(corpora[member.name].root))  # its copy is no index
+        self._note(ready, member.snapshot, None if member.is_copy else size)
         return Indexed(corpora, Watch.of_cache_entry(index, "its index"))
 
     def _joined(self, members: Sequence[Member]) -> Indexed:

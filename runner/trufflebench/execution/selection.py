@@ -16,7 +16,7 @@ from trufflebench.subjects.options import ArmConfig, BuildConfig
 from trufflebench.subjects.registry import DEFAULT_ADAPTER, adapter_for
 from trufflebench.support.documents import suggest
 from trufflebench.support.errors import Problems
-from trufflebench.support.fields import expand_variables, resolve_path
+from trufflebench.support.fields import as_written, expand_variables, resolve_path
 from trufflebench.workloads.registry import WORKLOADS
 
 
@@ -84,7 +84,9 @@ class Selection:
         self.workloads = [WORKLOADS[name] for name in dict.fromkeys(config.workloads)]
         added = {name: DEFAULT_ADAPTER.arm_options(**it) for name, it in request.added_arms.items()}
         overrides = {
-            name: config.builds.get(name, BuildConfig(binary="-")).with_binary(str(path.absolute()))
+            name: config.builds.get(name, BuildConfig(binary="-")).with_binary(
+                as_written(path.absolute())
+            )
             for name, path in request.binaries.items()
         }
         overrides |= {

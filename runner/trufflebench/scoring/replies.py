@@ -56,6 +56,7 @@ class Page:
     next: str | None
     readiness: Readiness
     is_truncated: bool = False
+    remark: str | None = None  # why an empty page may be a failure in disguise
 
 
 class SourceLine(NamedTuple):

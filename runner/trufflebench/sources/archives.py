@@ -1,7 +1,6 @@
 """Unpacking a tar or zip file into the cache, whichever system's tool made it."""
 
 import lzma
-import os
 import re
 import shutil
 import stat
@@ -21,7 +20,7 @@ from trufflebench.support.locations import cache_directory
 
 # What Finder, macOS's tar and Explorer add. Beside the top folder, it would hide the root.
 _LITTER = re.compile(r"(^|/)(__MACOSX/|\._[^/]*$|\.DS_Store$|Thumbs\.db$|desktop\.ini$)")
-_UTF_8_NAME, _MADE_ON_DOS = 0x800, 0  # a zip entry's flag, and its system
+_UTF_8_NAME, _WINDOWS = 0x800, (0, 10, 11, 14)  # a zip entry's flag, and its systems
 # RuntimeError: a zip that is encrypted, or compressed in a way that Python lacks.
 _DAMAGED = (
     RuntimeError,
@@ -74,9 +73,12 @@ def _extract(archive: Path, destination: Path) -> None:
             with content, path.open("wb") as file:
                 shutil.copyfileobj(content, file)
             path.chmod(0o644 | mode & stat.S_IXUSR)
-    except _DAMAGED as error:
+    except (*_DAMAGED, OSError) as error:
+        if not isinstance(error, _DAMAGED) and error.errno:  # bzip2's and gzip's faults have none
+            raise
+        cause = str(error).replace("File is not a zip file", "it is damaged, or of another kind")
         raise InputError(
-            f"the archive cannot be unpacked ({error}). Give a zip file, or a tar file that is "
+            f"the archive cannot be unpacked ({cause}). Give a zip file, or a tar file that is "
             "plain or compressed with gzip, bzip2 or xz."
         ) from error
 
@@ -93,10 +95,13 @@ def _in_zip(archive: Path) -> Iterator[tuple[str, int, IO[bytes]]]:
     with zipfile.ZipFile(archive) as zipped:
         for member in zipped.infolist():
             mode = member.external_attr >> 16
-            name = member.filename
-            if member.create_system == _MADE_ON_DOS:  # Windows PowerShell writes backslashes
+            name, is_from_windows = member.filename, member.create_system in _WINDOWS
+            if not member.flag_bits & _UTF_8_NAME and name == member.orig_filename:
+                # Linux and macOS store the name's own bytes, and Windows UTF-8 or its code page.
+                with suppress(UnicodeDecodeError):
+                    errors = "strict" if is_from_windows else "surrogateescape"
+                    name = name.encode("cp437").decode(errors=errors)
+            if is_from_windows:  # PowerShell writes backslashes
                 name = name.replace("\\", "/")
-            elif not member.flag_bits & _UTF_8_NAME:  # Linux and macOS store the name's own bytes
-                name = os.fsdecode(name.encode("cp437"))
             if not (name.endswith("/") or stat.S_ISLNK(mode)):
                 yield name, mode, zipped.open(member)

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import shutil
 import tempfile
 from contextlib import suppress
@@ -20,6 +21,9 @@ def note_results_directory(directory: Path) -> None:
 
 def explained(error: OSError) -> str:
     """A failed write names no file, so a full disk is told by the room that each folder has."""
+    if isinstance(error, shutil.Error) and isinstance(faults := error.args[0], list):
+        _, target, cause = faults[0]  # `copytree` lists every file that failed
+        error = OSError(errno.EIO, re.sub(r"^\[Errno \d+\] |: '.*", "", cause), target)
     settings = {
         **dict.fromkeys(_results, "--out"),
         cache_root(): CACHE_VARIABLE,
@@ -31,10 +35,11 @@ def explained(error: OSError) -> str:
     else:
         is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
         folders = [it for it in settings if is_full and _has_no_room(it)]
+    said = re.sub(r"^\[Errno \d+\] ", "", str(error))
     if not folders:
-        return f"{error}. Check the free space and the permissions there."
+        return f"{said}. Check the free space and the permissions there."
     return (
-        f"{error}. Check the free space and the permissions of {folders[0]}, "
+        f"{said}. Check the free space and the permissions of {folders[0]}, "
         f"or name another folder with {settings[folders[0]]}."
     )
 

@@ -24,6 +24,7 @@ _Location = Sequence[str | int]
 
 MOST_TOML_BYTES = 8 << 20
 MOST_EXPLAINED_FAULTS = 50
+_MOST_TOML_VALUES = 250_000
 _MOST_VALUES_CHECKED_WHOLE = 20_000
 
 # tomllib's time and memory grow with the square of a dotted key's length.
@@ -33,6 +34,7 @@ _TOO_DEEP_KEY = rf"(?m)(?:^|[{{,])[ \t\[]*+(?:{_KEY_PART}){{{saved.MOST_LEVELS}}
 
 def parse_toml(path: Path, content: bytes) -> Any:
     saved.check_size(path, len(content), MOST_TOML_BYTES)
+    saved.check_values(path, content, _MOST_TOML_VALUES)
     text = saved.decode(path, content)
     if re.search(_TOO_DEEP_KEY, text):
         raise saved.too_deep(path)

@@ -79,17 +79,25 @@ CorpusPath = Annotated[Text, AfterValidator(_check_corpus_path)]
 def expand_variables(text: str) -> str:
     """Replace `${VAR}` and `${VAR:-default}`, whose default may name another variable.
 
-    An empty variable counts as unset.
+    An empty variable counts as unset, and `$${` stands for `${` itself.
     """
 
     def replace(match: re.Match[str]) -> str:
+        if match["name"] is None:
+            return "${"
         if value := os.environ.get(match["name"]):
             return value
         if match["default"] is None:
             raise InputError(f"${{{match['name']}}} is not set. Export it, or write out its value.")
         return expand_variables(match["default"])
 
-    return re.sub(r"\$\{(?P<name>\w+)(?::-(?P<default>(?:\$\{[^}]*\}|[^}])*))?\}", replace, text)
+    variable = r"\$\{(?P<name>\w+)(?::-(?P<default>(?:\$\{[^}]*\}|[^}])*))?\}"
+    return re.sub(rf"\$\$\{{|{variable}", replace, text)
+
+
+def as_written(path: Path | str) -> str:
+    """A path as a config must hold it, so that no part of it is taken for a variable."""
+    return str(path).replace("${", "$${")
 
 
 def is_url(text: str) -> bool:

@@ -9,6 +9,7 @@ import os
 import re
 import stat
 from collections import Counter
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ MOST_LEVELS = 100
 MOST_ENTRIES = 1_000_000
 
 _CHUNK_BYTES = 1 << 20
+_UP_TO_A_VALUE = re.compile(rb'(?s)(?:[^"\[{,=]++|"(?:[^"\\]++|\\.)*+"?)*+.?')
 
 
 class UnfitFileError(InputError):
@@ -75,13 +77,11 @@ def read_text(path: Path) -> str:
     return text
 
 
-def check_tables(path: Path, content: bytes, most: int) -> None:
-    """Counts JSON's lists and tables before it is parsed, since each takes 60 bytes or more."""
-    if content.count(b"[") + content.count(b"{") > most:
-        bare = re.sub(rb'"(?:[^"\\]++|\\.)*+"?', b"", content)
-        if bare.count(b"[") + bare.count(b"{") > most:
-            fault = f"has more than the limit of {most:,} lists and tables"
-            raise UnfitFileError(path, fault, "Split the file.")
+def check_values(path: Path, content: bytes, most: int) -> None:
+    """Counts JSON's or TOML's values before it is parsed, since each takes time and memory."""
+    may_pass = sum(map(content.count, b"[{,=")) > most
+    if may_pass and next(islice(_UP_TO_A_VALUE.finditer(content), most + 2, None), None):
+        raise UnfitFileError(path, f"has more than the limit of {most:,} values", "Split the file.")
 
 
 def parse_json(path: Path, content: bytes) -> Any:

@@ -6,13 +6,13 @@ from pathlib import Path
 from trufflebench.record.run import MANIFEST_FILE, RunRecord, read_run_record
 from trufflebench.support.documents import parse_json, read_bytes, repeated
 from trufflebench.support.errors import InputError, Problems
-from trufflebench.support.saved import check_tables
+from trufflebench.support.saved import check_values
 from trufflebench.tasks.task import Manifest
 from trufflebench.tasks.version_1 import read_version_1
 from trufflebench.tasks.version_2 import read_version_2
 
 _MOST_BYTES = 64 << 20
-_MOST_TABLES = 1_000_000  # a task has six or more
+_MOST_VALUES = 1_000_000  # a task has about 25
 
 
 def read_manifest_bytes(path: Path) -> bytes:
@@ -20,7 +20,7 @@ def read_manifest_bytes(path: Path) -> bytes:
     if path.suffix.lower() == ".toml":
         raise InputError(f"{path} is TOML, not a manifest. Name the one that `tasks freeze` wrote.")
     content = read_bytes(path, _MOST_BYTES)
-    check_tables(path, content, _MOST_TABLES)
+    check_values(path, content, _MOST_VALUES)
     return content
 
 

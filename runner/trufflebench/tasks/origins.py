@@ -9,7 +9,7 @@ from trufflebench.sources.corpora import CorpusConfig, locate_source, obtain_cor
 from trufflebench.sources.downloads import without_credentials
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError
-from trufflebench.support.fields import is_url, resolve_path
+from trufflebench.support.fields import as_written, is_url, resolve_path
 
 UNVERSIONED = "unversioned"
 COMMAND_LINE = Path("(command line)")  # paths written in it are relative to the working directory
@@ -31,7 +31,7 @@ class CorpusOrigin:
                 entry[key] = without_credentials(entry[key])
             elif not entry[key].startswith(("/", "~", "$")):
                 path = resolve_path(entry[key], self.written_in)
-                entry[key] = os.path.relpath(path, manifest.parent.resolve())
+                entry[key] = as_written(os.path.relpath(path, manifest.parent.resolve()))
         return entry
 
     def manifest_root(self, manifest: Path) -> str:

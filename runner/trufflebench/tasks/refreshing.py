@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from trufflebench.sources.corpora import CorpusConfig
 from trufflebench.sources.walk import IndexRules
 from trufflebench.support.errors import InputError, Problems
+from trufflebench.support.fields import as_written
 from trufflebench.tasks.origins import (
     COMMAND_LINE,
     ObtainedOrigin,
@@ -205,7 +206,9 @@ def targets(
         stored.check_corpus("--to-root" if name in directories else "--to", name)
         try:
             if name in directories:
-                found[name] = obtain_origin(CorpusConfig(path=str(directories[name])), COMMAND_LINE)
+                found[name] = obtain_origin(
+                    CorpusConfig(path=as_written(directories[name])), COMMAND_LINE
+                )
             else:
                 found[name] = origin_at(stored.origin(name), wanted[name])
         except InputError as error:

@@ -9,7 +9,7 @@ from trufflebench.sources.corpora import CorpusConfig, locate_source, obtain_cor
 from trufflebench.sources.git import is_commit_id
 from trufflebench.support.documents import parse_json, suggest, validate
 from trufflebench.support.errors import InputError
-from trufflebench.support.fields import Name, OpenTable, Text
+from trufflebench.support.fields import Name, OpenTable, Text, as_written
 from trufflebench.tasks.manifest import read_manifest_bytes, whole_manifest
 from trufflebench.tasks.origins import COMMAND_LINE, UNVERSIONED, CorpusOrigin, origin_at
 from trufflebench.tasks.spans import Place, read_source_file
@@ -101,7 +101,7 @@ def load_stored(path: Path, roots: Mapping[str, Path]) -> StoredManifest:
     for name, root in roots.items():
         stored.check_corpus("--root", name)
         revision = origins[name].revision if name in origins else UNVERSIONED
-        origins[name] = CorpusOrigin(revision, CorpusConfig(path=str(root)), COMMAND_LINE)
+        origins[name] = CorpusOrigin(revision, CorpusConfig(path=as_written(root)), COMMAND_LINE)
     return stored
 
 

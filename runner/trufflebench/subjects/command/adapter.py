@@ -105,7 +105,8 @@ class AnyTool(Adapter):
             keys["args"] = arm.search.args
         keys |= {"params": params, "arm_env": arm.search.env, "provider": arm.provider}
         keys |= {"models": arm.models, "made_of": [build.script_sha256, build.packages]}
-        return keys
+        on_host = {name: it for name, it in arm.settings.items() if name.startswith("host.")}
+        return keys | on_host
 
     def parser(
         self, arm: ArmRecord, roots: Mapping[str, str], *, must_name_root: bool = False

@@ -1,5 +1,6 @@
 """A tool's whole definition: its build's keys over those of its recipe, checked together."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -133,14 +134,24 @@ class Tool:
         stated = [key for key in ("budget", "limit") if getattr(arm, key)]
         for name in sorted({*arm.params, *stated} - used):
             yield f"{name} would never be sent: {build} has no {{{name}}}. Add that, or remove it."
-        if arm.args and definition.tool == "mcp":
-            yield "args are added to a command, and an MCP call has none. Use params."
+        if arm.args and (why := self._why_it_takes_no_args()):
+            yield why
         if arm.instructions:
             yield "instructions are for trials, which only trufflepig has. Remove them."
         if arm.gpu and arm.provider != "cuda":
             yield 'names a GPU, but not provider = "cuda". Add it.'
         for key in sorted(arm.model_dump(exclude_defaults=True).keys() - ArmConfig.model_fields):
             yield f"{key} is for trufflepig alone. Remove it."
+
+    def _why_it_takes_no_args(self) -> str | None:
+        match self.definition.search:
+            case None:
+                return "args are added to a command, and an MCP call has none. Use params."
+            case ["sh" | "bash", "-c", line, *_] if not re.search(r"\$\{?[@*1-9]", line):
+                return 'args would never be sent: the shell line has no "$@". Add it.'
+            case ["{script}", *_] if self.recipe and not self.build.script:
+                return f"args would go to the script of {self.build.tool}, which takes none."
+        return None
 
     def _written_in(self, key: str) -> Path:
         is_recipes = self.recipe and getattr(self.build, key) is None

@@ -25,7 +25,7 @@ from trufflebench.subjects.command.needs import Supplies
 from trufflebench.subjects.command.options import Output
 from trufflebench.subjects.command.parser import UNREADABLE, OutputParser, excerpt_for_people
 from trufflebench.subjects.command.placeholders import fill, fill_json, names_in
-from trufflebench.subjects.command.reading import read_hit
+from trufflebench.subjects.command.reading import read_hit, starts_past_the_end
 from trufflebench.subjects.setup import Layout, Setup
 from trufflebench.subjects.subject import HIT_LIMIT, PAGE_BUDGET
 from trufflebench.support import progress
@@ -34,6 +34,7 @@ from trufflebench.support.errors import ArmError
 from trufflebench.support.tokens import Tokenizer
 
 _HITS_CHECKED = 50
+_FIRST_QUERY = "return"
 # Tools keep their indexes in any of these, so all lie in what is kept from indexing.
 _KEPT_DIRECTORIES = {
     "HOME": "home",
@@ -47,6 +48,7 @@ _KEPT_DIRECTORIES = {
 class _Corpus:
     values: Mapping[str, Param]  # of the placeholders that do not change with the search
     variables: Mapping[str, str]
+    gave_hits: Path  # a mark in the kept index: its first search found something
 
 
 def install(
@@ -91,7 +93,7 @@ def _set_up(
     variables = {name: fill(it, values) for name, it in stated.items()}
     variables |= {name: f"{layout.cache}/{owner}/{it}" for name, it in _KEPT_DIRECTORIES.items()}
     variables["CUDA_VISIBLE_DEVICES"] = setup.arm.gpu_uuid or ""
-    return _Corpus(values, variables)
+    return _Corpus(values, variables, on_host / ".gave-hits")
 
 
 class ToolDriver:
@@ -137,15 +139,14 @@ class ToolDriver:
     def index(self, fingerprints: Mapping[str, Fingerprint]) -> None:
         """A first search belongs to it, since many tools make their index only then."""
         seconds = self._setup.timeouts.index_seconds
-        parser = OutputParser(self._definition.output or Output(), self._layout.roots)
-        for corpus in self._corpora:
+        for corpus, own in self._corpora.items():
             with progress.step(f"{self._client.journal.name}: indexing {corpus}"):
                 self._run_step("index", self._definition.index, corpus, seconds)
-                budget = self._setup.arm.search.budget or PAGE_BUDGET
-                [call] = self.make_calls([Request("search", "return", corpus, budget)], seconds)
-                self.check_reply(first := Exchange(self._client.keep(call), parser))
+                first = self._first_search(corpus, seconds)
                 if isinstance(first.reply, Failure):
                     raise ArmError(f"{corpus}: {first.reply.cause}")
+                if first.page and first.page.hits:
+                    own.gave_hits.touch()
                 self._run_step("stop", self._definition.stop, corpus, seconds)
 
     def check_card(self) -> None:
@@ -155,7 +156,16 @@ class ToolDriver:
         """Any embedding is part of its indexing."""
 
     def check_index(self, fingerprints: Mapping[str, Fingerprint]) -> None:
-        """It does not say what its index holds."""
+        """It does not say what its index holds, but the copy must not have lost every hit."""
+        for corpus in (name for name, it in self._corpora.items() if it.gave_hits.exists()):
+            page = self._first_search(corpus, self._setup.timeouts.call_seconds).page
+            if page and not page.hits:
+                detail = (
+                    f"{corpus} gave hits for {_FIRST_QUERY!r} as it was indexed, and gives none "
+                    "from the index's copy. Keep the index in {cache} or HOME. If it holds their "
+                    "absolute paths, use `--sandbox docker`, where those never change."
+                )
+                self._client.journal.check("index", False, detail, otherwise=ArmError)
 
     def model_problem(self) -> str | None:
         return None
@@ -171,6 +181,13 @@ class ToolDriver:
     @cached_property
     def _tokenizer(self) -> Tokenizer | None:
         return Tokenizer(self._setup.vocabulary) if self._setup.vocabulary else None
+
+    def _first_search(self, corpus: str, seconds: float) -> Exchange:
+        budget = self._setup.arm.search.budget or PAGE_BUDGET
+        parser = OutputParser(self._definition.output or Output(), self._layout.roots)
+        [call] = self.make_calls([Request("search", _FIRST_QUERY, corpus, budget)], seconds)
+        self.check_reply(first := Exchange(self._client.keep(call), parser))
+        return first
 
     def _search(self, requests: Sequence[Request], timeout: float) -> list[Execution]:
         definition, sandbox = self._definition, self._client.sandbox
@@ -215,12 +232,16 @@ class ToolDriver:
             return reply.cause if is_fatal else None
         for hit in search.page.hits[:_HITS_CHECKED] if search.page else ():
             assert hit.location
-            path = os.fsdecode(hit.location.path)
-            if not _is_entry(self._layout.roots_on_host[hit.location.corpus] / path):
-                return (
-                    f"the hit {quoted(path)} is no file of {hit.location.corpus}. "
-                    f"The output began: {excerpt_for_people(search.call.stdout)}"
-                )
+            corpus, path = hit.location.corpus, os.fsdecode(hit.location.path)
+            root = self._layout.roots_on_host[corpus]
+            if not _is_entry(root / path):
+                fault = f"is no file of {corpus}"
+            elif hit.lines and starts_past_the_end(root, hit.location.path, hit.lines[0]):
+                fault = f"starts at line {hit.lines[0]}, past its end. Check that it is no offset"
+            else:
+                continue
+            began = excerpt_for_people(search.call.stdout)
+            return f"the hit {quoted(path)} {fault}. The output began: {began}"
         return None
 
 

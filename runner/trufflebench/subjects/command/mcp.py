@@ -79,11 +79,16 @@ def _unwrapped(ran: Execution) -> Execution:
         error = json.dumps(response.get("error", response)).encode()
         return ran.model_copy(update={"return_code": 2, "stdout": b"", "stderr": error})
     content = result.get("content")
-    blocks = [it for it in content if isinstance(it, dict)] if isinstance(content, list) else []
-    text = "\n".join(str(it["text"]) for it in blocks if "text" in it)
-    if not text and "structuredContent" in result:
+    text = "\n".join(map(_text_of, content if isinstance(content, list) else [content or result]))
+    if not content and result.get("structuredContent") is not None:
         text = json.dumps(result["structuredContent"], ensure_ascii=False)
     encoded = text.encode(errors="backslashreplace")
     if result.get("isError"):
         return ran.model_copy(update={"return_code": 2, "stdout": b"", "stderr": encoded})
     return ran.model_copy(update={"stdout": encoded})
+
+
+def _text_of(block: Any) -> str:
+    """What is no text, such as a link to a resource, stays JSON. Left out, it would be a miss."""
+    is_text = isinstance(block, dict) and isinstance(block.get("text"), str)
+    return block["text"] if is_text else json.dumps(block, ensure_ascii=False)

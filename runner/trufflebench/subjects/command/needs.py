@@ -1,6 +1,8 @@
 """What an arm of any tool needs of the host: its models, and perhaps a card."""
 
 import base64
+import os
+import shutil
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,8 +12,9 @@ from pydantic import JsonValue
 from trufflebench.builds.host_packages import present_debian_packages
 from trufflebench.record.events import Record
 from trufflebench.record.run import Provider
+from trufflebench.sources.downloads import sha256_of
 from trufflebench.sources.models import folder_sha256, obtain_hub_model, snapshot_of_model
-from trufflebench.subjects.command.definition import Tool
+from trufflebench.subjects.command.definition import Definition, Tool
 from trufflebench.subjects.command.options import ToolModel
 from trufflebench.subjects.command.placeholders import names_in
 from trufflebench.subjects.options import ArmConfig
@@ -60,6 +63,7 @@ class Needs:
     def use_bare_host(self) -> None:
         if self._tool:
             present_debian_packages(self._tool.packages().apt)
+            self._origins |= _host_programs(self._tool.definition)
 
     def use_image(self) -> None:
         """Its packages are installed with its build."""
@@ -98,3 +102,14 @@ class Needs:
     def _own_folder(self, written: str) -> Path:
         assert self._tool
         return resolve_path(written, self._tool.config_path)
+
+
+def _host_programs(definition: Definition) -> dict[str, str]:
+    """The hashes of the programs and scripts that its commands name, since no image pins them."""
+    install, files = definition.install, []
+    for words in filter(None, (definition.index, definition.search, definition.server)):
+        if not (install and (install.pip or install.lock)):  # those come first on PATH
+            files.append(shutil.which(words[0]) or "")
+        files += [it for at, it in enumerate(words) if at < 2 or os.access(it, os.X_OK)]
+    readable = (Path(it) for it in files if os.path.isabs(it) and os.access(it, os.R_OK))
+    return {f"host.{it.name}": sha256_of(it) for it in readable if it.is_file()}

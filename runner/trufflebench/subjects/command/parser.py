@@ -20,6 +20,8 @@ from trufflebench.support.documents import quoted
 UNREADABLE = "unreadable"  # the status of a reply that says nothing of the tool's quality
 
 _LINE = re.compile(r"([^:]+)(?::(\d{1,15})(?:-(\d{1,15}))?(?=:|$))?", re.ASCII)
+_SPACED_LINE = re.compile(r"([^:]+):(\d{1,15})(?:-(\d{1,15}))?(?=\s|$)", re.ASCII)
+_NOT_BLANK = re.compile(r"\S")
 _KEYS = ("path", "start_line", "end_line")
 
 
@@ -41,17 +43,28 @@ class OutputParser:
     def __call__(self, call: Call) -> Reply:
         if call.operation == "show":
             return excerpt_of(call)
-        found_nothing = call.return_code == 1 and not (call.stdout + call.stderr).strip()
-        if call.ending != "exited" or (call.return_code and not found_nothing):
-            return _failure(call, call.ending if call.ending != "exited" else "error")
+        if call.ending != "exited":
+            return _failure(call, call.ending)
+        if call.return_code in (0, 1) and self._says_no_hits(call):
+            return Page([], None, Readiness())
+        if call.return_code:
+            return _failure(call, "error")
         try:
-            hits = [] if found_nothing else self._hits(call)
+            hits = self._hits(call)
         except _UnreadableError as error:
-            if self.output.no_hits and self.output.no_hits.encode() in call.stdout:
-                return Page([], None, Readiness())
             cause = f"{error}. The output began: {excerpt_for_people(call.stdout)}"
             return Failure(UNREADABLE, cause, Readiness(problem=cause))
-        return Page(hits, None, Readiness())
+        # A pipeline exits with 0 although its first command crashed.
+        is_doubtful = call.stderr.strip() and not call.stdout.strip()
+        remark = f"no hit, but on stderr: {excerpt_for_people(call.stderr)}"
+        return Page(hits, None, Readiness(), remark=remark if is_doubtful else None)
+
+    def _says_no_hits(self, call: Call) -> bool:
+        """The text must come first, since a hit's own source may hold it too."""
+        said = (call.stdout.strip() or call.stderr.strip()).decode(errors="replace")
+        if not said:
+            return call.return_code == 1
+        return bool(self.output.no_hits and said.startswith(self.output.no_hits.strip()))
 
     def _hits(self, call: Call) -> list[Hit]:
         corpus, text = call.corpus or "", os.fsdecode(call.stdout)
@@ -59,11 +72,10 @@ class OutputParser:
         if self.output.json_document:
             found = _selected(self.output.json_document, _parsed(text))
         elif self.output.json_lines:
-            found = _selected(self.output.json_lines, list(map(_parsed, _lines(text))))
-        elif self.output.no_hits and text.strip().startswith(self.output.no_hits):
-            return []
+            found = _selected(self.output.json_lines, _documents(text))
         else:
-            found = (_from_line(line, root) for line in _lines(text))
+            # The root itself may hold a colon.
+            found = _from_lines([it.removeprefix(f"{root}/") for it in _lines(text)])
         return [self._hit(it, corpus, root) for it in found]
 
     def _hit(self, found: _Found, corpus: str, root: str) -> Hit:
@@ -104,12 +116,26 @@ def _lines(text: str) -> list[str]:
     return [line.removesuffix("\r") for line in text.split("\n") if line.strip()]
 
 
-def _from_line(line: str, root: str) -> _Found:
-    found = _LINE.match(line.removeprefix(f"{root}/"))  # the root itself may hold a colon
-    if found is None:
-        raise _UnreadableError(f"the line {quoted(line)} does not start with a path")
-    path, first, last = found.groups()
-    return _Found(path, first and int(first), last and int(last))  # type: ignore[arg-type]
+def _from_lines(lines: list[str]) -> Iterator[_Found]:
+    """A number before a space is a line's number if every hit has one, and otherwise text."""
+    pattern = _SPACED_LINE if all(map(_SPACED_LINE.match, lines)) else _LINE
+    for line in lines:
+        if (found := pattern.match(line)) is None:
+            raise _UnreadableError(f"the line {quoted(line)} does not start with a path")
+        path, first, last = found.groups()
+        yield _Found(path, first and int(first), last and int(last))  # type: ignore[arg-type]
+
+
+def _documents(text: str) -> list[Any]:
+    """Each may take several lines, as where an MCP server gives one indented text for each hit."""
+    documents, decoder, at = [], json.JSONDecoder(), 0
+    try:
+        while start := _NOT_BLANK.search(text, at):
+            document, at = decoder.raw_decode(text, start.start())
+            documents.append(document)
+    except (ValueError, RecursionError) as error:
+        raise _UnreadableError(f"the output is not JSON ({error})") from error
+    return documents
 
 
 def _parsed(text: str) -> Any:

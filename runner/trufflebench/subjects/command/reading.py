@@ -63,6 +63,14 @@ def excerpt_of(call: Call) -> Excerpt:
     return Excerpt(location, lines, next=call.argument if extent == "cut" else None)
 
 
+def starts_past_the_end(root: Path, path: bytes, line: int) -> bool:
+    """By any tool's count, which may also end a line at a CR or a form feed."""
+    content = _content(root, path)
+    if line <= content.count(b"\n") + 1 or not 0 < len(content) < _MOST_BYTES:
+        return False
+    return line > len(content.decode(errors="replace").splitlines()) + 1
+
+
 def _content(root: Path, path: bytes) -> bytes:
     """Nothing for a link that leaves the corpus, since this runs outside the sandbox."""
     file = (root / os.fsdecode(path)).resolve()

@@ -13,6 +13,7 @@ from trufflebench.sources.corpora import CorpusConfig
 from trufflebench.sources.walk import IndexRules
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError
+from trufflebench.support.fields import as_written
 from trufflebench.tasks.mining.history import Change, Lineage, blobs_at, changes_between
 from trufflebench.tasks.mining.labels import Labeller, only_restates
 from trufflebench.tasks.mining.queries import (
@@ -115,7 +116,7 @@ def mine(
     repository = clone.resolve()
     corpus = _corpus_name(name, repository)
     base, until = _ends(repository, *revisions)
-    entry = CorpusConfig(source=str(clone), revision=base.id)
+    entry = CorpusConfig(source=as_written(clone), revision=base.id)
     origin = ObtainedOrigin(base.id, entry, COMMAND_LINE, git.export_commit(base))
     lineage, labeller = Lineage(blobs_at(repository, base.id)), Labeller(corpus, origin.root, rules)
 

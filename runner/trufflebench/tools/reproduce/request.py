@@ -27,7 +27,7 @@ from trufflebench.sources.downloads import sha256_of
 from trufflebench.sources.snapshots import SnapshotStore
 from trufflebench.support.documents import Model, parse_toml, read_bytes, suggest
 from trufflebench.support.errors import InputError, Problems
-from trufflebench.support.fields import is_url
+from trufflebench.support.fields import as_written, is_url
 from trufflebench.tasks.task import Manifest
 from trufflebench.workloads.registry import WORKLOADS
 
@@ -101,7 +101,7 @@ class _Rebuilder:
             config["home"] = run.home
         # A model whose folder is not here is downloaded.
         folders = {name: self._on_disk(it) for name, it in recorded["models"].items()}
-        config["models"] = {name: str(it) for name, it in folders.items() if it}
+        config["models"] = {name: as_written(it) for name, it in folders.items() if it}
         config["corpora"] = self._table("corpora", run.corpora, partial(self._corpus, manifest))
         config["builds"] = self._table("builds", builds, self._build)
         config["arms"] = self._table("arms", run.arms, self._arm)
@@ -130,22 +130,23 @@ class _Rebuilder:
         root = [root, *root.parents][len(Path(subfolder or "").parts)]  # a config names the whole
         in_place = {"in_place": True} if entry.get("in_place") else {}
         if name in self._supplied.roots:
-            return {"path": _absolute(self._supplied.roots[name]), **in_place}
+            return {"path": _written(self._supplied.roots[name]), **in_place}
         if "package" in entry:
             return dict(entry)
         if "archive" in entry:
             is_unpacked = is_intact(unpacked_directory(entry["sha256"]))
-            if archive := self._located(entry["archive"]) or (is_unpacked and entry["archive"]):
+            located = as_written(self._located(entry["archive"]) or "")
+            if archive := located or (is_unpacked and entry["archive"]):
                 return {"archive": archive, "sha256": entry["sha256"]}
         elif "source" in entry:
             if source := self._located(entry["source"]):
-                return {"source": source, "revision": corpus.commit}
+                return {"source": as_written(source), "revision": corpus.commit}
         elif is_kept and not in_place:
-            return {"path": str(root)}
-        elif found := self._on_disk(entry.get("path", "")) or self._on_disk(str(root)):
+            return {"path": as_written(root)}
+        elif found := self._on_disk(entry.get("path", "")) or self._on_disk(as_written(root)):
             if corpus.commit and git.checked_out_commit(found) not in (None, corpus.commit):
-                return {"source": str(found), "revision": corpus.commit}
-            return {"path": str(found), **in_place}
+                return {"source": as_written(found), "revision": corpus.commit}
+            return {"path": as_written(found), **in_place}
         was_at = entry.get("archive") or entry.get("source") or root
         at_commit = f", checked out at {corpus.commit}" if corpus.commit else ""
         raise InputError(
@@ -170,7 +171,7 @@ class _Rebuilder:
                 return dict(table)
             if (found := self._on_disk(table[key])) is None:
                 raise InputError(f"{table[key]} is not here. Pass --config FILE, with it beside.")
-            return {**table, key: str(found)}
+            return {**table, key: as_written(found)}
 
         keys = located(entry, "script")
         if "install" in keys:
@@ -182,18 +183,22 @@ class _Rebuilder:
     def _program(self, name: str, build: BuildRecord, entry: Mapping[str, Any]) -> dict[str, Any]:
         assert build.binary_sha256
         if name in self._supplied.binaries:
-            return {"binary": _absolute(self._supplied.binaries[name])}
+            return {"binary": _written(self._supplied.binaries[name])}
         is_of_a_commit = build.commit and not build.worktree_sha256
         given = self._supplied.sources.get(name)
         source = _absolute(given) if given else self._located(entry.get("source", ""))
         if is_of_a_commit and source:
-            return {"source": source, "revision": build.commit, "features": build.features}
+            return {
+                "source": as_written(source),
+                "revision": build.commit,
+                "features": build.features,
+            }
         own_name = os.path.basename(entry.get("artifact") or entry.get("binary", ""))
         if kept := find_binary(build.binary_sha256, own_name if build.definition else build.tool):
-            return {"binary": str(kept.path)}
+            return {"binary": as_written(kept.path)}
         file = self._on_disk(entry.get("binary", ""))
         if file and file.is_file() and sha256_of(file) == build.binary_sha256:
-            return {"binary": str(file)}
+            return {"binary": as_written(file)}
         compiling = f", or --source {name}=DIR_OR_URL with commit {build.commit}"
         raise InputError(
             f"the binary with SHA-256 {build.binary_sha256} is not here. "
@@ -206,7 +211,7 @@ class _Rebuilder:
             file = self._supplied.inference.get(name) or self._on_disk(written)
             if file is None:
                 raise InputError(f"{written} is not here. Pass --inference {name}=FILE.")
-            entry["inference"] = _absolute(file)
+            entry["inference"] = _written(file)
         return entry
 
     def _supplied_config(self) -> dict[str, Any] | None:
@@ -232,6 +237,10 @@ class _Rebuilder:
             self._problems.found.append(
                 f"{option}: the run has no {name!r}. {suggest(name, known)}"
             )
+
+
+def _written(place: Path | str) -> str:
+    return as_written(_absolute(place))
 
 
 def _absolute(place: Path | str) -> str:

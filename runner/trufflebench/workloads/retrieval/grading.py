@@ -48,6 +48,7 @@ class TaskGrader:
         """`exchanges` is the task's search, then its shows."""
         search, page = exchanges[0], exchanges[0].page
         hits = page.hits if page else []
+        remark = page.remark if page else None
         found = [hit.location for hit in hits]
         ranking = found[:RANKS_GRADED]
         relevant = {location_of(label) for label in task.labels}
@@ -74,7 +75,7 @@ class TaskGrader:
             **_about(task),
             status=_status(exceeded, page, faults),
             hits_without_text=len(failures) - len(faults),
-            reason=(faults or failures)[0].cause if failures else ", ".join(exceeded) or None,
+            reason=(faults or failures)[0].cause if failures else ", ".join(exceeded) or remark,
             attempts=attempts,
             declined_by=declined_by(exchanges),
             **ranking_scores(ranking, relevant),
@@ -287,6 +288,9 @@ def retrieval_warnings(summary: RetrievalSummary, decline_rules: Mapping[str, st
     graded = [row for row in summary.tasks if row.usage]
     troubles = {
         "had their search fail, and score 0": [r for r in graded if r.status == "unavailable"],
+        "got no hit but a message on stderr, so their search may have failed": [
+            r for r in graded if r.status == "ok" and r.reason and not r.hits_emitted
+        ],
         "label a file that it does not index": [
             r for r in graded if "not_indexed" in r.misses.values()
         ],
