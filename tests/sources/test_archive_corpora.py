@@ -227,3 +227,14 @@ def test_a_proxys_own_page_is_not_blamed_on_the_hash(obtain, server):
     (server.folder / "sign-in.html").write_text("<p>Sign in")
     with pytest.raises(InputError, match="gave a web page, and not the file"):
         obtain(archive=f"{server.url}/sign-in.html", sha256="0" * 64)
+
+
+def test_a_proxy_that_wants_a_login_for_https_is_said_to(obtain, monkeypatch):
+    class Proxy(BaseHTTPRequestHandler):
+        def do_CONNECT(self):
+            self.send_error(407)
+
+    with serving_http(Proxy) as proxy:
+        monkeypatch.setenv("https_proxy", f"http://127.0.0.1:{proxy.server_port}")
+        with pytest.raises(InputError, match="the proxy wants a login"):
+            obtain(archive="https://example.invalid/a.tgz", sha256="0" * 64)

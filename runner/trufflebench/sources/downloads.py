@@ -118,7 +118,7 @@ def _fetch(url: str, destination: Path) -> bool:
             for chunk in response.raw.stream(1 << 20, decode_content=False):
                 file.write(chunk)
                 step.detail = mebibytes(file.tell())
-            return response.headers.get("Content-Type", "").startswith("text/html")
+            return response.headers.get("Content-Type", "").lower().startswith("text/html")
     except (requests.RequestException, urllib3.exceptions.HTTPError, ValueError) as error:
         raise InputError(
             f"cannot download {shown} ({cause_of(error)}). Check the address and the network."
@@ -156,6 +156,8 @@ def cause_of(error: BaseException) -> str:
     response, name = getattr(error, "response", None), type(error).__name__
     if response is not None:
         name = f"HTTP {response.status_code}"
+    elif "Tunnel connection failed: 407" in str(error):  # as a proxy refuses an https address
+        name = "HTTP 407"
     return f"{name}: {_MEANINGS[name]}" if name in _MEANINGS else name
 
 
