@@ -2,6 +2,7 @@ import os
 import signal
 import sys
 
+import huggingface_hub.constants  # noqa: F401 - it keeps the HF_ENDPOINT that it first sees
 import pytest
 
 from tests.images import copy_known_versions, shared_runtime

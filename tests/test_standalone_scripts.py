@@ -11,4 +11,4 @@ def test_what_runs_inside_a_sandbox_imports_only_the_standard_library(script):
     modules = {name.name for node in nodes if isinstance(node, ast.Import) for name in node.names}
     modules |= {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
     assert modules
-    assert modules <= sys.stdlib_module_names
+    assert {it.partition(".")[0] for it in modules} <= sys.stdlib_module_names

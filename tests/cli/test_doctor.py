@@ -160,7 +160,7 @@ def test_the_disk_must_hold_what_a_run_would_add(project, machine, free, code, s
 @pytest.mark.docker
 def test_a_missing_image_counts_at_the_peak_of_its_build(machine, engine):
     def need():
-        cuda = SimpleNamespace(requirements={"a": SimpleNamespace(provider="cuda")}, builds={})
+        cuda = SimpleNamespace(requirements={"a": SimpleNamespace(runtime="cuda")}, builds={})
         return image_need(cuda, engine, "sha256:another", Disk(0, 0))
 
     machine.engine.info["DriverStatus"] = [["Backing Filesystem", "extfs"]]

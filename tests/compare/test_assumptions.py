@@ -127,7 +127,10 @@ def test_each_arm_follows_each_about_equally_often(arms):
 @pytest.mark.parametrize("workloads", ["latency retrieval", "retrieval latency navigation"])
 def test_timed_passes_are_balanced_among_other_workloads(workloads):
     config = SimpleNamespace(rounds=12, workloads=workloads.split())
-    turns = list(Schedule(config, {name: Progress() for name in "abc"}).turns_left("abc"))
+    plan = SimpleNamespace(
+        config=config, workset=SimpleNamespace(workspace=["corpus"], is_split=lambda _: False)
+    )
+    turns = list(Schedule(plan, {name: Progress() for name in "abc"}).turns_left("abc"))
     follows = Counter(
         (one.arm, two.arm) for one, two in pairwise(turns) if two.workload == "latency"
     )

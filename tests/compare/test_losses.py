@@ -77,7 +77,7 @@ def explained(comparison, text):
 
 def test_a_query_and_source_stay_text():
     comparison = explained(compared(a=arm([row("t")]), b=arm([row("t", "z")])), ODD)
-    assert f"query: {ODD_AS_SHOWN}" in terminal(comparison)
+    assert f"query: {ODD_AS_SHOWN}".replace("\\n", " ") in terminal(comparison)
     assert "\x1b" not in terminal(comparison) + markdown(comparison)
     blocks = MarkdownIt().enable("table").parse(markdown(comparison))
     fences = [it.content.splitlines() for it in blocks if it.type == "fence"]

@@ -478,7 +478,8 @@ def rendered(reply):
 
 def fits(reply, budget):
     text = rendered(reply)
-    return len(text) <= budget or len(TOKEN.findall(text)) <= budget
+    # The count is an estimate, and the real program never passes its budget.
+    return len(text) <= budget or len(TOKEN.findall(text)) <= 0.96 * budget
 
 
 def longest(reply_with, most, budget):

@@ -113,7 +113,7 @@ def test_an_arm_that_leaves_the_card_between_its_proofs_is_void(project, run, nv
     def holdings(_):
         [events] = (project.root / "run").glob("*/events.jsonl")
         ended = events.read_text().count('"type": "attempt_end"')
-        return {} if ended in (1, 2) else dict.fromkeys(workers(), 900 * MIB)
+        return {} if ended == 1 else dict.fromkeys(workers(), 900 * MIB)
 
     monkeypatch.setattr("trufflebench.telemetry.sampler.INTERVAL_SECONDS", 0.01)
     nvml.holdings = holdings

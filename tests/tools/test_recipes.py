@@ -11,7 +11,7 @@ import psutil
 import pytest
 import tomli_w
 
-from tests.project import manifest_data
+from tests.project import SHORT_LATENCY, manifest_data
 from tests.tools.made_up import COMMAND_BUILD, arm
 from trufflebench.subjects.command.definition import RECIPES, Tool
 from trufflebench.subjects.command.options import ToolBuild
@@ -80,6 +80,7 @@ def test_corpora_have_one_home_only_if_the_tool_shares_it(project, shares, count
         shares_home = {shares}
         {arm()}"""
     )
+    project.configure(f'workloads = ["latency"]{SHORT_LATENCY}')  # which mounts both together
     run = project.run("--task", "door", "--task", "drink")
     said = {json.dumps(it["stderr"]) for it in run.events(operation="search", phase="measure")}
     assert len(said) == count

@@ -32,7 +32,7 @@ def check_budgets(selection: Selection, manifest: Manifest) -> None:
         for name, requirements in selection.requirements.items()
         if requirements.takes_budget and not selection.arms[name].budget
     ]
-    if unset and ceiling > PAGE_BUDGET:
+    if unset and ceiling > PAGE_BUDGET and not selection.problems.found:
         progress.log.info(
             "The searches of %s are sent a budget of %d tokens, although the manifest allows %d. "
             "An arm's `budget` changes that.",
