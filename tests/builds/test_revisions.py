@@ -146,6 +146,13 @@ def test_a_name_that_is_both_a_tag_and_a_branch_is_refused(checkout, monkeypatch
             assert resolve_source(source, "refs/heads/main").commit == newest
 
 
+def test_a_full_commit_id_means_itself_whatever_refs_have_that_name(checkout):
+    first = resolve_source(checkout, "main").commit
+    run_git(checkout, "update-ref", f"refs/tags/{first}", "main")
+    run_git(checkout, "update-ref", f"refs/heads/{first}", commit_files(checkout, {"a.rs": "new"}))
+    assert resolve_source(checkout, first).commit == first
+
+
 def test_a_ci_checkout_is_told_the_name_of_its_remote_branch(checkout, tmp_path):
     run_git(checkout, "branch", "stable")
     run_git(tmp_path, "clone", "checkout", "clone")

@@ -262,7 +262,8 @@ def _find_commit(repository: Path, revision: str) -> str | None:
 
 def _refs_named(revision: str) -> list[str]:
     name = re.split("[~^]", revision)[0]
-    return [f"refs/{kind}/{name}" for kind in ("heads", "tags", "remotes")]
+    kinds = () if is_commit_id(name) else ("heads", "tags", "remotes")  # a full id means itself
+    return [f"refs/{kind}/{name}" for kind in kinds]
 
 
 def _refuse_two_meanings(revision: str, commits: Mapping[str, str | None]) -> None:
