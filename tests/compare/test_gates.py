@@ -136,6 +136,15 @@ def test_a_loss_is_accepted_in_each_spelling_that_is_printed(written, reason):
     assert_fails(comparison.model_copy(update={"task_changes": changes}), gates, reason)
 
 
+def test_a_loss_is_accepted_whichever_unicode_form_the_disk_has():
+    files = ["e\N{COMBINING ACUTE ACCENT}"]
+    before = row("t", files, files, ranking=["c/e%CC%81"])
+    comparison = compared(a=arm([before]), b=arm([row("t", "z", files)]))
+    assert_fails(comparison, TASK_LOSS, "b lost c/e%CC%81")
+    gates = replace(TASK_LOSS, accepted=[AcceptedLoss(task="t", labels=["c/\xe9"])])
+    assert_fails(comparison, gates, "")
+
+
 def test_a_misspelt_key_does_not_accept_every_label(tmp_path):
     file = tmp_path / "accepted.toml"
     file.write_text('[[accepted]]\ntask = "t"\nlabel = ["c/x"]\n')

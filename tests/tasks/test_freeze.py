@@ -1,6 +1,7 @@
 import hashlib
 import json
 import shutil
+import unicodedata
 
 import pytest
 
@@ -177,6 +178,18 @@ def test_show_prints_tasks_and_manifests_alike_and_escapes_odd_bytes(here, freez
     )
     assert tasks("show", "tasks.toml", "--task", "t1", "--context", 1).stdout == shown
     assert "matches no task" in tasks("show", "tasks.json", "--task", "x").stderr
+
+
+@pytest.mark.parametrize("forms", [("NFC", "NFD"), ("NFD", "NFC")])
+def test_a_label_finds_its_file_in_the_other_unicode_form(here, freeze, tasks, forms):
+    written, on_disk = (unicodedata.normalize(it, "thé/café.rs") for it in forms)
+    write_tree(here / "app", {on_disk: b"one\ntwo\n"})
+    assert freeze([f"{written}:2"]).code == 0
+    manifest = (here / "tasks.json").read_text()
+    assert json.loads(manifest)["tasks"][0]["labels"][0]["path"] == on_disk
+    (here / "other.json").write_text(manifest.replace(json.dumps(on_disk), json.dumps(written)))
+    assert tasks("show", "other.json").stdout.endswith("2 | two\n")
+    assert tasks("refresh", "other.json", "--to-root", "app=app", "--out", "new.json").code == 0
 
 
 def test_show_never_passes_off_other_bytes_as_the_label(here, freeze, tasks):

@@ -118,13 +118,18 @@ def resolve_path(text: str, written_in: Path) -> Path:
     return Path(os.path.realpath(next(filter(os.path.lexists, meanings), meanings[0])))
 
 
+def composed(path: str) -> str:
+    """The same for two paths that differ only in the Unicode form of their accents."""
+    return unicodedata.normalize("NFC", path)
+
+
 def as_on_disk(path: Path) -> Path:
     """The path with its accents as the disk spells them. macOS stores `é` as `e` and a mark."""
     if str(path).isascii() or os.path.lexists(path):
         return path
-    parent, name = as_on_disk(path.parent), unicodedata.normalize("NFC", path.name)
+    parent, name = as_on_disk(path.parent), composed(path.name)
     with suppress(OSError):
-        alike = [it for it in os.listdir(parent) if unicodedata.normalize("NFC", it) == name]
+        alike = [it for it in os.listdir(parent) if composed(it) == name]
         if len(alike) == 1:
             return parent / alike[0]
     return parent / path.name

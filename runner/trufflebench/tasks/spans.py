@@ -10,6 +10,7 @@ from pathlib import Path
 
 from trufflebench.sources.git import LFS_POINTER, is_lfs_pointer
 from trufflebench.support.errors import InputError
+from trufflebench.support.fields import as_on_disk
 from trufflebench.tasks.source import WrittenLabel
 from trufflebench.tasks.task import Span
 
@@ -72,6 +73,8 @@ def place_label(corpus: str, root: Path, label: WrittenLabel) -> Place:
 
 
 def read_source_file(root: Path, path: str) -> SourceFile:
+    """The file has the path that the disk gives it, whose accents may be in another form."""
+    path = os.path.relpath(as_on_disk(root / path), root)
     real = Path(os.path.realpath(root / path))
     if real != root / path:
         raise InputError(f"{path} leads through a link, which no arm follows. Label {real}.")

@@ -6,7 +6,7 @@ from urllib.parse import unquote
 from pydantic import Field
 
 from trufflebench.support.documents import parse_toml, read_bytes, validate
-from trufflebench.support.fields import Table, Text
+from trufflebench.support.fields import Table, Text, composed
 from trufflebench.verdicts.comparison import TaskChange
 
 
@@ -22,7 +22,8 @@ class AcceptedLoss(Table):
             return False
         if self.labels is None or label is None:
             return self.labels is None
-        return not _spellings(label, change).isdisjoint(self.labels)
+        spellings = set(map(composed, _spellings(label, change)))
+        return not spellings.isdisjoint(map(composed, self.labels))
 
 
 def _spellings(label: str, change: TaskChange) -> set[str]:
