@@ -7,6 +7,7 @@ from tests.sources.trees import commit, git, write_tree
 from tests.tasks.histories import History, code
 from tests.tasks.manifests import labelled, read
 from trufflebench.subjects.trufflepig.files import INDEXED
+from trufflebench.tasks.refreshing import parse_decisions
 from trufflebench.tasks.relocation import Tree, relocate
 from trufflebench.tasks.source import parse_label
 from trufflebench.tasks.spans import place_label
@@ -154,3 +155,8 @@ def test_mined_tasks_do_not_move_to_files_whose_history_is_unknown(here, mined, 
         refused = tasks("refresh", "tasks.json", "--to-root", f"app={root}", "--out", "new.json")
         assert "may hold the answers of mined tasks" in refused.stderr
     assert not (here / "new.json").exists()
+
+
+def test_a_decision_may_name_a_task_or_a_file_with_an_equals_sign():
+    decisions = parse_decisions(["n=1#2=drop", "t#1=a=b.rs:3"])
+    assert decisions == {"n=1#2": None, "t#1": parse_label("a=b.rs:3")}

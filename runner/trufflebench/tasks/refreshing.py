@@ -1,5 +1,6 @@
 """Moving a manifest to a newer revision of its corpora, and saying what became of each label."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -221,12 +222,13 @@ def parse_decisions(texts: Sequence[str]) -> dict[str, WrittenLabel | None]:
     """From `TASK#N=LABEL` and `TASK#N=drop`, by `TASK#N`."""
     decisions = {}
     for text in texts:
-        key, _, choice = text.partition("=")
-        if not choice or key in decisions:
+        parts = re.fullmatch(r"(?s)(.*?#\d+)=(.+)", text)  # an id may hold "=" too
+        if not parts or parts[1] in decisions:
             raise InputError(
                 f"--decide: cannot use {text!r}. Write TASK#N=PATH:FIRST-LAST or TASK#N=drop, "
                 "once a label."
             )
+        key, choice = parts.groups()
         try:
             decisions[key] = None if choice == "drop" else parse_label(choice)
         except ValueError as error:
