@@ -49,7 +49,7 @@ def main() -> int:
 
     # A task's id starts with its repository, so one that could not be had is still listed.
     written = json.loads(manifest.read_text())
-    lost = Counter(it["row"].rpartition("-")[0] for it in written["left_out"])
+    lost = Counter(row.rpartition("-")[0] for it in written["left_out"] for row in it["rows"])
     repositories = set(given.only) or {
         *lost,
         *(it["id"].rpartition("-")[0] for it in written["tasks"]),

@@ -1,6 +1,7 @@
 import gzip
 import json
 import subprocess
+import unicodedata
 import zipfile
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from tests.tasks.histories import History, code
 from trufflebench.execution.preflight import validate
 from trufflebench.execution.selection import Request
 from trufflebench.support.errors import InputError
+from trufflebench.tasks import manifest as manifests
 from trufflebench.tasks.manifest import whole_manifest
 
 ARM = '[builds.b]\nbaseline = "bm25"\n[arms.b]\nbuild = "b"\n'
@@ -115,6 +117,38 @@ def test_a_repository_is_chosen_and_found_by_its_name(here, app, tasks):
     empty = tasks("import", "semble", "set", "--out", "x.json", "--only", "gone")
     assert (empty.code, (here / "x.json").exists()) == (2, False)
     assert "--source gone=DIR_OR_URL" in empty.stderr
+
+
+@pytest.mark.parametrize("folder", ["${unset}", "$app", "me@host:app", "~root"])
+def test_a_source_is_the_folder_of_that_very_name(here, app, tasks, folder):
+    write_semble(here, app, [{"query": "an app", "relevant": ["README"], "repo": "gone"}])
+    app.rename(here / folder)
+    source = f"gone={folder if folder.startswith('$') else f'./{folder}'}"
+    for out in ("out.json", "sub/out.json"):
+        assert tasks("import", "semble", "set", "--source", source, "--out", out).code == 0
+        assert len(workset_of(here, f'manifest = "{out}"').valid_tasks) == 1
+
+
+def test_a_target_finds_its_file_in_the_other_unicode_form(here, tasks):
+    nfc, nfd = (unicodedata.normalize(form, "café.rs") for form in ("NFC", "NFD"))
+    app = History({f"src/{nfd}": b"one\n", f"src/old/src/{nfd}": b"two\n"}).write(here / "app")
+    write_semble(here, app, [{"query": "a drink", "relevant": [f"src/{nfc}"]}])
+    manifest, _ = imported(tasks, "semble", "set")
+    assert [it.path for it in manifest.tasks[0].labels] == [nfd]
+
+
+def test_annotations_that_are_no_list_give_no_task_a_wrong_number(here, app, tasks):
+    write_semble(here, app, [])
+    row = json.dumps({"query": "a pipe", "relevant": ["pipe.rs"]})
+    (here / "set/annotations/app.rs.json").write_text(f"// mine\n[\n{row}\n]")
+    refused = tasks("import", "semble", "set", "--out", "out.json")
+    assert (refused.code, "app.rs.json: is not valid JSON" in refused.stderr) == (2, True)
+
+
+def test_a_file_without_instances_is_not_blamed_on_an_option(here, tasks):
+    (here / "set.jsonl").write_text("{broken")
+    refused = tasks("import", "swe-bench", "set.jsonl", "--only", "us/app", "--out", "out.json")
+    assert "set.jsonl, line 1: is not valid JSON" in refused.stderr
 
 
 def instance(app, id, patch, revision="base"):
@@ -232,6 +266,32 @@ def test_a_fault_that_could_change_any_score_stops_the_import(here, tasks, file,
     (here / "doors" / file).write_text(text)
     assert said in tasks("import", "beir", "doors", "--out", "out.json").stderr
     assert not list(here.glob("out*"))
+
+
+def test_a_faulty_query_is_one_row_whatever_its_key_and_line_end(here, tasks):
+    as_beir(here / "doors")
+    rows = [{"id": "q1", "text": "a"}, {"id": 2, "text": ""}]
+    (here / "doors/queries.jsonl").write_text("\r".join(map(json.dumps, rows)))
+    (here / "doors/qrels/test.tsv").write_text("query-id\tcorpus-id\tscore\rq1\td1\t1\r2\td1\t1\r")
+    manifest, left_out = imported(tasks, "beir", "doors")
+    assert [it.id for it in manifest.tasks] == ["doors-q1"]
+    assert left_out == {"doors-2": "text: is blank. Fill it in."}
+
+
+def test_an_import_writes_only_what_a_run_can_read(here, tasks, monkeypatch):
+    """CoIR keeps the queries of all its splits in one file."""
+    monkeypatch.setattr(manifests, "_MOST_VALUES", 500)
+    as_beir(here / "doors")
+    queries = [{"_id": f"q{n}", "text": "a query"} for n in range(600)]
+    write_lines(here / "doors/queries.jsonl", queries)
+    refused = tasks("import", "beir", "doors", "--out", "out.json")
+    assert (refused.code, "Import the set in parts" in refused.stderr) == (2, True)
+    assert not list(here.glob("out*"))
+    write_lines(here / "doors/queries.jsonl", queries[:300])
+    imported(tasks, "beir", "doors")
+    assert len(workset_of(here).valid_tasks) == 2
+    stored = json.loads((here / "out.json").read_text())["left_out"]
+    assert [len(it["rows"]) for it in stored] == [296, 1, 1]
 
 
 def test_manifests_are_joined_although_they_give_one_name_to_two_commits(here, app, tasks, freeze):

@@ -6,7 +6,7 @@ from pathlib import Path
 from trufflebench.record.run import MANIFEST_FILE, RunRecord, read_run_record
 from trufflebench.support.documents import parse_json, read_bytes, repeated
 from trufflebench.support.errors import InputError, Problems
-from trufflebench.support.saved import check_values
+from trufflebench.support.saved import check_size, check_values
 from trufflebench.tasks.task import Manifest
 from trufflebench.tasks.version_1 import read_version_1
 from trufflebench.tasks.version_2 import read_version_2
@@ -20,8 +20,13 @@ def read_manifest_bytes(path: Path) -> bytes:
     if path.suffix.lower() == ".toml":
         raise InputError(f"{path} is TOML, not a manifest. Name the one that `tasks freeze` wrote.")
     content = read_bytes(path, _MOST_BYTES)
-    check_values(path, content, _MOST_VALUES)
+    check_limits(path, content)
     return content
+
+
+def check_limits(path: Path, content: bytes) -> None:
+    check_size(path, len(content), _MOST_BYTES)
+    check_values(path, content, _MOST_VALUES)
 
 
 def load_manifest(

@@ -29,9 +29,10 @@ class CorpusOrigin:
         for key in entry.keys() & {"path", "source", "archive"}:
             if is_url(entry[key]):
                 entry[key] = without_credentials(entry[key])
-            elif not entry[key].startswith(("/", "~", "$")):
+            elif not entry[key].startswith(("/", "~", "${")):
                 path = resolve_path(entry[key], self.written_in)
-                entry[key] = as_written(os.path.relpath(path, manifest.parent.resolve()))
+                way = as_written(os.path.relpath(path, manifest.parent.resolve()))
+                entry[key] = f"./{way}" if is_url(way) or way.startswith("~") else way
         return entry
 
     def manifest_root(self, manifest: Path) -> str:

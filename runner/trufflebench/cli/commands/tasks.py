@@ -206,11 +206,19 @@ def _credited(about: "TaskSet", **given: str | None) -> "TaskSet":
 
 
 def _finish_import(imported: "Imported", outputs: Outputs, out: Path, *, as_json: bool) -> None:
+    from trufflebench.support.saved import UnfitFileError
     from trufflebench.tasks.importers.imported import manifest_of, report_lines, report_of
-    from trufflebench.tasks.manifest import whole_manifest
+    from trufflebench.tasks.manifest import check_limits, whole_manifest
 
     content = _as_json(manifest_of(imported, out)).encode()
-    whole_manifest(out, content)  # so that nothing is written which a run would refuse
+    try:  # so that nothing is written which a run would refuse
+        check_limits(out, content)
+    except UnfitFileError as error:
+        raise InputError(
+            f"the manifest of these {len(imported.tasks):,} tasks {error.fault}. Import the set in "
+            "parts, each from a file with fewer rows or queries, and list them all in `manifest`."
+        ) from error
+    whole_manifest(out, content)
     outputs.write({**imported.files, out: content})
     text = "".join(f"{line}\n" for line in report_lines(imported, out))
     typer.echo(

@@ -39,14 +39,16 @@ def _a_number_is_its_digits(value: Any) -> Any:
 _Id = Annotated[Text, BeforeValidator(_a_number_is_its_digits)]
 
 
-class _Document(OpenTable):
+class _Named(OpenTable):
     id: _Id = Field(validation_alias=AliasChoices("_id", "id"))
+
+
+class _Document(_Named):
     title: str | None = None
     text: str
 
 
-class _Query(OpenTable):
-    id: _Id = Field(validation_alias=AliasChoices("_id", "id"))
+class _Query(_Named):
     text: Query
 
 
@@ -107,8 +109,10 @@ def _grades(rows: Iterator[Row]) -> tuple[dict[str, dict[str, int]], int]:
     grades: dict[str, dict[str, int]] = defaultdict(dict)
     for row in rows:
         if isinstance(it := row.read(_Judgement), str):
-            columns = "query-id, corpus-id and score"
-            raise InputError(f"{row.place}: {it} The columns are {columns}, with tabs between.")
+            raise InputError(
+                f"{row.place}: {it} The columns are query-id, corpus-id and score. In TSV, the "
+                "first line names them, and tabs stand between them."
+            )
         if grades[it.query].setdefault(it.document, it.score) != it.score:
             raise InputError(f"{row.place}: gives an earlier pair another score. Remove one.")
     labels = {query: {id: n for id, n in it.items() if n > 0} for query, it in grades.items()}
@@ -155,8 +159,11 @@ def _rows(
     seen = set()
     for row in queries:
         if isinstance(query := row.read(_Query), str):
-            seen.add(row.name("_id"))
-            yield LeftOut(row.name("_id"), query)
+            if isinstance(named := row.read(_Named), str):
+                yield LeftOut(row.place, query)
+            else:
+                seen.add(named.id)
+                yield LeftOut(f"{snapshot.corpus}-{named.id}", query)
             continue
         id, labels = f"{snapshot.corpus}-{query.id}", grades.get(query.id)
         lacking = [it for it in labels or () if it not in files or not files[it].content]

@@ -107,7 +107,8 @@ def manifest_of(imported: Imported, out: Path) -> Document:
         },
         "snapshots": {it.snapshot.name: _snapshot_entry(it.snapshot) for it in tasks},
         "tasks": [_task(it, imported, corpora[it.snapshot.corpus]["language"]) for it in tasks],
-        "left_out": [it._asdict() for it in imported.left_out],
+        # By reason, since BEIR's queries of other splits can fill a manifest by themselves.
+        "left_out": [{"reason": it, "rows": rows} for it, rows in _by_reason(imported)],
     }
 
 
@@ -155,11 +156,15 @@ def report_lines(imported: Imported, out: Path) -> Iterator[str]:
     yield imported.about.in_words()
 
 
-def _reasons(imported: Imported) -> Iterator[str]:
+def _by_reason(imported: Imported) -> list[tuple[str, list[str]]]:
     by_reason = defaultdict(list)
     for row, reason in imported.left_out:
         by_reason[reason].append(row)
-    commonest = sorted(by_reason.items(), key=lambda it: -len(it[1]))
+    return sorted(by_reason.items(), key=lambda it: -len(it[1]))
+
+
+def _reasons(imported: Imported) -> Iterator[str]:
+    commonest = _by_reason(imported)
     for reason, rows in commonest[:_MOST_REASONS]:
         yield f"  {some(rows)}: {reason}"
     if rest := sum(len(rows) for _, rows in commonest[_MOST_REASONS:]):

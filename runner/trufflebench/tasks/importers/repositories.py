@@ -12,6 +12,7 @@ from trufflebench.sources.corpora import CorpusConfig, locate_source
 from trufflebench.support import progress
 from trufflebench.support.documents import suggest
 from trufflebench.support.errors import InputError, Problems
+from trufflebench.support.fields import as_written, composed
 from trufflebench.tasks.importers.imported import (
     ImportedSnapshot,
     ImportedTask,
@@ -116,7 +117,7 @@ class _Pinner:
             raise InputError(f"{name} and {other} would both be the corpus {corpus}.")
         if name in self._lost:
             raise InputError(self._lost[name])
-        source = self._choice.sources.get(name, checkout.url)
+        source = as_written(self._choice.sources.get(name, checkout.url))
         written_in = COMMAND_LINE if name in self._choice.sources else self._written_in
         try:
             commit = git.resolve_commit(locate_source(source, written_in), checkout.revision)
@@ -155,8 +156,11 @@ class _Tree:
 
     def _meanings_of(self, path: str) -> list[str]:
         searched = (it for it in self._paths if it.startswith(self._prefix))
-        ending_so = [it for it in searched if f"/{it}".endswith(f"/{path}")]
-        return [path] if path in ending_so else ending_so
+        whole = composed(path)
+        ending_so = [it for it in searched if f"/{composed(it)}".endswith(f"/{whole}")]
+        if path in ending_so:
+            return [path]
+        return [it for it in ending_so if composed(it) == whole] or ending_so
 
     def file(self, path: str) -> SourceFile:
         match self._meanings[path]:

@@ -46,6 +46,13 @@ def rows_of(path: Path) -> Iterator[Row]:
     return _json_rows(path)
 
 
+def listed_rows(path: Path) -> Iterator[Row]:
+    """Of a file that is one JSON list, so that a row's number is its place in that list."""
+    if not isinstance(rows := saved.parse_json(path, saved.read_bytes(path)), list):
+        raise InputError(f"{path}: is not a list. Put its rows between [ and ].")
+    return _numbered(path, iter(rows))
+
+
 def _numbered(path: Path, rows: Iterator[Any]) -> Iterator[Row]:
     return (Row(f"{path.name}, row {number}", it) for number, it in enumerate(rows, 1))
 
@@ -77,11 +84,13 @@ def _tsv_rows(path: Path) -> Iterator[Row]:
 
 def _lines(path: Path) -> Iterator[str]:
     decoder, unfinished = saved.TextDecoder(path), ""
+    with_lf = io.IncrementalNewlineDecoder(None, translate=True).decode
     with saved.open_file(path) as file:
         stream: io.BufferedIOBase = gzip.GzipFile(fileobj=file) if path.suffix == ".gz" else file
         try:
             while chunk := stream.read(_CHUNK_BYTES):
-                *lines, unfinished = (unfinished + decoder.decode(chunk, final=False)).split("\n")
+                text = unfinished + with_lf(decoder.decode(chunk, final=False))
+                *lines, unfinished = text.split("\n")
                 yield from lines
         except (OSError, EOFError, zlib.error) as error:
             raise InputError(f"{path}: cannot be read ({error}). Download it again.") from error

@@ -11,7 +11,7 @@ from trufflebench.support.errors import InputError
 from trufflebench.support.fields import CorpusPath, OpenTable, Text
 from trufflebench.tasks.importers.imported import Imported, LeftOut, Query, Question
 from trufflebench.tasks.importers.repositories import Checkout, Choice, Target, Wanted, pinned
-from trufflebench.tasks.importers.rows import rows_of
+from trufflebench.tasks.importers.rows import listed_rows
 
 ABOUT = TaskSet(
     name="semble's benchmark",
@@ -26,7 +26,7 @@ _Line = Annotated[int, Field(gt=0, strict=False)]
 class _Repository(OpenTable):
     name: Text
     language: Text
-    url: Annotated[Text, Field(pattern=r"^[^$]*$")]  # `${NAME}` would send a variable's value
+    url: Text
     revision: Text
     benchmark_root: CorpusPath | None = None
 
@@ -75,7 +75,7 @@ def read(directory: Path, choice: Choice) -> Imported:
         raise InputError(
             f"{directory}: has no annotations/*.json. Name a clone of semble, or its benchmarks/."
         )
-    repositories = {row.name("name"): row.read(_Repository) for row in rows_of(listing)}
+    repositories = {row.name("name"): row.read(_Repository) for row in listed_rows(listing)}
     choice.check(repositories)
     rows = [row for file in files for row in _rows(file, repositories)]
     asked_about = {it.checkout.repository for it in rows if isinstance(it, Wanted)}
@@ -86,7 +86,7 @@ def read(directory: Path, choice: Choice) -> Imported:
 
 
 def _rows(file: Path, repositories: Mapping[str, _Repository | str]) -> Iterator[Wanted | LeftOut]:
-    for number, row in enumerate(rows_of(file), 1):
+    for number, row in enumerate(listed_rows(file), 1):
         id, written = f"{file.stem}-{number:02}", row.read(_Annotation)
         if isinstance(written, str):
             yield LeftOut(id, written)

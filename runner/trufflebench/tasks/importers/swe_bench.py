@@ -36,8 +36,9 @@ def read(file: Path, choice: Choice, about: TaskSet = ABOUT) -> Imported:
     rows, repositories = [], set()
     for row in rows_of(file):
         rows.append(_row(row))
-        repositories.add(row.name("repo"))
-    choice.check(sorted(repositories))
+        repositories |= {row.name("repo")} - {row.place}
+    if repositories:  # or else the rows' own faults are the cause
+        choice.check(sorted(repositories))
     return Imported(about, "patch", pinned(rows, choice, file, has_many_commits=True))
 
 
