@@ -143,6 +143,8 @@ def test_tables_stay_short_until_more_is_asked_for(uneven, render):
     assert "nDCG@10 1.000 0.750 pages cut short by the budget 0 1" in usual
     assert "by category prose, 1 task 1.000 1.000 symbol, 2 tasks 1.000 0.500" in usual
     assert "Acc@3" not in usual
+    by_accuracy = words(compare(arms_of(**uneven), asked=["acc_at_10"]))
+    assert "Acc@10 1.000 0.750 pages cut short by the budget 0 1" in by_accuracy
     asked = compare(arms_of(**uneven), asked=["acc_at_3"])
     assert verdict_on(asked, "acc_at_3").difference == -0.25
     assert "Acc@3 1.000 0.500" in words(asked, by=["category"]).partition("Category symbol")[2]

@@ -40,7 +40,12 @@ from trufflebench.workloads.search_presentation import (
 TOKENS = Metric("emitted_tokens", "Tokens per task", "cost")
 NDCG = Metric("ndcg_at_10", "nDCG@10", needs_full_page=True)
 _ACCURACIES = [
-    Metric(f"acc_at_{k}", f"Acc@{k}", by_default="shown" if k == 5 else "hidden")
+    Metric(
+        f"acc_at_{k}",
+        f"Acc@{k}",
+        by_default="shown" if k == 5 else "hidden",
+        needs_full_page=k == 10,
+    )
     for k in ACCURACY_CUTOFFS
 ]
 _WITHIN_BUDGETS = [
