@@ -192,6 +192,19 @@ def test_a_label_finds_its_file_in_the_other_unicode_form(here, freeze, tasks, f
     assert tasks("refresh", "other.json", "--to-root", "app=app", "--out", "new.json").code == 0
 
 
+def test_the_label_that_is_advised_in_place_of_a_link_is_taken(here, freeze):
+    write_tree(here / "app", {"real/net.rs": b"one\n"})
+    (here / "app/linked").symlink_to("real")
+    advised = freeze(["linked/net.rs"]).stderr.rpartition("Label ")[2].removesuffix(".")
+    assert (advised, freeze([advised]).code) == ("real/net.rs", 0)
+
+
+def test_a_host_without_git_is_told_so(here, freeze, monkeypatch):
+    git(write_tree(here / "app", FILES), "init")
+    monkeypatch.setenv("PATH", str(here))
+    assert "git is not on PATH" in freeze(["net.rs:2"]).stderr
+
+
 def test_show_never_passes_off_other_bytes_as_the_label(here, freeze, tasks):
     shutil.copytree(write_tree(here / "app", FILES), here / "copy")
     freeze(["net.rs:2"])

@@ -187,6 +187,21 @@ def test_a_patch_labels_the_old_lines_that_it_changes(here, app, tasks):
     assert "does not fit src/net.rs at line 3" in left_out["no-fit"]
 
 
+def test_a_patch_with_crlf_is_read_and_one_of_an_lfs_pointer_is_left_out(here, tasks):
+    pointer = "version https://git-lfs.github.com/spec/v1\n"
+    app = History({"src/net.rs": code("net"), "map": pointer.encode()}).write(here / "app")
+    patches = {
+        "crlf": f"{HEAD}@@ -9 +9 @@\n-{line(9)}+x\n".replace("\n", "\r\n"),
+        "lfs": f"--- a/map\n+++ b/map\n@@ -1 +1 @@\n-{pointer}+x\n",
+        "misquoted": '--- "a/\\x"\n+++ b/x\n@@ -1 +1 @@\n-x\n+y\n',
+    }
+    write_lines(here / "set.jsonl", [instance(app, *it) for it in patches.items()])
+    manifest, left_out = imported(tasks, "swe-bench", "set.jsonl", "--source", "us/app=app")
+    assert {it.id: lines_of(it) for it in manifest.tasks} == {"crlf": [(8, 8)]}
+    assert "is a Git LFS pointer" in left_out["lfs"]
+    assert "cannot be read" in left_out["misquoted"]
+
+
 def test_each_issue_sees_its_own_commit_from_one_mirror(here, app, tasks):
     patch = f"{HEAD}@@ -9 +9 @@\n-{line(9)}+the_patch\n"
     rows = [instance(app, "early", patch), instance(app, "late", patch, "main")]
@@ -276,6 +291,12 @@ def test_a_faulty_query_is_one_row_whatever_its_key_and_line_end(here, tasks):
     manifest, left_out = imported(tasks, "beir", "doors")
     assert [it.id for it in manifest.tasks] == ["doors-q1"]
     assert left_out == {"doors-2": "text: is blank. Fill it in."}
+
+
+def test_a_manifest_that_is_named_like_a_variable_finds_its_archive(here, tasks):
+    as_beir(here / "doors")
+    assert tasks("import", "beir", "doors", "--out", "${unset}.json").code == 0
+    assert len(workset_of(here, 'manifest = "$${unset}.json"').valid_tasks) == 1
 
 
 def test_an_import_writes_only_what_a_run_can_read(here, tasks, monkeypatch):

@@ -48,6 +48,7 @@ _PLAIN_CHECKOUT = (
     *("-c", "core.attributesFile=/dev/null", "-c", "core.hooksPath=/dev/null"),
 )
 
+_NO_GIT = "git is not on PATH. Install it."
 
 LFS_POINTER = (
     "is a Git LFS pointer, and not the file itself (run `git lfs pull` in a checkout, and give "
@@ -68,7 +69,7 @@ class Commit:
 def resolve_commit(source: Path | str, revision: str) -> Commit:
     """The commit that `revision` names now, in a local repository or at a URL."""
     if not shutil.which("git"):
-        raise InputError("git is not on PATH. Install it.")
+        raise InputError(_NO_GIT)
     if isinstance(source, str):
         return _fetch_commit(source, revision)
     if git(source, "rev-parse", "--show-prefix", check=False) != "":
@@ -167,7 +168,7 @@ def paths_in(commit: Commit) -> list[str]:
 
 def unquoted_path(written: bytes) -> str:
     """Git ends a name that has a space with a tab, and quotes odd names as C does."""
-    name = written.rstrip(b"\t\n")
+    name = written.rstrip(b"\t\r\n")
     if name.startswith(b'"'):
         name = codecs.decode(name[1:-1], "unicode_escape").encode("latin-1")
     return os.fsdecode(name)
@@ -182,9 +183,9 @@ def git(
         done = subprocess.run(
             command, env=environment, stdin=subprocess.DEVNULL, capture_output=True
         )
-    except FileNotFoundError:
+    except FileNotFoundError as error:
         if check:
-            raise
+            raise InputError(_NO_GIT) from error
         return None  # a corpus that is a checkout needs no git; its commit is then unknown
     if done.returncode == 0:
         return os.fsdecode(done.stdout).rstrip("\n")

@@ -77,7 +77,8 @@ def read_source_file(root: Path, path: str) -> SourceFile:
     path = os.path.relpath(as_on_disk(root / path), root)
     real = Path(os.path.realpath(root / path))
     if real != root / path:
-        raise InputError(f"{path} leads through a link, which no arm follows. Label {real}.")
+        meant = real.relative_to(root) if real.is_relative_to(root) else "a file inside the corpus"
+        raise InputError(f"{path} leads through a link, which no arm follows. Label {meant}.")
     if not os.path.isfile(real):
         raise InputError(f"{path} is not a file of the corpus. {_why_missing(root, path)}")
     try:

@@ -15,7 +15,7 @@ from trufflebench.record.task_set import TaskSet
 from trufflebench.sources.corpora import CorpusConfig
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError
-from trufflebench.support.fields import OpenTable, Text
+from trufflebench.support.fields import OpenTable, Text, as_written
 from trufflebench.tasks.importers.imported import (
     Imported,
     ImportedSnapshot,
@@ -79,7 +79,7 @@ def read(directory: Path, out: Path, about: TaskSet, split: str, suffix: str) ->
         packer = _Packer(suffix, {id for it in grades.values() for id in it})
         archive = packer.pack(documents)
     sha256, corpus = hashlib.sha256(archive).hexdigest(), as_name(about.name)
-    entry = CorpusConfig(archive=archive_path(out).name, sha256=sha256)
+    entry = CorpusConfig(archive=f"./{as_written(archive_path(out).name)}", sha256=sha256)
     snapshot = ImportedSnapshot(corpus, corpus, CorpusOrigin(f"sha256:{sha256}", entry, out))
     remarks = [
         f"The corpus is {archive_path(out)}. Documents: {packer.count:,}.",

@@ -186,6 +186,8 @@ def _task(wanted: Wanted, snapshot: ImportedSnapshot, tree: _Tree) -> ImportedTa
 def _place(corpus: str, file: SourceFile, target: Target) -> Place:
     if not file.content:
         raise InputError(f"{file.path} is empty, so it holds no evidence.")
+    if git.is_lfs_pointer(file.content):
+        raise InputError(f"{file.path} is a Git LFS pointer, and not the file itself.")
     if target.lines is None:
         return Place(corpus, file, None)
     shift = _shift(file, *target.amid) if target.amid else 0

@@ -47,10 +47,9 @@ def _row(row: Row) -> Wanted | LeftOut:
     if isinstance(written, str):
         return LeftOut(id, written)
     try:
-        patches = PatchSet(written.patch)
-    except UnidiffParseError as error:
+        targets = [target for patch in PatchSet(written.patch) for target in _targets(patch)]
+    except (UnidiffParseError, UnicodeError) as error:  # the second, of a wrongly quoted path
         return LeftOut(id, f"its patch cannot be read ({str(error).partition(':')[0]}).")
-    targets = [target for patch in patches for target in _targets(patch)]
     if not targets:
         return LeftOut(id, "its patch changes no line of an existing file.")
     issue = written.problem_statement
