@@ -51,6 +51,13 @@ def test_a_sandbox_that_is_lost_with_the_engine_is_not_the_agents_doing(sandbox)
         ("kill -9 $PPID", "sandbox_lost"),
         ("echo noise > /proc/$PPID/fd/1", "sandbox_lost"),
         ("rg skill src/oom_kill.c", "killed"),
+        ("rg -n 'kill|/proc/' psutil | head; grep -r killpg .", "killed"),
+        ("cd src && trufflepig search 'who reads /proc/stat'", "killed"),
+        ("rg -l x\npkill python", "sandbox_lost"),
+        ("rg -l x | xargs kill", "sandbox_lost"),
+        ('rg "$(kill -9 -1)"', "sandbox_lost"),
+        ("cat a >/proc/1/fd/1", "sandbox_lost"),
+        ("echo $'it\\'s'; kill 1", "sandbox_lost"),
     ],
 )
 def test_a_sandbox_is_the_agents_loss_only_if_a_command_could_end_it(command, outcome):
