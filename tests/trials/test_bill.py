@@ -98,3 +98,10 @@ def test_a_bill_with_a_gap_gets_no_verdict(project, tmp_path, last, reason):
     [effect] = json.loads(project.command("compare", run, "--json").stdout)["trials"]
     assert reason in {it["metric"]: it["reason"] for it in effect["withheld"]}["model_cost"]
     assert not any(it["metric"].startswith("model") for it in effect["comparisons"])
+
+
+@pytest.mark.parametrize("outcome", ["no_answer", "refused", "turn_limit", "timeout"])
+def test_a_trial_that_ended_with_no_answer_earns_no_verdict_on_cost(project, tmp_path, outcome):
+    run = make_trials(tmp_path / "run", bm25=dearer_when_assisted(outcome=outcome))
+    [effect] = json.loads(project.command("compare", run, "--json").stdout)["trials"]
+    assert [it["metric"] for it in effect["comparisons"]] == ["line_recall"]

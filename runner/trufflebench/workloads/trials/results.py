@@ -33,8 +33,11 @@ from trufflebench.workloads.trials.summary import (
     TrialsSummary,
 )
 
-# Outcomes that end a trial early through no choice of the agent's, and so save tokens.
-CUT_SHORT = ("crashed", "token_limit", "sandbox_lost", *LOST)
+# Outcomes that end a trial before it has answered, and so save tokens.
+CUT_SHORT = (
+    *("no_answer", "refused", "turn_limit", "ignored_refusal", "timeout", "token_limit"),
+    *("crashed", "sandbox_lost", *LOST),
+)
 # These stop the agent, perhaps during a request whose tokens are billed and never reported.
 _STOPPED = ("timeout", "ignored_refusal")
 
