@@ -9,6 +9,9 @@ The model searches for the task's query, with `trufflepig` if it was told of tha
 and answers. Its first argument is a JSON table of faults:
 
     {"statuses": [429, 503]}   in place of the next replies to a task, once it has made one call
+    {"statuses": ["filter"]}   likewise, a content filter's refusal
+    {"halves": 1}              that many answers fail in mid-reply, with the status 200
+    {"context": 600}           reads no more tokens than that, and does not say so
     {"usage": false}           counts no tokens
     {"commands": [...]}        runs these, in place of its own two
 """
@@ -84,13 +87,15 @@ def tool_names(request):
     return [it.get("function", it).get("name", it["type"]) for it in tools]
 
 
-def chat_reply(request, command, bill):
+def chat_reply(request, command, bill, is_whole):
     message = {"role": "assistant", "content": ANSWER, "reasoning_content": "Let me think."}
     if command:
         function = {"name": tool_names(request)[0], "arguments": json.dumps({"command": command})}
         call = {"id": new_id("call"), "type": "function", "function": function}
         message |= {"content": "I will look.", "tool_calls": [call]}
     choice = {"index": 0, "message": message, "finish_reason": "tool_calls" if command else "stop"}
+    if not is_whole:
+        choice |= {"message": message | {"content": ANSWER[:9]}, "finish_reason": "error"}
     reply = {"id": new_id("chatcmpl"), "object": "chat.completion", "created": 1}
     reply |= {"model": request["model"], "choices": [choice]}
     if bill:
@@ -104,7 +109,7 @@ def chat_reply(request, command, bill):
     return "application/json", json.dumps(reply)
 
 
-def responses_reply(request, command, bill):
+def responses_reply(request, command, bill, is_whole):
     content = [{"type": "output_text", "text": "I will look." if command else ANSWER}]
     items = [
         {"type": "reasoning", "id": new_id("rs"), "summary": [], "encrypted_content": "gAAAA"},
@@ -134,6 +139,10 @@ def responses_reply(request, command, bill):
         ),
         {"type": "response.completed", "response": done},
     ]
+    if not is_whole:
+        error = {"code": "server_error", "message": "Please try again in 1s."}
+        failed = response | {"status": "failed", "error": error}
+        events[1:] = [{"type": "response.failed", "response": failed}]
     return "text/event-stream", "".join(
         f"event: {it['type']}\ndata: {json.dumps(it | {'sequence_number': number})}\n\n"
         for number, it in enumerate(events)
@@ -144,6 +153,17 @@ def new_id(prefix):
     return f"{prefix}_{uuid.uuid4().hex}"
 
 
+def refusal_of(status):
+    if status == "filter":
+        said = "Invalid prompt: your prompt was flagged as potentially violating our usage policy."
+        return RefusalError(400, "invalid_prompt", said)
+    if status == 400:
+        said = "This model's maximum context length is 8192 tokens."
+        return RefusalError(400, "context_length_exceeded", said)
+    code = "rate_limit_exceeded" if status == 429 else "server_error"
+    return RefusalError(status, code, "Please try again in 1s.")
+
+
 ROUTES = {
     "/v1/chat/completions": (read_chat, chat_reply),
     "/v1/responses": (read_responses, responses_reply),
@@ -151,7 +171,7 @@ ROUTES = {
 
 
 def handler(faults, log):
-    statuses = list(faults.get("statuses", ()))
+    statuses, halves = list(faults.get("statuses", ())), [True] * faults.get("halves", 0)
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
@@ -184,16 +204,16 @@ def handler(faults, log):
             entry |= {"is_check": is_check, "prompt": prompt, "results": results}
             entry["tools"] = tool_names(request)
             if statuses and results and not is_check:
-                if (status := statuses.pop(0)) == 400:
-                    said = "This model's maximum context length is 8192 tokens."
-                    raise RefusalError(400, "context_length_exceeded", said)
-                code = "rate_limit_exceeded" if status == 429 else "server_error"
-                raise RefusalError(status, code, "Please try again in 1s.")
-            tokens, thought = len(body) // 4, 11 + len(body) % 7
+                raise refusal_of(statuses.pop(0))
+            command = next_command(prompt, len(results), faults)
+            if not command and halves and halves.pop():
+                return reply(request, None, None, is_whole=False)
+            tokens = min(len(body) // 4, faults.get("context", len(body)))
+            thought = 11 + len(body) % 7
             cached = tokens // 2 // CACHE_BLOCK_TOKENS * CACHE_BLOCK_TOKENS if results else 0
             bill = {"input": tokens, "cached": cached, "output": thought + 23, "reasoning": thought}
             entry["bill"] = bill if faults.get("usage", True) else None
-            return reply(request, next_command(prompt, len(results), faults), entry["bill"])
+            return reply(request, command, entry["bill"], is_whole=True)
 
         def log_message(self, *_):
             pass

@@ -55,6 +55,12 @@ def test_a_short_key_and_one_in_the_endpoints_path_are_left_out_too():
     assert recorded["base_url"] == "https://h.invalid/[redacted]/v1"
 
 
+def test_a_key_in_the_address_of_a_programs_endpoint_is_struck_from_its_errors(monkeypatch):
+    monkeypatch.setenv("GATEWAY", "0123456789abcdefghij")
+    agent = AgentConfig(kind="codex", model="m", base_url="https://h.invalid/${GATEWAY}/v1")
+    assert written_keys(agent) == {"0123456789abcdefghij"}
+
+
 def test_an_ordinary_word_is_never_struck_from_what_is_measured():
     words = ["--sort-key", "file_path", "--no-auth", "trufflepig", "Bearer authentication"]
     agent = command_agent(*words, "0123456789" * 3 + "abcdefabcd", PROXY_BYPASS="127.0.0.1")

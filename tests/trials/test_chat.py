@@ -135,6 +135,7 @@ def test_a_model_that_never_answers_times_out(solve):
         (says(""), "no_answer", 1),
         (completion({"refusal": "I cannot."}), "refused", 1),
         (says("x", finish_reason="content_filter"), "refused", 1),
+        ((400, {"error": {"code": "content_filter", "message": "Filtered."}}), "refused", 1),
         ((400, {"error": "the context is too long"}), "token_limit", 1),
         (says("It is in", finish_reason="length"), "token_limit", 1),
         ((400, {"error": "no such model"}), "endpoint_error", 1),
@@ -189,6 +190,14 @@ def test_the_key_reaches_no_record_though_it_is_echoed(solve, endpoint, tmp_path
     assert set(endpoint.keys) == {f"Bearer {KEY}"}
     assert [call.stdout.strip() for call in calls] == ["[redacted]"] * 2
     assert KEY[:7] not in repr(ending) + caplog.text + (tmp_path / "arm/events.jsonl").read_text()
+
+
+def test_a_key_in_the_endpoints_path_is_in_no_error(endpoint, open_tool, monkeypatch):
+    monkeypatch.setenv("GATEWAY", "0123456789abcdefghij")
+    endpoint.policy = in_turn((503, {}))
+    agent = ChatAgent(Endpoint(endpoint.url + "/${GATEWAY}", "m", retries=0), None)
+    ending = agent.solve(brief(VIEW, agent.phrasing), open_tool())
+    assert "/v1/[redacted] answered 503" in ending.reason
 
 
 def test_a_key_that_was_not_named_is_not_sent(endpoint, monkeypatch):

@@ -62,6 +62,14 @@ def test_events_give_the_ending_however_the_output_is_cut(tool, events, ending):
     assert ("text" in output.stray_text) == ("text" in events)
 
 
+@pytest.mark.parametrize(("extends", "outcome"), [(True, "context_cut"), (False, "answered")])
+def test_input_must_grow_only_where_the_program_sent_all_of_it_again(tool, extends, outcome):
+    output = EventOutput(str, tool)
+    first = TURN | {"usage": {"prompt_tokens": 900, "completion_tokens": 1}}
+    output.add(lines(first, TURN | {"extends": extends}, ANSWER))
+    assert (output.ending().outcome, bool(output.keep_time())) == (outcome, extends)
+
+
 def test_the_clock_stands_still_for_an_outage_but_not_for_ever(tool):
     output = EventOutput(str, tool)
     for seconds, event, charged in [(5, TURN, 5), (30, RETRY, 5), (800, TURN, 5), (7, TURN, 12)]:
@@ -91,8 +99,8 @@ def test_an_agent_that_could_not_work_is_refused(table, message):
         AgentConfig(**table)
 
 
-def agent_running(engine, *command):
-    agent = {"kind": "command", "image": shared_runtime(engine).id, "network": "none"}
+def agent_running(engine, *command, **settings):
+    agent = {"kind": "command", "image": shared_runtime(engine).id, "network": "none", **settings}
     options = TrialsOptions(agent=agent | {"command": list(command)})
     return make_agent(options, DockerBackend(engine), ContainerConfig())
 
@@ -108,3 +116,10 @@ def test_an_agent_that_makes_no_call_fails_its_check_with_its_own_words(engine):
     agent = agent_running(engine, "sh", "-c", "echo bwrap: No permissions >&2; echo Done.")
     with pytest.raises(InputError, match=r"made no call.*Done.*bwrap.*its own sandbox"):
         agent.check()
+
+
+@pytest.mark.docker
+def test_an_agent_that_crashes_after_its_call_fails_its_check(engine):
+    script = "run 'cat README'; echo no signature >&2; exit 1"
+    with pytest.raises(InputError, match=r"after its call.*exited with 1.*no signature"):
+        agent_running(engine, "sh", "-c", script, output="events").check()

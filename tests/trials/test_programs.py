@@ -152,6 +152,39 @@ def test_an_outage_is_the_hosts_and_a_full_context_the_agents(trial, kind, statu
 
 @slow
 @pytest.mark.parametrize("kind", KINDS)
+def test_a_filter_that_declines_is_no_outage(trial, kind):
+    ending, _, _, _ = trial(kind, {"statuses": ["filter"]}, retries=0)
+    assert ending.outcome == "refused", ending
+
+
+@slow
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    ("retries", "ended"), [(0, ("endpoint_error", None)), (1, ("answered", ANSWER))]
+)
+def test_a_reply_that_failed_halfway_is_no_answer(trial, kind, retries, ended):
+    ending, _, _, _ = trial(kind, {"halves": 1}, retries=retries)
+    assert (ending.outcome, ending.answer) == ended, ending
+
+
+@slow
+def test_a_context_that_the_server_cut_voids_mini_swe_agents_trial(trial):
+    ending, _, _, _ = trial("mini-swe-agent", {"context": 520, "commands": ["seq 200"] * 3})
+    assert (ending.outcome, ending.answer) == ("context_cut", None), ending
+
+
+@slow
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_model_is_shown_every_line_that_counts_as_delivered(trial, kind):
+    limits = dict.fromkeys(("maximum_output_tokens_per_call", "maximum_emitted_tokens"), 30_000)
+    command = "seq -f 'this is the line with the number %g of the file' 700"
+    _, [call], _, requests = trial(kind, {"commands": [command]}, limits)
+    [shown] = requests[-1]["results"]
+    assert shown.count("this is the line") == call.stdout.count("this is the line") == 700
+
+
+@slow
+@pytest.mark.parametrize("kind", KINDS)
 def test_tokens_that_the_endpoint_does_not_count_are_unknown(trial, kind):
     ending, _, usage, _ = trial(kind, {"usage": False})
     assert (ending.answer, usage) == (ANSWER, None)

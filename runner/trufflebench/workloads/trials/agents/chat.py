@@ -7,13 +7,13 @@ from typing import Any
 from trufflebench.workloads.trials.agents.chat_client import (
     ChatClient,
     Completion,
-    ContextLimitError,
     Endpoint,
     EndpointError,
     EndpointTimeoutError,
     Message,
 )
 from trufflebench.workloads.trials.agents.check import check_by_a_call
+from trufflebench.workloads.trials.agents.context import GrowingContext
 from trufflebench.workloads.trials.agents.interface import (
     IGNORED_REFUSAL,
     OUT_OF_TIME,
@@ -27,7 +27,6 @@ from trufflebench.workloads.trials.events import ModelTurn, RequestedCall, ToolC
 from trufflebench.workloads.trials.summary import AgentRecord
 
 SPARE_TURNS = 4  # beyond one for each call: to answer, to be refused, and to mend a malformed call
-_SMALLEST_CONTEXT_TOKENS = 512  # a lower count that stands still is no limit of a context
 
 _TOOL: Message = {
     "type": "function",
@@ -70,7 +69,7 @@ class ChatAgent:
             {"role": "user", "content": briefing.prompt},
         ]
         turns = self._maximum_turns or tool.budget.maximum_tool_calls + SPARE_TURNS
-        read_before = 0
+        context = GrowingContext()
         for turn in range(1, turns + 1):
             if tool.seconds_left <= 0:
                 return OUT_OF_TIME
@@ -78,14 +77,10 @@ class ChatAgent:
                 reply, calls = self._ask(messages, tool, turn)
             except EndpointTimeoutError:
                 return OUT_OF_TIME
-            except ContextLimitError as error:
-                return Ending("token_limit", str(error))
             except EndpointError as error:
-                return Ending("endpoint_error", str(error))
-            read = reply.usage.prompt_tokens if reply.usage else 0
-            if read and (read < read_before or read == read_before >= _SMALLEST_CONTEXT_TOKENS):
-                return _context_cut(read_before, read)
-            read_before = read or read_before
+                return Ending(error.outcome, str(error))
+            if cut := context.cut_at(reply.usage):
+                return cut
             if not calls:
                 return _ending(reply)
             echoes = list(map(_echoed, calls, reply.message["tool_calls"]))
@@ -144,14 +139,6 @@ def _echoed(call: RequestedCall, sent: Any) -> Message:
     function = {"name": "run", "arguments": "{}" if call.fault else call.arguments}
     mended = {"id": call.id, "type": "function", "function": function}
     return (sent if isinstance(sent, dict) else {}) | mended
-
-
-def _context_cut(before: int, after: int) -> Ending:
-    return Ending(
-        "context_cut",
-        f"the endpoint cut the conversation, reading {after:,} tokens after {before:,}. "
-        "Raise the server's context length",
-    )
 
 
 def _told(call: ToolCall) -> str:

@@ -20,7 +20,7 @@ from trufflebench.support.fields import Maybe, OpenTable, expand_variables
 from trufflebench.workloads.trials.agents.secrets import Redactor, keys_in, read_secret
 from trufflebench.workloads.trials.agents.usage import reported_usage
 from trufflebench.workloads.trials.budget.clock import Clock
-from trufflebench.workloads.trials.events import ModelUsage, RequestedCall
+from trufflebench.workloads.trials.events import ModelUsage, Outcome, RequestedCall
 
 Message = dict[str, Any]
 
@@ -32,10 +32,13 @@ _TIMER_SLACK_SECONDS = 1
 _TRANSIENT_STATUSES = (408, 409, 429)  # and all from 500
 _FAILED_FINISHES = ("error", "abort", "insufficient_system_resource")
 _TOO_LONG = re.compile(r"context[ _](length|size|window)|(context|prompt) is too long", re.I)
+_FILTERED = ("content_filter", "content_policy_violation", "invalid_prompt")  # an error's codes
 
 
 class EndpointError(Exception):
     """The endpoint gave no usable reply."""
+
+    outcome: Outcome = "endpoint_error"  # of a trial that it ends
 
 
 class EndpointTimeoutError(EndpointError):
@@ -44,6 +47,14 @@ class EndpointTimeoutError(EndpointError):
 
 class ContextLimitError(EndpointError):
     """The conversation has outgrown the model's context."""
+
+    outcome = "token_limit"
+
+
+class FilteredError(EndpointError):
+    """The endpoint's filter declined the conversation, as it would again."""
+
+    outcome = "refused"
 
 
 class _BrokenReplyError(Exception):
@@ -98,8 +109,9 @@ class ChatClient:
                 f"{endpoint.api_key_variable} holds a character that no key has. Export it again."
             )
         self.redactor = Redactor([key] if key else [])
-        # The model never sees the parameters, so only the endpoint's errors can repeat them.
-        self._in_errors = Redactor([*([key] if key else []), *keys_in(endpoint.parameters)])
+        # The model never sees the address or the parameters, so only errors can repeat them.
+        written = keys_in([self._url, endpoint.parameters])
+        self._in_errors = Redactor([*([key] if key else []), *written])
         with _only_named_settings(self._url):
             try:
                 import openai
@@ -154,9 +166,9 @@ class ChatClient:
                 fault = f"answered {error.status_code} ({self._excerpt(error.response.text)})"
                 is_transient = error.status_code in _TRANSIENT_STATUSES or error.status_code >= 500
                 wait = _asked_wait(error.response.headers.get("retry-after"), wait)
-                if error.status_code in (400, 413) and _TOO_LONG.search(error.response.text):
-                    raise ContextLimitError(self.redactor.text(f"{self._url} {fault}")) from None
-            fault = self.redactor.text(f"{self._url} {fault}")
+                if own := _conversations_own(error.status_code, error.code, error.response.text):
+                    raise own(self._of_endpoint(fault)) from None
+            fault = self._of_endpoint(fault)
             if not is_transient or retries == self.endpoint.retries:
                 raise EndpointError(fault)
             if wait > _LONGEST_ASKED_WAIT_SECONDS:
@@ -188,8 +200,10 @@ class ChatClient:
         raise TimeoutError
 
     def _too_late(self, seconds: float) -> EndpointError:
-        fault = f"{self._url} gave no reply in {seconds:.0f} s"
-        return EndpointTimeoutError(self.redactor.text(fault))
+        return EndpointTimeoutError(self._of_endpoint(f"gave no reply in {seconds:.0f} s"))
+
+    def _of_endpoint(self, fault: str) -> str:
+        return self._in_errors.text(f"{self._url} {fault}")
 
     def _read(self, body: bytes, retries: int) -> Completion:
         try:
@@ -223,6 +237,13 @@ class ChatClient:
 
     def _excerpt(self, body: str) -> str:
         return " ".join(self._in_errors.text(body).split())[:300] or "an empty body"
+
+
+def _conversations_own(status: int, code: str | None, body: str) -> type[EndpointError] | None:
+    """The error to raise, if the endpoint works and turned down this one conversation."""
+    if status in (400, 413) and _TOO_LONG.search(body):
+        return ContextLimitError
+    return FilteredError if status == 400 and code in _FILTERED else None
 
 
 def _only_named_settings(url: str) -> AbstractContextManager[None]:

@@ -80,12 +80,17 @@ def check_by_a_call(agent: Agent, advice: str, *, to_the_end: bool = True) -> No
             f"the agent failed its check: {ending.reason}. Check that the server is up, and its "
             "address, model and key."
         )
-    if tool.calls:
+    if tool.calls and ending.outcome not in ("crashed", "timeout"):
         return
     said = " ".join((ending.answer or "").split())[:200]
     log = " ".join((ending.log or "").split())[-400:]
     facts = [ending.reason, said and f"it answered {said!r}", log and f"its log ends {log!r}"]
+    told = "; ".join(filter(None, facts))
+    if tool.calls:  # every trial would end in this way too, and count as the agent's own failure
+        raise InputError(
+            f"the agent failed its check after its call ({told}). Check its settings, and that "
+            "its endpoint accepts a call's result."
+        )
     raise (NoCallError if ending.outcome in ("answered", "refused") else InputError)(
-        f"the agent made no call when its check asked for one ({'; '.join(filter(None, facts))}). "
-        f"{advice}"
+        f"the agent made no call when its check asked for one ({told}). {advice}"
     )

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, TypeAdapter
 
 from trufflebench.support.fields import OpenTable
+from trufflebench.workloads.trials.agents.context import GrowingContext
 from trufflebench.workloads.trials.agents.interface import Ending, Tool
 from trufflebench.workloads.trials.agents.usage import reported_usage
 from trufflebench.workloads.trials.events import ModelTurn
@@ -18,6 +19,7 @@ class _Turn(OpenTable):
     type: Literal["turn"]
     text: str | None = None
     usage: Any = None
+    extends: bool = False  # its request held all of the one before
 
 
 class _Retry(OpenTable):
@@ -83,6 +85,8 @@ class EventOutput(TextOutput):
         self._stray: list[str] = []
         self._fault: str | None = None  # what the program is waiting out
         self._retries, self._waited = 0, 0.0
+        self._context = GrowingContext()
+        self._cut: Ending | None = None
 
     def add(self, chunk: bytes) -> None:
         super().add(chunk)
@@ -108,6 +112,9 @@ class EventOutput(TextOutput):
             )
             self._tool.record(turn)
             self._retries = 0
+            if not event.extends:
+                self._context = GrowingContext()
+            self._cut = self._cut or self._context.cut_at(turn.usage)
             self.note_progress()
         else:
             self._last, self.has_failed = event, isinstance(event, _Failure)
@@ -118,8 +125,8 @@ class EventOutput(TextOutput):
 
     def keep_time(self) -> Ending | None:
         """The clock stands still from a failed request until the endpoint has replied again."""
-        if self._fault is None:
-            return None
+        if self._cut or self._fault is None:
+            return self._cut
         self._waited += self._tool.clock.now() - self._progress_at
         self._tool.clock.set_back(self._progress_at)
         if self._waited > _LONGEST_OUTAGE_SECONDS:
@@ -138,6 +145,8 @@ class EventOutput(TextOutput):
 
     def ending(self) -> Ending:
         self.add(b"\n" if self._unread else b"")
+        if self._cut:
+            return self._cut
         if isinstance(self._last, _Failure):
             return Ending(self._last.outcome, self._reason(self._last.reason))
         if answer := self.answer:

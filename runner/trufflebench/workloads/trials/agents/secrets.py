@@ -11,6 +11,7 @@ from urllib.parse import quote, unquote
 from trufflebench.sources.downloads import without_credentials
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError
+from trufflebench.support.fields import expand_variables
 from trufflebench.workloads.trials.options import AgentConfig
 
 REDACTED = "[redacted]"
@@ -89,7 +90,7 @@ def recorded_settings(config: AgentConfig) -> dict[str, Any]:
 
 
 def written_keys(config: AgentConfig) -> set[str]:
-    return keys_in(_free_settings(config))
+    return keys_in([expand_variables(config.base_url or ""), *_free_settings(config)])
 
 
 def keys_in(setting: Any) -> set[str]:

@@ -3,6 +3,7 @@
 import json
 import os
 import queue
+import re
 import shlex
 import subprocess
 import sys
@@ -34,6 +35,8 @@ _CONFIG = {
     "sandbox_mode": "danger-full-access",  # its own sandbox cannot start in a container
     "include_permissions_instructions": False,  # which would promise a network
     "model_provider": "trufflebench",
+    # It would cut the middle out of a long output, whose lines would still count as seen.
+    "tool_output_token_limit": 1_000_000,
 }
 # Codex starts each command as `SHELL -lc COMMAND`, and the model may choose the shell.
 _SHELLS = ("/bin/bash", "/bin/sh")
@@ -43,6 +46,7 @@ for command; do :; done
 [ "$PWD" = {root} ] || command="cd '$PWD' || exit; $command"
 exec /bin/dash /trufflebench/bin/run "$command"
 """
+_FILTERED = re.compile("content_filter|usage polic")  # Codex gives these no cause of their own
 _USAGE_NAMES = {
     "prompt_tokens": "input_tokens",
     "completion_tokens": "output_tokens",
@@ -96,7 +100,8 @@ class Session:
         if not (error := task.get("error")):
             return emit("answer", text=task["last_agent_message"] or "")
         cause = json.dumps(error.get("codex_error_info"))
-        outcome = "refused" if "policy" in cause else "endpoint_error"
+        is_filtered = "policy" in cause or _FILTERED.search(error["message"])
+        outcome = "refused" if is_filtered else "endpoint_error"
         if "context_window_exceeded" in cause or "max_output_tokens" in error["message"]:
             outcome = "token_limit"
         return emit("failure", outcome=outcome, reason=error["message"])

@@ -18,6 +18,14 @@ from minisweagent.models import get_model
 from minisweagent.models.litellm_model import LitellmModel
 
 _SUBMIT = re.compile(r"\s*echo\s+['\"]?COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT['\"]?\s*")
+# LiteLLM turns each of these into "stop", so half a reply would pass for the answer.
+_FAILED_FINISHES = ("error", "network_error", "abort", "insufficient_system_resource")
+# Its own template cuts the middle out of a long output, whose lines would still count as seen.
+_OBSERVATION = """\
+{
+  "returncode": {{ output.returncode }},
+  "output": {{ output.output | tojson }}
+}"""
 
 
 def emit(type: str, **fields: Any) -> None:
@@ -28,6 +36,16 @@ def submit(answer: str) -> Any:
     return Submitted({"role": "exit", "content": answer, "extra": {"submission": answer}})
 
 
+def _check_whole(response: Any) -> None:
+    fault = "it has no choice"
+    if response.choices:
+        own = getattr(response.choices[0], "provider_specific_fields", None) or {}
+        finish = str(own.get("native_finish_reason")).lower()
+        fault = own.get("error") or (finish if finish in _FAILED_FINISHES else "")
+    if fault:
+        raise litellm.InternalServerError(f"it failed in mid-reply ({fault})", "", response.model)
+
+
 class ReportingModel(LitellmModel):
     abort_exceptions = [*LitellmModel.abort_exceptions, litellm.BadRequestError]
     last_text = ""
@@ -35,11 +53,15 @@ class ReportingModel(LitellmModel):
     def _query(self, messages: list[dict[str, Any]], **options: Any) -> Any:
         try:
             response = super()._query(messages, **options)
+            _check_whole(response)
         except openai.OpenAIError as error:  # which all of LiteLLM's are
             emit("retry", reason=str(error))
             raise
         self.last_text = response.choices[0].message.content or ""
-        emit("turn", text=self.last_text or None, usage=response.model_dump().get("usage"))
+        # After a user's message, a server may leave out the model's earlier reasoning.
+        extends = messages[-1]["role"] == "tool"
+        usage = response.model_dump().get("usage")
+        emit("turn", text=self.last_text or None, usage=usage, extends=extends)
         return response
 
     def _parse_actions(self, response: Any) -> Any:
@@ -78,6 +100,7 @@ def main() -> None:
         options |= {"api_base": settings["base_url"], "api_key": key}  # type: ignore[dict-item]
     defaults = get_config_from_spec("mini.yaml")
     config = defaults["model"] | {"model_class": "__main__.ReportingModel"}
+    config["observation_template"] = _OBSERVATION
     config["model_kwargs"] |= options | settings["parameters"]
     model = get_model(name, config | {"cost_tracking": "ignore_errors"})
     # Its own template would tell the model to fix a bug.
