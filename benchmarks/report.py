@@ -42,7 +42,6 @@ def _in_browser(path: Path) -> str:
         page = playwright.chromium.launch(executable_path=chromium).new_page()
         steps: dict[str, Callable[[], object]] = {
             "load": lambda: page.goto(path.as_uri()),
-            "draw every chart": lambda: page.evaluate("dispatchEvent(new Event('beforeprint'))"),
             "list every task": lambda: page.dispatch_event(".more", "click"),
             "open one": lambda: page.dispatch_event(".task >> nth=-1", "click"),
             "find one": lambda: page.fill("[name=search]", f"question {TASKS // 2} "),

@@ -8,9 +8,8 @@ from tests.compare.conftest import command  # noqa: F401 - a fixture
 
 @pytest.fixture(autouse=True)
 def _apart(tmp_path, monkeypatch):
-    """A cache of its own, and reports without their megabytes of charting code."""
+    """A cache of its own."""
     monkeypatch.setenv("TRUFFLEBENCH_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr("trufflebench.report.html.page._plotly", str)
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from trufflebench.cli.app import make_app
 def test_a_valid_config_is_summed_up(project):
     project.add(ARM)
     result = CliRunner().invoke(make_app(), ["validate", str(project.config)])
-    assert (result.exit_code, result.stdout) == (
+    assert (result.exit_code, result.stdout.splitlines(True)[0]) == (
         0,
         f"{project.config} is valid. Arms: a. Corpora: alpha, beta. Tasks: 3. "
         "Labelled files, all unchanged: 3.\n",

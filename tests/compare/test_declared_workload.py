@@ -49,7 +49,6 @@ class Spelling:
 def run(tmp_path, monkeypatch):
     """`new` corrects none of the six valid tasks that `old` corrects, and guesses less."""
     monkeypatch.setitem(WORKLOADS, "spelling", Spelling())
-    monkeypatch.setattr("trufflebench.report.html.page._plotly", str)
     make_run(tmp_path / "run", 7, ["old", "new"])
     with edited(tmp_path / "run/summary.json") as summary:
         summary["workloads"] = ["spelling"]
@@ -97,7 +96,7 @@ def test_it_has_a_place_in_the_report(run):
     page = Page(run)
     assert page.text["verdicts"].startswith("new is worse than old on Typos corrected")
     assert "Guesses per task 2.5 against 4.0" in page.text["verdicts"]
-    assert page.data["figures"][0]["layout"]["xaxis"]["title"]["text"] == "guesses"
+    assert page.charts["ranking"][0].x.title == "guesses"
     assert "lost task-0 Typos corrected 1 -> 0" in page.text["tasks"]
 
 

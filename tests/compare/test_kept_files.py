@@ -7,11 +7,6 @@ from trufflebench.runs.directory import check_usable, hide_from_git
 from trufflebench.support.errors import InputError
 
 
-@pytest.fixture(autouse=True)
-def _small_reports(monkeypatch):
-    monkeypatch.setattr("trufflebench.report.html.page._plotly", str)
-
-
 @pytest.mark.parametrize(
     ("words", "name"),
     [

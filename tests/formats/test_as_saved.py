@@ -77,7 +77,7 @@ def write(root, kind, save=str.encode, corpora="corpora"):
 
 
 def loaded(root):
-    selection, workset = validate(Request(root / "bench.toml"))
+    selection, workset, _ = validate(Request(root / "bench.toml"))
     assert workset.valid_tasks
     digests = {name: it.fingerprint for name, it in workset.corpora.items()}
     return selection.config, workset.valid_tasks, workset.labelled.by_sha256, digests

@@ -145,7 +145,7 @@ def test_upstreams_manifests_load(name, without_arm, counts):
 
 
 def test_the_demo_manifest_agrees_with_its_source_and_the_real_archives():
-    _, workset = validate(Request(REPOSITORY / "configs/demo.toml"))
+    workset = validate(Request(REPOSITORY / "configs/demo.toml"))[1]
 
     def as_lines(label):
         content = workset.labelled.by_sha256[label.sha256]

@@ -58,7 +58,6 @@ def test_nothing_that_is_published_names_a_home_or_another_user(tmp_path, monkey
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("TRUFFLEBENCH_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("TRUFFLEBENCH_LOCKS", str(tmp_path / "locks"))
-    monkeypatch.setattr("trufflebench.report.html.page._plotly", str)
     with present("canary.toml"):
         others = live_runs()
     processes = [GpuProcess(pid=7, name="canary", memory_bytes=1 << 30)]

@@ -26,7 +26,7 @@ def test_the_default_is_what_any_arm_is_admitted(project, other_arm, top, tasks,
     project.configure(LATENCY + top)
     project.add_double()
     project.add_double("b", other_arm)
-    _, workset = validate(Request(project.config, arms=["a"], tasks=tasks))
+    workset = validate(Request(project.config, arms=["a"], tasks=tasks))[1]
     config, _ = workset.fitted_config()
     assert config.latency.clients == clients
 

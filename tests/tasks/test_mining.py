@@ -252,7 +252,7 @@ def test_held_out_is_claimed_only_on_request_and_the_printed_config_runs(here, p
     (here / "bench.toml").write_text(tasks(*MINE).stdout)
     assert not read("tasks.held-out.json")["held_out_claim"]
     assert (here / "bench.toml").read_text().count("never reads the query") == 2
-    _, workset = validate(Request(here / "bench.toml"))
+    workset = validate(Request(here / "bench.toml"))[1]
     assert workset.valid_tasks == workset.manifest.tasks
     assert workset.corpora["app"].commit == git(pairs, "rev-parse", "base")
     assert {label.provenance for it in workset.tasks for label in it.labels} == {"mined"}

@@ -37,6 +37,7 @@ from trufflebench.sources.downloads import sha256_of
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError
 from trufflebench.support.locations import cache_directory
+from trufflebench.support.previews import stop_any_preview
 
 _COMPILE = f"""
 tar -xf /cargo/dependencies.tar -C /var/tmp
@@ -137,6 +138,7 @@ def compiled_once(
     record = cache_directory("compiled") / hashlib.sha256(repr(inputs).encode()).hexdigest()
     if binary := _recorded_binary(record, name):
         return binary
+    stop_any_preview()
     with engine_errors(f"compile {revision}"), exclusive_cargo(client, toolchain.id, name) as cargo:
         # The run that we waited for may have compiled the same.
         binary = _recorded_binary(record, name) or make(cargo)

@@ -23,6 +23,7 @@ from trufflebench.sources.no_proxy import is_loopback
 from trufflebench.support.errors import InputError
 from trufflebench.support.locations import taking_turns
 from trufflebench.support.locks import host_lock
+from trufflebench.support.previews import stop_any_preview
 
 # The ID of the image that one of ours extends. The containerd store does not keep track of it.
 PARENT_LABEL = "trufflebench.parent"
@@ -165,6 +166,7 @@ def find_or_make_image(
     """Of several callers that miss the same tag, one calls `make` and the others wait."""
     if image := find_image(client, tag):
         return image
+    stop_any_preview()
     # Runs with other caches share the engine, and a second build would change the tag's ID.
     # A name's tags share 16 host locks. With one, every build would wait for a huge one, and with
     # one each, their files would fill the lock directory.

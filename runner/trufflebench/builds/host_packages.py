@@ -23,6 +23,7 @@ from trufflebench.sources.no_proxy import no_proxy_variables
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError
 from trufflebench.support.locations import cache_directory, taking_turns
+from trufflebench.support.previews import stop_any_preview
 from trufflebench.support.staging import write_whole
 
 _VERSIONS_FILE = "versions.json"  # written last, so an environment without it is unfinished
@@ -60,6 +61,7 @@ def python_environment(
     record = root / _VERSIONS_FILE
     with taking_turns(f"environment-{root.name}", "install the same packages"):
         if not record.is_file():
+            stop_any_preview()
             try:
                 write_whole(record, json.dumps(_install(root, requirements, lock)).encode())
             except BaseException:

@@ -24,6 +24,7 @@ from trufflebench.builds.jobs import run_job
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError
 from trufflebench.support.locations import bundled_file, cache_directory
+from trufflebench.support.previews import stop_any_preview
 from trufflebench.support.staging import staged_file
 
 # Where Dockerfile.cuda puts them. ONNX Runtime's provider libraries lie beside it.
@@ -118,6 +119,7 @@ def resolve_base(client: docker.DockerClient, base: str) -> EngineImage:
     release = release_of(base)
     if release and (image := find_image(client, release.bootstrap_tag)):
         return image
+    stop_any_preview()
     try:
         return _pull(client, base)
     except _NotPulledError as reason:

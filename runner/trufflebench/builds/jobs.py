@@ -17,6 +17,7 @@ from docker.types import LogConfig
 from requests import RequestException
 
 from trufflebench.support import progress
+from trufflebench.support.previews import stop_any_preview
 
 NOBODY = 65534  # as both uid and gid
 _REMOVAL_SECONDS = 30
@@ -35,6 +36,7 @@ def run_job(
 
     Unless the SDK's `options` say otherwise, it has no network and can write only to /tmp.
     """
+    stop_any_preview()
     if name:  # a killed run may have left one of that name
         _remove(client, name)
     defaults = {"user": f"{NOBODY}:{NOBODY}", "network_mode": "none", "read_only": True}

@@ -10,7 +10,8 @@ from trufflebench.support.errors import InputError
 ConfigPath = Annotated[Path, typer.Argument(metavar="CONFIG", help="The TOML config.")]
 Run = Annotated[str, typer.Argument(metavar="RUN", help="A run's directory, or `latest`.")]
 Arms = Annotated[
-    list[str] | None, typer.Option("--arm", metavar="NAME", help="Only this arm. Repeatable.")
+    list[str] | None,
+    typer.Option("--arm", metavar="NAME", help="Only this arm or sweep. Repeatable."),
 ]
 Tasks = Annotated[
     list[str] | None,
@@ -19,6 +20,10 @@ Tasks = Annotated[
 ExcludedTasks = Annotated[
     list[str] | None,
     typer.Option("--exclude-task", metavar="GLOB", help="Not tasks whose id matches. Repeatable."),
+]
+ManifestPath = Annotated[
+    Path | None,
+    typer.Option("--manifest", metavar="FILE", help="These tasks, in place of the config's."),
 ]
 Binaries = Annotated[
     list[str] | None,

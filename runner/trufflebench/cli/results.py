@@ -12,6 +12,7 @@ from trufflebench.record.run import render_record
 from trufflebench.record.summary import Summary
 from trufflebench.report.figures import headline_by_group
 from trufflebench.report.presentation import GradedRun
+from trufflebench.report.ranking import ranking_of
 from trufflebench.report.terminal import print_summary
 from trufflebench.runs.comparing import arms_of_run, presentations
 from trufflebench.support import progress
@@ -34,7 +35,13 @@ def finish(directory: Path, summary: Summary, *, as_json: bool, checks: bool) ->
     else:
         arms, console = [arm.with_means() for arm in results], Console()
         by_group = headline_by_group(groups_of(results), presentations(), headline)
-        print_summary(summary, arms, presentations(), console, all_checks=checks, by_group=by_group)
+        ranking = ranking_of(results, presentations(), headline)
+        print_summary(
+            *(summary, arms, presentations(), console),
+            all_checks=checks,
+            by_group=by_group,
+            ranking=ranking,
+        )
         for warning in warnings:
             console.print(Text(progress.printable(warning), "yellow"), soft_wrap=True)
     progress.log.info("Results are in %s", directory)

@@ -12,6 +12,7 @@ from trufflebench.passes.prepared import PreparedCache, join_indexes, size_of_in
 from trufflebench.passes.spec import Indexing, MountedCorpus, Watch
 from trufflebench.record.events import CacheReady
 from trufflebench.record.journal import Journal
+from trufflebench.record.run import ArmRecord
 from trufflebench.sources.cache_holds import holding
 from trufflebench.sources.cache_limit import trim_cache
 from trufflebench.subjects.registry import adapter_of
@@ -20,6 +21,15 @@ from trufflebench.support.errors import ArmError
 from trufflebench.support.locations import cache_directory, scratch_directory
 
 Corpora = dict[str, MountedCorpus]
+
+
+def cache_for(arm: ArmRecord, corpora: Corpora) -> PreparedCache:
+    # An index stores its root's path. That is fixed in a container, but not on the bare host.
+    identities = {
+        name: (None if arm.runtime else str(it.root), it.snapshot, it.fingerprint.digest)
+        for name, it in corpora.items()
+    }
+    return PreparedCache.of(arm, identities)
 
 
 class Indexed(NamedTuple):
@@ -87,19 +97,10 @@ class ArmIndexes:
         self.used.append(ready.model_copy(update={"snapshot": snapshot, "size_bytes": size_bytes}))
         self.journal.event(self.used[-1])
 
-    def _cache_for(self, corpora: Corpora) -> PreparedCache:
-        # An index stores its root's path. That is fixed in a container, but not on the bare host.
-        is_local = self.plan.backend.kind == "local"
-        identities = {
-            name: (str(it.root) if is_local else None, it.snapshot, it.fingerprint.digest)
-            for name, it in corpora.items()
-        }
-        return PreparedCache.of(self.arm.record, identities)
-
     def _obtain(self, corpora: Corpora, own: Path) -> CacheReady:
         """Puts a kept index, or else a new one, in `own`."""
         request, journal = self.plan.request, self.journal
-        cache, seed = self._cache_for(corpora), None
+        cache, seed = cache_for(self.arm.record, corpora), None
         if resumed := cache.among(self.used):
             cache = resumed
         elif request.reuse_cache and not cache.exists() and (seed := cache.predecessor()):

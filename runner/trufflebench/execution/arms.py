@@ -79,17 +79,22 @@ class Builds:
             with selection.blaming(f"builds.{name}"):
                 builds[name] = self._built(name, client)
         selection.problems.raise_if_any()
-        arms = {name: builds[arm.build] for name, arm in selection.arms.items()}
-        for name, built in arms.items():
-            packages = self._parts[built.record.name].packages
-            with selection.blaming(f"builds.{built.record.name}"):
-                if client:
-                    runtime = runtime_image(client, self.base, selection.requirements[name].runtime)
-                    arms[name] = _with_image(built, packages, client, runtime)
-                else:
-                    arms[name] = _with_packages(built, installed_on_host(packages))
+        arms = {}
+        for name, arm in selection.arms.items():
+            with selection.blaming(f"builds.{arm.build}"):
+                arms[name] = self._installed(name, builds[arm.build], client)
             selection.problems.raise_if_any()
         return arms
+
+    def build_arm(self, name: str, client: docker.DockerClient | None) -> Built:
+        return self._installed(name, self._built(self._selection.arms[name].build, client), client)
+
+    def _installed(self, arm: str, built: Built, client: docker.DockerClient | None) -> Built:
+        packages = self._parts[built.record.name].packages
+        if not client:
+            return _with_packages(built, installed_on_host(packages))
+        runtime = runtime_image(client, self.base, self._selection.requirements[arm].runtime)
+        return _with_image(built, packages, client, runtime)
 
     def _field_of(self, build: str) -> str:
         if build in self._selection.request.binaries:

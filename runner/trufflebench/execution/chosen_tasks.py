@@ -77,7 +77,7 @@ def _read_manifests(selection: Selection) -> Parts:
     parts: dict[Path, tuple[Manifest, bytes]] = {}
     for text in [written] if isinstance(written, str) else written:
         content = None
-        with selection.blaming("manifest"):
+        with selection.blaming("--manifest" if selection.request.manifest else "manifest"):
             if (path := resolve_path(text, selection.path)) in parts:
                 raise InputError(f"{path} is listed twice. Remove one.")
             content = read_manifest_bytes(path)
@@ -132,9 +132,11 @@ def _select_tasks(selection: Selection, manifest: Manifest, *, is_whole: bool) -
                 selection.add_problem(field, message)
             chosen.update(matches)
         tasks = [task for task in tasks if task.id in chosen]
-    known = [task.id for task in manifest.tasks]
+    known, configured = [task.id for task in manifest.tasks], selection.config.exclude_tasks
+    if selection.request.manifest:  # the config's patterns were written for another one
+        configured = [it for it in configured if matching_ids(it, known)]
     for field, patterns in (
-        ("exclude_tasks", selection.config.exclude_tasks),
+        ("exclude_tasks", configured),
         ("--exclude-task", selection.request.excluded_tasks),
     ):
         with selection.blaming(field):

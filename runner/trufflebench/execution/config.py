@@ -1,17 +1,19 @@
 """The TOML config. Paths stay as written until they are needed, so unused ones may be absent."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, cast
 
 from pydantic import Field, PositiveInt, TypeAdapter, WrapValidator, create_model
 
+from trufflebench.execution.sweeps import with_sweeps_expanded
 from trufflebench.record.run import Scope
 from trufflebench.sandbox.interface import ContainerConfig
 from trufflebench.sources.corpora import CorpusConfig
 from trufflebench.subjects.options import ArmConfig, BuildConfig, Timeouts
-from trufflebench.subjects.registry import ADAPTERS, adapter_for
+from trufflebench.subjects.registry import ADAPTERS, DEFAULT_ADAPTER, adapter_for
 from trufflebench.support.documents import (
     closest,
     parse_toml,
@@ -71,7 +73,8 @@ class ConfigFile:
         self, path: Path, problems: Problems, data: Mapping[str, Any] | None = None
     ) -> None:
         self.path = path
-        self._data = dict(data) if data else parse_toml(path, read_bytes(path))
+        written = dict(data) if data else parse_toml(path, read_bytes(path))
+        self._data = with_sweeps_expanded(written, DEFAULT_ADAPTER.arm_options, path, problems)
         model = _whole_config(*WORKLOADS.values())
         config = salvage(model, self._data, path, problems, {"manifest": _NO_MANIFEST})
         if config is None:
@@ -85,6 +88,14 @@ class ConfigFile:
         """The names in a table, with those whose own faults are already noted."""
         entries = self._data.get(table)
         return list(entries) if isinstance(entries, dict) else []
+
+    def arms_meant(self, names: Iterable[str]) -> list[str]:
+        """The name of an arm with a `sweep` stands for all the arms that it makes."""
+        swept = defaultdict(list)
+        for name in self.declared("arms"):
+            if isinstance(arm := self._data["arms"][name], dict) and "from_sweep" in arm:
+                swept[str(arm["from_sweep"])].append(name)
+        return [it for name in names for it in swept.get(name, [name])]
 
     def lost(self, key: str) -> bool:
         """Whether a top-level key is faulty or misspelt, so that nothing can be judged by it."""

@@ -69,10 +69,10 @@ class Plan:
         return Tokenizer(self.vocabulary) if self.vocabulary else None
 
 
-def validate(request: Request) -> tuple[Selection, Workset]:
+def validate(request: Request) -> tuple[Selection, Workset, Builds]:
     """Check every input, and nothing of the host. Here a changed labelled file is a problem."""
     selection = Selection(request, Problems())
-    Builds(selection)  # notes each binary or revision that cannot be found
+    builds = Builds(selection)  # notes each binary or revision that cannot be found
     _with_named_models(selection, verify_folder)
     chosen = choose_tasks(selection)
     workset = Workset(selection, chosen) if chosen else None
@@ -83,7 +83,7 @@ def validate(request: Request) -> tuple[Selection, Workset]:
     selection.problems.raise_if_any()
     assert workset
     _fitted_config(workset)
-    return selection, workset
+    return selection, workset, builds
 
 
 def build(request: Request) -> dict[str, Built]:
@@ -162,7 +162,7 @@ def _ready_arms(
 
     cards = {card.uuid: card for card in gpus.cards} if gpus else {}
     return [
-        _arm(name, selection, built, cards, vocabulary)
+        ready_arm(name, selection, built, cards, vocabulary)
         for name, built in builds.build_arms(client).items()
     ]
 
@@ -245,7 +245,7 @@ def _find_vocabulary(selection: Selection) -> Path | None:
         return None
 
 
-def _arm(
+def ready_arm(
     name: str, selection: Selection, built: Built, cards: dict[str, Card], vocabulary: Path | None
 ) -> Arm:
     requirements = selection.requirements[name]

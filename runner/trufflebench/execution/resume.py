@@ -1,6 +1,5 @@
 """Taking up a run where it stopped, if all that it rests on is unchanged."""
 
-import json
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -11,7 +10,7 @@ from trufflebench.execution.differences import record_differences
 from trufflebench.execution.selection import Request
 from trufflebench.record.events import Abort, CacheReady, Check, Resumed
 from trufflebench.record.journal import read_events
-from trufflebench.record.run import FORMAT, RUN_FILE, RunRecord
+from trufflebench.record.run import FORMAT, RUN_FILE, RunRecord, read_run_record
 from trufflebench.record.seals import read_seals
 from trufflebench.runs.directory import default_parent
 from trufflebench.runs.losses import check_journals
@@ -73,7 +72,7 @@ def aimed_at_its_run(request: Request) -> Request:
             f"{run.format}), which may measure differently. Use that one, or start a new run."
         )
     check_journals(directory, run)
-    if request.arms and set(request.arms) != set(run.arms):
+    if not _are_its_arms(request.arms, run):
         raise InputError(
             f"--resume: {directory} is a run of {', '.join(run.arms)}. Leave out --arm, "
             "or name another run with --out."
@@ -96,6 +95,7 @@ def aimed_at_its_run(request: Request) -> Request:
         reindex=request.reindex or options.reindex,
         reuse_cache=request.reuse_cache or options.reuse_cache,
         keep_going=options.keep_going,
+        manifest=request.manifest or options.manifest,
         build_commits={it.name: it.commit for it in builds if it.commit and not it.worktree_sha256},
         tasks=request.tasks or options.tasks,
         excluded_tasks=request.excluded_tasks or options.excluded_tasks,
@@ -126,13 +126,19 @@ def check_unchanged(directory: Path, then: RunRecord, now: RunRecord) -> None:
 def _newest_run_of(config: Path, arms: Sequence[str]) -> Path:
     runs = []
     for record in default_parent().glob(f"*/{RUN_FILE}"):
-        with suppress(OSError, ValueError, LookupError, TypeError):
-            run = json.loads(record.read_bytes())
-            if config.samefile(run["config_path"]) and (not arms or set(arms) == set(run["arms"])):
-                runs.append((run["started_at"], record.stat().st_mtime_ns, record.parent))
+        with suppress(OSError, InputError):
+            run = read_run_record(record.parent)
+            if config.samefile(run.config_path) and _are_its_arms(arms, run):
+                runs.append((run.started_at, record.stat().st_mtime_ns, record.parent))
     if not runs:
         wanted = f"{config} with just {', '.join(arms)}" if arms else config
         raise InputError(
             f"--resume: {default_parent()}/ holds no run of {wanted}. Name the run with --out."
         )
     return max(runs)[-1]
+
+
+def _are_its_arms(names: Sequence[str], run: RunRecord) -> bool:
+    """No name at all means every arm."""
+    meant = {sweep if (sweep := run.sweep_of(it)) in names else it for it in run.arms}
+    return not names or meant == {it for it in names if run.sweep_of(it) not in names}

@@ -42,6 +42,7 @@ class Request:
     reuse_cache: bool = False
     resume: bool = False
     keep_going: bool = False
+    manifest: Path | None = None  # in place of the config's, and of its `tasks`
     verb: Sequence[str] = ()  # what stands for `run CONFIG`, if another command made this
     config_data: Mapping[str, Any] | None = None  # in place of the content of `config`
 
@@ -54,6 +55,7 @@ class Request:
             reindex=self.reindex,
             reuse_cache=self.reuse_cache,
             keep_going=self.keep_going,
+            manifest=self.manifest and self.manifest.absolute(),
         )
 
     def command(self) -> list[str]:
@@ -63,6 +65,7 @@ class Request:
         binaries = (f"{name}={path.absolute()}" for name, path in self.binaries.items())
         options = {"--arm": self.arms, "--task": self.tasks, "--binary": binaries}
         options["--exclude-task"] = self.excluded_tasks
+        options["--manifest"] = [str(self.manifest.absolute())] if self.manifest else []
         switches = {"--reindex": self.reindex, "--reuse-cache": self.reuse_cache}
         switches["--keep-going"] = self.keep_going
         return [
@@ -96,12 +99,16 @@ class Selection:
         self.config = config.model_copy(
             update={"arms": {**config.arms, **added}, "builds": config.builds | overrides}
         )
-        self._check_names("--arm", request.arms, "arms", list(request.added_arms))
+        if request.manifest:
+            other = {"manifest": as_written(request.manifest.absolute()), "tasks": ["*"]}
+            self.config = self.config.model_copy(update=other)
+        named = self.file.arms_meant(request.arms)
+        self._check_names("--arm", named, "arms", list(request.added_arms))
         self._check_names("--binary", list(overrides), "builds", [])
 
         self.arms = {
             name: self.config.arms[name]
-            for name in request.arms or self.config.arms
+            for name in named or self.config.arms
             if name in self.config.arms
         }
         used = {arm.build for arm in self.arms.values()}

@@ -101,11 +101,13 @@ class Workset:
         corpus = self._chosen.entries[snapshot].corpus
         return Member(corpus, snapshot, needs_snapshot and snapshot in self.copies)
 
+    def frozen_of(self, member: Member) -> FrozenCorpus:
+        return self.copies[member.snapshot] if member.is_copy else self.frozen[member.snapshot]
+
     @contextmanager
     def mounting(self, member: Member) -> Iterator[MountedCorpus]:
         """A snapshot that the cache's limit has pushed out is taken again, from its source."""
-        name = member.snapshot
-        frozen = self.copies[name] if member.is_copy else self.frozen[name]
+        name, frozen = member.snapshot, self.frozen_of(member)
         if self._chosen.entries[name].config.path:
             yield frozen
             return

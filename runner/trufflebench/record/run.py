@@ -125,6 +125,7 @@ class RunOptions(Record):
     reindex: bool = False
     reuse_cache: bool = False
     keep_going: bool = False
+    manifest: Path | None = None
 
 
 class RunRecord(Record):
@@ -156,6 +157,11 @@ class RunRecord(Record):
     corpora: dict[str, CorpusRecord]  # by snapshot
     absent_corpora: list[str]  # which the scope would have searched too
     arms: dict[str, ArmRecord]
+
+    def sweep_of(self, arm: str) -> str | None:
+        """The arm of the config whose `sweep` made this one."""
+        sweep: str | None = self.config.get("arms", {}).get(arm, {}).get("from_sweep")
+        return sweep
 
     def own_part(self, model: type[Model]) -> Model:
         """The keys that a workload added."""

@@ -1,9 +1,13 @@
 """A comparison as GitHub-flavoured Markdown, for a pull request's comment."""
 
+import html
 import re
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
 
 from trufflebench.report import comparison_wording as wording
+from trufflebench.report import ranking_wording
 from trufflebench.report.figures import comparison_table, group_sections
 from trufflebench.report.loss_wording import details
 from trufflebench.report.presentation import Presentations
@@ -21,9 +25,11 @@ from trufflebench.verdicts.comparison import (
 # GitHub makes links of mentions, references and addresses even when they are escaped, but never
 # inside code.
 _LINKABLE = re.compile(r"(?<!Recall)(?<!nDCG)(?<!Acc)@\w|#\d|://|www\.|:\w+:|GH-\d", re.IGNORECASE)
-# GitHub refuses a comment of over 65,536 characters. The arms' lists of tasks share this many.
-_ROOM_FOR_TASKS = 30_000
+_LONGEST_COMMENT = 65_536  # characters; GitHub refuses a longer one
+_ROOM_FOR_TASKS = 30_000  # which the arms' lists of tasks share
+_ROOM_FOR_ALERTS = 12_000
 _LONGEST_DETAIL = 1_000
+_CUT = "The rest would not fit into a comment. `--all-tasks` prints it all."
 
 
 def render_markdown(
@@ -33,20 +39,50 @@ def render_markdown(
     all_tasks: bool = False,
     by: Sequence[str] = (),
 ) -> str:
-    return "\n\n".join(filter(None, _blocks(comparison, presentations, all_tasks, by))) + "\n"
+    """It fits a comment, unless every task or a transcript was asked for."""
+    blocks = list(filter(None, _blocks(comparison, presentations, all_tasks, by)))
+    if not (all_tasks or comparison.transcripts):
+        blocks = _within(blocks, _LONGEST_COMMENT - 1, "\n\n", _CUT)
+    return "\n\n".join(blocks) + "\n"
+
+
+def _within(parts: Sequence[str], room: int, joint: str, ending: str) -> list[str]:
+    """The first parts that fit when they are joined, and `ending` if any is left out."""
+    if len(joint.join(parts)) <= room:
+        return list(parts)
+    lengths = accumulate(len(it) + len(joint) for it in parts)
+    return [*parts[: bisect_right(list(lengths), room - len(ending))], ending]
 
 
 def _blocks(
     comparison: Comparison, presentations: Presentations, all_tasks: bool, by: Sequence[str]
 ) -> Iterator[str]:
     yield f"### trufflebench: {_text(wording.heading(comparison))}"
-    yield "\n>\n".join(f"> {_text(alert)}" for alert in wording.alerts(comparison))
+    alerts = [f"> {_text(alert)}" for alert in wording.alerts(comparison)]
+    if not all_tasks:
+        alerts = _within(alerts, _ROOM_FOR_ALERTS, "\n>\n", f"> {_CUT}")
+    yield "\n>\n".join(alerts)
+    for sentence, command in ranking_wording.choices(comparison.ranking, published_command):
+        yield from (_text(sentence), fenced(command))
+    if ranking_wording.leads(comparison) and not (all_tasks or by):
+        yield from _ranked(comparison)
+    else:
+        yield from _each_arm(comparison, presentations, all_tasks, by)
+    for transcript in comparison.transcripts:
+        yield f"#### {_text(transcript.heading)}"
+        for passage in transcript.passages:
+            yield from (_text(passage.title), passage.text and fenced(published(passage.text)))
+
+
+def _each_arm(
+    comparison: Comparison, presentations: Presentations, all_tasks: bool, by: Sequence[str]
+) -> Iterator[str]:
     room = _ROOM_FOR_TASKS // max(1, len(comparison.arms) - 1 + len(comparison.effects))
     for arm in comparison.arms:
         if rows := [row for row in comparison.comparisons if row.arm == arm.name]:
             yield f"#### {_text(wording.pair_heading(comparison, arm.name))}"
             yield _verdicts(rows)
-            yield from _changes(wording.changes_of(comparison, arm.name), all_tasks, room)
+            yield _changes(wording.changes_of(comparison, arm.name), all_tasks, room)
     for effect in comparison.effects:
         yield from _effect(effect, all_tasks, room)
     yield "#### Figures"
@@ -55,10 +91,30 @@ def _blocks(
     figures = [row for section in sections for row in section]
     yield _figures([arm.name for arm in comparison.arms], figures)
     yield _notes(wording.footnotes(comparison))
-    for transcript in comparison.transcripts:
-        yield f"#### {_text(transcript.heading)}"
-        for passage in transcript.passages:
-            yield from (_text(passage.title), passage.text and fenced(published(passage.text)))
+
+
+def _ranked(comparison: Comparison) -> Iterator[str]:
+    """What matters most comes first, since the end may be cut."""
+    ranking = comparison.ranking
+    assert ranking
+    headings, rows = ranking_wording.table(ranking, comparison)
+    lines = _table(headings, ["--:", ":--", *("--:" for _ in headings[2:])], rows).split("\n")
+    yield "\n".join(_within(lines, _ROOM_FOR_TASKS, "\n", f"\n{_CUT}"))
+    gates = ranking_wording.failed_gates(comparison.arms)
+    yield _notes([*gates, *ranking_wording.other_verdicts(comparison)])
+    yield _notes([*ranking_wording.notes(ranking), *wording.footnotes(comparison, is_brief=True)])
+    for effect in comparison.effects:
+        yield from _effect(effect, False, 0)
+    for arm in ranking.arms:
+        if own := [row for row in comparison.comparisons if row.arm == arm.name]:
+            heading = wording.pair_heading(comparison, arm.name)
+            yield _folded(f"<code>{html.escape(_one_line(heading))}</code>", _verdicts(own))
+
+
+def _folded(summary: str, *blocks: str) -> str:
+    return "\n\n".join(
+        [f"<details><summary>{summary}</summary>", *filter(None, blocks), "</details>"]
+    )
 
 
 def _effect(effect: Effect, all_tasks: bool, room: int) -> Iterator[str]:
@@ -67,7 +123,7 @@ def _effect(effect: Effect, all_tasks: bool, room: int) -> Iterator[str]:
     if effect.comparisons:
         yield _verdicts(effect.comparisons)
     yield _figures(effect.conditions, effect.rows)
-    yield from _changes(effect.task_changes, all_tasks, room)
+    yield _changes(effect.task_changes, all_tasks, room)
     yield _notes(effect.notes)
 
 
@@ -87,7 +143,7 @@ def _notes(notes: Iterable[str]) -> str:
     return "\n".join(f"- {_text(note)}" for note in notes)
 
 
-def _changes(changes: list[TaskChange], all_tasks: bool, room: int) -> Iterator[str]:
+def _changes(changes: list[TaskChange], all_tasks: bool, room: int) -> str:
     """At most `room` characters of them, unless all were asked for."""
     items = []
     for change in wording.listed_changes(changes, all_tasks)[0]:
@@ -96,11 +152,9 @@ def _changes(changes: list[TaskChange], all_tasks: bool, room: int) -> Iterator[
         if room < 0 and not all_tasks:
             break
         items.append(item)
-    if changes:
-        yield from ("<details><summary>Tasks won and lost</summary>", "\n".join(items))
-        if rest := len(changes) - len(items):
-            yield f"And {rest:,} more, which --all-tasks lists."
-        yield "</details>"
+    rest = len(changes) - len(items)
+    more = f"And {rest:,} more, which --all-tasks lists." if rest else ""
+    return _folded("Tasks won and lost", "\n".join(items), more) if changes else ""
 
 
 def _change(change: TaskChange) -> Iterator[str]:

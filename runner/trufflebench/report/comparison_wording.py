@@ -168,9 +168,9 @@ def unknown_figures(name: str, arm: ArmSummary | None) -> Iterator[str]:
                 yield f"{name}: {figure} is unknown: {why}"
 
 
-def footnotes(comparison: Comparison) -> Iterator[str]:
+def footnotes(comparison: Comparison, *, is_brief: bool = False) -> Iterator[str]:
     yield from verdict_notes(comparison.comparisons, comparison.withheld)
-    yield from _corpus_notes(comparison)
+    yield from () if is_brief else _corpus_notes(comparison)
     yield from comparison.notes
     yield from (it.in_words() for it in comparison.task_sets)
 

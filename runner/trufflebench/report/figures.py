@@ -118,16 +118,22 @@ def run_table(arms: Sequence[ComparedArm], presentations: Presentations) -> list
 
 
 def comparison_table(comparison: Comparison, presentations: Presentations) -> list[list[TableRow]]:
+    arms, labels = comparison.arms, comparison.metric_labels
+    return headline_table(arms, presentations, labels, comparison.tested)
+
+
+def headline_table(
+    arms: Sequence[ComparedArm],
+    presentations: Presentations,
+    labels: Mapping[str, str],
+    tested: Container[str] = (),
+) -> list[list[TableRow]]:
     """The headline rows, each with its label."""
-    arms, sections = comparison.arms, [_identity(comparison.arms)]
+    sections = [_identity(arms)]
     for it in (*presentations, RESOURCES):
         # A lone arm's means are shown with its effect, for both conditions.
-        metrics = (
-            ()
-            if it.has_effects and len(arms) == 1
-            else shown_metrics(it.metrics, comparison.tested)
-        )
-        means = mean_rows(metrics, [arm.figures for arm in arms], comparison.metric_labels)
+        metrics = () if it.has_effects and len(arms) == 1 else shown_metrics(it.metrics, tested)
+        means = mean_rows(metrics, [arm.figures for arm in arms], labels)
         headline = [row for row in it.rows if row.is_headline]
         sections.append([*means, *_declared(it, headline, arms, it.label)])
     return [rows for section in sections if (rows := filled(section))]

@@ -17,6 +17,7 @@ from trufflebench.verdicts.comparison import Comparison
 from trufflebench.verdicts.metrics import Metric, TaskResult, WorkloadResults
 
 NO_FIGURE = "-"
+TIME = "time"  # the group of the costs that can be compared only within a run
 Part = TypeVar("Part")  # what a row reads: usually a workload's part of an arm's summary
 
 

@@ -10,11 +10,13 @@ from rich.text import Text
 
 from trufflebench.record.summary import Summary, state_of
 from trufflebench.report import comparison_wording as wording
+from trufflebench.report import ranking_wording
 from trufflebench.report.comparison_wording import unproven_notes
 from trufflebench.report.figures import RESOURCES, comparison_table, group_sections, run_table
 from trufflebench.report.loss_wording import details
 from trufflebench.report.presentation import Presentations
 from trufflebench.support.progress import printable
+from trufflebench.verdicts.comparing import by_arms
 from trufflebench.verdicts.comparison import (
     ComparedArm,
     Comparison,
@@ -23,6 +25,7 @@ from trufflebench.verdicts.comparison import (
     TableRow,
     TaskChange,
 )
+from trufflebench.verdicts.ranking import FEW_ARMS, Ranking
 
 _STYLES = {"better": "bold green", "worse": "bold red", "cannot_tell": ""}
 _TITLE_WIDTH = 28  # with a longer one wrapped, the verdicts fit 100 columns
@@ -36,12 +39,17 @@ def print_summary(
     *,
     all_checks: bool = False,
     by_group: Sequence[list[TableRow]] = (),
+    ranking: Ranking | None = None,
 ) -> None:
-    sections = run_table(arms, [*presentations, RESOURCES])
+    if ranking and len(arms) > FEW_ARMS:
+        figures = [*_ranking(ranking, arms), _plain(ranking_wording.HINT)]
+    else:
+        sections = run_table(arms, [*presentations, RESOURCES])
+        figures = [_figures(list(summary.arms), [*sections, *by_group])]
     # All that came from a manifest or a subject is printed as plain text, never as markup.
     heading = Text(printable(_heading(summary, presentations)))
     notes = [Text(printable(it)) for it in _notes(summary, all_checks)]
-    print_parts([heading, _figures(list(summary.arms), [*sections, *by_group]), *notes], console)
+    print_parts([heading, *figures, *notes, *_choices(ranking)], console)
 
 
 def _heading(summary: Summary, presentations: Presentations) -> str:
@@ -66,12 +74,12 @@ def _notes(summary: Summary, all_checks: bool) -> Iterator[str]:
         yield "Tokens are unknown: the run had no o200k_base vocabulary."
     for task, reason in summary.void_tasks.items():
         yield f"Task {task} is void: {reason}"
+    yield from by_arms({name: arm.warnings for name, arm in summary.arms.items()})
     for name, arm in summary.arms.items():
         if arm.reason:
             yield f"{name} {state_of(arm.status)}: {arm.reason}"
-        yield from (f"{name}: {warning}" for warning in arm.warnings)
         yield from wording.unknown_figures(name, arm)
-        if arm.checks and (all_checks or arm.provider):
+        if arm.checks and (all_checks or (arm.provider and len(summary.arms) <= FEW_ARMS)):
             yield f"Proof of {name}:"
             for check in arm.checks:
                 yield f"  {'pass' if check.passed else 'FAIL'}  {check.name}: {check.detail}"
@@ -107,16 +115,14 @@ def _parts(
 ) -> Iterator[Text | Table]:
     yield _plain(wording.heading(comparison), "bold")
     yield from (_plain(alert, "yellow") for alert in wording.alerts(comparison))
-    sections = comparison_table(comparison, presentations)
-    sections += group_sections(comparison, presentations, by)
-    yield _figures([arm.name for arm in comparison.arms], sections)
-    for arm in comparison.arms:
-        if rows := [row for row in comparison.comparisons if row.arm == arm.name]:
-            yield _plain(wording.pair_heading(comparison, arm.name), "bold")
-            yield from _verdicts(rows)
-    for arm in comparison.arms:
-        yield from _changes(wording.changes_of(comparison, arm.name), all_tasks)
-    yield from map(_plain, wording.footnotes(comparison))
+    is_brief = ranking_wording.leads(comparison) and not (all_tasks or by)
+    if is_brief and comparison.ranking:
+        yield from _ranking(comparison.ranking, comparison.arms, comparison)
+        yield from map(_plain, (*ranking_wording.other_verdicts(comparison), ranking_wording.HINT))
+    else:
+        yield from _each_arm(comparison, presentations, all_tasks, by)
+    yield from map(_plain, wording.footnotes(comparison, is_brief=is_brief))
+    yield from _choices(comparison.ranking)
     for effect in comparison.effects:
         yield from _effect(effect, all_tasks)
     if not comparison.transcripts:
@@ -126,6 +132,38 @@ def _parts(
         for passage in transcript.passages:
             yield _plain(passage.title, "cyan")
             yield from (_plain(f"    {it.expandtabs(4)}") for it in passage.text.splitlines())
+
+
+def _each_arm(
+    comparison: Comparison, presentations: Presentations, all_tasks: bool, by: Sequence[str]
+) -> Iterator[Text | Table]:
+    sections = comparison_table(comparison, presentations)
+    sections += group_sections(comparison, presentations, by)
+    yield _figures([arm.name for arm in comparison.arms], sections)
+    for arm in comparison.arms:
+        if rows := [row for row in comparison.comparisons if row.arm == arm.name]:
+            yield _plain(wording.pair_heading(comparison, arm.name), "bold")
+            yield from _verdicts(rows)
+    for arm in comparison.arms:
+        yield from _changes(wording.changes_of(comparison, arm.name), all_tasks)
+
+
+def _ranking(
+    ranking: Ranking, arms: Sequence[ComparedArm], comparison: Comparison | None = None
+) -> Iterator[Text | Table]:
+    headings, rows = ranking_wording.table(ranking, comparison)
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for number, heading in enumerate(headings):
+        table.add_column(_plain(heading), justify="left" if number == 1 else "right")
+    for row in rows:
+        table.add_row(*map(_plain, row))
+    yield table
+    yield from map(_plain, (*ranking_wording.notes(ranking), *ranking_wording.failed_gates(arms)))
+
+
+def _choices(ranking: Ranking | None) -> Iterator[Text]:
+    for sentence, command in ranking_wording.choices(ranking):
+        yield from (_plain(sentence), _plain(f"    {command}"))
 
 
 def _effect(effect: Effect, all_tasks: bool) -> Iterator[Text | Table]:

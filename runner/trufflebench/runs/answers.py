@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from trufflebench.record.run import REPORT_FILE
-from trufflebench.report.html.page import check_report, write_report
+from trufflebench.report.html.document import check_report
+from trufflebench.report.html.page import write_report
 from trufflebench.runs.comparing import compare_sources, presentations
 from trufflebench.runs.exporting import export_outputs, write_files
 from trufflebench.runs.reading import labelled_files, read_run, split_source

@@ -10,6 +10,7 @@ from trufflebench.record.summary import Summary
 from trufflebench.report.comparison_wording import unproven_notes
 from trufflebench.report.figures import with_figures
 from trufflebench.report.presentation import GradedRun, Presentations
+from trufflebench.report.ranking import ranking_of
 from trufflebench.runs.reading import LATEST, is_latest, read_run, split_source
 from trufflebench.runs.upstream_results import arms_of_upstream
 from trufflebench.subjects.registry import DEFAULT_ADAPTER
@@ -124,8 +125,9 @@ def compare(
         arms, baseline, allow_drift=allow_drift, detectable=detectable, asked=asked
     )
     shown = [with_figures(arm, presentations()) for arm in comparison.arms]
-    comparison = comparison.model_copy(update={"arms": shown})
     baseline_first = sorted(arms, key=lambda arm: arm.name != comparison.baseline)
+    ranking = ranking_of(baseline_first, presentations(), comparison.headline)
+    comparison = comparison.model_copy(update={"arms": shown, "ranking": ranking})
     for presentation in presentations():
         comparison = presentation.amend(comparison, baseline_first, detectable)
     return comparison

@@ -31,6 +31,7 @@ from trufflebench.support.environment import changed_environment
 from trufflebench.support.errors import InputError
 from trufflebench.support.fields import Table, Text
 from trufflebench.support.locations import cache_directory, taking_turns
+from trufflebench.support.previews import stop_any_preview
 from trufflebench.support.sizes import mebibytes
 from trufflebench.support.staging import staged_file
 
@@ -96,6 +97,7 @@ def obtain_model(model: Model, folder: Path | None = None) -> Path:
         for file in model.files:
             path = directory / file.path
             if _fault(path, file):
+                stop_any_preview()
                 path.parent.mkdir(parents=True, exist_ok=True)
                 with staged_file(path, directory.parent) as draft:
                     if folder:
@@ -205,6 +207,7 @@ def _download_verified(model: Model, file: ModelFile, destination: Path) -> None
 
 
 def _download_hub_model(model: HubModel, entry: Path) -> None:
+    stop_any_preview()
     import huggingface_hub as hub
 
     folder = entry / _FILES

@@ -1,7 +1,7 @@
 """The config's tables that describe a subject."""
 
 import re
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator, PlainValidator, PositiveInt, field_validator, model_validator
 
@@ -66,7 +66,10 @@ class BuildConfig(Table):
 class ArmConfig(Table):
     """An adapter adds keys of its own."""
 
+    swept_keys: ClassVar[tuple[str, ...]] = ("budget", "limit")  # a sweep's others are params
+
     build: Text
+    from_sweep: Text | None = None  # the arm whose `sweep` made this one
     warmup_seconds: Seconds = 120
     instructions: Text | None = None  # a file that describes the tool to an agent
     provider: Provider | None = None
@@ -81,6 +84,11 @@ class ArmConfig(Table):
     @classmethod
     def _an_index_is_text_too(cls, card: Any) -> Any:
         return str(card) if type(card) is int else card
+
+    @classmethod
+    def at_sweep_point(cls, shared: dict[str, Any], own: dict[str, Param]) -> dict[str, Any]:
+        """The keys of one of a sweep's arms."""
+        return shared | own
 
     @property
     def search(self) -> SearchSettings:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import NamedTuple, Self
 
 from pydantic import Field, PositiveInt
@@ -15,6 +16,7 @@ from trufflebench.support.fields import Table
 
 Span = tuple[int, int]  # half-open bytes
 
+HELD_OUT = "held-out"
 GROUPINGS = ("corpus", "language", "category")  # what figures are broken down by
 
 # By task and then by CORPUS/PATH, the path on disk where that has its accents in another form.
@@ -185,3 +187,8 @@ def matched_ids(patterns: Sequence[str], ids: Sequence[str]) -> set[str]:
             raise InputError(f"{pattern!r} matches no task. {suggest(pattern, ids)}")
         matched.update(matches)
     return matched
+
+
+def held_out_path(manifest: Path) -> Path:
+    """Where the held-out split of a mined manifest lies."""
+    return manifest.with_name(f"{manifest.stem}.{HELD_OUT}{manifest.suffix}")

@@ -1,6 +1,7 @@
 """From arms to a comparison, over the tasks that they share and only if their sources are alike."""
 
-from collections.abc import Collection, Iterator, Sequence, Set
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from itertools import combinations
 
@@ -11,6 +12,7 @@ from trufflebench.verdicts.comparison import Comparison
 from trufflebench.verdicts.groups import groups_of
 from trufflebench.verdicts.metrics import DEFAULT_DETECTABLE, DEFAULT_HEADLINE
 from trufflebench.verdicts.query_blind import against_query_blind
+from trufflebench.verdicts.ranking import FEW_ARMS
 from trufflebench.verdicts.task_changes import task_changes
 from trufflebench.verdicts.verdicts import judge, with_quality
 
@@ -38,7 +40,7 @@ def compare_arms(
             "These are not like with like. Run both with the same manifest, corpora and settings, "
             "or pass --allow-drift to compare the tasks that are valid in all.",
         )
-    shared = _shared_tasks(arms)
+    shared = shared_tasks(arms)
     left_out = sorted({task for arm in arms for task in arm.task_ids} - shared)
     if left_out and not shared:
         sources = ", ".join(origin.source for origin in origins)
@@ -108,9 +110,19 @@ def _warnings(baseline: ArmResults, others: list[ArmResults], left_out: list[str
         yield f"left out, as not the same valid task in every arm: {some(left_out)}"
     if others and baseline.shown.status != "ok":
         yield f"nothing is compared, since the baseline {baseline.name} is not ok"
-    for arm in (baseline, *others):
-        if arm.shown.summary:
-            yield from (f"{arm.name}: {warning}" for warning in arm.shown.summary.warnings)
+    summaries = ((it.name, it.shown.summary) for it in (baseline, *others))
+    yield from by_arms({name: it.warnings for name, it in summaries if it})
+
+
+def by_arms(remarks: Mapping[str, Iterable[str]]) -> Iterator[str]:
+    """Each arm's remarks after its name. One that many arms share stands once."""
+    arms = defaultdict(list)
+    for name, own in remarks.items():
+        for remark in own:
+            arms[remark].append(name)
+    for remark, names in arms.items():
+        shown = [some(names)] if len(names) > FEW_ARMS else names
+        yield from (f"{it}: {remark}" for it in shown)
 
 
 def _drift(origins: Sequence[SourceFacts]) -> list[str]:
@@ -137,7 +149,7 @@ def _setting_warnings(origins: Sequence[SourceFacts]) -> Iterator[str]:
             )
 
 
-def _shared_tasks(arms: Sequence[ArmResults]) -> set[str]:
+def shared_tasks(arms: Sequence[ArmResults]) -> set[str]:
     """Those valid in every arm that has tasks. An id whose question changed is another task."""
     graded = [arm for arm in arms if arm.task_ids]
     if not graded:

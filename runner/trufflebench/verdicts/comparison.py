@@ -10,6 +10,7 @@ from trufflebench.record.run import BuildRecord, RunRecord
 from trufflebench.record.summary import ArmStatus, ArmSummary
 from trufflebench.record.task_set import TaskSet
 from trufflebench.verdicts.metrics import DEFAULT_HEADLINE, Metric
+from trufflebench.verdicts.ranking import Ranking
 
 Verdict = Literal["better", "worse", "cannot_tell"]
 Claim = Literal["these_corpora", "corpora_like_them"]
@@ -203,6 +204,7 @@ class Comparison(Record):
     arms: list[ComparedArm]  # the baseline is first
     comparisons: list[MetricComparison] = []
     withheld: list[Withheld] = []
+    ranking: Ranking | None = None  # null unless two arms have a score
     groups: list[Group] = []
     query_blind: list[MetricComparison] = []  # each arm against that ranking
     task_changes: list[TaskChange] = []

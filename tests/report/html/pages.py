@@ -5,8 +5,10 @@ from contextlib import contextmanager
 from html.parser import HTMLParser
 
 from trufflebench.record.run import REPORT_FILE
-from trufflebench.report.html.page import write_report
+from trufflebench.report.html.page import sections_of, write_report
+from trufflebench.report.html.stored import read_arms
 from trufflebench.runs.comparing import compare_sources, presentations
+from trufflebench.support.errors import Problems
 
 
 @contextmanager
@@ -42,15 +44,23 @@ def add_latency(arm, seconds):
     }
 
 
+def _charts(variables):
+    by_reading = variables.get("readings") or {"": variables.get("charts", [])}
+    return [it for charts in by_reading.values() for it in charts if it.lines or it.dots]
+
+
 class Page(HTMLParser):
-    """Each section's text and its JSON. All before the first section is `header`."""
+    """Each section's text, JSON and charts. All before the first section is `header`."""
 
     def __init__(self, *sources, **options):
         super().__init__()
         self.path = sources[0].parent / REPORT_FILE
-        write_report(
-            compare_sources(list(map(str, sources)), **options), presentations(), self.path
+        comparison, problems = compare_sources(list(map(str, sources)), **options), Problems()
+        write_report(comparison, presentations(), self.path)
+        sections = sections_of(
+            comparison, read_arms(comparison, problems), presentations(), problems
         )
+        self.charts = {it.name: _charts(it.variables) for it in sections}
         self._section, self._tag = "header", None
         self._words, self.data = {"header": []}, {}
         self.feed(self.path.read_text().partition("<body>")[2].partition("</main>")[0])

@@ -1,13 +1,17 @@
 """One page, loaded once, whose every piece of text tries to be markup."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
 from benchmarks.made_up_run import make_run
 from tests.report.html.pages import add_latency, edited
 from trufflebench.report.html.page import write_report
-from trufflebench.runs.comparing import compare_sources, presentations
+from trufflebench.report.presentation import GradedRun
+from trufflebench.runs.comparing import arms_of_run, compare, compare_sources, presentations
+from trufflebench.runs.reading import read_run
+from trufflebench.support.errors import Problems
 
 pytestmark = pytest.mark.browser
 
@@ -23,18 +27,12 @@ def run(tmp_path_factory):
     with edited(directory / "summary.json") as summary:
         for arm in summary["arms"].values():
             add_latency(arm, [0.1, 0.2])
-    comparison = compare_sources([str(directory)])
+    stored = read_run(directory, Problems())
+    old, cuda = arms_of_run(GradedRun(directory, stored.summary, stored.run, stored.manifest))
     # Across runs, an arm's name holds that of its directory.
-    old, cuda = comparison.arms
-    renamed = {
-        "arms": [old.model_copy(update={"name": MARKUP}), cuda],
-        "baseline": MARKUP,
-        "task_changes": [
-            it.model_copy(update={"baseline": MARKUP}) for it in comparison.task_changes
-        ],
-        "warnings": [f"{MARK}\0\ud800"],
-    }
-    write_report(comparison.model_copy(update=renamed), presentations(), directory / "report.html")
+    old = replace(old, shown=old.shown.model_copy(update={"name": MARKUP}))
+    comparison = compare([old, cuda]).model_copy(update={"warnings": [f"{MARK}\0\ud800"]})
+    write_report(comparison, presentations(), directory / "report.html")
     return directory
 
 
@@ -103,10 +101,8 @@ def test_the_counts_of_won_and_lost_agree_across_the_page_on_every_metric(page):
 
 def test_every_chart_is_drawn_with_names_as_text_and_fits_a_phone(page):
     page.set_viewport_size({"width": 390, "height": 800})
-    page.evaluate("dispatchEvent(new Event('beforeprint'))")
-    page.wait_for_selector("#resources .plot >> nth=-1 >> .js-line", state="attached")
-    assert page.locator(".plot").count() == page.locator(".plot:has(.trace)").count() == 12
-    assert page.locator("#recall .legendtext").first.text_content() == MARKUP
+    assert page.locator(".plot").count() == page.locator(".plot:has(.trace, .dot)").count() == 12
+    assert page.locator("#recall .legend .arm").first.text_content() == MARKUP
     assert page.evaluate("document.documentElement.scrollWidth") == 390
     page.set_viewport_size({"width": 1280, "height": 720})
 
@@ -123,3 +119,22 @@ def test_the_policy_stops_any_other_script_and_any_request(loaded):
     }""")
     del seen[1:]
     assert refused == ["connect-src", "script-src-elem"]
+
+
+@pytest.mark.parametrize("width", [390, 1280])
+def test_forty_arms_lead_with_their_ranking_and_leave_room_for_the_tasks(browser, forty, width):
+    page = browser.new_page(viewport={"width": width, "height": 800})
+    page.goto(forty.as_uri())
+    assert page.locator("section").first.locator(".ranked tbody tr").count() == 40
+    assert page.evaluate("document.documentElement.scrollWidth") == width
+    assert page.locator(".task th").first.bounding_box()["width"] > 150
+    page.locator(".task").first.locator("td").nth(30).click()
+    assert page.locator(".answer h4").all_inner_texts() == ["setting-0", "setting-30"]
+
+
+@pytest.fixture(scope="module")
+def forty(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("forty")
+    make_run(directory, 3, [f"setting-{number}" for number in range(40)])
+    write_report(compare_sources([str(directory)]), presentations(), directory / "report.html")
+    return directory / "report.html"

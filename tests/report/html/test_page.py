@@ -54,7 +54,7 @@ def test_a_void_arm_is_shown_as_void_and_never_charted_for_quality(run):
     assert page.text["verdicts"].startswith("No verdict on cuda: cuda is void")
     assert "it fell back to lexical search" in page.text["header"]
     for section in ("recall", "latency"):
-        assert [trace["name"] for trace in page.data[section][0]["data"]] == ["old"]
+        assert [it.name for it in page.charts[section][0].lines] == ["old"]
     assert {task["cells"][1]["status"] for task in page.data["tasks"][0]["tasks"]} == {"void"}
 
 
@@ -67,13 +67,12 @@ def test_what_is_readable_of_a_damaged_run_is_still_shown(run):
     for fault in ("manifest.json", "events.jsonl: cannot be read", "line 21 is not JSON"):
         assert fault in page.text["header"]
     assert len(page.data["tasks"][0]["tasks"]) == 12
-    assert len(page.data["resources"][1]["data"][-1]["y"]) == 10 + 1
+    assert len(page.charts["resources"][1].lines[0].points) == 10 + 1
 
 
 def test_the_recall_curve_ends_at_the_arms_mean(run):
-    for trace in Page(run).data["recall"][0]["data"]:
-        assert (trace["x"][0], trace["y"][0]) == (0, 0)
-        assert trace["y"][-1] == pytest.approx(mean(run, trace["name"]), abs=1e-4)
+    ends = {it.name: (it.points[0], it.points[-1][1]) for it in Page(run).charts["recall"][0].lines}
+    assert ends == {it: ((0, 0), pytest.approx(mean(run, it))) for it in ("old", "cuda")}
 
 
 def test_recall_by_tokens_is_unknown_without_a_tokenizer(run):
@@ -81,7 +80,7 @@ def test_recall_by_tokens_is_unknown_without_a_tokenizer(run):
         for row in summary["arms"]["cuda"]["retrieval"]["tasks"]:
             row["usage"] |= {"tokenizer": None, "emitted_tokens": None}
     page = Page(run)
-    assert [trace["name"] for trace in page.data["recall"][0]["data"]] == ["old"]
+    assert [it.name for it in page.charts["recall"][0].lines] == ["old"]
     assert "cuda: unknown, since the run counted no tokens" in page.text["recall"]
 
 
@@ -91,11 +90,7 @@ def test_unknown_gpu_memory_is_not_drawn_as_zero(run):
     path.write_text(path.read_text().replace(f'"subject_memory_bytes": {2**30}', hidden))
     page = Page(run)
     assert "GPU memory cuda Unknown: NVML hides it." in page.text["resources"]
-    assert [it["layout"]["yaxis"]["title"]["text"] for it in page.data["resources"]] == [
-        "MiB",
-        "MiB",
-        "W",
-    ]
+    assert [it.y.title for it in page.charts["resources"]] == ["MiB", "MiB", "W"]
 
 
 def test_latency_is_drawn_with_its_gates_and_a_failed_one_is_on_the_first_screen(run):
@@ -103,10 +98,10 @@ def test_latency_is_drawn_with_its_gates_and_a_failed_one_is_on_the_first_screen
         add_latency(summary["arms"]["old"], [0.2, 0.1])
         add_latency(summary["arms"]["cuda"], [0.3, 0.7])
     page = Page(run)
-    first_seen, serial, _ = (figure["data"] for figure in page.data["latency"])
-    assert (serial[0]["x"], serial[0]["y"]) == ([100, 100, 200], [0, 0.5, 1])
-    assert serial[2]["x"] == [500, 500]
-    assert "Serial (repeated queries) Gate: p95 within 500 ms (dashed)." in page.text["latency"]
+    first_seen, serial, _ = (chart.lines for chart in page.charts["latency"])
+    assert serial[0].points == [(100, 0), (100, 0.5), (200, 1)]
+    assert serial[2].points == [(500, 0), (500, 0.95)]
+    assert "milliseconds Gate: p95 within 500 ms (dashed)." in page.text["latency"]
     assert len(first_seen) == 2
     assert (
         "cuda 2 700.0 ms 700.0 ms 500.0 ms 700.0 ms 0 0 unknown unknown FAIL"

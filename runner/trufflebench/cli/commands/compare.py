@@ -129,7 +129,8 @@ def compare(
     if as_json and kind == "markdown":
         raise InputError("--json: cannot stand beside --format markdown. Keep one of them.")
     if report:
-        from trufflebench.report.html.page import check_report, write_report
+        from trufflebench.report.html.document import check_report
+        from trufflebench.report.html.page import write_report
 
         check_report(report, force=force)
 

@@ -20,7 +20,8 @@ def report(
 ) -> None:
     """Write a run's report.html again, and print its path."""
     from trufflebench.record.run import REPORT_FILE
-    from trufflebench.report.html.page import check_report, write_report
+    from trufflebench.report.html.document import check_report
+    from trufflebench.report.html.page import write_report
     from trufflebench.runs.comparing import compare_sources, presentations
     from trufflebench.runs.reading import split_source
     from trufflebench.support.progress import printable

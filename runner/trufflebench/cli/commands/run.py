@@ -11,6 +11,7 @@ def run(
     arms: options.Arms = None,
     tasks: options.Tasks = None,
     excluded_tasks: options.ExcludedTasks = None,
+    manifest: options.ManifestPath = None,
     sandbox: options.SandboxChoice = "docker",
     out: options.Out = None,
     binaries: options.Binaries = None,
@@ -52,5 +53,6 @@ def run(
         reindex=reindex,
         reuse_cache=reuse_cache,
         keep_going=keep_going,
+        manifest=manifest,
     )
     finish(*conduct(request), as_json=as_json, checks=checks)

@@ -1,113 +1,67 @@
-"""The charts that set arms side by side. Each is Plotly's JSON, which assets/charts.js draws."""
+"""The charts that set arms side by side."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from itertools import accumulate
-from typing import Any
+from typing import TypeVar
 
 from trufflebench.report.comparison_wording import counted
-from trufflebench.report.figures import comparison_table
+from trufflebench.report.html.drawing import Axis, Chart, Dot, Line
 from trufflebench.report.html.stored import StoredArm
-from trufflebench.report.html.text import chart_text
 from trufflebench.report.html.timeline import Point, thin
 from trufflebench.report.presentation import Presentations
+from trufflebench.report.ranking_wording import cost_note, score_text
 from trufflebench.scoring.search_summary import SearchRow
-from trufflebench.verdicts.comparison import Comparison, TableRow
-from trufflebench.verdicts.metrics import Metric
+from trufflebench.verdicts.ranking import FEW_ARMS, RankedCost, Ranking
 
-Json = dict[str, Any]
+_Data = TypeVar("_Data")
 _COUNTS = {"label_overlap_count": "Labels seen in part", "label_coverage": "Label coverage"}
 _BUCKETS = 200
 _GATE_COLOUR = "#d6453d"
 _GATE_REACH = 3  # times the slowest request
+_FRONT_COLOUR = "#8a8f98"
 
 
-@dataclass(frozen=True)
-class Chart:
-    """Without traces only the notes are shown, and they say why."""
-
-    title: str
-    traces: list[Json]
-    layout: Json
-    notes: list[str] = field(default_factory=list)
+def pareto_charts(ranking: Ranking, arms: Sequence[StoredArm]) -> list[Chart]:
+    """Quality against each cost, with a dot for each arm and a line through the front."""
+    colours = {arm.name: arm.colour for arm in arms}
+    return [_pareto_chart(ranking, cost, colours) for cost in ranking.costs]
 
 
-def axis(title: str, **settings: Any) -> Json:
-    return {"title": {"text": title}, "rangemode": "tozero", **settings}
-
-
-def line(points: Iterable[tuple[float, float | None]], **settings: Any) -> Json:
-    """A None breaks the line."""
-    rounded = [(round(x, 3), y if y is None else round(y, 4)) for x, y in points]
-    return {
-        "mode": "lines",
-        "x": [x for x, _ in rounded],
-        "y": [y for _, y in rounded],
-        **settings,
-    }
-
-
-def cost_charts(
-    comparison: Comparison, arms: Sequence[StoredArm], presentations: Presentations
-) -> list[Chart]:
-    """Quality against each kind of cost, with a point for each arm."""
-    scores = [
-        metric
-        for presentation in presentations
-        for metric in presentation.scores
-        if any(metric.name in arm.figures.means for arm in comparison.arms)
+def _pareto_chart(ranking: Ranking, cost: RankedCost, colours: dict[str, str]) -> Chart:
+    drawn = [(arm, cost.of[arm.name]) for arm in ranking.arms if arm.name in cost.of]
+    dots = [
+        Dot(
+            f"{arm.name}: {score_text(arm)} for {spent.text}",
+            colours[arm.name],
+            *(spent.value, arm.mean, spent.interval, arm.interval),
+            is_faint=bool(cost.front) and arm.name not in cost.front,
+        )
+        for arm, spent in reversed(drawn)
     ]
-    if not scores:
-        return []
-    score = min(scores, key=lambda it: it.name != comparison.headline)
-    scored = {n: arm for n, arm in enumerate(arms) if score.name in arm.compared.figures.means}
-    if len(scored) < 2:
-        return []
-    rows = (row for section in comparison_table(comparison, presentations) for row in section)
-    costs = [it for it in rows if it.group and any(it.values[n] is not None for n in scored)]
-    measured = {it.group for it in costs if not it.is_stand_in}
-    label = comparison.metric_labels.get(score.name)
-    return [
-        _cost_chart(score, label, cost, scored)
-        for cost in costs
-        if not (cost.is_stand_in and cost.group in measured)
-    ]
+    dots.sort(key=lambda it: not it.is_faint)  # the last is on top
+    front = sorted((spent.value, arm.mean) for arm, spent in drawn if arm.name in cost.front)
+    dearest = max(max((it.x, *(it.x_range or ()))) for it in dots)
+    scores = [end for it in dots for end in (it.y, *(it.y_range or ()))]
+    margin = 0.03 * ranking.score.full_marks
+    return Chart(
+        cost.title + (f" against {ranking.title}" if ranking.label else ""),
+        Axis(cost.unit, 1.05 * dearest),
+        Axis(ranking.score.title, max(scores) + margin, max(0, min(scores) - margin)),
+        [Line("", _FRONT_COLOUR, front, is_steps=True, is_dashed=True)] if front[1:] else [],
+        dots,
+        notes=[cost_note(ranking, cost)],
+    )
 
 
-def _cost_chart(
-    score: Metric, label: str | None, cost: TableRow, arms: Mapping[int, StoredArm]
-) -> Chart:
-    """`arms` are keyed by their column in the table."""
-    traces, notes = [], []
-    for column, arm in arms.items():
-        figures = arm.compared.figures
-        if (spent := cost.values[column]) is None:
-            notes.append(f"No figure for {arm.name}.")
-            continue
-        if cost.key in figures.lower_bounds:
-            notes.append(f"That of {arm.name} is a lower bound.")
-        traces.append(_point(arm, spent, figures.means[score.name], cost.unit))
-    dearest = max(trace["x"][0] for trace in traces)
-    layout = {
-        "xaxis": axis(cost.unit, range=[0, 1.15 * dearest or 1]),
-        "yaxis": axis(score.title, range=[0, 1.05 * score.full_marks]),
-        "showlegend": False,
-    }
-    title = cost.title + (f" against {score.titled(label)}" if label else "")
-    return Chart(title, traces, layout, notes)
-
-
-def _point(arm: StoredArm, cost: float, score: float, unit: str) -> Json:
-    return {
-        "mode": "markers",
-        "name": chart_text(arm.name),
-        "x": [cost],
-        "y": [score],
-        "marker": {"color": arm.colour, "size": 12, "opacity": 0.85},
-        "cliponaxis": False,
-        "hovertemplate": f"%{{y:.3f}} for %{{x:,.1f}} {unit}",
-    }
+def _leading(
+    lines: Sequence[tuple[StoredArm, _Data]],
+) -> tuple[list[tuple[StoredArm, _Data]], list[str]]:
+    """Dozens of lines could not be told apart. Gives those to draw, and a note on the rest."""
+    if len(lines) <= FEW_ARMS:
+        return list(lines), []
+    best = sorted(lines[1:], key=lambda it: it[0].place)[: FEW_ARMS - 1]
+    return [lines[0], *best], [f"Only {lines[0][0].name} and the {len(best)} best are drawn."]
 
 
 def recall_charts(arms: Sequence[StoredArm], presentations: Presentations) -> list[Chart]:
@@ -149,7 +103,7 @@ def _recall_curve(rows: Sequence[SearchRow], count: str) -> list[Point]:
 def _recall_chart(
     title: str, count: str, graded: Sequence[tuple[StoredArm, Sequence[SearchRow]]]
 ) -> Chart:
-    traces, notes = [], []
+    lines, (graded, notes) = [], _leading(graded)
     for arm, rows in graded:
         if any(row.usage and row.usage.tokenizer is None for row in rows):
             notes.append(f"{arm.name}: unknown, since the run counted no tokens.")
@@ -162,31 +116,20 @@ def _recall_chart(
                 f"{arm.name}: a lower bound. In {censored} of {len(rows)} tasks, "
                 "evidence came after a reply that has no token count."
             )
-        traces.append(
-            line(
-                thin(_recall_curve(rows, count), _BUCKETS),
-                name=chart_text(arm.name),
-                line={"color": arm.colour, "shape": "hv"},
-                hovertemplate="%{y:.1%} within %{x:,} tokens",
-            )
-        )
+        points = thin(_recall_curve(rows, count), _BUCKETS)
+        lines.append(Line(arm.name, arm.colour, points, is_steps=True))
     counts = "labelled bytes" if count == "label_coverage" else "labels"
-    layout = {
-        "xaxis": axis("tokens spent on a task"),
-        "yaxis": axis(
-            f"mean share of {counts}", range=[0, 1.03], tickformat=".0%", fixedrange=True
-        ),
-        "showlegend": True,
-    }
-    return Chart(title, traces, layout, notes)
+    x = Axis("tokens spent on a task", max((it.points[-1][0] for it in lines), default=1))
+    return Chart(title, x, Axis(f"mean share of {counts}", 1, is_share=True), lines, notes=notes)
 
 
 def time_chart(
     title: str, times: Sequence[tuple[StoredArm, Sequence[float]]], limits: set[float | None]
 ) -> Chart:
     """How long searches took, as cumulative distributions with their gates."""
-    traces = [_distribution(arm, seconds) for arm, seconds in times if seconds]
-    notes = [
+    times, notes = _leading(times)
+    lines = [_distribution(arm, seconds) for arm, seconds in times if seconds]
+    notes += [
         f"{arm.name} has no ready request of this kind." for arm, seconds in times if not seconds
     ]
     slowest = max((max(seconds) for _, seconds in times if seconds), default=0)
@@ -197,30 +140,16 @@ def time_chart(
             where, reach = "dashed", max(reach, limit)
             gates.append(_gate(limit))
         notes.append(f"Gate: p95 within {1000 * limit:,g} ms ({where}).")
-    layout = {
-        "xaxis": axis("milliseconds", range=[0, 1050 * reach or 1]),
-        "yaxis": axis("requests answered", range=[0, 1.03], tickformat=".0%", fixedrange=True),
-        "showlegend": True,
-    }
-    return Chart(title, traces and traces + gates, layout, notes)
+    x, y = Axis("milliseconds", 1050 * reach), Axis("requests answered", 1, is_share=True)
+    return Chart(title, x, y, lines and lines + gates, notes=notes)
 
 
-def _distribution(arm: StoredArm, seconds: Sequence[float]) -> Json:
+def _distribution(arm: StoredArm, seconds: Sequence[float]) -> Line:
     ordered = sorted(seconds)
     shares = [(1000 * it, rank / len(ordered)) for rank, it in enumerate(ordered, start=1)]
-    return line(
-        thin([(shares[0][0], 0), *shares], _BUCKETS),
-        name=chart_text(arm.name),
-        line={"color": arm.colour, "shape": "hv"},
-        hovertemplate="%{y:.1%} within %{x:,.1f} ms",
-    )
+    return Line(arm.name, arm.colour, thin([(shares[0][0], 0), *shares], _BUCKETS), is_steps=True)
 
 
-def _gate(limit: float) -> Json:
+def _gate(limit: float) -> Line:
     """A vertical line up to 95%. A distribution that passes above its top meets the gate."""
-    return line(
-        [(1000 * limit, 0), (1000 * limit, 0.95)],
-        showlegend=False,
-        line={"color": _GATE_COLOUR, "dash": "dash", "width": 1.5},
-        hoverinfo="skip",
-    )
+    return Line("", _GATE_COLOUR, [(1000 * limit, 0), (1000 * limit, 0.95)], is_dashed=True)

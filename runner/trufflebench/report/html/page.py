@@ -1,20 +1,12 @@
-"""Puts the sections, the styles and the scripts into one file."""
+"""The sections of a comparison's report, in their order."""
 
-import base64
-import hashlib
 from collections.abc import Iterator, Sequence
-from functools import cache
-from importlib.metadata import distribution
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined, Template
-from markupsafe import Markup
-
-from trufflebench.record.run import REPORT_FILE, RUN_FILE
 from trufflebench.report import comparison_wording as wording
-from trufflebench.report import loss_wording
+from trufflebench.report import ranking_wording
 from trufflebench.report.figures import (
     comparison_table,
     filled,
@@ -23,90 +15,79 @@ from trufflebench.report.figures import (
     mean_rows,
 )
 from trufflebench.report.html import provenance
-from trufflebench.report.html.charts import cost_charts, recall_charts
+from trufflebench.report.html.charts import pareto_charts, recall_charts
+from trufflebench.report.html.document import render_section, write_page
 from trufflebench.report.html.findings import effect_findings, findings
 from trufflebench.report.html.resource_charts import resource_charts
 from trufflebench.report.html.stored import StoredArm, read_arms
 from trufflebench.report.html.task_grids import task_grids
-from trufflebench.report.html.text import script_json, visible
-from trufflebench.report.presentation import NO_FIGURE, Presentations, Section
+from trufflebench.report.presentation import Presentations, Section
+from trufflebench.report.publishing import published_command
 from trufflebench.support import progress
-from trufflebench.support.errors import InputError, Problems
-from trufflebench.support.outputs import DERIVING, Outputs
+from trufflebench.support.errors import Problems
 from trufflebench.tasks.task import GROUPINGS
 from trufflebench.verdicts.comparison import Comparison, TableRow
-
-
-def check_report(path: Path, *, force: bool = False) -> None:
-    if path.suffix not in (".html", ".htm"):  # or --force could replace one of a run's records
-        raise InputError(f"{path}: is no name for a report. End it in .html.")
-    _outputs(path, force).check(path)
 
 
 def write_report(
     comparison: Comparison, presentations: Presentations, path: Path, *, force: bool = False
 ) -> None:
     """What cannot be read from the arms' directories is named on the page, and the rest shown."""
-    _outputs(path, force).write({path: _render(comparison, presentations).encode()})
-
-
-def _outputs(path: Path, force: bool) -> Outputs:
-    is_a_runs = path.name == REPORT_FILE and path.with_name(RUN_FILE).is_file()
-    return Outputs(DERIVING, force, owns_names=is_a_runs)
-
-
-def _render(comparison: Comparison, presentations: Presentations) -> str:
     problems = Problems()
     arms = read_arms(comparison, problems)
     shown = [
-        (it, Markup(_template(it.template.read_text(encoding="utf-8")).render(it.variables)))
-        for it in _sections(comparison, arms, presentations, problems)
+        (it, render_section(it)) for it in sections_of(comparison, arms, presentations, problems)
     ]
     unreadable = list(dict.fromkeys([*comparison.unreadable, *problems.found]))
     for problem in unreadable:
         progress.log.warning("The report is incomplete: %s", problem)
-    comparison = comparison.model_copy(update={"unreadable": unreadable})
-    scripts = [_asset("tasks.js"), _plotly(), _asset("charts.js")]
-    return (
-        _environment()
-        .get_template("page.html")
-        .render(
-            comparison=comparison,
-            arms=arms,
-            started=sorted({arm.run.started_at[:10] for arm in arms if arm.run}),
-            sections=shown,
-            style=_asset("report.css"),
-            scripts=scripts,
-            policy=_policy(scripts),
-        )
+    write_page(
+        *(path, "page.html", ["tasks.js"], force),
+        comparison=comparison.model_copy(update={"unreadable": unreadable}),
+        arms=arms,
+        started=sorted({arm.run.started_at[:10] for arm in arms if arm.run}),
+        sections=shown,
     )
 
 
-def _sections(
+def sections_of(
     comparison: Comparison,
     arms: Sequence[StoredArm],
     presentations: Presentations,
     problems: Problems,
 ) -> Iterator[Section]:
     """In order. The workloads' own come after those that all of them share."""
-    table = comparison_table(comparison, presentations)
+    table, ranking = comparison_table(comparison, presentations), comparison.ranking
+    is_led = ranking_wording.leads(comparison)
+    charts = pareto_charts(ranking, arms) if ranking else []
+    ranked = _section(
+        "ranking",
+        "Ranking",
+        comparison=comparison,
+        by_name={arm.name: arm for arm in arms},
+        choices=ranking_wording.choices(ranking, published_command),
+        charts=charts,
+    )
+    if is_led:
+        yield ranked
     yield _section(
         "verdicts",
         "Verdicts",
+        comparison=comparison,
         findings=[*findings(comparison, arms, table), *effect_findings(comparison, arms)],
         footnotes=[
-            *wording.footnotes(comparison),
+            *wording.footnotes(comparison, is_brief=is_led),
             *(f"{it.heading}. {' '.join(it.notes)}" for it in comparison.effects),
         ],
     )
-    charts = cost_charts(comparison, arms, presentations)
+    if ranking and not is_led:
+        yield ranked
     yield _section(
         "figures",
-        "Quality and cost",
+        "Figures",
         arms=arms,
         table=[*table, *group_sections(comparison, presentations)],
         folded=_folded_tables(comparison, presentations),
-        charts=charts,
     )
     if charts := recall_charts(arms, presentations):
         yield _section("recall", "Recall by tokens", charts=charts)
@@ -114,7 +95,7 @@ def _sections(
     own = (section for it in presentations for section in it.sections(comparison, arms, problems))
     yield from {section.name: section for section in own}.values()
     if readings := resource_charts(arms):
-        yield _section("resources", "Resources", readings=readings)
+        yield _section("resources", "Resources", readings=readings, arms=arms)
     yield _proof(arms)
 
 
@@ -161,48 +142,4 @@ def _proof(arms: Sequence[StoredArm]) -> Section:
             (source, run, provenance.repeat_command(run), provenance.run_facts(run))
             for source, run in runs.items()
         ],
-    )
-
-
-@cache
-def _template(source: str) -> Template:
-    return _environment().from_string(source)
-
-
-@cache
-def _environment() -> Environment:
-    environment = Environment(
-        loader=PackageLoader(__package__),
-        autoescape=True,
-        finalize=_shown,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["script_json"] = script_json
-    environment.globals.update(wording=wording, loss_wording=loss_wording, no_figure=NO_FIGURE)
-    return environment
-
-
-def _shown(value: Any) -> Any:
-    return visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value
-
-
-def _asset(name: str) -> Markup:
-    return Markup((files(__package__) / "assets" / name).read_text(encoding="utf-8"))
-
-
-def _plotly() -> Markup:
-    """Read as a file, since importing `plotly.offline` would take longer than a small report."""
-    bundle = distribution("plotly").locate_file("plotly/package_data/plotly.min.js")
-    return Markup(Path(str(bundle)).read_text(encoding="utf-8"))
-
-
-def _policy(scripts: list[Markup]) -> str:
-    """No request, and no script but ours. Plotly writes its styles inline."""
-    digests = (base64.b64encode(hashlib.sha256(it.encode()).digest()).decode() for it in scripts)
-    allowed = " ".join(f"'sha256-{digest}'" for digest in digests)
-    return (
-        f"default-src 'none'; script-src {allowed}; style-src 'unsafe-inline'; img-src data:; "
-        "base-uri 'none'; form-action 'none'"
     )

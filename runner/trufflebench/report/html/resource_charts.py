@@ -1,13 +1,11 @@
 """Memory and power over time, with the phases behind them."""
 
 from collections.abc import Sequence
-from itertools import groupby
 from typing import NamedTuple
 
 from trufflebench.record.events import Phase
-from trufflebench.report.html.charts import Chart, Json, axis, line
+from trufflebench.report.html.drawing import Axis, Band, Chart, Line, Range
 from trufflebench.report.html.stored import StoredArm
-from trufflebench.report.html.text import chart_text
 from trufflebench.report.html.timeline import Point, Quantity, Timeline
 from trufflebench.report.presentation import MEBIBYTES, Unit
 
@@ -76,55 +74,27 @@ def _chart(
     title = arm.name if arm.is_ok else f"{arm.name} ({arm.status})"
     why = timeline.unknown.get(reading.quantity)
     if not cards:
-        return Chart(title, [], {}, [f"Unknown: {why or 'there is no sample'}."])
+        return Chart(title, notes=[f"Unknown: {why or 'there is no sample'}."])
     end = timeline.spans[-1].end
     clock, per_unit = next((name, seconds) for least, name, seconds in _CLOCKS if end >= least)
-    traces = [
-        line(
-            ((at / per_unit, value and value * reading.unit.scale) for at, value in points),
-            name=chart_text((card or "")[:12]),
-            mode="lines+markers" if _has_lone_reading(points) else "lines",
-            marker={"size": 3},
-            showlegend=len(cards) > 1,
-            line={"color": arm.colour, "width": 1.5, "dash": "dot" if number else "solid"},
-            hovertemplate=f"%{{y:,.1f}} {reading.unit.name} at %{{x:,.2f}} {clock}<extra></extra>",
+    lines = [
+        Line(
+            (card or "")[:12] if len(cards) > 1 else "",
+            arm.colour,
+            [(at / per_unit, value and value * reading.unit.scale) for at, value in points],
+            is_dashed=number > 0,
         )
         for number, (card, points) in enumerate(cards.items())
     ]
-    top = 1.08 * highest or 1
-    layout = {
-        "xaxis": axis(clock, showgrid=False),
-        "yaxis": axis(reading.unit.name, range=[0, top], fixedrange=True),
-        "showlegend": True,
-        "legend": {"traceorder": "normal"},
-    }
     notes = [f"Unknown in the gaps: {why}."] if why else []
     if timeline.over_idle and reading.quantity == "subject_memory_bytes":
         notes.append("This is how far the whole card's memory rose over idle.")
-    return Chart(title, [*_bands(timeline, per_unit, top), *traces], layout, notes)
+    x, y = Axis(clock, end / per_unit), Axis(reading.unit.name, 1.08 * highest)
+    return Chart(title, x, y, lines, bands=_bands(timeline, per_unit), notes=notes)
 
 
-def _has_lone_reading(points: Sequence[Point]) -> bool:
-    """Whether a reading lies between two gaps, where a line without markers would hide it."""
-    runs = groupby(points, key=lambda point: point[1] is not None)
-    return any(known and len(list(run)) == 1 for known, run in runs)
-
-
-def _bands(timeline: Timeline, per_unit: float, top: float) -> list[Json]:
-    """One trace a phase, since Plotly is slow with hundreds of shapes."""
-    corners: dict[Phase, list[Point]] = {}
+def _bands(timeline: Timeline, per_unit: float) -> list[Band]:
+    spans: dict[Phase, list[Range]] = {}
     for span in timeline.spans:
-        start, end = span.start / per_unit, span.end / per_unit
-        band = [(start, 0), (start, top), (end, top), (end, 0), (end, None)]
-        corners.setdefault(span.phase, []).extend(band)
-    return [
-        line(
-            points,
-            name=phase,
-            mode="none",
-            fill="toself",
-            fillcolor=_PHASE_COLOURS[phase],
-            hoverinfo="skip",
-        )
-        for phase, points in corners.items()
-    ]
+        spans.setdefault(span.phase, []).append((span.start / per_unit, span.end / per_unit))
+    return [Band(phase, _PHASE_COLOURS[phase], it) for phase, it in spans.items()]

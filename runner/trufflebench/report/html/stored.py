@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import cycle
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -11,6 +10,7 @@ from trufflebench.record.events import AttemptEnd, Call
 from trufflebench.record.journal import Line, event_lines, read_samples
 from trufflebench.record.seals import check_seals
 from trufflebench.record.source import stored_source
+from trufflebench.report.html.colours import colour
 from trufflebench.report.html.timeline import Timeline, lay_out
 from trufflebench.scoring.evidence import EvidenceStep, faithful_lines
 from trufflebench.scoring.replies import Excerpt, Parser, SourceLine
@@ -20,12 +20,11 @@ from trufflebench.support.errors import Problems
 from trufflebench.tasks.manifest import load_run
 from trufflebench.tasks.task import Manifest, Task
 from trufflebench.verdicts.comparison import ComparedArm, Comparison
+from trufflebench.verdicts.ranking import FEW_ARMS
 
 _Item = TypeVar("_Item")
 
 
-# Okabe and Ito's, which stay apart in the common kinds of colour blindness.
-COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#8a8f98", "#b5a300")
 Attempt = tuple[str, str]  # a workload and a task
 Listing = tuple[SourceLine, ...]  # the verified lines of one step
 
@@ -49,6 +48,7 @@ class Question(NamedTuple):
 class StoredArm:
     compared: ComparedArm
     colour: str
+    place: int  # in the ranking, from 0
     manifest_label: str | None = None
     questions: dict[str, Question] = field(default_factory=dict)
     tasks: dict[str, Task] = field(default_factory=dict)
@@ -87,8 +87,14 @@ def read_arms(comparison: Comparison, problems: Problems) -> list[StoredArm]:
         with problems.collecting():
             _, manifests[source] = load_run(Path(source))
     arms = []
-    for compared, colour in zip(comparison.arms, cycle(COLOURS)):
-        arm = StoredArm(compared, colour, excluded_tasks=frozenset(comparison.excluded_tasks))
+    ranked = [it.name for it in comparison.ranking.arms] if comparison.ranking else []
+    order = list(dict.fromkeys([*ranked, *(it.name for it in comparison.arms)]))
+    # Of many arms, those that the charts draw as lines get the clearest colours.
+    names = [it.name for it in comparison.arms]
+    names = names if len(names) <= FEW_ARMS else list(dict.fromkeys([names[0], *order]))
+    for compared in comparison.arms:
+        arm = StoredArm(compared, colour(names.index(compared.name)), order.index(compared.name))
+        arm.excluded_tasks = frozenset(comparison.excluded_tasks)
         if manifest := manifests.get(compared.source):
             arm.manifest_label = manifest.label
             arm.tasks = {task.id: task for task in manifest.tasks}

@@ -9,7 +9,6 @@ from typing import Any
 
 from trufflebench.report.comparison_wording import change_text, counted
 from trufflebench.report.figures import shown_metrics
-from trufflebench.report.html.charts import Json
 from trufflebench.report.html.stored import (
     Listing,
     Question,
@@ -27,6 +26,7 @@ from trufflebench.tasks.task import Label
 from trufflebench.verdicts.comparison import Comparison, QuotedLabel, TaskChange
 from trufflebench.verdicts.task_changes import loss_order
 
+Json = dict[str, Any]
 _Quoted = tuple[str, str, Listing]  # a member, a path, and lines of that file
 
 

@@ -1,6 +1,5 @@
 """Text from manifests and subjects, made fit for a page: it is shown, and never obeyed."""
 
-import html
 import json
 from typing import Any
 
@@ -16,11 +15,6 @@ def visible(text: str) -> str:
     if text.isprintable():
         return text
     return "\t".join(part if part.isprintable() else printable(part) for part in text.split("\t"))
-
-
-def chart_text(text: str) -> str:
-    """Plotly reads tags, entities and `%{...}` in a label."""
-    return html.escape(visible(text), quote=False).replace("%", "&#37;")
 
 
 def script_json(data: Any) -> Markup:

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from pydantic import model_validator
 
-from trufflebench.record.run import ArmRecord, ReplyFormat
+from trufflebench.record.run import ArmRecord, Param, ReplyFormat
 from trufflebench.subjects.options import ArmConfig
 from trufflebench.support.fields import Name, Table, Text, TextOrBlank
 
@@ -21,12 +21,15 @@ _OWN_FLAGS = {
     **dict.fromkeys(("--json", "--format"), "format"),
     **dict.fromkeys(("--workspace", "--no-workspace", "--root", "--member", "--cache"), None),
 }
+_OF_LANES = {"provider", "gpu", "rerank_gpu", "inference"}
 _OWN_VARIABLES = {
     f"TRUFFLEPIG_{it}" for it in ("SYSTEM_DIR", "SPOOL_DIR", "BOARD_DB", "INFERENCE_CONFIG")
 }
 
 
 class TrufflepigArm(ArmConfig):
+    swept_keys = (*ArmConfig.swept_keys, "semantic", "rerank", "format")
+
     semantic: bool = False
     rerank: bool = False
     rerank_gpu: Text | None = None
@@ -43,9 +46,18 @@ class TrufflepigArm(ArmConfig):
             raise ValueError("rerank_gpu has no effect here. Add rerank = true, or remove it.")
         return self
 
+    @classmethod
+    def at_sweep_point(cls, shared: dict[str, Any], own: dict[str, Param]) -> dict[str, Any]:
+        """Without the settings of the lanes that the sweep has switched off."""
+        arm = shared | own
+        unused = {"rerank_gpu"} if own.get("rerank") is False else set()
+        if own.keys() & {"semantic", "rerank"} and not (arm.get("semantic") or arm.get("rerank")):
+            unused |= _OF_LANES
+        return {key: it for key, it in arm.items() if key not in unused}
+
     def problems(self) -> Iterator[str]:
         """Its keys that trufflepig has no use for, although another tool may."""
-        given = self.model_fields_set & {"provider", "gpu", "rerank_gpu", "inference"}
+        given = self.model_fields_set & _OF_LANES
         if given and not self.has_lanes:
             yield f"{min(given)} has no effect on a lexical arm. Add semantic = true, or remove it."
         if self.params:

@@ -26,8 +26,8 @@ from trufflebench.tasks.mining.reasons import DroppedError, Reason
 from trufflebench.tasks.origins import COMMAND_LINE, ObtainedOrigin
 from trufflebench.tasks.source import DEVELOPMENT
 from trufflebench.tasks.spans import Place
+from trufflebench.tasks.task import HELD_OUT
 
-HELD_OUT = "held-out"
 NEARBY_LINES = 5
 
 

@@ -6,8 +6,9 @@ from pathlib import Path
 import tomli_w
 
 from trufflebench.support.errors import InputError
-from trufflebench.tasks.mining.miner import HELD_OUT, MinedTask, MiningResult
+from trufflebench.tasks.mining.miner import MinedTask, MiningResult
 from trufflebench.tasks.source import DEVELOPMENT
+from trufflebench.tasks.task import HELD_OUT, held_out_path
 from trufflebench.tasks.writing import Document, Draft
 
 _BASELINES = ("grep", "bm25")
@@ -39,7 +40,7 @@ def manifests_of(result: MiningResult, out: Path, *, claim_held_out: bool) -> di
 
 
 def split_paths(out: Path) -> dict[str, Path]:
-    return {DEVELOPMENT: out, HELD_OUT: out.with_name(f"{out.stem}.{HELD_OUT}{out.suffix}")}
+    return {DEVELOPMENT: out, HELD_OUT: held_out_path(out)}
 
 
 def report_as_config(

@@ -7,7 +7,15 @@ from typing import Any, NamedTuple
 
 from trufflebench.report.html.charts import time_chart
 from trufflebench.report.html.stored import StoredArm
-from trufflebench.report.presentation import MILLISECONDS, Cost, Presentation, Row, Section, share
+from trufflebench.report.presentation import (
+    MILLISECONDS,
+    TIME,
+    Cost,
+    Presentation,
+    Row,
+    Section,
+    share,
+)
 from trufflebench.support.errors import Problems
 from trufflebench.verdicts.arms import ArmResults
 from trufflebench.verdicts.comparison import Comparison
@@ -24,7 +32,7 @@ _SERIES = {
 }
 # The percentiles that comparisons show, each with its group in the report.
 _HEADLINE = {
-    "first_seen_p50_seconds": "time",
+    "first_seen_p50_seconds": TIME,
     "first_seen_p95_seconds": None,
     "serial_p50_seconds": None,
     "serial_p95_seconds": None,

@@ -12,6 +12,7 @@ from trufflebench.report.html.stored import StoredArm
 from trufflebench.report.presentation import (
     MILLISECONDS,
     NO_FIGURE,
+    TIME,
     Cost,
     Export,
     GradedRun,
@@ -156,7 +157,7 @@ class RetrievalPresentation(SearchPresentation[RetrievalSummary]):
             "Search p50",
             MILLISECONDS,
             lambda it: it.search_latency.p50_seconds if it.search_latency else None,
-            group="time",
+            group=TIME,
             is_stand_in=True,
         ),
         Cost(

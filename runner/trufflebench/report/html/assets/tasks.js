@@ -61,12 +61,12 @@
         : [make("p", "muted", "None.")]));
   };
 
-  const details = (task, arms) => {
-    const cell = make("td", "",
+  const details = (task, arms, chosen) => {
+    const cell = make("td", "", make("div", "",
       task.query === null ? null : make("blockquote", "", task.query),
       task.labels.length ? make("h5", "", "Labels") : null,
       labelList(task.labels),
-      make("div", "answers", ...arms.map((arm, index) => answer(arm, task.cells[index], task))));
+      make("div", "answers", ...chosen.map((index) => answer(arms[index], task.cells[index], task)))));
     cell.colSpan = arms.length + 1;
     return make("tr", "details", cell);
   };
@@ -76,6 +76,7 @@
     const [metric, filter, search, body, count, more] = [
       "[name=metric]", "[name=filter]", "[name=search]", "tbody", ".count", ".more",
     ].map((selector) => grid.querySelector(selector));
+    const isMany = grid.classList.contains("many");
     let matching = [];
     let shown = 0;
 
@@ -92,10 +93,14 @@
 
     const scoreCell = (task, cell) => {
       const value = score(cell);
-      if (value === null) return make("td", "score muted", cell.scores ? "unknown" : cell.status);
+      if (value === null) {
+        const why = cell.scores ? "unknown" : cell.status;
+        return Object.assign(make("td", "score muted", isMany ? "-" : why), { title: why });
+      }
       const { outcome, scores, text } = cell.change ?? {};
       const isElsewhere = outcome !== "mixed" && !scores?.includes(metric.value);
-      const element = make("td", "score", value.toFixed(2), outcome
+      const figure = isMany ? `${+value.toFixed(2)}`.replace(/^0\./, ".") : value.toFixed(2);
+      const element = make("td", isMany ? `score ${outcome ?? ""}` : "score", figure, outcome && !isMany
         ? make("span", `change ${outcome}`, isElsewhere ? `${outcome}*` : outcome)
         : null);
       if (text) element.title = text;
@@ -109,11 +114,15 @@
       button.ariaExpanded = "false";
       const row = make("tr", "task", make("th", "", button),
         ...task.cells.map((cell) => scoreCell(task, cell)));
-      row.addEventListener("click", () => {
-        const wasOpen = button.ariaExpanded === "true";
-        button.ariaExpanded = `${!wasOpen}`;
-        if (wasOpen) row.nextElementSibling.remove();
-        else row.after(details(task, arms));
+      let opened = null;
+      row.addEventListener("click", (event) => {
+        // Of many arms, the first is shown beside the one that was clicked, or else the second.
+        const column = (event.target.closest("td")?.cellIndex ?? 0) - 1;
+        const chosen = isMany ? [0, Math.max(1, column)] : [...arms.keys()];
+        if (opened) row.nextElementSibling.remove();
+        opened = opened === `${chosen}` ? null : `${chosen}`;
+        button.ariaExpanded = `${opened !== null}`;
+        if (opened) row.after(details(task, arms, chosen));
       });
       return row;
     };
