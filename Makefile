@@ -3,7 +3,7 @@ BIN := .venv/bin
 # More than the cores, since tests spend much of their time waiting.
 WORKERS ?= 4
 
-.PHONY: demo test test-fast test-slow lint setup check-agents check-cuda-image check-cocoindex-code check-published benchmarks lock
+.PHONY: demo test test-fast test-slow lint setup check-agents check-cuda-image check-cocoindex-code check-published check-workflows benchmarks lock
 
 demo: .venv/.run
 	@$(BIN)/trufflebench demo $(ARGS)
@@ -33,6 +33,10 @@ check-cuda-image: .venv/.dev
 
 check-cocoindex-code: .venv/.dev
 	$(BIN)/pytest -m cocoindex_code
+
+# Needs actionlint and shellcheck, which conda-forge has.
+check-workflows:
+	actionlint examples/github/*.yml
 
 check-published: .venv/.run
 	@$(BIN)/python -m benchmarks.published $(ARGS)

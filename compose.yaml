@@ -86,7 +86,7 @@ x-reranker: &reranker
   TRUFFLEBENCH_RERANK_GPU:
   TRUFFLEBENCH_RERANKER:
 
-# The controller's `--gpus`, for NVML. With every card in sight, an index means what it does on the
+# The controller gets the cards, for NVML. With all in sight, an index means what it does on the
 # host. An arm's own container gets only the cards that it names.
 x-gpus: &gpus
   CONTROLLER_GPUS: all
@@ -117,6 +117,15 @@ services:
     profiles: [arm-cuda_rerank]
     entrypoint: [/bin/sh, *trufflebench, run, *config, --arm, cuda_rerank]
     environment: { <<: [*settings, *sources, *embedder, *reranker, *gpus] }
+
+  # Several arms in turn, in one run, so that their times can be compared. See docs/compose.md.
+  arms:
+    <<: *launcher
+    profiles: [arms]
+    entrypoint: [/bin/sh, *trufflebench, run, *config]
+    environment:
+      <<: [*settings, *sources, *old-binary, *embedder, *reranker, *gpus]
+      CONTROLLER_GPUS: any
 
   demo:
     <<: *launcher

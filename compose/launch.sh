@@ -83,12 +83,17 @@ find_or_build_image() {
     trap - HUP INT TERM
 }
 
+# With CONTROLLER_GPUS=any, lexical arms need no card, and the controller refuses a CUDA arm itself.
 add_gpus() {
-    said=$(docker run --rm --pull never --network none --gpus "$CONTROLLER_GPUS" "$image" true 2>&1) ||
+    if said=$(docker run --rm --pull never --network none --gpus all "$image" true 2>&1); then
+        add --gpus all
+    elif [ "$CONTROLLER_GPUS" = any ]; then
+        CONTROLLER_GPUS=
+    else
         refuse "the engine cannot give a container a GPU. This service needs an NVIDIA card, its" \
             "driver and the NVIDIA Container Toolkit: see docs/gpu.md. The engine says:" \
             "$(echo "$said" | sed "/^$/d; /docker run --help/d")"
-    add --gpus "$CONTROLLER_GPUS"
+    fi
 }
 
 add_mounts() {

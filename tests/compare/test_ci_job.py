@@ -1,24 +1,25 @@
-"""The job in docs/compare.md, with its git commands run for real."""
+"""The workflows in examples/github, with their shell steps run for real."""
 
 import os
-import re
 import subprocess
+import sys
 import tomllib
+from pathlib import Path
 
 import yaml
 
+from tests.history.nights import make_nights
 from tests.sources.trees import commit, git
-from trufflebench.support.locations import bundled_file
+
+EXAMPLES = Path(__file__).parents[2] / "examples/github"
 
 
-def block(language):
-    return re.search(rf"(?s)```{language}\n(.*?)```", bundled_file("docs/compare.md").read_text())[
-        1
-    ]
+def workflow_of(name):
+    return yaml.safe_load((EXAMPLES / name).read_text())
 
 
 def test_a_pull_request_gives_its_commit_and_neither_config_nor_manifest(tmp_path):
-    workflow = yaml.safe_load(block("yaml"))
+    workflow = workflow_of("pull-request.yml")
     assert list(workflow[True]) == ["pull_request_target"]  # YAML reads `on` as true
     checkout, fetch, *_ = workflow["jobs"]["compare"]["steps"]
 
@@ -32,6 +33,32 @@ def test_a_pull_request_gives_its_commit_and_neither_config_nor_manifest(tmp_pat
     subprocess.run(["bash", "-ec", fetch["run"]], cwd=work, env=environment, check=True)
 
     assert {(work / name).read_text() for name in ("bench.toml", "manifest.json")} == {"main's"}
-    builds = tomllib.loads(block("toml"))["builds"]
+    builds = tomllib.loads((EXAMPLES / "bench.toml").read_text())["builds"]
     commits = {name: git(work, "rev-parse", it["revision"]) for name, it in builds.items()}
-    assert commits == {"main": base, "branch": head}
+    assert commits == {"base": base, "head": head}
+
+
+def test_each_night_adds_its_run_to_the_history_on_a_branch(tmp_path):
+    steps = {
+        it.get("name"): it.get("run")
+        for it in workflow_of("nightly.yml")["jobs"]["measure"]["steps"]
+    }
+    runs, _ = make_nights(tmp_path, [5, 5])
+    for number, run in enumerate(runs):
+        work, temporary = tmp_path / f"work-{number}", tmp_path / f"temporary-{number}"
+        git(tmp_path, "clone", tmp_path / "source", work)
+        temporary.mkdir()
+        run.rename(temporary / "run")
+        variables = {
+            "RUNNER_TEMP": str(temporary),
+            "GITHUB_RUN_ID": str(number),
+            "GITHUB_RUN_ATTEMPT": "1",
+        }
+        variables["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+        for name in ("Keep the run", "Look for changes"):
+            subprocess.run(
+                ["bash", "-ec", steps[name]], cwd=work, env=os.environ | variables, check=True
+            )
+    assert "2 runs in order of commit" in (temporary / "history.html").read_text()
+    kept = git(tmp_path / "source", "ls-tree", "-r", "--name-only", "bench-history").split()
+    assert [Path(it).name for it in kept] == ["manifest.json", "run.json", "summary.json"] * 2

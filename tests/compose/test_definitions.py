@@ -36,7 +36,7 @@ def those_with(services, text):
 
 def test_only_cuda_services_ask_for_cards_and_they_know_which_are_allowed(services):
     assert those_with(services, "CONTROLLER_GPUS: all") == CUDA_SERVICES
-    assert those_with(services, "CUDA_VISIBLE_DEVICES: 1,2") == CUDA_SERVICES
+    assert those_with(services, "CUDA_VISIBLE_DEVICES: 1,2") == {*CUDA_SERVICES, "arms"}
 
 
 def test_every_service_knows_the_model_mirror(services):

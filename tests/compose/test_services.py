@@ -327,3 +327,12 @@ def test_the_home_is_read_only_but_for_the_checkout_and_a_folder_that_is_named(c
         TRUFFLEBENCH_EXTRA_FOLDER=home / "extra",
     )
     assert writable == [False, True, True]
+
+
+def test_one_service_times_several_arms_against_each_other_with_no_card(checkout, paths):
+    with (checkout.root / "configs/gpu-navigation.toml").open("a") as config:
+        config.write('[arms.again]\nbuild = "old"\n')
+    done = checkout.run("arms", "--arm", "oldlexical", "--arm", "again", **paths)
+    assert done.returncode == 0, done.stderr
+    compared = json.loads(checkout.run("bench", "compare", "latest", "--json").stdout)
+    assert "first_seen_median_seconds" in {it["metric"] for it in compared["comparisons"]}

@@ -125,7 +125,7 @@ def test_real_semble_answers_alike_by_command_and_over_mcp(engine, rivals):
     assert run.code == 0, run.stdout + run.stderr
     for name in ("semble", "semble-mcp"):
         assert {task: row["ranking"][0] for task, row in run.rows(name).items()} == {
-            "door": "alpha/src/door lock.rs",
+            "door": "alpha/src/door%20lock.rs",
             "retry": "alpha/src/net.rs",
             "drink": "beta/menu.lua",
         }
@@ -155,7 +155,7 @@ def test_real_cocoindex_codes_one_daemon_is_counted_and_ended(engine, rivals):
     run = project.run(sandbox="docker")
     assert run.code == 0, run.stdout + run.stderr
     assert run.rows(name)["retry"]["ranking"][0] == "alpha/src/net.rs"
-    assert "alpha/src/door lock.rs" in run.rows(name)["door"]["ranking"]
+    assert "alpha/src/door%20lock.rs" in run.rows(name)["door"]["ranking"]
     # The client never loads torch or the model, so only the daemon can account for the rest.
     client = max(it["max_rss_bytes"] for it in run.events(name, operation="search"))
     assert run.arm(name)["resources"]["peak_memory_bytes"] > client + (300 << 20)

@@ -57,6 +57,10 @@ Roots = Annotated[
         "--root", metavar="NAME=DIR", help="Where a format-1 run's corpus is now. Repeatable."
     ),
 ]
+AllowDrift = Annotated[
+    bool,
+    typer.Option("--allow-drift", help="Compare across manifests or corpus states, and say so."),
+]
 Checks = Annotated[bool, typer.Option("--checks", help="List the proof of lexical arms too.")]
 Force = Annotated[
     bool, typer.Option("--force", help="Replace a file that was edited, or is not this command's.")

@@ -1,5 +1,6 @@
 """A run's summary or a comparison, for the terminal: the figures, then all that qualifies them."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -10,11 +11,12 @@ from rich.text import Text
 
 from trufflebench.record.summary import Summary, state_of
 from trufflebench.report import comparison_wording as wording
-from trufflebench.report import ranking_wording
+from trufflebench.report import history_wording, ranking_wording
 from trufflebench.report.comparison_wording import unproven_notes
 from trufflebench.report.figures import RESOURCES, comparison_table, group_sections, run_table
 from trufflebench.report.loss_wording import details
 from trufflebench.report.presentation import Presentations
+from trufflebench.support.documents import some
 from trufflebench.support.progress import printable
 from trufflebench.verdicts.comparing import by_arms
 from trufflebench.verdicts.comparison import (
@@ -25,6 +27,7 @@ from trufflebench.verdicts.comparison import (
     TableRow,
     TaskChange,
 )
+from trufflebench.verdicts.history import History
 from trufflebench.verdicts.ranking import FEW_ARMS, Ranking
 
 _STYLES = {"better": "bold green", "worse": "bold red", "cannot_tell": ""}
@@ -96,11 +99,30 @@ def print_comparison(
     print_parts(list(_parts(comparison, presentations, all_tasks, by)), console)
 
 
+def print_history(history: History, console: Console) -> None:
+    parts = [
+        _plain(f"{history_wording.heading(history)}. {history_wording.finding(history)}.", "bold")
+    ]
+    parts += (_plain(it, "yellow") for it in history_wording.alerts(history))
+    for event in history_wording.events(history):
+        parts += [Text(), _plain(event.heading, "bold")]
+        for it in event.changes:
+            line = f"  {it.direction:6} {history_wording.change_text(it)}"
+            parts.append(_plain(line, _STYLES[it.direction]))
+        parts += (_plain(f"  {it}", "yellow") for it in event.remarks)
+        if event.flipped:
+            tasks = some([history_wording.task_text(it) for it in event.flipped.tasks])
+            parts.append(_plain(f"  Tasks that flipped on {event.flipped.series.title}: {tasks}"))
+        if event.bisect_command:
+            parts.append(_plain(f"  To find the commit: {shlex.join(event.bisect_command)}"))
+    print_parts([*parts, Text(), *map(_plain, history.notes)], console)
+
+
 def print_parts(parts: Sequence[Text | Table], console: Console) -> None:
     # A narrow terminal may wrap a line, but must not cut a figure short.
     unbounded = console.options.update_width(10_000)
     tables = [console.measure(it, options=unbounded) for it in parts if isinstance(it, Table)]
-    console.width = max(console.width, *(table.maximum for table in tables))
+    console.width = max([console.width, *(table.maximum for table in tables)])
     for part in parts:
         console.print(part, soft_wrap=isinstance(part, Text))
 

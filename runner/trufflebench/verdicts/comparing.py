@@ -33,7 +33,7 @@ def compare_arms(
     `asked` names metrics to test besides the usual ones.
     """
     origins = list({arm.origin.source: arm.origin for arm in arms}.values())
-    drift = _drift(origins)
+    drift = drift_between(origins)
     if drift and not allow_drift:
         raise InputError(
             *drift,
@@ -125,7 +125,7 @@ def by_arms(remarks: Mapping[str, Iterable[str]]) -> Iterator[str]:
         yield from (f"{it}: {remark}" for it in shown)
 
 
-def _drift(origins: Sequence[SourceFacts]) -> list[str]:
+def drift_between(origins: Sequence[SourceFacts]) -> list[str]:
     """The differences that could change a score, whatever the arms are."""
     return [
         f"{one.source} and {other.source}: {difference}"

@@ -161,7 +161,8 @@ def _by_round(metric: Metric, baseline: _Side, arm: _Side, detectable: float) ->
     if baseline.origin.source != arm.origin.source:
         raise _UnfairError(
             "it was timed in another run than the baseline, so a change in the machine would pass "
-            f"for a change in the arm. Put both in one run of {fewest_pairs(1)} rounds or more."
+            f"for a change in the arm. Put both in one run of {fewest_pairs(1)} rounds or more, "
+            "as `docker compose run --rm arms` does."
         )
     before, after = _log_medians(metric, baseline), _log_medians(metric, arm)
     if len(before) != len(after):

@@ -1,10 +1,11 @@
 """Why a task was lost: its query and labels, each side's kind of miss, and how to bisect it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from trufflebench.record.run import ArmRecord
 from trufflebench.report.quoting import Quoter
 from trufflebench.scoring.search_summary import SearchRow, SearchSummary, key_of
 from trufflebench.support.errors import InputError
@@ -33,7 +34,7 @@ def with_losses_explained(comparison: Comparison, workload: str) -> Comparison:
                 "query": task.query,
                 "labels": list(_labels(task, before, after, quoter)),
                 "remarks": [f"{name}: {remark}" for name, remark in remarks if remark],
-                "bisect_command": bisect_command(baseline, arm, change),
+                "bisect_command": _bisect_for(baseline, arm, change),
             }
         )
 
@@ -63,7 +64,18 @@ def _labels(
         yield quoter.quote(label).model_copy(update=misses)
 
 
-def bisect_command(baseline: ComparedArm, arm: ComparedArm, change: TaskChange) -> list[str] | None:
+def _bisect_for(baseline: ComparedArm, arm: ComparedArm, change: TaskChange) -> list[str] | None:
+    fallen = [name for name, (before, after) in change.scores.items() if after < before]
+    if not fallen:
+        return None
+    # A run does not record which commit is the older.
+    options = ("--task", change.task_id, "--metric", fallen[0], "--either-order")
+    return bisect_command(baseline, arm, options)
+
+
+def bisect_command(
+    baseline: ComparedArm, arm: ComparedArm, options: Sequence[str]
+) -> list[str] | None:
     """Only for two arms that differ in nothing but their commit, or it would find nothing."""
     if not (baseline.run and arm.run) or arm.name_in_source in arm.run.options.added_arms:
         return None
@@ -71,24 +83,16 @@ def bisect_command(baseline: ComparedArm, arm: ComparedArm, change: TaskChange) 
     good, bad = old.build.commit, new.build.commit
     if not (good and bad) or good == bad or old.build.worktree_sha256 or new.build.worktree_sha256:
         return None
-    setups = [
-        (
-            it.build.tool,
-            it.build.definition,
-            it.build.features,
-            it.search,
-            it.semantic,
-            it.rerank,
-            it.provider,
-            it.settings,
-        )
-        for it in (old, new)
-    ]
-    fallen = [name for name, (before, after) in change.scores.items() if after < before]
-    if setups[0] != setups[1] or not fallen:
+    if setup_of(old) != setup_of(new):
         return None
     return [
         *("trufflebench", "bisect", arm.run.config_path, "--arm", arm.name_in_source),
-        *("--good", good[:12], "--bad", bad[:12], "--task", change.task_id, "--metric", fallen[0]),
-        "--either-order",  # a run does not record which commit is the older
+        *("--good", good[:12], "--bad", bad[:12], *options),
     ]
+
+
+def setup_of(arm: ArmRecord) -> object:
+    """All that makes an arm, but for the code of its program."""
+    build = arm.build
+    lanes = arm.semantic, arm.rerank, arm.provider, arm.settings
+    return build.tool, build.definition, build.features, arm.search, arm.format, lanes

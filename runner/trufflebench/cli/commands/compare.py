@@ -25,12 +25,7 @@ def compare(
         str | None, typer.Option(metavar="ARM", help="ARM or RUN:ARM. [default: the first ok arm]")
     ] = None,
     excluded_tasks: options.ExcludedTasks = None,
-    allow_drift: Annotated[
-        bool,
-        typer.Option(
-            "--allow-drift", help="Compare across manifests or corpus states, and say so."
-        ),
-    ] = False,
+    allow_drift: options.AllowDrift = False,
     detect: Annotated[
         float | None,
         typer.Option(

@@ -1,0 +1,1 @@
+"""Many runs of one benchmark, read as a history."""

@@ -1,0 +1,47 @@
+"""The order of a history's runs: that of their commits, or else that of their starts."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from trufflebench.record.run import RunRecord
+from trufflebench.sources import git
+from trufflebench.sources.corpora import locate_source
+from trufflebench.support.errors import InputError
+
+
+class Order(NamedTuple):
+    places: list[int]  # of the runs as they were given, from the oldest
+    commits: list[str | None]  # as they were given, of the build that moves
+    is_by_commit: bool = False
+    note: str | None = None
+
+
+def order_of(runs: Sequence[RunRecord]) -> Order:
+    by_time = sorted(range(len(runs)), key=lambda it: datetime.fromisoformat(runs[it].started_at))
+    builds = [{it.build.name: it.build.commit for it in run.arms.values()} for run in runs]
+    moving = (
+        name for name in builds[by_time[-1]] if len({it.get(name) for it in builds} - {None}) > 1
+    )
+    if (name := next(moving, None)) is None:
+        return Order(by_time, [None] * len(runs))
+    commits = [it.get(name) for it in builds]
+    try:
+        if None in commits:
+            raise InputError(f"some have no commit of the build {name}")
+        line = _oldest_first(runs[by_time[-1]], name, [it for it in commits if it])
+    except InputError as error:
+        return Order(by_time, commits, note=f"The runs are in order of time, since {error}")
+    return Order(sorted(by_time, key=lambda it: line[commits[it] or ""]), commits, True)
+
+
+def _oldest_first(newest: RunRecord, build: str, commits: list[str]) -> dict[str, int]:
+    """A commit's date will not do, since a rebase or a wrong clock can put it before its parent."""
+    try:
+        source = locate_source(newest.config["builds"][build]["source"], Path(newest.config_path))
+        *_, found = (git.resolve_with_history(source, it) for it in dict.fromkeys(commits))
+        listed = git.git(found.repository, "rev-list", "--date-order", "--reverse", *set(commits))
+    except (InputError, KeyError) as error:
+        raise InputError(f"the commits of the build {build} cannot be read: {error}") from error
+    return {commit: place for place, commit in enumerate((listed or "").split())}
