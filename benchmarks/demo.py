@@ -23,7 +23,7 @@ def measure() -> Iterator[str]:
         arms = json.loads((run / "summary.json").read_text())["arms"]
         built = len(set(client.api.images(all=True, quiet=True)) - images)
         reindexed = sum(not arm["index_reused"] for arm in arms.values())
-        yield f"{seconds:.1f} s (target: under 60); images built: {built}; reindexed: {reindexed}"
+        yield f"{seconds:.1f} s (target: under 20); images built: {built}; reindexed: {reindexed}"
         for name, arm in arms.items():
             whole, own = _arm_seconds(run / name)
             fixed = whole - arm["resources"]["phases"]["measure"]["seconds"]

@@ -9,7 +9,7 @@ from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
-from benchmarks.many_tasks import LINES, MEMORY_TARGET, run_config, verdict, write_project
+from benchmarks.many_tasks import LINES, run_config, verdict, write_project
 from trufflebench.record.events import Call, Execution, PassStart
 from trufflebench.record.journal import read_events
 from trufflebench.sources.vocabulary import FILE_VARIABLE, vocabulary_directory
@@ -19,7 +19,7 @@ from trufflebench.support.tokens import VOCABULARY_FILE
 SNAPSHOTS = int(os.environ.get("MANY_SNAPSHOTS", "300"))
 FILES = int(os.environ.get("MANY_FILES", "250"))  # about as many as flask has
 PASSES = int(os.environ.get("MANY_PASSES", "12"))
-PASS_TARGET, SNAPSHOT_TARGET = 0.5, 1.0
+PASS_TARGET, SNAPSHOT_TARGET, MEMORY_TARGET = 0.5, 1.0, 1.2
 
 # The first search starts a daemon, so the warm-up has to see that one idle.
 _DAEMON = """#!/bin/sh

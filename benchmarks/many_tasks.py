@@ -22,7 +22,7 @@ TASKS = int(os.environ.get("OVERHEAD_TASKS", "1000"))
 # A search and one show. Fewer calls leave less time to hide the cost of a task or a run in.
 CALLS = int(os.environ.get("OVERHEAD_CALLS", "2"))
 CALL_SECONDS = 0.049
-FEW_TARGET, MANY_TARGET, MEMORY_TARGET = 1.4, 1.06, 1.2
+FEW_TARGET, MANY_TARGET, MEMORY_TARGET = 1.25, 1.03, 1.1
 
 LINES = [f"    let answer_{at:03} = work_out(&question, {at:03});\n" for at in range(400)]
 _CONFIG = """manifest = "manifest.json"
@@ -86,15 +86,19 @@ def verdict(ratio: float, target: float) -> str:
 def run_config(config: Path, **variables: str) -> tuple[Execution, Path]:
     """Gives the command, and the run's directory."""
     out = Path(tempfile.mkdtemp(dir=config.parent), "run")
-    command = [sys.executable, "-m", "trufflebench", "run", str(config), "--out", str(out)]
+    return run_command("run", str(config), "--out", str(out), **variables), out
+
+
+def run_command(*arguments: str, **variables: str) -> Execution:
+    command = [sys.executable, "-m", "trufflebench", *arguments]
     # As installed by pip, the runner's modules are compiled only once.
     environment = os.environ | variables | {"PYTHONDONTWRITEBYTECODE": ""}
     # By a probe, since a child's ru_maxrss starts from its parent's, and this process is large.
     with LocalBackend().start(Spec([], environment, ContainerConfig())) as host:
         done = host.run(command, 24 * 3600)
     if done.return_code != 0 or not done.max_rss_bytes:
-        raise RuntimeError(f"the run failed: {done.stderr.decode()[-2000:]}")
-    return done, out
+        raise RuntimeError(f"the command failed: {done.stderr.decode()[-2000:]}")
+    return done
 
 
 def _run(project: Path, tasks: int, nap: float) -> _Cost:
@@ -117,7 +121,7 @@ def _run(project: Path, tasks: int, nap: float) -> _Cost:
     )
 
 
-def write_project(project: Path, tasks: int, nap: float) -> Path:
+def write_project(project: Path, tasks: int, nap: float, calls: int = CALLS) -> Path:
     """Gives its config. Replies are as long as real ones: ten hits, and 20 lines a show."""
     source, width = "".join(LINES).encode(), len(LINES[0])
     (project / "corpus").mkdir(exist_ok=True)
@@ -136,12 +140,12 @@ def write_project(project: Path, tasks: int, nap: float) -> Path:
     quoted = {name: shlex.quote(json.dumps(reply)) for name, reply in replies.items()}
     (project / "subject").write_text(_SUBJECT.format(nap=nap, **quoted))
     frozen = {"path": file["path"], "sha256": hashlib.sha256(source).hexdigest()}
-    (project / "manifest.json").write_text(json.dumps(_manifest(tasks, frozen)))
+    (project / "manifest.json").write_text(json.dumps(_manifest(tasks, frozen, calls)))
     (project / "bench.toml").write_text(_CONFIG)
     return project / "bench.toml"
 
 
-def _manifest(tasks: int, frozen: dict[str, str]) -> dict[str, Any]:
+def _manifest(tasks: int, frozen: dict[str, str], calls: int) -> dict[str, Any]:
     entries = [
         made_up_run.made_up_task(number, "")
         | {
@@ -151,5 +155,5 @@ def _manifest(tasks: int, frozen: dict[str, str]) -> dict[str, Any]:
         for number in range(tasks)
     ]
     manifest = made_up_run.manifest_of(entries)
-    manifest["limits"]["maximum_tool_calls"] = CALLS
+    manifest["limits"]["maximum_tool_calls"] = calls
     return manifest

@@ -106,3 +106,13 @@ def test_a_corpus_that_is_mounted_in_place_may_not_hold_the_manifest(project):
     project.file("beta/.gitignore").write_text("*.json")
     project.file("beta/copy.json").write_bytes(project.manifest.read_bytes())
     assert "corpora/beta/copy.json" in problems_of(project)[0]
+
+
+@pytest.mark.parametrize(("tokens", "code"), [(5000, 0), (5001, 2)])
+def test_a_limit_on_output_that_codex_would_cut_is_refused(project, tokens, code):
+    data = manifest_data()
+    data["limits"]["maximum_output_tokens_per_call"] = tokens
+    project.write_manifest(data)
+    project.configure(f'workloads = ["trials"]\nagent = {{ kind = "codex", model = "m" }}\n{ARM}')
+    done = project.command("validate", "bench.toml")
+    assert (done.code, "can deliver only 5000 whole" in done.stderr) == (code, bool(code))

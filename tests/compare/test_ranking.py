@@ -32,6 +32,11 @@ def test_a_cost_that_may_be_too_low_is_kept_off_the_front(fault):
     assert front(compared(a=arm(hits("111")), b=doubtful)) == ["a"]
 
 
+def test_costs_that_are_shown_alike_are_equal():
+    dearer = arm([*hits("11"), row("t2", tokens=101)])
+    assert front(compared(a=arm(hits("100")), b=dearer)) == ["b"]
+
+
 def test_times_of_different_runs_have_no_front():
     timed = arm(hits("10"), medians=[0.1])
     assert front(compared(a=timed, b=timed), "first_seen_p50_seconds") == ["a", "b"]

@@ -132,3 +132,9 @@ def test_validate_builds_no_image_and_finds_what_a_run_has_kept(project, engine)
     assert "Indexes of a: not known, since it is not built" in indexes(project)[1]
     project.run(sandbox="docker")
     assert indexes(project)[1] == "Indexes of a: 1 kept."
+
+
+def test_a_page_that_reaches_its_limit_was_not_cut_short_by_the_budget(project):
+    project.add_double(arm="limit = 1")
+    run = project.run("--task", "door")
+    assert (run.rows()["door"]["has_next_page"], run.arm()["retrieval"]["short_pages"]) == (True, 0)

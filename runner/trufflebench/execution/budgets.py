@@ -20,6 +20,13 @@ def check_budgets(selection: Selection, manifest: Manifest) -> None:
     if fixed or manifest.stated_limits is None:
         return
     ceiling = manifest.stated_limits.maximum_output_tokens_per_call
+    for workload in selection.workloads:
+        if ceiling > (most := workload.most_output_tokens(selection.config) or ceiling):
+            selection.add_problem(
+                "manifest",
+                f"its {_CEILING} is {ceiling}, but these {workload.name} can deliver only {most} "
+                "whole, and lines that were cut would count as seen. Lower it.",
+            )
     for name, arm in selection.arms.items():
         if arm.budget and arm.budget > ceiling:
             selection.add_problem(

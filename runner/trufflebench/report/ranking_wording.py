@@ -4,7 +4,7 @@ import shlex
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
-from trufflebench.report.comparison_wording import difference_text, verdict_word
+from trufflebench.report.comparison_wording import difference_text, is_saving, verdict_word
 from trufflebench.report.presentation import NO_FIGURE
 from trufflebench.support.documents import some
 from trufflebench.verdicts.comparison import ComparedArm, Comparison, MetricComparison
@@ -82,7 +82,7 @@ def notes(ranking: Ranking) -> Iterator[str]:
 
 
 def cost_note(ranking: Ranking, cost: RankedCost) -> str:
-    parts = [f"On the front: {', '.join(cost.front)}."] if cost.front else []
+    parts = [f"On the front, from the cheapest: {some(cost.front)}."] if cost.front else []
     if lacking := [it.name for it in ranking.arms if it.name not in cost.of]:
         parts.append(f"No figure for {some(lacking)}.")
     return " ".join([*parts, *_doubts(cost)])
@@ -120,7 +120,9 @@ def other_verdicts(comparison: Comparison) -> Iterator[str]:
     arms = defaultdict(list)
     for row in sorted(comparison.comparisons, key=lambda it: it.verdict != "worse"):
         if row.metric != comparison.ranking.metric and row.verdict != "cannot_tell":
-            arms[row.verdict, row.title].append(row.arm)
+            # Finding less costs less, so a saving means little without the score.
+            price = ", with the scores in the ranking" * is_saving(row)
+            arms[row.verdict, row.title + price].append(row.arm)
     for (verdict, title), names in arms.items():
         yield f"{verdict.capitalize()} than {comparison.baseline} on {title}: {some(names)}."
 

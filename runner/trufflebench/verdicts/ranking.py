@@ -57,8 +57,10 @@ class Ranking(Record):
 
 
 def pareto_front(arms: Sequence[RankedArm], spent: Mapping[str, Spent]) -> list[str]:
+    """Costs that are shown alike count as equal, or a few kilobytes would decide it."""
+    as_shown = {it.text: it.value for it in spent.values()}
     points = {
-        arm.name: (it.value, -arm.mean)
+        arm.name: (as_shown[it.text], -arm.mean)
         for arm in arms
         if (it := spent.get(arm.name)) and not it.doubt
     }

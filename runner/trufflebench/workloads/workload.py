@@ -137,6 +137,10 @@ class Workload(ABC, Generic[Options]):
         """Checks its required tables before anything is fetched. Gives their part of `run.json`."""
         return {}
 
+    def most_output_tokens(self, config: Options) -> int | None:
+        """The highest limit on a call's output that it can keep to, if it has one."""
+        return None
+
     def fitted(self, config: Options, capacity: Capacity) -> tuple[Options, str | None]:
         """The config as it is run, and perhaps a warning."""
         return config, None

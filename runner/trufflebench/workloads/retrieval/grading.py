@@ -43,6 +43,7 @@ class TaskGrader:
     labelled: Mapping[str, bytes]  # by SHA-256
     tokenizer: Tokenizer | None
     indexed: Mapping[str, Container[str]] = field(default_factory=dict)  # paths, by snapshot
+    hit_limit: int | None = None
 
     def grade(self, task: Task, exchanges: Sequence[Exchange], attempts: int) -> TaskRow:
         """`exchanges` is the task's search, then its shows."""
@@ -88,6 +89,7 @@ class TaskGrader:
             hit_lines=[hit.lines for hit in hits[:RANKS_GRADED]],
             page_complete=not page.is_truncated if page else None,
             has_next_page=page.next is not None if page else None,
+            is_at_limit=len(hits) == self.hit_limit,
             metadata_discovered=sum(location_of(label) in found for label in task.labels),
             source_evidenced=len(task.labels) - len(missed),
             source_evidenced_within_limits=evidenced_within_limits,
@@ -165,7 +167,8 @@ class RetrievalGrader(AttemptGrader[TaskRow]):
         super().__init__(inputs)
         self._search_times = SearchTimes()
         self._grader = TaskGrader(
-            inputs.manifest.limits, inputs.labelled, inputs.tokenizer, inputs.indexed
+            *(inputs.manifest.limits, inputs.labelled, inputs.tokenizer, inputs.indexed),
+            hit_limit=inputs.arm.search.limit,
         )
 
     def summarize(self, status: ArmStatus) -> tuple[RetrievalSummary, list[str]]:

@@ -31,6 +31,7 @@ class TaskRow(Scores, SearchRow):
     spans_matched_by: list[MatchedBy] = []
     page_complete: bool | None = None
     has_next_page: bool | None = None
+    is_at_limit: bool = False  # whether the page held all the hits that its arm's `limit` asks for
     source_evidenced_within_limits: int | None = None
     label_overlap_count: int | None = None
     label_overlap_recall: float | None = None
@@ -50,8 +51,10 @@ class TaskRow(Scores, SearchRow):
 
     @property
     def is_page_short(self) -> bool:
-        """Whether its page ended before the tenth hit, though the tool had more."""
-        return bool(self.has_next_page) and len(self.ranking) < RANKS_GRADED
+        """Whether its page ended before the tenth hit and its limit, though the tool had more."""
+        return (
+            bool(self.has_next_page) and len(self.ranking) < RANKS_GRADED and not self.is_at_limit
+        )
 
     @property
     def page_remark(self) -> str | None:

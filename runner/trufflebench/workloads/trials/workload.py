@@ -21,6 +21,7 @@ from trufflebench.support.tokens import Tokenizer
 from trufflebench.tasks.labelled import snapshot_error
 from trufflebench.tasks.task import Manifest
 from trufflebench.workloads.trials.agents.interface import Assistance, Ending, brief
+from trufflebench.workloads.trials.agents.program import most_output_tokens
 from trufflebench.workloads.trials.agents.secrets import recorded_settings
 from trufflebench.workloads.trials.agents.setup import make_agent
 from trufflebench.workloads.trials.blame import with_agent_checked, with_sandbox_lost
@@ -82,6 +83,9 @@ class TrialsWorkload(Workload[TrialsOptions]):
         with progress.step(f"Checking the {agent.record.label}"):
             agent.check()
         return {"agent": agent.record}
+
+    def most_output_tokens(self, config: TrialsOptions) -> int | None:
+        return most_output_tokens(config.agent) if config.agent else None
 
     def recorded(self, config: TrialsOptions) -> dict[str, Any]:
         return TrialsRecord(trials=config.trials).model_dump(mode="json")

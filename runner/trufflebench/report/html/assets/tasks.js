@@ -100,7 +100,8 @@
       const { outcome, scores, text } = cell.change ?? {};
       const isElsewhere = outcome !== "mixed" && !scores?.includes(metric.value);
       const figure = isMany ? `${+value.toFixed(2)}`.replace(/^0\./, ".") : value.toFixed(2);
-      const element = make("td", isMany ? `score ${outcome ?? ""}` : "score", figure, outcome && !isMany
+      const element = make("td", isMany && !isElsewhere ? `score ${outcome}` : "score",
+        figure, outcome && !isMany
         ? make("span", `change ${outcome}`, isElsewhere ? `${outcome}*` : outcome)
         : null);
       if (text) element.title = text;

@@ -55,6 +55,7 @@ class _Recipe(Table):
     script: str
     tool: str  # how the instructions speak of its shell
     environment: dict[str, str] = {}
+    most_output_tokens: int | None = None  # beyond this it may cut a call's output
 
 
 def own_program(config: AgentConfig, client: docker.DockerClient) -> Program:
@@ -73,10 +74,18 @@ def own_program(config: AgentConfig, client: docker.DockerClient) -> Program:
     )
 
 
+def most_output_tokens(config: AgentConfig) -> int | None:
+    return _recipe(config.kind)[1].most_output_tokens if (RECIPES / config.kind).is_dir() else None
+
+
+def _recipe(kind: str) -> tuple[Path, _Recipe]:
+    file = RECIPES / kind / "recipe.toml"
+    return file, _Recipe.model_validate(tomllib.loads(file.read_text()))
+
+
 def recipe_program(config: AgentConfig, client: docker.DockerClient, base: str | None) -> Program:
     """Builds the recipe's image, unless the engine has it or the config names one."""
-    file = RECIPES / config.kind / "recipe.toml"
-    recipe = _Recipe.model_validate(tomllib.loads(file.read_text()))
+    file, recipe = _recipe(config.kind)
     url = checked_url(config.base_url) if config.base_url else None
     image = config.image
     if image is None:
