@@ -33,8 +33,8 @@ arms.arm = { build = "subject" }
 _SUBJECT = """#!/bin/sh
 case " $* " in
 *" --help "*) echo --workspace --member --no-daemon ;;
-*" search "*) printf %s {page} ;;
-*" show "*) printf %s {shown} ;;
+*" search "*) printf '{{"pid": %s, %s' $$ {page} ;;
+*" show "*) printf '{{"pid": %s, %s' $$ {shown} ;;
 *) printf %s '{{"generation": 1, "coverage": {{"indexed_files": 1}}}}' ;;
 esac
 exec sleep {nap:.3f}
@@ -137,7 +137,8 @@ def write_project(project: Path, tasks: int, nap: float, calls: int = CALLS) -> 
         "page": {"hits": hits, "coverage": [{"member": "corpus", "state": "searched"}]},
         "shown": {**file, "repository": "/corpus/corpus", "verified": True, "lines": lines},
     }
-    quoted = {name: shlex.quote(json.dumps(reply)) for name, reply in replies.items()}
+    # The subject adds its PID, or one count of tokens would serve for all of its replies.
+    quoted = {name: shlex.quote(json.dumps(reply)[1:]) for name, reply in replies.items()}
     (project / "subject").write_text(_SUBJECT.format(nap=nap, **quoted))
     frozen = {"path": file["path"], "sha256": hashlib.sha256(source).hexdigest()}
     (project / "manifest.json").write_text(json.dumps(_manifest(tasks, frozen, calls)))

@@ -1,34 +1,43 @@
-"""`trufflebench report` on a made-up run of 1,000 tasks by 4 arms, and that page in Chromium."""
+"""`trufflebench report` on made-up runs, and each page in Chromium."""
 
-import os
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from benchmarks.made_up_run import make_run
 from trufflebench.record.run import REPORT_FILE
 
-TASKS = int(os.environ.get("REPORT_TASKS", "1000"))
 ARMS = ("old", "new", "cuda", "cuda_rerank")
+# Tasks, arms, and the target.
+_RUNS = (
+    (200, ARMS[:2], "1 MB, and 1 s to load"),
+    (1000, ARMS, "written in under 10 s"),
+    (200, [f"setting-{it}" for it in range(40)], "none"),
+)
 _PAINTED = "new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
 
 
 def measure() -> Iterator[str]:
+    for tasks, arms, target in _RUNS:
+        yield from _report(tasks, arms, target)
+
+
+def _report(tasks: int, arms: Sequence[str], target: str) -> Iterator[str]:
     with tempfile.TemporaryDirectory() as scratch:
         run = Path(scratch, "run")
-        make_run(run, TASKS, ARMS)
+        make_run(run, tasks, arms)
         stored = sum(path.stat().st_size for path in run.rglob("*.json*"))
         command = [sys.executable, "-m", "trufflebench", "report", str(run)]
         seconds = _timed(lambda: subprocess.run(command, check=True, capture_output=True))
         page = run / REPORT_FILE
         yield (
-            f"{TASKS:,} tasks by {len(ARMS)} arms: {seconds:.1f} s with start-up and statistics "
-            f"(target: under 10); {stored / 1e6:.0f} MB read, {page.stat().st_size / 1e6:.1f} MB "
-            "written"
+            f"{tasks:,} tasks by {len(arms)} arms: {seconds:.1f} s with start-up and statistics; "
+            f"{stored / 1e6:.0f} MB read, {page.stat().st_size / 1e6:.2f} MB written "
+            f"(target: {target})"
         )
         yield _in_browser(page)
 
@@ -44,7 +53,7 @@ def _in_browser(path: Path) -> str:
             "load": lambda: page.goto(path.as_uri()),
             "list every task": lambda: page.dispatch_event(".more", "click"),
             "open one": lambda: page.dispatch_event(".task >> nth=-1", "click"),
-            "find one": lambda: page.fill("[name=search]", f"question {TASKS // 2} "),
+            "find one": lambda: page.fill("[name=search]", "question 100 "),
         }
         timings = [
             f"{name} {_timed(step) + _timed(lambda: page.evaluate(_PAINTED)):.2f} s"

@@ -34,6 +34,7 @@ from trufflebench.record.seals import is_cut_short, open_seals, seal, seal_lefto
 from trufflebench.record.source import store_file_hashes, store_source, store_vocabulary
 from trufflebench.record.staged import adopt_leftovers
 from trufflebench.record.summary import Summary
+from trufflebench.report.html.timeline import Timelines
 from trufflebench.runs import directory as run_directory
 from trufflebench.runs.derived import write_derived
 from trufflebench.runs.grading import summarize_run, void_tasks
@@ -80,9 +81,11 @@ def execute(
             trim_cache()
             with progress.step("Grading"):
                 void, labelled = void_tasks(place, record), plan.workset.labelled.by_sha256
-                manifest = plan.workset.manifest
-                summary = summarize_run(place, record, manifest, void, labelled, plan.tokenizer)
-            write_derived(place, record, manifest, summary)
+                manifest, timelines = plan.workset.manifest, Timelines()
+                summary = summarize_run(
+                    place, record, manifest, void, labelled, plan.tokenizer, timelines
+                )
+            write_derived(place, record, manifest, summary, timelines)
         except (KeyboardInterrupt, OSError):
             if advise_resuming:
                 advice = _resuming(record, place)

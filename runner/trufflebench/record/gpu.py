@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from pydantic import SerializerFunctionWrapHandler, model_serializer
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 
 from trufflebench.record.events import Phase, Record
 
@@ -45,7 +45,8 @@ class _CardLine(Record):
     power_watts: float | None = None
     other_processes: list[GpuProcess] | None = None
     lost: str | None = None  # NVML's error, if the card no longer answers
-    unknown: dict[str, str] = {}  # for each field that was asked for and is null, why
+    # For each field that was asked for and is null, why. A factory is quicker than copying `{}`.
+    unknown: dict[str, str] = Field(default_factory=dict)
 
     @model_serializer(mode="wrap")
     def _leave_out_nulls(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:

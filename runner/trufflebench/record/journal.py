@@ -8,6 +8,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -24,7 +25,11 @@ SAMPLES_FILE = "samples.jsonl"
 
 _Record = TypeVar("_Record")
 _Event = TypeVar("_Event", bound=Event)
-_SAMPLE: TypeAdapter[Sample] = TypeAdapter(Sample, config=ConfigDict(defer_build=True))
+_LAZY = ConfigDict(defer_build=True)
+_SAMPLE: TypeAdapter[Sample] = TypeAdapter(Sample, config=_LAZY)
+_SAMPLES = TypeAdapter(list[Sample], config=_LAZY)
+_STAMPS = TypeAdapter(list[Stamp], config=_LAZY)
+_BATCH = 200
 _START = re.compile(rb'\{"type": "(\w+)", [^{]{0,200}?"phase": (?:null|"(\w+)")')
 _ADVICE = "Restore it from a copy of the run."
 
@@ -175,7 +180,18 @@ def read_events(
 
 
 def read_samples(arm_directory: Path) -> Iterator[tuple[Stamp, Sample]]:
-    return (line.sample() for line in lines_of(arm_directory / SAMPLES_FILE))
+    """A long run has millions, so they are parsed in batches."""
+    lines = lines_of(arm_directory / SAMPLES_FILE)
+    while batch := list(islice(lines, _BATCH)):
+        text = b"[%s]" % b",".join([line.text for line in batch])
+        try:
+            parsed = list(
+                zip(_STAMPS.validate_json(text), _SAMPLES.validate_json(text), strict=True)
+            )
+        except ValidationError:
+            parsed = []
+        # Line by line, the samples before any damage are still given, and its line is named.
+        yield from parsed if len(parsed) == len(batch) else (line.sample() for line in batch)
 
 
 def event_lines(arm_directory: Path) -> Iterator[Line]:

@@ -1,16 +1,18 @@
 """A run's summary, from its directory, its labelled files and nothing else."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from trufflebench.record import events
 from trufflebench.record.journal import read_events, read_samples
 from trufflebench.record.run import ArmRecord, RunRecord
+from trufflebench.record.samples import Sample
 from trufflebench.record.seals import dropped_passes, is_cut_short, read_seals
 from trufflebench.record.source import stored_file_hashes
 from trufflebench.record.summary import ArmStatus, ArmSummary, CheckRow, Summary
+from trufflebench.report.html.timeline import Timeline, Timelines
 from trufflebench.runs.index_tally import IndexTally
 from trufflebench.runs.rejudging import Rejudging
 from trufflebench.sources.contents import indexed_paths
@@ -55,7 +57,9 @@ def summarize_run(
     void: dict[str, str],
     labelled: Mapping[str, bytes],
     tokenizer: Tokenizer | None,
+    timelines: Timelines | None = None,
 ) -> Summary:
+    """Fills `timelines` on the way, so that the report need not read the samples again."""
     arms, indexed = {}, _indexed_paths(directory, run, manifest)
     valid = set(run.task_ids) - void.keys()
     shared: dict[str, Any] = {}
@@ -69,7 +73,10 @@ def summarize_run(
         tally = _ArmTally(inputs, dropped_passes(directory / name))
         for stamp, event in read_events(directory / name, *event_kinds(), are_all=True):
             tally.add(stamp, event)
-        arms[name] = tally.summarize(directory / name)
+        samples = read_samples(directory / name)
+        if timelines is not None:
+            samples = timelines.setdefault(name, Timeline()).following(samples)
+        arms[name] = tally.summarize(directory / name, samples)
     return summary_model()(
         format=run.format,
         label=manifest.label,
@@ -183,12 +190,14 @@ class _ArmTally:
             case events.Abort():
                 self._abort = event
 
-    def summarize(self, directory: Path) -> dict[str, Any]:
+    def summarize(
+        self, directory: Path, samples: Iterable[tuple[events.Stamp, Sample]]
+    ) -> dict[str, Any]:
         status, reason = self._outcome(directory)
         self._checks |= {name: CheckRow(**dict(it)) for name, it in self._rejudging.failed.items()}
         parts = {name: grader.summarize(status) for name, grader in self._graders.items()}
         resources, resource_warnings = summarize_resources(
-            (it for it in read_samples(directory) if it[0].pass_number not in self._dropped),
+            (it for it in samples if it[0].pass_number not in self._dropped),
             self._call_peaks,
             self._measured_searches,
             arm_is_ok=status == "ok",

@@ -9,6 +9,7 @@ from typing import Any
 from trufflebench.record.run import FORMAT, RUN_FILE, SUMMARY_FILE, CorpusRecord, RunRecord
 from trufflebench.record.source import SOURCE_FOLDER, stored_source, stored_vocabulary
 from trufflebench.record.summary import Summary
+from trufflebench.report.html.timeline import Timelines
 from trufflebench.runs.directory import default_parent, not_live
 from trufflebench.runs.grading import summarize_run, tasks_of, void_tasks
 from trufflebench.runs.losses import check_journals
@@ -194,6 +195,7 @@ def grading_of(
     manifest: Manifest,
     void: dict[str, str],
     moved: Mapping[str, Path] = {},
+    timelines: Timelines | None = None,
 ) -> Callable[[RunRecord], Summary]:
     """What grades the run, or a copy of its record that has only some of the arms."""
     tasks = [task for task in tasks_of(run, manifest) if task.id not in void]
@@ -201,7 +203,9 @@ def grading_of(
     tokenizer = (
         Tokenizer(stored_vocabulary(directory) or vocabulary_directory()) if run.tokenizer else None
     )
-    return lambda part: summarize_run(directory, part, manifest, void, labelled, tokenizer)
+    return lambda part: summarize_run(
+        directory, part, manifest, void, labelled, tokenizer, timelines
+    )
 
 
 def labelled_files(

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from trufflebench.record.summary import Summary
+from trufflebench.report.html.timeline import Timelines
 from trufflebench.runs.derived import write_derived
 from trufflebench.runs.directory import derived_outputs, editable_files, not_live
 from trufflebench.runs.grading import void_tasks
@@ -18,8 +19,8 @@ def regrade(directory: Path, moved_roots: Mapping[str, Path], *, force: bool = F
     with not_live(directory):
         derived_outputs(force=force).check(*editable_files(directory))
         check_journals(directory, run)
-        grade = grading_of(directory, run, manifest, void_tasks(directory, run), moved_roots)
-        summary = grade(run)
+        void, timelines = void_tasks(directory, run), Timelines()
+        summary = grading_of(directory, run, manifest, void, moved_roots, timelines)(run)
         check_no_worse(directory, run, summary)
-        write_derived(directory, run, manifest, summary, force=force)
+        write_derived(directory, run, manifest, summary, timelines, force=force)
     return summary

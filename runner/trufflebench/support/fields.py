@@ -13,10 +13,10 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
-    ValidationError,
-    ValidatorFunctionWrapHandler,
-    WrapValidator,
+    GetCoreSchemaHandler,
+    GetPydanticSchema,
 )
+from pydantic_core.core_schema import CoreSchema, with_default_schema
 
 from trufflebench.support.errors import InputError
 
@@ -158,11 +158,8 @@ Count = Annotated[int, Field(ge=0, lt=2**53)]
 _Value = TypeVar("_Value")
 
 
-def _or_none(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
-    try:
-        return validate(value)
-    except ValidationError:
-        return None
+def _or_none(source: Any, schema_of: GetCoreSchemaHandler) -> CoreSchema:
+    return with_default_schema(schema_of(source), default=None, on_error="default")
 
 
-Maybe = Annotated[_Value | None, WrapValidator(_or_none)]
+Maybe = Annotated[_Value | None, GetPydanticSchema(_or_none)]  # a malformed value is None

@@ -181,7 +181,8 @@ class _Gauge:
 
     def add(self, value: float | None) -> None:
         if value is not None:
-            self.peak = value if self.peak is None else max(self.peak, value)
+            if self.peak is None or value > self.peak:
+                self.peak = value
             self._total += value
             self._count += 1
 
@@ -217,7 +218,8 @@ class CardTally:
             self._subject_peaks[source] = max(self._subject_peaks[source], held)
         if sample.throttle_reasons is not None:
             self.throttle_reasons = {*(self.throttle_reasons or ()), *sample.throttle_reasons}
-        self.others |= {other.pid: other for other in sample.other_processes or ()}
+        for other in sample.other_processes or ():
+            self.others[other.pid] = other
 
         idle_watts = idle.power_watts if idle else None
         if idle and (why := idle.lost or idle.unknown.get("power_watts")):
@@ -305,10 +307,10 @@ class GpuUsage:
         if (stamp.pass_number, stamp.phase) != self._segment:
             self.end_segment()
             self._segment = (stamp.pass_number, stamp.phase)
-        if isinstance(sample, GpuIdle):
+        if sample.type == "gpu_idle":
             self._idle[sample.card] = sample
             self._since_idle[sample.card].clear()
-        elif isinstance(sample, GpuRelease):
+        elif sample.type == "gpu_release":
             for tally in self._since_idle[sample.card]:
                 tally.hidden_sharing = tally.hidden_sharing or why_not_alone(sample)
         elif stamp.phase is not None:

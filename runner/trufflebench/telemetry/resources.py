@@ -35,7 +35,8 @@ class _PhaseTally:
         self.samples += 1
         self.note_peak("sampled_total_rss", sample.rss_bytes)
         self.note_peak("process_high_water_mark", sample.high_water_mark_bytes)
-        self.memory = _largest([self.memory, sample.peak_memory_bytes])
+        peak = sample.peak_memory_bytes
+        self.memory = None if self.memory is None or peak is None else max(self.memory, peak)
 
     def note_peak(self, source: PeakSource, size: int) -> None:
         self.peaks[source] = max(self.peaks[source], size)
@@ -86,12 +87,13 @@ def summarize_resources(
     tallies: dict[Phase, _PhaseTally] = defaultdict(_PhaseTally)
     gpu_usage = GpuUsage()
     for stamp, sample in samples:
-        if not isinstance(sample, ProcessSample | PhaseEnd):
+        # By its tag, since `isinstance` is slow on a model and there may be millions.
+        if sample.type != "processes" and sample.type != "phase_end":
             gpu_usage.add(stamp, sample)
-        elif stamp.phase and isinstance(sample, PhaseEnd):
+        elif stamp.phase and sample.type == "phase_end":
             tallies[stamp.phase].ends.append(sample)
             gpu_usage.end_segment()
-        elif stamp.phase and isinstance(sample, ProcessSample):
+        elif stamp.phase and sample.type == "processes":
             tallies[stamp.phase].add(sample)
     for phase, size in call_peaks.items():
         tallies[phase].note_peak("call_max_rss", size)

@@ -21,6 +21,7 @@ from trufflebench.report.html.findings import effect_findings, findings
 from trufflebench.report.html.resource_charts import resource_charts
 from trufflebench.report.html.stored import StoredArm, read_arms
 from trufflebench.report.html.task_grids import task_grids
+from trufflebench.report.html.timeline import Timelines
 from trufflebench.report.presentation import Presentations, Section
 from trufflebench.report.publishing import published_command
 from trufflebench.support import progress
@@ -30,11 +31,16 @@ from trufflebench.verdicts.comparison import Comparison, TableRow
 
 
 def write_report(
-    comparison: Comparison, presentations: Presentations, path: Path, *, force: bool = False
+    comparison: Comparison,
+    presentations: Presentations,
+    path: Path,
+    *,
+    force: bool = False,
+    timelines: Timelines | None = None,
 ) -> None:
     """What cannot be read from the arms' directories is named on the page, and the rest shown."""
     problems = Problems()
-    arms = read_arms(comparison, problems)
+    arms = read_arms(comparison, problems, timelines)
     shown = [
         (it, render_section(it)) for it in sections_of(comparison, arms, presentations, problems)
     ]

@@ -11,7 +11,7 @@ from trufflebench.record.journal import Line, event_lines, read_samples
 from trufflebench.record.seals import check_seals
 from trufflebench.record.source import stored_source
 from trufflebench.report.html.colours import colour
-from trufflebench.report.html.timeline import Timeline, lay_out
+from trufflebench.report.html.timeline import Timeline, Timelines, lay_out
 from trufflebench.scoring.evidence import EvidenceStep, faithful_lines
 from trufflebench.scoring.replies import Excerpt, Parser, SourceLine
 from trufflebench.scoring.search_summary import SearchRow, SearchSummary
@@ -81,7 +81,9 @@ class StoredArm:
         return {question: row for question, row in rows.items() if row.usage}
 
 
-def read_arms(comparison: Comparison, problems: Problems) -> list[StoredArm]:
+def read_arms(
+    comparison: Comparison, problems: Problems, timelines: Timelines | None = None
+) -> list[StoredArm]:
     manifests: dict[str, Manifest] = {}
     for source in dict.fromkeys(arm.source for arm in comparison.arms if arm.run):
         with problems.collecting():
@@ -99,6 +101,7 @@ def read_arms(comparison: Comparison, problems: Problems) -> list[StoredArm]:
             arm.manifest_label = manifest.label
             arm.tasks = {task.id: task for task in manifest.tasks}
             arm.questions = {task.id: _question(task) for task in manifest.tasks}
+        arm.timeline = (timelines or {}).get(arm.name)
         if compared.run:
             _read_journal(arm, Path(compared.source, compared.name_in_source), problems)
         arms.append(arm)
@@ -115,7 +118,7 @@ def _read_journal(arm: StoredArm, directory: Path, problems: Problems) -> None:
     if arm.run:
         with problems.collecting():
             check_seals(directory, arm.run, at_least=arm.summary.seals if arm.summary else 1)
-    arm.timeline = lay_out(_until_damage(read_samples(directory), problems))
+    arm.timeline = arm.timeline or lay_out(_until_damage(read_samples(directory), problems))
     steps: dict[Attempt, list[EvidenceStep]] = {
         (workload, row.task_id): row.evidence
         for workload in arm.searches

@@ -1,24 +1,22 @@
 """An arm's samples as lines over time: few enough to draw, with every phase's peaks kept."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from itertools import pairwise
+from typing import Literal
 
 from trufflebench.record.events import Phase, Stamp
-from trufflebench.record.gpu import GpuRelease, GpuSample
-from trufflebench.record.samples import PhaseEnd, ProcessSample, Sample
+from trufflebench.record.samples import Sample
 from trufflebench.telemetry.card_proofs import why_not_alone
 
 Quantity = Literal["memory_bytes", "rss_bytes", "subject_memory_bytes", "power_watts"]
+Signal = tuple[Quantity, str | None]  # with its card
 Point = tuple[float, float | None]  # seconds, and a reading or None where it is unknown
 
 _BUCKETS = 600  # for one line, shared equally by its phases so that a short one keeps its detail
-
-
-class Signal(NamedTuple):
-    quantity: Quantity
-    card: str | None = None
+_MOST_HELD = 20_000  # points of one line in one phase
 
 
 @dataclass
@@ -28,7 +26,8 @@ class PhaseSpan:
     phase: Phase
     start: float
     end: float
-    pass_number: int | None = None
+    pass_number: int | None
+    began_ns: int
     points: dict[Signal, list[Point]] = field(default_factory=lambda: defaultdict(list))
 
 
@@ -40,8 +39,35 @@ class Timeline:
     unknown: dict[Quantity, str] = field(default_factory=dict)
     over_idle: bool = False  # whether any GPU memory is the card's rise, and not the subject's own
 
-    def discard(self, signal: Signal, pass_number: int | None, why: str) -> None:
-        self.unknown.setdefault(signal.quantity, why)
+    def following(self, samples: Iterable[tuple[Stamp, Sample]]) -> Iterator[tuple[Stamp, Sample]]:
+        """The same samples, each of which is added as it passes."""
+        for it in samples:
+            self.add(*it)
+            yield it
+
+    def add(self, stamp: Stamp, sample: Sample) -> None:
+        if sample.type == "gpu_release" and (why := why_not_alone(sample)):
+            self._discard(("subject_memory_bytes", sample.card), stamp.pass_number, why)
+        if stamp.phase is None:
+            return
+        span = self.spans[-1] if self.spans else None
+        if not span or span.phase != stamp.phase or span.pass_number != stamp.pass_number:
+            start = span.end if span else 0.0
+            span = PhaseSpan(stamp.phase, start, start, stamp.pass_number, stamp.monotonic_ns)
+            self.spans.append(span)
+        span.end = span.start + (stamp.monotonic_ns - span.began_ns) / 1e9
+        if sample.type == "gpu" and sample.subject_memory_source == "device_over_idle":
+            self.over_idle = True
+        for signal, value, why_unknown in _readings(sample):
+            points = span.points[signal]
+            points.append((span.end, value))
+            if len(points) > _MOST_HELD:
+                points[:] = thin(points, _BUCKETS)
+            if why_unknown:
+                self.unknown.setdefault(signal[0], why_unknown)
+
+    def _discard(self, signal: Signal, pass_number: int | None, why: str) -> None:
+        self.unknown.setdefault(signal[0], why)
         for span in self.spans:
             if span.pass_number == pass_number:
                 span.points.pop(signal, None)
@@ -51,9 +77,9 @@ class Timeline:
         buckets = max(1, _BUCKETS // max(1, len(self.spans)))
         lines: dict[str | None, list[Point]] = defaultdict(list)
         for span in self.spans:
-            for line, points in span.points.items():
-                if line.quantity == quantity:
-                    lines[line.card] += [*thin(points, buckets), (span.end, None)]
+            for (measured, card), points in span.points.items():
+                if measured == quantity:
+                    lines[card] += [*thin(points, buckets), (span.end, None)]
         return {
             card: points
             for card, points in lines.items()
@@ -61,58 +87,50 @@ class Timeline:
         }
 
 
+Timelines = dict[str, Timeline]  # by arm
+
+
 def lay_out(samples: Iterable[tuple[Stamp, Sample]]) -> Timeline:
     timeline = Timeline()
-    place, began_ns = None, 0
     for stamp, sample in samples:
-        if isinstance(sample, GpuRelease) and (why := why_not_alone(sample)):
-            timeline.discard(Signal("subject_memory_bytes", sample.card), stamp.pass_number, why)
-        if stamp.phase is None:
-            continue
-        if (stamp.pass_number, stamp.phase) != place:
-            place, began_ns = (stamp.pass_number, stamp.phase), stamp.monotonic_ns
-            start = timeline.spans[-1].end if timeline.spans else 0.0
-            timeline.spans.append(PhaseSpan(stamp.phase, start, start, stamp.pass_number))
-        span = timeline.spans[-1]
-        span.end = span.start + (stamp.monotonic_ns - began_ns) / 1e9
-        if isinstance(sample, GpuSample) and sample.subject_memory_source == "device_over_idle":
-            timeline.over_idle = True
-        for line, value, why_unknown in _readings(sample):
-            span.points[line].append((span.end, value))
-            if why_unknown:
-                timeline.unknown.setdefault(line.quantity, why_unknown)
+        timeline.add(stamp, sample)
     return timeline
 
 
 def thin(points: Sequence[Point], buckets: int) -> list[Point]:
-    """Keeps each bucket's lowest and highest reading, and a gap if it has one."""
-    size = -(-len(points) // buckets)
-    if size <= 2:
+    """Keeps each bucket's lowest and highest reading, and a gap if it has one.
+
+    Buckets are equally wide, so points may be thinned again after more were added.
+    """
+    if len(points) <= 2 * buckets:
         return list(points)
+    places, values = [at for at, _ in points], [value for _, value in points]
+    width = (places[-1] - places[0]) / buckets
+    edges = [bisect_left(places, places[0] + it * width) for it in range(buckets)]
     kept = {0, len(points) - 1}
-    for first in range(0, len(points), size):
-        bucket = list(enumerate(points[first : first + size], start=first))
-        if known := [(value, index) for index, (_, value) in bucket if value is not None]:
-            kept |= {min(known)[1], max(known)[1]}
-        kept.update([index for index, (_, value) in bucket if value is None][:1])
+    for first, end in pairwise([*edges, len(points)]):
+        bucket = values[first:end]
+        known = [it for it in bucket if it is not None]
+        wanted = [*((min(known), max(known)) if known else ()), *[None] * (known != bucket)]
+        kept.update(first + bucket.index(it) for it in wanted)
     return [points[index] for index in sorted(kept)]
 
 
 def _readings(sample: Sample) -> Iterator[tuple[Signal, float | None, str | None]]:
-    match sample:
-        case ProcessSample():
-            yield Signal("memory_bytes"), sample.memory_bytes, None
-            if sample.memory_bytes is None:
-                yield Signal("rss_bytes"), sample.rss_bytes, None
-        case PhaseEnd():
-            unknown = sample.unknown
-            if why := unknown.get("peak_memory_bytes") or unknown.get("peak_rss_bytes"):
-                yield Signal("memory_bytes"), None, why
-        case GpuSample():
-            for line, value in (
-                (Signal("subject_memory_bytes", sample.card), sample.subject_memory_bytes),
-                (Signal("power_watts", sample.card), sample.power_watts),
-            ):
-                why = sample.lost or sample.unknown.get(line.quantity)
-                if value is not None or why:  # otherwise it was not read this time
-                    yield line, value, why if value is None else None
+    if sample.type == "gpu":
+        readings: tuple[tuple[Quantity, float | None], ...] = (
+            ("subject_memory_bytes", sample.subject_memory_bytes),
+            ("power_watts", sample.power_watts),
+        )
+        for quantity, value in readings:
+            why = (sample.lost or sample.unknown.get(quantity)) if value is None else None
+            if value is not None or why:  # otherwise it was not read this time
+                yield (quantity, sample.card), value, why
+    elif sample.type == "processes":
+        yield ("memory_bytes", None), sample.memory_bytes, None
+        if sample.memory_bytes is None:
+            yield ("rss_bytes", None), sample.rss_bytes, None
+    elif sample.type == "phase_end":
+        why = sample.unknown.get("peak_memory_bytes") or sample.unknown.get("peak_rss_bytes")
+        if why:
+            yield ("memory_bytes", None), None, why

@@ -217,5 +217,7 @@ def names_root(repository: object, root: str) -> bool:
 
 def _reports_failure(body: dict[str, Any], shape: type[RawReply]) -> bool:
     """Whether `error` or `status` shows a failure. A key that `shape` declares is ignored."""
-    said = {key: body.get(key) for key in ("error", "status") if key not in shape.model_fields}
+    said = {
+        it: body[it] for it in ("error", "status") if it in body and it not in shape.model_fields
+    }
     return bool(said.get("error")) or said.get("status") not in (None, "ok", "success")
