@@ -113,8 +113,7 @@ def test_a_limit_on_output_that_codex_would_cut_is_refused(project, tokens, code
     data = manifest_data()
     data["limits"]["maximum_output_tokens_per_call"] = tokens
     project.write_manifest(data)
-    project.configure(
-        f'workloads = ["trials"]\nagent = {{ kind = "codex", model = "m", secret_variables = ["K"] }}\n{ARM}'
-    )
+    agent = 'agent = { kind = "codex", model = "m", secret_variables = ["K"] }'
+    project.configure(f'workloads = ["trials"]\n{agent}\n{ARM}')
     done = project.command("validate", "bench.toml")
     assert (done.code, "can deliver only 5000 whole" in done.stderr) == (code, bool(code))
