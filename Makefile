@@ -3,7 +3,7 @@ BIN := .venv/bin
 # More than the cores, since tests spend much of their time waiting.
 WORKERS ?= 4
 
-.PHONY: demo test test-fast test-slow lint setup check-agents check-cuda-image check-cocoindex-code check-published check-workflows benchmarks lock
+.PHONY: demo test test-fast test-slow lint setup check-agents check-cuda-image check-cocoindex-code check-published check-ray check-workflows benchmarks lock
 
 demo: .venv/.run
 	@$(BIN)/trufflebench demo $(ARGS)
@@ -41,6 +41,12 @@ check-workflows:
 check-published: .venv/.run
 	@$(BIN)/python -m benchmarks.published $(ARGS)
 
+# Ray asks clouds' metadata services and posts its usage, so it gets a network with only loopback.
+check-ray: .venv-ray/.ray
+	.venv-ray/bin/python -m tests.cluster.prepare
+	unshare --net $$([ "$$(id -u)" = 0 ] || echo --map-current-user --keep-caps) \
+	    sh -c 'ip link set lo up && exec .venv-ray/bin/pytest -m ray tests/cluster "$$@"' - $(ARGS)
+
 benchmarks: .venv/.dev
 	$(BIN)/python -m benchmarks $(ARGS)
 
@@ -58,11 +64,18 @@ $(BIN)/pip:
 	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .
 	@touch $@
 
+.venv-ray/.ray: requirements/ray.txt pyproject.toml
+	$(PYTHON) -m venv .venv-ray
+	.venv-ray/bin/python -m pip install --quiet --require-hashes --requirement $<
+	.venv-ray/bin/python -m pip install --quiet --no-deps --no-build-isolation --editable .
+	@touch $@
+
 # Needs uv.
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
 lock:
 	$(LOCK) pyproject.toml --group build --group dev --extra chat --extra parquet --extra semantic --output-file requirements/dev.txt
 	$(LOCK) pyproject.toml --group build --extra chat --constraint requirements/dev.txt --output-file requirements/run.txt
+	$(LOCK) pyproject.toml --group build --group dev --extra ray --constraint requirements/dev.txt --output-file requirements/ray.txt
 	for recipe in runner/trufflebench/workloads/trials/agents/recipes/*/; do \
 	    sed -n 's/^package = "\(.*\)"/\1/p' $$recipe/recipe.toml | $(LOCK) - --output-file $$recipe/lock.txt || exit 1; \
 	done

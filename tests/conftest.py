@@ -28,7 +28,7 @@ sys.dont_write_bytecode = False
 
 # Nearly every test of these starts a program and its daemons.
 NOT_FAST_FOLDERS = {"baseline", "doubles", "selftest", "upstream"}
-NOT_FAST_MARKERS = {"browser", "cuda_image", "docker", "gpu", "slow"}
+NOT_FAST_MARKERS = {"browser", "cuda_image", "docker", "gpu", "ray", "slow"}
 NOT_FAST_FIXTURES = {"engine", "warm"}
 
 

@@ -33,7 +33,9 @@ class ArmRunner:
     presence: Presence | None
     earlier_caches: Sequence[CacheReady]  # those that the arm used before an interruption
     until_run_ends: ExitStack
+    elsewhere: Callable[[PassSpec, Path], None] | None = None  # runs its passes on another host
     is_aborted: bool = False
+    is_void: bool = False
     _has_checked_card: bool = False
     _whereabouts: str = ""  # a failure names only its corpus, which may have hundreds of snapshots
 
@@ -105,7 +107,16 @@ class ArmRunner:
             abort = Abort(status="void" if is_void else "failed", reason=reason + self._whereabouts)
             progress.log.warning("%s: %s: %s", self.arm.name, abort.status, abort.reason)
             self.journal.event(abort)
-        self.is_aborted = True
+        self.is_aborted, self.is_void = True, self.is_void or is_void
+
+    def has_answered(self) -> bool:
+        checks = (it for _, it in read_events(self.journal.directory, Check))
+        return any(it.name == "searches" and it.passed for it in checks)
+
+    @property
+    def caches(self) -> list[CacheReady]:
+        """Those that the arm has used so far."""
+        return self._indexes.used
 
     @cached_property
     def _indexes(self) -> ArmIndexes:
@@ -126,15 +137,13 @@ class ArmRunner:
         """One snapshot's searches may all be misses, but an arm that answers none has failed."""
         if snapshot is None:
             return True
-        if snapshot != next(reversed(self.plan.workset.tasks_by_snapshot)):
-            return False
-        checks = (it for _, it in read_events(self.journal.directory, Check))
-        return not any(it.name == "searches" and it.passed for it in checks)
+        is_last = snapshot == next(reversed(self.plan.workset.tasks_by_snapshot))
+        return is_last and not self.elsewhere and not self.has_answered()
 
     def _run_until_whole(self, new_spec: Callable[[], PassSpec]) -> None:
         for tries in range(1, MOST_PAUSES + 1):
             try:
-                run_pass(new_spec(), self.journal.directory, self.plan.backend)
+                self._run_pass(new_spec())
                 return
             except SpoiltPassError as error:
                 if tries == MOST_PAUSES:
@@ -142,7 +151,13 @@ class ArmRunner:
                 self.journal.warn(f"{error}, so its pass was run again")
 
     def _run(self, job: CardCheck | Indexing, corpora: Corpora, index: Path | None) -> None:
-        run_pass(self._spec(job, corpora, index), self.journal.directory, self.plan.backend)
+        self._run_pass(self._spec(job, corpora, index))
+
+    def _run_pass(self, spec: PassSpec) -> None:
+        if self.elsewhere:
+            self.elsewhere(spec, self.journal.directory)
+        else:
+            run_pass(spec, self.journal.directory, self.plan.backend)
 
     def _spec(
         self,

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from trufflebench.execution.arm_runner import ArmRunner
+from trufflebench.execution.cluster.units import Units
 from trufflebench.execution.config import Config
 from trufflebench.execution.executor import ARM_FAILURES
 from trufflebench.execution.joint_round import JointRound
@@ -151,6 +152,9 @@ def _run_passes(
         if not done[arm.name].is_void
     }
     schedule = Schedule(plan, done)
+    if plan.cluster:
+        Units(plan.cluster, runners).run(schedule.units_left(runners))
+        return
     for turn in schedule.turns_left(runners):
         arms = list(runners) if WORKLOADS[turn.workload].is_joint else [turn.arm]
         _take_turn({arm: runners[arm] for arm in arms}, turn)

@@ -31,6 +31,7 @@ def run_pass(spec: PassSpec, out: Path, backend: Backend) -> None:
         "pass_number": spec.number,
         "part": f"{job.kind} of {', '.join(corpora)}",
         "host": spec.host,
+        "hardware": spec.hardware,
         "snapshots": {
             name: it.snapshot or it.fingerprint.digest for name, it in spec.corpora.items()
         },

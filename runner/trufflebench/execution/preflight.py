@@ -14,6 +14,7 @@ from trufflebench.execution import host
 from trufflebench.execution.arms import Builds, Built
 from trufflebench.execution.budgets import check_budgets
 from trufflebench.execution.chosen_tasks import choose_tasks
+from trufflebench.execution.cluster import interface as clusters
 from trufflebench.execution.config import Config
 from trufflebench.execution.host_health import cache_need, check_disks
 from trufflebench.execution.sandbox_check import SandboxCheck
@@ -63,6 +64,7 @@ class Plan:
     host: HostRecord
     vocabulary: Path | None
     checked: dict[str, Record]  # what the workloads found of the host, by its key in run.json
+    cluster: clusters.Cluster | None = None  # where its passes run, if not on this host
 
     @cached_property
     def tokenizer(self) -> Tokenizer | None:
@@ -99,12 +101,13 @@ def build(request: Request) -> dict[str, Built]:
 def plan_run(request: Request) -> Plan:
     problems = Problems()
     selection = Selection(request, problems)
-    config_problems = len(problems.found)
+    config_problems, is_local = len(problems.found), request.executor == "local"
     client = host.check_engine(selection) if request.sandbox == "docker" else None
-    gpus = host.check_gpus(selection)
+    gpus = host.check_gpus(selection) if is_local else None
+    cards = _cards_of(gpus) if is_local else clusters.check_selection(selection)
     if request.sandbox == "local":
         host.check_bare_host(selection)
-    checked = host.check_workloads(selection, client)
+    checked = host.check_workloads(selection, client) if is_local else {}
     with problems.collecting():
         check_usable(request.out, resume=request.resume)
     if len(problems.found) > config_problems:  # an unfit host is refused before any download
@@ -113,8 +116,11 @@ def plan_run(request: Request) -> Plan:
     builds, chosen = Builds(selection), choose_tasks(selection)
     if chosen:
         check_budgets(selection, chosen.manifest)
+    if chosen and not is_local:
+        clusters.check_corpora(selection, chosen)
     problems.raise_if_any()
     assert chosen
+    cluster = None if is_local else clusters.connect(clusters.cards_needed(cards.values()))
     check = _checked_sandbox(selection, builds, client)  # before any corpus is copied
     workset = Workset(selection, chosen)
     _raise_unless_it_can_run(workset, problems)
@@ -129,9 +135,10 @@ def plan_run(request: Request) -> Plan:
     for problem in workset.stale_problems():
         progress.log.warning("void: %s", problem)
     config = _fitted_config(workset)
-    arms = _ready_arms(selection, builds, client, gpus, named_models, vocabulary)
+    arms = _ready_arms(selection, builds, client, cards, named_models, vocabulary)
     described = host.describe_host(client, gpus)
-    return Plan(request, config, workset, arms, check.backend, described, vocabulary, checked)
+    backend = check.backend
+    return Plan(request, config, workset, arms, backend, described, vocabulary, checked, cluster)
 
 
 def plan_arms(request: Request) -> tuple[Config, list[Arm], Backend]:
@@ -144,15 +151,20 @@ def plan_arms(request: Request) -> tuple[Config, list[Arm], Backend]:
     selection.problems.raise_if_any()
     builds, named_models = Builds(selection), _with_named_models(selection, obtain_model)
     backend = _checked_sandbox(selection, builds, client).backend
-    arms = _ready_arms(selection, builds, client, gpus, named_models, _find_vocabulary(selection))
+    cards = _cards_of(gpus)
+    arms = _ready_arms(selection, builds, client, cards, named_models, _find_vocabulary(selection))
     return selection.config, arms, backend
+
+
+def _cards_of(gpus: GpuHost | None) -> dict[str, Card]:
+    return {card.uuid: card for card in gpus.cards} if gpus else {}
 
 
 def _ready_arms(
     selection: Selection,
     builds: Builds,
     client: docker.DockerClient | None,
-    gpus: GpuHost | None,
+    cards: dict[str, Card],
     named_models: dict[str, Path],
     vocabulary: Path | None,
 ) -> list[Arm]:
@@ -160,7 +172,6 @@ def _ready_arms(
     for requirements in selection.requirements.values() if client else ():
         requirements.use_image()
 
-    cards = {card.uuid: card for card in gpus.cards} if gpus else {}
     return [
         ready_arm(name, selection, built, cards, vocabulary)
         for name, built in builds.build_arms(client).items()
@@ -204,7 +215,8 @@ def _checked_sandbox(
             _load_tokenizer()
         tried.result()
     with problems.collecting():
-        host.check_cuda(selection, check)
+        if selection.request.executor == "local":  # otherwise each node tries its own cards
+            host.check_cuda(selection, check)
     for finding in (*check.findings, *check_disks([cache_need(selection), *check.disk_needs])):
         if finding.status == "failure":
             problems.found.append(finding.message)

@@ -85,6 +85,10 @@ def aimed_at_its_run(request: Request) -> Request:
         if run.sandbox == "docker":
             raise InputError(f"--resume: {directory} was run in containers. Leave out --sandbox.")
         progress.log.info("Going on with --sandbox %s, as the run began", run.sandbox)
+    if request.executor != run.options.executor:
+        if run.options.executor == "local":
+            raise InputError(f"--resume: {directory} was run on one host. Leave out --executor.")
+        progress.log.info("Going on with --executor %s, as the run began", run.options.executor)
     builds, options = (arm.build for arm in run.arms.values()), run.options
     return replace(
         with_corpora_of(run, request),
@@ -92,6 +96,7 @@ def aimed_at_its_run(request: Request) -> Request:
         arms=list(run.arms),
         added_arms=request.added_arms or options.added_arms,
         sandbox=run.sandbox,
+        executor=options.executor,
         reindex=request.reindex or options.reindex,
         reuse_cache=request.reuse_cache or options.reuse_cache,
         keep_going=options.keep_going,

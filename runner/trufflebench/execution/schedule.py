@@ -1,6 +1,6 @@
 """The order of a run's passes, and which of them a resumed run has still to do."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import groupby, islice
 from typing import NamedTuple
 
@@ -37,6 +37,16 @@ class Schedule:
         """`live` is read as each turn comes, so the caller may drop an arm on the way."""
         return (it for it in self._every_turn() if it.arm in live and self._is_due(it, live))
 
+    def units_left(self, live: Collection[str]) -> list[list[Turn]]:
+        """The turns by snapshot, for a cluster. Those on the workspace are one more unit.
+
+        A unit that an interruption split is run again whole, since it may go to another node.
+        """
+        units: dict[str | None, list[Turn]] = {}
+        for turn in (it for it in self._every_turn() if it.arm in live):
+            units.setdefault(turn.snapshot, []).append(turn)
+        return [it for it in units.values() if not self._were_done_together(it)]
+
     def _every_turn(self) -> Iterator[Turn]:
         """The arms take turns on each snapshot.
 
@@ -72,8 +82,11 @@ class Schedule:
     def _is_due(self, turn: Turn, live: Collection[str]) -> bool:
         """Timings are paired by round, so a round that an interruption split is run again."""
         rivals = live if WORKLOADS[turn.workload].is_timed else [turn.arm]
-        invocations = {self._invocations.get(turn._replace(arm=arm)) for arm in rivals}
-        return None in invocations or len(invocations) > 1
+        return not self._were_done_together(turn._replace(arm=arm) for arm in rivals)
+
+    def _were_done_together(self, turns: Iterable[Turn]) -> bool:
+        invocations = {self._invocations.get(it) for it in turns}
+        return None not in invocations and len(invocations) == 1
 
 
 def _reversed(arms: list[str], times: int) -> list[str]:

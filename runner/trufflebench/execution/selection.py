@@ -8,7 +8,7 @@ from typing import Any
 
 from trufflebench.execution.config import ConfigFile
 from trufflebench.record.events import SandboxKind
-from trufflebench.record.run import Instructions, RunOptions
+from trufflebench.record.run import Executor, Instructions, RunOptions
 from trufflebench.sources.models import Model
 from trufflebench.subjects.adapter import Adapter, Requirements
 from trufflebench.subjects.instructions import read_instructions
@@ -36,6 +36,7 @@ class Request:
     absent_corpora: Sequence[str] = ()  # those that a reproduced run lacked
     added_arms: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     sandbox: SandboxKind = "docker"
+    executor: Executor = "local"
     out: Path | None = None
     excluded_tasks: Sequence[str] = ()
     reindex: bool = False
@@ -56,6 +57,7 @@ class Request:
             reuse_cache=self.reuse_cache,
             keep_going=self.keep_going,
             manifest=self.manifest and self.manifest.absolute(),
+            executor=self.executor,
         )
 
     def command(self) -> list[str]:
@@ -73,6 +75,7 @@ class Request:
             *(self.verb or ("run", str(self.config.absolute()))),
             *(word for name, values in options.items() for it in values for word in (name, it)),
             *(("--sandbox", self.sandbox) if self.sandbox != "docker" else ()),
+            *(("--executor", self.executor) if self.executor != "local" else ()),
             *(name for name, given in switches.items() if given),
         ]
 

@@ -9,6 +9,7 @@ from pydantic import Field, JsonValue
 from trufflebench.passes.prepared import PreparedCache
 from trufflebench.record.events import Record
 from trufflebench.record.gpu import Card
+from trufflebench.record.run import Hardware
 from trufflebench.sandbox.interface import ContainerConfig
 from trufflebench.sources.contents import Fingerprint, cache_stamp, checkout_stamp, fingerprint
 from trufflebench.sources.walk import IndexRules
@@ -92,6 +93,7 @@ class Work(Record):
 class PassSpec(Record):
     number: int
     host: str
+    hardware: Hardware | None = None  # only on a cluster, where `run.json` cannot say it
     job: Annotated[CardCheck | Indexing | Work, Field(discriminator="kind")]
     setup: Setup
     container: ContainerConfig

@@ -2,15 +2,17 @@
 
 import io
 import json
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Final, Literal
+from typing import Any, Final, Literal, Self
 
 from pydantic import ConfigDict, JsonValue
 
 from trufflebench.record.events import Record, SandboxKind
-from trufflebench.record.gpu import GpuHost
+from trufflebench.record.gpu import Card, GpuHost
 from trufflebench.support.documents import Model, parse_json, read_bytes, validate
 from trufflebench.support.errors import InputError
+from trufflebench.support.sizes import GIB
 from trufflebench.support.staging import write_whole
 
 FORMAT: Final = 2
@@ -20,6 +22,7 @@ SUMMARY_FILE = "summary.json"
 REPORT_FILE = "report.html"
 
 Scope = Literal["member", "all", "native"]
+Executor = Literal["local", "ray"]
 Provider = Literal["cpu", "cuda"]
 Ranker = Literal["grep", "bm25"]
 ReplyFormat = Literal["json", "lines"]
@@ -37,6 +40,30 @@ class HostRecord(Record):
     python: str
     docker: str | None
     gpus: GpuHost | None  # looked up only for a run with a CUDA arm
+
+
+class Hardware(Record):
+    """What a pass ran on. Times are pooled only over hosts that agree in all of this."""
+
+    cpu: str
+    cpu_count: int | None
+    memory_gib: int  # rounded, since the kernel reserves a little more or less at each boot
+    gpus: list[str] = []  # the model and the power limit of each card that it used
+
+    @classmethod
+    def of(cls, host: HostRecord, cards: Iterable[Card]) -> Self:
+        gpus = [
+            (it.name or it.uuid)
+            + (f" at {it.power_limit_watts:g} W" if it.power_limit_watts else "")
+            for it in cards
+        ]
+        memory = round(host.memory_bytes / GIB)
+        return cls(cpu=host.cpu, cpu_count=host.cpu_count, memory_gib=memory, gpus=gpus)
+
+    def __str__(self) -> str:
+        return ", ".join(
+            [self.cpu, f"{self.cpu_count} cores", f"{self.memory_gib} GiB", *self.gpus]
+        )
 
 
 class RuntimeRecord(Record):
@@ -126,6 +153,7 @@ class RunOptions(Record):
     reuse_cache: bool = False
     keep_going: bool = False
     manifest: Path | None = None
+    executor: Executor = "local"
 
 
 class RunRecord(Record):

@@ -21,7 +21,7 @@ from trufflebench.record.journal import (
     drop_torn_line,
     lines_of,
 )
-from trufflebench.record.run import RunRecord
+from trufflebench.record.run import Hardware, RunRecord
 from trufflebench.support.errors import InputError
 
 SEALS_FILE = "seals.jsonl"
@@ -49,6 +49,7 @@ class Seal(Record):
     snapshot: str | None = None  # its name, if the round took the snapshots one at a time
     part: str | None = None  # which of a round's passes it is, or what it indexed
     host: str | None = None
+    hardware: Hardware | None = None  # only on a cluster
     seed: int | None = None
     snapshots: dict[str, str] = {}  # by corpus; one that is mounted in place has its fingerprint
 

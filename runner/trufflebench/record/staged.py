@@ -5,6 +5,7 @@ its arm's journals when it ends.
 """
 
 import shutil
+from contextlib import ExitStack
 from pathlib import Path
 
 from trufflebench.record.seals import JOURNALS, read_seals, seal, seal_leftovers
@@ -28,11 +29,20 @@ def adopt(staged: Path) -> None:
         known = {it.pass_number for it in read_seals(arm_directory) if it.kind != "resumed"}
         for made in read_seals(staged)[:1]:
             if made.pass_number not in known:
-                for name in JOURNALS:
-                    with (arm_directory / name).open("ab") as journal:
-                        journal.write((staged / name).read_bytes()[: made.lines[name].size_bytes])
-                seal(arm_directory, **made.model_dump(exclude={"number", "lines"}))
+                append_sealed(staged, arm_directory)
     shutil.rmtree(staged.parent)
+
+
+def append_sealed(source: Path, arm_directory: Path) -> None:
+    """Adds the sealed lines of one folder's journals to another's, seal by seal."""
+    seal_leftovers(arm_directory)
+    with ExitStack() as opened:
+        files = {name: opened.enter_context((source / name).open("rb")) for name in JOURNALS}
+        for made in read_seals(source):
+            for name, file in files.items():
+                with (arm_directory / name).open("ab") as journal:
+                    journal.write(file.read(made.lines[name].size_bytes))
+            seal(arm_directory, **made.model_dump(exclude={"number", "lines"}))
 
 
 def adopt_leftovers(arm_directory: Path) -> None:

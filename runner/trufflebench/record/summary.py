@@ -4,7 +4,7 @@ from typing import Literal, TypeVar
 
 from trufflebench.record.events import Phase, Record, SandboxKind
 from trufflebench.record.gpu import CardUsage, GpuMemorySource
-from trufflebench.record.run import FORMAT, BuildRecord, Provider, Scope
+from trufflebench.record.run import FORMAT, BuildRecord, Hardware, Provider, Scope
 from trufflebench.record.task_set import TaskSet
 
 _Part = TypeVar("_Part", bound=Record)
@@ -87,6 +87,7 @@ class ArmSummary(Record):
     checks: list[CheckRow]
     warnings: list[str]
     other_runs: list[str] = []  # those that were on this host while it was measured
+    hosts: dict[str, Hardware] = {}  # the nodes of a cluster that measured it
     resources: Resources
 
     def parts(self, kind: type[_Part]) -> dict[str, _Part]:

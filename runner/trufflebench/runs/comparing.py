@@ -71,6 +71,8 @@ def _origin(
         if any(it.sees_unindexed_files(record) for it in presentations()):
             snapshots = {name: it.snapshot for name, it in record.corpora.items() if it.snapshot}
         setting["host"] = f"{record.host.name} ({record.host.cpu})"
+        if nodes := {name: it for arm in summary.arms.values() for name, it in arm.hosts.items()}:
+            setting["host"] = ", ".join(f"{name} ({nodes[name].cpu})" for name in sorted(nodes))
         if record.home:
             setting["home member"] = record.home
     if cores := {it.resources.usable_cores or 0 for it in summary.arms.values()} - {0}:

@@ -14,6 +14,7 @@ from trufflebench.record.source import stored_file_hashes
 from trufflebench.record.summary import ArmStatus, ArmSummary, CheckRow, Summary
 from trufflebench.report.html.timeline import Timeline, Timelines
 from trufflebench.runs.index_tally import IndexTally
+from trufflebench.runs.many_hosts import with_hosts
 from trufflebench.runs.rejudging import Rejudging
 from trufflebench.sources.contents import indexed_paths
 from trufflebench.subjects.registry import adapter_of
@@ -213,7 +214,7 @@ class _ArmTally:
             provider=self._arm.provider,
             stand_ins=self._arm.stand_ins,
             **self._indexes.summarize(is_whole=status == "ok" or len(self._run.corpora) == 1),
-            seals=len(read_seals(directory)),
+            seals=len(seals := read_seals(directory)),
             checks=list(self._checks.values()),
             warnings=[
                 *_stand_in_warnings(self._arm),
@@ -226,7 +227,8 @@ class _ArmTally:
             other_runs=list(dict.fromkeys(self._other_runs)),
             resources=self._indexes.with_whole_phases(self._pauses.taken_from(resources)),
         )
-        return dict(summary) | {name: part for name, (part, _) in parts.items()}
+        fields = dict(summary) | {name: part for name, (part, _) in parts.items()}
+        return with_hosts(fields, seals, self._dropped)
 
     def _outcome(self, directory: Path) -> tuple[ArmStatus, str | None]:
         if reason := self._rejudging.reason:

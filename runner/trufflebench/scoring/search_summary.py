@@ -6,7 +6,7 @@ from statistics import fmean
 
 from trufflebench.record.events import Record
 from trufflebench.scoring.evidence import EvidenceStep
-from trufflebench.scoring.usage import Usage
+from trufflebench.scoring.usage import UntimedUsage, Usage
 from trufflebench.tasks.task import Label
 
 Unshown = tuple[str, str, int | None, int | None]  # a label's corpus, path, start and end
@@ -60,7 +60,7 @@ class SearchSummary(Record):
     source_evidenced: int | None = None
     mean_label_coverage: float | None = None
     relevant_total: int | None = None
-    usage: Usage | None = None
+    usage: UntimedUsage | Usage | None = None
     tasks: Sequence[SearchRow]
 
 

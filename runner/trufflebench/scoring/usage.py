@@ -20,6 +20,12 @@ class Usage(Record):
     token_cost_censored: bool
 
 
+class UntimedUsage(Usage):
+    """A total over calls that ran on unlike hosts."""
+
+    latency_seconds: None  # type: ignore[assignment]
+
+
 def usage_of(call: Call, tokenizer: Tokenizer | None) -> Usage:
     """A call that we cut short has no exact count: nobody knows what more it would have said."""
     counts: list[int | None] = [None]

@@ -16,6 +16,7 @@ HIT_LIMIT = 10
 PAGE_BUDGET = 600
 SHOW_BUDGET = 900
 
+NO_ANSWER = "not one gave a page"
 MOST_PAUSES = 5  # of one task or request
 RETRY_SECONDS = 0.25
 
@@ -51,7 +52,7 @@ class Subject(ABC):
 
     def check_answered(self) -> None:
         """Call it after the last task."""
-        detail = "no fallback was graded" if self.has_answered else "not one gave a page"
+        detail = "no fallback was graded" if self.has_answered else NO_ANSWER
         self.journal.check("searches", self.has_answered, detail, otherwise=ArmError)
 
     def note_pause(self, what: str, count: int) -> None:

@@ -296,6 +296,7 @@ class GpuUsage:
         self._tallies: dict[Phase, dict[str, CardTally]] = defaultdict(dict)
         self._idle: dict[str, GpuIdle] = {}
         self._cards: set[str] = set()
+        self._cards_by_pass: dict[int | None, set[str]] = defaultdict(set)
         self._lost: dict[str, str] = {}
         self._segment: tuple[int | None, Phase | None] | None = None
         self._since_idle: dict[str, set[CardTally]] = defaultdict(set)  # of one sandbox, by card
@@ -309,6 +310,7 @@ class GpuUsage:
             self._segment = (stamp.pass_number, stamp.phase)
         if sample.type == "gpu_idle":
             self._idle[sample.card] = sample
+            self._cards_by_pass[stamp.pass_number].add(sample.card)
             self._since_idle[sample.card].clear()
         elif sample.type == "gpu_release":
             for tally in self._since_idle[sample.card]:
@@ -338,7 +340,12 @@ class GpuUsage:
             if why := self._why_no_total(figure, leading, measured):
                 unknown[headline] = why
             else:
-                totals[headline] = sum(getattr(usage, figure) for usage in measured.values())
+                groups = (
+                    self._used_together() if headline == "peak_gpu_memory_bytes" else [measured]
+                )
+                totals[headline] = max(
+                    sum(getattr(measured[card], figure) for card in it) for it in groups
+                )
         return GpuSummary(
             peak_gpu_memory_source=_source(measured) if "peak_gpu_memory_bytes" in totals else None,
             unknown=unknown,
@@ -346,6 +353,11 @@ class GpuUsage:
             phases=phases,
             **totals,
         )
+
+    def _used_together(self) -> Iterable[Iterable[str]]:
+        """On a cluster, each pass has the cards of its node, and peaks of two nodes do not add."""
+        groups = self._cards_by_pass.values()
+        return groups if self._cards == set().union(*groups) else [self._cards]
 
     def _why_no_total(
         self, figure: str, phase: Phase, measured: dict[str, CardUsage]

@@ -174,6 +174,10 @@ class Workload(ABC, Generic[Options]):
     @abstractmethod
     def capture(self, current: Pass, work: Work, step: Step) -> None: ...
 
+    def without_pooled_times(self, part: Any, why: str) -> Record | None:
+        """Its summary if its passes ran on unlike hosts. Only that of several snapshots can."""
+        return None
+
     def summarize_tasks(self, manifest: Manifest, valid: Set[str]) -> dict[str, Record | None]:
         """Its `run_parts`, which hold for every arm. `valid` are the ids of the graded tasks."""
         return {}

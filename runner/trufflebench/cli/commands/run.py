@@ -1,4 +1,4 @@
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -13,6 +13,10 @@ def run(
     excluded_tasks: options.ExcludedTasks = None,
     manifest: options.ManifestPath = None,
     sandbox: options.SandboxChoice = "docker",
+    executor: Annotated[
+        Literal["local", "ray"],
+        typer.Option("--executor", help="`ray` runs the passes on the cluster at RAY_ADDRESS."),
+    ] = "local",
     out: options.Out = None,
     binaries: options.Binaries = None,
     resume: options.Resume = False,
@@ -47,6 +51,7 @@ def run(
         tasks or (),
         options.named_paths("--binary", binaries),
         sandbox=sandbox,
+        executor=executor,
         out=out,
         excluded_tasks=excluded_tasks or (),
         resume=resume,

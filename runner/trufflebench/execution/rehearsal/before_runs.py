@@ -25,7 +25,8 @@ def rehearse_new_arms(plan: Plan) -> None:
         return
     failures: list[Observation] = []
     for arm in plan.arms:
-        if _mark(arm, plan.config, plan.backend).exists():
+        lacks_cards = plan.cluster and arm.cards  # they are on the nodes
+        if lacks_cards or _mark(arm, plan.config, plan.backend).exists():
             continue
         for it in rehearse_and_remember(arm, plan.config, plan.backend):
             if it.status == "failure" and not plan.request.keep_going:

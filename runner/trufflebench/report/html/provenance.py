@@ -48,6 +48,8 @@ def run_facts(run: RunRecord) -> Facts:
     }
     if host.usable_cores and host.usable_cores != host.cpu_count:
         facts["CPU"] += f", of which the controller could use {host.usable_cores:g}"
+    if run.options.executor != "local":
+        facts["Driver's host"] = f"{facts.pop('Host')}, {facts.pop('CPU')}"
     if host.gpus:
         facts["NVIDIA driver"] = host.gpus.driver_version
         for card in host.gpus.cards:
@@ -107,6 +109,7 @@ def arm_facts(arm: StoredArm) -> Facts:
             "GPU passed by": sandbox.gpu_route and _GPU_ROUTES[sandbox.gpu_route],
         }
     if summary := arm.summary:
+        facts |= {f"Node {name}": str(it) for name, it in sorted(summary.hosts.items())}
         facts |= {
             "Index": {True: "reused", False: "made in this run", None: None}[summary.index_reused],
             "Snapshots indexed in this run": str(summary.indexes_made or ""),

@@ -259,4 +259,4 @@ def _footing(part: RetrievalSummary) -> dict[str, frozenset[str]]:
 
 def _search_times(part: RetrievalSummary) -> list[float]:
     timed = (row for row in part.tasks if row.status != "unavailable" or row.search_timed_out)
-    return [row.search_seconds for row in timed if row.search_seconds]
+    return [row.search_seconds for row in timed if row.search_seconds and not part.times_unknown]

@@ -84,4 +84,5 @@ class RetrievalSummary(GroupMeans, SearchSummary):
     label_overlap_count: int | None = None
     mean_latency_seconds: float | None = None
     search_latency: Latency | None = None
+    times_unknown: str | None = None  # why no time is given over all of its tasks
     tasks: list[TaskRow]

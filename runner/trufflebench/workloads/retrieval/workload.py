@@ -6,6 +6,7 @@ from trufflebench.passes.running import Pass
 from trufflebench.passes.spec import Work
 from trufflebench.record.events import Record
 from trufflebench.scoring.query_blind import QueryBlind, query_blind
+from trufflebench.scoring.usage import UntimedUsage
 from trufflebench.subjects.adapter import Adapter
 from trufflebench.subjects.subject import HIT_LIMIT, SHOW_BUDGET, Subject
 from trufflebench.support.fields import Table
@@ -42,6 +43,16 @@ class RetrievalWorkload(Workload[RetrievalOptions]):
 
     def summarize_tasks(self, manifest: Manifest, valid: Set[str]) -> dict[str, Record | None]:
         return {QUERY_BLIND: query_blind(manifest.tasks, valid)}
+
+    def without_pooled_times(self, part: RetrievalSummary, why: str) -> RetrievalSummary:
+        """Each task keeps its own times, which were taken on one host."""
+        changes: dict[str, object] = {"mean_latency_seconds": None, "times_unknown": why}
+        if part.usage:
+            changes["usage"] = UntimedUsage(**dict(part.usage) | {"latency_seconds": None})
+        if part.search_latency:
+            percentiles = dict.fromkeys(("p50_seconds", "p95_seconds", "maximum_seconds"))
+            changes["search_latency"] = part.search_latency.model_copy(update=percentiles)
+        return part.model_copy(update=changes)
 
     def plan(self, planning: Planning[RetrievalOptions]) -> Sequence[PlannedPass]:
         options = planning.config.retrieval.model_dump(mode="json")
