@@ -15,7 +15,7 @@ import trufflebench
 from tests.cluster.grades import grades, hosts_by_snapshot, seals
 from tests.doubles.libcuda import build_libcuda
 from tests.doubles.nvml import MIB, UUIDS
-from tests.project import SHORT_LATENCY, Outcome
+from tests.project import SHORT_LATENCY, Outcome, manifest_data
 from tests.tools.made_up import MCP_BUILD, SERVER, arm
 
 pytestmark = [pytest.mark.ray, pytest.mark.docker]
@@ -130,7 +130,8 @@ def on_ray(project, *more):
 
 def ended(project, process):
     stdout, stderr = process.communicate(timeout=2 * PATIENCE_SECONDS)
-    assert "Traceback" not in stderr, stderr
+    print(stderr)  # shown if the test fails
+    assert "Traceback" not in stderr
     return Outcome(process.returncode, stdout, stderr, project.root / "ray")
 
 
@@ -205,6 +206,22 @@ def test_a_node_that_is_killed_in_mid_pass_costs_no_grade(project, cluster):
     assert "a node was lost, so the passes on alpha were run again" in done.stderr
     assert hosts_by_snapshot(done.directory)["alpha"] == {"one", "two"} - {lost}
     assert grades(done.summary) == grades(project.run(sandbox="docker").summary)
+
+
+def test_ctrl_c_also_stops_a_unit_that_waits_for_a_node(project, cluster):
+    """With more units than nodes."""
+    project.add_double("b", search_seconds=60)
+    data = manifest_data()
+    shutil.copytree(project.file("beta"), project.file("gamma"))
+    data["corpora"]["gamma"] = data["corpora"]["beta"] | {"root": "corpora/gamma"}
+    data["tasks"].append(data["tasks"][-1] | {"id": "again", "corpus": "gamma"})
+    project.write_manifest(data)
+    process = project.start(*on_ray(project))
+    assert any("b: retrieval" in line for line in process.stderr)
+    process.send_signal(signal.SIGINT)
+    done = ended(project, process)
+    assert (done.code, seals(done.directory, "b", kind="finished")) == (130, [])
+    assert "--executor ray" in done.stderr  # in the advice on going on
 
 
 def test_a_node_with_other_code_is_refused_by_name(project, cluster, tmp_path):
