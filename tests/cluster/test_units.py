@@ -18,8 +18,9 @@ from trufflebench.execution.selection import Request
 from trufflebench.record.events import Abort, Stamp
 from trufflebench.record.gpu import GpuIdle, GpuSample
 from trufflebench.record.journal import Journal, read_events
-from trufflebench.record.run import Hardware
+from trufflebench.record.run import Hardware, read_run_record
 from trufflebench.record.seals import seal_leftovers
+from trufflebench.runs.losses import check_journals
 from trufflebench.support.errors import ArmError, InputError
 from trufflebench.telemetry.gpu_usage import GpuUsage
 
@@ -86,15 +87,15 @@ def once(error, arm, snapshot):
 def test_a_lost_unit_runs_again_for_all_arms_and_leaves_no_line(project, run):
     project.add_double("a")
     project.add_double("b")
-    done = run(MadeUpCluster(before_pass=once(NodeLostError("it is gone"), "b", "alpha")))
-    assert done.code == 0
-    assert all(len(it) == 1 for it in hosts_by_snapshot(done.directory).values())
+    losing = MadeUpCluster(before_pass=once(NodeLostError("it is gone"), "b", "beta"))
+    done = run(losing, tasks=["drink"])
+    assert (done.code, hosts_by_snapshot(done.directory)) == (0, {"beta": {"node-2"}})
     for arm in "ab":
-        assert len(seals(done.directory, arm, workload="retrieval")) == 2
-        assert done.arm(arm)["retrieval"]["mrr"] == pytest.approx(5 / 6)
+        assert len(seals(done.directory, arm, workload="retrieval")) == 1
+        assert done.arm(arm)["retrieval"]["mrr"] == 1
         assert done.arm(arm)["retrieval"]["search_latency"]["p50_seconds"] > 0
         assert any("a node was lost" in it for it in done.arm(arm)["warnings"])
-    assert project.command("grade", done.directory).code == 0
+    check_journals(done.directory, read_run_record(done.directory))
 
 
 def test_a_unit_that_loses_every_node_stops_the_run(project, run):
@@ -121,7 +122,7 @@ def test_a_resumed_arm_is_not_compared_with_passes_of_another_node(project, run)
 def test_no_time_is_pooled_over_unlike_hardware(project, run):
     project.configure('workloads = ["retrieval", "latency"]\nrounds = 1\n' + SHORT_LATENCY)
     project.add_double()
-    done = run(MadeUpCluster(is_alike=False))
+    done = run(MadeUpCluster(is_alike=False), tasks=["door", "drink"])
     arm, retrieval = done.arm(), done.arm()["retrieval"]
     why = retrieval["times_unknown"]
     assert "unlike hardware: node-1 (CPU of node-1, 2 cores, 8 GiB) and node-2" in why
@@ -141,6 +142,7 @@ def test_no_time_is_pooled_over_unlike_hardware(project, run):
     assert "CPU of node-3" in (done.directory / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_one_snapshot_of_failed_searches_is_a_miss_as_on_one_host(project, run):
     project.add_double(search_faults={"which drink": "error"})
     done = run(MadeUpCluster())

@@ -37,7 +37,7 @@ class RemoteHost:
         try:
             self._run(spec, out)
         except NodeLostError as error:
-            raise NodeLostError(f"{self.host.name}: {error}") from error
+            raise NodeLostError(f"{self.host.name} stopped answering ({error})") from error
         except ARM_FAILURES as error:
             kinds = (it for it in (VoidArmError, SpoiltPassError) if isinstance(error, it))
             raise next(kinds, ArmError)(f"on {self.host.name}: {error}") from error
