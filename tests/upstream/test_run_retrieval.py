@@ -7,6 +7,7 @@ import subprocess
 import psutil
 import pytest
 
+import trufflebench
 from tests.project import FILES, manifest_data
 
 NET = "alpha/src/net.rs"
@@ -251,3 +252,18 @@ def test_it_replaces_its_own_results_and_stops_at_an_edited_one_before_any_call(
     assert (capture(caller, binary), caller.calls) == ((1, None), calls)
     assert "summary.json: has changed" in caller.said
     assert capture(caller, binary, "newfilefirstlexical", "--force")[0] == 0
+
+
+def test_compare_reads_its_folder_its_summary_and_its_arms_files(caller):
+    capture(caller, scripted(caller), "oldlexical,cuda")  # which falls back, so it has no score
+    capture(caller, scripted(caller, search="exit 3"))
+    folder = caller.root / "retrieval"
+    files = [folder / f"{it}.json" for it in ("oldlexical", "newfilefirstlexical", "cuda")]
+    for sources in ([folder], [folder / "summary.json"], files):
+        comparison = trufflebench.compare(*sources)
+        assert [(it.name, it.status) for it in comparison.arms] == [
+            *(("oldlexical", "ok"), ("newfilefirstlexical", "ok"), ("cuda", "void"))
+        ]
+        means = {it.metric: it.means for it in comparison.comparisons}
+        assert (means["file_recall_at_10"], means["reciprocal_rank"]) == ((1, 0), (0.5, 0))
+        assert [it.metric for it in comparison.withheld] == ["emitted_tokens"]

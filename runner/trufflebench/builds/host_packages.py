@@ -77,7 +77,7 @@ def _install(root: Path, requirements: Sequence[str], lock: bytes | None) -> dic
     install = (*pip, "install", "--only-binary=:all:", "--no-user", "--no-input")
     lock_file, locked = root / "lock.txt", root / "locked.txt"
     variables = _pip_variables()
-    with progress.step("Installing Python packages") as step:
+    with progress.step("Installing a tool's Python packages") as step:
 
         def run(*command: str) -> str:
             return _output(command, variables, WorkLog(step))

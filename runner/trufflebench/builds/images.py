@@ -143,7 +143,7 @@ def _pull(client: docker.DockerClient, base: str) -> EngineImage:
         raise InputError(f"{PULL_VARIABLE} is {policy!r}. Set it to 'missing' or 'never'.")
     login, remark = _login_for(base)
     try:
-        with progress.step(f"Pulling {base}") as step:
+        with progress.step(f"Pulling {base}, as the base of the images") as step:
             for message in client.api.pull(base, stream=True, decode=True, auth_config=login):
                 if refusal := error_in(message):
                     raise _NotPulledError(refusal + remark)

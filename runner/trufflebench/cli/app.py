@@ -2,11 +2,26 @@
 
 import importlib
 import pkgutil
+from collections.abc import Iterable, Mapping
 from typing import Annotated
 
 import typer
 
 from trufflebench.cli import commands, dropins
+from trufflebench.cli.help import WholeSummaries
+
+_GROUPS = {
+    "Get started": ("init", "demo", "doctor"),
+    "Measure": ("validate", "run", "build", "bisect", "reproduce", "rerun"),
+    "Read the results": ("compare", "history", "report", "export", "grade", "answers"),
+    "Tasks and upkeep": ("tasks", "schema", "selftest", "clean"),
+    "Drop-ins for trufflepig's scripts": tuple(dropins.SUMMARIES),
+}
+
+
+class _Main(WholeSummaries):
+    def groups(self) -> Mapping[str, Iterable[str]]:
+        return _GROUPS
 
 
 def _print_version(asked: bool) -> None:
@@ -22,13 +37,13 @@ def _options(
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
-    """Benchmark trufflepig builds, each arm in a container of its own."""
+    """Benchmark trufflepig and other code-search tools, each in a container of its own."""
 
 
 def make_app() -> typer.Typer:
     app = typer.Typer(
+        cls=_Main,
         callback=_options,
-        add_completion=False,
         no_args_is_help=True,
         pretty_exceptions_enable=False,
         rich_markup_mode=None,

@@ -47,6 +47,9 @@ Resume = Annotated[
 Reindex = Annotated[
     bool, typer.Option("--reindex", help="Index again although a cache is kept, and measure that.")
 ]
+ReuseCache = Annotated[
+    bool, typer.Option("--reuse-cache", help="Start from the index of the build's previous binary.")
+]
 Grader = Annotated[
     str | None,
     typer.Option("--grader", metavar="NAME", help="Use only this person's or model's scores."),

@@ -20,6 +20,7 @@ from trufflebench.sources.corpora import locate_source
 from trufflebench.subjects.adapter import BuildParts
 from trufflebench.subjects.options import BuildConfig
 from trufflebench.subjects.registry import adapter_for
+from trufflebench.support import progress
 from trufflebench.support.errors import InputError
 from trufflebench.support.fields import expand_variables
 
@@ -107,7 +108,8 @@ class Builds:
             return None
         source = locate_source(build.source, self._selection.path)
         revision, request = expand_variables(build.revision), self._selection.request
-        resolved = resolve_source(source, revision)
+        with progress.needed_for(f"the build {name}"):
+            resolved = resolve_source(source, revision)
         if name not in {**request.revisions, **request.build_commits}:  # else the config has no say
             warn_of_edits(source, revision)
         return resolved

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, cast
 
 from pydantic import Field, PositiveInt, TypeAdapter, WrapValidator, create_model
+from pydantic.json_schema import GenerateJsonSchema
 
 from trufflebench.execution.sweeps import with_sweeps_expanded
 from trufflebench.record.run import Scope
@@ -64,6 +65,15 @@ def _whole_config(*workloads: Workload[Any]) -> type[Config]:
     bases: tuple[Any, ...] = (*(it.options for it in ADAPTERS), *added, Config)
     listed = (names, Config.model_fields["workloads"])
     return cast(type[Config], create_model("Config", __base__=bases, workloads=listed))
+
+
+def config_schema() -> dict[str, Any]:
+    """Of a config as it is written, so with its sweeps not yet expanded."""
+    schema = _whole_config(*WORKLOADS.values()).model_json_schema()
+    arm = schema["$defs"][DEFAULT_ADAPTER.arm_options.__name__]["properties"]
+    arm["sweep"] = {"type": "object", "additionalProperties": {"type": ["array", "object"]}}
+    del arm["from_sweep"]
+    return {"$schema": GenerateJsonSchema.schema_dialect, **schema}
 
 
 class ConfigFile:

@@ -14,6 +14,7 @@ from trufflebench.record.run import FORMAT, RUN_FILE, RunRecord, read_run_record
 from trufflebench.record.seals import read_seals
 from trufflebench.runs.directory import default_parent
 from trufflebench.runs.losses import check_journals
+from trufflebench.runs.reading import LATEST, run_directory
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError
 from trufflebench.tasks.manifest import load_run
@@ -63,6 +64,7 @@ def read_progress(arm_directory: Path) -> Progress:
 def aimed_at_its_run(request: Request) -> Request:
     """With the run's directory, and with its own selection wherever the request makes none."""
     directory = request.out or _newest_run_of(request.config, request.arms)
+    directory = run_directory(LATEST) if directory == Path(LATEST) else directory
     if not (directory / RUN_FILE).is_file():  # it was stopped before it had begun
         return replace(request, out=directory)
     run, _ = load_run(directory)

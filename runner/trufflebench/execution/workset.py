@@ -213,7 +213,10 @@ class Workset:
             if not fetch and (work := pending_work(config, file, revision)):
                 self.pending[name] = work
                 return None
-            corpus = self._resumed(name) or obtain_corpus(config, file, revision, entry.subfolder)
+            with progress.needed_for(f"the corpus {entry.corpus}"):
+                corpus = self._resumed(name) or obtain_corpus(
+                    config, file, revision, entry.subfolder
+                )
         except InputError as error:
             if name in self._chosen.needed:
                 raise

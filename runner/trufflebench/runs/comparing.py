@@ -11,6 +11,7 @@ from trufflebench.report.comparison_wording import unproven_notes
 from trufflebench.report.figures import with_figures
 from trufflebench.report.presentation import GradedRun, Presentations
 from trufflebench.report.ranking import ranking_of
+from trufflebench.runs.dropin_results import arms_of_dropin
 from trufflebench.runs.reading import LATEST, is_latest, read_run, split_source
 from trufflebench.runs.upstream_results import arms_of_upstream
 from trufflebench.subjects.registry import DEFAULT_ADAPTER
@@ -20,7 +21,7 @@ from trufflebench.tasks.task import Manifest, Task, matched_ids
 from trufflebench.verdicts.arms import ArmResults, SourceFacts
 from trufflebench.verdicts.comparing import compare_arms, without_tasks
 from trufflebench.verdicts.comparison import ComparedArm, Comparison
-from trufflebench.verdicts.metrics import DEFAULT_DETECTABLE, WorkloadResults
+from trufflebench.verdicts.metrics import DEFAULT_DETECTABLE, WorkloadResults, metric_meant
 from trufflebench.workloads.registry import WORKLOADS
 
 
@@ -30,6 +31,15 @@ def presentations() -> Presentations:
     if twice := repeated(metric.name for it in found for metric in it.metrics):
         raise ValueError(f"two workloads declare the metric {twice[0]!r}. Rename one.")
     return found
+
+
+def known_metrics(written: Sequence[str]) -> list[str]:
+    known = [metric.name for it in presentations() for metric in it.metrics]
+    named = [metric_meant(name, known) for name in written]
+    for name in named:
+        if name not in known:
+            raise InputError(f"--metric: there is no metric {name!r}. {suggest(name, known)}")
+    return list(dict.fromkeys(named))
 
 
 def arms_of_run(run: GradedRun, warnings: Sequence[str] = ()) -> list[ArmResults]:
@@ -194,6 +204,8 @@ def _excluded(arms: Sequence[ArmResults], patterns: Sequence[str]) -> set[str]:
 
 
 def _read(path: Path, grader: str | None, problems: Problems) -> list[ArmResults]:
+    if (arms := arms_of_dropin(path)) is not None:
+        return arms
     if not path.is_dir():
         return arms_of_upstream(path)
     stored = read_run(path, problems)

@@ -1,6 +1,6 @@
 """A stored run as files for other tools."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from trufflebench.record.run import RUN_FILE
@@ -16,35 +16,52 @@ from trufflebench.support.outputs import Outputs
 CSV_FILE = "tasks.csv"
 
 
-def export_run(
-    source: str, kind: str, problems: Problems, grader: str | None = None
+def export_runs(
+    sources: Sequence[str], kind: str, problems: Problems, grader: str | None = None
 ) -> tuple[Path, dict[str, str]]:
     """Where the files go by default, and the files by name. `problems` gains what is unreadable."""
     exports = {name: export for it in presentations() for name, export in it.exports.items()}
     if kind != "csv" and kind not in exports:
         raise InputError(f"--format: cannot write {kind!r}. {suggest(kind, ['csv', *exports])}")
-    directory, only = split_source(source)
-    stored = read_run(directory, problems)
-    if (summary := stored.summary) is None:
+    if kind != "csv" and sources[1:]:
+        raise InputError(f"--format: {kind} holds one run. Name one, or use csv.")
+    runs = {}
+    for source in sources:
+        with problems.collecting():
+            run = _announced(graded_run(source, problems, grader))
+            runs[run.directory.resolve(), *run.summary.arms] = run
+    if not runs:
         raise problems.as_error()
+    if export := exports.get(kind):
+        return run.directory / export.folder, export.files(run, lambda: compare(arms_of_run(run)))
+    arms = [arm for it in runs.values() for arm in arms_of_run(it)]
+    return run.directory, {CSV_FILE: render_csv(arms, presentations())}
+
+
+def graded_run(source: str, problems: Problems, grader: str | None = None) -> GradedRun:
+    """`source` is RUN or RUN:ARM."""
+    directory, only = split_source(source)
+    faults = Problems()
+    stored = read_run(directory, faults)
+    if (summary := stored.summary) is None:
+        raise faults.as_error()
     if only:
         if only not in summary.arms:
             advice = suggest(only, summary.arms)
-            raise InputError(*problems.found, f"{source}: there is no arm {only!r}. {advice}")
+            raise InputError(*faults.found, f"{source}: there is no arm {only!r}. {advice}")
         summary = summary.model_copy(update={"arms": {only: summary.arms[only]}})
-
-    progress.log.info("Exporting %s: %s split", directory, summary.split)
     for warning in stored.warnings:
         progress.log.warning("%s", warning)
-    for name, arm in summary.arms.items():
+    problems.found += faults.found
+    return GradedRun(directory, summary, stored.run, stored.manifest, grader, problems)
+
+
+def _announced(run: GradedRun) -> GradedRun:
+    progress.log.info("Exporting %s: %s split", run.directory, run.summary.split)
+    for name, arm in run.summary.arms.items():
         if arm.status != "ok":
             progress.log.warning("%s has no scores (%s): %s", name, arm.status, arm.reason)
-
-    run = GradedRun(directory, summary, stored.run, stored.manifest, grader, problems)
-    if export := exports.get(kind):
-        return directory / export.folder, export.files(run, lambda: compare(arms_of_run(run)))
-    queries = {task.id: task.query for task in run.manifest.tasks} if run.manifest else {}
-    return directory, {CSV_FILE: render_csv(arms_of_run(run), queries, presentations())}
+    return run
 
 
 def export_outputs(directory: Path, *, force: bool, belongs_in_run: bool = True) -> Outputs:

@@ -57,6 +57,14 @@ def split_source(source: str, *, announces: bool = True) -> tuple[Path, str | No
     return path, arm or None
 
 
+def run_directory(source: str) -> Path:
+    """For what takes a whole run."""
+    path, arm = split_source(source)
+    if arm or not path.is_dir():
+        raise InputError(f"{source}: is not a run's directory. Name a whole run, or {LATEST}.")
+    return path
+
+
 def is_latest(source: str, path: Path) -> bool:
     """Whether `path` is the run that `latest` stood for, and no folder of that name."""
     return LATEST in (source, source.rpartition(":")[0]) and path not in (
@@ -88,8 +96,8 @@ def read_run(directory: Path, problems: Problems) -> StoredRun:
         problems.found += [f"{it} `trufflebench grade` writes it again." for it in faults.found[:3]]
     elif faults.found:
         problems.found.append(
-            f"{directory}: its {SUMMARY_FILE} is not a run's. If a drop-in command wrote it, "
-            "measure the same arms with `trufflebench run` to get verdicts."
+            f"{directory}: its {SUMMARY_FILE} is not a run's. Name a run's directory, or "
+            "give `compare` the output of `run-retrieval`."
         )
     return StoredRun(run, manifest, summary, warnings)
 

@@ -23,29 +23,29 @@ from trufflebench.workloads.trials.summary import SCRIPTED_LABEL
 
 _SAME_DAY = "@same-day"
 
-_Share = Annotated[float, Field(ge=0, le=1)]
+Share = Annotated[float, Field(ge=0, le=1)]
 _Amount = Annotated[float, Field(ge=0, le=1e15)]
 
 
-class _PublishedTask(OpenTable):
+class PublishedTask(OpenTable):
     task_id: Text
 
 
-_Tasks = TypeVar("_Tasks", bound=Sequence[_PublishedTask])
+_Tasks = TypeVar("_Tasks", bound=Sequence[PublishedTask])
 
 
-def _check_ids(tasks: _Tasks) -> _Tasks:
+def check_ids(tasks: _Tasks) -> _Tasks:
     if twice := repeated(task.task_id for task in tasks):
         raise ValueError(f"the task {twice[0]!r} is listed twice. Remove one.")
     return tasks
 
 
 class PageScores(OpenTable):
-    file_recall_at_5: _Share | None = None
-    file_recall_at_10: _Share | None = None
+    file_recall_at_5: Share | None = None
+    file_recall_at_10: Share | None = None
 
 
-class RetrievalTask(_PublishedTask):
+class RetrievalTask(PublishedTask):
     snapshot_valid: bool
     page: PageScores | None = None
 
@@ -58,7 +58,7 @@ class TotalUsage(OpenTable):
 class Totals(OpenTable):
     tasks: NonNegativeInt
     snapshot_invalid: NonNegativeInt = 0
-    mean_file_recall_at_10: _Share | None = None
+    mean_file_recall_at_10: Share | None = None
     usage: TotalUsage = TotalUsage()
 
 
@@ -68,7 +68,7 @@ class MeasuredArm(OpenTable):
 
 
 class PublishedArm(MeasuredArm):
-    tasks: Annotated[list[RetrievalTask], AfterValidator(_check_ids)]
+    tasks: Annotated[list[RetrievalTask], AfterValidator(check_ids)]
 
 
 class RerankMeasurement(OpenTable):
@@ -77,7 +77,7 @@ class RerankMeasurement(OpenTable):
     measured_tree: Text
     binary_sha256: Text
     same_day_baselines: dict[Text, MeasuredArm]
-    per_task_file_recall_at_5: dict[Text, dict[Text, _Share]]  # by task, then arm
+    per_task_file_recall_at_5: dict[Text, dict[Text, Share]]  # by task, then arm
     limitations: list[Text] = []
 
 
@@ -98,7 +98,7 @@ class AgentBudget(OpenTable):
     emitted_tool_tokens: _Amount | None = None
 
 
-class AgentTrial(_PublishedTask):
+class AgentTrial(PublishedTask):
     score: float = Field(ge=0, le=4)
     budget: AgentBudget = AgentBudget()
     outcome: str | None = None  # only in the files that trufflebench writes

@@ -37,7 +37,7 @@ class ContainerConfig(Table):
     cpus: float | None = Field(default=None, ge=0.01)
     pids: int = Field(default=4096, ge=16)
 
-    @field_validator("memory", mode="before")
+    @field_validator("memory", mode="before", json_schema_input_type=int | str)
     @classmethod
     def _in_bytes(cls, written: Any) -> int:
         with suppress(ValidationError, OverflowError):

@@ -21,7 +21,7 @@ from trufflebench.support.documents import quoted
 from trufflebench.support.errors import InputError
 from trufflebench.support.fields import (
     Sha256,
-    Table,
+    TableOrText,
     Text,
     check_kind,
     expand_variables,
@@ -30,7 +30,7 @@ from trufflebench.support.fields import (
 )
 
 
-class CorpusConfig(Table):
+class CorpusConfig(TableOrText):
     path: Text | None = None
     archive: Text | None = None
     package: Text | None = None

@@ -107,7 +107,7 @@ def _fetch(url: str, destination: Path) -> bool:
         raise InputError(f"cannot download {shown}. Give an http(s) address, or a plain path.")
     try:
         with (
-            progress.step(f"Downloading {Path(shown).name}") as step,
+            progress.download(f"Downloading {Path(shown).name}") as step,
             new_session() as session,
             session.get(
                 url, stream=True, timeout=_TIMEOUT_SECONDS, headers={"Accept-Encoding": "identity"}

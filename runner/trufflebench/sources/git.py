@@ -94,7 +94,7 @@ def resolve_with_history(source: Path | str, revision: str) -> Commit:
     if isinstance(source, str):
         with _mirror_of(source) as mirror:
             if is_shallow(mirror):
-                with progress.step(f"Fetching the history of {without_credentials(source)}"):
+                with progress.download(f"Fetching the history of {without_credentials(source)}"):
                     _fetch_history(mirror, source, _EVERY_REF)
     return commit
 
@@ -322,7 +322,7 @@ def _fetch_commit(url: str, revision: str) -> Commit:
         # Only a full commit id cannot have moved since the last fetch.
         commit = _find_commit(mirror, revision) if is_commit_id(revision) else None
         if commit is None:
-            with progress.step(f"Fetching {revision} from {shown}"):
+            with progress.download(f"Fetching {revision} from {shown}"):
                 if not is_commit_id(revision):
                     _refuse_two_meanings(revision, _commits_at(url, mirror, _refs_named(revision)))
                 commit = _fetch(mirror, url, revision)

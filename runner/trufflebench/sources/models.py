@@ -93,6 +93,7 @@ def obtain_model(model: Model, folder: Path | None = None) -> Path:
     with (
         taking_turns(directory.name, f"fetch {model.repository}"),
         progress.step(f"Checking {model.repository}"),
+        progress.needed_for(f"the model {model.repository}"),
     ):
         for file in model.files:
             path = directory / file.path
@@ -188,7 +189,7 @@ def _download_verified(model: Model, file: ModelFile, destination: Path) -> None
     import huggingface_hub as hub
 
     with (
-        progress.step(f"Downloading {file.path} ({mebibytes(file.size_bytes)})") as step,
+        progress.download(f"Downloading {file.path} ({mebibytes(file.size_bytes)})") as step,
         _reaching_hub(model.repository, f"/{file.path}", "Check the network.") as endpoint,
     ):
         step.detail = partial(_downloaded_so_far, destination.parent)
@@ -213,7 +214,7 @@ def _download_hub_model(model: HubModel, entry: Path) -> None:
     folder = entry / _FILES
     advice = "Check its name and revision, that it is public, and the network."
     with (
-        progress.step(f"Downloading {model.repository}") as step,
+        progress.download(f"Downloading {model.repository}") as step,
         _reaching_hub(model.repository, f" at {model.revision}", advice) as endpoint,
     ):
         step.detail = partial(_downloaded_so_far, entry)

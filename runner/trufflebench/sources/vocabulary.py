@@ -5,6 +5,7 @@ import zlib
 from pathlib import Path
 
 from trufflebench.sources.downloads import check_sha256, download, download_release
+from trufflebench.support import progress
 from trufflebench.support.errors import InputError
 from trufflebench.support.locations import cache_directory
 from trufflebench.support.staging import staged_file
@@ -74,6 +75,7 @@ def _is_vocabulary(path: Path) -> bool:
     return readable and path.stat().st_size == _SIZE and zlib.crc32(path.read_bytes()) == _CRC32
 
 
+@progress.needed_for("the vocabulary with which tokens are counted")
 def _fetch(try_tiktoken_download: bool) -> bytes:
     import zipfile  # not above, where each call of `trial-tool` would pay for it
 

@@ -80,7 +80,9 @@ class ArmConfig(Table):
     budget: PositiveInt | None = None
     limit: PositiveInt | None = None
 
-    @field_validator("gpu", "rerank_gpu", mode="before", check_fields=False)
+    @field_validator(
+        "gpu", "rerank_gpu", mode="before", check_fields=False, json_schema_input_type=int | str
+    )
     @classmethod
     def _an_index_is_text_too(cls, card: Any) -> Any:
         return str(card) if type(card) is int else card

@@ -27,6 +27,12 @@ class Table(BaseModel):
     model_config = ConfigDict(strict=True, frozen=True, extra="forbid", allow_inf_nan=False)
 
 
+class TableOrText(Table):
+    """Its own validator turns the text into a table."""
+
+    model_config = ConfigDict(json_schema_extra={"type": ["object", "string"]})
+
+
 class OpenTable(BaseModel):
     """A table of someone else's format, which may hold keys that we have no use for."""
 

@@ -4,11 +4,14 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 
 log = logging.getLogger("trufflebench")
 
 HEARTBEAT_SECONDS = 5.0
+
+_purpose = ContextVar("purpose", default="")
 
 
 class Step:  # no dataclass: that import would slow each call of `trial-tool`
@@ -37,6 +40,20 @@ def step(label: str) -> Iterator[Step]:
         yield current
     finally:
         finished.set()
+
+
+@contextmanager
+def needed_for(purpose: str) -> Iterator[None]:
+    """What the block's downloads say that they are for."""
+    token = _purpose.set(f", for {purpose}")
+    try:
+        yield
+    finally:
+        _purpose.reset(token)
+
+
+def download(label: str) -> AbstractContextManager[Step]:
+    return step(label + _purpose.get())
 
 
 def printable(text: str) -> str:

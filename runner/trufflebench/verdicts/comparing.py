@@ -67,6 +67,7 @@ def compare_arms(
             unlike = [it for it in arm_pairs if own.is_unlike(it[1].results(workload), metric.name)]
             judged.append(judge(metric, workload, unlike, detectable))
     blind = list(against_query_blind(sound, headline))
+    blind_warnings = [warning for _, warning in blind if warning]
 
     return Comparison(
         split=" + ".join(dict.fromkeys(origin.split for origin in origins)),
@@ -83,6 +84,7 @@ def compare_arms(
         withheld=[row for _, rows in judged for row in rows.values()],
         groups=groups_of([baseline, *others]),
         query_blind=[row for row, _ in blind],
+        query_blind_warnings=blind_warnings,
         task_changes=[it for arm in ranked for it in task_changes(baseline, arm, headline, asked)],
         unjudged_tasks=sorted(
             (had[baseline.name] - shared).union(*(it.void_tasks for it in origins))
@@ -91,10 +93,10 @@ def compare_arms(
         warnings=[
             *_setting_warnings(origins),
             *dict.fromkeys(warning for origin in origins for warning in origin.warnings),
-            *(warning for _, warning in blind if warning),
+            *blind_warnings,
             *_warnings(baseline, others, left_out),
         ],
-        notes=[note for origin in origins for note in origin.notes],
+        notes=list(dict.fromkeys(note for origin in origins for note in origin.notes)),
     )
 
 

@@ -207,6 +207,7 @@ class Comparison(Record):
     ranking: Ranking | None = None  # null unless two arms have a score
     groups: list[Group] = []
     query_blind: list[MetricComparison] = []  # each arm against that ranking
+    query_blind_warnings: list[str] = Field(default=[], exclude=True)  # also among `warnings`
     task_changes: list[TaskChange] = []
     unjudged_tasks: list[str] = []  # those that are void, or that only the baseline's run had
     metric_labels: dict[str, str] = {}  # what must be said wherever a metric's figures are shown

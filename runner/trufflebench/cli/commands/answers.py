@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from trufflebench.cli import options
+from trufflebench.cli.help import WholeSummaries
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError
 from trufflebench.support.outputs import Outputs
@@ -14,7 +15,10 @@ if TYPE_CHECKING:
     from trufflebench.workloads.trials.answers.items import Blinding
 
 answers = typer.Typer(
-    help="Score the answers of agent trials, blinded.", no_args_is_help=True, rich_markup_mode=None
+    cls=WholeSummaries,
+    help="Score the answers of agent trials, blinded.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
 )
 Rubric = Annotated[
     Path | None,

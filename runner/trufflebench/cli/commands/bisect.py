@@ -38,6 +38,7 @@ def bisect(
             metavar="DIR", help="Where its runs are kept. [default: results/bisect-CONFIG-ARM-HASH]"
         ),
     ] = None,
+    reuse_cache: options.ReuseCache = False,
     force: options.Force = False,
     as_json: options.AsJson = False,
 ) -> None:
@@ -54,7 +55,7 @@ def bisect(
     from trufflebench.tools.bisect.rendering import render_bisection
 
     directory, bisection = run_bisection(
-        Request(config, [arm], tasks or (), out=out),
+        Request(config, [arm], tasks or (), out=out, reuse_cache=reuse_cache),
         Revisions(good, bad, tuple(skip or ()), first_parent, either_order),
         metric,
         force=force,

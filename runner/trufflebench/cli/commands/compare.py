@@ -17,8 +17,8 @@ def compare(
         list[str],
         typer.Argument(
             metavar="RUN...",
-            help="A run's directory, `latest`, or a result file of upstream's. "
-            "RUN:ARM picks an arm.",
+            help="A run's directory, `latest`, `run-retrieval`'s output, or a result "
+            "file of upstream's. RUN:ARM picks an arm.",
         ),
     ],
     baseline: Annotated[
@@ -109,18 +109,19 @@ def compare(
     """
     from rich.console import Console
 
+    from trufflebench import api
     from trufflebench.record.run import render_record
     from trufflebench.report.comparison_markdown import render_markdown
     from trufflebench.report.terminal import print_comparison
-    from trufflebench.runs.comparing import compare_sources, presentations
+    from trufflebench.runs.comparing import known_metrics, presentations
     from trufflebench.verdicts.accepted_losses import read_accepted_losses
     from trufflebench.verdicts.gates import Gates, apply_gates
     from trufflebench.verdicts.metrics import DEFAULT_DETECTABLE
 
     accepted = read_accepted_losses(accept_losses) if accept_losses else []
-    named = _known_metrics(metrics or [])
+    named = known_metrics(metrics or [])
     gates = Gates(named, fail_on_regression, max_drop, fail_on_task_loss, accepted)
-    _check_options(gates, detect)
+    _check_options(gates)
     if as_json and kind == "markdown":
         raise InputError("--json: cannot stand beside --format markdown. Keep one of them.")
     if report:
@@ -129,14 +130,15 @@ def compare(
 
         check_report(report, force=force)
 
-    comparison = compare_sources(
-        runs,
-        baseline,
+    every = [it.name for of in presentations() for it in of.metrics]
+    comparison = api.compare(
+        *runs,
+        baseline=baseline,
+        metrics=every if all_metrics else named,
+        exclude_tasks=excluded_tasks or (),
         allow_drift=allow_drift,
-        detectable=detect or DEFAULT_DETECTABLE,
+        detect=DEFAULT_DETECTABLE if detect is None else detect,
         grader=grader,
-        asked=[it.name for of in presentations() for it in of.metrics] if all_metrics else named,
-        excluded_tasks=excluded_tasks or (),
     )
     for presentation in presentations():
         comparison = presentation.with_transcripts(comparison, transcripts or ())
@@ -159,19 +161,6 @@ def compare(
         raise typer.Exit(1)
 
 
-def _known_metrics(written: list[str]) -> list[str]:
-    from trufflebench.runs.comparing import presentations
-    from trufflebench.support.documents import suggest
-    from trufflebench.verdicts.metrics import metric_meant
-
-    known = [metric.name for it in presentations() for metric in it.metrics]
-    named = [metric_meant(name, known) for name in written]
-    for name in named:
-        if name not in known:
-            raise InputError(f"--metric: there is no metric {name!r}. {suggest(name, known)}")
-    return list(dict.fromkeys(named))
-
-
 def _known_groupings(written: list[str], found: set[str]) -> list[str]:
     from trufflebench.support.documents import suggest
     from trufflebench.tasks.task import GROUPINGS
@@ -184,7 +173,7 @@ def _known_groupings(written: list[str], found: set[str]) -> list[str]:
     return list(dict.fromkeys(written))
 
 
-def _check_options(gates: "Gates", detect: float | None) -> None:
+def _check_options(gates: "Gates") -> None:
     if gates.metrics and not gates.judges_means:
         progress.log.warning("--metric fails nothing without --fail-on-regression or --max-drop.")
     if gates.accepted and not gates.task_loss:
@@ -193,5 +182,3 @@ def _check_options(gates: "Gates", detect: float | None) -> None:
         raise InputError(
             f"--max-drop: cannot use {gates.max_drop:g}. Give a share from 0 to 1, such as 0.05."
         )
-    if detect is not None and not 0 < detect <= 1:
-        raise InputError(f"--detect: cannot use {detect}. Give a share above 0 and up to 1.")

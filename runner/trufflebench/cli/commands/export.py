@@ -10,9 +10,11 @@ from trufflebench.support.progress import printable
 
 
 def export(
-    run: Annotated[
-        str,
-        typer.Argument(metavar="RUN", help="A run's directory, or `latest`. RUN:ARM picks an arm."),
+    runs: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="RUN...", help="A run's directory, or `latest`. RUN:ARM picks an arm."
+        ),
     ],
     kind: Annotated[
         str,
@@ -27,15 +29,15 @@ def export(
     grader: options.Grader = None,
     force: options.Force = False,
 ) -> None:
-    """Write a run as CSV, as TREC files, or in the shape of upstream's agent_result.json.
+    """Write runs as CSV, or one as TREC files or as upstream's agent_result.json.
 
     Prints the paths that it wrote. Exit 2 if a part of the run is unreadable; the rest is written.
     """
     from trufflebench.record.run import RUN_FILE
-    from trufflebench.runs.exporting import CSV_FILE, export_outputs, export_run, write_files
+    from trufflebench.runs.exporting import CSV_FILE, export_outputs, export_runs, write_files
 
     problems = Problems()
-    default, files = export_run(run, kind, problems, grader)
+    default, files = export_runs(runs, kind, problems, grader)
     if kind == "csv" and out is None:
         sys.stdout.write(printable(files[CSV_FILE]) if sys.stdout.isatty() else files[CSV_FILE])
     else:

@@ -1,13 +1,8 @@
-from pathlib import Path
-from typing import Annotated
-
-import typer
-
 from trufflebench.cli import options
 
 
 def grade(
-    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run's directory.")],
+    run: options.Run,
     roots: options.Roots = None,
     checks: options.Checks = False,
     as_json: options.AsJson = False,
@@ -19,7 +14,9 @@ def grade(
     Exit codes are those of `run`.
     """
     from trufflebench.cli.results import finish
+    from trufflebench.runs.reading import run_directory
     from trufflebench.runs.regrade import regrade
 
-    summary = regrade(run, options.named_paths("--root", roots), force=force)
-    finish(run, summary, as_json=as_json, checks=checks)
+    directory = run_directory(run)
+    summary = regrade(directory, options.named_paths("--root", roots), force=force)
+    finish(directory, summary, as_json=as_json, checks=checks)

@@ -14,7 +14,7 @@ def _places(option: str, metavar: str, text: str) -> typer.models.OptionInfo:
 
 
 def reproduce(
-    run: Annotated[str, typer.Argument(metavar="RUN", help="A run's directory, or latest.")],
+    run: options.Run,
     out: options.Out = None,
     roots: Annotated[
         list[str] | None, _places("--root", "NAME=DIR", "Where that corpus is.")

@@ -3,7 +3,6 @@ from typing import Annotated, Literal
 import typer
 
 from trufflebench.cli import options
-from trufflebench.support.errors import InputError
 
 
 def run(
@@ -21,10 +20,7 @@ def run(
     binaries: options.Binaries = None,
     resume: options.Resume = False,
     reindex: options.Reindex = False,
-    reuse_cache: Annotated[
-        bool,
-        typer.Option("--reuse-cache", help="Start from the index of the build's previous binary."),
-    ] = False,
+    reuse_cache: options.ReuseCache = False,
     keep_going: Annotated[
         bool,
         typer.Option(
@@ -39,25 +35,22 @@ def run(
     Exits with 0 if every arm is ok, 1 if an arm or task is void or an arm or a latency gate
     failed, 2 on bad input or an unfit host, and 130 if interrupted.
     """
+    from trufflebench import api
     from trufflebench.cli.results import finish
-    from trufflebench.execution.controller import conduct
-    from trufflebench.execution.selection import Request
 
-    if reindex and reuse_cache:
-        raise InputError("--reindex and --reuse-cache contradict each other. Keep one.")
-    request = Request(
+    done = api.run(
         config,
-        arms or (),
-        tasks or (),
-        options.named_paths("--binary", binaries),
+        arms=arms or (),
+        tasks=tasks or (),
+        exclude_tasks=excluded_tasks or (),
+        manifest=manifest,
+        binaries=options.named_paths("--binary", binaries),
         sandbox=sandbox,
         executor=executor,
         out=out,
-        excluded_tasks=excluded_tasks or (),
         resume=resume,
         reindex=reindex,
         reuse_cache=reuse_cache,
         keep_going=keep_going,
-        manifest=manifest,
     )
-    finish(*conduct(request), as_json=as_json, checks=checks)
+    finish(done.directory, done.summary, as_json=as_json, checks=checks)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from trufflebench.cli import options
+from trufflebench.cli.help import WholeSummaries
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError
 from trufflebench.support.outputs import Outputs
@@ -17,12 +18,16 @@ if TYPE_CHECKING:
     from trufflebench.tasks.importers.imported import Imported
 
 tasks = typer.Typer(
+    cls=WholeSummaries,
     help="Write, mine, import, inspect and update manifests.",
     no_args_is_help=True,
     rich_markup_mode=None,
 )
 importers = typer.Typer(
-    help="Turn a public task set into a manifest.", no_args_is_help=True, rich_markup_mode=None
+    cls=WholeSummaries,
+    help="Turn a public task set into a manifest.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
 )
 tasks.add_typer(importers, name="import")
 

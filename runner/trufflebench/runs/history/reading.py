@@ -11,7 +11,7 @@ from trufflebench.report.presentation import GradedRun
 from trufflebench.runs.comparing import arms_of_run
 from trufflebench.runs.history.order import order_of
 from trufflebench.runs.history.series import Track, pinned_arm, series_of
-from trufflebench.runs.reading import read_run, split_source
+from trufflebench.runs.reading import read_run, run_directory
 from trufflebench.support.documents import some, suggest
 from trufflebench.support.errors import InputError, Problems
 from trufflebench.verdicts.arms import ArmResults
@@ -80,9 +80,7 @@ def _read(sources: Sequence[str], problems: Problems) -> Iterator[_Run]:
     seen: set[Path] = set()
     for source in sources:
         with problems.collecting():
-            path, arm = split_source(source)
-            if arm or not path.is_dir():
-                raise InputError(f"{source}: is not a run's directory. Name whole runs.")
+            path = run_directory(source)
             if path.resolve() in seen:  # one run twice would pass for a figure that repeats
                 continue
             seen.add(path.resolve())

@@ -18,6 +18,7 @@ from trufflebench.subjects.command.definition import Definition, Tool
 from trufflebench.subjects.command.options import ToolModel
 from trufflebench.subjects.command.placeholders import names_in
 from trufflebench.subjects.options import ArmConfig
+from trufflebench.support import progress
 from trufflebench.support.errors import InputError
 from trufflebench.support.fields import expand_variables, resolve_path
 
@@ -74,7 +75,8 @@ class Needs:
                 if model.path:
                     self._folders[name] = snapshot_of_model(self._own_folder(model.path))
                 else:
-                    self._folders[name], commit = obtain_hub_model(model.on_hub())
+                    with progress.needed_for(f"the {name} of the build {self._arm.build}"):
+                        self._folders[name], commit = obtain_hub_model(model.on_hub())
                     self._origins[f"models.{name}"] = f"{model.repository}@{commit}"
             except InputError as error:
                 raise InputError(f"builds.{self._arm.build}.models.{name}: {error}") from error

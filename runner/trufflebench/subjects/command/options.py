@@ -4,13 +4,13 @@ from typing import Annotated, Any, Literal, Self
 
 import jmespath
 from jmespath.exceptions import JMESPathError
-from pydantic import AfterValidator, Field, JsonValue, field_validator, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, JsonValue, field_validator, model_validator
 
 from trufflebench.builds.installs import Install
 from trufflebench.sources.models import HubModel
 from trufflebench.subjects.options import DEFAULT_TOOL, BuildConfig, Params, Variables
 from trufflebench.support.documents import quoted
-from trufflebench.support.fields import CorpusPath, Name, Table, Text, TextOrBlank
+from trufflebench.support.fields import CorpusPath, Name, Table, TableOrText, Text, TextOrBlank
 
 Words = Annotated[list[TextOrBlank], Field(min_length=1)]
 
@@ -27,7 +27,7 @@ def _check_expression(expression: str) -> str:
 Expression = Annotated[Text, AfterValidator(_check_expression)]
 
 
-class Output(Table):
+class Output(TableOrText):
     """How to read a search's output. With neither expression, each line is a hit."""
 
     json_document: Expression | None = Field(default=None, alias="json", serialization_alias="json")
@@ -35,7 +35,7 @@ class Output(Table):
     lines_from: Literal[0, 1] = 1
     no_hits: Text | None = None  # what the tool prints in place of an empty list
 
-    model_config = Table.model_config | {"serialize_by_alias": True}
+    model_config = ConfigDict(serialize_by_alias=True)
 
     @model_validator(mode="before")
     @classmethod
@@ -58,7 +58,7 @@ class McpCall(Table):
     arguments: dict[str, JsonValue] = {}
 
 
-class ToolModel(Table):
+class ToolModel(TableOrText):
     """A folder, or a model of the hub."""
 
     path: Text | None = None

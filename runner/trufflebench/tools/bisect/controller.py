@@ -108,6 +108,8 @@ class _Bisector:
             self._ends = self._ends_by(self._metric)
         ends = [self._add_step(history.good, "good"), self._add_step(history.bad, "bad")]
         for end in ends:
+            self._announce(end)
+        for end in ends:
             if end.reason:
                 fix = "Choose another end, metric or task."
                 reason = f"at the {end.verdict} end, {end.reason.rstrip('.')}. {fix}"
@@ -124,9 +126,12 @@ class _Bisector:
         )
         self._measured[commit] = self._runs.of_commit(commit)
         step = self._add_step(commit, self._verdict(commit))
-        said = step.reason or ", ".join(map(figure, step.values))
-        progress.log.info("%.12s is %s: %s", commit, step.verdict, said)
+        self._announce(step)
         return step.verdict
+
+    def _announce(self, step: TriedCommit) -> None:
+        said = step.reason or f"{self._metric} {', '.join(map(figure, step.values))}"
+        progress.log.info("%.12s is %s: %s (%s)", step.commit, step.verdict, said, step.subject)
 
     def _verdict(self, commit: str) -> Verdict:
         if not (values := self._values(commit, self._metric)):
@@ -255,6 +260,11 @@ class _Bisector:
             yield (
                 "A merged branch was forked from a commit that is not known to be good, so only "
                 "descendants of the good end were searched."
+            )
+        if self._plan.request.reuse_cache:
+            yield (
+                "With --reuse-cache each index began as another commit's, so a change to indexing "
+                "may have been missed, or blamed on the wrong commit."
             )
         if self._is_noisy:
             yield (

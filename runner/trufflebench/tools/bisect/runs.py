@@ -58,6 +58,7 @@ def conditions_of(plan: Plan) -> Conditions:
         config=_digest(
             plan.config.model_dump(mode="json", exclude={"arms", "builds"}),
             (arm.name, plan.config.arms[arm.name].model_dump(mode="json"), build.features),
+            plan.request.reuse_cache,
         ),
         manifest=hashlib.sha256(workset.manifest_content).hexdigest(),
         tasks=_digest([task.id for task in workset.tasks]),
