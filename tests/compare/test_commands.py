@@ -229,4 +229,4 @@ def test_a_drop_ins_output_is_not_sent_to_grade(tmp_path, compare):
     (tmp_path / "retrieval").mkdir()
     (tmp_path / "retrieval/summary.json").write_text('{"schema_version": 2, "summaries": {}}')
     code, _, refusal = compare(str(tmp_path / "retrieval"))
-    assert (code, "`trufflebench run`" in refusal, "grade`" in refusal) == (2, True, False)
+    assert (code, "Name a run's directory" in refusal, "grade`" in refusal) == (2, True, False)

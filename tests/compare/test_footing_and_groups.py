@@ -125,7 +125,7 @@ def test_each_category_has_its_own_means_in_the_summary_and_the_csv(uneven):
     }
     assert found == {"prose": (1, 1, 0), "symbol": (2, 0.5, 1)}
     assert uneven["b"].by_corpus["alpha"].mean_acc_at_1 == 0.75
-    line = list(csv.DictReader(render_csv(arms_of(**uneven), {}, presentations()).splitlines()))[4]
+    line = list(csv.DictReader(render_csv(arms_of(**uneven), presentations()).splitlines()))[4]
     assert (line["category"], line["ndcg_at_10"], line["is_page_short"]) == (
         "symbol",
         "0.0",

@@ -1,6 +1,8 @@
 import csv
 import io
 import re
+from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from markdown_it import MarkdownIt
@@ -49,7 +51,9 @@ def test_markdown_keeps_text_as_text(odd):
 
 
 def test_csv_holds_no_formula_and_keeps_all_text():
-    text = render_csv(results(a=arm([row("t")])), {"t": ODD}, presentations())
+    [only] = results(a=arm([row("t")]))
+    asked = {"t": SimpleNamespace(query=ODD, group=lambda _: "c")}
+    text = render_csv([replace(only, origin=replace(only.origin, tasks=asked))], presentations())
     (line,) = csv.DictReader(io.StringIO(text))
     assert line["query"] == "'" + ODD
     assert (line["split"], line["file_recall_at_5"], line["top_1"]) == ("development", "1.0", "")

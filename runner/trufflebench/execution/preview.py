@@ -89,7 +89,7 @@ def _record_if_built(
             if client:
                 requirements.use_image()
             built = builds.build_arm(name, client)
-    except NotMadeError:
+    except (NotMadeError, InputError):  # what cannot be built is for `build` to explain
         return None
     cards = {card.uuid: card for card in gpus.cards} if gpus else {}
     return ready_arm(name, selection, built, cards, None).record
