@@ -57,6 +57,7 @@ def run(
     manifest: _Path | None = None,
     binaries: Mapping[str, _Path] | None = None,
     sandbox: Literal["docker", "local"] = "docker",
+    executor: Literal["local", "ray"] = "local",
     out: _Path | None = None,
     resume: bool = False,
     reindex: bool = False,
@@ -71,6 +72,8 @@ def run(
         raise InputError("--reindex and --reuse-cache contradict each other. Keep one.")
     if sandbox not in ("docker", "local"):
         raise InputError(f"sandbox: cannot use {sandbox!r}. Use 'docker' or 'local'.")
+    if executor not in ("local", "ray"):
+        raise InputError(f"executor: cannot use {executor!r}. Use 'local' or 'ray'.")
     request = Request(
         Path(config),
         _listed(arms),
@@ -79,6 +82,7 @@ def run(
         excluded_tasks=_listed(exclude_tasks),
         manifest=Path(manifest) if manifest else None,
         sandbox=sandbox,
+        executor=executor,
         out=Path(out) if out else None,
         resume=resume,
         reindex=reindex,

@@ -9,6 +9,7 @@ from markdown_it import MarkdownIt
 from rich.console import Console
 
 from tests.compare.records import arm, compared, hits, results, row
+from trufflebench.record.run import BuildRecord
 from trufflebench.report.comparison_markdown import render_markdown
 from trufflebench.report.export_csv import render_csv
 from trufflebench.report.terminal import print_comparison
@@ -111,3 +112,9 @@ def test_a_replay_has_its_tokens_unless_a_task_was_left_out():
 
     text = markdown(compared(a=replayed(2), b=replayed(3)))
     assert f"| Tokens per task ({NAVIGATION_LABEL}) | 300 | - |" in text
+
+
+def test_a_tool_is_shown_with_its_own_version_and_not_its_librarys():
+    packages = {"pip:cocoindex": "1.0.26", "pip:cocoindex-code": "0.2.42"}
+    build = BuildRecord(name="b", tool="cocoindex-code", binary_sha256=None, packages=packages)
+    assert "cocoindex-code 0.2.42" in terminal(compared(a=arm(hits("1")) | {"build": build}))

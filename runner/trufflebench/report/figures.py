@@ -248,8 +248,9 @@ def _build(build: BuildRecord) -> str:
         return build.commit[:8] + ("+edits" if build.worktree_sha256 else "")
     if build.binary_sha256:
         return f"sha {build.binary_sha256[:8]}"
-    named = (it for name, it in build.packages.items() if build.tool.startswith(name.split(":")[1]))
-    return f"{build.tool} {next(named, '')}".strip()
+    # The longest name, since cocoindex-code also installs cocoindex.
+    named = (it for it in build.packages if build.tool.startswith(it.split(":")[1]))
+    return f"{build.tool} {build.packages.get(max(named, key=len, default=''), '')}".strip()
 
 
 def _declared(
