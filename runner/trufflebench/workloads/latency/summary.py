@@ -1,4 +1,4 @@
-"""Latency's part of `summary.json`. docs/latency.md says what each figure counts."""
+"""Latency's part of `summary.json`. docs/workloads.md says what each figure counts."""
 
 from typing import Any, Literal
 

@@ -1,4 +1,4 @@
-"""Navigation's part of `summary.json`. docs/navigation.md says what each figure counts."""
+"""Navigation's part of `summary.json`. docs/workloads.md says what each figure counts."""
 
 from typing import Literal
 
