@@ -146,6 +146,23 @@ def test_a_name_that_is_both_a_tag_and_a_branch_is_refused(checkout, monkeypatch
             assert resolve_source(source, "refs/heads/main").commit == newest
 
 
+@pytest.mark.parametrize("kind", ["heads", "tags"])
+def test_an_abbreviated_id_that_also_names_another_commit_is_refused(checkout, monkeypatch, kind):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    first = resolve_source(checkout, "main").commit
+    newest = commit_files(checkout, {"a.rs": "later"})
+    ref = f"refs/{kind}/{first[:8]}"
+    for name in (ref, f"refs/{kind}/{newest[:8]}", f"refs/{kind}/20240101"):
+        run_git(checkout, "update-ref", name, newest)
+    with serving_git(checkout) as url:
+        for source in (checkout, url):
+            for revision in (first[:8], f"{first[:8]}~0"):
+                with pytest.raises(InputError, match=f"{ref} and {first} are different commits"):
+                    resolve_source(source, revision)
+            for revision in (ref, newest[:8], "20240101"):
+                assert resolve_source(source, revision).commit == newest
+
+
 def test_a_full_commit_id_means_itself_whatever_refs_have_that_name(checkout):
     first = resolve_source(checkout, "main").commit
     run_git(checkout, "update-ref", f"refs/tags/{first}", "main")

@@ -57,7 +57,7 @@ LFS_POINTER = (
 
 
 class NoSuchRevisionError(InputError):
-    """The repository itself could be read."""
+    """The repository could be read, but the revision names no commit of it, or more than one."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,10 @@ def resolve_commit(source: Path | str, revision: str) -> Commit:
         return _fetch_commit(source, revision)
     if git(source, "rev-parse", "--show-prefix", check=False) != "":
         raise InputError(f"{source} is not a git repository. Name the root of a checkout.")
-    _refuse_two_meanings(revision, {it: _find_commit(source, it) for it in _refs_named(revision)})
+    refs = {it: _find_commit(source, it) for it in _refs_named(revision)}
+    if _may_also_be_an_id(revision, refs):
+        refs |= _commits_abbreviated_by(source, revision)
+    _refuse_two_meanings(revision, refs)
     commit = _find_commit(source, revision)
     if commit is None:
         if _find_commit(source, f"origin/{revision}"):  # as in a CI job, or a fresh clone
@@ -261,17 +264,33 @@ def _find_commit(repository: Path, revision: str) -> str | None:
     return git(repository, *arguments, check=False)
 
 
+def _name_in(revision: str) -> str:
+    """The `main` of `main~2`."""
+    return re.split("[~^]", revision)[0]
+
+
 def _refs_named(revision: str) -> list[str]:
-    name = re.split("[~^]", revision)[0]
+    name = _name_in(revision)
     kinds = () if is_commit_id(name) else ("heads", "tags", "remotes")  # a full id means itself
     return [f"refs/{kind}/{name}" for kind in kinds]
 
 
+def _may_also_be_an_id(revision: str, refs: Mapping[str, str | None]) -> bool:
+    """Whether a branch or tag has this name, and the name also looks like an abbreviated id."""
+    return any(refs.values()) and re.fullmatch("[0-9a-fA-F]{4,}", _name_in(revision)) is not None
+
+
+def _commits_abbreviated_by(repository: Path, revision: str) -> dict[str, str | None]:
+    """Each object whose id starts with the revision's name, and its commit if it leads to one."""
+    ids = git(repository, "rev-parse", f"--disambiguate={_name_in(revision)}") or ""
+    return {it: _find_commit(repository, it) for it in ids.split()}
+
+
 def _refuse_two_meanings(revision: str, commits: Mapping[str, str | None]) -> None:
-    """Git would take the tag, although the branch is most often meant."""
+    """Git would silently prefer a tag to a branch, and either of them to an abbreviated id."""
     found = {ref: commit for ref, commit in commits.items() if commit}
     if len(set(found.values())) > 1:
-        raise InputError(
+        raise NoSuchRevisionError(
             f"{revision!r} is ambiguous, since {' and '.join(found)} are different commits. "
             "Write the full name of the one that you mean."
         )
@@ -324,7 +343,11 @@ def _fetch_commit(url: str, revision: str) -> Commit:
         if commit is None:
             with progress.download(f"Fetching {revision} from {shown}"):
                 if not is_commit_id(revision):
-                    _refuse_two_meanings(revision, _commits_at(url, mirror, _refs_named(revision)))
+                    refs = _commits_at(url, mirror, _refs_named(revision))
+                    if _may_also_be_an_id(revision, refs):  # a server cannot look up part of an id
+                        _fetch_history(mirror, url, _EVERY_REF)
+                        refs |= _commits_abbreviated_by(mirror, revision)
+                    _refuse_two_meanings(revision, refs)
                 commit = _fetch(mirror, url, revision)
         if commit is None:
             raise NoSuchRevisionError(
