@@ -187,6 +187,30 @@ def test_a_patch_labels_the_old_lines_that_it_changes(here, app, tasks):
     assert "does not fit src/net.rs at line 3" in left_out["no-fit"]
 
 
+def test_a_patch_with_no_context_lines_labels_the_line_above_or_the_first(here, tasks):
+    app = History({"src/net.rs": code("net"), "empty.rs": b""}).write(here / "app")
+    at_top = "@@ -0,0 +1 @@\n+x\n"
+    fills, adds = (f"--- a/{it}\n+++ b/{it}\n{at_top}" for it in ("empty.rs", "net.rs"))
+    patches = {
+        "top": f"{HEAD}{at_top}",
+        "top-and-below": f"{HEAD}{at_top}@@ -5,0 +7 @@\n+y\n",
+        "moved-to-the-top": f"{HEAD}@@ -9 +9,2 @@\n+x\n {line(1)}",
+        "with-new-files": f"{fills}{adds}{HEAD}@@ -5,0 +6 @@\n+y\n",
+        "only-new-files": f"{fills}{adds}",
+        "past-the-end": f"{HEAD}@@ -500,0 +501 @@\n+y\n",
+    }
+    write_lines(here / "set.jsonl", [instance(app, *it) for it in patches.items()])
+    manifest, left_out = imported(tasks, "swe-bench", "set.jsonl", "--source", "us/app=app")
+    assert {it.id: [(a + 1, b + 1) for a, b in lines_of(it)] for it in manifest.tasks} == {
+        "top": [(1, 1)],
+        "top-and-below": [(1, 1), (5, 5)],
+        "moved-to-the-top": [(1, 1)],
+        "with-new-files": [(5, 5)],
+    }
+    assert left_out["only-new-files"] == "its patch changes no line of an existing file."
+    assert "there is no line 500" in left_out["past-the-end"]
+
+
 def test_a_patch_with_crlf_is_read_and_one_of_an_lfs_pointer_is_left_out(here, tasks):
     pointer = "version https://git-lfs.github.com/spec/v1\n"
     app = History({"src/net.rs": code("net"), "map": pointer.encode()}).write(here / "app")

@@ -37,6 +37,7 @@ class Target(NamedTuple):
     path: str  # from the repository's root, or the end of such a path
     lines: tuple[int, int] | None = None
     amid: tuple[int, Sequence[str]] | None = None  # a line's number, and the text from there on
+    may_be_new: bool = False  # if so, a file that is absent or empty gives no label and no error
 
 
 @dataclass(frozen=True)
@@ -68,24 +69,29 @@ class Choice:
 
 
 NOT_CHOSEN = "its repository is not named by --only."
+NO_OLD_LINE = "its patch changes no line of an existing file."
 
 
 def pinned(
     rows: Sequence[Wanted | LeftOut], choice: Choice, written_in: Path, *, has_many_commits: bool
 ) -> list[ImportedTask | LeftOut]:
-    """One result for each row, in order. A task loses no label: it would be an easier task."""
-    results = {index: row for index, row in enumerate(rows) if isinstance(row, LeftOut)}
+    """One result for each row, in order.
+
+    A task with a label that cannot be placed is left out whole, since it would otherwise be easier.
+    """
+    found: dict[int, ImportedTask | LeftOut] = {
+        index: row for index, row in enumerate(rows) if isinstance(row, LeftOut)
+    }
     by_checkout: dict[Checkout, dict[int, Wanted]] = defaultdict(dict)
     ids = set()
     for index, row in enumerate(rows):
         if isinstance(row, Wanted):
             if row.question.id in ids:
-                results[index] = LeftOut(row.question.id, "an earlier row has the same id.")
+                found[index] = LeftOut(row.question.id, "an earlier row has the same id.")
             else:
                 by_checkout[row.checkout][index] = row
             ids.add(row.question.id)
     pinner = _Pinner(choice, written_in, has_many_commits)
-    found: dict[int, ImportedTask | LeftOut] = dict(results)
     with progress.step("Reading the labelled files") as step:
         for done, (checkout, wanted) in enumerate(by_checkout.items()):
             step.detail = f"{done} of {len(by_checkout)} commits"
@@ -120,7 +126,8 @@ class _Pinner:
         source = as_written(self._choice.sources.get(name, checkout.url))
         written_in = COMMAND_LINE if name in self._choice.sources else self._written_in
         try:
-            commit = git.resolve_commit(locate_source(source, written_in), checkout.revision)
+            with progress.needed_for(f"the labelled files of {name}"):
+                commit = git.resolve_commit(locate_source(source, written_in), checkout.revision)
         except git.NoSuchRevisionError:
             raise
         except InputError as error:
@@ -162,6 +169,11 @@ class _Tree:
             return [path]
         return [it for it in ending_so if composed(it) == whole] or ending_so
 
+    def has_content(self, path: str) -> bool:
+        """Whether a file of that whole path exists and is not empty."""
+        is_there = composed(path) in map(composed, self._meanings[path])
+        return is_there and bool(self.file(path).content)
+
     def file(self, path: str) -> SourceFile:
         match self._meanings[path]:
             case [meant]:
@@ -177,9 +189,12 @@ class _Tree:
 
 def _task(wanted: Wanted, snapshot: ImportedSnapshot, tree: _Tree) -> ImportedTask | LeftOut:
     try:
-        places = [_place(snapshot.corpus, tree.file(it.path), it) for it in wanted.targets]
+        targets = [it for it in wanted.targets if not it.may_be_new or tree.has_content(it.path)]
+        places = [_place(snapshot.corpus, tree.file(it.path), it) for it in targets]
     except InputError as error:
         return LeftOut(wanted.question.id, str(error))
+    if not places:
+        return LeftOut(wanted.question.id, NO_OLD_LINE)
     return ImportedTask(wanted.question, snapshot, [(it, 1) for it in places])
 
 
@@ -191,7 +206,7 @@ def _place(corpus: str, file: SourceFile, target: Target) -> Place:
     if target.lines is None:
         return Place(corpus, file, None)
     shift = _shift(file, *target.amid) if target.amid else 0
-    first, last = (number + shift for number in target.lines)
+    first, last = (max(1, number + shift) for number in target.lines)
     return Place(corpus, file, file.span_of(first, max(first, min(last, len(file.lines)))))
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field
+from unidiff.constants import DEV_NULL
 from unidiff.errors import UnidiffParseError
 from unidiff.patch import Hunk, PatchedFile, PatchSet
 
@@ -13,7 +14,14 @@ from trufflebench.record.task_set import TaskSet
 from trufflebench.sources.git import unquoted_path
 from trufflebench.support.fields import OpenTable, Text
 from trufflebench.tasks.importers.imported import Imported, LeftOut, Query, Question
-from trufflebench.tasks.importers.repositories import Checkout, Choice, Target, Wanted, pinned
+from trufflebench.tasks.importers.repositories import (
+    NO_OLD_LINE,
+    Checkout,
+    Choice,
+    Target,
+    Wanted,
+    pinned,
+)
 from trufflebench.tasks.importers.rows import Row, rows_of
 
 ABOUT = TaskSet(
@@ -48,10 +56,10 @@ def _row(row: Row) -> Wanted | LeftOut:
         return LeftOut(id, written)
     try:
         targets = [target for patch in PatchSet(written.patch) for target in _targets(patch)]
-    except (UnidiffParseError, UnicodeError) as error:  # the second, of a wrongly quoted path
+    except (UnidiffParseError, UnicodeError) as error:  # a wrongly quoted path gives the second
         return LeftOut(id, f"its patch cannot be read ({str(error).partition(':')[0]}).")
     if not targets:
-        return LeftOut(id, "its patch changes no line of an existing file.")
+        return LeftOut(id, NO_OLD_LINE)
     issue = written.problem_statement
     prompt = f"Which existing code has to be edited to resolve this issue?\n\n{issue}"
     checkout = Checkout(written.repo, f"https://github.com/{written.repo}.git", written.base_commit)
@@ -60,13 +68,15 @@ def _row(row: Row) -> Wanted | LeftOut:
 
 def _targets(patch: PatchedFile) -> Iterator[Target]:
     path = unquoted_path(patch.source_file.encode()).removeprefix("a/")
-    # A file that is new or was empty has no line to find.
-    for hunk in () if patch.is_added_file else patch:
-        amid = (hunk.source_start, [line.value for line in hunk if line.source_line_no])
+    # Not `is_added_file`, which also holds for an insertion at the top with no context lines.
+    for hunk in () if patch.source_file == DEV_NULL else patch:
+        old_text = [line.value for line in hunk if line.source_line_no]
+        amid = (hunk.source_start, old_text) if old_text else None
+        may_be_new = (hunk.source_start, hunk.source_length) == (0, 0)
         numbers = sorted(set(_old_lines(hunk)))
         for _, adjacent in groupby(enumerate(numbers), key=lambda it: it[1] - it[0]):
             run = [number for _, number in adjacent]
-            yield Target(path, (run[0], run[-1]), amid)
+            yield Target(path, (run[0], run[-1]), amid, may_be_new)
 
 
 def _old_lines(hunk: Hunk) -> Iterator[int]:
