@@ -13,6 +13,7 @@ from tests.project import LIMITS
 from trufflebench.report.export_csv import render_csv
 from trufflebench.report.presentation import GradedRun
 from trufflebench.runs.comparing import arms_of_run, compare, presentations
+from trufflebench.scoring.query_blind import query_blind
 from trufflebench.tasks.task import Label, Limits, Manifest, Task
 from trufflebench.verdicts.gates import Gates, apply_gates
 from trufflebench.verdicts.verdicts import unlike_figures
@@ -81,6 +82,26 @@ def test_ndcg_is_judged_where_lines_make_no_difference(graded):
     for a, b in (whole, files):
         row = verdict_on(compare(arms_of(a=a, b=b)), "ndcg_at_10")
         assert row.means == pytest.approx((0.6309, 1), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("page", "span", "is_shown"),
+    [
+        ([LINES], (0, 3), False),
+        ([OTHER | {"start_line": 1, "end_line": 1}], (0, 3), False),
+        ([], (0, 3), False),
+        ([HIT], (0, 3), True),
+        ([OTHER], (0, 3), True),
+        ([OTHER | {"start_line": 1, "end_line": 1}], None, True),
+    ],
+)
+def test_query_blind_ndcg_stands_only_beside_an_arm_judged_by_file(graded, page, span, is_shown):
+    whole = summary(a=arm() | {"retrieval": graded([search(*page)], span=span)})
+    blind = query_blind(tasks_of(span), {it.id for it in tasks_of(span)})
+    run = GradedRun(Path("run"), whole.model_copy(update={"query_blind": blind}))
+    [shown] = compare(arms_of_run(run)).arms
+    assert shown.figures.query_blind["file_recall_at_10"] == 1
+    assert ("ndcg_at_10" in shown.figures.query_blind) == is_shown
 
 
 def test_an_arm_that_drops_the_lines_of_some_hits_gets_no_verdict_on_ndcg(graded):

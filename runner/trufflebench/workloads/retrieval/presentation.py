@@ -180,15 +180,16 @@ class RetrievalPresentation(SearchPresentation[RetrievalSummary]):
     def read(self, run: GradedRun) -> Mapping[str, WorkloadResults]:
         blind: QueryBlind | None = getattr(run.summary, QUERY_BLIND, None)
 
-        def with_blind(results: WorkloadResults) -> WorkloadResults:
+        def with_blind(arm: str, results: WorkloadResults) -> WorkloadResults:
             names = {it.name for it in self.scores} - set(_FROM_READING)
-            if _WAYS["lines"] in results.footing[NDCG.name]:  # that ranking has no lines to miss by
+            part = self.part(run.summary.arms[arm])
+            if not (part and _is_ndcg_by_file(part)):  # as that ranking's always is
                 names.remove(NDCG.name)
             rows = blind.tasks if blind else []
             scores = {it.task_id: it.model_dump(include=names, exclude_none=True) for it in rows}
             return replace(results, query_blind=scores)
 
-        return {arm: with_blind(it) for arm, it in super().read(run).items()}
+        return {arm: with_blind(arm, it) for arm, it in super().read(run).items()}
 
     def results(self, part: RetrievalSummary) -> WorkloadResults:
         older = "the summary of {arm} is from an older release. `trufflebench grade` adds it."
@@ -255,6 +256,17 @@ def _footing(part: RetrievalSummary) -> dict[str, frozenset[str]]:
         reading = {_WAYS["lines" if any(counts) else "file"]} if counts else set()
     matching = (_WAYS[way] for row in part.tasks for way in row.spans_matched_by)
     return {NDCG.name: frozenset(matching), **dict.fromkeys(_FROM_READING, frozenset(reading))}
+
+
+def _is_ndcg_by_file(part: RetrievalSummary) -> bool:
+    """Whether naming the right file is enough for this arm to gain nDCG."""
+    if ways := {way for row in part.tasks for way in row.spans_matched_by}:
+        return "lines" not in ways
+    # No hit was in a file with a labelled span, so every such span is among the misses.
+    if all(it.start is None for row in part.tasks for it in row.missed_evidence):
+        return True
+    has_hits = any(any(row.ranking) for row in part.tasks)
+    return has_hits and not any(row.hits_with_lines for row in part.tasks)
 
 
 def _search_times(part: RetrievalSummary) -> list[float]:
