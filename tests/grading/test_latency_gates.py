@@ -39,6 +39,16 @@ def summarize(*requests, **settings):
     return summarize_latency(requests, config, tokens_known=True, gates_first_seen=gated)
 
 
+def test_a_failed_request_spoils_the_times_of_its_series_and_the_arms_memory(request_of):
+    def spoilt(**process):
+        part = summarize(request_of("serial"), request_of("concurrent", wave=1, **process))
+        figures = ("serial_p50_seconds", "concurrent_p95_seconds", "peak_memory_bytes")
+        return [it for it in figures if LatencyWorkload.presentation.has_failed_calls(part, it)]
+
+    assert spoilt() == []
+    assert spoilt(return_code=1) == ["concurrent_p95_seconds", "peak_memory_bytes"]
+
+
 def test_percentiles_are_upstreams_elements(request_of):
     summary = summarize(
         *(request_of("serial", index / 1000) for index in reversed(range(100))),

@@ -103,8 +103,11 @@ class LatencyPresentation(Presentation[LatencySummary]):
         return {"latency_passed": part and part.passed}
 
     def has_failed_calls(self, part: LatencySummary, figure: str) -> bool:
-        covered = (getattr(part, name) for name in _SERIES if figure.startswith(name))
-        return any(series.errors or series.nonready_responses for series in covered)
+        series: dict[str, LatencySeries] = {name: getattr(part, name) for name in _SERIES}
+        if own := [it for name, it in series.items() if figure.startswith(name)]:
+            return any(it.errors or it.nonready_responses for it in own)
+        # Memory and energy cover every series.
+        return any(it.errors or it.ready.gave_up for it in series.values())
 
     def amend(
         self, comparison: Comparison, arms: Sequence[ArmResults], detectable: float
