@@ -16,7 +16,7 @@ from trufflebench.report.presentation import Presentation
 from trufflebench.runs.reading import read_run
 from trufflebench.support.errors import Problems
 from trufflebench.tools.bisect import readings
-from trufflebench.tools.bisect.runs import Run
+from trufflebench.tools.bisect.directory import Run
 from trufflebench.verdicts.metrics import Metric
 from trufflebench.workloads.registry import WORKLOADS
 from trufflebench.workloads.workload import Workload

@@ -17,11 +17,8 @@ from trufflebench.scoring.query_blind import query_blind
 from trufflebench.tasks.task import Label, Limits, Manifest, Task
 from trufflebench.verdicts.gates import Gates, apply_gates
 from trufflebench.verdicts.verdicts import unlike_figures
-from trufflebench.workloads.retrieval.grading import (
-    TaskGrader,
-    of_ranking_alone,
-    summarize_retrieval,
-)
+from trufflebench.workloads.retrieval.grading import of_ranking_alone, summarize_retrieval
+from trufflebench.workloads.retrieval.task_grading import TaskGrader
 
 LINES = HIT | {"start_line": 1, "end_line": 1}
 WRONG_LINES = HIT | {"start_line": 3, "end_line": 3}

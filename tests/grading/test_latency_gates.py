@@ -11,7 +11,7 @@ from trufflebench.subjects.trufflepig.parser import ReplyParser
 from trufflebench.workloads.latency.grading import gate_warnings, judge_request, summarize_latency
 from trufflebench.workloads.latency.options import LatencyConfig
 from trufflebench.workloads.latency.workload import LatencyWorkload, first_sights
-from trufflebench.workloads.retrieval.grading import SearchTimes
+from trufflebench.workloads.retrieval.search_times import SearchTimes
 
 READY = {"semantic_status": "ready", "rerank_status": "ready"}
 

@@ -10,12 +10,9 @@ from tests.project import LIMITS
 from tests.replies import error, exchange
 from trufflebench.subjects.trufflepig.parser import ReplyParser
 from trufflebench.tasks.task import Label, Limits, Task
-from trufflebench.workloads.retrieval.grading import (
-    SearchTimes,
-    TaskGrader,
-    retrieval_warnings,
-    summarize_retrieval,
-)
+from trufflebench.workloads.retrieval.grading import retrieval_warnings, summarize_retrieval
+from trufflebench.workloads.retrieval.search_times import SearchTimes
+from trufflebench.workloads.retrieval.task_grading import TaskGrader
 
 SOURCE = b"ab\n\xe9\ncd\r\n"
 SHA256 = hashlib.sha256(SOURCE).hexdigest()

@@ -19,9 +19,9 @@ import pytest
 
 from tests.trials.endpoint import in_turn, says, serving
 from trufflebench.tools.bisect import readings
+from trufflebench.tools.bisect.directory import Directory
 from trufflebench.tools.bisect.record import Bisection, Conditions
 from trufflebench.tools.bisect.rendering import render_bisection
-from trufflebench.tools.bisect.runs import Directory
 
 HERE = Path(__file__).parent
 EXPECTED = HERE / "0.1.0/expected"

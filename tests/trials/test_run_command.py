@@ -12,7 +12,7 @@ import pytest
 
 from trufflebench.workloads.trials.agents.command import SOCKET_NAME, serve_one
 from trufflebench.workloads.trials.agents.secrets import Redactor
-from trufflebench.workloads.trials.relay import listening
+from trufflebench.workloads.trials.sockets import listening
 
 NODE = Path(playwright.__file__).with_name("driver") / "node"
 

@@ -18,7 +18,7 @@ from trufflebench.workloads.trials.answers.items import (
     blinded_items,
     valid_answers,
 )
-from trufflebench.workloads.trials.results import effects_in
+from trufflebench.workloads.trials.effects import effects_in
 from trufflebench.workloads.trials.wording import grader_notes, scoring_text
 
 

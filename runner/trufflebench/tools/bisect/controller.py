@@ -17,6 +17,7 @@ from trufflebench.support.errors import InputError, Problems
 from trufflebench.support.outputs import Outputs
 from trufflebench.telemetry.presence import present
 from trufflebench.tools.bisect import noise, readings
+from trufflebench.tools.bisect.directory import check_out, open_directory
 from trufflebench.tools.bisect.history import History, Revisions, read_history
 from trufflebench.tools.bisect.record import (
     BISECTION_FILE,
@@ -27,7 +28,7 @@ from trufflebench.tools.bisect.record import (
     Verdict,
 )
 from trufflebench.tools.bisect.rendering import figure
-from trufflebench.tools.bisect.runs import Measured, Runs, check_out, open_directory
+from trufflebench.tools.bisect.runs import Measured, Runs
 from trufflebench.tools.bisect.search import Ends, SearchResult, find_first_bad
 
 

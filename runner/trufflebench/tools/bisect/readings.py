@@ -10,7 +10,7 @@ from trufflebench.report.presentation import MILLISECONDS, Cost, Presentation
 from trufflebench.runs.comparing import presentations
 from trufflebench.support.documents import suggest
 from trufflebench.support.errors import InputError
-from trufflebench.tools.bisect.runs import Run
+from trufflebench.tools.bisect.directory import Run
 from trufflebench.verdicts.metrics import Metric, TaskResult, metric_meant
 
 

@@ -1,10 +1,9 @@
-"""Retrieval's metrics, rows and exports."""
+"""Retrieval's metrics, rows and chart."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from importlib.resources import files
 from typing import Any
-from urllib.parse import quote
 
 from trufflebench.record.summary import Summary
 from trufflebench.report.html.charts import time_chart
@@ -25,13 +24,13 @@ from trufflebench.scoring.evidence import TOKEN_BUDGETS, recall_within
 from trufflebench.scoring.misses import MISS_WORDS, UNKNOWN
 from trufflebench.scoring.query_blind import QueryBlind, query_blind
 from trufflebench.scoring.ranking import ACCURACY_CUTOFFS
-from trufflebench.support.errors import InputError, Problems
-from trufflebench.support.paths import encode_path
-from trufflebench.tasks.task import GROUPINGS, Task
+from trufflebench.support.errors import Problems
+from trufflebench.tasks.task import GROUPINGS
 from trufflebench.verdicts.arms import ArmResults
 from trufflebench.verdicts.comparison import Comparison
 from trufflebench.verdicts.metrics import COVERAGE, Metric, TaskResult, WorkloadResults
 from trufflebench.workloads.retrieval.summary import QUERY_BLIND, RetrievalSummary, TaskRow
+from trufflebench.workloads.retrieval.trec import trec_files
 from trufflebench.workloads.search_presentation import (
     DECLINED,
     SearchPresentation,
@@ -68,54 +67,6 @@ GAVE_UP: Row[RetrievalSummary] = Row(
     is_headline=True,
     is_rare=True,
 )
-
-QRELS_FILE = "qrels.txt"
-
-
-def trec_files(run: GradedRun, _: Callable[[], Comparison]) -> dict[str, str]:
-    """The labels and each valid arm's rankings, from which other evaluators get our figures."""
-    manifest, summary = run.manifest, run.summary
-    if manifest is None:
-        raise run.problems.as_error()
-    graded = {
-        name: [row for row in part.tasks if row.file_recall_at_10 is not None]
-        for name, arm in summary.arms.items()
-        if arm.status == "ok" and (part := arm.part(RetrievalSummary))
-    }
-    task_ids = {row.task_id for rows in graded.values() for row in rows}
-    if not task_ids:
-        problem = f"{run.directory}: no arm has graded retrieval tasks. Try --format csv."
-        raise InputError(*run.problems.found, problem)
-    qrels = (
-        f"{_field(task.id)} 0 {task.corpus}/{encode_path(path.encode())} {grade}\n"
-        for task in manifest.tasks
-        if task.id in task_ids
-        for path, grade in _file_grades(task).items()
-    )
-    files = {QRELS_FILE: "".join(qrels)}
-    for name, rows in graded.items():
-        tag = f"{_field(name)}.{_field(summary.split)}"
-        files[f"{_field(name)}.run"] = "".join(it for row in rows for it in _ranking(row, tag))
-    return files
-
-
-def _file_grades(task: Task) -> dict[str, int]:
-    return {it.path: it.grade for it in sorted(task.labels, key=lambda it: it.grade)}
-
-
-def _ranking(row: TaskRow, tag: str) -> Iterator[str]:
-    """Evaluators sort by score, merge repeated files and skip queries with no hit.
-
-    So scores fall with rank, and a placeholder stands for a repeat or an empty page.
-    """
-    hits = row.ranking or [None]
-    for rank, hit in enumerate(hits, start=1):
-        document = hit if hit and hit not in hits[: rank - 1] else f"no-new-file-{rank}"
-        yield f"{_field(row.task_id)} Q0 {document} {rank} {len(hits) + 1 - rank} {tag}\n"
-
-
-def _field(text: str) -> str:
-    return quote(text, safe="")
 
 
 def _miss_row(kind: str, words: str) -> Row[RetrievalSummary]:

@@ -11,8 +11,9 @@ from trufflebench.verdicts.comparison import Comparison
 from trufflebench.workloads.trials import wording as trial_wording
 from trufflebench.workloads.trials.answers.scores import FULL_MARKS, counting
 from trufflebench.workloads.trials.bill import total_cost
+from trufflebench.workloads.trials.effects import TrialEffect, effects_in
 from trufflebench.workloads.trials.events import SOLVER_ARMS, total_usage
-from trufflebench.workloads.trials.results import ScoredTrial, TrialEffect, effects_in
+from trufflebench.workloads.trials.results import ScoredTrial
 from trufflebench.workloads.trials.summary import SCRIPTED_LABEL
 
 AGENT_RESULT_FILE = "agent_result.json"

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 from trufflebench.record.run import RunRecord
 from trufflebench.record.summary import Summary
-from trufflebench.report.comparison_wording import counted
 from trufflebench.report.html.stored import StoredArm
 from trufflebench.report.presentation import (
     NO_FIGURE,
@@ -23,7 +22,7 @@ from trufflebench.report.presentation import (
 from trufflebench.support.documents import suggest
 from trufflebench.support.errors import InputError, Problems
 from trufflebench.verdicts.arms import ArmResults
-from trufflebench.verdicts.comparison import Comparison, Passage, TaskChange, TrialTranscript
+from trufflebench.verdicts.comparison import Comparison, TaskChange, TrialTranscript
 from trufflebench.verdicts.metrics import WorkloadResults
 from trufflebench.workloads.trials.agent_result import export_agent_results
 from trufflebench.workloads.trials.answers.scores import (
@@ -33,19 +32,13 @@ from trufflebench.workloads.trials.answers.scores import (
     standing_marks,
 )
 from trufflebench.workloads.trials.bill import BILL_METRICS, bill_values
-from trufflebench.workloads.trials.events import ASSISTED, SOLVER_ARMS, ModelTurn, ToolCall
-from trufflebench.workloads.trials.results import (
-    ARM_METRICS,
-    ArmTrials,
-    ScoredTrial,
-    TrialEffect,
-    effects_in,
-    score_trials,
-    trial_effects,
-)
+from trufflebench.workloads.trials.effects import TrialEffect, effects_in, trial_effects
+from trufflebench.workloads.trials.events import ASSISTED, SOLVER_ARMS
+from trufflebench.workloads.trials.passages import passages_of
+from trufflebench.workloads.trials.results import ARM_METRICS, ArmTrials, ScoredTrial, score_trials
 from trufflebench.workloads.trials.summary import SolverArmTotals, TrialsRecord, TrialsSummary
-from trufflebench.workloads.trials.transcripts import Transcript, read_transcripts
-from trufflebench.workloads.trials.wording import TOTALS, described, outcome_text
+from trufflebench.workloads.trials.transcripts import read_transcripts
+from trufflebench.workloads.trials.wording import TOTALS, described
 
 
 class _TaskTrials(NamedTuple):
@@ -138,7 +131,7 @@ class TrialsPresentation(Presentation[TrialsSummary]):
                             trial=it.trial,
                             heading=f"{effect.arm}:{it.trial}, {it.task_id}, {it.solver_arm} "
                             f"({effect.label}): {', '.join(it.facts())}",
-                            passages=list(_passages(it, recorded.get(it.trial))),
+                            passages=list(passages_of(it, recorded.get(it.trial))),
                         )
                         for it in trials
                     ]
@@ -198,42 +191,3 @@ def _by_task(effect: TrialEffect, transcripts: Sequence[TrialTranscript]) -> lis
         trials[it.task_id].append((it, own.get(it.trial)))
     order = dict.fromkeys([*changes, *sorted(trials)])
     return [_TaskTrials(task, changes.get(task), trials[task]) for task in order]
-
-
-def _passages(trial: ScoredTrial, transcript: Transcript | None) -> Iterator[Passage]:
-    if transcript and transcript.start:
-        yield Passage(title="Instructions", text=transcript.start.instructions)
-        yield Passage(title="Task", text=transcript.start.prompt)
-    calls = 0
-    for step in transcript.steps if transcript else ():
-        if isinstance(step, ModelTurn):
-            yield from _turn(step, trial.answer)
-        else:
-            calls += 1
-            yield _call(calls, step)
-    if trial.answer:
-        yield Passage(title="Answer", text=trial.answer)
-    if trial.outcome != "answered":
-        yield Passage(title=f"Outcome: {outcome_text(trial.outcome)}", text=trial.reason or "")
-    if transcript and transcript.end and transcript.end.log:
-        yield Passage(title="The agent's log", text=transcript.end.log)
-    for mark in trial.marks:
-        if mark.assessment or trial.marks[1:]:
-            yield Passage(title=f"Scored {mark.score} by {mark.grader.label}", text=mark.assessment)
-
-
-def _turn(turn: ModelTurn, answer: str | None) -> Iterator[Passage]:
-    if turn.text and (turn.calls or turn.text.strip() != (answer or "").strip()):
-        yield Passage(title="The model says", text=turn.text)
-    for call in turn.calls:
-        if call.fault:
-            yield Passage(title="Not run", text=f"{call.name} {call.arguments}\n{call.fault}")
-
-
-def _call(number: int, call: ToolCall) -> Passage:
-    facts = [f"exit {call.exit_code}", counted(call.tokens, "token")] if call.admitted else []
-    if not (call.admitted and call.complete_delivery):
-        facts.append(outcome_text(call.status))
-    parts = (f"$ {call.command}", call.stdout, call.stderr, call.notice)
-    text = "\n".join(part.removesuffix("\n") for part in parts if part)
-    return Passage(title=f"Call {number}: {', '.join(facts)}", text=text)

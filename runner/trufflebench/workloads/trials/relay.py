@@ -20,15 +20,14 @@ from trufflebench.subjects.adapter import AgentCall, MainAdapter, RefusedCallErr
 from trufflebench.subjects.client import describe_failure
 from trufflebench.subjects.subject import SHOW_BUDGET
 from trufflebench.support.errors import SpoiltPassError
-from trufflebench.support.locks import opened
 from trufflebench.workloads.trials import relay_client
 from trufflebench.workloads.trials.budget.delivery import STOPPED
+from trufflebench.workloads.trials.sockets import _CLIENT_SECONDS, listening
 
 COMMAND_DIRECTORY = "/tool"
 
 _MOST_CALLS = 100  # in one command of the shell, since each is recorded whole
 _MOST_REQUEST_BYTES = 1 << 17
-_CLIENT_SECONDS = 5
 _REFUSED = 2
 
 Bind = Callable[[Sequence[str], int], AgentCall]  # from what was typed, and the tokens allowed
@@ -129,13 +128,3 @@ def open_relay(
 
     with listening(command.source / relay_client.SOCKET_NAME) as server:
         yield Relay(server, subject.client.sandbox, bind, call_seconds)
-
-
-@contextmanager
-def listening(path: Path) -> Iterator[socket.socket]:
-    with socket.socket(socket.AF_UNIX) as server:
-        with opened(path.parent) as descriptor:  # a socket's own path holds only 107 bytes
-            server.bind(f"/proc/self/fd/{descriptor}/{path.name}")
-        path.chmod(0o666)  # a container may run as another user
-        server.listen(128)
-        yield server

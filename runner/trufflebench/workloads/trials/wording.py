@@ -11,6 +11,7 @@ from trufflebench.verdicts.comparison import Effect, Figures, TableRow
 from trufflebench.workloads.trials.answers.agreement import is_disputed
 from trufflebench.workloads.trials.answers.scores import counting
 from trufflebench.workloads.trials.bill import MODEL_COST, MODEL_TOKENS
+from trufflebench.workloads.trials.effects import TrialEffect
 from trufflebench.workloads.trials.events import ASSISTED, ORDINARY, SOLVER_ARMS
 from trufflebench.workloads.trials.results import (
     ANSWER_SCORE,
@@ -18,7 +19,6 @@ from trufflebench.workloads.trials.results import (
     METRICS,
     TOOL_TOKENS,
     WORKLOAD,
-    TrialEffect,
 )
 from trufflebench.workloads.trials.summary import SolverArmTotals
 

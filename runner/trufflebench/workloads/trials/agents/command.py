@@ -33,7 +33,7 @@ from trufflebench.workloads.trials.agents.secrets import (
     written_keys,
 )
 from trufflebench.workloads.trials.options import AgentConfig
-from trufflebench.workloads.trials.relay import listening
+from trufflebench.workloads.trials.sockets import listening
 from trufflebench.workloads.trials.summary import AgentRecord
 
 PROMPT_PLACEHOLDER = "{prompt}"

@@ -1,0 +1,24 @@
+"""The controller's end of the Unix sockets through which programs in containers call it.
+
+A client sends its request and stops writing. The answer is a line with the exit code and the size
+of stdout, followed by stdout and stderr.
+"""
+
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from trufflebench.support.locks import opened
+
+_CLIENT_SECONDS = 5
+
+
+@contextmanager
+def listening(path: Path) -> Iterator[socket.socket]:
+    with socket.socket(socket.AF_UNIX) as server:
+        with opened(path.parent) as descriptor:  # a socket's own path holds only 107 bytes
+            server.bind(f"/proc/self/fd/{descriptor}/{path.name}")
+        path.chmod(0o666)  # a container may run as another user
+        server.listen(128)
+        yield server
