@@ -28,6 +28,7 @@ from trufflebench.workloads.retrieval.search_times import SearchTimes
 from trufflebench.workloads.retrieval.summary import TaskRow
 from trufflebench.workloads.retrieval.task_grading import TaskGrader, ungraded_row
 from trufflebench.workloads.trials.solver_view import solver_view
+from trufflebench.workloads.troubles import some_of
 
 _PAGE_FIELDS = {
     *("file_recall_at_5", "file_recall_at_10", "page_complete"),
@@ -172,9 +173,9 @@ class ArmRecords:
         totals = summarize_retrieval(self._rows, self._search_times.summarize())
         warnings = retrieval_warnings(totals, DEFAULT_ADAPTER.decline_rules)
         if ungraded := [row for row in self._rows if row.usage is None]:
+            what, first = "tasks have no score, and are in no mean", ungraded[0]
             warnings.append(
-                f"{len(ungraded)} of {len(self._rows)} tasks have no score, and are in no mean "
-                f"(first: {ungraded[0].task_id}: {ungraded[0].reason})"
+                some_of(len(ungraded), len(self._rows), what, first.task_id, first.reason)
             )
         for warning in warnings:
             self._arm.log.warn(f"{self._arm.name}: {warning}")

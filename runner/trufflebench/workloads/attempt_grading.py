@@ -9,6 +9,7 @@ from trufflebench.record.summary import ArmStatus, UngradedStatus
 from trufflebench.scoring.replies import Exchange
 from trufflebench.scoring.search_summary import SearchRow
 from trufflebench.tasks.task import Task
+from trufflebench.workloads.troubles import some_of
 from trufflebench.workloads.workload import GradingInputs
 
 _Row = TypeVar("_Row")
@@ -81,8 +82,7 @@ def trouble_warnings(
         for rule, meaning in decline_rules.items()
     }
     return [
-        f"{len(rows)} of {len(graded)} tasks {trouble} "
-        f"(first: {': '.join(filter(None, (rows[0].task_id, rows[0].reason)))})"
+        some_of(len(rows), len(graded), f"tasks {trouble}", rows[0].task_id, rows[0].reason)
         for trouble, rows in {**troubles, **declines}.items()
         if rows
     ]

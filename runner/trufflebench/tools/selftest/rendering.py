@@ -7,11 +7,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from trufflebench.report.presentation import NO_FIGURE
 from trufflebench.report.terminal import print_parts
 from trufflebench.support.progress import printable
 from trufflebench.tools.selftest.checks import CheckResult, ErrorUnit, Selftest, Unit
 
-_NO_FIGURE = "-"
 # For each unit: the factor, the decimals, and what follows the number.
 _SPELLINGS: dict[Unit | ErrorUnit, tuple[float, int, str]] = {
     "seconds": (1000, 3, " ms"),
@@ -23,11 +23,11 @@ _SPELLINGS: dict[Unit | ErrorUnit, tuple[float, int, str]] = {
 
 def spell(value: float | None, unit: Unit | ErrorUnit, sign: str = "") -> str:
     factor, decimals, suffix = _SPELLINGS[unit]
-    return _NO_FIGURE if value is None else f"{value * factor:{sign},.{decimals}f}{suffix}"
+    return NO_FIGURE if value is None else f"{value * factor:{sign},.{decimals}f}{suffix}"
 
 
 def spell_interval(interval: tuple[float, float] | None, unit: ErrorUnit) -> str:
-    return " to ".join(spell(end, unit, "+") for end in interval) if interval else _NO_FIGURE
+    return " to ".join(spell(end, unit, "+") for end in interval) if interval else NO_FIGURE
 
 
 def print_selftest(selftest: Selftest, console: Console) -> None:

@@ -19,9 +19,7 @@ from trufflebench.workloads.navigation.grading import NavigationGrader
 from trufflebench.workloads.navigation.navigator import CALL_SECONDS, REPLY_BUDGET, Navigator
 from trufflebench.workloads.navigation.presentation import NavigationPresentation
 from trufflebench.workloads.navigation.summary import NavigationSummary
-from trufflebench.workloads.workload import (
-    Workload,
-)
+from trufflebench.workloads.workload import Workload
 
 
 class NavigationOptions(Table):

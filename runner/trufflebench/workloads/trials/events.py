@@ -123,3 +123,7 @@ class TrialEnd(TrialEvent):
 
 
 TRIAL_EVENTS = (TrialAssigned, TrialStart, ModelTurn, ToolCall, TrialEnd)
+
+
+def outcome_text(outcome: str) -> str:
+    return outcome.replace("_", " ")

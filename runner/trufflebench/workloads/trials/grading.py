@@ -25,6 +25,7 @@ from trufflebench.workloads.trials.summary import (
 )
 from trufflebench.workloads.trials.transcripts import Transcript, read_transcripts
 from trufflebench.workloads.trials.verbatim import verbatim_evidence
+from trufflebench.workloads.troubles import some_of
 from trufflebench.workloads.workload import GradingInputs
 
 
@@ -123,15 +124,14 @@ def _warnings(summary: TrialsSummary) -> list[str]:
         ],
     }
     warnings = [
-        f"{len(rows)} of {len(originals)} trials {trouble} "
-        f"(first: {': '.join(filter(None, (rows[0].trial, rows[0].reason)))})"
+        some_of(len(rows), len(originals), f"trials {trouble}", rows[0].trial, rows[0].reason)
         for trouble, rows in troubles.items()
         if rows
     ]
     if replaced := [row for row in originals if row.replaced]:
+        what, first = "trials were run again after an outage or a kill", replaced[0]
         warnings.append(
-            f"{len(replaced)} of {len(originals)} trials were run again after an outage or a "
-            f"kill (first: {replaced[0].trial}: {replaced[0].replaced[0]})"
+            some_of(len(replaced), len(originals), what, first.trial, first.replaced[0])
         )
     if reruns := [f"{row.trial} ({row.outcome})" for row in summary.trials if row.rerun]:
         warnings.append(f"the totals count originals, not the reruns: {', '.join(reruns)}")

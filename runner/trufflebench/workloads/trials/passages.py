@@ -4,10 +4,9 @@ from collections.abc import Iterator
 
 from trufflebench.report.comparison_wording import counted
 from trufflebench.verdicts.comparison import Passage
-from trufflebench.workloads.trials.events import ModelTurn, ToolCall
+from trufflebench.workloads.trials.events import ModelTurn, ToolCall, outcome_text
 from trufflebench.workloads.trials.results import ScoredTrial
 from trufflebench.workloads.trials.transcripts import Transcript
-from trufflebench.workloads.trials.wording import outcome_text
 
 
 def passages_of(trial: ScoredTrial, transcript: Transcript | None) -> Iterator[Passage]:

@@ -7,7 +7,7 @@ import select
 import socket
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from threading import Thread
 
@@ -22,7 +22,7 @@ from trufflebench.subjects.subject import SHOW_BUDGET
 from trufflebench.support.errors import SpoiltPassError
 from trufflebench.workloads.trials import relay_client
 from trufflebench.workloads.trials.budget.delivery import STOPPED
-from trufflebench.workloads.trials.sockets import _CLIENT_SECONDS, listening
+from trufflebench.workloads.trials.sockets import Answer, answer_one, listening
 
 COMMAND_DIRECTORY = "/tool"
 
@@ -47,7 +47,7 @@ class Relay:
 
     @contextmanager
     def serving(self, seconds: float, allowance: int) -> Iterator[None]:
-        """Answers calls, one at a time, until the block ends. A background job's must wait."""
+        """Answers calls, one at a time, until the block ends. Later ones wait for the next."""
         deadline, failures = time.monotonic() + seconds, []
         end, ended = socket.socketpair()
 
@@ -71,22 +71,15 @@ class Relay:
             raise failures[0]
 
     def _serve_one(self, deadline: float, allowance: int) -> None:
-        client, _ = self._server.accept()
-        with client:
-            client.settimeout(_CLIENT_SECONDS)
+        def answer(request: bytes) -> Answer:
             try:
-                with client.makefile("rb") as stream:
-                    request = stream.read(_MOST_REQUEST_BYTES + 1)
-            except OSError:
-                return
-            try:
-                code, stdout, stderr = self._answer(request, deadline, allowance)
+                return self._answer(request, deadline, allowance)
             except RefusedCallError as refusal:
-                code, stdout, stderr = _REFUSED, b"", f"error: {refusal}\n".encode()
-            with suppress(OSError):
-                client.sendall(f"{code} {len(stdout)}\n".encode() + stdout + stderr)
+                return _REFUSED, b"", f"error: {refusal}\n".encode()
 
-    def _answer(self, request: bytes, deadline: float, allowance: int) -> tuple[int, bytes, bytes]:
+        answer_one(self._server, _MOST_REQUEST_BYTES + 1, answer)
+
+    def _answer(self, request: bytes, deadline: float, allowance: int) -> Answer:
         if len(request) > _MOST_REQUEST_BYTES or not request.endswith(b"\0"):
             raise RefusedCallError(f"the arguments must fit in {_MOST_REQUEST_BYTES:,} bytes.")
         if len(self._calls) >= _MOST_CALLS:
@@ -107,7 +100,7 @@ class Relay:
 
 
 def command_mount(adapter: MainAdapter, scratch: Path) -> Mount:
-    """It puts the tool's command into the shell's sandbox. `scratch` must be private."""
+    """The mount that puts the tool's command into the sandbox. `scratch` must be private."""
     directory = scratch / "tool"
     directory.mkdir()
     for name in (adapter.name, *adapter.other_names):

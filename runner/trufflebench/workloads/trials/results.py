@@ -19,7 +19,7 @@ from trufflebench.workloads.trials.answers.scores import (
     counting,
 )
 from trufflebench.workloads.trials.bill import BILL_METRICS, bill_values
-from trufflebench.workloads.trials.events import ASSISTED, LOST, SolverArm
+from trufflebench.workloads.trials.events import ASSISTED, LOST, SolverArm, outcome_text
 from trufflebench.workloads.trials.summary import (
     SCRIPTED_LABEL,
     TrialRow,
@@ -55,7 +55,7 @@ class ScoredTrial(TrialRow):
         return " and ".join(it.grader.label for it in counting(self.marks))
 
     def facts(self) -> Iterator[str]:
-        yield self.outcome.replace("_", " ")
+        yield outcome_text(self.outcome)
         if self.score is None:
             yield "unscored"
         else:

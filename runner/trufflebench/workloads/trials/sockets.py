@@ -5,13 +5,15 @@ of stdout, followed by stdout and stderr.
 """
 
 import socket
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from trufflebench.support.locks import opened
 
 _CLIENT_SECONDS = 5
+
+Answer = tuple[int, bytes, bytes]  # exit code, stdout, stderr
 
 
 @contextmanager
@@ -22,3 +24,18 @@ def listening(path: Path) -> Iterator[socket.socket]:
         path.chmod(0o666)  # a container may run as another user
         server.listen(128)
         yield server
+
+
+def answer_one(server: socket.socket, most_bytes: int, answer: Callable[[bytes], Answer]) -> None:
+    """Reads up to `most_bytes` from the next client. One that stalls is dropped."""
+    client, _ = server.accept()
+    with client:
+        client.settimeout(_CLIENT_SECONDS)
+        try:
+            with client.makefile("rb") as stream:
+                request = stream.read(most_bytes)
+        except OSError:
+            return
+        code, stdout, stderr = answer(request)
+        with suppress(OSError):
+            client.sendall(f"{code} {len(stdout)}\n".encode() + stdout + stderr)

@@ -51,11 +51,6 @@ class Transcript:
         """The model's tokens, if every turn reported them."""
         return total_usage([turn.usage for turn in self.turns])
 
-    @property
-    def known_model_tokens(self) -> int:
-        """A lower bound on what was spent, even where `usage` is unknown."""
-        return sum(turn.usage.total_tokens for turn in self.turns if turn.usage)
-
 
 def _add_event(transcripts: dict[str, Transcript], event: events.Event) -> None:
     if isinstance(event, TrialAssigned):

@@ -12,7 +12,7 @@ from trufflebench.workloads.trials.answers.agreement import is_disputed
 from trufflebench.workloads.trials.answers.scores import counting
 from trufflebench.workloads.trials.bill import MODEL_COST, MODEL_TOKENS
 from trufflebench.workloads.trials.effects import TrialEffect
-from trufflebench.workloads.trials.events import ASSISTED, ORDINARY, SOLVER_ARMS
+from trufflebench.workloads.trials.events import ASSISTED, ORDINARY, SOLVER_ARMS, outcome_text
 from trufflebench.workloads.trials.results import (
     ANSWER_SCORE,
     LINE_RECALL,
@@ -178,7 +178,3 @@ def _rows(effect: TrialEffect) -> Iterator[TableRow]:
     for outcome in dict.fromkeys(outcome for it in totals if it for outcome in it.outcomes):
         counts = [str(it.outcomes.get(outcome, 0)) if it else NO_FIGURE for it in totals]
         yield TableRow(f"Outcome: {outcome_text(outcome)}", counts)
-
-
-def outcome_text(outcome: str) -> str:
-    return outcome.replace("_", " ")

@@ -7,7 +7,7 @@ import shutil
 import signal
 import socket
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from trufflebench.sandbox.container import Attachment, DockerBackend, bind, start_advice
@@ -33,7 +33,7 @@ from trufflebench.workloads.trials.agents.secrets import (
     written_keys,
 )
 from trufflebench.workloads.trials.options import AgentConfig
-from trufflebench.workloads.trials.sockets import listening
+from trufflebench.workloads.trials.sockets import Answer, answer_one, listening
 from trufflebench.workloads.trials.summary import AgentRecord
 
 PROMPT_PLACEHOLDER = "{prompt}"
@@ -53,7 +53,6 @@ command -v "$1" || { echo "has no command $1" >&2; exit 1; }"""
 SOCKET_NAME = "tool"
 
 _MOST_COMMAND_BYTES = 1 << 18  # more than one argument can hold, so a longer one cannot start
-_CLIENT_SECONDS = 5
 
 
 class CommandAgent:
@@ -107,7 +106,7 @@ class CommandAgent:
                 code, log = _exit_code(output.stderr_text())
         except ArmError as error:
             advice = " It needs /bin/sh, and the network must exist."
-            if start_advice(self._backend.engine, str(error)):  # which the error then has
+            if start_advice(self._backend.engine, str(error)):  # the error already includes it
                 advice = ""
             raise InputError(self._in_logs.text(f"{name}: {error}{advice}")) from None
         if code != 0:
@@ -130,7 +129,7 @@ class CommandAgent:
         own, answer = printed.ending(), printed.answer
         log = self._in_logs.text(f"{printed.stray_text}\n{log}")
         if stopped:
-            ending, log = stopped, f"{log}\n{self._in_logs.text(answer or '')}"  # it is no answer
+            ending, log = stopped, f"{log}\n{self._in_logs.text(answer or '')}"  # only logged
         elif code is None:
             self._backend.check_engine()
             ending = Ending("killed", "its container was killed")
@@ -214,16 +213,10 @@ def _exit_code(stderr: str) -> tuple[int | None, str]:
 
 def serve_one(server: socket.socket, tool: Tool, redactor: Redactor) -> None:
     """Parallel callers wait their turn. One that hangs up early is charged all the same."""
-    client, _ = server.accept()
-    with client:
-        client.settimeout(_CLIENT_SECONDS)
-        try:
-            with client.makefile("rb") as request:
-                command = request.read(_MOST_COMMAND_BYTES).decode(errors="replace")
-        except OSError:
-            return
-        call = tool.run(redactor.text(command))
-        stdout = call.stdout.encode()
+
+    def answer(request: bytes) -> Answer:
+        call = tool.run(redactor.text(request.decode(errors="replace")))
         stderr = "\n".join(filter(None, [call.stderr, call.notice and f"run: {call.notice}\n"]))
-        with suppress(OSError):
-            client.sendall(f"{call.exit_code} {len(stdout)}\n".encode() + stdout + stderr.encode())
+        return call.exit_code, call.stdout.encode(), stderr.encode()
+
+    answer_one(server, _MOST_COMMAND_BYTES, answer)

@@ -194,9 +194,9 @@ def read_state(path: Path) -> State:
         if key in _COUNTS and not _is_amount(value, int):
             raise _damaged(path, f"{key}: is {value!r:.40}, not a whole number of 0 or more")
         unstarted = key == "started_at" and value is None
-        if key in _TIMES and not unstarted and not _is_amount(value, int, float):
-            raise _damaged(path, f"{key}: is {value!r:.40}, not a number of seconds")
-        if key == "clock_offset" and not (type(value) in (int, float) and abs(value) < _LARGEST):
+        is_bad_time = key in _TIMES and not unstarted and not _is_amount(value, int, float)
+        is_signed_number = type(value) in (int, float) and abs(value) < _LARGEST
+        if is_bad_time or (key == "clock_offset" and not is_signed_number):
             raise _damaged(path, f"{key}: is {value!r:.40}, not a number of seconds")
     return _FRESH | stored
 
