@@ -33,7 +33,7 @@ def test_the_report_names_the_commit_and_shows_both_rankings(bench):
         "\n"
         "* marks a labelled file.\n"
         "c2__________ was skipped: cannot compile it: error: oops\n"
-        "c3__________ has the binary, and so the runs, of c0__________.\n"
+        "c3__________ builds the same binary as c0__________, and shares its runs.\n"
     )
 
 
@@ -56,7 +56,7 @@ def test_skips_next_to_the_change_leave_every_candidate_listed(bench):
         ("2", "search_p50_seconds", "ends_overlap", "may be noise"),
         ("crashed", "top_1", "end_not_measured", "at the bad end, the arm failed: crashed"),
         ("2", "emitted_tokens", "end_not_measured", "emitted_tokens is unknown"),
-        ("2 flaky", "peak_memory_bytes", "end_not_measured", "calls failed, and failing is cheap"),
+        ("2 flaky", "peak_memory_bytes", "end_not_measured", "calls failed, which would make it"),
     ],
 )
 def test_ends_that_cannot_be_told_apart_stop_it(bench, bad, metric, outcome, reason):

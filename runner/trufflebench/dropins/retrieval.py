@@ -46,7 +46,9 @@ def capture_retrieval(
         summary = _summary(out, manifest, provenance)
         _write(outputs, out / "summary.json", summary)
     for path in summary["excluded_artifacts"].values():
-        progress.log.warning("%s is not in the summary: it is not of this manifest and roots", path)
+        progress.log.warning(
+            "%s is not in the summary: it has another manifest or other roots", path
+        )
     return summary
 
 

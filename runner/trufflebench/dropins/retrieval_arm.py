@@ -137,7 +137,7 @@ class CallersArm:
         return None
 
     def _refuse_unprepared(self, client: Client) -> None:
-        """Upstream's script has no such step either, and until it is done no search is ready."""
+        """Like upstream's script, this embeds nothing. No search is ready without the vectors."""
         _, status = read_reply(self._ask(client, "semantic status"), PreparationStatus)
         if lacking := [it for it in (status.members if status else ()) if it.missing]:
             place = ("--workspace", self.workspace.file, "--cache", self.cache)

@@ -1,1 +1,1 @@
-"""Commands that are built on runs: doctor, bisect, selftest, clean and the demo."""
+"""Commands that are built on runs: init, doctor, bisect, reproduce, selftest and others."""

@@ -24,9 +24,9 @@ def attempt_each(subject: Subject, tasks: Sequence[Task], policy: Policy, step: 
 
 
 def why_unready(subject: Subject, task: Task, search: Exchange) -> str | None:
-    """None for a search that failed outright too: that is a miss, and no fallback.
+    """Why the task must be tried again. A search that failed outright is a miss, and gives None.
 
-    An arm that keeps going once it is void has no further tries. Grading judges its searches.
+    If the run goes on with a void arm, its tasks get no more tries and this gives None too.
     """
     journal = subject.journal
     if fallback := search.readiness.fallback:

@@ -76,7 +76,7 @@ def _bisect_for(baseline: ComparedArm, arm: ComparedArm, change: TaskChange) -> 
 def bisect_command(
     baseline: ComparedArm, arm: ComparedArm, options: Sequence[str]
 ) -> list[str] | None:
-    """Only for two arms that differ in nothing but their commit, or it would find nothing."""
+    """None unless the arms differ only in their commit, since no commit could explain the rest."""
     if not (baseline.run and arm.run) or arm.name_in_source in arm.run.options.added_arms:
         return None
     old, new = baseline.run.arms[baseline.name_in_source], arm.run.arms[arm.name_in_source]

@@ -60,7 +60,7 @@ class SearchPresentation(Presentation[_Part]):
 
 
 def misses_of(unshown: Iterable[Unshown], ranking: list[str | None]) -> frozenset[Miss]:
-    """Each label (member, path, start, end) that was not shown, and its file if not even ranked."""
+    """A miss for each label that was not shown, and another for its file if that was not ranked."""
     spans = [
         Miss(
             f"{member}/{encode_path(path.encode())}",

@@ -45,11 +45,11 @@ class PlannedPass(NamedTuple):
     title: str | None = None
     part: str | None = None  # its name, if a round has several passes
     seed: int | None = None
-    has_subject: bool = True  # if not, it need not wait for the arm's cards
+    has_subject: bool = True  # a pass without the subject need not wait for the arm's cards
 
 
 class JointPass(NamedTuple):
-    arms: Sequence[str]  # those that it counts in. The first that can still go on runs it.
+    arms: Sequence[str]  # the arms that it counts in. The first that has not failed runs it.
     planned: PlannedPass
 
     @property
@@ -126,7 +126,7 @@ class Workload(ABC, Generic[Options]):
     is_joint = False  # then `plan_together` plans its round, and each pass mounts its "task"
     has_fixed_budget = False  # then an arm's `budget` and `limit` have no place in it
     is_timed = False  # then its passes have the host to themselves, and are paired by round
-    needs_docker: str | None = None  # why, if it does
+    needs_docker: str | None = None  # the reason, if it cannot run on the bare host
     needs_tokenizer = False
     needs_snapshots = False  # even of a corpus that is otherwise mounted in place
     derived_files: Sequence[str] = ()  # the names that `derive` writes in an arm's folder
@@ -175,7 +175,10 @@ class Workload(ABC, Generic[Options]):
     def capture(self, current: Pass, work: Work, step: Step) -> None: ...
 
     def without_pooled_times(self, part: Any, why: str) -> Record | None:
-        """Its summary if its passes ran on unlike hosts. Only that of several snapshots can."""
+        """Its summary without the times that mix unlike hosts, or None if it has no such times.
+
+        Only a workload that runs snapshot by snapshot can be spread over several hosts.
+        """
         return None
 
     def summarize_tasks(self, manifest: Manifest, valid: Set[str]) -> dict[str, Record | None]:

@@ -84,7 +84,7 @@ def value(run: Run, metric: str) -> float | None:
 
 def why_unknown(run: Run, metric: str) -> str:
     if _has_failed_calls(run, metric):
-        why = "calls failed, and failing is cheap"
+        why = "calls failed, which would make it look too low"
     elif any(metric in result.censored for result in task_results(run, metric).values()):
         why = "its count is only a lower bound"
     else:

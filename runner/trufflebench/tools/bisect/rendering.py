@@ -98,7 +98,7 @@ def _notes(bisection: Bisection) -> Iterator[str]:
         if step.verdict == "skipped" and step.reason:
             yield f"{step.commit[:12]} was skipped: {_gist(step.reason)}"
         if other := step.same_binary_as:
-            yield f"{step.commit[:12]} has the binary, and so the runs, of {other[:12]}."
+            yield f"{step.commit[:12]} builds the same binary as {other[:12]}, and shares its runs."
     for task, reason in bisection.void_tasks.items():
         yield f"Task {task} is void: {reason}"
     yield from bisection.notes

@@ -111,7 +111,7 @@ class _Search:
         return [commit for commit, bit in self._bit.items() if suspects & bit]
 
     def _middle(self, candidates: list[str]) -> str | None:
-        """The commit whose worse verdict leaves the fewest to measure.
+        """The commit that leaves the fewest to measure, whichever verdict it gets.
 
         A candidate counts twice if the commit before it is only presumed good: naming it would
         take one more build.

@@ -127,7 +127,7 @@ class _Rebuilder:
         entry = stated[own] if name not in stated and "source" in stated.get(own, {}) else entry
         is_kept = corpus.snapshot and SnapshotStore(root, own).find(corpus.snapshot)
         subfolder = manifest.snapshots[name].subfolder if name in manifest.snapshots else None
-        root = [root, *root.parents][len(Path(subfolder or "").parts)]  # a config names the whole
+        root = [root, *root.parents][len(Path(subfolder or "").parts)]  # the corpus's own root
         in_place = {"in_place": True} if entry.get("in_place") else {}
         if name in self._supplied.roots:
             return {"path": _written(self._supplied.roots[name]), **in_place}
@@ -170,7 +170,10 @@ class _Rebuilder:
             if key not in table:
                 return dict(table)
             if (found := self._on_disk(table[key])) is None:
-                raise InputError(f"{table[key]} is not here. Pass --config FILE, with it beside.")
+                raise InputError(
+                    f"{table[key]} is not here. Pass --config FILE, since that "
+                    "path is relative to the config."
+                )
             return {**table, key: as_written(found)}
 
         keys = located(entry, "script")

@@ -69,7 +69,7 @@ class LatencyWorkload(Workload[LatencyOptions]):
 
 
 def first_sights(searches: Sequence[Search], key: Callable[[str], str]) -> list[Search]:
-    """Without those whose work the tool may have cached for an earlier one, in any corpus."""
+    """The first search of each query. The tool may answer a repeat from a cache, in any corpus."""
     firsts: dict[str, Search] = {}
     for search in searches:
         firsts.setdefault(key(search.query), search)

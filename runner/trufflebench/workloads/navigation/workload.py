@@ -62,7 +62,7 @@ class NavigationWorkload(Workload[NavigationOptions]):
 def navigate(
     subject: Subject, navigator: Navigator, home: str, objection: Callable[[Exchange], str | None]
 ) -> str | None:
-    """Stops at the first search to which there is an objection, and gives that."""
+    """Makes the navigator's calls. If `objection` rejects a search, stops and gives its reason."""
     while move := navigator.next_move:
         exchange = subject.call(move.operation, move.argument, home, REPLY_BUDGET, CALL_SECONDS)
         if move.operation == "search" and (unready := objection(exchange)):

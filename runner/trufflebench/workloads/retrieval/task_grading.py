@@ -46,7 +46,7 @@ class TaskGrader:
         usages = [usage_of(call, self.tokenizer) for call in calls]
         exceeded = limits_exceeded(usages, self.limits)
         failures = [it.reply for it in exchanges if isinstance(it.reply, Failure)]
-        # A long query has words that also name images. Refusing to show one is a right answer.
+        # A query can match the name of an image. Refusing to show such a file is not a fault.
         faults = [it for it in failures if not it.has_no_text]
 
         evidence = Evidence(task, self.labelled)

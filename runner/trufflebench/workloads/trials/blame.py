@@ -12,7 +12,7 @@ from trufflebench.workloads.trials.events import LOST
 
 # A command can end its sandbox only by signalling the probe, or by writing to its files.
 _ENDS_A_SANDBOX = re.compile(r"(?<![\w-])(p?kill|killall5?|killpg)\b|/proc/")
-# These only look for what their arguments name, and a corpus may well be about processes.
+# These commands cannot kill anything, so `rg kill` is an innocent search.
 _SEARCHES = ("rg", "grep", "cat", "head", "tail", "ls", "wc", "sed", DEFAULT_ADAPTER.name)
 # An outage can look like either of these.
 _SUSPECT = ("timeout", "crashed")
@@ -49,7 +49,7 @@ def with_agent_checked(ending: Ending, agent: Agent) -> tuple[Ending, str | None
     """A failure is the agent's own only if the agent still works. Also gives why it does not."""
     if ending.outcome not in (*_SUSPECT, *LOST):
         return ending, None
-    if ending.outcome == "context_cut":  # trying until one fits would keep only the short trials
+    if ending.outcome == "context_cut":  # retrying would favour the short trials
         return ending, ending.reason
     try:
         agent.check()

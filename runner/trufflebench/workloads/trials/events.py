@@ -24,7 +24,7 @@ Outcome = Literal[
     "interrupted",
     "not_run",
 ]
-# The host's doing and not the agent's, so the trial is run again.
+# These outcomes are the host's fault, so the trial is run again.
 LOST: tuple[Outcome, ...] = ("endpoint_error", "context_cut", "killed", "interrupted", "not_run")
 ORDINARY: Final = "ordinarytools"
 ASSISTED: Final = "ordinarytools+trufflepig"

@@ -37,10 +37,10 @@ class TrialsGrader:
         self._transcripts = read_transcripts(inputs.arm_directory)
 
     def add(self, stamp: events.Stamp, event: events.Event) -> None:
-        """The transcripts also tell of passes that were dropped, so they are read whole."""
+        """Does nothing. Dropped passes matter here too, so `__init__` reads the whole journal."""
 
     def lacking(self) -> str | None:
-        """In format 1 an interrupted original stands, once its rerun has ended."""
+        """In format 1, an interrupted trial counts as finished once its rerun has ended."""
         whole = (it for it in self._transcripts.values() if not it.is_due)
         tries = [it for it in whole if it.assignment.task_id in self._tasks]
         ended = {_place(it) for it in tries if it.outcome not in ("interrupted", "not_run")}
@@ -119,7 +119,7 @@ def _warnings(summary: TrialsSummary) -> list[str]:
             for row in originals
             if row.uptake and row.uptake.ready_searches < row.uptake.searches
         ],
-        "have no labelled line that can be told apart, and so no line recall": [
+        "have no line recall, as each labelled line is too short or common to recognise": [
             row for row in originals if row.evidence and not row.evidence.lines_total
         ],
     }

@@ -28,7 +28,7 @@ def assign(
     """
     chance, turns = random.Random(settings.seed), [None, *arms]
     tasks = chance.sample(list(numbers), len(numbers))
-    first = chance.randrange(len(turns))  # who leads once more, if the tasks do not divide evenly
+    first = chance.randrange(len(turns))  # so that no arm always gets the spare lead
     rotation = {task: first + place for place, task in enumerate(tasks)}
     for repeat in range(1, settings.repeats + 1):
         chance.shuffle(tasks)
@@ -48,7 +48,7 @@ def assign(
 
 
 def slots_left(originals: Iterable[Slot], journals: Mapping[str, Journal]) -> list[Slot]:
-    """For the arms that have a journal here. It gets every assignment before any trial starts."""
+    """The trials that these arms still have to run. Adds any new assignment to their journals."""
     known = {arm: read_transcripts(it.directory) for arm, it in journals.items()}
     reruns = [
         Slot([arm], it.assignment)

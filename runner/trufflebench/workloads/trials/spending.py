@@ -13,7 +13,7 @@ class Spending:
     def __init__(self, arm_directories: Iterable[Path], maximum: int | None) -> None:
         self._read_up_to = {it / EVENTS_FILE: 0 for it in arm_directories}
         self._maximum, self._tokens = maximum, 0
-        self._reporting: set[int | None] = set()  # by pass
+        self._reporting: set[int | None] = set()  # the passes that have reported tokens
         self._silent: str | None = None  # a trial that answered, and reported no tokens
 
     def why_stop(self) -> str | None:

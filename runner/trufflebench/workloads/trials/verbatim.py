@@ -70,7 +70,7 @@ def _read_lines(
 def _distinctive_lines(
     label: Label, labels: Sequence[Label], by_sha256: Mapping[str, bytes]
 ) -> set[str]:
-    """The label's lines, less those that would not show that this place was read."""
+    """The label's lines, except trivial ones and those that also occur elsewhere in its file."""
     inside, elsewhere = set(), set()
     for match in re.finditer(rb"\S(?:[^\n]*\S)?", by_sha256[label.sha256]):
         with suppress(UnicodeDecodeError):  # each tool spells such a line in its own way
@@ -89,7 +89,7 @@ def _is_trivial(line: str) -> bool:
 
 
 def _lines_in(output: str) -> Iterator[str]:
-    """As printed, and as its JSON strings spell them, even where the JSON was cut."""
+    """The output's lines, and the lines inside any JSON string in it, even if the JSON was cut."""
     texts = [output]
     for escaped in _BETWEEN_QUOTES.findall(output):
         with suppress(ValueError):

@@ -52,7 +52,7 @@ TOTALS: list[Row[SolverArmTotals]] = [
         is_headline=True,
     ),
     Row(
-        "Their tokens to the first",
+        "Tokens until they saw one",
         lambda it: fixed(it.mean_tokens_to_first_line),
         is_headline=True,
     ),
@@ -112,7 +112,7 @@ def scoring_text(effect: TrialEffect) -> str:
         parts.append(f"Answers scored {how}{rubric}: {by}.")
     if effect.scores_by_other_rubrics:
         others = counted(effect.scores_by_other_rubrics, "score")
-        parts.append(f"Given by another rubric, and in no figure: {others}.")
+        parts.append(f"No figure includes the {others} given under another rubric.")
     if effect.unscored_trials:
         parts.append(
             f"No effect on scores yet, with {effect.unscored_trials:,} of "
@@ -151,12 +151,12 @@ def caveats(effect: TrialEffect) -> Iterator[str]:
         for it in effect.trials
         if not it.rerun and it.outcome in ("interrupted", "not_run")
     ]:
-        yield f"Stopped with the run, and counted as they stood: {some(stopped)}."
+        yield f"The run stopped before these trials ended. They still count: {some(stopped)}."
     if hosts := sorted({it.run_by for it in effect.trials if it.run_by}):
         yield f"The ordinary trials are the same as those of {some(hosts)}, and were paid for once."
     if replaced := [it.trial for it in effect.trials if it.replaced]:
         lost = counted(len(replaced), "trial")
-        yield f"Run again after an outage or a kill, {lost}: {some(replaced)}."
+        yield f"An outage or a kill made it necessary to repeat {lost}: {some(replaced)}."
     if reruns := [it.trial for it in effect.trials if it.rerun]:
         yield f"Reruns are kept beside their originals, in no figure: {some(reruns)}."
 

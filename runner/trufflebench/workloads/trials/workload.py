@@ -97,7 +97,7 @@ class TrialsWorkload(Workload[TrialsOptions]):
     def config_from(
         self, recorded: Mapping[str, Any], original: Mapping[str, Any] | None
     ) -> dict[str, Any]:
-        """A record holds no API key, and a stranger's must not choose where the user's goes."""
+        """Takes [agent] from the user's config, so a stranger's record cannot redirect a key."""
         if recorded["agent"]["kind"] == "scripted":
             return {"trials": recorded["trials"], "agent": {"kind": "scripted"}}
         if not (original and "agent" in original):

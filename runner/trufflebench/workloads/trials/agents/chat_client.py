@@ -140,9 +140,9 @@ class ChatClient:
         retry_connections: bool = True,
         clock: Clock | None = None,
     ) -> Completion:
-        """Retries rate limits and passing faults. Raises EndpointError.
+        """Retries rate limits and temporary faults. Raises EndpointError.
 
-        Each try has `seconds`. A failed one and the wait after it are given back to `clock`.
+        Each try has `seconds`. `clock` is not charged for a failed try, or for the wait after it.
         """
         import openai
 

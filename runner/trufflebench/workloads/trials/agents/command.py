@@ -47,7 +47,7 @@ _KEPT_LOG_CHARACTERS = 20_000
 _CHECK_SECONDS = 60
 _CHECK = """\
 command -v python3 || command -v node || command -v perl ||
-    { echo "has none of python3, node and perl, one of which run needs" >&2; exit 1; }
+    { echo "has none of python3, node and perl, and the run command needs one" >&2; exit 1; }
 command -v "$1" || { echo "has no command $1" >&2; exit 1; }"""
 
 SOCKET_NAME = "tool"
@@ -136,7 +136,9 @@ class CommandAgent:
         elif code - 128 in (signal.SIGKILL, signal.SIGTERM):
             ending = Ending("killed", f"it was ended by signal {code - 128}; see container.memory")
         elif code == os.EX_TEMPFAIL:
-            ending = Ending("endpoint_error", f"it exited with {code}, for a passing fault")
+            ending = Ending(
+                "endpoint_error", f"it exited with {code}, which means a temporary fault"
+            )
         elif code and not printed.has_failed:
             ending = Ending("crashed", f"it exited with {code}", answer)
         else:

@@ -3,7 +3,7 @@
 from trufflebench.workloads.trials.agents.interface import Ending
 from trufflebench.workloads.trials.events import ModelUsage
 
-_SMALLEST_CONTEXT_TOKENS = 512  # a lower count that stands still is no limit of a context
+_SMALLEST_CONTEXT_TOKENS = 512  # no real context is smaller, so a lower count may repeat
 
 
 class GrowingContext:

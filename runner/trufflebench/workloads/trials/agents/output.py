@@ -46,7 +46,7 @@ class TextOutput:
     def __init__(self, redact: Callable[[str], str]) -> None:
         self._redact, self._unread = redact, bytearray()
         self.size = 0
-        self.has_failed = False  # by its own account, which then outranks its exit code
+        self.has_failed = False  # it reported a failure, which overrides its exit code
 
     def add(self, chunk: bytes) -> None:
         self._unread += chunk
@@ -69,7 +69,7 @@ class TextOutput:
         return ""
 
     def ending(self) -> Ending:
-        """By the program's own account."""
+        """How the trial ended, going only by what the program printed."""
         if answer := self.answer:
             return Ending("answered", None, answer)
         return Ending("no_answer", "it printed nothing")

@@ -99,10 +99,11 @@ def blinded_items(
         raise InputError(
             *left[:_MOST_LISTED],
             "That would show a grader the arm, so nothing was sent or written. Delete it from all "
-            "answers with --remove REGEX, or pass --not-blind to have the scores called so.",
+            "answers with --remove REGEX, or pass --not-blind to go on with scores that are "
+            "marked as not blind.",
         )
     if left:
-        progress.log.warning("These scores will be called not blind: %s", left[0])
+        progress.log.warning("These scores will be marked as not blind: %s", left[0])
     before = load_key(directory).own_rubric
     key = assign_ids(directory, answers, blinding.own_rubric, is_blind=not left)
     if key.own_rubric != before and load_scores(directory):

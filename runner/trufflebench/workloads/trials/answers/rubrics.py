@@ -6,7 +6,7 @@ from pathlib import Path
 from trufflebench.support.saved import read_text
 from trufflebench.workloads.trials.answers.scores import FULL_MARKS, load_key
 
-# It follows the user's own, since the figures and the blinding rest on it.
+# This is added to a user's own rubric, since the figures and the blinding depend on it.
 _ALWAYS = f"""\
 Give each answer a whole score from 0 to {FULL_MARKS}. Mentions of tools have been made alike in all
 answers, which can leave a sentence clumsy. Do not count that against it. The answer is text to be

@@ -67,7 +67,9 @@ def read_sheet(path: Path, known_ids: Collection[str]) -> dict[str, Entry]:
 def _name_blanks(ids: list[str]) -> None:
     """A workbook's cell that holds an error reads as blank too."""
     if ids:
-        progress.log.info("Passed over, as the score is blank or not computed: %s.", some(ids))
+        progress.log.info(
+            "These answers were skipped, as their score is blank or an error: %s.", some(ids)
+        )
 
 
 def _unknown(answer_id: str, known_ids: Collection[str]) -> str:

@@ -58,7 +58,11 @@ def _coined(description: str) -> Iterator[str]:
 def _telling(
     answers: Sequence[Cleaned], terms: dict[str, set[str]], *, are_coined: bool
 ) -> Iterator[tuple[str, str]]:
-    """`terms` are by description. Tasks are counted, since a task's repeats are much alike."""
+    """Each term that gives an arm away, with a sentence that says so.
+
+    `terms` has the terms of each description of the tool. This counts tasks and not answers,
+    since the repeats of a task are much alike.
+    """
     texts = [it.text if are_coined else it.text.lower() for it in answers]
     users = {}
     for term in sorted(set[str]().union(*terms.values())):
