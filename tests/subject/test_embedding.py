@@ -162,6 +162,23 @@ def test_waits_that_end_at_once_are_spaced_out_until_the_time_is_up(tmp_path, cl
     assert subject.calls["semantic prepare"] == len(clock)
 
 
+def test_a_paused_job_does_not_use_up_the_time_for_embedding(tmp_path, clock, monkeypatch):
+    waits = [gave_up(STOPPED), wait("completed", TOTAL)]
+    subject = subject_with(tmp_path, waits, [status(40)], index_seconds=3)
+    run = subject.run
+
+    def run_with_a_pause(commands, *arguments, **options):
+        [ran] = run(commands, *arguments, **options)
+        if "prepare" not in commands[0]:
+            return [ran]
+        clock.append(60)
+        return [ran.model_copy(update={"paused_ns": 60 * 10**9})]
+
+    monkeypatch.setattr(subject, "run", run_with_a_pause)
+    subject.embed()
+    assert subject.checks["embeddings of alpha"].startswith("completed, 133 of 133")
+
+
 def test_progress_moves_during_one_wait(tmp_path, monkeypatch):
     lines = queue.SimpleQueue()
     monkeypatch.setattr(progress, "HEARTBEAT_SECONDS", 0.01)

@@ -17,6 +17,7 @@ from trufflebench.subjects.trufflepig.replies import (
 )
 from trufflebench.support import progress
 from trufflebench.support.errors import ArmError
+from trufflebench.support.sizes import mebibytes
 
 # The client gave up after its hour, or the daemon went away. The vectors so far are on disk.
 _STILL_AT_WORK = "preparation_wait_deadline"
@@ -52,6 +53,7 @@ def _embed(control: Control, corpus: str, counts: _Counts, step: progress.Step) 
         call = control.ask("semantic prepare", corpus, "--wait", timeout=seconds_left)
         if call.ending == "timeout":
             break
+        deadline += call.paused_ns / 1e9  # a pause is the host's doing, so no timeout counts it
         _, reply = read_reply(call, Prepared)
         waited = {row.member: row.status for row in reply.waited}.get(corpus) if reply else None
         if waited is None or (told := waited.status) is None:
@@ -81,7 +83,7 @@ def progress_since(counts: _Counts, cache: Path) -> Callable[[], str]:
     """Reports the cache's growth, since polling trufflepig would add to the measured cost."""
     before = _size_of(cache)
     left = "" if isinstance(counts, str) else f" for {counts.total - counts.cached:,} regions to do"
-    return lambda: f"{max(0, _size_of(cache) - before) / 2**20:,.1f} MiB stored so far{left}"
+    return lambda: f"{mebibytes(max(0, _size_of(cache) - before), 1)} stored so far{left}"
 
 
 def _size_of(cache: Path) -> int:
