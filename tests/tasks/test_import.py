@@ -226,13 +226,16 @@ def test_a_patch_with_crlf_is_read_and_one_of_an_lfs_pointer_is_left_out(here, t
     assert "cannot be read" in left_out["misquoted"]
 
 
-def test_each_issue_sees_its_own_commit_from_one_mirror(here, app, tasks):
+def test_each_issue_sees_its_own_commit_from_one_mirror(here, app, tasks, caplog):
+    caplog.set_level("INFO", "trufflebench")
     patch = f"{HEAD}@@ -9 +9 @@\n-{line(9)}+the_patch\n"
     rows = [instance(app, "early", patch), instance(app, "late", patch, "main")]
     pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), here / "set.parquet")
     subprocess.run(["git", "-C", app, "config", "uploadpack.allowAnySHA1InWant", "1"], check=True)
     with serving_git(app) as url:
         manifest, _ = imported(tasks, "swe-bench", "set.parquet", "--source", f"us/app={url}")
+    fetches = [it for it in caplog.messages if it.startswith("Fetching")]
+    assert {it.rpartition(", for ")[2] for it in fetches} == {"the labelled files of us/app"}
     assert len(list((here / "cache/git").iterdir())) == 1
     assert b"the_patch" not in (here / "out.json").read_bytes()
     workset = workset_of(here)

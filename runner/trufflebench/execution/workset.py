@@ -280,7 +280,10 @@ class Workset:
         assert recorded.snapshot
         if SnapshotStore(Path(recorded.root), entry.corpus).find(recorded.snapshot):
             return
-        with progress.step(f"Reading {name} again"):
+        with (
+            progress.step(f"Reading {name} again"),
+            progress.needed_for(f"the corpus {entry.corpus}"),
+        ):
             config = _at_commit(entry.config, recorded.commit)
             root = obtain_corpus(config, entry.file, entry.revision, entry.subfolder).root
             if self._snapshot(name, root, None).snapshot != recorded.snapshot:

@@ -44,7 +44,7 @@ def step(label: str) -> Iterator[Step]:
 
 @contextmanager
 def needed_for(purpose: str) -> Iterator[None]:
-    """What the block's downloads say that they are for."""
+    """Each download in the block ends its progress line with ", for PURPOSE"."""
     token = _purpose.set(f", for {purpose}")
     try:
         yield

@@ -27,7 +27,7 @@ def place_tasks(path: Path, *, must_be_committed: bool) -> tuple[TaskSource, Dra
     problems = Problems()
     origins = {}
     for name, entry in source.corpora.items():
-        with problems.blaming(path, f"corpora.{name}"):
+        with problems.blaming(path, f"corpora.{name}"), progress.needed_for(f"the corpus {name}"):
             origins[name] = obtain_origin(entry, path)
     about = source.model_dump(include={"label", "split", "held_out_claim"}, exclude_none=True)
     tasks = [(it.words(), [*_places(it, source, origins, path, problems)]) for it in source.tasks]

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from trufflebench.sources.corpora import CorpusConfig
 from trufflebench.sources.walk import IndexRules
+from trufflebench.support import progress
 from trufflebench.support.errors import InputError, Problems
 from trufflebench.support.fields import as_written
 from trufflebench.tasks.origins import (
@@ -117,7 +118,8 @@ def _answered_tasks(stored: StoredManifest, new: Mapping[str, ObtainedOrigin]) -
             for task in stored.document["tasks"]
             if isinstance(task.get("mined"), dict) and task.get("corpus") == name
         }
-        commits = commits_in(origin, stored.origin(name).revision) if mined else set()
+        with progress.needed_for("checking which mined tasks it already answers"):
+            commits = commits_in(origin, stored.origin(name).revision) if mined else set()
         if commits is None:
             raise InputError(
                 f"{name}: its newer files come without their history, so they may hold the "
@@ -211,7 +213,8 @@ def targets(
                     CorpusConfig(path=as_written(directories[name])), COMMAND_LINE
                 )
             else:
-                found[name] = origin_at(stored.origin(name), wanted[name])
+                with progress.needed_for(f"the newer files of {name}"):
+                    found[name] = origin_at(stored.origin(name), wanted[name])
         except InputError as error:
             hint = "" if name in directories else f" For a directory, pass --to-root {name}=DIR."
             raise InputError(f"{name}: {error}{hint}") from error

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from trufflebench.sources.corpora import CorpusConfig, locate_source, obtain_corpus
 from trufflebench.sources.git import is_commit_id
+from trufflebench.support import progress
 from trufflebench.support.documents import parse_json, suggest, validate
 from trufflebench.support.errors import InputError
 from trufflebench.support.fields import Name, OpenTable, Text, as_written
@@ -45,6 +46,10 @@ class StoredManifest:
 
     def labelled_root(self, name: str, snapshot: LabelledSnapshot | None = None) -> Path:
         """The corpus as it was labelled: its directory, or its revision if that has moved on."""
+        with progress.needed_for(f"the labelled files of {name}"):
+            return self._labelled_root(name, snapshot)
+
+    def _labelled_root(self, name: str, snapshot: LabelledSnapshot | None) -> Path:
         origin = self.origin(name)
         location = origin.entry.path or origin.entry.source
         try:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from trufflebench.record.run import RunRecord
 from trufflebench.sources import git
 from trufflebench.sources.corpora import locate_source
+from trufflebench.support import progress
 from trufflebench.support.errors import InputError
 
 
@@ -36,6 +37,7 @@ def order_of(runs: Sequence[RunRecord]) -> Order:
     return Order(sorted(by_time, key=lambda it: line[commits[it] or ""]), commits, True)
 
 
+@progress.needed_for("putting the runs in the order of their commits")
 def _oldest_first(newest: RunRecord, build: str, commits: list[str]) -> dict[str, int]:
     """A commit's date will not do, since a rebase or a wrong clock can put it before its parent."""
     try:

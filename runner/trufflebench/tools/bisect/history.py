@@ -33,6 +33,7 @@ class Revisions:
     either_order: bool = False
 
 
+@progress.needed_for("the commits to bisect")
 def read_history(source: Path | str, revisions: Revisions) -> History:
     named = [("--good", revisions.good), ("--bad", revisions.bad)]
     good, bad, *skipped = _resolve(source, named + [("--skip", it) for it in revisions.skipped])
