@@ -38,9 +38,9 @@ def run(*command: str | Path, cwd: Path | None = None) -> None:
 
 
 def bootstrap() -> None:
+    from trufflebench.builds.base_images import resolve_base
     from trufflebench.builds.debian_releases import DEFAULT_BASE
     from trufflebench.builds.engine import connect, engine_errors
-    from trufflebench.builds.images import resolve_base
     from trufflebench.support.errors import InputError
 
     try:

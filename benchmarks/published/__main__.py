@@ -11,6 +11,7 @@ from pathlib import Path
 
 from benchmarks.published.check import FIGURES, figures, table
 from trufflebench.sources import git
+from trufflebench.sources.git_revisions import resolve_commit
 from trufflebench.support.errors import InputError
 
 
@@ -22,7 +23,7 @@ def trufflebench(*arguments: object, **variables: str) -> int:
 
 def published_benchmark() -> Path:
     try:
-        return git.export_commit(git.resolve_commit(FIGURES["repository"], FIGURES["revision"]))
+        return git.export_commit(resolve_commit(FIGURES["repository"], FIGURES["revision"]))
     except InputError as error:
         sys.exit(f"error: {error} Or name a copy of semble's benchmarks/ with --benchmark DIR.")
 

@@ -6,9 +6,9 @@ from types import SimpleNamespace
 import pytest
 from docker.errors import APIError, ImageNotFound
 
-from trufflebench.builds import images
+from trufflebench.builds import base_images
+from trufflebench.builds.base_images import resolve_base
 from trufflebench.builds.debian_releases import DEFAULT_BASE, DEFAULT_RELEASE
-from trufflebench.builds.images import resolve_base
 from trufflebench.support.errors import InputError
 
 BOOTSTRAP_TAG = DEFAULT_RELEASE.bootstrap_tag
@@ -45,7 +45,7 @@ def _instant_bootstrap(monkeypatch, tmp_path):
     monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
     (tmp_path / "config.json").write_text("{}")
     monkeypatch.setattr(
-        images,
+        base_images,
         "bootstrap_base",
         lambda engine, tag, release: engine.local.update({tag: f"new {release.codename}"}),
     )

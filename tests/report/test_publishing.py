@@ -12,7 +12,7 @@ from trufflebench.record.gpu import GpuIdle, GpuProcess
 from trufflebench.report.comparison_markdown import fenced
 from trufflebench.report.publishing import published, published_command
 from trufflebench.runs.grading import _sharing_warning
-from trufflebench.telemetry.card_meter import other_processes_warning
+from trufflebench.telemetry.card_proofs import other_processes_warning
 from trufflebench.telemetry.presence import live_runs, present
 
 

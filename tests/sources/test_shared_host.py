@@ -13,7 +13,7 @@ from docker.errors import ImageNotFound
 from tests.sources.test_two_at_once import together
 from tests.sources.trees import commit
 from trufflebench.builds import engine
-from trufflebench.sources import git
+from trufflebench.sources.git_revisions import resolve_commit
 
 
 def test_runs_with_caches_of_their_own_build_an_image_once(tmp_path, monkeypatch):
@@ -42,14 +42,14 @@ def test_runs_with_caches_of_their_own_build_an_image_once(tmp_path, monkeypatch
 def test_gits_locks_go_once_no_git_is_left_to_need_them(cache, tmp_path):
     source = tmp_path / "source"
     commit(source, {"file": b"1"})
-    mirror = git.resolve_commit(source.as_uri(), "main").repository
+    mirror = resolve_commit(source.as_uri(), "main").repository
     newer = commit(source, {"file": b"2"})
     locks = [mirror / "shallow.lock", mirror / f"refs/pinned/{newer}.lock"]
     for lock in locks:
         lock.touch()
     orphan = ["git", "cat-file", "--batch"]
     with ThreadPoolExecutor(1) as pool, subprocess.Popen(orphan, cwd=mirror, stdin=subprocess.PIPE):
-        fetching = pool.submit(git.resolve_commit, source.as_uri(), "main")
+        fetching = pool.submit(resolve_commit, source.as_uri(), "main")
         with pytest.raises(TimeoutError):
             fetching.result(0.3)
         assert all(lock.exists() for lock in locks)

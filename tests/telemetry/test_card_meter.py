@@ -5,7 +5,8 @@ import pytest
 
 from tests.doubles.nvml import BEYOND_ANY_PID, MIB, UUIDS, FakeCard, FakeNvml
 from trufflebench.record.gpu import GpuIdle, GpuProcess, GpuSample
-from trufflebench.telemetry.card_meter import CardMeter, memory_proof, other_processes_warning
+from trufflebench.telemetry.card_meter import CardMeter
+from trufflebench.telemetry.card_proofs import memory_proof, other_processes_warning
 from trufflebench.telemetry.cards import gpu_host
 
 CARD = UUIDS[0]

@@ -7,7 +7,8 @@ import pytest
 
 from tests.doubles.nvml import BEYOND_ANY_PID, MIB, FakeNvml
 from trufflebench.telemetry import gpu_attribution
-from trufflebench.telemetry.card_meter import CardMeter, memory_proof
+from trufflebench.telemetry.card_meter import CardMeter
+from trufflebench.telemetry.card_proofs import memory_proof
 from trufflebench.telemetry.cards import gpu_host
 
 SUBJECT, OTHER = os.getpid(), os.getppid()

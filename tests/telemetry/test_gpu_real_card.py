@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from trufflebench.telemetry.card_meter import CardMeter, memory_proof
+from trufflebench.telemetry.card_meter import CardMeter
+from trufflebench.telemetry.card_proofs import memory_proof
 from trufflebench.telemetry.cards import NoGpuError, gpu_host, select_card
 from trufflebench.telemetry.presence import claim_cards
 

@@ -1,37 +1,29 @@
-"""The images that arms run in, and their base: tagged by content, built once, and known by ID."""
+"""The images that arms run in: tagged by content, built once, and known by ID."""
 
 import hashlib
 import json
-import os
-import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
-from typing import Any, Literal
+from typing import Literal
 
 import docker
-from docker import auth
-from docker.errors import DockerException
-from docker.models.images import Image as EngineImage
-from docker.utils import parse_repository_tag
-from requests import RequestException
 
-from trufflebench.builds.bootstrap import BOOTSTRAPPED_LABEL, bootstrap_base
+from trufflebench.builds.base_images import resolve_base
+from trufflebench.builds.bootstrap import BOOTSTRAPPED_LABEL
 from trufflebench.builds.builder import Recipe, build_image, read_recipe
 from trufflebench.builds.debian_releases import BOOKWORM, DEFAULT_BASE, TRIXIE, Release, release_of
 from trufflebench.builds.elf import version_key
-from trufflebench.builds.engine import engine_errors, error_in, find_image, find_or_make_image
+from trufflebench.builds.engine import engine_errors, find_or_make_image
 from trufflebench.builds.jobs import run_job
-from trufflebench.support import progress
 from trufflebench.support.errors import InputError
 from trufflebench.support.locations import bundled_file, cache_directory
-from trufflebench.support.previews import stop_any_preview
 from trufflebench.support.staging import staged_file
 
 # Where Dockerfile.cuda puts them. ONNX Runtime's provider libraries lie beside it.
 ONNXRUNTIME_LIBRARY = PurePosixPath("/opt/onnxruntime/libonnxruntime.so.1.29.0")
 CUDNN_LIBRARY = PurePosixPath("/opt/cudnn/libcudnn.so.9")
 
-PULL_VARIABLE = "TRUFFLEBENCH_PULL"
 
 TOOLCHAIN_PROGRAMS = ("cargo", "clang", "gcc", "mold", "rustc", "sccache")
 
@@ -108,76 +100,18 @@ def _recipe(stage: str) -> Recipe:
     return read_recipe(bundled_file("Dockerfile.cuda"), stage)
 
 
-class _NotPulledError(Exception):
-    """Its text is the reason."""
-
-
-def resolve_base(client: docker.DockerClient, base: str) -> EngineImage:
-    """The engine's own copy, else a pulled one, else one that is bootstrapped."""
-    if image := find_image(client, base):
-        return image
-    release = release_of(base)
-    if release and (image := find_image(client, release.bootstrap_tag)):
-        return image
-    stop_any_preview()
-    try:
-        return _pull(client, base)
-    except _NotPulledError as reason:
-        problem = f"{base} is not in the engine and cannot be pulled ({reason})"
-    if release is None:
-        raise InputError(
-            f"the base image {problem}. Correct base_image, or bring it with `docker load`."
-        )
-    tag = release.bootstrap_tag
-    progress.log.warning(
-        "%s, so an equivalent is bootstrapped from Debian's packages, as %s", problem, tag
-    )
-    return find_or_make_image(client, tag, lambda: bootstrap_base(client, tag, release))
-
-
-def _pull(client: docker.DockerClient, base: str) -> EngineImage:
-    policy = os.environ.get(PULL_VARIABLE) or "missing"
-    if policy == "never":
-        raise _NotPulledError(f"{PULL_VARIABLE}=never")
-    if policy != "missing":
-        raise InputError(f"{PULL_VARIABLE} is {policy!r}. Set it to 'missing' or 'never'.")
-    login, remark = _login_for(base)
-    try:
-        with progress.step(f"Pulling {base}, as the base of the images") as step:
-            for message in client.api.pull(base, stream=True, decode=True, auth_config=login):
-                if refusal := error_in(message):
-                    raise _NotPulledError(refusal + remark)
-                step.detail = message.get("status", "")
-    except (DockerException, RequestException) as error:
-        raise _NotPulledError(f"{getattr(error, 'explanation', error)}{remark}") from error
-    return client.images.get(base)
-
-
-def _login_for(image: str) -> tuple[dict[str, Any], str]:
-    """The login that `docker pull` would send, or a remark on why there is none.
-
-    Only a pull needs a login, so only a pull runs the user's credential helper.
-    """
-    registry, _ = auth.resolve_repository_name(parse_repository_tag(image)[0])
-    config = auth.load_config()
-    try:
-        with warnings.catch_warnings(action="ignore"):  # the remark repeats the SDK's warning
-            return dict(config.resolve_authconfig(registry) or {}), ""
-    except (DockerException, KeyError, ValueError):  # the last two if it printed something else
-        helper = f"docker-credential-{config.get_credential_store(registry)}"
-        return {}, f"; no login was sent, since {helper} is not on PATH or does not work"
-
-
 def library_versions(client: docker.DockerClient, image: Image) -> dict[str, str]:
-    """Those of the system, glibc, Python, SQLite, ripgrep, any compilers, and every wheel.
+    """The versions of the system, glibc, Python, SQLite, ripgrep, any compilers and every wheel."""
+    question = f"{image.id}{_REPORT_VERSIONS}"
+    return versions_asked_once(question, lambda: json.loads(_ask_versions(client, image.id)))
 
-    The image itself reports them. It never changes, so it is asked once.
-    """
-    key = hashlib.sha256(f"{image.id}{_REPORT_VERSIONS}".encode()).hexdigest()
-    record = cache_directory("versions") / f"{key}.json"
+
+def versions_asked_once(question: str, ask: Callable[[], dict[str, str]]) -> dict[str, str]:
+    """The answer is kept in the cache under `question`, which must include the image's ID."""
+    record = cache_directory("versions") / f"{hashlib.sha256(question.encode()).hexdigest()}.json"
     if not record.is_file():
         with staged_file(record) as draft:
-            draft.write_text(_ask_versions(client, image.id))
+            draft.write_text(json.dumps(ask()))
     return dict(json.loads(record.read_text()))
 
 

@@ -1,7 +1,5 @@
 """The Debian and Python packages that a tool needs: in an image of its own, or on the host."""
 
-import hashlib
-import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -14,7 +12,7 @@ from pydantic import AfterValidator
 from trufflebench.builds import host_packages
 from trufflebench.builds.builder import read_recipe
 from trufflebench.builds.engine import engine_errors
-from trufflebench.builds.images import Image, extended_image
+from trufflebench.builds.images import Image, extended_image, versions_asked_once
 from trufflebench.builds.jobs import run_job
 from trufflebench.builds.package_versions import (
     LIST_DEBIAN_PACKAGES,
@@ -26,8 +24,7 @@ from trufflebench.builds.package_versions import (
 )
 from trufflebench.support.errors import InputError
 from trufflebench.support.fields import Table, Text, resolve_path
-from trufflebench.support.locations import bundled_file, cache_directory
-from trufflebench.support.staging import staged_file
+from trufflebench.support.locations import bundled_file
 
 _ENVIRONMENT = PurePosixPath("/opt/packages")  # where Dockerfile.cuda puts the Python packages
 
@@ -137,7 +134,7 @@ def installed_on_host(packages: Packages) -> Installed:
 def _versions_in(
     client: docker.DockerClient, image: Image, runtime: Image, packages: Packages
 ) -> dict[str, str]:
-    """Those that were named, and all that came with them."""
+    """The versions of the named packages, and of all that were installed with them."""
     versions = {}
     if packages.apt:
         before = _listed(client, runtime, LIST_DEBIAN_PACKAGES, debian_versions)
@@ -158,13 +155,8 @@ def _listed(
     command: tuple[str, ...],
     parse: Callable[[str], dict[str, str]],
 ) -> dict[str, str]:
-    """An image is asked only once."""
-    key = hashlib.sha256(repr((image.id, command)).encode()).hexdigest()
-    record = cache_directory("versions") / f"{key}.json"
-    if not record.is_file():
-        with staged_file(record) as draft:
-            draft.write_text(json.dumps(parse(_output(client, image, command))))
-    return dict(json.loads(record.read_text()))
+    question = repr((image.id, command))
+    return versions_asked_once(question, lambda: parse(_output(client, image, command)))
 
 
 def _output(client: docker.DockerClient, image: Image, command: tuple[str, ...]) -> str:

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from trufflebench.sources.cache_entries import is_intact
 from trufflebench.sources.downloads import without_credentials
-from trufflebench.sources.git import Commit, export_commit, git, resolve_commit
+from trufflebench.sources.git import Commit, export_commit, git
+from trufflebench.sources.git_revisions import resolve_commit
 from trufflebench.sources.snapshots import Snapshot, SnapshotStore
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError

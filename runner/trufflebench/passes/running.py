@@ -19,8 +19,8 @@ from trufflebench.subjects.subject import HIT_LIMIT
 from trufflebench.support import progress
 from trufflebench.support.errors import ArmError, VoidArmError
 from trufflebench.tasks.task import Task
-from trufflebench.telemetry.card_meter import CardMeter, memory_proof, other_processes_warning
-from trufflebench.telemetry.card_proofs import release_proof
+from trufflebench.telemetry.card_meter import CardMeter
+from trufflebench.telemetry.card_proofs import memory_proof, other_processes_warning, release_proof
 from trufflebench.telemetry.gpu_attribution import NOISE_BYTES
 from trufflebench.telemetry.sampler import Sampler
 

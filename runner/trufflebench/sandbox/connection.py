@@ -61,9 +61,10 @@ class Connection:
         self._channel, self._is_paused = channel, is_paused
         self._received = bytearray()
         self.servers: set[str] = set()  # those that were started since the last `end_all`
-        greeting = json.loads(self._frame(_PATIENCE_SECONDS))
-        self.pid_namespace: str = greeting["pid_namespace"]
-        self.open_files_limit: int = greeting["open_files_limit"]
+        with _expecting_frames():
+            greeting = json.loads(self._frame(_PATIENCE_SECONDS))
+            self.pid_namespace: str = greeting["pid_namespace"]
+            self.open_files_limit: int = greeting["open_files_limit"]
 
     def run(
         self,
@@ -89,7 +90,7 @@ class Connection:
             return [self._execution(argv, patience) for argv in commands]
 
     def run_script(self, argv: list[str], timeout_seconds: float) -> Execution:
-        """In a fork of the probe, and so with none of the subject's variables."""
+        """Run a Python file in a fork of the probe. It gets none of the subject's variables."""
         limits = {"timeout_seconds": timeout_seconds, "output_limit": OUTPUT_LIMIT_BYTES}
         self._send(run=[argv], as_scripts=True, environment={}, **limits)
         with _expecting_frames():

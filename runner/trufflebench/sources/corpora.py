@@ -17,6 +17,7 @@ from trufflebench.sources.downloads import (
     download_release,
     without_credentials,
 )
+from trufflebench.sources.git_revisions import resolve_commit
 from trufflebench.support.documents import quoted
 from trufflebench.support.errors import InputError
 from trufflebench.support.fields import (
@@ -88,7 +89,7 @@ def obtain_corpus(
 def _obtain_whole(entry: CorpusConfig, written_in: Path, manifest_revision: str | None) -> Corpus:
     if entry.source:
         source = locate_source(entry.source, written_in)
-        commit = git.resolve_commit(source, _revision(entry, manifest_revision))
+        commit = resolve_commit(source, _revision(entry, manifest_revision))
         return Corpus(git.export_commit(commit), commit.id)
     if sha256 := entry.sha256:
         return Corpus(unpacked_archive(sha256, lambda: _checked_archive(entry, sha256, written_in)))
@@ -109,7 +110,7 @@ def pending_work(
         revision = _revision(entry, manifest_revision)
         if isinstance(source, str):
             return f"look up {revision} at {without_credentials(source)}"
-        commit = git.resolve_commit(source, revision)
+        commit = resolve_commit(source, revision)
         return None if is_intact(git.export_directory(commit)) else f"export {commit.id[:12]}"
     if not entry.sha256 or is_intact(unpacked_directory(entry.sha256)):
         return None

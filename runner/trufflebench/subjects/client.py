@@ -104,3 +104,10 @@ def describe_failure(call: Call) -> str:
     if call.return_code == 0:
         return f"{call.operation} gave no usable reply: {said}"
     return f"{call.operation} exited with {call.return_code}: {said}"
+
+
+def check_indexing_step(call: Call, corpus: str) -> None:
+    """Fails the arm unless the call, which was given `timeouts.index_seconds`, succeeded."""
+    if call.return_code != 0:
+        advice = " (raise timeouts.index_seconds)" if call.ending == "timeout" else ""
+        raise ArmError(f"{corpus}: {describe_failure(call)}{advice}")

@@ -7,6 +7,7 @@ from pathlib import Path
 from trufflebench.sources import git
 from trufflebench.sources.corpora import CorpusConfig, locate_source, obtain_corpus
 from trufflebench.sources.downloads import without_credentials
+from trufflebench.sources.git_revisions import resolve_commit, resolve_with_history
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError
 from trufflebench.support.fields import as_written, is_url, resolve_path
@@ -75,7 +76,7 @@ def origin_at(origin: CorpusOrigin, revision: str) -> ObtainedOrigin:
         raise InputError("it comes from an archive, which has no other revision.")
     root = locate_source(location, origin.written_in)
     if isinstance(root, Path) and (checkout := _tracking_checkout(root)) and checkout != root:
-        commit = git.resolve_commit(checkout, revision)
+        commit = resolve_commit(checkout, revision)
         export = git.export_commit(commit) / root.relative_to(checkout)
         if not export.is_dir():
             raise InputError(f"{revision} has no {root.relative_to(checkout)}. Name another.")
@@ -91,7 +92,7 @@ def commits_in(origin: ObtainedOrigin, base: str) -> set[str] | None:
     source = locate_source(location, origin.written_in)
     if isinstance(source, Path):
         source = _tracking_checkout(source) or source
-    repository = git.resolve_with_history(source, origin.revision).repository
+    repository = resolve_with_history(source, origin.revision).repository
     if git.is_shallow(repository):  # there, the oldest commit looks like a root commit
         later = ("--max-parents=0", "--end-of-options", f"{base}..{origin.revision}")
         if git.git(repository, "rev-list", *later, check=False) != "":

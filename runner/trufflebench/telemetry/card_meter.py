@@ -1,4 +1,4 @@
-"""Samples one card, and says what the samples prove."""
+"""Reading one card before, during and after a pass."""
 
 import time
 from collections.abc import Callable, Set
@@ -6,7 +6,6 @@ from statistics import fmean
 from typing import Any
 
 from trufflebench.record.gpu import Card, GpuIdle, GpuRelease, GpuSample
-from trufflebench.support.sizes import mebibytes
 from trufflebench.telemetry import nvml
 from trufflebench.telemetry.gpu_attribution import NOISE_BYTES, Attribution
 
@@ -140,43 +139,3 @@ def _read_gauges(device: nvml.Device, full: bool, unknown: dict[str, str]) -> di
             "throttle_reasons": device.throttle_reasons,
         }
     return {field: nvml.try_read(field, read, unknown) for field, read in readers.items()}
-
-
-def memory_proof(idle: GpuIdle, sample: GpuSample) -> tuple[bool, str]:
-    """Whether NVML saw the subject hold memory on the card, and what it saw."""
-    card, held = sample.card, sample.subject_memory_bytes
-    if lost := sample.lost or idle.lost:
-        return False, (
-            f"{card} was lost during the run ({lost}). Look for Xid errors in `dmesg`; "
-            "in a container, `systemctl daemon-reload` on the host can also take a GPU away."
-        )
-    if held is None:
-        return False, (
-            f"NVML cannot show that the subject holds memory on {card}: "
-            f"{sample.unknown['subject_memory_bytes']}. Watch `nvidia-smi` during a run, "
-            "on a card that nothing else uses."
-        )
-    if sample.subject_memory_source == "process":
-        passed = held > 0
-        seen = f"the subject's processes hold {mebibytes(held)} on {card}"
-    else:
-        passed = held > NOISE_BYTES
-        seen = (
-            f"device memory on {card} is {mebibytes(held)} over idle "
-            f"(no per-process figure; up to {mebibytes(NOISE_BYTES)} counts as noise)"
-        )
-    advice = ". It may have fallen back to the CPU: look for CUDA errors in its output."
-    return passed, seen if passed else seen + advice
-
-
-def other_processes_warning(reading: GpuIdle | GpuSample) -> str | None:
-    if not reading.other_processes:
-        return None
-    described = ", ".join(
-        f"{other.label} with {mebibytes(other.memory_bytes)}" if other.memory_bytes else other.label
-        for other in reading.other_processes
-    )
-    return (
-        f"{reading.card} is also used by {described}. Device memory, utilization, power and "
-        "energy are null while it is, and latency may suffer. Stop it, or choose another card."
-    )

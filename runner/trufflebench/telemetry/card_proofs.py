@@ -1,9 +1,9 @@
-"""What a whole pass proves about a card: that it stayed in use, and whose memory it held."""
+"""What a card's samples prove: that the subject used it throughout, and whose memory it held."""
 
 from collections import Counter
 
 from trufflebench.record.events import Stamp
-from trufflebench.record.gpu import GpuRelease, GpuSample
+from trufflebench.record.gpu import GpuIdle, GpuRelease, GpuSample
 from trufflebench.support.sizes import mebibytes
 from trufflebench.telemetry.gpu_attribution import NOBODY, NOISE_BYTES
 
@@ -82,3 +82,43 @@ def why_not_alone(release: GpuRelease) -> str | None:
 
 def _why_unread(release: GpuRelease) -> str:
     return release.lost or release.unknown.get("left_bytes", "no reading")
+
+
+def memory_proof(idle: GpuIdle, sample: GpuSample) -> tuple[bool, str]:
+    """Whether NVML saw the subject hold memory on the card, and what it saw."""
+    card, held = sample.card, sample.subject_memory_bytes
+    if lost := sample.lost or idle.lost:
+        return False, (
+            f"{card} was lost during the run ({lost}). Look for Xid errors in `dmesg`; "
+            "in a container, `systemctl daemon-reload` on the host can also take a GPU away."
+        )
+    if held is None:
+        return False, (
+            f"NVML cannot show that the subject holds memory on {card}: "
+            f"{sample.unknown['subject_memory_bytes']}. Watch `nvidia-smi` during a run, "
+            "on a card that nothing else uses."
+        )
+    if sample.subject_memory_source == "process":
+        passed = held > 0
+        seen = f"the subject's processes hold {mebibytes(held)} on {card}"
+    else:
+        passed = held > NOISE_BYTES
+        seen = (
+            f"device memory on {card} is {mebibytes(held)} over idle "
+            f"(no per-process figure; up to {mebibytes(NOISE_BYTES)} counts as noise)"
+        )
+    advice = ". It may have fallen back to the CPU: look for CUDA errors in its output."
+    return passed, seen if passed else seen + advice
+
+
+def other_processes_warning(reading: GpuIdle | GpuSample) -> str | None:
+    if not reading.other_processes:
+        return None
+    described = ", ".join(
+        f"{other.label} with {mebibytes(other.memory_bytes)}" if other.memory_bytes else other.label
+        for other in reading.other_processes
+    )
+    return (
+        f"{reading.card} is also used by {described}. Device memory, utilization, power and "
+        "energy are null while it is, and latency may suffer. Stop it, or choose another card."
+    )

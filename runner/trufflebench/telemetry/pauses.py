@@ -4,9 +4,9 @@ from collections import defaultdict
 
 from trufflebench.record.events import Call, Phase
 from trufflebench.record.summary import PhaseResources, Resources
+from trufflebench.telemetry.energy import ENERGY_FIGURES
 
 _WHY = "the job was paused, and the card ran on meanwhile"
-_OF_ARM = ("gpu_energy_joules", "gpu_idle_energy_joules", "gpu_joules_per_query")
 _OF_CARD = (
     *("energy_joules", "energy_seconds", "idle_energy_joules"),
     *("mean_power_watts", "mean_utilization_percent"),
@@ -37,7 +37,7 @@ class Pauses:
             else it
             for name, it in resources.phases.items()
         }
-        spoilt = _OF_ARM if "measure" in self._lengths_ns else ()
+        spoilt = ENERGY_FIGURES if "measure" in self._lengths_ns else ()
         lost = [name for name in spoilt if getattr(resources, name) is not None]
         unknown = resources.unknown | dict.fromkeys(lost, _WHY)
         return resources.model_copy(

@@ -8,9 +8,9 @@ from trufflebench.record.events import Phase, Stamp
 from trufflebench.record.gpu import CardUsage
 from trufflebench.record.samples import PhaseEnd, ProcessSample, Sample
 from trufflebench.record.summary import PeakSource, PhaseResources, Resources
+from trufflebench.telemetry.energy import ENERGY_FIGURES
 from trufflebench.telemetry.gpu_usage import GpuUsage
 
-_ENERGY = ("gpu_energy_joules", "gpu_idle_energy_joules", "gpu_joules_per_query")
 _IDLING = "in a trial, most of the card's energy is spent waiting for the agent"
 # Only a run of release 0.1.0 can be ok with neither phase.
 _UNSAMPLED = "no phase was measured; trials are not, as an agent's own commands would count"
@@ -137,7 +137,7 @@ def summarize_resources(
         phases=phases,
     )
     if leading == "trial":
-        lost = {it: _IDLING for it in _ENERGY if getattr(resources, it) is not None}
+        lost = {it: _IDLING for it in ENERGY_FIGURES if getattr(resources, it) is not None}
         lost |= {"cpu_seconds": _WITNESSED} if leading in witnessed else {}
         update = dict.fromkeys(lost) | {"unknown": resources.unknown | lost}
         return resources.model_copy(update=update), warnings
@@ -151,7 +151,7 @@ def summarize_resources(
 def _without_totals(resources: Resources, why: str) -> Resources:
     """Peaks still hold where sums would miss some work, or count work that no task asked for."""
     of_phase = ["cpu_seconds", "throttled_seconds"]
-    totals = [*of_phase, *_ENERGY]
+    totals = [*of_phase, *ENERGY_FIGURES]
     lost = [name for name in totals if getattr(resources, name) is not None]
     measured = resources.phases["measure"]
     measured = measured.model_copy(

@@ -11,6 +11,7 @@ import tomli_w
 
 from trufflebench.builds.engine import connect
 from trufflebench.sources import git
+from trufflebench.sources.git_revisions import resolve_commit
 from trufflebench.subjects.registry import DEFAULT_ADAPTER, FINGERPRINTED
 from trufflebench.support.errors import InputError
 from trufflebench.support.fields import as_written, is_url
@@ -75,7 +76,7 @@ def _repository(written: str) -> Path:
     if not path.is_dir():
         raise InputError(f"{path} is no directory. Name a clone of a git repository.")
     root = git.enclosing_checkout(path.resolve()) or path
-    git.resolve_commit(root, "HEAD")
+    resolve_commit(root, "HEAD")
     return path if root == path.resolve() else Path(os.path.relpath(root))
 
 
@@ -103,7 +104,7 @@ def _mine(repository: Path) -> miner.MiningResult | None:
 
 def _example(repository: Path) -> str:
     """One task to copy. It only asks for a file by its name."""
-    head = git.resolve_commit(repository, "HEAD")
+    head = resolve_commit(repository, "HEAD")
     root, paths = git.export_commit(head), git.paths_in(head)
     files = [it for it in paths if (root / it).is_file() and not (root / it).is_symlink()]
     files = [it for it in files if (root / it).stat().st_size and it.isprintable()]

@@ -282,7 +282,7 @@ def refresh(
     A task with a label that cannot be followed is left out and listed. The exit code is then 1.
     """
     from trufflebench.subjects.registry import FINGERPRINTED
-    from trufflebench.tasks import refreshing, stored
+    from trufflebench.tasks import refresh_report, refreshing, stored
 
     outputs = _outputs_of("refresh", manifest, out, force=force)
     decisions = refreshing.parse_decisions(decide or ())
@@ -292,8 +292,8 @@ def refresh(
     refreshed = refreshing.refresh(old, new, decisions, out, FINGERPRINTED)
     if refreshed.document["tasks"]:
         _write(outputs, {out: refreshed.document})
-    report = refreshing.report_of(refreshed, len(old.labels), out)
-    text = "".join(f"{line}\n" for line in refreshing.report_lines(report))
+    report = refresh_report.report_of(refreshed, len(old.labels), out)
+    text = "".join(f"{line}\n" for line in refresh_report.report_lines(report))
     typer.echo(_as_json(report) if as_json else progress.printable(text), nl=False)
     if not refreshed.document["tasks"] or any(it.fate == "undecided" for it in refreshed.outcomes):
         raise typer.Exit(1)

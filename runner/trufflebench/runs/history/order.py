@@ -8,6 +8,7 @@ from typing import NamedTuple
 from trufflebench.record.run import RunRecord
 from trufflebench.sources import git
 from trufflebench.sources.corpora import locate_source
+from trufflebench.sources.git_revisions import resolve_with_history
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError
 
@@ -42,7 +43,7 @@ def _oldest_first(newest: RunRecord, build: str, commits: list[str]) -> dict[str
     """A commit's date will not do, since a rebase or a wrong clock can put it before its parent."""
     try:
         source = locate_source(newest.config["builds"][build]["source"], Path(newest.config_path))
-        *_, found = (git.resolve_with_history(source, it) for it in dict.fromkeys(commits))
+        *_, found = (resolve_with_history(source, it) for it in dict.fromkeys(commits))
         listed = git.git(found.repository, "rev-list", "--date-order", "--reverse", *set(commits))
     except (InputError, KeyError) as error:
         raise InputError(f"the commits of the build {build} cannot be read: {error}") from error

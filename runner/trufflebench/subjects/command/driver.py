@@ -18,7 +18,7 @@ from trufflebench.scoring.replies import Exchange, Failure
 from trufflebench.sources.contents import Fingerprint
 from trufflebench.sources.tree import make_world_readable
 from trufflebench.subjects.adapter import AgentCall
-from trufflebench.subjects.client import Client, Request, describe_failure
+from trufflebench.subjects.client import Client, Request, check_indexing_step
 from trufflebench.subjects.command.definition import PER_SEARCH, Definition
 from trufflebench.subjects.command.mcp import McpServers
 from trufflebench.subjects.command.needs import Supplies
@@ -221,9 +221,7 @@ class ToolDriver:
         argv = [fill(it, self._corpora[corpus].values) for it in words]
         [ran] = self._client.sandbox.run_together([argv], seconds, [self._place(corpus)])
         call = self._client.keep(Call(**dict(ran), operation=step, argument=corpus, budget=None))
-        if call.return_code != 0:
-            advice = " (raise timeouts.index_seconds)" if call.ending == "timeout" else ""
-            raise ArmError(f"{corpus}: {describe_failure(call)}{advice}")
+        check_indexing_step(call, corpus)
 
     def _why_unusable(self, search: Exchange) -> str | None:
         reply = search.reply

@@ -11,7 +11,13 @@ from trufflebench.sandbox.interface import Mount
 from trufflebench.scoring.replies import Exchange
 from trufflebench.sources.contents import Fingerprint
 from trufflebench.subjects.adapter import AgentCall
-from trufflebench.subjects.client import Client, Request, by_command_line, describe_failure
+from trufflebench.subjects.client import (
+    Client,
+    Request,
+    by_command_line,
+    check_indexing_step,
+    describe_failure,
+)
 from trufflebench.subjects.setup import Layout, Setup
 from trufflebench.subjects.trufflepig import bound_command
 from trufflebench.subjects.trufflepig.command_line import CommandLine, flags_needed, scoped_query
@@ -141,9 +147,7 @@ class TrufflepigDriver(Control):
                 call = self.ask(
                     "index", corpus, "--no-daemon", timeout=self.setup.timeouts.index_seconds
                 )
-            if call.return_code != 0:
-                advice = " (raise timeouts.index_seconds)" if call.ending == "timeout" else ""
-                raise ArmError(f"{corpus}: {describe_failure(call)}{advice}")
+            check_indexing_step(call, corpus)
         self.check_index(fingerprints, "--no-daemon")
 
     def check_index(self, fingerprints: Mapping[str, Fingerprint], *options: str) -> None:

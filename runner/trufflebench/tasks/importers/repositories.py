@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from trufflebench.sources import git
 from trufflebench.sources.corpora import CorpusConfig, locate_source
+from trufflebench.sources.git_revisions import NoSuchRevisionError, resolve_commit
 from trufflebench.support import progress
 from trufflebench.support.documents import suggest
 from trufflebench.support.errors import InputError, Problems
@@ -127,8 +128,8 @@ class _Pinner:
         written_in = COMMAND_LINE if name in self._choice.sources else self._written_in
         try:
             with progress.needed_for(f"the labelled files of {name}"):
-                commit = git.resolve_commit(locate_source(source, written_in), checkout.revision)
-        except git.NoSuchRevisionError:
+                commit = resolve_commit(locate_source(source, written_in), checkout.revision)
+        except NoSuchRevisionError:
             raise
         except InputError as error:
             self._lost[name] = f"{name} cannot be had: {error} Or pass --source {name}=DIR_OR_URL."

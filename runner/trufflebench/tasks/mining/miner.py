@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from trufflebench.sources import git
 from trufflebench.sources.corpora import CorpusConfig
+from trufflebench.sources.git_revisions import resolve_commit
 from trufflebench.sources.walk import IndexRules
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError
@@ -159,8 +160,8 @@ def _corpus_name(given: str | None, repository: Path) -> str:
 
 
 def _ends(repository: Path, older: str, newer: str) -> tuple[git.Commit, git.Commit]:
-    base = git.resolve_commit(repository, older)
-    until = git.resolve_commit(repository, newer)
+    base = resolve_commit(repository, older)
+    until = resolve_commit(repository, newer)
     shared = git.git(repository, "merge-base", base.id, until.id, check=False)
     is_shallow = git.is_shallow(repository)
     unshallow = f"{repository} is a shallow clone. Run `git fetch --unshallow` there"

@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from trufflebench.sources.downloads import without_credentials
-from trufflebench.sources.git import git, is_shallow, resolve_commit, resolve_with_history
+from trufflebench.sources.git import git, is_shallow
+from trufflebench.sources.git_revisions import resolve_commit, resolve_with_history
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError, Problems
 
