@@ -12,6 +12,7 @@ from pathlib import Path
 from benchmarks.published.check import FIGURES, figures, table
 from trufflebench.sources import git
 from trufflebench.sources.git_revisions import resolve_commit
+from trufflebench.support import progress
 from trufflebench.support.errors import InputError
 
 
@@ -21,6 +22,7 @@ def trufflebench(*arguments: object, **variables: str) -> int:
     return subprocess.run(command, env=os.environ | variables, stdout=sys.stderr).returncode
 
 
+@progress.needed_for("semble's queries and labels")
 def published_benchmark() -> Path:
     try:
         return git.export_commit(resolve_commit(FIGURES["repository"], FIGURES["revision"]))
