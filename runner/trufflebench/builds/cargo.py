@@ -55,7 +55,7 @@ class Cargo:
 
     def online(self, script: str, source: Path, home: Path, log: WorkLog) -> int:
         """The script's exit code. Cargo obeys /source, so it must name no program to run."""
-        (home / "registry").mkdir()  # or the engine would make it, as root's
+        (home / "registry").mkdir()  # otherwise the engine would create it, owned by root
         with cargo_scratch() as settings:
             files = cargo_settings.settings_files()
             for name, content in files.items():
@@ -83,9 +83,9 @@ class Cargo:
         output: Path,
         log: WorkLog,
     ) -> int:
-        """The script's exit code. It reads /source and /cargo, and all that outlives it is /output.
+        """The script's exit code. It reads /source and /cargo, and only /output is kept.
 
-        That is one file, so it cannot be made into a link to something of the host's.
+        /output is a single mounted file, so the script cannot replace it with a link to the host's.
         """
         output.touch()
         try:

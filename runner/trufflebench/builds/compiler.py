@@ -216,7 +216,7 @@ def _compile_dependencies(
             output=draft / "dependencies.tar",
             log=log,
         )
-    # If they need the project, they are compiled with it, which works or shows the true fault.
+    # Dependencies that fail alone are compiled again with the project, which shows any real fault.
     if code and (code != _NEEDS_THE_PROJECT or log.blames_host):
         raise log.cut_short()
 
@@ -229,7 +229,7 @@ def gather_crates(cargo: Cargo, outline: Outline, given: Path, log: CompileLog) 
 
 
 def _fetch(cargo: Cargo, outline: Outline, given: Path, log: CompileLog) -> None:
-    """Of all that was ever downloaded, `given` gets only what the lock file names."""
+    """Download the crates, and copy into `given` only those that the lock file names."""
     for file, _, checksum in _downloads(outline):
         if sha256_of(file) != checksum:
             file.unlink()  # cargo checks a crate only as it downloads it
@@ -274,7 +274,7 @@ def _sources(outline: Outline) -> bytes:
     settings: cargo_settings.Settings = {
         ("registries", name, "index"): index
         for name, index in cargo_settings.named_registries().items()
-        if index.rstrip("/") in lock  # so it tells the revision nothing new
+        if index.rstrip("/") in lock  # the revision must not learn of other registries
     }
     for registry in () if outline.is_vendored else _registries(outline):
         folder = _folder_of(registry)

@@ -32,7 +32,7 @@ def wheel_versions(listing: str) -> dict[str, str]:
 
 
 def lacking_debian_packages(packages: Sequence[str], present: Mapping[str, str]) -> list[str]:
-    """Those that are absent, or not at the version that they name."""
+    """The packages that are not installed, or not at the version that was asked for."""
     return [
         package
         for package in packages

@@ -62,7 +62,7 @@ def draft_beside(entry: Path) -> Iterator[Path]:
 
 
 def publish(draft: Path, entry: Path, digest: str | None = None) -> None:
-    """The entry appears whole. What it replaces is removed with the draft's directory."""
+    """Rename the draft to the entry. An old entry is removed with the draft's staging folder."""
     checksum = f"{cache_stamp(draft)} {digest or digest_of(contents_of(draft))}"
     with ExitStack() as undo:
         if entry.exists():
@@ -92,7 +92,7 @@ def last_use(entry: Path) -> float:
 
 
 def size_on_disk(entry: Path) -> int:
-    """A file that it shares with another entry counts in both."""
+    """A file that is hard-linked into two entries counts in both."""
     with suppress(OSError, ValueError):
         return int(_size_file(entry).read_text())
     size = 512 * (entry.stat().st_blocks + sum(it.st_blocks for _, it in stats_below(entry)))

@@ -15,14 +15,14 @@ from pathlib import Path
 
 from trufflebench.support.locations import cache_directory, cache_root
 
-_counts: Counter[Path] = Counter()  # a process's own locks never stand in its way
+_counts: Counter[Path] = Counter()  # our own holds, which the kernel's locks do not show us
 _lock_files: dict[Path, int] = {}  # by cache
 _counting = threading.RLock()
 _brief: ContextVar[ExitStack | None] = ContextVar("brief holds", default=None)
 
 
 def hold(entry: Path) -> None:
-    """Until the `briefly` block around the call ends, or else the process. It need not exist."""
+    """Keep the entry until the enclosing `briefly` block or the process ends. It need not exist."""
     if block := _brief.get():
         block.enter_context(holding(entry))
     else:
@@ -60,7 +60,7 @@ def briefly() -> Iterator[None]:
 
 @contextmanager
 def if_unused(entry: Path) -> Iterator[bool]:
-    """Whether nobody holds it. If so, whoever wants it waits for the block."""
+    """Yields whether no process holds the entry. If none does, none can until the block ends."""
     with _counting, ExitStack() as locked:
         is_unused = entry not in _counts
         if is_unused:

@@ -23,7 +23,7 @@ _NAMES = {"exports": "[0-9a-f]{40}", "snapshots": "[0-9a-f]{20}", "prepared": "[
 _SIZE = TypeAdapter(ByteSize)
 
 _sizes: dict[tuple[str, int], int] = {}  # by path and inode, since a run trims for each snapshot
-_told: set[Path] = set()  # the caches of which the user has heard that they are full
+_told: set[Path] = set()  # the caches that were already reported as full
 
 
 def stated_limit() -> int | None:
@@ -39,7 +39,7 @@ def stated_limit() -> int | None:
 def trim_cache() -> None:
     """Removes what was used longest ago until the rest fits, but nothing that is held or pinned.
 
-    Exports go first: a snapshot has been taken of each, and one is soon made again.
+    Exports go first, since a run uses their snapshots, and they are quick to make again.
     """
     sizes, pinned = _survey()
     used, limit = sum(sizes.values()), stated_limit()

@@ -152,7 +152,7 @@ def _release_url(project: str, version: str, kind: str, sha256: str) -> str:
 
 
 def cause_of(error: BaseException) -> str:
-    """The error's own text would repeat the URL, credentials included."""
+    """A short cause for a message. The error's own text would show the URL's credentials."""
     response, name = getattr(error, "response", None), type(error).__name__
     if response is not None:
         name = f"HTTP {response.status_code}"

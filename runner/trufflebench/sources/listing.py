@@ -52,7 +52,7 @@ class Listing:
 
 
 def list_directory(root: Path, our_own: Collection[Path] = ()) -> Listing:
-    """The files that git tracks there. If it tracks none, those neither ignored nor secret."""
+    """The files that git tracks there, or else all that are not ignored or named like secrets."""
     listing = Listing()
     checkout = next(filter(_is_checkout, (root, *root.parents)), None)
     if checkout:

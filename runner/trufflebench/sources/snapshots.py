@@ -52,7 +52,7 @@ class SnapshotStore:
         # Each commit is exported to a folder of its own, but they are one corpus.
         areas = [cache_root() / it for it in ("exports", "archives")]
         family = next(filter(root.is_relative_to, areas), root)
-        self._is_edited = family == root  # then only its last few states are of use
+        self._is_edited = family == root  # of a folder that is edited, only a few are kept
         self._key = _short_hash((str(family), name))
 
     def place_of(self, digest: str) -> Path:
@@ -65,7 +65,7 @@ class SnapshotStore:
         return Snapshot(place, digest) if cache_entries.is_intact(place) else None
 
     def take(self, paths: Sequence[str], *, follow_links: bool = False) -> Snapshot:
-        """A path that is gone is passed over, and so is a link that leaves the origin."""
+        """Copy these files, except any that is gone or is a link that leaves the origin."""
         try:
             with taking_turns(f"snapshot-{self._key}", f"copy {self.root}"):
                 for _ in range(_TRIES):
@@ -223,7 +223,7 @@ def _copy(source: str, seen: os.stat_result, destination: str) -> Content:
 
 
 def _remove_old_snapshots(edited: str) -> None:
-    """Those of any origin that have long been unused, and all but the last few of `edited`."""
+    """Remove every long-unused snapshot, and all but the last few of the origin `edited`."""
     oldest = time.time() - KEPT_DAYS * 24 * 3600
     used = {}
     for place in cache_directory("snapshots").glob("[0-9a-f]" * (_ORIGIN_DIGITS + _DIGEST_DIGITS)):

@@ -1,4 +1,4 @@
-"""Finding the `o200k_base` vocabulary, on hosts that cannot reach tiktoken's download too."""
+"""Finding the `o200k_base` vocabulary, even on a host that cannot reach tiktoken's download."""
 
 import os
 import zlib

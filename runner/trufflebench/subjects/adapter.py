@@ -104,7 +104,7 @@ class Driver(Protocol):
     def make_calls(
         self, requests: Sequence[Request], timeout: float, total_seconds: float | None = None
     ) -> list[Call]:
-        """A Caller."""
+        """As `client.Caller` describes."""
 
     def check_reply(self, exchange: Exchange) -> None:
         """Fails the arm for a reply that the runner may have misread, since that is no miss."""

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from trufflebench.support.locations import CACHE_VARIABLE, cache_root
 
-_ROOM_BYTES = 16 << 20  # what a failed write has freed again is no room
+# A disk with less free space counts as full, since a failed write may have freed a little again.
+_ROOM_BYTES = 16 << 20
 
 _results: list[Path] = []
 
@@ -20,7 +21,7 @@ def note_results_directory(directory: Path) -> None:
 
 
 def explained(error: OSError) -> str:
-    """A failed write names no file, so a full disk is told by the room that each folder has."""
+    """The error with its fix. If it names no file, the folder that has no free space is blamed."""
     if isinstance(error, shutil.Error) and isinstance(faults := error.args[0], list):
         _, target, cause = faults[0]  # `copytree` lists every file that failed
         error = OSError(errno.EIO, re.sub(r"^\[Errno \d+\] |: '.*", "", cause), target)

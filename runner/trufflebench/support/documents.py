@@ -64,7 +64,7 @@ def salvage(
     Later checks then run on the rest, so that one mistake does not hide the others. A required
     key cannot be left out: if it is faulty, its value in `stand_ins` takes its place.
     """
-    if _is_large(data):  # then a list of all its faults could take gigabytes
+    if _is_large(data):  # listing every fault of a large file could take gigabytes
         return _valid_or_first_faults(model, data, path, problems)
     remaining = data
     while True:

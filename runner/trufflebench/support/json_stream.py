@@ -19,7 +19,7 @@ _LONGEST_TOKEN = len(r"\ud83e\udd80")
 
 
 class JsonStream:
-    """After each of `keys()` or `entries()`, the caller reads that value before the next."""
+    """Each time `keys()` or `entries()` yields, the caller must read that item's value."""
 
     def __init__(self, path: Path, file: BinaryIO) -> None:
         self._path, self._file = path, file
@@ -89,7 +89,7 @@ class JsonStream:
         return found
 
     def _may_be_cut(self, error: json.JSONDecodeError) -> bool:
-        """Whether more of the file could mend it. If not, the rest is never read."""
+        """Whether the error may only mean that the buffer ends in the middle of a value."""
         near_the_end = error.pos + _LONGEST_TOKEN >= len(self._text)
         return near_the_end or error.msg.startswith("Unterminated string")
 

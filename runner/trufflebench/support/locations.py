@@ -51,7 +51,7 @@ def cache_directory(area: str) -> Path:
 
 
 def is_own_area(area: str) -> bool:
-    """Whether trufflebench made that folder. A cache may be one that others have filled too."""
+    """Whether trufflebench made that folder. TRUFFLEBENCH_CACHE may hold other files too."""
     made = cache_root() / _RECORDS / f"made-{area.partition('/')[0]}"
     return not os.environ.get(CACHE_VARIABLE) or os.path.exists(made)
 
@@ -114,7 +114,7 @@ def scratch_directory(parent: Path, prefix: str) -> Iterator[Path]:
 
 
 def is_scratch_live(directory: Path) -> bool | None:
-    """None if `scratch_directory` did not make it."""
+    """Whether its process still runs, or None if `scratch_directory` did not make it."""
     flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
     with suppress(OSError), open(os.open(directory / SCRATCH_MARK, flags), "rb") as mark:
         if mark.read(256) == os.fsencode(directory.name):

@@ -25,7 +25,7 @@ _DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
 class Outputs:
     """One writer's files. Call `check` before slow work; `write` checks again."""
 
-    writer: str  # the command, and its input if other inputs would give an unrelated file
+    writer: str  # names the command, and also its input where each input has its own output
     force: bool = False
     owns_names: bool = False  # whether a file with no receipt is ours, as in a run's directory
 
@@ -54,7 +54,7 @@ class Outputs:
             raise InputError(*problems)
 
     def write(self, files: Mapping[Path, bytes]) -> None:
-        """All are checked and written aside before any takes its place. A link stays a link."""
+        """Every file is checked and drafted before any is replaced. Links are written through."""
         changed = {path: new for path, new in files.items() if not holds(path, new)}
         self.check(*changed)
         with ExitStack() as cleanup:

@@ -1,4 +1,4 @@
-"""Following a run's own steps only as far as what is already made, to tell what it would reuse."""
+"""A preview takes a run's own steps to see what is cached, and stops before it makes anything."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -13,7 +13,7 @@ _Value = TypeVar("_Value")
 
 
 class Spool(Mapping[str, _Value]):
-    """Its file has no name, so nothing else can write what it unpickles, and a kill leaves none."""
+    """Its file has no name, so no other program can alter the pickles, and a kill leaves none."""
 
     def __init__(self) -> None:
         # Not under /tmp, which may be held in memory.

@@ -87,7 +87,11 @@ def _renamed(place: Place, old: Tree, new: Tree) -> Place | str:
 
 
 def _sole_match(place: Place, before: list[SourceFile], after: list[SourceFile]) -> Place | None:
-    """The match must be unique before too, or it could be a copy of a span that was edited."""
+    """The one new place with the label's bytes.
+
+    Those bytes must have been unique in the old files too. Otherwise the label's own lines may
+    have been edited, and the match be a copy that was always there.
+    """
     for context in _CONTEXT_LINES:
         matches = _matches(place, context, after)
         if not matches:

@@ -166,7 +166,7 @@ class Manifest:
         return self.stated_limits
 
     def sets_of(self, task_ids: Collection[str]) -> list[TaskSet]:
-        """Those whose credit is due when these tasks are run."""
+        """The public sets that these tasks come from, which a report must credit."""
         names = {task.task_set for task in self.tasks if task.id in task_ids}
         return [it for it in self.sets if it.name in names]
 

@@ -17,7 +17,7 @@ from urllib.parse import quote
 from trufflebench.record.run import MANIFEST_FILE, RUN_FILE
 from trufflebench.tasks.task import Task
 
-# The last one anywhere in the name, for copies such as tasks.toml.bak.
+# The last known suffix counts wherever it stands, so that a copy such as tasks.toml.bak is found.
 _KIND = re.compile(r".*\.(json|jsonl|ndjson|html|toml|csv|tsv|txt|log|run|qrels|md)\b", re.I)
 _JSON_FIELD = re.compile(rb'"(query|argument|task_id|task|id)"\s*:\s*("(?:[^"\\]|\\.)*+")')
 _TREC_LINE = re.compile(r"(\S+) (?:0 \S+ \d|Q0 \S+ \d+ \S+ \S+)\r?\n")
@@ -79,7 +79,7 @@ class _Finder:
         return bool(_OUR_TEXT.match(head)) or (line is not None and line[1] in self._trec_ids)
 
     def _are_tasks(self, fields: Iterable[tuple[str, str]], content: bytes) -> bool:
-        """Two tasks' queries, or any two of one task's id, its query and a labelled path."""
+        """Whether it holds two tasks' queries, or two of a task's id, query and labelled path."""
         values = defaultdict(set)
         for key, value in fields:
             values[key].add(value)

@@ -61,7 +61,7 @@ def walk(pid: int) -> Pages:
 
 
 class Footprint:
-    """Follows the subject through a phase. What no walk has seen yet is taken to be shared."""
+    """Follows the subject through a phase. Pages count as shared until a walk shows otherwise."""
 
     def __init__(self) -> None:
         self.is_known = True
@@ -144,7 +144,7 @@ class Footprint:
         return sum(max(0, it.anonymous - shared.get(pid, 0)) for pid, it in memory.items())
 
     def _mapped(self, memory: Mapping[int, Memory]) -> int:
-        """Growth waits for a walk, since the new pages may be those that another process has."""
+        """Newly mapped pages count only after a walk, since another process may have them too."""
         dropped = sum(
             max(0, pages.resident.total() - memory[pid].mapped)
             for pid, (_, pages) in self._walked.items()

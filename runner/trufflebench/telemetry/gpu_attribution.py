@@ -74,7 +74,7 @@ class Attribution:
         return SubjectMemory(0, "process")
 
     def left_over(self, device_bytes: int | None, listing: HeldByPid | None) -> SubjectMemory:
-        """What is still held over idle once the subject has stopped, by nobody who is known."""
+        """The memory over idle that no known process holds, once the subject has stopped."""
         if listing is not None:
             self._follow(listing, None)
         return self._rise_over_idle(device_bytes)

@@ -93,7 +93,7 @@ class AnyTool(Adapter):
             )
 
     def index_key(self, arm: ArmRecord) -> JsonValue:
-        """A first search belongs to indexing, so without `index` all of a search counts."""
+        """A tool with no `index` command indexes in its first search, so `search` counts too."""
         build, definition = arm.build, Definition.model_validate(arm.build.definition)
         params = {**(definition.params or {}), **arm.search.params}
         keys: dict[str, Any] = definition.model_dump(mode="json", exclude={"output", "params"})

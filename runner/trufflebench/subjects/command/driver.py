@@ -137,7 +137,7 @@ class ToolDriver:
             self._client.journal.check("replies", False, detail, otherwise=ArmError)
 
     def index(self, fingerprints: Mapping[str, Fingerprint]) -> None:
-        """A first search belongs to it, since many tools make their index only then."""
+        """Indexing includes a first search, since many tools make their index only then."""
         seconds = self._setup.timeouts.index_seconds
         for corpus, own in self._corpora.items():
             with progress.step(f"{self._client.journal.name}: indexing {corpus}"):
@@ -150,13 +150,13 @@ class ToolDriver:
                 self._run_step("stop", self._definition.stop, corpus, seconds)
 
     def check_card(self) -> None:
-        """It has no check of its own."""
+        """The tool has no check of its own for a card."""
 
     def embed(self, measuring: AbstractContextManager[None]) -> None:
         """Any embedding is part of its indexing."""
 
     def check_index(self, fingerprints: Mapping[str, Fingerprint]) -> None:
-        """It does not say what its index holds, but the copy must not have lost every hit."""
+        """The tool cannot list its index, so this checks that the copy still gives some hit."""
         for corpus in (name for name, it in self._corpora.items() if it.gave_hits.exists()):
             page = self._first_search(corpus, self._setup.timeouts.call_seconds).page
             if page and not page.hits:
@@ -171,7 +171,7 @@ class ToolDriver:
         return None
 
     def prove(self, when: str) -> None:
-        """It says nothing of its own state."""
+        """The tool does not report its own state, so there is nothing to check."""
 
     def agent_call(
         self, typed: Sequence[str], corpus: str, budgets: Mapping[str, int], allowance: int

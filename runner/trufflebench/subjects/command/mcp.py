@@ -89,6 +89,6 @@ def _unwrapped(ran: Execution) -> Execution:
 
 
 def _text_of(block: Any) -> str:
-    """What is no text, such as a link to a resource, stays JSON. Left out, it would be a miss."""
+    """A block that is not text, such as a link, is kept as JSON, or it would pass for a miss."""
     is_text = isinstance(block, dict) and isinstance(block.get("text"), str)
     return block["text"] if is_text else json.dumps(block, ensure_ascii=False)

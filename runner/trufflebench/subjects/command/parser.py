@@ -17,7 +17,7 @@ from trufflebench.subjects.command.options import Output
 from trufflebench.subjects.command.reading import excerpt_of, handle_of
 from trufflebench.support.documents import quoted
 
-UNREADABLE = "unreadable"  # the status of a reply that says nothing of the tool's quality
+UNREADABLE = "unreadable"  # the status of output that we cannot parse, which fails the arm
 
 _LINE = re.compile(r"([^:]+)(?::(\d{1,15})(?:-(\d{1,15}))?(?=:|$))?", re.ASCII)
 _SPACED_LINE = re.compile(r"([^:]+):(\d{1,15})(?:-(\d{1,15}))?(?=\s|$)", re.ASCII)
@@ -60,7 +60,7 @@ class OutputParser:
         return Page(hits, None, Readiness(), remark=remark if is_doubtful else None)
 
     def _says_no_hits(self, call: Call) -> bool:
-        """The text must come first, since a hit's own source may hold it too."""
+        """The output must start with the `no_hits` text, since a hit's source may hold it too."""
         said = (call.stdout.strip() or call.stderr.strip()).decode(errors="replace")
         if not said:
             return call.return_code == 1

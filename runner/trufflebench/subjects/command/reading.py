@@ -64,7 +64,7 @@ def excerpt_of(call: Call) -> Excerpt:
 
 
 def starts_past_the_end(root: Path, path: bytes, line: int) -> bool:
-    """By any tool's count, which may also end a line at a CR or a form feed."""
+    """Whether the line is past the file's end, even if a CR or a form feed also ends a line."""
     content = _content(root, path)
     if line <= content.count(b"\n") + 1 or not 0 < len(content) < _MOST_BYTES:
         return False

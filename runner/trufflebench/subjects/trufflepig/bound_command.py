@@ -125,7 +125,7 @@ def _check_verb(verb: str, rest: list[str]) -> None:
 
 def _check_agrees(flag: str, value: str | None, own: Mapping[str, str | None]) -> None:
     """A flag that asks for what the arm has anyway is no change."""
-    has_known_value = flag in _ARMS_OWN | _VALUED  # which one of an arm's `args` may not have
+    has_known_value = flag in _ARMS_OWN | _VALUED  # unknown for a flag from the arm's `args`
     means_root = (flag, value) == ("--root", ".")
     is_same = has_known_value and flag in own and (value == own[flag] or means_root)
     is_off_anyway = flag in ("--no-sem", "--no-rerank") and flag.replace("no-", "") not in own

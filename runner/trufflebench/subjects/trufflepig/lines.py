@@ -58,7 +58,7 @@ def witness_argv(search: Sequence[str], page: bytes) -> list[str]:
 
 
 def read_page(stdout: bytes) -> RawPage | None:
-    """Its coverage names no lane that is ready, or that was never configured."""
+    """In this format, the coverage omits a lane that is ready, like one that is switched off."""
     lines = _lines_of(stdout)
     end = next((at for at, it in enumerate(lines) if it.startswith("coverage: ")), None)
     if end is None:

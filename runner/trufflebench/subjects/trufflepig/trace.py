@@ -131,7 +131,7 @@ def read_event(data: Any, path: Path, place: str) -> TraceEvent:
 
 
 def _check_status(event: dict[str, Any], path: Path, place: str) -> None:
-    """A misspelt word would cost a good call its credit, and a misspelt key credit a failed one."""
+    """A misspelt status would fail a good call, and a misspelt key would pass a failed one."""
     if "status" not in event:
         for key, value in event.items():
             if value in _STATUSES and get_close_matches(key.lower(), ["status"], cutoff=0.8):

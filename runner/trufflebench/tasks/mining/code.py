@@ -69,7 +69,7 @@ def sets_up_ci(path: str) -> bool:
 
 
 def logic(lines: Iterable[bytes]) -> list[bytes]:
-    """Those that do something, as far as each line shows by itself."""
+    """The lines that are not comments, imports or mere brackets. Each is judged alone."""
     return [line for line in _statements(lines) if not _SCAFFOLDING.fullmatch(line)]
 
 

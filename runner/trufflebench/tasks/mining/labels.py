@@ -51,7 +51,7 @@ class Labeller:
         if _size(hunks) > MOST_CHANGED_LINES:
             raise DroppedError(Reason.BULK)
         changed = sum(len(logic(hunk.removed)) for hunk in hunks)
-        # Labels can only be old lines, which then show little of what was done.
+        # Only old lines can be labels, so they say little of a commit that mostly inserts.
         inserted = _size([hunk for hunk in hunks if not logic(hunk.removed)])
         if inserted > MOST_INSERTED_PER_EDITED_LINE * (_size(hunks) - inserted):
             raise DroppedError(Reason.ONLY_ADDS)
@@ -88,7 +88,7 @@ class Labeller:
         return hunks if removed != added else []
 
     def _without_prose(self, hunk: Hunk, version: Version | None) -> Hunk:
-        """Its lines of docstrings and the like are blanked. What replaces only those is alike."""
+        """Blanks removed docstrings and the like. If only those went, the added lines go too."""
         if version is None or version.base_path not in self._indexed or not hunk.removed:
             return hunk
         numbers = self._without_logic(version.base_path)
@@ -117,7 +117,7 @@ class Labeller:
 
 
 def only_restates(patches: Sequence[Patch]) -> bool:
-    """Whether it rewrites several lines with nothing that they lacked, and no test changes."""
+    """Whether several lines are rewritten using only names that they had, and no test changes."""
     paths = [patch.new_path or patch.old_path for patch in patches]
     in_code = (patch for patch, path in zip(patches, paths, strict=True) if code.is_code(path))
     hunks = [hunk for patch in in_code for hunk in patch.hunks]

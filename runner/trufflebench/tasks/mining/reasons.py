@@ -4,7 +4,7 @@ from enum import StrEnum
 
 
 class Reason(StrEnum):
-    """A commit is counted once, under the first that is found to hold."""
+    """A commit is counted once, under the first reason that applies to it."""
 
     MERGE = "is a merge"
     UPKEEP = "is a revert, release, refactoring or other upkeep, by its message"
