@@ -15,7 +15,7 @@ from trufflebench.sources.models import is_cached
 from trufflebench.support.locations import bundled_file, cache_directory
 from trufflebench.support.sizes import gibibytes
 
-# What each stage adds to the runtime, rounded up from the sizes in docs/images.md.
+# What each stage adds to the runtime, rounded up from the sizes in docs/builds.md.
 _IMAGE_MEGABYTES = {"runtime-cpu": 150, "runtime-cuda": 2650, "toolchain": 1270}
 # While an image is built, its download stage and the builder's draft each hold another copy.
 _EXTRA_COPIES = 2

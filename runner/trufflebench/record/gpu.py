@@ -82,7 +82,7 @@ class GpuRelease(_CardLine):
 
 
 class CardUsage(Record):
-    """One card during one phase. docs/gpu-metrics.md says what each figure counts."""
+    """One card during one phase. docs/metrics.md says what each figure counts."""
 
     samples: int
     peak_subject_memory_bytes: int | None

@@ -1,4 +1,4 @@
-"""Decides how much of a card's memory is the subject's. docs/gpu-metrics.md lists the cases."""
+"""Decides how much of a card's memory is the subject's. docs/metrics.md gives the rule."""
 
 import os
 from collections.abc import Mapping, Set
