@@ -1,4 +1,4 @@
-"""What a workload tells the reports, `compare`, `export` and `bisect`. See docs/report.md."""
+"""What a workload tells the reports, `compare`, `export` and `bisect`. See docs/architecture.md."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
