@@ -58,6 +58,9 @@ def hyperfine_mounts() -> list[Mount]:
 
 
 def hyperfine(subjects: SubjectSandbox, argv: list[str], runs: int) -> Reading:
+    """Its timed window also opens /dev/null three times and reaps the child. The probe's converts
+    Python's arguments, and ends before the reaping. Which reads lower depends on the host.
+    """
     program = shutil.which("hyperfine")
     if program is None:
         raise UnavailableError("it is not on PATH")
