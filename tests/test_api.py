@@ -33,7 +33,8 @@ def test_a_run_is_made_loaded_compared_and_exported(run, project):
     assert json.loads(printed.stdout) == comparison.model_dump(mode="json")
 
     other = trufflebench.run("bench.toml", sandbox="local", arms="old", tasks="retry", out="other")
-    exported = project.command("export", run.directory, "other", "./other").stdout
+    twice = ("./other", other.directory, f"{run.directory}:new")
+    exported = project.command("export", run.directory, *twice).stdout
     table, rows = pandas.read_csv(io.StringIO(exported)), [*run.rows(), *other.rows()]
     assert list(table) == list(rows[0])
     for column in ("run", "corpus", "binary_sha256", "peak_memory_bytes", "emitted_tokens"):
@@ -45,6 +46,12 @@ def test_a_run_is_made_loaded_compared_and_exported(run, project):
     (other.directory / "run.json").write_text("{")
     with pytest.raises(trufflebench.InputError, match=r"run\.json"):
         trufflebench.load(other)
+
+
+def test_a_run_stays_itself_in_another_working_directory(run, monkeypatch, tmp_path_factory):
+    loaded, rows = trufflebench.load("latest"), run.rows()
+    monkeypatch.chdir(tmp_path_factory.mktemp("elsewhere"))
+    assert (run.rows(), loaded.rows(), loaded.report.is_file()) == (rows, rows, True)
 
 
 def test_bad_input_raises_the_public_error(tmp_path):

@@ -25,7 +25,7 @@ _Path = str | os.PathLike[str]
 class Run:
     """A run that has ended."""
 
-    directory: Path
+    directory: Path  # absolute, so that a change of working directory cannot swap the run
     summary: Summary = field(repr=False)
 
     @property
@@ -89,7 +89,8 @@ def run(
         reuse_cache=reuse_cache,
         keep_going=keep_going,
     )
-    return Run(*conduct(request))
+    directory, summary = conduct(request)
+    return Run(directory.absolute(), summary)
 
 
 def load(directory: _Path) -> Run:
@@ -97,7 +98,7 @@ def load(directory: _Path) -> Run:
     problems = Problems()
     stored = graded_run(str(run_directory(os.fspath(directory))), problems)
     problems.raise_if_any()
-    return Run(stored.directory, stored.summary)
+    return Run(stored.directory.absolute(), stored.summary)
 
 
 def compare(

@@ -110,6 +110,11 @@ def test_init_writes_nothing_without_a_repository(empty, written, said):
     assert (done.code, said in done.stderr, list(empty.root.iterdir())) == (2, True, [])
 
 
+def test_init_asks_for_a_first_commit(empty):
+    git(empty.root, "init")
+    assert "has no commit yet" in empty.command("init").stderr
+
+
 @pytest.mark.parametrize("path", [[], ["tasks"], ["tasks", "import"], ["answers"]])
 def test_the_help_lists_every_command_with_its_whole_summary(path):
     app = make_app()

@@ -6,6 +6,7 @@ from tests.compare.records import arm, compared, hits, results, row
 from tests.compare.test_outputs import markdown, terminal
 from trufflebench.runs.comparing import compare
 from trufflebench.verdicts.intervals import interval_of_mean
+from trufflebench.verdicts.ranking import RankedArm, Spent, pareto_front
 
 
 def front(comparison, key="emitted_tokens"):
@@ -35,6 +36,13 @@ def test_a_cost_that_may_be_too_low_is_kept_off_the_front(fault):
 def test_costs_that_are_shown_alike_are_equal():
     dearer = arm([*hits("11"), row("t2", tokens=101)])
     assert front(compared(a=arm(hits("100")), b=dearer)) == ["b"]
+
+
+def test_a_rounding_error_puts_no_dearer_arm_on_the_front():
+    means = {"cheap": 0.3, "dear": 0.1 + 0.2}
+    arms = [RankedArm(name=name, rank=1, mean=it, interval=None) for name, it in means.items()]
+    spent = {"cheap": Spent(value=1, text="1"), "dear": Spent(value=2, text="2")}
+    assert pareto_front(arms, spent) == ["cheap"]
 
 
 def test_times_of_different_runs_have_no_front():

@@ -1,5 +1,6 @@
 import json
 import shutil
+from itertools import product
 
 import pytest
 
@@ -81,3 +82,46 @@ def test_a_fall_in_the_newest_run_alone_is_a_warning(project):
     printed = project.command("history", *runs).stdout
     assert "No lasting change was found" in printed
     assert "File Recall@10 of head went from 0.714 to 0.000 in the newest run" in printed
+
+
+def test_small_steps_of_a_cost_add_up_to_a_mark(project):
+    seconds = [(0.1, it) for it in (0.100, 0.103, 0.106, 0.109) for _ in range(3)]
+    runs, _ = make_nights(project.root, [5] * 12, seconds=seconds)
+    [change] = changes(project, *runs)
+    assert (change["previous_run"], change["run"]) == (str(runs[2]), str(runs[6]))
+    assert (change["before"], change["after"]) == pytest.approx((1, 1.06))
+    assert "in several small steps" in change["remarks"][0]
+
+
+def test_moving_the_pin_neither_reorders_the_runs_nor_blames_the_other_arm(project):
+    seconds = [(0.2, 0.2)] * 3 + [(0.1, 0.2)] * 3
+    runs, commits = make_nights(project.root, [5] * 6, seconds=seconds)
+    for night, run in enumerate(runs):
+        with edited(run / "run.json") as record:
+            record["config"]["builds"]["base"] = {"source": "source"}
+            record["arms"]["base"]["build"]["commit"] = commits[night // 3]
+    history = json.loads(project.command("history", *runs, "--pinned", "base", "--json").stdout)
+    assert [it["commit"] for it in history["runs"]] == commits
+    [change] = history["changes"]
+    assert change["remarks"] == [
+        "The pinned arm base changed there, which moves every ratio to it."
+    ]
+    assert change["bisect_command"] is None
+
+
+def test_an_arm_of_one_night_is_not_pinned(project):
+    runs, _ = make_nights(project.root, [5] * 5)
+    for run, name in product(runs[1:], ("run.json", "summary.json")):
+        with edited(run / name) as record:
+            del record["arms"]["base"]
+    assert json.loads(project.command("history", *runs, "--json").stdout)["pinned"] is None
+
+
+def test_a_run_whose_start_is_no_time_is_unreadable(project):
+    runs, _ = make_nights(project.root, [5] * 3)
+    for run, written in zip(runs, ("last night", "2026-01-01T02:00:00"), strict=False):
+        with edited(run / "run.json") as record:
+            record["started_at"] = written
+    done = project.command("history", *runs, "--json")
+    assert (done.code, len(json.loads(done.stdout)["runs"])) == (2, 2)
+    assert "started_at: 'last night' is not a time" in done.stderr

@@ -59,6 +59,7 @@ def test_a_lane_that_is_swept_off_takes_its_settings_with_it(tmp_path):
         ("sweep.limit = [5, 5]", "two arms that are named a-limit-5"),
         ('sweep.limit = [5]\n[arms.a-limit-5]\nbuild = "b"', "two arms that are named a-limit-5"),
         ("limit = 3\nsweep.limit = [5]", "limit is also set in the arm itself"),
+        ("sweep = { limit = [3], params.limit = [4] }", "limit is listed both in params and"),
         ("sweep.limit = [0]", "arms.a-limit-0.limit: should be greater than 0"),
         ("sweep.depth = [1]", "trufflepig has none"),
         (f"sweep = {{ limit = {[*range(1, 18)]}, budget = {[*range(1, 17)]} }}", "makes 272 arms"),
@@ -96,6 +97,9 @@ def test_a_sweep_shares_an_index_is_ranked_and_its_best_arm_is_confirmed(swept):
         "Indexes of mine-depth-2: 1 shared with mine-depth-1.",
         "Indexes of mine-depth-4: 1 shared with mine-depth-1.",
     ]
+    held_out = manifest_data() | {"split": "held-out"}
+    held_out["tasks"] = [held_out["tasks"][0] | {"id": "unseen"}]
+    (swept.root / "manifest.held-out.json").write_text(json.dumps(held_out))
     run = swept.run("--arm", "mine")
     assert [it["indexes_made"] for it in run.summary["arms"].values()] == [1, 0, 0]
     assert indexes(swept, "--sandbox", "local")[-1] == "Indexes of mine-depth-4: 1 kept."
@@ -112,9 +116,9 @@ def test_a_sweep_shares_an_index_is_ranked_and_its_best_arm_is_confirmed(swept):
     assert said in run.stdout
     assert said in (run.directory / "report.html").read_text()
 
-    held_out = manifest_data() | {"split": "held-out"}
-    held_out["tasks"] = [held_out["tasks"][0] | {"id": "unseen"}]
-    (swept.root / "manifest.held-out.json").write_text(json.dumps(held_out))
+    pair = (f"{run.directory}:mine-depth-{it}" for it in (1, 4))
+    assert "was chosen" not in swept.command("compare", *pair).stdout
+
     [command] = (it for it in run.stdout.splitlines() if "--manifest" in it)
     confirmed = swept.command(*shlex.split(command)[1:], "--json")
     summary = json.loads(confirmed.stdout)
@@ -123,6 +127,12 @@ def test_a_sweep_shares_an_index_is_ranked_and_its_best_arm_is_confirmed(swept):
         ["mine-depth-1", "mine-depth-2"],
     )
     assert not json.loads(swept.command("compare", "latest", "--json").stdout)["ranking"]["chosen"]
+
+
+def test_a_held_out_split_that_does_not_exist_is_not_named(swept):
+    printed = swept.run("--arm", "mine-depth-1", "--arm", "mine-depth-2").stdout
+    assert "To confirm it on other tasks:" in printed
+    assert "--manifest OTHER_TASKS.json --arm mine-depth-1 --arm mine-depth-2" in printed
 
 
 @pytest.mark.docker

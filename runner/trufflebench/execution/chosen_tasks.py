@@ -13,7 +13,14 @@ from trufflebench.support.errors import InputError
 from trufflebench.support.fields import resolve_path
 from trufflebench.tasks.joining import Parts, join_manifests
 from trufflebench.tasks.manifest import load_manifest, read_manifest_bytes, whole_manifest
-from trufflebench.tasks.task import LabelledSnapshot, Manifest, Task, matched_ids, matching_ids
+from trufflebench.tasks.task import (
+    LabelledSnapshot,
+    Manifest,
+    Task,
+    held_out_path,
+    matched_ids,
+    matching_ids,
+)
 from trufflebench.workloads.registry import WORKLOADS
 
 
@@ -37,6 +44,11 @@ class ChosenTasks:
     tasks: list[Task]
     entries: dict[str, CorpusEntry]  # the snapshots that are searched, by name
     needed: set[str]  # those of them that the run cannot do without
+
+    def held_out(self) -> Path | None:
+        """The held-out split that lies beside the manifest, unless the run reads that too."""
+        path = held_out_path(self.path)
+        return path if path.is_file() and path not in self.files.values() else None
 
 
 def choose_tasks(selection: Selection) -> ChosenTasks | None:

@@ -223,6 +223,7 @@ def _run_record(plan: Plan, started: datetime) -> RunRecord:
         config_path=str(plan.request.config.absolute()),
         config=_recorded_config(plan.config),
         manifest_path=str(workset.manifest_path),
+        held_out_path=str(workset.held_out_path) if workset.held_out_path else None,
         manifest_sha256=hashlib.sha256(workset.manifest_content).hexdigest(),
         task_ids=[task.id for task in workset.tasks],
         stale_tasks=workset.labelled.stale,

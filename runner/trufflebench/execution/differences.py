@@ -12,7 +12,8 @@ _PACING = {"parallel", "maximum_model_tokens"}  # a resumed run may change these
 
 # These say when and how the run was asked for, or where something lay whose hash is recorded too.
 _INCIDENTAL: dict[str, Any] = {
-    **dict.fromkeys(("started_at", "command", "options", "config_path", "manifest_path"), True),
+    **dict.fromkeys(("started_at", "command", "options", "config_path"), True),
+    **dict.fromkeys(("manifest_path", "held_out_path"), True),
     "corpora": {"__all__": {"root", "origin"}},
     "arms": {"__all__": {"instructions": {"text"}}},
     "trials": _PACING,

@@ -44,7 +44,10 @@ def _axes(sweep: Any) -> dict[str, list[Param]]:
         raise InputError(f"should be a table of lists, {_EXAMPLE}, not {quoted(sweep)}.")
     axes: dict[str, Any] = {}
     for key, values in sweep.items():
-        axes |= values if key == "params" and values and isinstance(values, dict) else {key: values}
+        added = values if key == "params" and values and isinstance(values, dict) else {key: values}
+        if twice := repeated([*axes, *added]):
+            raise InputError(f"{twice[0]} is listed both in params and beside it. Keep one.")
+        axes |= added
     for key, values in axes.items():
         if not (
             values and isinstance(values, list) and all(isinstance(it, Param) for it in values)

@@ -54,6 +54,7 @@ class Workset:
     def __init__(self, selection: Selection, chosen: ChosenTasks) -> None:
         self._selection, self._chosen = selection, chosen
         self.manifest_path, self.manifest_content = chosen.path, chosen.content
+        self.held_out_path = chosen.held_out()
         self.corpora: dict[str, CorpusRecord] = {}
         self.frozen = Spool[FrozenCorpus]()
         self.copies: dict[str, FrozenCorpus] = {}  # of corpora in place, if a workload needs them

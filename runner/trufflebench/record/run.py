@@ -169,6 +169,7 @@ class RunRecord(Record):
     config_path: str
     config: dict[str, Any]
     manifest_path: str
+    held_out_path: str | None = None  # the manifest's held-out split, if one lay beside it unused
     manifest_sha256: str
     task_ids: list[str]
     stale_tasks: dict[str, str]  # those whose labelled files differed at the start, and how

@@ -3,12 +3,10 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from statistics import fmean
 
 from trufflebench.report.figures import headline_table
 from trufflebench.report.presentation import TIME, Cost, Presentations
-from trufflebench.tasks.task import held_out_path
 from trufflebench.verdicts.arms import ArmResults, labels_among, metrics_among
 from trufflebench.verdicts.clusters import clusters_of
 from trufflebench.verdicts.comparing import shared_tasks
@@ -16,6 +14,7 @@ from trufflebench.verdicts.comparison import TableRow
 from trufflebench.verdicts.intervals import interval_of_mean
 from trufflebench.verdicts.metrics import Metric
 from trufflebench.verdicts.ranking import (
+    OTHER_TASKS,
     Choice,
     RankedArm,
     RankedCost,
@@ -68,7 +67,7 @@ def ranking_of(
         arms=ranked,
         unranked=[it.name for it in sound if it.name not in means],
         costs=costs,
-        chosen=list(_choices(scored, ranked)),
+        chosen=list(_choices(arms, ranked)),
         score=score,
     )
 
@@ -132,7 +131,9 @@ def why_too_low(arm: ArmResults, key: str, presentations: Presentations) -> str 
 
 
 def _choices(arms: Sequence[ArmResults], ranked: Sequence[RankedArm]) -> Iterator[Choice]:
+    """Only of a sweep whose arms are all being compared, since the best may be any of them."""
     shown, sweeps = {it.name: it.shown for it in arms}, defaultdict(list)
+    compared = {(it.source, it.name_in_source) for it in shown.values()}
     for arm in (shown[it.name] for it in ranked):
         if arm.run and (sweep := arm.run.sweep_of(arm.name_in_source)):
             sweeps[arm.source, sweep].append(arm)
@@ -140,13 +141,14 @@ def _choices(arms: Sequence[ArmResults], ranked: Sequence[RankedArm]) -> Iterato
         run = best.run
         assert run
         is_confirming = run.options.manifest and len(run.arms) == 2
-        if not others or is_confirming:
+        is_whole = all((source, it) in compared for it in run.arms if run.sweep_of(it) == sweep)
+        if not (others and is_whole) or is_confirming:
             continue
-        baseline = next(it for it in shown.values() if it.source == source)
+        baseline = next(it for it in shown.values() if it.source == source and it.status == "ok")
         rival = others[0] if baseline is best else baseline
         command = [
             *("trufflebench", "run", run.config_path),
-            *("--manifest", str(held_out_path(Path(run.manifest_path)))),
+            *("--manifest", run.held_out_path or OTHER_TASKS),
             *("--arm", rival.name_in_source, "--arm", best.name_in_source),
             *(
                 it

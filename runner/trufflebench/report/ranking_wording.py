@@ -8,7 +8,14 @@ from trufflebench.report.comparison_wording import difference_text, is_saving, v
 from trufflebench.report.presentation import NO_FIGURE
 from trufflebench.support.documents import some
 from trufflebench.verdicts.comparison import ComparedArm, Comparison, MetricComparison
-from trufflebench.verdicts.ranking import FEW_ARMS, Choice, RankedArm, RankedCost, Ranking
+from trufflebench.verdicts.ranking import (
+    FEW_ARMS,
+    OTHER_TASKS,
+    Choice,
+    RankedArm,
+    RankedCost,
+    Ranking,
+)
 
 ON_FRONT = "*"
 HINT = "The report has every figure, and so has `trufflebench compare RUN:ARM RUN:ARM`."
@@ -98,10 +105,10 @@ def _doubts(cost: RankedCost) -> Iterator[str]:
 
 
 def choice_text(choice: Choice) -> str:
+    tasks = "other tasks" if OTHER_TASKS in choice.confirm_command else "the held-out split"
     return (
         f"{choice.arm} was chosen on these tasks, as the best of the {choice.among} arms of the "
-        f"sweep {choice.sweep}, so its score is likely too high. To confirm it on the held-out "
-        "split:"
+        f"sweep {choice.sweep}, so its score is likely too high. To confirm it on {tasks}:"
     )
 
 

@@ -25,17 +25,18 @@ def export_runs(
         raise InputError(f"--format: cannot write {kind!r}. {suggest(kind, ['csv', *exports])}")
     if kind != "csv" and sources[1:]:
         raise InputError(f"--format: {kind} holds one run. Name one, or use csv.")
-    runs = {}
+    runs = []
     for source in sources:
         with problems.collecting():
-            run = _announced(graded_run(source, problems, grader))
-            runs[run.directory.resolve(), *run.summary.arms] = run
+            runs.append(_announced(graded_run(source, problems, grader)))
     if not runs:
         raise problems.as_error()
+    run = runs[-1]
     if export := exports.get(kind):
         return run.directory / export.folder, export.files(run, lambda: compare(arms_of_run(run)))
-    arms = [arm for it in runs.values() for arm in arms_of_run(it)]
-    return run.directory, {CSV_FILE: render_csv(arms, presentations())}
+    # An arm that is named twice, as by RUN and RUN:ARM, gets its rows once.
+    arms = {(it.directory.resolve(), arm.name): arm for it in runs for arm in arms_of_run(it)}
+    return run.directory, {CSV_FILE: render_csv(list(arms.values()), presentations())}
 
 
 def graded_run(source: str, problems: Problems, grader: str | None = None) -> GradedRun:

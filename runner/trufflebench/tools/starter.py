@@ -11,7 +11,7 @@ import tomli_w
 
 from trufflebench.builds.engine import connect
 from trufflebench.sources import git
-from trufflebench.sources.git_revisions import resolve_commit
+from trufflebench.sources.git_revisions import NoSuchRevisionError, resolve_commit
 from trufflebench.subjects.registry import DEFAULT_ADAPTER, FINGERPRINTED
 from trufflebench.support.errors import InputError
 from trufflebench.support.fields import as_written, is_url
@@ -76,7 +76,10 @@ def _repository(written: str) -> Path:
     if not path.is_dir():
         raise InputError(f"{path} is no directory. Name a clone of a git repository.")
     root = git.enclosing_checkout(path.resolve()) or path
-    resolve_commit(root, "HEAD")
+    try:
+        resolve_commit(root, "HEAD")
+    except NoSuchRevisionError as error:
+        raise InputError(f"{root} has no commit yet. Commit its code first.") from error
     return path if root == path.resolve() else Path(os.path.relpath(root))
 
 

@@ -87,29 +87,35 @@ def _on_an_even_scale(series: Series) -> list[float | None]:
 
 
 def _changes(series: Series, steps: list[int], runs: Sequence[str]) -> Iterator[Change]:
-    levels = [range(*it) for it in pairwise([0, *steps, len(runs)])]
-    for old, new in pairwise(levels):
-        then, now = (
-            {run: value for run in it if (value := series.values[run]) is not None}
-            for it in (old, new)
-        )
-        before, after = median(then.values()), median(now.values())
-        if math.isclose(
-            before, after, rel_tol=1e-9 if series.full_marks else LEAST_CHANGE_OF_A_COST
-        ):
+    """Steps that are each too small to mark still add up, from the level of the last mark."""
+    levels = [
+        {run: value for run in range(*it) if (value := series.values[run]) is not None}
+        for it in pairwise([0, *steps, len(runs)])
+    ]
+    marked = levels[0]
+    for start, (last, now) in zip(steps, pairwise(levels), strict=True):
+        if not (then := next((it for it in (last, marked) if _differ(series, it, now)), None)):
             continue
+        before, after, marked = median(then.values()), median(now.values()), now
+        drift = f"{series.title} got there in several small steps, after {runs[max(then)]}."
         yield Change(
             arm=series.arm,
             metric=series.metric,
-            run=runs[new.start],
+            run=runs[start],
             previous_run=runs[max(then)],
             before=before,
             after=after,
             direction="better" if (after > before) == bool(series.full_marks) else "worse",
             tasks=_flipped(series.by_task, list(then), list(now)) if series.by_task else [],
+            remarks=[] if then is last else [drift],
             series=series,
-            place=new.start,
+            place=start,
         )
+
+
+def _differ(series: Series, one: Mapping[int, float], other: Mapping[int, float]) -> bool:
+    least = 1e-9 if series.full_marks else LEAST_CHANGE_OF_A_COST
+    return not math.isclose(median(one.values()), median(other.values()), rel_tol=least)
 
 
 def _flipped(

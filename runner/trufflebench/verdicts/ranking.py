@@ -8,6 +8,7 @@ from trufflebench.record.events import Record
 from trufflebench.verdicts.metrics import Metric
 
 FEW_ARMS = 6  # with more, outputs lead with the ranking, and have no room for a column each
+OTHER_TASKS = "OTHER_TASKS.json"
 
 
 class RankedArm(Record):
@@ -39,7 +40,7 @@ class Choice(Record):
     sweep: str
     arm: str
     among: int
-    confirm_command: list[str]
+    confirm_command: list[str]  # with OTHER_TASKS for the manifest, if there is no held-out one
 
 
 class Ranking(Record):
@@ -57,10 +58,13 @@ class Ranking(Record):
 
 
 def pareto_front(arms: Sequence[RankedArm], spent: Mapping[str, Spent]) -> list[str]:
-    """Costs that are shown alike count as equal, or a few kilobytes would decide it."""
+    """Costs that are shown alike count as equal, or a few kilobytes would decide the front.
+
+    Scores go by rank, so that a rounding error cannot part two equal means.
+    """
     as_shown = {it.text: it.value for it in spent.values()}
     points = {
-        arm.name: (as_shown[it.text], -arm.mean)
+        arm.name: (as_shown[it.text], arm.rank)
         for arm in arms
         if (it := spent.get(arm.name)) and not it.doubt
     }

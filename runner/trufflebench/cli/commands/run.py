@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -53,4 +54,5 @@ def run(
         reuse_cache=reuse_cache,
         keep_going=keep_going,
     )
-    finish(done.directory, done.summary, as_json=as_json, checks=checks)
+    shown = out if out and out.is_absolute() else done.directory.relative_to(Path.cwd())
+    finish(shown, done.summary, as_json=as_json, checks=checks)

@@ -1,7 +1,7 @@
 """The order of a history's runs: that of their commits, or else that of their starts."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,13 +20,19 @@ class Order(NamedTuple):
     note: str | None = None
 
 
+def start_of(run: RunRecord) -> datetime:
+    try:
+        return datetime.fromisoformat(run.started_at).astimezone(UTC)
+    except (ValueError, OverflowError) as error:
+        raise InputError(f"{run.started_at!r} is not a time. Restore the file.") from error
+
+
 def order_of(runs: Sequence[RunRecord]) -> Order:
-    by_time = sorted(range(len(runs)), key=lambda it: datetime.fromisoformat(runs[it].started_at))
+    by_time = sorted(range(len(runs)), key=lambda it: start_of(runs[it]))
     builds = [{it.build.name: it.build.commit for it in run.arms.values()} for run in runs]
-    moving = (
-        name for name in builds[by_time[-1]] if len({it.get(name) for it in builds} - {None}) > 1
-    )
-    if (name := next(moving, None)) is None:
+    # A pinned build may be moved to a new release now and then, so follow the one that moves most.
+    counts = {name: len({it.get(name) for it in builds} - {None}) for name in builds[by_time[-1]]}
+    if counts[name := max(counts, key=counts.__getitem__)] < 2:
         return Order(by_time, [None] * len(runs))
     commits = [it.get(name) for it in builds]
     try:

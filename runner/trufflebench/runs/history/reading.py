@@ -5,12 +5,12 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from trufflebench.record.run import RunRecord
+from trufflebench.record.run import RUN_FILE, RunRecord
 from trufflebench.record.summary import state_of
 from trufflebench.report.presentation import GradedRun
 from trufflebench.runs.comparing import arms_of_run
-from trufflebench.runs.history.order import order_of
-from trufflebench.runs.history.series import Track, pinned_arm, series_of
+from trufflebench.runs.history.order import order_of, start_of
+from trufflebench.runs.history.series import Track, identity, pinned_arm, series_of
 from trufflebench.runs.reading import read_run, run_directory
 from trufflebench.support.documents import some, suggest
 from trufflebench.support.errors import InputError, Problems
@@ -65,7 +65,7 @@ def read_history(
             for it, place in zip(runs, order.places, strict=True)
         ],
         changes=[
-            _explained(it, dict(zip(names, tracks[it.arm], strict=True)), order.is_by_commit)
+            _explained(it, tracks, names.index(it.previous_run), order.is_by_commit)
             for it in changes_in(series, names)
         ],
         series=series,
@@ -85,10 +85,16 @@ def _read(sources: Sequence[str], problems: Problems) -> Iterator[_Run]:
                 continue
             seen.add(path.resolve())
             stored = read_run(path, problems)
-            if stored.run and stored.summary:
+            if stored.run and stored.summary and _has_a_start(stored.run, path, problems):
                 run = GradedRun(path, stored.summary, stored.run, stored.manifest, None, problems)
                 if arms := arms_of_run(run):
                     yield _Run(str(path), stored.run, arms)
+
+
+def _has_a_start(record: RunRecord, path: Path, problems: Problems) -> bool:
+    with problems.blaming(path / RUN_FILE, "started_at"):
+        return bool(start_of(record))
+    return False
 
 
 def _tracks(runs: Sequence[_Run], shared: set[str]) -> dict[str, Track]:
@@ -101,16 +107,22 @@ def _tracks(runs: Sequence[_Run], shared: set[str]) -> dict[str, Track]:
 
 
 def _explained(
-    change: Change, by_run: Mapping[str, ArmResults | None], is_in_order: bool
+    change: Change, tracks: Mapping[str, Track], previous: int, is_in_order: bool
 ) -> Change:
-    old, new = by_run[change.previous_run], by_run[change.run]
-    assert old
-    assert new
-    command = None
-    if change.direction == "worse" and change.series.can_bisect:
+    def sides(arm: str) -> tuple[ArmResults, ArmResults]:
+        old, new = tracks[arm][previous], tracks[arm][change.place]
+        assert old
+        assert new
+        return old, new
+
+    (old, new), pinned = sides(change.arm), change.series.relative_to
+    remarks, command = [*change.remarks, *_causes(old, new)], None
+    if pinned and len(set(map(identity, sides(pinned)))) > 1:
+        remarks.append(f"The pinned arm {pinned} changed there, which moves every ratio to it.")
+    elif change.direction == "worse" and change.series.can_bisect:
         options = ("--metric", change.metric, *(() if is_in_order else ["--either-order"]))
         command = bisect_command(old.shown, new.shown, options)
-    return change.model_copy(update={"remarks": list(_causes(old, new)), "bisect_command": command})
+    return change.model_copy(update={"remarks": remarks, "bisect_command": command})
 
 
 def _causes(old: ArmResults, new: ArmResults) -> Iterator[str]:

@@ -16,12 +16,17 @@ Track = Sequence[ArmResults | None]  # an arm in each run in which it is ok
 
 
 def pinned_arm(tracks: Mapping[str, Track]) -> str | None:
-    """One that is the same program with the same settings throughout, and missing the least."""
-    steady = [name for name, it in tracks.items() if len({_identity(of) for of in it if of}) == 1]
+    """An arm that is in most runs, with the same program and settings in all of them."""
+    steady = [
+        name
+        for name, track in tracks.items()
+        if 2 * sum(map(bool, track)) > len(track) and len({identity(it) for it in track if it}) == 1
+    ]
     return max(steady, key=lambda name: sum(map(bool, tracks[name])), default=None)
 
 
-def _identity(arm: ArmResults) -> str:
+def identity(arm: ArmResults) -> str:
+    """Its program and settings, as text that is equal for runs of the same arm."""
     assert arm.shown.run
     record = arm.shown.run.arms[arm.name]
     # A commit is compiled again on each new host, and seldom to the same bytes.
