@@ -10,8 +10,8 @@ from trufflebench.record.run import REPORT_FILE
 from trufflebench.record.summary import Summary
 from trufflebench.report.export_csv import task_rows
 from trufflebench.runs.comparing import arms_of_run, compare_sources, known_metrics, presentations
-from trufflebench.runs.exporting import graded_run
-from trufflebench.runs.reading import run_directory
+from trufflebench.runs.naming import run_directory
+from trufflebench.runs.reading import graded_run
 from trufflebench.support.errors import InputError, Problems
 from trufflebench.verdicts.comparison import Comparison
 from trufflebench.verdicts.metrics import DEFAULT_DETECTABLE

@@ -48,7 +48,7 @@ class ArmIndexes:
     _ready: dict[tuple[Member, ...], Indexed] = field(default_factory=dict)
 
     def of(self, members: Sequence[Member]) -> Indexed:
-        """Unless the run has a workspace, those that were given before are no longer good."""
+        """In a run with no workspace, this releases the indexes that earlier calls gave."""
         if (key := tuple(members)) not in self._ready:
             if not self.plan.workset.workspace:
                 self.let_go()
@@ -57,7 +57,7 @@ class ArmIndexes:
         return self._ready[key]
 
     def keep_only(self, members: Sequence[Member]) -> None:
-        """Each one's own index, which `of` then gives without letting go of the others."""
+        """Makes each member's index, so that `of` can give one without releasing the others."""
         if not self.plan.workset.workspace:
             self.let_go()
         for member in members:

@@ -94,7 +94,7 @@ class ArmRunner:
         return spec if planned.has_subject else spec.model_copy(update={"cards": []})
 
     def index_for(self, workload: Workload[Any], snapshots: Iterable[str]) -> None:
-        """Has all of their indexes at hand, for passes that run side by side."""
+        """Makes the indexes of these snapshots now, for passes that will run side by side."""
         members = [self._member(workload, it) for it in snapshots]
         self._check_card(members[0])
         self._indexes.keep_only(members)

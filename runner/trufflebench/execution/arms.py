@@ -110,7 +110,7 @@ class Builds:
         revision, request = expand_variables(build.revision), self._selection.request
         with progress.needed_for(f"the build {name}"):
             resolved = resolve_source(source, revision)
-        if name not in {**request.revisions, **request.build_commits}:  # else the config has no say
+        if name not in {**request.revisions, **request.build_commits}:  # the config chose it
             warn_of_edits(source, revision)
         return resolved
 

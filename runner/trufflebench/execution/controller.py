@@ -36,8 +36,8 @@ from trufflebench.record.source import store_file_hashes, store_source, store_vo
 from trufflebench.record.staged import adopt_leftovers
 from trufflebench.record.summary import Summary
 from trufflebench.report.html.timeline import Timelines
-from trufflebench.runs import directory as run_directory
 from trufflebench.runs.derived import write_derived
+from trufflebench.runs.directory import claim
 from trufflebench.runs.grading import summarize_run, void_tasks
 from trufflebench.runs.losses import check_journals
 from trufflebench.sources.cache_limit import trim_cache
@@ -72,7 +72,7 @@ def execute(
     advise_resuming: bool = False,
 ) -> tuple[Path, Summary]:
     request, started = plan.request, datetime.now(UTC)
-    with run_directory.claim(request.out, request.config, started, resume=request.resume) as place:
+    with claim(request.out, request.config, started, resume=request.resume) as place:
         record, journals = _open_run(place, plan, started)
         pins = [pin(it, place) for it in plan.workset.irreplaceable]
         reruns = {name for name, journal in journals.items() if add_work and add_work(journal)}

@@ -76,7 +76,7 @@ def _do_job(spec: PassSpec, journal: Journal, backend: Backend) -> None:
 
 @contextmanager
 def _noting_other_runs(presence_file: Path | None, journal: Journal) -> Iterator[None]:
-    """Enter it with every lock held: a run that ended during the wait disturbed nothing."""
+    """Enter it after taking every lock, so that a run which we only waited for is not noted."""
     if presence_file is None:
         yield
         return

@@ -82,7 +82,7 @@ class JointRound:
 
 
 def _batches(plan: JointPlan) -> Iterator[list[JointPass]]:
-    """Each has as many snapshots as passes may run at once, so the cache need hold no more."""
+    """A batch has one snapshot for each parallel pass, so the cache need hold only those."""
     groups = [list(it) for _, it in groupby(plan.passes, lambda it: it.snapshot)]
     for first in range(0, len(groups), plan.parallel):
         yield [it for group in groups[first : first + plan.parallel] for it in group]

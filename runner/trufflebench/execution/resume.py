@@ -14,7 +14,7 @@ from trufflebench.record.run import FORMAT, RUN_FILE, RunRecord, read_run_record
 from trufflebench.record.seals import read_seals
 from trufflebench.runs.directory import default_parent
 from trufflebench.runs.losses import check_journals
-from trufflebench.runs.reading import LATEST, run_directory
+from trufflebench.runs.naming import LATEST, run_directory
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError
 from trufflebench.tasks.manifest import load_run

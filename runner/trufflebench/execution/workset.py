@@ -191,7 +191,7 @@ class Workset:
                         self._freeze(name, corpus)
                     self._read_labels([it for it in about[name] if self._has_all_of(it)])
                     trim_cache()
-        # Keep the config's order, whichever came first: the first corpus is the default home.
+        # Restore the config's order after fetching, since the first corpus is the default home.
         self.corpora = {it: self.corpora[it] for it in chosen.entries if it in self.corpora}
         if len(problems.found) == noted:
             self._fits_workspace(len(self.corpora))

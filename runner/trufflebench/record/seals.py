@@ -61,7 +61,8 @@ class _Sealed(NamedTuple):
     sizes: dict[str, int]  # by journal
 
 
-# By file of seals, with its version. Otherwise each pass would read the seals of all before it.
+# For each file of seals, its version and what it last sealed. Without this cache, each pass
+# would read the seals of all earlier passes.
 _last_written: dict[Path, tuple[object, _Sealed]] = {}
 
 

@@ -16,7 +16,7 @@ from trufflebench.support.json_stream import JsonStream
 from trufflebench.support.staging import staged_file, write_whole
 from trufflebench.support.tokens import VOCABULARY_FILE, VOCABULARY_SHA256
 
-# With a dot, which no arm's name has.
+# These names have a dot, so that they cannot clash with an arm's folder.
 SOURCE_FOLDER = "source.files"
 FILE_HASHES_FILE = "files.json"
 
@@ -60,7 +60,7 @@ def store_file_hashes(directory: Path, hashes: FileHashes) -> None:
 
 
 def stored_file_hashes(directory: Path, run: RunRecord) -> FileHashes:
-    """One snapshot's at a time. Damage may show only at the end."""
+    """Yields one snapshot's hashes at a time, so damage may be raised only after the last."""
     if run.format == 1:
         return
     path, counts = directory / FILE_HASHES_FILE, {}

@@ -14,7 +14,7 @@ _PREFIX = "under-way-"
 
 
 def staging_for(arm_directory: Path, pass_number: int) -> Path:
-    """Its last part is the arm's name, which a journal takes for its own."""
+    """The path ends in the arm's name, because a journal is named after its folder."""
     staged = arm_directory / f"{_PREFIX}{pass_number}" / arm_directory.name
     staged.mkdir(parents=True)
     return staged

@@ -8,7 +8,7 @@ from trufflebench.report.html.document import check_report
 from trufflebench.report.html.page import write_report
 from trufflebench.runs.comparing import compare_sources, presentations
 from trufflebench.runs.exporting import export_outputs, write_files
-from trufflebench.runs.reading import labelled_files, read_run, split_source
+from trufflebench.runs.reading import labelled_files, read_run
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError, Problems
 from trufflebench.workloads.trials.agent_result import AGENT_RESULT_FILE, agent_result_files
@@ -20,13 +20,6 @@ from trufflebench.workloads.trials.answers.items import (
 )
 from trufflebench.workloads.trials.effects import effects_in
 from trufflebench.workloads.trials.wording import grader_notes, scoring_text
-
-
-def run_directory(written: str) -> Path:
-    directory, arm = split_source(written)
-    if arm:
-        raise InputError(f"{written}: all arms' answers are shuffled together. Leave out :{arm}.")
-    return directory
 
 
 def read_items(

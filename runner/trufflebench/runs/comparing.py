@@ -12,7 +12,8 @@ from trufflebench.report.figures import with_figures
 from trufflebench.report.presentation import GradedRun, Presentations
 from trufflebench.report.ranking import ranking_of
 from trufflebench.runs.dropin_results import arms_of_dropin
-from trufflebench.runs.reading import LATEST, is_latest, read_run, split_source
+from trufflebench.runs.naming import LATEST, is_latest, split_source
+from trufflebench.runs.reading import read_run
 from trufflebench.runs.upstream_results import arms_of_upstream
 from trufflebench.subjects.registry import DEFAULT_ADAPTER
 from trufflebench.support.documents import repeated, suggest

@@ -61,7 +61,7 @@ def editable_files(directory: Path) -> list[Path]:
 
 
 def hide_from_git(directory: Path) -> None:
-    """Or results in a checkout would count as its edits, and be committed by mistake."""
+    """Otherwise results in a checkout would count as edits, and be committed by mistake."""
     with suppress(FileExistsError), (directory / _GIT_IGNORE).open("xb") as file:
         file.write(_IGNORE_ALL)
 
@@ -83,7 +83,7 @@ def claim(out: Path | None, config: Path, started: datetime, *, resume: bool) ->
 
 @contextmanager
 def not_live(directory: Path) -> Iterator[None]:
-    """For grading, which would take a live run for one that had failed."""
+    """Refuses a run that is still going, which grading would mistake for a failed one."""
     with opened(directory) as descriptor:
         if not try_lock(descriptor, fcntl.LOCK_SH):
             raise InputError(f"{directory}: is still running. Wait for it to end.")
@@ -111,7 +111,7 @@ def _others(paths: Iterable[Path]) -> list[Path]:
 
 
 def _holds_a_run_or_its_start(directory: Path) -> bool:
-    """A start has the arms' empty journals, which tell it from a folder of someone's manifest."""
+    """A run that had only just begun is known by its empty journals, not by a manifest alone."""
     if (directory / RUN_FILE).is_file():
         return True
     files = [path for path in _others(directory.rglob("*")) if not path.is_dir()]

@@ -66,7 +66,7 @@ def arms_of_dropin(path: Path) -> list[ArmResults] | None:
     file = path / SUMMARY_FILE if path.is_dir() else path
     if (path / RUN_FILE).exists() or not file.is_file():
         return None
-    data = parse_json(file, read_bytes(file))
+    data = _read(file)
     if not isinstance(data, dict):
         return None
     if data.get("record_type") == _ARM_FILE:

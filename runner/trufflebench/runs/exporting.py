@@ -7,7 +7,7 @@ from trufflebench.record.run import RUN_FILE
 from trufflebench.report.export_csv import render_csv
 from trufflebench.report.presentation import GradedRun
 from trufflebench.runs.comparing import arms_of_run, compare, presentations
-from trufflebench.runs.reading import read_run, split_source
+from trufflebench.runs.reading import graded_run
 from trufflebench.support import progress
 from trufflebench.support.documents import suggest
 from trufflebench.support.errors import InputError, Problems
@@ -37,24 +37,6 @@ def export_runs(
     # An arm that is named twice, as by RUN and RUN:ARM, gets its rows once.
     arms = {(it.directory.resolve(), arm.name): arm for it in runs for arm in arms_of_run(it)}
     return run.directory, {CSV_FILE: render_csv(list(arms.values()), presentations())}
-
-
-def graded_run(source: str, problems: Problems, grader: str | None = None) -> GradedRun:
-    """`source` is RUN or RUN:ARM."""
-    directory, only = split_source(source)
-    faults = Problems()
-    stored = read_run(directory, faults)
-    if (summary := stored.summary) is None:
-        raise faults.as_error()
-    if only:
-        if only not in summary.arms:
-            advice = suggest(only, summary.arms)
-            raise InputError(*faults.found, f"{source}: there is no arm {only!r}. {advice}")
-        summary = summary.model_copy(update={"arms": {only: summary.arms[only]}})
-    for warning in stored.warnings:
-        progress.log.warning("%s", warning)
-    problems.found += faults.found
-    return GradedRun(directory, summary, stored.run, stored.manifest, grader, problems)
 
 
 def _announced(run: GradedRun) -> GradedRun:

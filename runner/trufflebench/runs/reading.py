@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +9,11 @@ from trufflebench.record.run import FORMAT, RUN_FILE, SUMMARY_FILE, CorpusRecord
 from trufflebench.record.source import SOURCE_FOLDER, stored_source, stored_vocabulary
 from trufflebench.record.summary import Summary
 from trufflebench.report.html.timeline import Timelines
-from trufflebench.runs.directory import default_parent, not_live
+from trufflebench.report.presentation import GradedRun
+from trufflebench.runs.directory import not_live
 from trufflebench.runs.grading import summarize_run, tasks_of, void_tasks
 from trufflebench.runs.losses import check_journals
+from trufflebench.runs.naming import split_source
 from trufflebench.sources.snapshots import SnapshotStore
 from trufflebench.sources.vocabulary import vocabulary_directory
 from trufflebench.support import progress
@@ -31,7 +32,6 @@ from trufflebench.tasks.manifest import load_run
 from trufflebench.tasks.task import Manifest, Task
 from trufflebench.workloads.registry import summary_model
 
-LATEST = "latest"
 _STALE_TASKS_NAMED = 5
 _LARGEST_FIGURE = 1e15
 
@@ -44,33 +44,22 @@ class StoredRun:
     warnings: list[str]
 
 
-def split_source(source: str, *, announces: bool = True) -> tuple[Path, str | None]:
-    """RUN or RUN:ARM. A path that exists is taken whole, even with a colon in it."""
-    written, _, arm = source.rpartition(":")
-    if not (written and arm) or Path(source).expanduser().exists():
-        written, arm = source, ""
-    path = _locate(written)
-    if not written or not path.exists():
-        raise InputError(f"{written!r} does not exist. Name a run's directory, or {LATEST}.")
-    if announces and is_latest(source, path):
-        progress.log.info("%s is %s", LATEST, progress.printable(str(path)))
-    return path, arm or None
-
-
-def run_directory(source: str) -> Path:
-    """For what takes a whole run."""
-    path, arm = split_source(source)
-    if arm or not path.is_dir():
-        raise InputError(f"{source}: is not a run's directory. Name a whole run, or {LATEST}.")
-    return path
-
-
-def is_latest(source: str, path: Path) -> bool:
-    """Whether `path` is the run that `latest` stood for, and no folder of that name."""
-    return LATEST in (source, source.rpartition(":")[0]) and path not in (
-        Path(LATEST),
-        Path(source),
-    )
+def graded_run(source: str, problems: Problems, grader: str | None = None) -> GradedRun:
+    """`source` is RUN or RUN:ARM."""
+    directory, only = split_source(source)
+    faults = Problems()
+    stored = read_run(directory, faults)
+    if (summary := stored.summary) is None:
+        raise faults.as_error()
+    if only:
+        if only not in summary.arms:
+            advice = suggest(only, summary.arms)
+            raise InputError(*faults.found, f"{source}: there is no arm {only!r}. {advice}")
+        summary = summary.model_copy(update={"arms": {only: summary.arms[only]}})
+    for warning in stored.warnings:
+        progress.log.warning("%s", warning)
+    problems.found += faults.found
+    return GradedRun(directory, summary, stored.run, stored.manifest, grader, problems)
 
 
 def read_run(directory: Path, problems: Problems) -> StoredRun:
@@ -102,30 +91,8 @@ def read_run(directory: Path, problems: Problems) -> StoredRun:
     return StoredRun(run, manifest, summary, warnings)
 
 
-def _locate(written: str) -> Path:
-    """A path, or `latest` for the newest run in results/."""
-    path = Path(written).expanduser()
-    if written != LATEST or path.exists():
-        return path
-    runs = [file.parent for file in default_parent().glob(f"*/{RUN_FILE}")]
-    if not runs:
-        raise InputError(
-            f"{LATEST}: there is no run in {default_parent()}/. Name a run's directory."
-        )
-    return max(runs, key=lambda directory: (_started(directory / RUN_FILE), directory.name))
-
-
-def _started(run_file: Path) -> datetime:
-    try:
-        started = parse_json(run_file, read_bytes(run_file))["started_at"]
-        return datetime.fromisoformat(started).astimezone(UTC)
-    except (InputError, LookupError, TypeError, ValueError):
-        # A damaged run may still be the newest, and an older one must not stand in for it.
-        return datetime.fromtimestamp(run_file.lstat().st_mtime, UTC)
-
-
 def _run_alone(directory: Path) -> RunRecord | None:
-    """For when `load_run` has failed, perhaps over the manifest or the format's number alone."""
+    """Reads run.json after `load_run` has failed, since the fault may lie elsewhere."""
     path = directory / RUN_FILE
     try:
         return validate(RunRecord, _as_our_format(parse_json(path, read_bytes(path))), path)

@@ -13,7 +13,7 @@ class Rejudging:
         self._last_search: Exchange | None = None
         self._in_attempt: list[Exchange] = []
         self.failed: dict[str, Check] = {}  # the first of each name that still fails
-        self.lifted: list[Check] = []  # those that failed only by the rules of their day
+        self.lifted: list[Check] = []  # checks that failed in the run, but pass today's rules
 
     def add(self, stamp: Stamp, event: Event) -> None:
         match event:

@@ -154,7 +154,7 @@ class Evidence:
 
 
 def span_of_hit(hit: Hit, source: bytes) -> Span | None:
-    """Its bytes, or else those of its lines, as far as the file has them. Only LF ends a line."""
+    """The hit's own span, or else that of its lines within the file. Only LF ends a line."""
     if hit.span or hit.lines is None:
         return hit.span
     starts, (first, last) = _line_starts(source), hit.lines

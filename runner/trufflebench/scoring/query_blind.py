@@ -50,7 +50,7 @@ def blind_rankings(tasks: Sequence[Task]) -> Iterator[tuple[Task, list[Location]
         ranked[file.corpus].append(file)
     for task in tasks:
         own = _files(task)
-        # Only the task's own files fall, so none from further down can reach the page.
+        # Leaving the task out lowers only its own files, so the page lies among these.
         leaders = ranked[task.corpus][: RANKS_GRADED + len(own)]
         others = sorted((-(counts[it] - (it in own)), it) for it in leaders)
         yield task, [file for count, file in others if count][:RANKS_GRADED]

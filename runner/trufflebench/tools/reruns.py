@@ -10,7 +10,7 @@ from trufflebench.execution.selection import Request
 from trufflebench.record.journal import Journal
 from trufflebench.record.run import RUN_FILE
 from trufflebench.record.summary import Summary
-from trufflebench.runs.reading import split_source
+from trufflebench.runs.naming import split_source
 from trufflebench.support.documents import suggest
 from trufflebench.support.errors import InputError
 from trufflebench.tasks.manifest import load_run

@@ -49,7 +49,7 @@ def apply_gates(comparison: Comparison, gates: Gates) -> Comparison:
     if gates.regression and not gates.metrics:
         guarded = (it for it in rows if it.definition.is_guarded and it.metric not in metrics)
         failures += filter(None, (_regression(it, it.metric, gates) for it in guarded))
-        # Or a build that stopped giving lines would slip past the guard.
+        # An untested metric fails too. Otherwise a build that stopped giving lines would pass.
         failures += (
             f"{it.arm} could not be tested on {it.metric}: {it.reason} Choose a --metric."
             for it in comparison.withheld
@@ -127,7 +127,7 @@ def _drop(row: MetricComparison) -> tuple[float, float]:
 
 
 def _exceeds(share: float, limit: float) -> bool:
-    """By more than rounding, which can make one task in ten more than 0.1."""
+    """Ignores rounding errors, which can make one task in ten come out just above 0.1."""
     return share > limit and not math.isclose(share, limit)
 
 

@@ -121,7 +121,7 @@ def _differ(series: Series, one: Mapping[int, float], other: Mapping[int, float]
 def _flipped(
     by_task: Sequence[Mapping[str, float]], old: list[int], new: list[int]
 ) -> list[FlippedTask]:
-    """By their medians, so that a task which flickers is not among them."""
+    """Compares each task's medians, so that one which only flickers is not listed."""
     flipped = []
     for task in by_task[new[0]]:
         before, after = (median(by_task[run][task] for run in it) for it in (old, new))

@@ -16,7 +16,8 @@ _Floats = NDArray[np.float64]
 FEWEST_RUNS = 5
 _AT_AN_END, _IN_BETWEEN = 2, 3  # the fewest runs that a level must last
 _SHUFFLES = 2000
-# For a step, and for a stretch that comes and goes. The rest of 5% is left to `_exact_steps`.
+# The significance levels of a step, and of a stretch that comes and goes. They add up to less
+# than 5%, because `_exact_steps` can make false marks too.
 _FIRST_LEVELS, _LATER_LEVELS = np.array([0.025, 0.005]), np.array([0.005, 0.005])
 _TIE = 1e-9
 
@@ -100,7 +101,7 @@ def _contrast(total: _Floats, length: int | NDArray[np.int64], count: int) -> _F
 
 
 def _contrasts(rows: _Floats) -> _Floats:
-    """For each row, that of its best step and that of its best stretch."""
+    """For each row, the contrast of its best step and of its best stretch."""
     count, sums = rows.shape[1], _sums(rows)
     ends = np.arange(_AT_AN_END, count - _AT_AN_END + 1)
     inner, stretch, length = sums[:, ends], np.zeros(len(rows)), _IN_BETWEEN

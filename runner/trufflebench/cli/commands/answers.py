@@ -50,8 +50,9 @@ def export(
 
     Prints the paths that it wrote. The key to the ids stays in the run.
     """
-    from trufflebench.runs.answers import read_items, run_directory
+    from trufflebench.runs.answers import read_items
     from trufflebench.runs.exporting import write_files
+    from trufflebench.runs.naming import run_directory
     from trufflebench.workloads.trials.answers.bundle import DEFAULT_FOLDER, WRITER, bundle_files
 
     directory = run_directory(run)
@@ -83,7 +84,8 @@ def import_(
     force: options.Force = False,
 ) -> None:
     """Take scores from 0 to 4 back from a sheet. One faulty row refuses it whole."""
-    from trufflebench.runs.answers import check_outcome, run_directory, write_outcome
+    from trufflebench.runs.answers import check_outcome, write_outcome
+    from trufflebench.runs.naming import run_directory
     from trufflebench.workloads.trials.answers.bundle import import_sheet
     from trufflebench.workloads.trials.answers.scores import UNNAMED, AnswerGrader
 
@@ -122,7 +124,8 @@ def grade(
 
     It goes on where it last stopped. Exit 1 if an answer is left without a score.
     """
-    from trufflebench.runs.answers import check_outcome, read_items, run_directory, write_outcome
+    from trufflebench.runs.answers import check_outcome, read_items, write_outcome
+    from trufflebench.runs.naming import run_directory
     from trufflebench.support.documents import validate
     from trufflebench.workloads.trials.agents.chat_client import ChatClient, Endpoint
     from trufflebench.workloads.trials.answers.model_grading import grade_items
@@ -162,7 +165,7 @@ def graders(run: options.Run, as_json: options.AsJson = False) -> None:
 
     from trufflebench.record.run import render_record
     from trufflebench.report.terminal import print_parts
-    from trufflebench.runs.answers import run_directory
+    from trufflebench.runs.naming import run_directory
     from trufflebench.workloads.trials.answers.side_by_side import parts, side_by_side
 
     shown = side_by_side(run_directory(run))

@@ -14,7 +14,7 @@ def grade(
     Exit codes are those of `run`.
     """
     from trufflebench.cli.results import finish
-    from trufflebench.runs.reading import run_directory
+    from trufflebench.runs.naming import run_directory
     from trufflebench.runs.regrade import regrade
 
     directory = run_directory(run)

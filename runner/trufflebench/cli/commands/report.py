@@ -23,7 +23,7 @@ def report(
     from trufflebench.report.html.document import check_report
     from trufflebench.report.html.page import write_report
     from trufflebench.runs.comparing import compare_sources, presentations
-    from trufflebench.runs.reading import split_source
+    from trufflebench.runs.naming import split_source
     from trufflebench.support.progress import printable
 
     source, _ = split_source(run, announces=False)

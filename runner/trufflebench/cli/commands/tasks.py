@@ -1,31 +1,25 @@
-import json
-import os
-import re
-from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from trufflebench.cli import options
 from trufflebench.cli.help import WholeSummaries
+from trufflebench.cli.task_files import (
+    Out,
+    check_destination,
+    json_text,
+    outputs_of,
+    write_documents,
+)
+from trufflebench.cli.task_imports import importers
 from trufflebench.support import progress
 from trufflebench.support.errors import InputError
 from trufflebench.support.outputs import Outputs
 
-if TYPE_CHECKING:
-    from trufflebench.record.task_set import TaskSet
-    from trufflebench.tasks.importers.imported import Imported
-
 tasks = typer.Typer(
     cls=WholeSummaries,
     help="Write, mine, import, inspect and update manifests.",
-    no_args_is_help=True,
-    rich_markup_mode=None,
-)
-importers = typer.Typer(
-    cls=WholeSummaries,
-    help="Turn a public task set into a manifest.",
     no_args_is_help=True,
     rich_markup_mode=None,
 )
@@ -35,20 +29,6 @@ ManifestPath = Annotated[Path, typer.Argument(metavar="MANIFEST", help="The mani
 Roots = Annotated[
     list[str] | None,
     typer.Option("--root", metavar="NAME=DIR", help="That corpus's checkout or labelled files."),
-]
-Out = Annotated[Path, typer.Option("--out", metavar="MANIFEST", help="The manifest to write.")]
-Only = Annotated[
-    list[str] | None,
-    typer.Option("--only", metavar="NAME", help="Only this repository's tasks. Repeatable."),
-]
-Sources = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--source", metavar="NAME=DIR_OR_URL", help="A clone or mirror of it. Repeatable."
-    ),
-]
-SetName = Annotated[
-    str | None, typer.Option("--name", metavar="TEXT", help="What reports call the set.")
 ]
 
 
@@ -62,9 +42,9 @@ def freeze(
     from trufflebench.subjects.registry import FINGERPRINTED
     from trufflebench.tasks import freezing
 
-    outputs = _outputs_of("freeze", source, out, force=force)
+    outputs = outputs_of("freeze", source, out, force=force)
     manifest = freezing.freeze(source, out, FINGERPRINTED)
-    _write(outputs, {out: manifest})
+    write_documents(outputs, {out: manifest})
     progress.log.info("Wrote %s. Tasks: %d.", out, len(manifest["tasks"]))
 
 
@@ -107,128 +87,24 @@ def mine(
         raise InputError("REPO is a URL, but mining reads a local history. Clone it first.")
     if not 0 <= held_out <= 1:
         raise InputError(f"--held-out: {held_out} is no share. Give one from 0 to 1, such as 0.3.")
-    destination = _outputs_of("mine", Path(repository), out, force=force)
+    destination = outputs_of("mine", Path(repository), out, force=force)
     destination.check(*outputs.split_paths(out).values())
     assigner, rules = miner.SplitAssigner(seed, held_out), FINGERPRINTED
     result = miner.mine(
         Path(repository), (base, until), corpus, assigner, rules, drop_named=drop_named
     )
     written = outputs.manifests_of(result, out, claim_held_out=claim_held_out)
-    _write(destination, written)
+    write_documents(destination, written)
     blind = {
-        path: task_difficulty.query_blind_of(whole_manifest(path, _as_json(it).encode()))
+        path: task_difficulty.query_blind_of(whole_manifest(path, json_text(it).encode()))
         for path, it in written.items()
     }
     if as_json:
         means = {path: it.model_dump(exclude={"tasks"}) for path, it in blind.items()}
-        typer.echo(_as_json(outputs.report_as_json(result, written, means)), nl=False)
+        typer.echo(json_text(outputs.report_as_json(result, written, means)), nl=False)
     else:
         remarks = {path: task_difficulty.in_words(it) for path, it in blind.items()}
         typer.echo(outputs.report_as_config(result, written, remarks), nl=False)
-
-
-@importers.command("semble")
-def import_semble(
-    directory: Annotated[
-        Path, typer.Argument(metavar="DIR", help="A clone of semble, or its benchmarks/.")
-    ],
-    out: Out,
-    only: Only = None,
-    sources: Sources = None,
-    as_json: options.AsJson = False,
-    force: options.Force = False,
-) -> None:
-    """Import semble's benchmark: queries about 63 repositories, model-labelled."""
-    from trufflebench.tasks.importers import repositories, semble
-
-    outputs = _outputs_of("import semble", directory, out, force=force)
-    outputs.check(out)
-    choice = repositories.Choice(only or (), options.named_values("--source", sources))
-    _finish_import(semble.read(directory, choice), outputs, out, as_json=as_json)
-
-
-@importers.command("swe-bench")
-def import_swe_bench(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="JSON, JSON lines or Parquet.")],
-    out: Out,
-    only: Only = None,
-    sources: Sources = None,
-    name: SetName = None,
-    as_json: options.AsJson = False,
-    force: options.Force = False,
-) -> None:
-    """Import SWE-bench: issues, labelled with the lines that their fixes change.
-
-    A repository's NAME is OWNER/REPO.
-    """
-    from trufflebench.tasks.importers import repositories, swe_bench
-
-    outputs = _outputs_of("import swe-bench", file, out, force=force)
-    outputs.check(out)
-    choice = repositories.Choice(only or (), options.named_values("--source", sources))
-    imported = swe_bench.read(file, choice, _credited(swe_bench.ABOUT, name=name))
-    _finish_import(imported, outputs, out, as_json=as_json)
-
-
-@importers.command("beir")
-def import_beir(
-    directory: Annotated[
-        Path, typer.Argument(metavar="DIR", help="It holds the corpus, queries and qrels.")
-    ],
-    out: Out,
-    split: Annotated[str, typer.Option(metavar="NAME", help="The file of qrels/.")] = "test",
-    suffix: Annotated[
-        str, typer.Option(metavar="EXT", help="How the documents' file names end, such as py.")
-    ] = "txt",
-    name: SetName = None,
-    credit: Annotated[str | None, typer.Option(metavar="TEXT", help="Who made the set.")] = None,
-    licence: Annotated[str | None, typer.Option(metavar="TEXT", help="Its licence.")] = None,
-    labelled_by: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="Who judged its documents.")
-    ] = None,
-    as_json: options.AsJson = False,
-    force: options.Force = False,
-) -> None:
-    """Import a set in BEIR's format, such as CoIR's, with its grades.
-
-    Its documents go to NAME.corpus.zip beside MANIFEST.
-    """
-    from trufflebench.tasks.importers import beir
-
-    for option, value in (("--suffix", suffix := suffix.removeprefix(".")), ("--split", split)):
-        if not re.fullmatch(r"\w[\w-]{0,63}", value, re.ASCII):
-            raise InputError(f"{option}: cannot use {value!r}. Use letters, digits, '_' and '-'.")
-    outputs = _outputs_of("import beir", directory, out, force=force)
-    outputs.check(out, beir.archive_path(out))
-    about = _credited(
-        beir.about(directory), name=name, credit=credit, licence=licence, labelled_by=labelled_by
-    )
-    _finish_import(beir.read(directory, out, about, split, suffix), outputs, out, as_json=as_json)
-
-
-def _credited(about: "TaskSet", **given: str | None) -> "TaskSet":
-    return about.model_copy(update={key: it for key, it in given.items() if it and it.strip()})
-
-
-def _finish_import(imported: "Imported", outputs: Outputs, out: Path, *, as_json: bool) -> None:
-    from trufflebench.support.saved import UnfitFileError
-    from trufflebench.tasks.importers.imported import manifest_of, report_lines, report_of
-    from trufflebench.tasks.manifest import check_limits, whole_manifest
-
-    content = _as_json(manifest_of(imported, out)).encode()
-    try:  # so that nothing is written which a run would refuse
-        check_limits(out, content)
-    except UnfitFileError as error:
-        raise InputError(
-            f"the manifest of these {len(imported.tasks):,} tasks {error.fault}. Import the set in "
-            "parts, each from a file with fewer rows or queries, and list them all in `manifest`."
-        ) from error
-    whole_manifest(out, content)
-    outputs.write({**imported.files, out: content})
-    text = "".join(f"{line}\n" for line in report_lines(imported, out))
-    typer.echo(
-        _as_json(report_of(imported, out)) if as_json else progress.printable(text), nl=False
-    )
 
 
 @tasks.command()
@@ -284,17 +160,17 @@ def refresh(
     from trufflebench.subjects.registry import FINGERPRINTED
     from trufflebench.tasks import refresh_report, refreshing, stored
 
-    outputs = _outputs_of("refresh", manifest, out, force=force)
+    outputs = outputs_of("refresh", manifest, out, force=force)
     decisions = refreshing.parse_decisions(decide or ())
     old = stored.load_stored(manifest, options.named_paths("--root", roots))
     outputs.check(out)
     new = refreshing.targets(old, to or (), options.named_paths("--to-root", to_root))
     refreshed = refreshing.refresh(old, new, decisions, out, FINGERPRINTED)
     if refreshed.document["tasks"]:
-        _write(outputs, {out: refreshed.document})
+        write_documents(outputs, {out: refreshed.document})
     report = refresh_report.report_of(refreshed, len(old.labels), out)
     text = "".join(f"{line}\n" for line in refresh_report.report_lines(report))
-    typer.echo(_as_json(report) if as_json else progress.printable(text), nl=False)
+    typer.echo(json_text(report) if as_json else progress.printable(text), nl=False)
     if not refreshed.document["tasks"] or any(it.fate == "undecided" for it in refreshed.outcomes):
         raise typer.Exit(1)
 
@@ -317,29 +193,7 @@ def prompts(
     loaded = whole_manifest(manifest, read_manifest_bytes(manifest), version=2)
     bundle = prompt_bundle(loaded, manifest, skip_leaks=skip_leaks)
     if out is None:
-        typer.echo(_as_json(bundle), nl=False)
+        typer.echo(json_text(bundle), nl=False)
     else:
-        _check_destination(out, manifest)
-        _write(Outputs("tasks prompts", force), {out: bundle})
-
-
-def _outputs_of(command: str, source: Path, out: Path, *, force: bool) -> Outputs:
-    """The source is part of the writer's name, so a manifest of another source is not replaced."""
-    _check_destination(out, source)
-    way_back = os.path.relpath(os.path.realpath(source), os.path.dirname(os.path.realpath(out)))
-    return Outputs(f"tasks {command} {way_back}", force)
-
-
-def _check_destination(out: Path, source: Path) -> None:
-    if out.is_dir():
-        raise InputError(f"--out: {out} is a directory. Name a file, such as {out / 'tasks.json'}.")
-    if os.path.realpath(out) == os.path.realpath(source):
-        raise InputError(f"--out: {out} is the file being read. Name another.")
-
-
-def _write(outputs: Outputs, documents: Mapping[Path, object]) -> None:
-    outputs.write({path: _as_json(document).encode() for path, document in documents.items()})
-
-
-def _as_json(document: object) -> str:
-    return json.dumps(document, indent=2) + "\n"
+        check_destination(out, manifest)
+        write_documents(Outputs("tasks prompts", force), {out: bundle})

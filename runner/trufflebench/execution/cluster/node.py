@@ -75,7 +75,7 @@ def check_node(drivers: tuple[str, str], gpus: int) -> HostRecord:
 
 
 class Node:
-    """It lives for one unit. What it holds in the cache, it holds until then."""
+    """It lives for one unit, and keeps the cache entries that it uses until the unit ends."""
 
     def __init__(self) -> None:
         self._held = ExitStack()
@@ -163,7 +163,7 @@ class Node:
             (journals := scratch / "out" / JOURNALS_FOLDER / arm).mkdir(parents=True)
             for it in (kept, kept.unfinished()) if kept else ():
                 held.enter_context(holding(it.directory))
-            if kept and spec.index and continues_embedding:  # a pass knows that by its place
+            if kept and spec.index and continues_embedding:  # this path marks it as unfinished
                 kept.unfinished().store(spec.index)
                 spec = spec.model_copy(update={"index": kept.unfinished().directory})
             self._try_cards(spec)

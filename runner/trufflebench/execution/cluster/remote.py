@@ -73,7 +73,7 @@ class RemoteHost:
         watches = [*(it.watch for it in spec.corpora.values()), *spec.watches]
         folders = {*(it.root for it in watches), spec.index, setup.vocabulary}
         there = {it: self._send_folder(it) for it in folders if it}
-        for watch in watches:  # what was hashed for the journey must be what the record says
+        for watch in watches:  # the files that were sent must still be the recorded ones
             if not watch.holds(FINGERPRINTED):
                 raise ArmError(watch.problem)
         cards: dict[str, Card] = {

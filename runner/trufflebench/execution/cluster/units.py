@@ -111,7 +111,10 @@ class Units:
         return copies
 
     def _join(self, copies: Mapping[str, ArmRunner]) -> None:
-        """An arm that ended in another unit meanwhile takes no more, unless this makes it void."""
+        """Adds a unit's journals to the run's.
+
+        An arm that failed in another unit meanwhile is skipped, unless this unit made it void.
+        """
         with self._joining:
             for name, copy in copies.items():
                 own = self._runners[name]
@@ -122,7 +125,7 @@ class Units:
             self._left -= 1
 
     def _fail_arms_that_never_answered(self) -> None:
-        """No unit can tell that, since one snapshot's searches may all be misses."""
+        """No single unit can decide this, since one snapshot's searches may all be misses."""
         for runner in self._runners.values():
             folder = runner.journal.directory
             if runner.is_aborted or runner.has_answered():

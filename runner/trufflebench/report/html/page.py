@@ -108,7 +108,7 @@ def sections_of(
 def _folded_tables(
     comparison: Comparison, presentations: Presentations
 ) -> dict[str, list[list[TableRow]]]:
-    """By title. There are none if the first table has said it all."""
+    """Further tables, by title. There are none if the first table has every figure."""
     metrics = [it for of in presentations for it in of.metrics]
     columns, tables = [arm.figures for arm in comparison.arms], {}
     if any(it.by_default == "hidden" and it.name in of.means for it in metrics for of in columns):

@@ -11,7 +11,8 @@ from trufflebench.report.presentation import GradedRun
 from trufflebench.runs.comparing import arms_of_run
 from trufflebench.runs.history.order import order_of, start_of
 from trufflebench.runs.history.series import Track, identity, pinned_arm, series_of
-from trufflebench.runs.reading import read_run, run_directory
+from trufflebench.runs.naming import run_directory
+from trufflebench.runs.reading import read_run
 from trufflebench.support.documents import some, suggest
 from trufflebench.support.errors import InputError, Problems
 from trufflebench.verdicts.arms import ArmResults

@@ -54,7 +54,7 @@ def series_of(tracks: Mapping[str, Track], pinned: str | None, headline: str) ->
 
 
 def _costs(owner: Presentation[Any], tracks: Mapping[str, Track]) -> list[Cost[Any]]:
-    """Those that the report charts, unless a metric of the workload says the same."""
+    """The costs that the report charts. A workload with timing metrics needs none."""
     if any(it.kind == "timing" for it in owner.metrics):
         return []
     costs = [it for it in owner.rows if isinstance(it, Cost) and it.group]
@@ -94,7 +94,7 @@ def _series(arm: str, track: Track, owner: Presentation[Any], figure: Metric | C
 def _by_task(
     arm: ArmResults, newest: ArmResults, workload: str, metric: Metric
 ) -> Mapping[str, float]:
-    """Empty if the values could pass for a change that is none."""
+    """Empty if the values are too low or were measured differently, which is no change."""
     results = arm.results(workload)
     is_too_low = metric.kind == "cost" and why_too_low(arm, metric.name, presentations())
     is_unlike = results.is_unlike(newest.results(workload), metric.name)
@@ -102,7 +102,7 @@ def _by_task(
 
 
 def _cost(arm: ArmResults, owner: Presentation[Any], cost: Cost[Any]) -> float | None:
-    """It covers the whole run, so a run that had further tasks is left out."""
+    """A cost covers a whole run, so it is None if the run had tasks that others lack."""
     part = None if arm.shown.has_tasks_left_out else owner.valid_part(arm.shown.summary)
     return cost.read(part) if part and not why_too_low(arm, cost.key, presentations()) else None
 

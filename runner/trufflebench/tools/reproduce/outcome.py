@@ -13,7 +13,8 @@ from trufflebench.record.source import FileHashes, stored_file_hashes, stored_vo
 from trufflebench.report.presentation import GradedRun
 from trufflebench.runs.comparing import arms_of_run
 from trufflebench.runs.losses import check_journals
-from trufflebench.runs.reading import read_run, split_source
+from trufflebench.runs.naming import split_source
+from trufflebench.runs.reading import read_run
 from trufflebench.sources.vocabulary import vocabulary_directory
 from trufflebench.support.documents import some
 from trufflebench.support.errors import InputError, Problems
