@@ -10,7 +10,6 @@ from logging.handlers import QueueHandler
 from pathlib import Path
 from typing import NamedTuple
 
-import trufflebench
 from trufflebench.builds.engine import connect, engine_errors, error_in, find_image
 from trufflebench.execution.cluster import parcels
 from trufflebench.execution.executor import ARM_FAILURES, run_pass
@@ -45,7 +44,7 @@ class Ended(NamedTuple):
 @cache
 def code_digest() -> str:
     """A release's number would not tell two checkouts apart."""
-    files = contents_of(Path(trufflebench.__file__).parent).items()
+    files = contents_of(Path(__file__).parents[2]).items()
     own = sorted(
         (path, it.digest)
         for path, it in files
