@@ -52,7 +52,7 @@ def test_the_tutorials_commands_run(project, engine, tmp_path):
     commit(source, {f"{it}.py": line.format(it, 1).encode() for it in names})
     for name in names:
         (source / f"{name}.py").write_text(line.format(name, 20))
-        git(source, "commit", "--all", "--message", f"Fix {name} and {name}s of {name}ing")
+        git(source, "commit", "--all", "--message", f"Fix {name} when un{name} meets re{name}")
 
     blocks = re.findall(r"(?s)```sh\n(.*?)```", (CHECKOUT / "docs/tutorial.md").read_text())
     script = re.sub(r"clone https://\S+/(\w+)", rf"clone {source} \1", "".join(blocks))
