@@ -16,7 +16,7 @@ def clean(
     kinds: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[KIND]...",
+            metavar="KIND",
             help="Also what is kept for later runs: indexes, snapshots, exports, downloads, "
             "models, binaries, images, or all.",
         ),

@@ -16,7 +16,7 @@ def compare(
     runs: Annotated[
         list[str],
         typer.Argument(
-            metavar="RUN...",
+            metavar="RUN",
             help="A run's directory, `latest`, `run-retrieval`'s output, or a result "
             "file of upstream's. RUN:ARM picks an arm.",
         ),

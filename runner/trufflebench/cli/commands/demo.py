@@ -21,7 +21,7 @@ def demo(
     checks: options.Checks = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Run the built-in baseline engines over three real projects."""
+    """Run ripgrep and the two built-in engines over three real projects."""
     from trufflebench.cli.results import finish
     from trufflebench.execution.controller import conduct
     from trufflebench.execution.selection import Request

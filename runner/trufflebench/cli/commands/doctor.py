@@ -12,7 +12,7 @@ from trufflebench.support.progress import printable
 
 def doctor(
     config: Annotated[
-        Path | None, typer.Argument(metavar="[CONFIG]", help="Check for this config's arms.")
+        Path | None, typer.Argument(metavar="CONFIG", help="Check for this config's arms.")
     ] = None,
     arms: options.Arms = None,
     sandbox: options.SandboxChoice = "docker",

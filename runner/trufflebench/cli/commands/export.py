@@ -12,9 +12,7 @@ from trufflebench.support.progress import printable
 def export(
     runs: Annotated[
         list[str],
-        typer.Argument(
-            metavar="RUN...", help="A run's directory, or `latest`. RUN:ARM picks an arm."
-        ),
+        typer.Argument(metavar="RUN", help="A run's directory, or `latest`. RUN:ARM picks an arm."),
     ],
     kind: Annotated[
         str,

@@ -13,7 +13,7 @@ DEFAULT_PAGE = Path("history.html")
 
 def history(
     runs: Annotated[
-        list[str], typer.Argument(metavar="RUN...", help="Runs' directories, in any order.")
+        list[str], typer.Argument(metavar="RUN", help="Runs' directories, in any order.")
     ],
     pinned: Annotated[
         str | None,

@@ -9,7 +9,7 @@ def rerun(
     run: options.Run,
     trials: Annotated[
         list[str],
-        typer.Argument(metavar="TRIAL...", help="As summary.json names them, such as A03."),
+        typer.Argument(metavar="TRIAL", help="As summary.json names them, such as A03."),
     ],
     arm: Annotated[
         str | None, typer.Option(metavar="NAME", help="Whose trials, if the run has several.")

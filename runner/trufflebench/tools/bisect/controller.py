@@ -109,7 +109,7 @@ class _Bisector:
             self._ends = self._ends_by(self._metric)
         ends = [self._add_step(history.good, "good"), self._add_step(history.bad, "bad")]
         for end in ends:
-            self._announce(end)
+            self._announce(end, f"the {end.verdict} end")
         for end in ends:
             if end.reason:
                 fix = "Choose another end, metric or task."
@@ -127,12 +127,12 @@ class _Bisector:
         )
         self._measured[commit] = self._runs.of_commit(commit)
         step = self._add_step(commit, self._verdict(commit))
-        self._announce(step)
+        self._announce(step, step.verdict)
         return step.verdict
 
-    def _announce(self, step: TriedCommit) -> None:
+    def _announce(self, step: TriedCommit, role: str) -> None:
         said = step.reason or f"{self._metric} {', '.join(map(figure, step.values))}"
-        progress.log.info("%.12s is %s: %s (%s)", step.commit, step.verdict, said, step.subject)
+        progress.log.info("%.12s is %s: %s (%s)", step.commit, role, said, step.subject)
 
     def _verdict(self, commit: str) -> Verdict:
         if not (values := self._values(commit, self._metric)):
