@@ -1,4 +1,4 @@
-"""A repeated `make demo`, and what each of its arms costs apart from its tasks."""
+"""A repeated `make demo`, and how much of it the subjects' own calls take."""
 
 import json
 import subprocess
@@ -8,9 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from trufflebench.builds.engine import connect
-from trufflebench.record.events import Call, CorpusState
+from trufflebench.record.events import Call
 from trufflebench.record.journal import read_events
-from trufflebench.workloads.registry import event_kinds
 
 
 def measure() -> Iterator[str]:
@@ -23,25 +22,13 @@ def measure() -> Iterator[str]:
         arms = json.loads((run / "summary.json").read_text())["arms"]
         built = len(set(client.api.images(all=True, quiet=True)) - images)
         reindexed = sum(not arm["index_reused"] for arm in arms.values())
+        calls = (it for name in arms for _, it in read_events(run / name, Call))
+        own = sum(call.seconds for call in calls)
         yield f"{seconds:.1f} s (target: under 20); images built: {built}; reindexed: {reindexed}"
-        for name, arm in arms.items():
-            whole, own = _arm_seconds(run / name)
-            fixed = whole - arm["resources"]["phases"]["measure"]["seconds"]
-            yield (
-                f"{name}: fixed cost {fixed:.2f} s (target: under 2), {fixed / whole:.0%} of the "
-                f"arm; {own:.2f} s of it is the subject's own start, status and warm-up"
-            )
+        yield f"{own:.1f} s of that is in the calls of its {len(arms)} arms"
 
 
 def _make_demo(out: Path) -> float:
     started = time.monotonic()
     subprocess.run(["make", "demo", f"ARGS=--out {out}"], check=True, capture_output=True)
     return time.monotonic() - started
-
-
-def _arm_seconds(arm: Path) -> tuple[float, float]:
-    """From the fingerprint before the arm to that after it, and its calls outside tasks."""
-    events = list(read_events(arm, *event_kinds()))
-    first, *_, last = (at.monotonic_ns for at, event in events if isinstance(event, CorpusState))
-    own = sum(event.seconds for at, event in events if isinstance(event, Call) and not at.task)
-    return (last - first) / 1e9, own

@@ -2,6 +2,7 @@
 
 import json
 import tomllib
+import weakref
 from collections import Counter
 from functools import reduce
 from operator import getitem
@@ -15,6 +16,7 @@ from trufflebench.execution.preflight import validate
 from trufflebench.execution.selection import Request
 from trufflebench.sources.corpora import CorpusConfig
 from trufflebench.support.errors import Problems
+from trufflebench.tasks.labelled import LabelledFiles
 from trufflebench.tasks.manifest import load_manifest
 from trufflebench.workloads.trials.solver_view import solver_bundle
 
@@ -207,3 +209,11 @@ def test_a_mistake_about_a_snapshot_or_set_is_one_problem(location, value, probl
     load_manifest(Path("m.json"), json.dumps(data).encode(), problems)
     [found] = problems.found
     assert problem in found
+
+
+def test_a_tasks_files_leave_memory_without_a_collection(project):
+    task = as_manifest(manifest_data()).tasks[0]
+    labelled = LabelledFiles([task], {"alpha": project.file("alpha")})
+    watched = weakref.ref(labelled)
+    del labelled
+    assert watched() is None

@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 
 from trufflebench.sources.git import LFS_POINTER, is_lfs_pointer
@@ -27,7 +27,8 @@ class LabelledFiles:
 
     def __init__(self, tasks: Iterable[Task], roots: Mapping[str, Path]) -> None:
         self._roots = roots
-        self._fault_of = cache(self._read)
+        # Not `cache(self._read)`, whose cycle would keep each task's files until a collection.
+        self._faults: dict[tuple[Path, FrozenFile], str | None] = {}
         self.by_sha256: dict[str, bytes] = {}
         self.stale: dict[str, str] = {}
         for task in tasks:
@@ -44,7 +45,9 @@ class LabelledFiles:
     def _check(self, task: Task) -> Iterator[str]:
         own = self._roots.get(task.snapshot) if task.snapshot != task.corpus else None
         for file in task.frozen_files:
-            if fault := self._fault_of(own or self._roots[file.corpus], file):
+            if (key := (own or self._roots[file.corpus], file)) not in self._faults:
+                self._faults[key] = self._read(*key)
+            if fault := self._faults[key]:
                 yield f"{file.name} {fault}"
         for label in task.labels:
             content = self.by_sha256.get(label.sha256)
