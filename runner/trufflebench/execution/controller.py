@@ -45,7 +45,7 @@ from trufflebench.sources.downloads import without_credentials
 from trufflebench.sources.snapshots import pin
 from trufflebench.support import progress
 from trufflebench.support.documents import map_strings
-from trufflebench.support.tokens import TOKENIZER
+from trufflebench.support.tokens import TOKENIZER, Tokenizer
 from trufflebench.tasks.manifest import load_run
 from trufflebench.telemetry.presence import Presence, present
 from trufflebench.workloads.registry import WORKLOADS
@@ -83,9 +83,12 @@ def execute(
             with progress.step("Grading"):
                 void, labelled = void_tasks(place, record), plan.workset.labelled.by_sha256
                 manifest, timelines = plan.workset.manifest, Timelines()
+                tokenizer = Tokenizer(plan.vocabulary) if plan.vocabulary else None
                 summary = summarize_run(
-                    place, record, manifest, void, labelled, plan.tokenizer, timelines
+                    place, record, manifest, void, labelled, tokenizer, timelines
                 )
+            if tokenizer:
+                tokenizer.close()  # the report needs the room
             write_derived(place, record, manifest, summary, timelines)
         except (KeyboardInterrupt, OSError):
             if advise_resuming:

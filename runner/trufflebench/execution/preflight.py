@@ -4,7 +4,6 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
@@ -65,10 +64,6 @@ class Plan:
     vocabulary: Path | None
     checked: dict[str, Record]  # what the workloads found of the host, by its key in run.json
     cluster: clusters.Cluster | None = None  # where its passes run, if not on this host
-
-    @cached_property
-    def tokenizer(self) -> Tokenizer | None:
-        return Tokenizer(self.vocabulary) if self.vocabulary else None
 
 
 def validate(request: Request) -> tuple[Selection, Workset, Builds]:

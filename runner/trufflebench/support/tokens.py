@@ -44,6 +44,13 @@ class Tokenizer:
             else:
                 return text, len(tokens)
 
+    def close(self) -> None:
+        """Frees the vocabulary. It cannot count afterwards, and the next one loads anew."""
+        from tiktoken.registry import ENCODINGS
+
+        ENCODINGS.pop(TOKENIZER, None)
+        del self._encoding
+
     def _split(self, output: bytes) -> list[int] | None:
         try:
             # Unlike encode_ordinary, encode reports an overflow of its splitting pattern (on a

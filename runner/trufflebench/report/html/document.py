@@ -33,10 +33,10 @@ def write_page(
 ) -> None:
     sources = list(map(_asset, scripts))
     page = _environment().get_template(template)
-    text = page.render(
+    parts = page.generate(
         style=_asset("report.css"), scripts=sources, policy=_policy(sources), **variables
     )
-    _outputs(path, force).write({path: text.encode()})
+    _outputs(path, force).write({path: b"".join(map(str.encode, parts))})
 
 
 def render_section(section: Section) -> Markup:
