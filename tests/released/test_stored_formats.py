@@ -4,7 +4,8 @@
 own code (commit 558d25d), with its tests' project, doubles and scripted chat endpoint, in
 /srv/bench, with the host and its engine reporting the name `bench`. Only reports and a lock file
 were left out. `0.1.0/expected` holds what the same code gave for `export`, and for `grade` of the
-run that has no summary.
+run that has no summary. `format-2` is a sweep with retrieval, latency and trials, without its
+report and its copy of the vocabulary.
 """
 
 import csv
@@ -279,3 +280,15 @@ def test_a_run_without_seals_keeps_its_summary_when_lines_are_lost(
     refused = project.command("grade", stored, *roots_of(stored))
     assert (refused.code, (stored / "summary.json").read_bytes()) == (2, before)
     assert said in refused.stderr
+
+
+def test_a_run_of_format_2_is_graded_to_the_same_figures_with_no_corpus(project, copy_of):
+    stored = copy_of("format-2")
+    then = read_json(stored / "summary.json")
+    assert_keeps(json.loads(stdout_of(project.command("grade", stored, "--json"))), then)
+    ranking = json.loads(stdout_of(project.command("compare", stored, "--json")))["ranking"]
+    assert [(it["name"], it["mean"]) for it in ranking["arms"]] == [
+        ("a-limit-10", 1),
+        ("a-limit-1", 0.5),
+    ]
+    assert ranking["chosen"][0]["arm"] == "a-limit-10"

@@ -113,7 +113,7 @@ def _ratio(series: Series, pinned: Series) -> Series:
         update={
             "values": [own / other if own and other else None for own, other in pairs],
             "relative_to": pinned.arm,
-            "title": f"{series.title}, over that of {pinned.arm}",
+            "title": f"{series.title} relative to {pinned.arm}",
             "unit": "times",
             "scale": 1,
         }
