@@ -101,7 +101,7 @@ def test_a_bug_of_ours_has_its_own_exit_code_and_no_traceback():
     ("tasks", "message"),
     [
         ([{"id": 1}] * 100_000, "tasks[0].corpus: is missing"),
-        pytest.param([{"labels": [{}] * 900_000}], "tasks[0].id", marks=pytest.mark.slow),
+        pytest.param([{"labels": [{}] * 490_000}], "tasks[0].id", marks=pytest.mark.slow),
         pytest.param([[[]] * 900_000] * 5, "1,000,000 values", marks=pytest.mark.slow),
         pytest.param(["ab"] * 9_000_000, "1,000,000 values", marks=pytest.mark.slow),
     ],

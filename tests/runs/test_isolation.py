@@ -50,7 +50,8 @@ def test_a_run_stopped_in_mid_call_leaves_its_events_and_no_process(
     project.add_double(search_faults={"which drink": "hang"})
     run = project.start("run", project.config, "--sandbox", sandbox_kind, "--out", "run")
     events = project.root / "run" / "a" / "events.jsonl"
-    wait_for(lambda: events.exists() and events.read_text().count("attempt_end") == 2)
+    # The first corpus's two tasks are done, and the pass of the second has warmed up.
+    wait_for(lambda: events.exists() and events.read_text().count('"name": "warm-up"') == 2)
     if sandbox_kind == "docker":
         engine = request.getfixturevalue("engine")
         ours = {"label": f"trufflebench.sandbox={run.pid}"}

@@ -46,7 +46,9 @@ def grades(summary):
 
 def place_of(stamp, event, seen):
     """Names an event alike in an unbroken run and in a resumed one."""
-    kind = (stamp.workload, stamp.task, event.type)
+    if event.type == "pass_start":
+        seen["corpora", stamp.pass_number] = tuple(event.roots)
+    kind = (stamp.workload, stamp.task, event.type, seen["corpora", stamp.pass_number])
     seen[kind] += 1
     return kind, seen[kind]
 
@@ -91,7 +93,8 @@ def test_seeded_kills_lose_no_task_and_count_none_twice(project, tokenizer):
     shutil.rmtree(project.root.parent / "cache/prepared")
     chance, seen = random.Random(1), Counter()
     life = [place_of(*line, seen) for line in read_events(unbroken.directory / "a", *event_kinds())]
-    life = [it for it in life if it[0][2] not in ("corpus_state", "warning")]  # they vary
+    # These vary, and so does whatever lies outside a pass.
+    life = [it for it in life if it[0][2] not in ("corpus_state", "warning") and it[0][3]]
     for part in range(KILLS):  # one in each part of its life, from indexing to the last pass's end
         place = chance.choice(life[len(life) * part // KILLS : len(life) * (part + 1) // KILLS])
         torn = chance.choice(["", '{"type": "attempt_e'])
