@@ -32,7 +32,7 @@ def measure(rounds: int = ROUNDS) -> Iterator[str]:
     call, loading = statistics.median(calls), statistics.median(loads)
     yield f"medians of {rounds}: a call takes {call:.0f} ms, loading the tokenizer {loading:.0f} ms"
     yield f"a call adds {added:.0f} ms, ratio {call / loading:.2f} (target: at most 100 ms)"
-    yield f"--help takes {statistics.median(helps):.0f} ms (target: under 300 ms)"
+    yield f"--help takes {statistics.median(helps):.0f} ms (target: under 200 ms)"
 
 
 def _milliseconds(argv: list[str]) -> float:
