@@ -99,7 +99,7 @@ def plan_run(request: Request) -> Plan:
     config_problems, is_local = len(problems.found), request.executor == "local"
     client = host.check_engine(selection) if request.sandbox == "docker" else None
     gpus = host.check_gpus(selection) if is_local else None
-    cards = _cards_of(gpus) if is_local else clusters.check_selection(selection)
+    cards = cards_of(gpus) if is_local else clusters.check_selection(selection)
     if request.sandbox == "local":
         host.check_bare_host(selection)
     checked = host.check_workloads(selection, client) if is_local else {}
@@ -146,12 +146,12 @@ def plan_arms(request: Request) -> tuple[Config, list[Arm], Backend]:
     selection.problems.raise_if_any()
     builds, named_models = Builds(selection), _with_named_models(selection, obtain_model)
     backend = _checked_sandbox(selection, builds, client).backend
-    cards = _cards_of(gpus)
+    cards = cards_of(gpus)
     arms = _ready_arms(selection, builds, client, cards, named_models, _find_vocabulary(selection))
     return selection.config, arms, backend
 
 
-def _cards_of(gpus: GpuHost | None) -> dict[str, Card]:
+def cards_of(gpus: GpuHost | None) -> dict[str, Card]:
     return {card.uuid: card for card in gpus.cards} if gpus else {}
 
 

@@ -12,7 +12,7 @@ from trufflebench.builds.revisions import SourceRevision
 from trufflebench.execution import host
 from trufflebench.execution.arm_indexes import cache_for
 from trufflebench.execution.arms import Builds
-from trufflebench.execution.preflight import ready_arm
+from trufflebench.execution.preflight import cards_of, ready_arm
 from trufflebench.execution.selection import Selection
 from trufflebench.execution.workset import Member, Workset
 from trufflebench.record.gpu import GpuHost
@@ -48,16 +48,14 @@ def preview_arms(selection: Selection, builds: Builds, workset: Workset) -> Iter
         why = "this host cannot run them all, as `trufflebench doctor` explains"
         yield from (ArmPreview(name, unknown=why) for name in selection.arms)
         return
+    members = _members(selection, workset)
     makers: dict[str, str] = {}
     folder_of = cache(lambda model: obtain_model(selection.models[model]))
     for name in selection.arms:
         if (record := _record_if_built(name, selection, builds, client, gpus, folder_of)) is None:
             yield ArmPreview(name, unknown="it is not built, or lacks a model")
             continue
-        caches = [
-            cache_for(record, {it.name: workset.frozen_of(it)})
-            for it in _members(selection, workset)
-        ]
+        caches = [cache_for(record, {it.name: workset.frozen_of(it)}) for it in members]
         lacking = [makers.setdefault(it.key, name) for it in caches if not it.exists()]
         shared = {it: lacking.count(it) for it in dict.fromkeys(lacking) if it != name}
         yield ArmPreview(name, len(caches) - len(lacking), shared, lacking.count(name))
@@ -91,8 +89,7 @@ def _record_if_built(
             built = builds.build_arm(name, client)
     except (NotMadeError, InputError):  # what cannot be built is for `build` to explain
         return None
-    cards = {card.uuid: card for card in gpus.cards} if gpus else {}
-    return ready_arm(name, selection, built, cards, None).record
+    return ready_arm(name, selection, built, cards_of(gpus), None).record
 
 
 def _members(selection: Selection, workset: Workset) -> list[Member]:
