@@ -1,6 +1,7 @@
 """`summary.json`: every derived figure. docs/metrics.md says what each one counts."""
 
-from typing import Literal, TypeVar
+from collections.abc import Iterable
+from typing import Literal, Self, TypeVar
 
 from trufflebench.record.events import Phase, Record, SandboxKind
 from trufflebench.record.gpu import CardUsage, GpuMemorySource
@@ -54,6 +55,12 @@ class Resources(Record):
     gpu_joules_per_query: float | None = None  # all of that energy, over the searches made in it
     unknown: dict[str, str] = {}
     phases: dict[Phase, PhaseResources] = {}
+
+    def without(self, figures: Iterable[str], why: str) -> Self:
+        """A figure that is null already keeps its own reason."""
+        lost = [it for it in figures if getattr(self, it) is not None]
+        unknown = self.unknown | dict.fromkeys(lost, why)
+        return self.model_copy(update={**dict.fromkeys(lost), "unknown": unknown})
 
 
 class CheckRow(Record):

@@ -6,13 +6,11 @@ from typing import Any
 from trufflebench.record.events import Phase
 from trufflebench.record.seals import Seal
 from trufflebench.record.summary import Resources
+from trufflebench.telemetry.energy import ENERGY_FIGURES
 from trufflebench.workloads.registry import WORKLOADS
 
 _INDEXING: Sequence[Phase] = ("index", "prepare")
-_TOTALS = (
-    *("cpu_seconds", "throttled_seconds"),
-    *("gpu_energy_joules", "gpu_idle_energy_joules", "gpu_joules_per_query"),
-)
+_TOTALS = ("cpu_seconds", "throttled_seconds", *ENERGY_FIGURES)
 
 
 def with_hosts(arm: dict[str, Any], seals: Iterable[Seal], dropped: set[int]) -> dict[str, Any]:
@@ -42,11 +40,10 @@ def _why_unlike(passes: Iterable[Seal]) -> str | None:
 def _without(
     resources: Resources, phases: Sequence[Phase], totals: Sequence[str], why: str
 ) -> Resources:
-    lost = [it for it in totals if getattr(resources, it) is not None]
-    named = [*lost, *(f"phases.{it}" for it in phases if it in resources.phases)]
+    resources = resources.without(totals, why)
+    named = [f"phases.{it}" for it in phases if it in resources.phases]
     return resources.model_copy(
         update={
-            **dict.fromkeys(lost),
             "phases": {name: it for name, it in resources.phases.items() if name not in phases},
             "unknown": resources.unknown | dict.fromkeys(named, why),
         }

@@ -38,11 +38,7 @@ class Pauses:
             for name, it in resources.phases.items()
         }
         spoilt = ENERGY_FIGURES if "measure" in self._lengths_ns else ()
-        lost = [name for name in spoilt if getattr(resources, name) is not None]
-        unknown = resources.unknown | dict.fromkeys(lost, _WHY)
-        return resources.model_copy(
-            update={**dict.fromkeys(lost), "unknown": unknown, "phases": phases}
-        )
+        return resources.without(spoilt, _WHY).model_copy(update={"phases": phases})
 
 
 def _without(phase: PhaseResources, paused_seconds: float) -> PhaseResources:

@@ -151,8 +151,6 @@ def summarize_resources(
 def _without_totals(resources: Resources, why: str) -> Resources:
     """Peaks still hold where sums would miss some work, or count work that no task asked for."""
     of_phase = ["cpu_seconds", "throttled_seconds"]
-    totals = [*of_phase, *ENERGY_FIGURES]
-    lost = [name for name in totals if getattr(resources, name) is not None]
     measured = resources.phases["measure"]
     measured = measured.model_copy(
         update={
@@ -160,13 +158,8 @@ def _without_totals(resources: Resources, why: str) -> Resources:
             "unknown": measured.unknown | dict.fromkeys(of_phase, why),
         }
     )
-    return resources.model_copy(
-        update={
-            **dict.fromkeys(lost),
-            "unknown": resources.unknown | dict.fromkeys(lost, why),
-            "phases": resources.phases | {"measure": measured},
-        }
-    )
+    resources = resources.without([*of_phase, *ENERGY_FIGURES], why)
+    return resources.model_copy(update={"phases": resources.phases | {"measure": measured}})
 
 
 def _out_of_memory(tallies: Mapping[Phase, _PhaseTally]) -> list[str]:
